@@ -1,0 +1,3 @@
+"""Scoreline: a stateless service that scores classifiers."""
+
+__version__ = "1.0.0"

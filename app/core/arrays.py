@@ -1,0 +1,62 @@
+"""Array helpers. A *mass* is how much each row counts; it may have leading axes, such as resamples."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def sum_by(codes: Array, mass: Array | None, size: int) -> Array:
+    """The mass that falls on each code from 0 to size - 1. No mass means one per row."""
+    if mass is None or mass.ndim == 1:
+        return np.bincount(codes, mass, size).astype(np.float64, copy=False)
+    # One bincount serves every resample when each gets its own range of codes.
+    shifted = codes + size * np.arange(len(mass))[:, None]
+    return np.bincount(shifted.ravel(), mass.ravel(), size * len(mass)).reshape(len(mass), size)
+
+
+def sum_from(mass: Array) -> Array:
+    """Entry i is the mass at position i and after; one more entry, 0, closes the axis."""
+    # Counts stay integers for the running sum, which NumPy does ten times faster than for floats.
+    sums = np.zeros((*mass.shape[:-1], mass.shape[-1] + 1), mass.dtype)
+    np.cumsum(mass[..., ::-1], axis=-1, out=sums[..., -2::-1])
+    return sums.astype(np.float64, copy=False)
+
+
+def dot(mass: Array, values: Array) -> Array:
+    """The sum of products over the last axis."""
+    result: Array = np.vecdot(mass, values, dtype=np.float64)
+    return result
+
+
+def starts_of_runs(ordered: Array) -> Array:
+    """True where a sorted array takes a new value."""
+    starts = np.ones(len(ordered), np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
+    return starts
+
+
+def rank_values(values: Array) -> tuple[Array, int]:
+    """Each value's place among the distinct values, and how many of those there are."""
+    if values.dtype.kind in "biu" and len(values) and values.min() >= 0 and values.max() <= 4 * len(values):
+        # Small whole numbers need no sort.
+        places = np.cumsum(np.bincount(values) > 0) - 1
+        return places[values.astype(np.intp, copy=False)], int(places[-1]) + 1
+    distinct, ranks = np.unique(values, return_inverse=True)
+    return ranks, len(distinct)
+
+
+def rank_rows(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
+    """Each row's place among the distinct rows in dictionary order, and one row for each place."""
+    ranks, size = np.zeros(rows, np.intp), min(rows, 1)
+    for column in columns:
+        if size == rows:
+            break
+        column_ranks, column_size = rank_values(column)
+        ranks, size = rank_values(ranks * column_size + column_ranks)
+    examples = np.empty(size, np.intp)
+    examples[ranks] = np.arange(rows)
+    return ranks, examples
