@@ -1,0 +1,1 @@
+"""HTTP: thin routes, errors, admission and telemetry."""

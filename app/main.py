@@ -1,0 +1,53 @@
+"""The application factory."""
+
+from functools import cache
+
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from starlette.exceptions import HTTPException
+
+from app.api.admission import Admission
+from app.api.dispatch import endpoint_for
+from app.api.errors import on_http_error, on_input_error
+from app.api.openapi import build_openapi
+from app.api.routes import ROUTES
+from app.api.service import add_service_routes
+from app.api.telemetry import Meters, Telemetry
+from app.errors import InputError
+from app.runtime import tune_for_serving
+from app.settings import Settings, load_settings
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    settings = settings or load_settings()
+    root_path = settings.root_path.rstrip("/")
+    app = FastAPI(
+        root_path=root_path,
+        openapi_url=None,
+        redirect_slashes=False,
+        exception_handlers={InputError: on_input_error, HTTPException: on_http_error},
+        # FastAPI's own telemetry would record query strings, which hold request data.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.openapi = cache(lambda: build_openapi(root_path))  # type: ignore[method-assign]
+    admission, meters = Admission(settings), Meters()
+    for route in ROUTES:
+        app.add_api_route(route.path, endpoint_for(route, settings, admission), methods=[route.method])
+    add_service_routes(app, meters)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization", "Content-Encoding", "X-API-Key", "X-Request-ID"],
+            expose_headers=["Retry-After", "X-Request-ID"],
+        )
+    app.add_middleware(Telemetry, meters=meters)
+    return app
+
+
+def create_worker() -> FastAPI:
+    """The application in a process of its own, which may therefore be tuned for it."""
+    app = create_app()
+    tune_for_serving()
+    return app

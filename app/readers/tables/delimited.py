@@ -1,0 +1,122 @@
+"""CSV and its kin. pyarrow reads blocks with a row on every line; the standard library reads the rest."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.csv
+
+from app.readers.tables.header import find_header, records, refuse_rows_above
+from app.readers.tables.table import Block, file_error, fold
+from app.readers.tables.text import TextLines
+
+
+class DelimitedTable:
+    unit = "line"
+
+    def __init__(self, text: TextLines, expected: list[str]) -> None:
+        self._text, self._start = text, text.peek()
+        self._header = find_header(self._start, expected)
+        self.names = self._header.names
+        self.delimiter: str | None = self._header.delimiter
+        # A delimiter at the end of the header names no column.
+        self._width = max((index + 1 for index, name in enumerate(self.names) if name), default=0)
+        for _ in range(self._header.lines):
+            text.readline()
+
+    def blocks(self, chosen: list[int]) -> Iterator[Block]:
+        refuse_rows_above(self._start, self._header, chosen[0])
+        while True:
+            first = self._text.line
+            if not (data := self._text.block()):
+                return
+            yield self._regular(data, first, chosen) or self._irregular(data, first, chosen)
+
+    def _regular(self, data: bytes, first: int, chosen: list[int]) -> Block | None:
+        delimiter, lines = self._header.delimiter, self._text.line - first
+        if b'"' in data:
+            last_line = data.rfind(b"\n", 0, -1) + 1
+            open_quote = data.count(b'"') % 2 or data.count(b'"', last_line) % 2
+            # pyarrow does not see a quote that follows a space.
+            if open_quote or b' "' in data:
+                return None
+        # pyarrow would drop a byte-order mark that is part of a cell.
+        if data.startswith(b"\xef\xbb\xbf"):
+            return None
+        names = [str(index) for index in range(len(self.names))]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+                pyarrow.csv.ParseOptions(delimiter=delimiter),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    include_columns=[names[index] for index in chosen],
+                    column_types={names[index]: pa.string() for index in chosen},
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        cells = {index: table[names[index]].combine_chunks() for index in chosen}
+        # Empty rows and repeated headers show in the truth, which has few distinct values.
+        cells[chosen[0]] = cells[chosen[0]].dictionary_encode()
+        suspects = {"", fold(self.names[chosen[0]])}
+        if len(table) != lines or not suspects.isdisjoint(map(fold, cells[chosen[0]].dictionary.to_pylist())):
+            return None
+        return Block(cells, range(first, first + lines))
+
+    def _irregular(self, data: bytes, first: int, chosen: list[int]) -> Block:
+        lines, seen = self._text.line - first, list[str]()
+
+        def source() -> Iterator[str]:
+            # A quoted cell may run past the end of the block.
+            for line in chain(io.StringIO(data.decode(), newline="\n"), iter(self._text.readline, "")):
+                seen.append(line)
+                yield line
+
+        reader = records(source(), self._header.delimiter)
+        rows, numbers = [], []
+        while reader.line_num < lines:
+            number = first + reader.line_num
+            seen.clear()
+            try:
+                row = next(reader)
+                if len(seen) > 1 or (row and row[-1].endswith("\n")) or seen[-1][-1] != "\n":
+                    self._check_quotes(seen)
+            except csv.Error:
+                raise file_error("a quote opens here and is not closed properly.", number) from None
+            if any(map(str.strip, row)):
+                self._check_row(row, number)
+                rows.append(row)
+                numbers.append(number)
+        return Block(
+            {index: pa.array([row[index] for row in rows], pa.string()) for index in chosen}, numbers
+        )
+
+    def _check_quotes(self, lines: list[str]) -> None:
+        """A quote left open would swallow the rows after it without a sign."""
+        if len(lines) > 1 or lines[0].count('"') % 2:
+            list(records(lines, self._header.delimiter, strict=True))
+
+    def _check_row(self, row: list[str], number: int) -> None:
+        if len(row) < self._width or self._spills(row):
+            cause = "Is the row cut short?"
+            if len(row) >= self._width:
+                cause = "Quote cells that hold the delimiter, decimal commas too, and name every column."
+            raise file_error(
+                f"this row has {len(row)} cells and the header has {self._width}. {cause}", number
+            )
+        if (
+            len(row) > 1
+            and fold(row[-1]) == fold(self.names[-1])
+            and list(map(fold, row)) == list(map(fold, self.names))
+        ):
+            raise file_error(
+                "the header is repeated here. Remove it, or score the files side by side.", number
+            )
+
+    def _spills(self, row: list[str]) -> bool:
+        """Whether a row of another length has cells under no name: its cells may then have shifted."""
+        return len(row) != len(self.names) and any(map(str.strip, row[self._width :]))

@@ -1,0 +1,71 @@
+"""Finds the header and the delimiter of delimited text."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from app.readers.tables.table import CURL_HINT, file_error, fold
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+_DELIMITERS = ",;\t|"
+_SAMPLE_LINES = 100
+csv.field_size_limit(2**24)
+
+
+@dataclass(frozen=True)
+class Header:
+    delimiter: str
+    names: list[str]
+    # The lines up to the end of the header.
+    lines: int
+
+
+def records(lines: Iterable[str], delimiter: str, strict: bool = False) -> "Reader":
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def find_header(start: bytes, expected: list[str]) -> Header:
+    lines = [line.decode() for line in start.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]]
+    if len(lines) == 1:
+        raise file_error(f"The file has only one line, so no rows. {CURL_HINT}")
+    wanted = {fold(name) for name in expected}
+    candidates = [_best_line(lines, delimiter, wanted) for delimiter in _DELIMITERS]
+    _, header = max(candidates, key=lambda candidate: candidate[0])
+    return header
+
+
+def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[tuple[int, ...], Header]:
+    """The likeliest header under this delimiter, and how well it fits."""
+    # Line by line: a stray quote in a title must not swallow the header.
+    rows = [[cell.strip() for cell in next(records([line], delimiter), [])] for line in lines]
+    widths = Counter(len(row) for row in rows if any(row))
+    usual, often = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+    def fit(row: list[str]) -> tuple[int, bool, bool]:
+        # Without known names, a header is the first line as wide as the rows and about as full.
+        filled = sum(map(bool, row))
+        return len(wanted.intersection(map(fold, row))), len(row) == usual, filled > 1 and 2 * filled >= usual
+
+    place = max(range(len(rows)), key=lambda index: fit(rows[index]))
+    reader = records((f"{line}\n" for line in islice(lines, place, None)), delimiter)
+    names = [cell.strip() for cell in next(reader, [])]
+    found = fit(rows[place])[0]
+    return (found, usual > 1, often, usual), Header(delimiter, names, place + reader.line_num)
+
+
+def refuse_rows_above(start: bytes, header: Header, column: int) -> None:
+    """A title is skipped, but a line that looks like the rows below it must not vanish."""
+    lines = start.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    rows = [next(records([line.decode()], header.delimiter), []) for line in lines]
+    cells = [row[column].strip() if len(row) == len(header.names) else "" for row in rows]
+    below = set(cells[header.lines :]) - {""}
+    for number, cell in enumerate(cells[: header.lines - 1], 1):
+        if cell in below and sum(map(bool, rows[number - 1])) > 1:
+            raise file_error(
+                f"this looks like a row, but the header is on line {header.lines}. Put it first.", number
+            )

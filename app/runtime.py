@@ -1,0 +1,28 @@
+"""Process-wide tuning. It changes speed, never an answer."""
+
+import ctypes
+import gc
+import os
+import platform
+import sys
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def use_one_blas_thread() -> None:
+    """Call before NumPy is imported. Idle BLAS threads spin, and take cores from other requests."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def tune_for_serving() -> None:
+    if platform.libc_ver()[0] == "glibc":
+        # By default each large array is mapped afresh, and faulting its pages in costs more than the
+        # arithmetic. One heap that keeps up to 256 MiB of freed memory lets the next request reuse it.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
+        mallopt(_M_ARENA_MAX, 1)
+    # A small request beside a large one waits this long each time it needs the interpreter back.
+    sys.setswitchinterval(0.0005)
+    # Imported modules never become garbage, so collections need not walk them.
+    gc.freeze()

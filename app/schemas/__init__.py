@@ -1,0 +1,1 @@
+"""The contract: Pydantic requests and typed responses."""

@@ -1,0 +1,226 @@
+"""Reports. They are typed dictionaries: mypy checks them, and answering builds no model per curve point."""
+
+from typing import NotRequired
+
+from pydantic import ConfigDict, with_config
+from typing_extensions import TypedDict
+
+# Rows are whole numbers; weights are not.
+Mass = int | float
+
+
+@with_config(ConfigDict(use_attribute_docstrings=True))
+class Answer(TypedDict):
+    pass
+
+
+class Notice(Answer):
+    code: str
+    """What the warning is about. New codes may appear."""
+    message: str
+    """The same for a reader."""
+    metrics: NotRequired[list[str]]
+    """The metrics it concerns, where it is about some."""
+
+
+class Range(Answer):
+    ci_low: float
+    """The lower end."""
+    ci_high: float
+    """The upper end."""
+
+
+class Interval(Range):
+    method: str
+    """`wilson`, `delong`, `logit`, `bootstrap` or `rule_of_three`."""
+
+
+class Measures(Answer):
+    metrics: dict[str, float | None]
+    """Every metric of the task by name; null where undefined. `GET /v1/catalog` describes them."""
+    undefined: dict[str, str]
+    """For each null metric, a code that says why."""
+    intervals: dict[str, Interval]
+    """Confidence intervals of the metrics that have one."""
+
+
+class Warned(Answer):
+    warnings: list[Notice]
+    """What to know before trusting these numbers."""
+
+
+class BinaryMatrix(Answer):
+    labels: list[str | None]
+    """The negative label, null if unknown, then the positive one."""
+    matrix: list[list[Mass]]
+    """[[tn, fp], [fn, tp]]: actual by predicted."""
+    tn: Mass
+    """Negatives predicted negative."""
+    fp: Mass
+    """Negatives predicted positive."""
+    fn: Mass
+    """Positives predicted negative."""
+    tp: Mass
+    """Positives predicted positive."""
+
+
+class MulticlassMatrix(Answer):
+    labels: list[str]
+    """The classes, in the order of the rows and columns."""
+    matrix: list[list[Mass]]
+    """Actual class by predicted class."""
+    unassigned: list[Mass]
+    """Per actual class, the rows with no usable prediction."""
+
+
+class Baseline(Answer):
+    label: str | None
+    """The most common class."""
+    p_value: float
+    """One-sided McNemar test of the model against always answering with it."""
+
+
+class MultilabelBaseline(Answer):
+    labels: list[str]
+    """The most common label set."""
+    p_value: float
+    """One-sided McNemar test of exact matches against always answering with it."""
+
+
+class CurvePoint(Answer):
+    threshold: float | None
+    """Scores from here up are positive. Null in the first point, which flags nothing."""
+    tp: Mass
+    """True positives."""
+    fp: Mass
+    """False positives."""
+    tn: Mass
+    """True negatives."""
+    fn: Mass
+    """False negatives."""
+    tpr: float | None
+    """Recall."""
+    fpr: float | None
+    """False positive rate."""
+    precision: float | None
+    """Null where nothing is flagged."""
+
+
+class CalibrationBin(Answer):
+    low: float
+    """The lower edge, which only the first bin includes."""
+    high: float
+    """The upper edge, included."""
+    n: int
+    """Rows in the bin."""
+    mean_score: float | None
+    """Their mean score; null in an empty bin."""
+    positive_rate: float | None
+    """The share that is positive (multiclass: whose top class is right); null in an empty bin."""
+
+
+class AtPrevalence(Measures):
+    prevalence: float
+    """The share of positives that the classes were reweighted to."""
+
+
+class Result(Measures, Warned):
+    n: int
+    """Rows, after `count`. Rows of weight 0 are absent."""
+
+
+class BinaryResult(Result):
+    confusion_matrix: BinaryMatrix
+    """Rows, or their weights, by actual and predicted label."""
+    baseline: Baseline
+    """The test against guessing."""
+    at_prevalence: AtPrevalence | None
+    """The matrix metrics at `target_prevalence`, if that was sent."""
+
+
+class MulticlassResult(Result):
+    confusion_matrix: MulticlassMatrix
+    """Rows, or their weights, by actual and predicted class."""
+    baseline: Baseline
+    """The test against guessing."""
+
+
+class MultilabelResult(Result):
+    confusion_matrix: BinaryMatrix
+    """The sum of the labels' matrices."""
+    baseline: MultilabelBaseline | None
+    """The test against guessing. Null in a merged report."""
+
+
+class SliceKey(Answer):
+    by: str
+    """The name of the group column."""
+    value: str | None
+    """The value that this slice's rows have in it."""
+
+
+class BinarySlice(BinaryResult, SliceKey):
+    pass
+
+
+class MulticlassSlice(MulticlassResult, SliceKey):
+    pass
+
+
+class MultilabelSlice(MultilabelResult, SliceKey):
+    pass
+
+
+class ClassResult(Measures, Warned):
+    label: str
+    """The class, scored here against all others with the binary metrics."""
+    support: Mass
+    """Its actual rows, or their weight."""
+    confusion_matrix: BinaryMatrix
+    """The rest ("0") against this class ("1")."""
+    curve: list[CurvePoint]
+    """Its ROC and precision-recall curve."""
+
+
+class ReportDetails(Answer):
+    confidence_level: float
+    """The coverage of the intervals."""
+    columns: list[str]
+    """For a file, the columns that were used; otherwise empty."""
+
+
+class BinaryReport(BinaryResult, ReportDetails):
+    pos_label: str
+    """The positive label."""
+    threshold: float | None
+    """Where the scores were cut. Null when the matrix comes from predictions or from several cuts."""
+    curve: list[CurvePoint]
+    """The ROC and precision-recall curve, by falling threshold."""
+    calibration: list[CalibrationBin]
+    """Empty unless the scores are probabilities."""
+    slices: list[BinarySlice]
+    """A result for each value of each group column."""
+
+
+class MulticlassReport(MulticlassResult, ReportDetails):
+    classes: list[ClassResult]
+    """Each class against the rest."""
+    calibration: list[CalibrationBin]
+    """Of each row's highest score. Empty unless the scores are probabilities."""
+    slices: list[MulticlassSlice]
+    """A result for each value of each group column."""
+
+
+class MultilabelReport(MultilabelResult, ReportDetails):
+    labels: list[str]
+    """The labels, in the order of `classes`."""
+    threshold: float | None
+    """Where the scores were cut. Null when the matrices come from predictions or from several cuts."""
+    classes: list[ClassResult]
+    """Each label as a binary problem."""
+    slices: list[MultilabelSlice]
+    """A result for each value of each group column."""
+
+
+Report = BinaryReport | MulticlassReport | MultilabelReport
+REPORTS = {"binary": BinaryReport, "multiclass": MulticlassReport, "multilabel": MultilabelReport}
