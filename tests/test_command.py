@@ -1,0 +1,167 @@
+"""`scoreline score`, alone and on a cluster."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client
+from sklearn.metrics import roc_auc_score
+
+from tests.helpers import assert_close, codes
+from tests.servers import COMMAND, free_port, running, scoreline, wait_for
+
+FILE = b"y_true,y_score\n1,0.9\n0,0.2\n1,0.4\n"
+
+
+def report(*arguments, **options):
+    result = scoreline("score", "--format", "json", *arguments, **options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.fixture(scope="module")
+def rows():
+    random = np.random.default_rng(0)
+    truth = np.sort(random.random(60_000) < 0.3)
+    return pd.DataFrame(
+        {
+            "y_true": truth,
+            "y_score": random.normal(size=len(truth)) + truth,
+            "site": random.integers(0, 3, len(truth)),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def shards(rows, tmp_path_factory):
+    """Mixed formats; the rows are sorted, so most shards lack a class. The last is empty."""
+    folder, paths = tmp_path_factory.mktemp("shards"), []
+    for index in range(13):
+        part = rows[index * 5000 : (index + 1) * 5000]
+        paths.append(folder / f"part-{index}.{['parquet', 'csv', 'csv.gz'][index % 3]}")
+        (part.to_csv if index % 3 else part.to_parquet)(paths[-1])
+    return paths
+
+
+def test_standard_input_text_by_default_and_an_output_file(tmp_path):
+    assert b"against a baseline of 0.667" in scoreline("score", input=FILE).stdout
+    assert report("-", input=gzip.compress(FILE))["n"] == 3
+    assert scoreline("score", "--format", "png", "-o", tmp_path / "plot.png", input=FILE).returncode == 0
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "file", "code", "words"),
+    [
+        (["absent.csv"], b"", 1, "absent.csv: No such file"),
+        (
+            [],
+            FILE + b"0,\x1b[2J\n",
+            1,
+            'standard input: Line 5, column "y_score": "\\x1b[2J" is not a number',
+        ),
+        ([], b"y_true,y_score\na,1\nb,0\n", 1, "--pos-label"),
+        ([], gzip.compress(FILE)[:-6], 1, "gzip"),
+        (["--exact-rows", "1", "--bootstrap", "9"], FILE, 1, "--exact-rows"),
+        (["--threshold", "high"], FILE, 2, "--threshold"),
+        (["--top-k", "3"], FILE, 2, "does not apply"),
+    ],
+)
+def test_failures(arguments, file, code, words):
+    result = scoreline("score", *arguments, input=file)
+    assert (result.returncode, result.stdout) == (code, b"")
+    assert words in result.stderr.decode()
+
+
+def test_many_files_are_exact_while_they_fit_and_say_when_not(rows, shards):
+    auc = roc_auc_score(rows.y_true, rows.y_score)
+    exact = report(*shards, "--group-by", "site")
+    assert (exact["n"], exact["metrics"]["roc_auc"]) == (len(rows), pytest.approx(auc, abs=1e-12))
+    assert "approximate_ranking" not in codes(exact)
+    result = scoreline("score", *shards, "--group-by", "site", "--format", "json", "--exact-rows", 7000)
+    streamed = json.loads(result.stdout)
+    assert b"turning to summaries" in result.stderr
+    assert "approximate_ranking" in codes(streamed)
+    assert streamed["metrics"]["roc_auc"] == pytest.approx(auc, abs=1e-4)
+    assert [s["confusion_matrix"] for s in streamed["slices"]] == [
+        s["confusion_matrix"] for s in exact["slices"]
+    ]
+
+
+def test_a_local_cluster_gives_the_streamed_answer_and_names_a_bad_shard(shards, tmp_path):
+    assert_close(
+        report(*shards, "--cluster", "local", "--workers", 2), report(*shards, "--exact-rows", 0), 1e-12
+    )
+    (tmp_path / "bad.csv").write_bytes(FILE + b"1,oops\n")
+    result = scoreline("score", *shards, tmp_path / "bad.csv", "--cluster", "local", "--workers", 1)
+    assert result.returncode == 1
+    assert b"bad.csv: Line 5" in result.stderr
+
+
+def test_a_large_parquet_file_is_split_by_row_group(rows, tmp_path, monkeypatch):
+    from app.cli import cluster
+    from app.cli.jobs import Job
+    from app.schemas.files import BinaryFileQuery
+    from app.settings import Limits
+
+    monkeypatch.setattr(cluster, "_ROWS_PER_SHARD", 20_000)
+    rows.to_parquet(tmp_path / "all.parquet", row_group_size=7000)
+    job = Job(BinaryFileQuery(), Limits())
+    parts = [
+        [line for run in job.runs(*shard) for line in run.lines]
+        for shard in cluster._shards(job, str(tmp_path / "all.parquet"))
+    ]
+    assert [len(part) for part in parts] == [21_000, 21_000, 18_000]
+    assert np.array_equal(np.concatenate(parts), np.arange(1, 60_001))
+
+
+def test_without_the_extra_the_error_says_what_to_install():
+    script = "import sys; sys.modules['distributed'] = None; from app.__main__ import main; main()"
+    result = subprocess.run(
+        [sys.executable, "-c", script, "score", "a.csv", "--cluster", "local"], capture_output=True
+    )
+    assert (result.returncode, b"scoreline[cluster]" in result.stderr) == (1, True)
+
+
+def test_a_worker_killed_mid_job_changes_nothing(shards, tmp_path):
+    address, dask = f"tcp://127.0.0.1:{(port := free_port())}", [sys.executable, "-m", "dask"]
+    quiet = {"stderr": subprocess.DEVNULL, "cwd": tmp_path}
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    worker = [*dask, "worker", address, "--nthreads", "1", "--no-nanny", *loopback]
+    # The worker that opens this pipe waits there, so the job cannot end before that worker is killed.
+    held = tmp_path / "held.csv"
+    os.mkfifo(held)
+    with (
+        running([*dask, "scheduler", "--port", str(port), *loopback], **quiet),
+        running([*worker, "--name", "0"], **quiet) as first,
+        running([*worker, "--name", "1"], **quiet) as second,
+        Client(address, timeout=60) as client,
+    ):
+        client.wait_for_workers(2, timeout=60)
+        command = [*COMMAND, "score", *shards, held, "--format", "json", "--cluster", address]
+        with running(command, stdout=subprocess.PIPE) as job, os.fdopen(wait_for(lambda: open_if_read(held))):
+            (tmp_path / "real.csv").write_bytes(FILE)
+            (tmp_path / "real.csv").replace(held)
+            key = f"-{len(shards)}"
+            (busy,) = (
+                where
+                for where, keys in client.processing().items()
+                if any(k.startswith("summarize") and k.endswith(key) for k in keys)
+            )
+            victim = [first, second][int(client.scheduler_info()["workers"][busy]["name"])]
+            victim.kill()
+            answer = json.loads(job.communicate(timeout=120)[0])
+        assert victim.wait() == -9
+    assert_close(answer, report(*shards, held, "--exact-rows", 0), 1e-12)
+
+
+def open_if_read(pipe):
+    try:
+        return os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+    except OSError:
+        return None

@@ -1,0 +1,268 @@
+"""Files as people save them give the answer of a clean one; anything doubtful is refused by line."""
+
+import csv
+import gzip
+import io
+import json
+import random
+import re
+from urllib.parse import urlencode
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from app.readers.tables import text as text_lines
+from app.readers.tables.delimited import DelimitedTable
+from tests.helpers import client, post, problem_of, random_request, refused, send, without
+from tests.references import REFERENCES
+
+
+def write(rows, **dialect):
+    out = io.StringIO()
+    csv.writer(out, **{"lineterminator": "\n"} | dialect).writerows(rows)
+    return out.getvalue()
+
+
+def with_commas(rows):
+    return [[re.sub(r"^(\d+)\.(\d)", r"\1,\2", cell) for cell in row] for row in rows]
+
+
+def frame(rows):
+    return pd.read_csv(io.StringIO(write(rows)), float_precision="round_trip")
+
+
+def parquet(table, **options):
+    out = io.BytesIO()
+    pq.write_table(pa.table(table), out, **options)
+    return out.getvalue()
+
+
+WAYS = {
+    "semicolons and decimal commas": lambda rows: write(with_commas(rows), delimiter=";"),
+    "quoted decimal commas": lambda rows: write(with_commas(rows)),
+    "semicolons and points": lambda rows: write(rows, delimiter=";"),
+    "tabs": lambda rows: write(rows, delimiter="\t"),
+    "bars": lambda rows: write(rows, delimiter="|"),
+    "BOM": lambda rows: write(rows).encode("utf-8-sig"),
+    "UTF-16": lambda rows: write(rows, delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "UTF-16 without a mark": lambda rows: write(rows).encode("utf-16-be"),
+    "Windows-1252": lambda rows: write([[*row, "café €"[: 4 + i % 3]] for i, row in enumerate(rows)]).encode(
+        "cp1252"
+    ),
+    "CRLF": lambda rows: write(rows, lineterminator="\r\n"),
+    "CR": lambda rows: write(rows, lineterminator="\r"),
+    "no last newline": lambda rows: write(rows).rstrip(),
+    "quotes": lambda rows: write(rows, quoting=csv.QUOTE_ALL),
+    "spaces": lambda rows: write([[f" {cell} " for cell in row] for row in rows]),
+    "spaces before quotes": lambda rows: write(rows, quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "empty rows": lambda rows: write([[], *rows[:3], [], [""] * len(rows[0]), ["  "], *rows[3:], [], []]),
+    "a title": lambda rows: 'Results, "final" 5" run\nExported 2026-01-05\n\n' + write(rows),
+    "Excel's sep line": lambda rows: "sep=;\n" + write(rows, delimiter=";"),
+    "letter case": lambda rows: write([[name.swapcase() for name in rows[0]], *rows[1:]]),
+    "an index column": lambda rows: write([[i - 1 if i else "", *row] for i, row in enumerate(rows)]),
+    "a trailing delimiter": lambda rows: write([rows[0], *([*row, ""] for row in rows[1:])]),
+    "notes over two lines": lambda rows: write(
+        [[*row, f'a "note",\nline {i}'] for i, row in enumerate(rows)]
+    ),
+    "gzip": lambda rows: gzip.compress(write(rows).encode()),
+    "JSON Lines": lambda rows: "".join(json.dumps(row) + "\n" for row in frame(rows).to_dict("records")),
+    "Parquet": lambda rows: parquet(frame(rows), row_group_size=97),
+    "gzipped Parquet": lambda rows: gzip.compress(parquet(frame(rows))),
+}
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+@pytest.mark.parametrize("way", WAYS)
+def test_real_files_saved_in_other_ways(shared, way, name):
+    task, query, _ = REFERENCES[name]
+    clean, path = (shared / "data" / name).read_text(), f"/v1/{task}/file?{urlencode(query)}"
+    assert post(path, WAYS[way](list(csv.reader(clean.splitlines())))) == post(path, clean)
+
+
+@pytest.mark.parametrize("block_bytes", [301, 2**21])
+@pytest.mark.parametrize("way", WAYS)
+def test_a_file_gives_the_answer_of_its_json_wherever_blocks_end(monkeypatch, way, block_bytes):
+    monkeypatch.setattr(text_lines, "BLOCK_BYTES", block_bytes)
+    request = random_request("binary", 0, weighted=True)
+    request["y_true"] = [["Müller", "naïve"][label] for label in request["y_true"]]
+    rows = [list(request), *([str(cell) for cell in row] for row in zip(*request.values(), strict=True))]
+    report = post("/v1/binary/file?pos_label=naïve&sample_weight=sample_weight", WAYS[way](rows))
+    assert report["columns"] == list(request)
+    assert without(report, "columns") == without(
+        post("/v1/binary", request | {"pos_label": "naïve"}), "columns"
+    )
+
+
+@pytest.mark.parametrize(
+    ("yes", "no"), [("TRUE", "FALSE"), ("True", "false"), ("1.0", "0.0"), ("1,0", "0,0"), ("1", "0")]
+)
+def test_spellings_of_zero_and_one(yes, no):
+    report = post("/v1/binary/file?pos_label=TRUE", f"y_true;y_pred\n{yes};1\n{no};{yes}\n{no};0\n")
+    assert report["confusion_matrix"]["matrix"] == [[1, 1], [0, 1]]
+
+
+def test_other_text_stays_as_written():
+    labels = ["007", "7", "NA", "null", "9007199254740993"]
+    report = post("/v1/multiclass/file", write([["y_true", "y_pred"], *([label] * 2 for label in labels)]))
+    assert report["confusion_matrix"]["labels"] == sorted(labels)
+
+
+def test_columns_are_used_by_default_only_as_documented():
+    file = "y_true,y_pred,y_score,count,site\n1,0,0.9,5,a\n0,0,0.1,5,\n"
+    assert post("/v1/binary/file", file)["columns"] == ["y_true", "y_pred", "y_score"]
+    report = post("/v1/binary/file?y_score=y_score&count=count&group_by=site", file)
+    assert (report["columns"], report["confusion_matrix"]["tp"]) == (
+        ["y_true", "y_score", "count", "site"],
+        5,
+    )
+    assert [part["value"] for part in report["slices"]] == ["a", None]
+
+
+@pytest.mark.parametrize(
+    ("query", "file", "n"),
+    [
+        ("decimal=point", 'y_true,y_score,n\n1,0.5,"1,234"\n', 1234),
+        ("decimal=comma", "y_true;y_score;n\n1;0,5;1.234\n", 1234),
+        ("", "y_true;y_score;n\n1;0,5;2,000\n", 2),
+    ],
+)
+def test_thousands(query, file, n):
+    assert post(f"/v1/binary/file?count=n&{query}", file)["n"] == n
+
+
+HEAD = "y_true,y_score\n"
+REFUSALS = [
+    (HEAD + "1,0.9\n\n0,\n", [4, "y_score"], "empty"),
+    (HEAD + "1,0.9\n,0.1\n", [3, "y_true"], "empty"),
+    (HEAD + "1,0.9\n0,n/a\n", [3, "y_score"], "not a number"),
+    (HEAD + "1,0.9\n0,NaN\n", [3, "y_score"], "finite"),
+    (HEAD + "1,90%\n", [2, "y_score"], "0.45"),
+    ("title\n" + HEAD + "1,0.9\n0,0.2\n\n2,0.1\n", [6, "y_true"], "third label"),
+    ('y_true,y_score,note\n1,0.9,"a\nb"\n0,x,c\n', [4, "y_score"], "not a number"),
+    (HEAD + "1,0,9\n", [2], "decimal commas"),
+    (HEAD + "1,0.9\n0\n", [3], "cut short"),
+    (HEAD + "1,0.9\n" + HEAD, [3], "repeated"),
+    ("1,0.9\n" + HEAD + "1,0.2\n", [1], "looks like a row"),
+    ('y_true,y_score,note\n1,0.9,"open\n0,0.1,b\n', [2], "quote"),
+    ('y_true,y_score,note\n1,0.9,"open\n0,0.1,"b\n1,0.3,c\n', [2], "quote"),
+    (HEAD + '1,"1,234"\n', [2, "y_score"], "`decimal`"),
+    ("y_true;y_score\n1;1.234\n", [2, "y_score"], "`decimal`"),
+    ("y_true;y_score\n1;0,9\n0;0.1\n", [3, "y_score"], "decimal mark"),
+    ((HEAD + "é,0.9\n").encode() + b"\xe9,0.1\n", [3], "UTF-8"),
+    ("y_true,y_score1,0.90,0.1", [], "--data-binary"),
+    ('{"y_true":1,"y_score":1}{"y_true":0,"y_score":0}', [1], "--data-binary"),
+    ('{"y_true":1,"y_score":1}\n\n{"y_true":0}\n', [3, "y_score"], "null"),
+    ('{"y_true":1,"y_true":0}\n', [1], "twice"),
+    (HEAD, [], "no rows"),
+    ("", [], "empty"),
+    (b"PK\x03\x04rest", [], "Excel"),
+    (parquet({"y_true": [1, 0], "y_score": [0.5, None]}), [2, "y_score"], "empty"),
+    (parquet({"y_true": [1, 0.5], "y_score": [0.5, 0.1]}), [2, "y_true"], "`y_score`"),
+    (parquet({"y_true": [1, 0], "y_score": [0.5, 0.1]})[:-9], [], "Parquet"),
+]
+
+
+@pytest.mark.parametrize(("file", "loc", "words"), REFUSALS, ids=range(len(REFUSALS)))
+def test_refusals(file, loc, words):
+    problem = refused("/v1/binary/file", file)
+    assert (problem["loc"], words in problem["msg"]) == (["body", *loc], True), problem
+
+
+@pytest.mark.parametrize(
+    ("query", "file", "words"),
+    [
+        ("", "Title\nlabel;prediction\n1;0,5\n0;0,1\n", '"label", "prediction"'),
+        ("y_true=truth", HEAD + "1,0.5\n", '"y_true", "y_score"'),
+        ("", "y_true,y_score,y_score\n1,0.5,0.1\n", "both named"),
+    ],
+)
+def test_no_column_is_guessed(query, file, words):
+    problem = refused(f"/v1/binary/file?{query}", file)
+    assert (problem["loc"][0], words in problem["msg"]) == ("query", True), problem
+
+
+def test_multilabel_as_flags_or_lists():
+    lists = {"y_true": [[], ["a", "b"], ["b"]], "y_score": [[0.1, 0.2], [0.9, 0.3], [0.6, 0.7]]}
+    expected = without(post("/v1/multilabel", lists | {"labels": ["a", "b"]}), "columns")
+    rows = [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+    files = [
+        (
+            "y_true=is_a&y_true=is_b&y_score=a&y_score=b",
+            "is_a,is_b,a,b\n0,0,.1,.2\nTRUE,1,.9,.3\n0,1,.6,.7\n",
+        ),
+        ("labels=a&labels=b", "\n".join(map(json.dumps, rows))),
+        ("labels=a&labels=b", write([list(lists), *(map(json.dumps, row.values()) for row in rows)])),
+        ("labels=a&labels=b", parquet(lists)),
+    ]
+    for query, file in files:
+        assert without(post(f"/v1/multilabel/file?{query}", file), "columns") == expected
+
+
+def test_parquet_types():
+    table = {
+        "y_true": pa.array([True, False]),
+        "y_pred": pa.array(["TRUE", "1.0"]).dictionary_encode(),
+        "y_score": pa.array(["0.3", "0.1"]).cast(pa.decimal128(3, 2)),
+        "day": pa.array(np.array(["2026-01-05", "NaT"], "datetime64[D]")),
+    }
+    report = post("/v1/binary/file?group_by=day", parquet(table))
+    assert (report["confusion_matrix"]["fp"], report["curve"][1]["threshold"]) == (1, 0.3)
+    assert [part["value"] for part in report["slices"]] == ["2026-01-05", None]
+
+
+def test_multipart_uploads():
+    file = HEAD + "1,0.9\r\n0,0.1\r\n"
+    upload = {"files": {"file": ("p.csv", file)}}
+    assert client().post("/v1/binary/file", **upload).json() == post("/v1/binary/file", file)
+    assert "query" in problem_of(client().post("/v1/binary/file", data={"pos_label": "0"}, **upload))["msg"]
+    cut = b'--x\r\nContent-Disposition: form-data; name="file"\r\n\r\n' + file.encode()
+    headers = {"Content-Type": "multipart/form-data; boundary=x"}
+    assert (
+        "cut short" in problem_of(client().post("/v1/binary/file", content=cut, headers=headers), 400)["msg"]
+    )
+
+
+@pytest.mark.parametrize("way", ["a title", "JSON Lines", "Parquet"])
+def test_listing_columns(way):
+    listed = post(
+        "/v1/columns", WAYS[way]([["a", "b"], ["x", "0.5"], ["y", "1.0"], ["x", "0.5"], ["x", "0.5"]])
+    )
+    assert listed == {"columns": [{"name": "a", "values": ["x", "y"]}, {"name": "b", "values": ["0.5", "1"]}]}
+
+
+def mutations(file, count, alphabet):
+    generator = random.Random(0)
+    for _ in range(count):
+        damaged = bytearray(file if isinstance(file, bytes) else file.encode())
+        for _ in range(generator.randint(1, 3)):
+            at = generator.randrange(len(damaged))
+            damaged[at : at + generator.randrange(2)] = generator.choice(alphabet)
+        yield bytes(damaged)
+
+
+SMALL = [["y_true", "y_score", "note"], *([str(i % 2), f"0.{i}5", f"n{i}"] for i in range(8))]
+
+
+@pytest.mark.parametrize(
+    "way", ["quotes", "UTF-16", "semicolons and decimal commas", "JSON Lines", "Parquet", "gzip"]
+)
+def test_fuzzed_files_never_crash(way):
+    statuses = set()
+    for file in mutations(
+        WAYS[way](SMALL), 150, [b"", *(bytes([byte]) for byte in b'",;\n\r[{\0\xff\x7f\x011e-')]
+    ):
+        for path in ("/v1/binary/file?group_by=note", "/v1/multilabel/file", "/v1/columns"):
+            statuses.add(send(path, file).status_code)
+    assert {200, 422} >= statuses - {400} != set()
+
+
+@pytest.mark.parametrize("way", ["CRLF", "quotes"])
+def test_pyarrow_and_the_standard_library_read_alike(monkeypatch, way):
+    files = list(mutations(WAYS[way](SMALL), 500, [b"", b'"', b'""', b",", b"\n", b" ", b"x", b"\\", b"\t"]))
+    fast = [send("/v1/binary/file?group_by=note", file).content for file in files]
+    monkeypatch.setattr(DelimitedTable, "_regular", lambda *arguments: None)
+    for file, answer in zip(files, fast, strict=True):
+        assert send("/v1/binary/file?group_by=note", file).content == answer, file

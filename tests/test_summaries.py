@@ -1,0 +1,249 @@
+import copy
+import json
+import random
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+
+from tests.helpers import ROOT, TASKS, assert_close, codes, post, random_request, refused, send, take, without
+
+ONLY_FROM_ROWS = ("warnings", "roc_auc_ovo", "baseline_subset_accuracy")
+ROWS = {"y_true": [1, 0, 1], "y_score": [0.9, 0.2, 0.4]}
+
+
+def summarize(body, task="binary"):
+    return post(f"/v1/{task}/summarize", body)
+
+
+def merge(summaries, task="binary", **options):
+    return post(f"/v1/{task}/merge", {"summaries": summaries, **options})
+
+
+def merge_in_any_way(request, task, seed):
+    """Splits at random, with an empty part, and merges in a random tree."""
+    generator = np.random.default_rng(seed)
+    rows = generator.permutation(len(request["y_true"]))
+    parts = [*np.split(rows, np.sort(generator.integers(0, len(rows), 4))), []]
+    summaries = [summarize(take(request, part), task) for part in parts]
+    while True:
+        generator.shuffle(summaries)
+        size = generator.integers(2, 5)
+        merged = merge(summaries[:size], task)
+        if size >= len(summaries):
+            return merged
+        summaries[:size] = [merged["summary"]]
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("task", TASKS)
+def test_merged_parts_give_the_report_of_the_whole(task, seed):
+    request = random_request(task, seed, weighted=seed > 2)
+    request["groups"] = {"site": [["a", None, 7][row % 3] for row in range(len(request["y_true"]))]}
+    merged, ignored = (
+        merge_in_any_way(request, task, seed),
+        (*ONLY_FROM_ROWS, *["baseline"] * (task == "multilabel")),
+    )
+    assert merged["roc_auc_error_bound"] == 0
+    assert_close(without(merged["report"], *ignored), without(post(f"/v1/{task}", request), *ignored), 1e-12)
+
+
+SHAPES = {
+    "probabilities": expit,
+    "crowded near 0": lambda margin: expit(margin - 25),
+    "crowded near 1": lambda margin: expit(margin + 20),
+    "crowded near a half": lambda margin: 0.5 + margin * 1e-6,
+    "overconfident": lambda margin: expit(6 * margin),
+    "raw margins": lambda margin: margin,
+    "raw with an offset": lambda margin: 1e6 + margin,
+    "heavy ties": lambda margin: expit(margin).round(1),
+    "half of them tied": lambda margin: np.maximum(expit(margin), 0.6),
+}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_true_auc_is_within_the_bound_however_it_is_merged(shape, weighted):
+    generator = np.random.default_rng(0)
+    truth = generator.random(40_000) < 0.3
+    scores = SHAPES[shape](generator.normal(size=len(truth)) + truth)
+    request = {"y_true": truth.tolist(), "y_score": scores.tolist()}
+    request |= {"sample_weight": generator.uniform(0.1, 3, len(truth)).tolist()} if weighted else {}
+    merged, whole = merge_in_any_way(request, "binary", 1), merge([summarize(request)])
+    exact = roc_auc_score(truth, scores, sample_weight=request.get("sample_weight"))
+    assert (
+        abs(merged["report"]["metrics"]["roc_auc"] - exact) <= merged["roc_auc_error_bound"] + 1e-12 < 0.001
+    )
+    assert_close(without(merged, "summary"), without(whole, "summary"), 1e-12)
+    assert "approximate_ranking" in codes(merged["report"])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_summary_stays_small_on_the_worst_data(weighted):
+    generator, rows = np.random.default_rng(0), 100_000
+    request = {"y_true": [0, 1] * (rows // 2), "count": generator.integers(1, 2**36, rows).tolist()}
+    request["sample_weight"] = np.exp(generator.uniform(-200, 200, rows)).tolist() if weighted else None
+    for distinct in (3600, 6000, rows):
+        scores = generator.normal(size=distinct) * 10 ** generator.uniform(-300, 300, distinct)
+        body = request | {"y_score": generator.choice(scores, rows).tolist()}
+        assert len(send("/v1/binary/summarize", body).content) < 200_000
+
+
+def test_a_loose_bound_is_flagged():
+    scores = [*(10 ** np.linspace(-300, -5, 9000)), *np.linspace(0.7, 0.7001, 9000)]
+    merged = merge([summarize({"y_true": [0] * 9000 + [0, 1] * 4500, "y_score": scores})])
+    assert merged["roc_auc_error_bound"] > 0.001
+    assert "loose_auc_bound" in codes(merged["report"])
+
+
+@pytest.mark.parametrize(
+    ("task", "rows"),
+    [
+        ("binary", {"y_true": ["y", "n", "n"], "y_pred": ["y", "n", "y"], "pos_label": "y"}),
+        ("binary", {"y_true": [1, -1, -1], "y_pred": [1, -1, 1]}),
+        ("multiclass", {"y_true": [10, 9, "2"], "y_pred": [10, 2, 2]}),
+        ("multilabel", {"y_true": [["b"], ["a", "c"], ["c"]], "y_pred": [[], ["a"], ["c", "b"]]}),
+    ],
+)
+def test_batches_that_lack_a_class_merge(task, rows):
+    merged = merge([summarize(take(rows, [row]), task) for row in range(3)], task)
+    ignored = (*ONLY_FROM_ROWS, "baseline")
+    assert without(merged["report"], *ignored) == without(post(f"/v1/{task}", rows), *ignored)
+
+
+def test_score_columns_in_another_order_are_lined_up():
+    first = {"y_true": ["a", "b"], "y_score": [[0.7, 0.3], [0.6, 0.4]], "labels": ["a", "b"]}
+    flipped = first | {"y_score": [[0.3, 0.7], [0.4, 0.6]], "labels": ["b", "a"]}
+    same, mixed = (
+        merge([summarize(each, "multiclass") for each in (other, first)], "multiclass")
+        for other in (first, flipped)
+    )
+    assert mixed == same
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_no_rows_at_all(task):
+    report = merge([summarize({"y_true": [], "y_score": []}, task)] * 2, task)["report"]
+    assert (report["n"], set(report["metrics"].values()), set(report["undefined"].values())) == (
+        0,
+        {None},
+        {"no_rows"},
+    )
+
+
+def test_different_thresholds_and_weightings_add():
+    parts = [summarize(ROWS), summarize(ROWS | {"threshold": 0.3, "sample_weight": [2, 2, 2]})]
+    report = merge([merge(parts)["summary"], parts[0]], target_prevalence=0.1)["report"]
+    assert (report["threshold"], report["n"], report["confusion_matrix"]["matrix"]) == (
+        None,
+        9,
+        [[4, 0], [2, 6]],
+    )
+    assert "mixed_thresholds" in codes(report)
+    assert report["at_prevalence"]["prevalence"] == 0.1
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"pos_label": 0}, "`pos_label`"),
+        ({"bins": 5}, "`bins`"),
+        ({"y_score": None, "y_pred": [1, 0, 0]}, "`y_score`"),
+        ({"groups": {"site": [1, 1, 2]}}, "`groups`"),
+        ({"y_true": [1, -1, 1]}, "third label"),
+    ],
+)
+def test_mismatches_are_named(change, words):
+    problem = refused("/v1/binary/merge", {"summaries": [summarize(ROWS)] * 40 + [summarize(ROWS | change)]})
+    assert (problem["loc"][:3], problem["type"]) == (["body", "summaries", 40], "summary_mismatch")
+    assert words in problem["msg"]
+
+
+def test_another_task_and_a_newer_format_are_named():
+    summary = summarize(ROWS)
+    assert "binary" in refused("/v1/multiclass/merge", {"summaries": [summary]})["msg"]
+    problem = refused("/v1/binary/merge", {"summaries": [summary | {"format_version": 2, "new_field": 1}]})
+    assert problem["loc"] == ["body", "summaries", 0, "format_version"]
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "words"),
+    [
+        (["n"], 4, "`n`"),
+        (["matrix", 0], [0, 0, -1, -1, 1], "weights"),
+        (["matrix", 0], [1, 1, 1, 1, 1], "other rows"),
+        (["matrix", 0, 0], 5, "out of range"),
+        (["scores", 0, "ranking", "data"], "eJwDAAAAAAE=", "checksum"),
+        (["scores", 0, "losses", 0, 1], 9, "impossible"),
+        (["scores", 0, "calibration", 1, 2], 0.9, "outside"),
+    ],
+)
+def test_damage_is_named(path, value, words):
+    summary = summarize(ROWS)
+    place = summary["total"]
+    for step in path[:-1]:
+        place = place[step]
+    place[path[-1]] = value
+    problem = refused("/v1/binary/merge", {"summaries": [summary]})
+    assert (problem["type"], words in problem["msg"]) == ("summary_invalid", True), problem
+
+
+def places(value):
+    for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        if isinstance(each, dict | list):
+            yield from places(each)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_fuzzed_summaries_never_crash(task):
+    generator, statuses = random.Random(0), set()
+    junk = [None, 0, 1, -1, 2, 0.5, 1e300, 2**53, "", "x", True, False, [], [[]], [[1]], {}, "multilabel"]
+    for weighted in (False, True):
+        body = random_request(task, 0, rows=20, weighted=weighted) | {"bins": 1, "groups": {"g": [0, 1] * 10}}
+        summary = summarize(body, task)
+        for _ in range(300):
+            damaged = copy.deepcopy(summary)
+            holder, key = generator.choice(
+                list(places(damaged if generator.random() < 0.7 else damaged["total"]))
+            )
+            if generator.random() < 0.2:
+                holder, key = damaged, generator.choice(list(damaged))
+            if generator.random() < 0.2:
+                del holder[key]
+            else:
+                holder[key] = generator.choice(junk)
+            statuses.add(
+                send(f"/v1/{task}/merge", {"summaries": [damaged, summary][: 1 + weighted]}).status_code
+            )
+    assert statuses == {200, 422}
+
+
+def as_other_systems_store_it(value):
+    """JavaScript has only doubles and drops the .0; jsonb reorders keys."""
+    if isinstance(value, dict):
+        return {
+            key: as_other_systems_store_it(value[key]) for key in sorted(value, key=lambda k: (len(k), k))
+        }
+    if isinstance(value, list):
+        return [as_other_systems_store_it(each) for each in value]
+    return int(float(value)) if type(value) in (int, float) and value == int(value) else value
+
+
+SAVED = sorted((ROOT / "tests/summaries").glob("*/*.json"))
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_saved_summaries_still_open_and_merge_with_new_ones(path):
+    """These files are what users have stored. Never regenerate them: a new format gets a new folder."""
+    saved = json.loads(path.read_text())
+    task, stored = saved["summary"]["task"], as_other_systems_store_it(saved["summary"])
+    fresh = summarize(saved["request"], task)
+    assert_close(merge([stored, fresh], task)["report"], merge([fresh, fresh], task)["report"], 1e-12)
+    report = merge([stored], task)["report"]
+    assert_close({name: report["metrics"][name] for name in saved["metrics"]}, saved["metrics"], 1e-12)
+
+
+def test_every_task_has_a_saved_summary():
+    assert {json.loads(path.read_text())["summary"]["task"] for path in SAVED} == set(TASKS)

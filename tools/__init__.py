@@ -1,0 +1,1 @@
+"""Development tools behind the commands in scripts/. They are not installed."""
