@@ -2,11 +2,11 @@
 
 import sys
 
-from app.runtime import use_one_blas_thread
+from app.runtime import configure_libraries
 
 
 def main() -> None:
-    use_one_blas_thread()
+    configure_libraries()
     from app.cli import run
 
     sys.exit(run(sys.argv[1:]))

@@ -8,12 +8,12 @@ from starlette.exceptions import HTTPException
 
 from app.api.admission import Admission
 from app.api.dispatch import endpoint_for
-from app.api.errors import on_http_error, on_input_error
+from app.api.errors import on_http_error
 from app.api.openapi import build_openapi
+from app.api.prefix import PathPrefix
 from app.api.routes import ROUTES
 from app.api.service import add_service_routes
 from app.api.telemetry import Meters, Telemetry
-from app.errors import InputError
 from app.runtime import tune_for_serving
 from app.settings import Settings, load_settings
 
@@ -22,10 +22,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     settings = settings or load_settings()
     root_path = settings.root_path.rstrip("/")
     app = FastAPI(
-        root_path=root_path,
         openapi_url=None,
         redirect_slashes=False,
-        exception_handlers={InputError: on_input_error, HTTPException: on_http_error},
+        exception_handlers={HTTPException: on_http_error},
         # FastAPI's own telemetry would record query strings, which hold request data.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
@@ -34,6 +33,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     for route in ROUTES:
         app.add_api_route(route.path, endpoint_for(route, settings, admission), methods=[route.method])
     add_service_routes(app, meters)
+    if root_path:
+        app.add_middleware(PathPrefix, prefix=root_path)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

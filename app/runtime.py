@@ -9,9 +9,12 @@ import sys
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
-def use_one_blas_thread() -> None:
-    """Call before NumPy is imported. Idle BLAS threads spin, and take cores from other requests."""
+def configure_libraries() -> None:
+    """Call before NumPy and pyarrow are imported."""
+    # Idle BLAS threads spin, and take cores from other requests.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # pyarrow's own allocator reserves a gigabyte, and shares no freed memory with NumPy.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def tune_for_serving() -> None:

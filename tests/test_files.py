@@ -31,7 +31,7 @@ def with_commas(rows):
 
 
 def frame(rows):
-    return pd.read_csv(io.StringIO(write(rows)), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(write(rows)))
 
 
 def parquet(table, **options):

@@ -77,7 +77,7 @@ def test_real_files_give_their_reference_values(page, shared, name):
 
 def test_the_matrix_follows_the_threshold_by_keyboard_and_by_drag(page, shared):
     path = shared / "data/two_class_example.csv"
-    rows = pd.read_csv(path, float_precision="round_trip")
+    rows = pd.read_csv(path)
     score(page, path, *REFERENCES[path.name][:2])
     slider, seen = page.locator("#threshold"), set()
     for move in (

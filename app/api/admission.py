@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+from app.api.errors import unavailable
 from app.errors import InputError
 from app.settings import Settings
 
@@ -13,8 +14,7 @@ T = TypeVar("T")
 
 
 def _overloaded(setting: str) -> InputError:
-    message = f"The server is at capacity (SCORELINE_{setting}). Try again in a moment."
-    return InputError((), message, "overloaded", 503)
+    return unavailable(f"The server is at capacity (SCORELINE_{setting}).")
 
 
 class Lane:

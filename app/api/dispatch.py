@@ -1,5 +1,7 @@
 """What happens to a request that computes: key, query, body, a turn on a thread, and the answer."""
 
+import asyncio
+import gc
 from collections.abc import Awaitable, Callable
 
 from fastapi import Request, Response
@@ -7,7 +9,9 @@ from fastapi import Request, Response
 from app.api.access import require_key
 from app.api.admission import Admission
 from app.api.body import announced_size, is_gzipped, receive_body, require_json, uploaded_file
+from app.api.errors import error_response, unavailable
 from app.api.routes import Route
+from app.errors import InputError
 from app.readers.compression import gunzip
 from app.readers.json_body import read_json
 from app.render import MEDIA_TYPES, render
@@ -24,22 +28,43 @@ def endpoint_for(
     route: Route, settings: Settings, admission: Admission
 ) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
-        require_key(request, settings)
-        query = validate_query(route.query, request.query_params.multi_items(), settings)
-        if isinstance(route.body, type):
-            require_json(request)
-        gzipped, content_type = is_gzipped(request), request.headers.get("content-type", "")
-        admission.check_room(announced_size(request, settings))
-        with admission.holding() as claim:
-            body = b"" if route.body is None else await receive_body(request, settings, claim)
-            lane = admission.quick if not gzipped and _is_quick(route, query, body) else admission.heavy
-            return await lane.run(
-                lambda: _answer(
-                    route, query, gunzip(body, settings) if gzipped else body, content_type, settings
-                )
-            )
+        try:
+            return await _serve(request, route, settings, admission)
+        except InputError as error:
+            return error_response(error)
+        except asyncio.CancelledError:
+            # Only the shutdown deadline cancels a request. A 503 lets the caller try another replica.
+            return error_response(unavailable("The server is shutting down."))
 
     return endpoint
+
+
+async def _serve(request: Request, route: Route, settings: Settings, admission: Admission) -> Response:
+    require_key(request, settings)
+    query = validate_query(route.query, request.query_params.multi_items(), settings)
+    if isinstance(route.body, type):
+        require_json(request)
+    gzipped, content_type = is_gzipped(request), request.headers.get("content-type", "")
+    admission.check_room(announced_size(request, settings))
+    with admission.holding() as claim:
+        body = b"" if route.body is None else await receive_body(request, settings, claim)
+        quick = not gzipped and _is_quick(route, query, body)
+
+        def compute() -> Response:
+            try:
+                return _answer(
+                    route, query, gunzip(body, settings) if gzipped else body, content_type, settings
+                )
+            except InputError as error:
+                refusal = error_response(error)
+            except MemoryError:
+                refusal = error_response(unavailable("The server is out of memory."))
+            if not quick:
+                # An exception's frames form cycles, which would hold on to the body and its arrays.
+                gc.collect()
+            return refusal
+
+        return await (admission.quick if quick else admission.heavy).run(compute)
 
 
 def _is_quick(route: Route, query: Model, body: bytes) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import orjson
 from fastapi import Request, Response
-from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
 from app.errors import InputError, Problem, printable
@@ -38,9 +37,8 @@ def _cut(text: str, size: int) -> str:
     return printable(text[:size]).encode()[:size].decode(errors="ignore")
 
 
-async def on_input_error(request: Request, error: Exception) -> Response:
-    assert isinstance(error, InputError)
-    return error_response(error)
+def unavailable(cause: str) -> InputError:
+    return InputError((), f"{cause} Try again in a moment.", "overloaded", 503)
 
 
 async def on_http_error(request: Request, error: Exception) -> Response:
@@ -51,9 +49,6 @@ async def on_http_error(request: Request, error: Exception) -> Response:
         allowed = ", ".join(sorted(methods))
         problem = InputError(("path",), f"This route takes {allowed}.", "method_not_allowed", 405)
         return error_response(problem, {"Allow": allowed})
-    if (prefix := request.app.root_path) and request.scope["path"] == prefix:
-        # The page finds its files relative to the slash.
-        return RedirectResponse(f"{prefix}/")
     return error_response(
         InputError(("path",), "There is no such route. /docs lists them.", "not_found", 404)
     )

@@ -7,6 +7,7 @@ the interpreter lock for long. The standard library judges all that the fast rea
 import codecs
 import json
 import re
+from itertools import chain
 from typing import Any
 
 from app.core.arrays import Array
@@ -66,11 +67,10 @@ class _Reader:
         return found
 
     def value(self, loc: Loc, in_column: bool = False) -> Any:
-        if not in_column:
-            self.values += 1
-            self.limits.check(
-                "max_json_values", self.values, loc, "Send a list per column, not an object per row."
-            )
+        self.values += 1
+        self.limits.check(
+            "max_json_values", self.values, loc, "Send a list per column, not an object per row."
+        )
         head = self.peek()
         if head not in (b"{", b"["):
             return self._scalar(loc)
@@ -112,7 +112,6 @@ class _Reader:
     def _list(self, loc: Loc, in_column: bool) -> list[Any]:
         elements: list[Any] = []
         while True:
-            self.limits.check("max_json_values", len(elements), loc)
             elements.append(self.value((*loc, len(elements)), in_column))
             if self.take(loc, b",", b"]") == b"]":
                 return elements
@@ -165,11 +164,13 @@ class _Reader:
 
     def _plain_run(self, head: bytes) -> int:
         """Checks elements with the standard library, and returns how many; 0 if it cannot."""
-        guess = self._guess_end(head)
-        # If the guess fell on a bracket inside a string, the last closing quote is the next best.
-        for end in (guess, self.body.rfind(b'"', self.at, self.at + WINDOW) + 1):
+        # If the guess fell on a bracket inside a string, these may mark the end of an element.
+        others = (self.body.rfind(mark, self.at, self.at + WINDOW) + 1 for mark in (b'",', b"],", b'"', b"]"))
+        for end in chain([self._guess_end(head)], others):
+            if end <= self.at:
+                continue
             try:
-                text = f"[{self.body[self.at : max(end, self.at)].decode()}]"
+                text = f"[{self.body[self.at : end].decode()}]"
                 elements, used = _DECODER.raw_decode(text)
             except (ValueError, RecursionError):
                 continue

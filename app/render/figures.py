@@ -29,13 +29,13 @@ _STYLE: Any = {
 _PANEL, _WIDE = (4.8, 4.2), (10.0, 9.0)
 # matplotlib's settings and fonts are global.
 _LOCK = threading.Lock()
-# Its warning quotes the user's characters, and they would end up in the log.
-warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not support")
 
 
 @contextmanager
 def _drawing() -> Iterator[None]:
     with _LOCK, matplotlib.rc_context(_STYLE):
+        # These warnings quote the user's characters, which would end up in the log.
+        warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not support")
         yield
 
 

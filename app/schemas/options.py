@@ -74,7 +74,7 @@ class RowOptions(ReportOptions):
         description="Resamples for metrics with no formula for an interval. "
         "Default 0; a comparison or a check that needs them takes 1000.",
     )
-    seed: Annotated[int, Field(ge=0, lt=2**64), WHOLE] = Field(0, description="Fixes the resamples.")
+    seed: Annotated[int, Field(ge=0, le=2**63 - 1), WHOLE] = Field(0, description="Fixes the resamples.")
     bins: Bins | None = Field(
         None,
         description="Calibration bins: how many equal ones (default 10), or edges that rise from 0 to 1.",

@@ -41,8 +41,8 @@ class Decimals:
                 if self._mark is None and (values != np.floor(values)).any():
                     self._mark = "."
                 return values
-        written = pc.fill_null(cells, "")
-        text = pc.replace_substring(pc.utf8_trim_whitespace(written), "\N{MINUS SIGN}", "-")
+        written = pc.utf8_trim_whitespace(pc.fill_null(cells, ""))
+        text = pc.replace_substring(written, "\N{MINUS SIGN}", "-")
         text = self._without_grouping(text) if self._stated else self._learn_mark(text)
         if self._mark is not None:
             other = "," if self._mark == "." else "."

@@ -46,15 +46,17 @@ def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[tupl
     widths = Counter(len(row) for row in rows if any(row))
     usual, often = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
 
-    def fit(row: list[str]) -> tuple[int, bool, bool]:
-        # Without known names, a header is the first line as wide as the rows and about as full.
+    def fit(index: int) -> tuple[int, bool, bool, bool]:
+        # Without known names, a header is the first line as wide as the rows, about as full, and next to one.
+        row, below = rows[index], next(filter(any, rows[index + 1 :]), [])
         filled = sum(map(bool, row))
-        return len(wanted.intersection(map(fold, row))), len(row) == usual, filled > 1 and 2 * filled >= usual
+        known = len(wanted.intersection(map(fold, row)))
+        return known, len(row) == usual, filled > 1 and 2 * filled >= usual, len(below) == usual
 
-    place = max(range(len(rows)), key=lambda index: fit(rows[index]))
+    place = max(range(len(rows)), key=fit)
     reader = records((f"{line}\n" for line in islice(lines, place, None)), delimiter)
     names = [cell.strip() for cell in next(reader, [])]
-    found = fit(rows[place])[0]
+    found = fit(place)[0]
     return (found, usual > 1, often, usual), Header(delimiter, names, place + reader.line_num)
 
 

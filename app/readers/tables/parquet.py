@@ -19,7 +19,7 @@ _CELLS_PER_BLOCK = 2**20
 def _readable() -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except (pa.ArrowException, OSError, ValueError):
         raise file_error(f"The Parquet file is cut short, damaged or encrypted. {CURL_HINT}") from None

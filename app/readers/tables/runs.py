@@ -99,6 +99,8 @@ class _Converter:
                 found[name] = self._column(role, block.cells[index], alone=len(columns) == 1)
             except InputError as error:
                 raise run.error(int(error.loc[0]) if error.loc else 0, name, error) from None
+            except MemoryError:
+                raise
             except (pa.ArrowException, ValueError, OverflowError):
                 cause = InputError((), "its type cannot be read as labels or numbers.", "file_invalid")
                 raise run.error(0, name, cause) from None
