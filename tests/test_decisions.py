@@ -162,6 +162,16 @@ def test_a_model_against_itself_on_every_metric(task, weighted):
     assert all(pair["ci_low"] < 0 < pair["ci_high"] for pair in pairs)
 
 
+@pytest.mark.parametrize(
+    ("cells", "published"), [([1, 1, 7, 12], [-0.5172, -0.0260]), ([59, 6, 16, 80], [-0.1240, -0.0054])]
+)
+def test_tango_equals_published_tables(cells, published):
+    """Bentur's 21 pairs as the R package ratesci gives them, and Cavo's 161 as contingencytables does."""
+    models = {"candidate": {"y_pred": [1, 1, 0, 0]}, "incumbent": {"y_pred": [1, 0, 1, 0]}}
+    body = {"y_true": [1] * 4, "count": cells, "checks": [{"metric": "recall", "margin": 0.1}], **models}
+    assert span(gate(body)["checks"][0]) == pytest.approx(published, abs=5e-5)
+
+
 def gate(body, task="binary"):
     return post(f"/v1/{task}/gate?fail_status=200", body)
 

@@ -59,7 +59,7 @@ async def _serve(request: Request, route: Route, settings: Settings, admission: 
                 refusal = error_response(error)
             except MemoryError:
                 refusal = error_response(unavailable("The server is out of memory."))
-            if not quick:
+            if gzipped or len(body) > _SMALL_BODY:
                 # An exception's frames form cycles, which would hold on to the body and its arrays.
                 gc.collect()
             return refusal

@@ -1,5 +1,6 @@
 """The OpenAPI document, generated from the table of routes and their schemas."""
 
+from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -39,12 +40,30 @@ class _Schemas(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def typed_dict_schema(self, schema: Any) -> JsonSchemaValue:
+        described = super().typed_dict_schema(schema)
+        # Pydantic reads the docstrings of a class's own fields only.
+        for base in schema["cls"].__orig_bases__:
+            for name, field in _fields_of(base).items():
+                described["properties"][name].setdefault("description", field["description"])
+        return described
+
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         described = super().model_schema(schema)
         if schema["cls"].__name__.startswith(("Stored", "Summary")):
             # Summaries are answers too, and a client must carry a later format's fields unchanged.
             described.pop("additionalProperties", None)
         return described
+
+
+@cache
+def _fields_of(answer: Any) -> dict[str, Any]:
+    fields: dict[str, Any] = (
+        TypeAdapter(answer).json_schema(schema_generator=_Schemas)["properties"]
+        if getattr(answer, "__annotations__", None)
+        else {}
+    )
+    return fields
 
 
 def build_openapi(root_path: str = "") -> dict[str, Any]:
@@ -74,6 +93,7 @@ def build_openapi(root_path: str = "") -> dict[str, Any]:
             "license": {"name": "MIT"},
         },
         **({"servers": [{"url": root_path}]} if root_path else {}),
+        "security": [{}, {"bearer": []}, {"header": []}],
         "paths": paths,
         "components": {
             "schemas": definitions["$defs"],
@@ -101,7 +121,13 @@ def build_openapi(root_path: str = "") -> dict[str, Any]:
 def _read_only(operation_id: str, summary: str, content: dict[str, Any]) -> dict[str, Any]:
     responses = {"200": {"description": "The answer.", "content": content}}
     return {
-        "get": {"operationId": operation_id, "summary": summary, "tags": ["service"], "responses": responses}
+        "get": {
+            "operationId": operation_id,
+            "summary": summary,
+            "tags": ["service"],
+            "security": [],
+            "responses": responses,
+        }
     }
 
 
@@ -117,7 +143,6 @@ def _operation(route: Route, content: dict[Any, dict[str, Any]], samples: dict[s
         "operationId": route.operation_id,
         "summary": route.summary,
         "tags": [route.tag],
-        "security": [{}, {"bearer": []}, {"header": []}],
         "parameters": _parameters(route),
         "responses": responses | {code: {"$ref": f"#/components/responses/Error{code}"} for code in _ERRORS},
     }
