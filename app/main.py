@@ -7,7 +7,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 
 from app.api.admission import Admission
-from app.api.dispatch import endpoint_for
+from app.api.dispatch import Endpoint, PlainRoute
 from app.api.errors import on_http_error
 from app.api.openapi import build_openapi
 from app.api.prefix import PathPrefix
@@ -31,7 +31,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.openapi = cache(lambda: build_openapi(root_path))  # type: ignore[method-assign]
     admission, meters = Admission(settings), Meters()
     for route in ROUTES:
-        app.add_api_route(route.path, endpoint_for(route, settings, admission), methods=[route.method])
+        handle = Endpoint(route, settings, admission).handle
+        app.router.routes.append(PlainRoute(route.path, handle, methods=[route.method]))
     add_service_routes(app, meters)
     if root_path:
         app.add_middleware(PathPrefix, prefix=root_path)

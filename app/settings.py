@@ -78,7 +78,7 @@ class Settings(Limits):
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = Field(
         "info", description="`info` logs each request; `warning` and `error` do not"
     )
-    max_concurrent: int = _limit(2, "requests computed at once; as many small reports run beside them")
+    max_concurrent: int = _limit(2, "large requests computed at once; small ones run beside them")
     max_queue: int = Field(128, ge=0, description="requests waiting for their turn")
     max_bytes_in_flight: int = _limit(1024 * MIB, "bytes of all bodies held at once")
     queue_timeout: float = _seconds(5, "seconds that a request waits for its turn")

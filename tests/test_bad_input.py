@@ -158,7 +158,7 @@ def test_errors_stay_small_whatever_was_sent(text):
     [
         ("GET", "/v1/nothing", {}, 404, "/docs"),
         ("GET", "/static/passwd", {}, 404, "/docs"),
-        ("PUT", "/v1/binary", {}, 405, "GET, POST"),
+        ("PUT", "/v1/binary", {}, 405, "GET, HEAD, POST"),
         ("POST", "/v1/binary", {"Content-Type": "text/csv"}, 415, "/file"),
         ("POST", "/v1/binary", {"Content-Encoding": "br"}, 415, "gzip"),
         ("POST", "/v1/binary", {"Content-Encoding": "gzip"}, 400, "gzip"),

@@ -111,8 +111,9 @@ def test_every_metric_is_in_range_or_null_with_a_declared_reason(task):
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("task", TASKS)
+@np.errstate(all="ignore")
 def test_resamples_side_by_side_equal_reports_one_by_one(task, seed):
-    """The bootstrap's path, with a leading axis, against plain tallies; the raw values must be in range too."""
+    """The bootstrap's path, with a leading axis, against plain tallies. Raw values must be in range too."""
     limits = Limits()
     dataset = load_one(
         validate(REPORT_REQUESTS[task], random_request(task, seed, weighted=seed > 2), limits), limits
@@ -129,5 +130,4 @@ def test_resamples_side_by_side_equal_reports_one_by_one(task, seed):
             expected = metric.value(alone)
             assert value == pytest.approx(np.nan if expected is None else expected, nan_ok=True), metric.name
             if expected is not None:
-                with np.errstate(all="ignore"):
-                    assert metric.compute(alone) == pytest.approx(expected, abs=1e-12), metric.name
+                assert metric.compute(alone) == pytest.approx(expected, abs=1e-12), metric.name

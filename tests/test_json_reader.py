@@ -1,4 +1,4 @@
-"""The fast JSON reader against the standard library: the same bodies accepted and refused, the same values."""
+"""The fast JSON reader against the standard library: the same refusals, the same values."""
 
 import json
 import random

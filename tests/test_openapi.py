@@ -118,7 +118,8 @@ def call(url: str) -> tuple[float | None, int, int, str]:
     report = score_binary.sync(client=client, body=body)
     counted = score_counts.sync(client=client, tp=1, fp=2, tn=3, fn=4)
     summary = summarize_binary.sync(client=client, body=body)
-    assert isinstance(report, BinaryReport) and isinstance(counted, BinaryReport) and isinstance(summary, Summary)
+    assert isinstance(report, BinaryReport) and isinstance(counted, BinaryReport)
+    assert isinstance(summary, Summary)
     merged = merge_binary.sync(client=client, body=BinaryMergeRequest(summaries=[summary, summary]))
     checks = [Check(metric="recall", min_=0.9)]
     asked = BinaryGateRequest(y_true=[1, 0], candidate=BinaryModel(y_pred=[1, 0]), checks=checks)

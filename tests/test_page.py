@@ -32,7 +32,7 @@ def home():
 
 @pytest.fixture
 def page(browser, home):
-    """A phone's screen. A script error, a breach of the policy or a request beyond the prefix fails the test."""
+    """A phone's screen. A script error, a breach of the policy or a request past the prefix fails."""
     page, faults = browser.new_page(viewport={"width": 375, "height": 700}), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: faults.append(dialog.message))

@@ -102,13 +102,13 @@ def test_a_full_server_sheds_load_and_still_answers_probes_and_small_reports(mon
     started, release, read_json = threading.Event(), threading.Event(), dispatch.read_json
 
     def stuck(body, limits):
-        if b"bootstrap" in body:
+        if b"bootstrap" in body and limits.max_work == Settings().max_work:
             started.set()
             release.wait(30)
         return read_json(body, limits)
 
     monkeypatch.setattr(dispatch, "read_json", stuck)
-    heavy = SCANS | {"bootstrap": 5}
+    heavy = SCANS | {"bootstrap": 10_000}
     with TestClient(create_app(Settings(max_concurrent=1, **settings))) as http, ThreadPoolExecutor() as pool:
         first = pool.submit(http.post, "/v1/binary", json=heavy)
         assert started.wait(30)

@@ -49,8 +49,22 @@ class Admission:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._held = 0
-        # Small reports have a lane of their own, so they never queue behind large ones.
-        self.quick, self.heavy = Lane(settings), Lane(settings)
+        self._turn = asyncio.Lock()
+        self._small = 0
+        self.run_heavy = Lane(settings).run
+
+    async def run_small(self, work: Callable[[], T]) -> T:
+        """On the event loop: a thread would cost a third more, and it never queues behind a large request."""
+        if self._small > self._settings.max_queue:
+            raise _overloaded("MAX_QUEUE")
+        self._small += 1
+        try:
+            # One per turn of the loop, so probes and uploads get in between, and the wait can be counted.
+            async with self._turn:
+                await asyncio.sleep(0)
+                return work()
+        finally:
+            self._small -= 1
 
     def check_room(self, size: int) -> None:
         if self._held + size > self._settings.max_bytes_in_flight:

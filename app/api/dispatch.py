@@ -2,9 +2,11 @@
 
 import asyncio
 import gc
-from collections.abc import Awaitable, Callable
+from functools import partial
 
 from fastapi import Request, Response
+from starlette import routing
+from starlette.types import Scope
 
 from app.api.access import require_key
 from app.api.admission import Admission
@@ -19,59 +21,82 @@ from app.schemas.base import Model, validate
 from app.schemas.queries import FormatQuery, GateQuery, validate_query
 from app.settings import Settings
 
+# Within these, a request takes a few milliseconds.
 _SMALL_BODY = 2**18
+_SMALL_LIMITS = {
+    "max_json_values": 200,
+    "max_work": 300_000,
+    "max_answer_values": 20_000,
+    "max_cells": 40_000,
+}
 # A report is a document to look at: it may style itself and hold pictures, and nothing more.
 _REPORT_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
 
 
-def endpoint_for(
-    route: Route, settings: Settings, admission: Admission
-) -> Callable[[Request], Awaitable[Response]]:
-    async def endpoint(request: Request) -> Response:
+class PlainRoute(routing.Route):
+    """An endpoint validates its own query and body, so FastAPI's kind of route would only add time."""
+
+    def matches(self, scope: Scope) -> tuple[routing.Match, Scope]:
+        match, found = super().matches(scope)
+        # Telemetry and the answer to a wrong method read it.
+        found["route"] = self
+        return match, found
+
+
+class Endpoint:
+    def __init__(self, route: Route, settings: Settings, admission: Admission) -> None:
+        self._route, self._settings, self._admission = route, settings, admission
+        self._small_limits = settings.model_copy(
+            update={name: min(limit, getattr(settings, name)) for name, limit in _SMALL_LIMITS.items()}
+        )
+
+    async def handle(self, request: Request) -> Response:
         try:
-            return await _serve(request, route, settings, admission)
+            return await self._serve(request)
         except InputError as error:
             return error_response(error)
         except asyncio.CancelledError:
             # Only the shutdown deadline cancels a request. A 503 lets the caller try another replica.
             return error_response(unavailable("The server is shutting down."))
 
-    return endpoint
+    async def _serve(self, request: Request) -> Response:
+        route, settings, admission = self._route, self._settings, self._admission
+        require_key(request, settings)
+        pairs = request.query_params.multi_items() if request.scope["query_string"] else ()
+        query = validate_query(route.query, pairs, settings)
+        if isinstance(route.body, type):
+            require_json(request)
+        gzipped = is_gzipped(request)
+        admission.check_room(announced_size(request, settings))
+        with admission.holding() as claim:
+            body = b"" if route.body is None else await receive_body(request, settings, claim)
+            plain = route.body != "file" and getattr(query, "format", "json") in ("json", "text")
+            if plain and not gzipped and len(body) <= _SMALL_BODY:
+                response = await admission.run_small(partial(self._if_small, query, body))
+                if response is not None:
+                    return response
+            form = request.headers.get("content-type", "")
+            return await admission.run_heavy(partial(self._in_full, query, body, gzipped, form))
 
+    def _if_small(self, query: Model, body: bytes) -> Response | None:
+        """Tight limits prove that a request is small, before its work is done."""
+        try:
+            return _answer(self._route, query, body, "", self._small_limits)
+        except InputError as error:
+            return None if any(p.type == "limit_exceeded" for p in error.problems) else error_response(error)
 
-async def _serve(request: Request, route: Route, settings: Settings, admission: Admission) -> Response:
-    require_key(request, settings)
-    query = validate_query(route.query, request.query_params.multi_items(), settings)
-    if isinstance(route.body, type):
-        require_json(request)
-    gzipped, content_type = is_gzipped(request), request.headers.get("content-type", "")
-    admission.check_room(announced_size(request, settings))
-    with admission.holding() as claim:
-        body = b"" if route.body is None else await receive_body(request, settings, claim)
-        quick = not gzipped and _is_quick(route, query, body)
-
-        def compute() -> Response:
-            try:
-                return _answer(
-                    route, query, gunzip(body, settings) if gzipped else body, content_type, settings
-                )
-            except InputError as error:
-                refusal = error_response(error)
-            except MemoryError:
-                refusal = error_response(unavailable("The server is out of memory."))
-            if gzipped or len(body) > _SMALL_BODY:
-                # An exception's frames form cycles, which would hold on to the body and its arrays.
-                gc.collect()
-            return refusal
-
-        return await (admission.quick if quick else admission.heavy).run(compute)
-
-
-def _is_quick(route: Route, query: Model, body: bytes) -> bool:
-    """A guess, used only to pick the queue."""
-    plain = route.body != "file" and getattr(query, "format", "json") in ("json", "text")
-    resamples = route.query is GateQuery or getattr(query, "bootstrap", None)
-    return plain and len(body) <= _SMALL_BODY and not resamples and b'"bootstrap"' not in body
+    def _in_full(self, query: Model, body: bytes, gzipped: bool, content_type: str) -> Response:
+        try:
+            content = gunzip(body, self._settings) if gzipped else body
+            return _answer(self._route, query, content, content_type, self._settings)
+        except InputError as error:
+            refusal = error_response(error)
+        except MemoryError:
+            refusal = error_response(unavailable("The server is out of memory."))
+        if gzipped or len(body) > _SMALL_BODY:
+            # An exception's frames form cycles, which would hold on to the body and its arrays.
+            gc.collect()
+        return refusal
 
 
 def _answer(route: Route, query: Model, body: bytes, content_type: str, settings: Settings) -> Response:

@@ -22,7 +22,7 @@ def sum_from(mass: Array) -> Array:
     """Entry i is the mass at position i and after; one more entry, 0, closes the axis."""
     # Counts stay integers for the running sum, which NumPy does ten times faster than for floats.
     sums = np.zeros((*mass.shape[:-1], mass.shape[-1] + 1), mass.dtype)
-    np.cumsum(mass[..., ::-1], axis=-1, out=sums[..., -2::-1])
+    np.add.accumulate(mass[..., ::-1], axis=-1, out=sums[..., -2::-1])
     return sums.astype(np.float64, copy=False)
 
 
@@ -34,7 +34,8 @@ def dot(mass: Array, values: Array) -> Array:
 
 def starts_of_runs(ordered: Array) -> Array:
     """True where a sorted array takes a new value."""
-    starts = np.ones(len(ordered), np.bool_)
+    starts = np.empty(len(ordered), np.bool_)
+    starts[:1] = True
     np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
     return starts
 

@@ -123,7 +123,8 @@ def _delong(evidence: Evidence[BinaryTally], level: float) -> Interval | None:
     of_positives = 1 - auc - (ranking.step_fp + ranking.step_fp_before) / (2 * negatives)
     # All negatives between two steps share a placement, as do those tied with a step.
     between = ranking.positives_from / positives - auc
-    in_gaps = np.append(squares.actual_negatives, squares.step_fp_before) - np.append(squares.step_fp, 0)
+    in_gaps = np.concatenate([squares.negatives_from[:1], squares.step_fp_before])
+    in_gaps[:-1] -= squares.step_fp
     spread = dot(in_gaps, np.square(between))
     if squares.step_fp is not squares.step_fp_before:
         spread += dot(squares.step_fp - squares.step_fp_before, np.square((between[1:] + between[:-1]) / 2))

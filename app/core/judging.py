@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from app.core.arrays import Array
 from app.core.bootstrap import resample
 from app.core.intervals import Interval, expit, interval_of, needs_resampling, often_undefined, percentile
@@ -55,7 +57,8 @@ class Reading:
         if question.at is not None and (problem := self._choose_threshold(question.at)):
             self.undefined = problem
             return
-        self.value = question.metric.value(self._judged(self.evidence.tally))
+        with np.errstate(all="ignore"):
+            self.value = question.metric.value(self._judged(self.evidence.tally))
         if self.value is None:
             self.undefined = question.metric.why_undefined(self.evidence.tally, question.prevalence)
 

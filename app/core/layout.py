@@ -179,11 +179,15 @@ class _Keys:
 
 
 def _count_cells(truth: Array, predicted: Array, mass: Array | None) -> Confusion:
-    cells = Confusion(truth & predicted, ~truth & predicted, truth & ~predicted, ~(truth | predicted))
+    hits = truth & predicted
     if mass is None:
         # Without an axis, count_nonzero takes a much faster path.
         axis = None if truth.ndim == 1 else 0
-        return cells.map(lambda cell: np.asarray(np.count_nonzero(cell, axis=axis), np.float64)[()])
+        counts = [np.count_nonzero(rows, axis=axis) for rows in (hits, truth, predicted)]
+        tp, positives, flagged = np.array(counts, np.float64)
+        return Confusion(tp, flagged - tp, positives - tp, len(truth) - positives - (flagged - tp))
+    # Weights are summed cell by cell: a subtraction would leave dust in an empty one.
+    cells = Confusion(hits, predicted ^ hits, truth ^ hits, ~(truth | predicted))
     floats = mass.astype(np.float64, copy=False)
     return cells.map(lambda cell: floats @ cell.astype(np.float64))
 

@@ -29,17 +29,19 @@ class Calibration:
 
 def sum_losses(ranking: Ranking) -> Losses:
     negative, positive = ranking.scale.negative, ranking.scale.positive
-    negatives = ranking.negatives.astype(np.float64, copy=False)
-    positives = ranking.positives.astype(np.float64, copy=False)
+    negatives, positives = ranking.negatives, ranking.positives
     # Scores are sorted and distinct, so only the end of each side can be an impossible one.
-    below_one, above_zero = np.searchsorted(negative, 1), np.searchsorted(positive, 0, side="right")
-    log = [
-        dot(negatives[..., :below_one], np.log1p(-negative[:below_one])),
-        dot(positives[..., above_zero:], np.log(positive[above_zero:])),
-    ]
-    squared = [dot(negatives, np.square(negative)), dot(positives, np.square(1 - positive))]
-    impossible = [negatives[..., below_one:].sum(-1), positives[..., :above_zero].sum(-1)]
-    return Losses(0 - np.stack(log, -1), np.stack(squared, -1), np.stack(impossible, -1))
+    below_one, above_zero = negative.searchsorted(1.0), positive.searchsorted(0.0, "right")
+    log, squared, impossible = np.zeros((3, *negatives.shape[:-1], 2))
+    log[..., 0] -= dot(negatives[..., :below_one], np.log1p(-negative[:below_one]))
+    log[..., 1] -= dot(positives[..., above_zero:], np.log(positive[above_zero:]))
+    squared[..., 0] = dot(negatives, np.square(negative))
+    squared[..., 1] = dot(positives, np.square(1 - positive))
+    if below_one < len(negative):
+        impossible[..., 0] = negatives[..., -1]
+    if above_zero:
+        impossible[..., 1] = positives[..., 0]
+    return Losses(log, squared, impossible)
 
 
 def calibrate(ranking: Ranking, edges: Array) -> Calibration:
@@ -47,9 +49,10 @@ def calibrate(ranking: Ranking, edges: Array) -> Calibration:
     mass, score = np.zeros((2, len(edges) - 1, 2))
     sides = (ranking.scale.negative, ranking.negatives), (ranking.scale.positive, ranking.positives)
     for side, (scores, side_mass) in enumerate(sides):
-        bounds = np.searchsorted(scores, edges, side="right")
+        bounds = scores.searchsorted(edges, "right")
         bounds[0] = 0
-        filled = bounds[:-1] < bounds[1:]
-        mass[filled, side] = np.add.reduceat(side_mass, bounds[:-1][filled])
-        score[filled, side] = np.add.reduceat(side_mass * scores, bounds[:-1][filled])
+        (filled,) = (bounds[:-1] < bounds[1:]).nonzero()
+        starts = bounds.take(filled)
+        mass[filled, side] = np.add.reduceat(side_mass, starts)
+        score[filled, side] = np.add.reduceat(side_mass * scores, starts)
     return Calibration(mass, score)

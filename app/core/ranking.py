@@ -19,7 +19,7 @@ class Scale:
     @cached_property
     def negatives_below(self) -> Array:
         """For each positive score, how many negative scores are lower."""
-        return np.searchsorted(self.negative, self.positive)
+        return self.negative.searchsorted(self.positive)
 
     @cached_property
     def negatives_up_to(self) -> Array:
@@ -44,44 +44,31 @@ class Scale:
     def merged(self) -> Array:
         """Every distinct score, rising."""
         # A stable sort finds the two sorted runs and only merges them.
-        scores = np.sort(np.concatenate([self.positive, self.negative]), kind="stable")
+        scores = np.concatenate([self.positive, self.negative])
+        scores.sort(kind="stable")
         return scores.compress(starts_of_runs(scores))
 
     def locate(self, thresholds: Array) -> tuple[Array, Array]:
-        return np.searchsorted(self.positive, thresholds), np.searchsorted(self.negative, thresholds)
+        return self.positive.searchsorted(thresholds), self.negative.searchsorted(thresholds)
 
 
-@dataclass(frozen=True)
 class Ranking:
     """The mass at each score of a scale.
 
     The ROC curve rises only at positive scores, so every area is a sum over those *steps*.
     """
 
-    scale: Scale
-    positives: Array
-    negatives: Array
-
-    @cached_property
-    def positives_from(self) -> Array:
-        return sum_from(self.positives)
-
-    @cached_property
-    def negatives_from(self) -> Array:
-        return sum_from(self.negatives)
-
-    @property
-    def actual_positives(self) -> Array:
-        return self.positives_from[..., 0]
-
-    @property
-    def actual_negatives(self) -> Array:
-        return self.negatives_from[..., 0]
-
-    @property
-    def step_tp(self) -> Array:
-        """True positives when each positive score is the threshold."""
-        return self.positives_from[..., :-1]
+    def __init__(self, scale: Scale, positives: Array, negatives: Array) -> None:
+        self.scale = scale
+        # The mass at each score and above it.
+        self.positives_from, self.negatives_from = sum_from(positives), sum_from(negatives)
+        self.positives = positives.astype(np.float64, copy=False)
+        self.negatives = negatives.astype(np.float64, copy=False)
+        # Unlike [..., 0], this gives one batch a scalar, whose arithmetic is ten times faster.
+        self.actual_positives: Array = self.positives_from.T[0]
+        self.actual_negatives: Array = self.negatives_from.T[0]
+        # True positives when each positive score is the threshold.
+        self.step_tp = self.positives_from[..., :-1]
 
     @cached_property
     def step_fp(self) -> Array:

@@ -34,10 +34,13 @@ def sign_test(wins: int, losses: int) -> float:
         return 1 - sign_test(losses + 1, wins - 1)
     if tosses > _NORMAL_FROM:
         return normal_tail((wins - losses - 1) / math.sqrt(tosses))
-    # Terms relative to the middle one need no factorials, and vanish past 40 standard deviations.
+    # Terms relative to the middle one need no factorials. They stop mattering 10 standard deviations past
+    # `wins`, and vanish 40 past the middle.
     middle = (tosses + 1) // 2
-    heads = np.arange(middle, min(tosses, middle + 20 * math.isqrt(tosses) + 20))
-    terms = np.concatenate([[1.0], np.cumprod((tosses - heads) / (heads + 1))])
+    heads = np.arange(
+        middle, min(tosses, wins + 5 * math.isqrt(tosses) + 20, middle + 20 * math.isqrt(tosses) + 20)
+    )
+    terms = np.concatenate([[1.0], ((tosses - heads) / (heads + 1)).cumprod()])
     return float(terms[wins - middle :].sum() / (2 * terms.sum() - (tosses % 2 == 0)))
 
 
@@ -64,7 +67,7 @@ def against_baseline(evidence: Evidence[Tally]) -> Baseline | None:
     sizes = hits + misses
     # Of equally large classes, the worst-predicted one is the hardest to beat: names play no part.
     largest = sizes >= sizes.max() * (1 - (1e-12 if evidence.weighted else 0))
-    index = int(np.argmax(np.where(largest, misses, -1)))
+    index = int(np.where(largest, misses, -1).argmax())
 
     def disagreements(tally: Tally) -> tuple[float, float]:
         counts = _hits_and_misses(tally)

@@ -75,7 +75,8 @@ class BinaryTally:
         """Each class against the other, negative first, on a new last axis."""
         tp, fp, fn, tn = self.cells.tp, self.cells.fp, self.cells.fn, self.cells.tn
         # Transposing keeps each class contiguous, so sums over the two classes stay fast.
-        return Confusion(*(np.array([a.T, b.T]).T for a, b in ((tn, tp), (fn, fp), (fp, fn), (tp, tn))))
+        right, wrong = np.array([tn.T, tp.T]).T, np.array([fn.T, fp.T]).T
+        return Confusion(right, wrong, wrong[..., ::-1], right[..., ::-1])
 
     @property
     def ranking(self) -> Ranking:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from app.core.arrays import Array
 from app.core.bootstrap import resample
 from app.core.intervals import interval_of, needs_resampling
@@ -46,6 +48,7 @@ def draw(layout: Layout, resamples: int, seed: int, prevalence: float | None, wi
     return draws
 
 
+@np.errstate(all="ignore")
 def measure(
     metrics: Iterable[Metric],
     evidence: Evidence[Tally],

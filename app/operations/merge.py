@@ -5,7 +5,7 @@ from typing import Any
 from app.core.rows import Task
 from app.errors import InputError
 from app.operations.summaries import Batch, MismatchError, merge, report_on_batch, summarize
-from app.operations.summary_format import read_summary, write_summary
+from app.operations.summary_format import floats_per_bin, read_summary, write_summary
 from app.schemas.requests import ReportRequest
 from app.schemas.summaries import MergeRequest
 from app.settings import Limits
@@ -19,14 +19,16 @@ def summarize_request(request: ReportRequest, limits: Limits) -> dict[str, Any]:
 
 
 def merge_request(task: Task, request: MergeRequest, limits: Limits) -> dict[str, Any]:
-    bins = 0
+    floats = 0
     for index, summary in enumerate(request.summaries):
         if summary.task != task:
             message = f"This summary's task is {summary.task}, not {task}. Use /v1/{summary.task}/merge."
             raise InputError(("body", "summaries", index, "task"), message, "summary_mismatch")
         tallies = [summary.total, *(part.tally for part in summary.slices)]
-        bins += sum(column.ranking.size for tally in tallies for column in tally.scores)
-    limits.check("max_cells", bins, ("body", "summaries"), "Merge in steps: a merged summary merges again.")
+        rankings = [column.ranking for tally in tallies for column in tally.scores]
+        rankings += [tally.pooled for tally in tallies if tally.pooled]
+        floats += floats_per_bin(summary.weighted) * sum(ranking.size for ranking in rankings)
+    limits.check("max_cells", floats, ("body", "summaries"), "Merge in steps: a merged summary merges again.")
 
     so_far: list[Batch] = []
     for start in range(0, len(request.summaries), _AT_ONCE):

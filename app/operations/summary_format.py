@@ -141,8 +141,13 @@ def _read_table(table: Array, keys: int, loc: Loc) -> Counted:
     return Counted(table[:, :keys].astype(np.intp), table[:, keys:].T)
 
 
+def floats_per_bin(weighted: bool) -> int:
+    """Its score, the mass of each class, and with weights their squares."""
+    return 5 if weighted else 3
+
+
 def _read_bins(stored: StoredRanking, weighted: bool, loc: Loc) -> Bins:
-    size, float_bytes = stored.size, 8 * stored.size * (5 if weighted else 3)
+    size, float_bytes = stored.size, 8 * stored.size * floats_per_bin(weighted)
     expected = float_bytes + (size + 7) // 8
     stream = zlib.decompressobj()
     try:

@@ -19,7 +19,7 @@ from app.settings import Limits
 # Small enough to stay in the processor's cache.
 WINDOW = 2**18
 # Under this many bytes, the standard library is faster than setting up NumPy.
-SHORT_RUN = 512
+SHORT_RUN = 128
 
 _SPACE = re.compile(rb"[ \t\r\n]*+")
 _SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[-+.\w]++', re.DOTALL)

@@ -51,7 +51,12 @@ def _labels(value: Any, limits: Limits, limit: str | None, advice: str = "") -> 
             raise InputError((start + row,), first.msg, first.kind)
         if limit:
             limits.check(limit, len(index) - (None in index), (), advice)
-        parts.append(table.take(coded.codes))
+        # Usually the codes are already the right ones, and stay as narrow as they came.
+        parts.append(
+            coded.codes
+            if not errors and table.tolist() == list(range(len(table)))
+            else table.take(coded.codes)
+        )
     return Labels(list(index), np.concatenate(parts) if parts else np.empty(0, np.int32))
 
 

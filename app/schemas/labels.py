@@ -79,7 +79,7 @@ class Labels:
         return Labels(self.names, self.codes[index])
 
     def equals(self, name: str | None) -> Array:
-        same: Array = self.codes == (self.names.index(name) if name in self.names else -1)
+        same: Array = self.codes == (self.names.index(name) if name in self.names else len(self.names))
         return same
 
     def recode(self, order: Iterable[str | None], missing: int = -1) -> Array:

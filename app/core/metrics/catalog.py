@@ -49,11 +49,10 @@ class Metric:
         return np.where(np.isfinite(values), np.minimum(np.maximum(values, self.low), self.high), np.nan)
 
     def value(self, tally: Tally) -> float | None:
-        """The same for a tally without leading axes, at a fraction of the overhead."""
+        """The same for a tally without leading axes. The caller silences NumPy, once for all metrics."""
         if not tally.has(self.needs):
             return None
-        with np.errstate(all="ignore"):
-            value = float(self.compute(tally))
+        value = float(self.compute(tally))
         return float(min(max(value, self.low), self.high)) if math.isfinite(value) else None
 
     def per_class(self, tally: ClassesTally) -> Array:

@@ -32,10 +32,11 @@ def partial_auc(t: BinaryTally) -> Array:
     ranking = t.ranking
     limit = t.options.max_fpr * ranking.negatives_from[..., :1]
     # Only the steps of the highest scores begin left of the limit.
-    first = np.count_nonzero(ranking.step_fp_before >= limit, axis=-1).min()
+    beyond = ranking.step_fp_before >= limit
+    first = np.count_nonzero(beyond if beyond.ndim == 1 else beyond.all(axis=0))
     begin, end = ranking.step_fp_before[..., first:], ranking.step_fp[..., first:]
     # A tie rises along a slope, which the limit may cut.
-    slope = np.clip(limit - begin, 0, end - begin)
+    slope = np.minimum(np.maximum(limit - begin, 0), end - begin)
     width = np.maximum(limit - end, 0) + slope * (slope / (2 * (end - begin) + _TINY))
     return dot(ranking.positives[..., first:], width) / ranking.actual_positives / ranking.actual_negatives
 
