@@ -17,14 +17,18 @@ def configure_libraries() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
-def tune_for_serving() -> None:
+def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         # By default each large array is mapped afresh, and faulting its pages in costs more than the
-        # arithmetic. One heap that keeps up to 256 MiB of freed memory lets the next request reuse it.
+        # arithmetic. One heap that keeps up to 256 MiB of freed memory lets the next array reuse it.
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
         mallopt(_M_ARENA_MAX, 1)
+
+
+def tune_for_serving() -> None:
+    keep_freed_memory()
     # A small request beside a large one waits this long each time it needs the interpreter back.
     sys.setswitchinterval(0.0005)
     # Imported modules never become garbage, so collections need not walk them.

@@ -109,3 +109,21 @@ def test_thin_evidence_is_flagged():
         warning for warning in report["warnings"] if warning["code"] == "interval_may_be_too_narrow"
     )
     assert "roc_auc" in warning["metrics"]
+
+
+def thin_metrics(body):
+    return [name for warning in post("/v1/binary", body)["warnings"] for name in warning.get("metrics", ())]
+
+
+@pytest.mark.parametrize(
+    ("tp", "fn", "thin"), [(0, 2, True), (4, 0, True), (8, 0, False), (100, 4, True), (100, 5, False)]
+)
+def test_a_proportion_is_thin_with_few_rows_or_few_of_one_kind(tp, fn, thin):
+    body = {"y_true": [1, 1, 0, 0], "y_pred": [1, 0, 1, 0], "count": [tp, fn, 50, 50]}
+    assert ("recall" in thin_metrics(body)) == thin
+
+
+@pytest.mark.parametrize(("negative_weight", "thin"), [(1, False), (20, True)])
+def test_average_precision_is_thin_when_a_few_negatives_outweigh_all_positives(negative_weight, thin):
+    body = {"y_true": [1, 0, 1, 0], "y_score": [0.9, 0.6, 0.4, 0.1], "count": [250] * 4, "bootstrap": 200}
+    assert ("average_precision" in thin_metrics(body | {"sample_weight": [1, negative_weight] * 2})) == thin

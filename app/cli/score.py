@@ -9,6 +9,7 @@ from typing import Any
 from app.core.rows import TASKS
 from app.errors import InputError, printable
 from app.render import MEDIA_TYPES, render
+from app.runtime import keep_freed_memory
 from app.schemas.files import FILE_QUERIES
 from app.schemas.queries import list_fields, validate_query
 from app.settings import load_settings
@@ -88,6 +89,7 @@ def _help(name: str) -> str:
 def _score(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     from app.cli.jobs import Job, score_locally
 
+    keep_freed_memory()
     model, limits = FILE_QUERIES[options.task], load_settings()
     pairs = [(name, value) for name in _FIELDS if name != "format" for value in getattr(options, name) or ()]
     for name, _ in pairs:

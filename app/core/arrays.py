@@ -20,10 +20,16 @@ def sum_by(codes: Array, mass: Array | None, size: int) -> Array:
 
 def sum_from(mass: Array) -> Array:
     """Entry i is the mass at position i and after; one more entry, 0, closes the axis."""
-    # Counts stay integers for the running sum, which NumPy does ten times faster than for floats.
-    sums = np.zeros((*mass.shape[:-1], mass.shape[-1] + 1), mass.dtype)
-    np.add.accumulate(mass[..., ::-1], axis=-1, out=sums[..., -2::-1])
-    return sums.astype(np.float64, copy=False)
+    sums = np.empty((*mass.shape[:-1], mass.shape[-1] + 1))
+    sums[..., -1] = 0
+    if mass.dtype.kind == "i" and mass.size:
+        # Counts subtract exactly, and NumPy sums integers forwards five times faster than floats backwards.
+        up_to = mass.cumsum(-1)
+        sums[..., 0] = up_to[..., -1]
+        np.subtract(up_to[..., -1:], up_to, out=sums[..., 1:])
+    else:
+        np.add.accumulate(mass[..., ::-1], axis=-1, out=sums[..., -2::-1])
+    return sums
 
 
 def dot(mass: Array, values: Array) -> Array:

@@ -69,7 +69,7 @@ def interval_of(
     if found.is_point and found.method != "wilson":
         down, up = reach_of_unseen_rows(metric, evidence, unseen_rows(1 - level), prevalence)
         found = Interval(value - down, value + up, "rule_of_three", found.thin)
-    thin = found.thin or is_thin(metric, evidence, found.method)
+    thin = found.thin or is_thin(metric, evidence, found.method, prevalence)
     return Interval(
         float(max(found.low, metric.low)), float(min(found.high, metric.high)), found.method, thin
     )

@@ -144,6 +144,8 @@ def judge_one(question: Question, rows: Rows) -> Finding:
         interval = interval_of(metric, value, evidence, question.level, prevalence=question.prevalence)
     if interval is None:
         return Finding([reading], undefined="too_few_rows")
+    if resampled:
+        interval = _with_mirror(interval, value)
     if interval.method == "delong" and interval.thin and 0 < value < 1:
         # Near 1 the AUC's error is lopsided, which the logit scale allows for.
         reach = max(value - interval.low, interval.high - value) / (value * (1 - value))
@@ -171,15 +173,23 @@ def judge_pair(question: Question, models: Sequence[Rows], cautious: bool) -> Fi
         contrast = _by_formula(metric, a.layout, b.layout, question.level)
     if contrast is None:
         return Finding(readings, undefined="too_few_rows")
-    interval = contrast.interval
+    resampled = contrast.interval.method == "bootstrap"
+    interval = _with_mirror(contrast.interval, gap) if cautious and resampled else contrast.interval
     if interval.method != "tango":
         down, up = reach_of_difference(metric, a.evidence, b.evidence, _unseen(question), question.prevalence)
         widened = interval.covering(gap - down, gap + up)
-        thin = interval.thin or any(is_thin(metric, side.evidence, interval.method) for side in readings)
+        thin = interval.thin or any(
+            is_thin(metric, side.evidence, interval.method, question.prevalence) for side in readings
+        )
         is_point = interval.high - interval.low < 1e-13
         interval = replace(widened if cautious or is_point else interval, thin=thin or widened != interval)
     span = metric.high - metric.low
     return Finding(readings, interval.within(-span, span), contrast)
+
+
+def _with_mirror(interval: Interval, value: float) -> Interval:
+    """Resamples repeat a biased estimate's bias, so percentiles double it. Their mirror image removes it."""
+    return interval.covering(2 * value - interval.high, 2 * value - interval.low)
 
 
 def _by_formula(metric: Metric, a: Layout, b: Layout, level: float) -> Contrast | None:

@@ -60,8 +60,17 @@ class BinaryLayout(Layout):
         assert self.rows.scores is not None
         return SortedScores(self.rows.truth, self.rows.scores, self._has_mass)
 
+    @cached_property
+    def _cell_flags(self) -> Confusion:
+        """Kept as floats, since every chunk of resamples needs them again."""
+        return _in_cells(self.rows.truth, self.rows.predicted).map(lambda flags: flags.astype(np.float64))
+
     def tally(self, mass: Array | None, needs: Needs = "probabilities") -> BinaryTally:
-        cells = _count_cells(self.rows.truth, self.rows.predicted, mass)
+        if mass is not None and _resampled(mass):
+            floats = mass.astype(np.float64, copy=False)
+            cells = self._cell_flags.map(lambda flags: floats @ flags)
+        else:
+            cells = _count_cells(self.rows.truth, self.rows.predicted, mass)
         if self.rows.scores is None or needs == "matrix":
             return BinaryTally(self.options, cells)
         return BinaryTally(self.options, cells, self._score(self.sorted, mass, needs))
@@ -178,18 +187,21 @@ class _Keys:
         return Counted(self._keys, sum_by(self._codes, mass, len(self._keys)))
 
 
-def _count_cells(truth: Array, predicted: Array, mass: Array | None) -> Confusion:
+def _in_cells(truth: Array, predicted: Array) -> Confusion:
     hits = truth & predicted
+    return Confusion(hits, predicted ^ hits, truth ^ hits, ~(truth | predicted))
+
+
+def _count_cells(truth: Array, predicted: Array, mass: Array | None) -> Confusion:
     if mass is None:
         # Without an axis, count_nonzero takes a much faster path.
         axis = None if truth.ndim == 1 else 0
-        counts = [np.count_nonzero(rows, axis=axis) for rows in (hits, truth, predicted)]
+        counts = [np.count_nonzero(rows, axis=axis) for rows in (truth & predicted, truth, predicted)]
         tp, positives, flagged = np.array(counts, np.float64)
         return Confusion(tp, flagged - tp, positives - tp, len(truth) - positives - (flagged - tp))
     # Weights are summed cell by cell: a subtraction would leave dust in an empty one.
-    cells = Confusion(hits, predicted ^ hits, truth ^ hits, ~(truth | predicted))
     floats = mass.astype(np.float64, copy=False)
-    return cells.map(lambda cell: floats @ cell.astype(np.float64))
+    return _in_cells(truth, predicted).map(lambda flags: floats @ flags.astype(np.float64))
 
 
 def _resampled(mass: Array | None) -> bool:

@@ -116,6 +116,9 @@ class SortedClass:
         if track_rows:
             order = np.argsort(values)
             self._rows, values = np.flatnonzero(members).take(order), values.take(order)
+            # Records come sorted already, and a slice of their counts needs no copy.
+            in_place = len(values) and (np.diff(self._rows) == 1).all()
+            self._span = slice(self._rows[0], self._rows[-1] + 1) if in_place else None
         else:
             values.sort()  # Four times faster than argsort, and enough when every row counts once.
         starts = starts_of_runs(values)
@@ -128,7 +131,7 @@ class SortedClass:
             if self._starts is None:
                 return np.ones(self._size, np.int64)
             return np.diff(self._starts, append=self._size)
-        ordered = mass.take(self._rows, axis=-1)
+        ordered = mass.take(self._rows, axis=-1) if self._span is None else mass[..., self._span]
         return ordered if self._starts is None else np.add.reduceat(ordered, self._starts, axis=-1)
 
 
