@@ -76,3 +76,11 @@ def test_json_callers_load_nothing_heavy():
         "print(heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_labels_that_differ_only_in_the_middle_stay_apart_in_plots():
+    labels = [f"{'a' * 30} {middle} {'z' * 30}" for middle in "xy"]
+    body = {"y_true": labels, "y_score": [[0.8, 0.2], [0.3, 0.7]], "labels": labels}
+    picture = send("/v1/multiclass?format=svg", body).text
+    # On both axes of the matrix, and in the legends of both curves.
+    assert (picture.count(">#1 aaa"), picture.count(">#2 aaa")) == (4, 4)

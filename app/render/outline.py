@@ -86,7 +86,8 @@ def headline(report: AnyReport, brief: bool = False) -> str:
         if "label" in baseline
         else f"[{', '.join(map(label_text, baseline['labels']))}]"
     )
-    return f"{text} (always {guess}; p = {baseline['p_value']:.2g})"
+    chance = f"p = {baseline['p_value']:.2g}" if baseline["p_value"] else "p < 1e-300"
+    return f"{text} (always {guess}; {chance})"
 
 
 def matrix_section(report: AnyReport) -> Section:

@@ -19,6 +19,7 @@ _GUIDE: dict[str, Any] = {"color": _GREY, "linestyle": ":", "linewidth": 1}
 _NAMED_OF_MANY = 4
 _NAMED_CELLS = 40
 _COUNTED_CELLS = 32
+_LONGEST_NAME = 24
 
 # Makes a user's text fit a plot: (text, most characters).
 Fit = Callable[[str, int], str]
@@ -47,6 +48,12 @@ def _curves(report: AnyReport) -> list[AnyReport]:
     return [result for result in report.get("classes", [report]) if result["curve"]]
 
 
+def _shortened(names: list[str], fit: Fit) -> list[str]:
+    """Numbered by their place in the report, if cutting makes two of them alike."""
+    short = [fit(name, _LONGEST_NAME) for name in names]
+    return short if len(set(short)) == len(short) else [f"#{i} {name}" for i, name in enumerate(short, 1)]
+
+
 def _matrix(axes: Axes, report: AnyReport, fit: Fit) -> None:
     if outline.task_of(report) == "multilabel":
         rows, columns = [outline.label_text(label) for label in report["labels"]], ["tp", "fn", "fp", "tn"]
@@ -63,7 +70,7 @@ def _matrix(axes: Axes, report: AnyReport, fit: Fit) -> None:
     axes.set_title("Confusion matrix, shaded by share of actual")
     size = 10 if len(rows) <= 6 else 8 if len(rows) <= 20 else 7
     if len(rows) <= _NAMED_CELLS:
-        across = [fit(name, 24) for name in columns]
+        across = _shortened(columns, fit)
         slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         axes.set_xticks(
             range(len(columns)),
@@ -71,7 +78,7 @@ def _matrix(axes: Axes, report: AnyReport, fit: Fit) -> None:
             size=size,
             **(slant if max(map(len, across)) * len(across) > 36 else {}),
         )
-        axes.set_yticks(range(len(rows)), [fit(name, 24) for name in rows], size=size)
+        axes.set_yticks(range(len(rows)), _shortened(rows, fit), size=size)
     if len(rows) <= _COUNTED_CELLS:
         for (i, j), share in np.ndenumerate(shares):
             if (cell := grid[i][j]) or len(rows) <= 10:
@@ -96,6 +103,8 @@ def _draw_curves(axes: Axes, report: AnyReport, fit: Fit, metric: str, x: str, y
     many = len(results) > len(_COLOURS)
     if many:
         results.sort(key=lambda result: result["metrics"][metric])
+    labels = [result["label"] for result in report.get("classes", ())]
+    short = dict(zip(labels, _shortened(list(map(outline.label_text, labels)), fit), strict=True))
     handles, names = [], []
     for index, result in enumerate(results):
         xs, ys = ([point[key] for point in result["curve"]] for key in (x, y))
@@ -105,7 +114,7 @@ def _draw_curves(axes: Axes, report: AnyReport, fit: Fit, metric: str, x: str, y
             axes.plot(xs, ys, color="#c4c4c4", linewidth=0.7, zorder=1.8, **style)
             continue
         handles += axes.plot(xs, ys, color=_COLOURS[index], linestyle=_DASHES[index % len(_DASHES)], **style)
-        subject = fit(outline.label_text(result["label"]), 22) if "label" in result else metric
+        subject = short[result["label"]] if "label" in result else metric
         names.append(f"{subject}: {outline.number(result['metrics'][metric])}")
     point = [report["metrics"].get("recall" if key == "tpr" else key) for key in (x, y)]
     if report.get("threshold") is not None and None not in point:
