@@ -1,0 +1,79 @@
+"""The manual's examples, run against a live server.
+
+An `sh` block is run, after those above it on its page. A `text` or `json` block right below is its output.
+A `shell` block sets something up, and is not run.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from tests.helpers import ROOT, SCANS, need
+from tests.servers import serving
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```sh\n(.*?)^```\n(?:\n```(?:text|json)\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
+
+
+def run_example(command, folder, port):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-euo", "pipefail", "-c", command.replace("localhost:8000", f"127.0.0.1:{port}")],
+        cwd=folder,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+        timeout=180,
+    )
+    assert done.returncode == 0, f"{command}\n{done.stderr}"
+    return done.stdout
+
+
+def rounded(output):
+    """The last digits of a sum depend on the processor, and a number's spelling on the release of jq."""
+    return re.sub(r"\d+(\.\d+)?([eE][-+]?\d+)?", lambda number: f"{float(number[0]):.9g}", output).strip()
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=lambda p: p.name)
+def test_examples_print_what_the_page_shows(page, server, tmp_path):
+    need(shutil.which("curl") and shutil.which("jq"), "curl or jq is not installed")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for example in EXAMPLE.finditer(page.read_text()):
+        printed = run_example(example[1], tmp_path, server.port)
+        assert rounded(printed) == rounded(example[2] or ""), example[1]
+
+
+def test_the_metric_that_the_guide_adds_needs_no_other_change(tmp_path):
+    shutil.copytree(ROOT / "app", tmp_path / "app")
+    added = re.search(r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.DOTALL)[1]
+    with (tmp_path / "app/core/metrics/matrix.py").open("a") as family:
+        family.write(textwrap.dedent(added))
+    name, scored = "false_discovery_rate", {"y_true": [1, 0, 1], "y_score": [0.9, 0.8, 0.7]}
+    gate = {
+        "y_true": SCANS["y_true"],
+        "count": SCANS["count"],
+        "candidate": {"y_pred": SCANS["y_pred"]},
+        "checks": [{"metric": name, "max": 0.2}],
+    }
+    with serving(cwd=tmp_path) as server, httpx2.Client(base_url=server.url) as http:
+        assert http.post("/v1/binary", json=SCANS).json()["metrics"][name] == pytest.approx(10 / 110)
+        assert http.post("/v1/binary/threshold", json=scored | {"objective": name}).json()["threshold"] == 0.9
+        assert http.post("/v1/binary/gate", json=gate).json()["verdict"] == "pass"
+        assert name in http.get("/openapi.json").text
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
