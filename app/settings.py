@@ -5,6 +5,7 @@ import os
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, ValidationError, model_validator
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.errors import InputError, Loc, printable
@@ -57,6 +58,13 @@ def _split_commas(value: Any) -> Any:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
+def _unless_service_link(value: Any) -> Any:
+    # Kubernetes sets SCORELINE_PORT=tcp://... in every pod that can see a service named scoreline.
+    if isinstance(value, str) and value.startswith("tcp://"):
+        raise PydanticUseDefault
+    return value
+
+
 Origin = Annotated[str, StringConstraints(pattern=r"^(\*|https?://[^/\s]+)$")]
 
 
@@ -64,7 +72,9 @@ class Settings(Limits):
     """The limits, and how the server runs."""
 
     host: str = Field("127.0.0.1", min_length=1, description="address to listen on")
-    port: int = Field(8000, ge=0, le=65535, description="port to listen on")
+    port: Annotated[int, BeforeValidator(_unless_service_link)] = Field(
+        8000, ge=0, le=65535, description="port to listen on"
+    )
     workers: int = Field(1, ge=1, le=256, description="server processes")
     root_path: str = Field(
         "", pattern=r"^(/[A-Za-z0-9._~-]+)*/?$", description="path prefix, whether or not a proxy strips it"

@@ -66,7 +66,7 @@ def test_the_metric_that_the_guide_adds_needs_no_other_change(tmp_path):
         assert http.post("/v1/binary", json=SCANS).json()["metrics"][name] == pytest.approx(10 / 110)
         assert http.post("/v1/binary/threshold", json=scored | {"objective": name}).json()["threshold"] == 0.9
         assert http.post("/v1/binary/gate", json=gate).json()["verdict"] == "pass"
-        assert name in http.get("/openapi.json").text
+        assert name in http.get("/v1/catalog").text
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

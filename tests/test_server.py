@@ -16,7 +16,7 @@ from app.api import dispatch
 from app.api.logs import JsonFormatter
 from app.api.routes import ROUTES
 from app.main import create_app
-from app.settings import Settings
+from app.settings import Settings, load_settings
 from tests.helpers import SCANS, client, problem_of, random_request, send
 from tests.servers import scoreline, serving, wait_for
 
@@ -85,6 +85,18 @@ def test_defaults_are_private():
 def test_a_bad_setting_stops_start_up(name, value, words):
     result = scoreline("serve", env=os.environ | {f"SCORELINE_{name}": value}, text=True)
     assert (result.returncode, words in result.stderr, "Traceback" in result.stderr) == (2, True, False)
+
+
+def test_the_variables_that_kubernetes_adds_for_a_service_are_no_settings(monkeypatch):
+    link = "tcp://10.96.0.7:80"
+    for name, value in {
+        "PORT": link,
+        "PORT_80_TCP": link,
+        "SERVICE_HOST": "10.96.0.7",
+        "SERVICE_PORT": "80",
+    }.items():
+        monkeypatch.setenv(f"SCORELINE_{name}", value)
+    assert (load_settings().host, load_settings().port) == ("127.0.0.1", 8000)
 
 
 def test_a_fault_is_a_500_in_the_error_shape_and_its_text_is_not_logged(monkeypatch, caplog):
