@@ -40,6 +40,7 @@ def test_order_of_classes(labels, order):
         ({"y_true": [1, 0], "y_score": [1, 0]}, "scores_look_like_labels"),
         ({"y_true": [1, 0], "y_score": [3, -2]}, "default_threshold_on_raw_scores"),
         ({"y_true": ["yes"], "y_pred": ["yes"], "pos_label": "Yes"}, "pos_label_not_found"),
+        ({"y_true": ["yes"], "y_pred": ["yes"], "pos_label": 1}, "pos_label_not_found"),
     ],
 )
 def test_warnings(body, code):

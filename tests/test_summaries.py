@@ -7,7 +7,19 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from tests.helpers import ROOT, TASKS, assert_close, codes, post, random_request, refused, send, take, without
+from tests.helpers import (
+    ROOT,
+    TASKS,
+    assert_close,
+    codes,
+    post,
+    random_request,
+    refused,
+    send,
+    span,
+    take,
+    without,
+)
 
 ONLY_FROM_ROWS = ("warnings", "roc_auc_ovo", "baseline_subset_accuracy")
 ROWS = {"y_true": [1, 0, 1], "y_score": [0.9, 0.2, 0.4]}
@@ -55,6 +67,8 @@ SHAPES = {
     "crowded near 1": lambda margin: expit(margin + 20),
     "crowded near a half": lambda margin: 0.5 + margin * 1e-6,
     "overconfident": lambda margin: expit(6 * margin),
+    "overconfident percentages": lambda margin: 100 * expit(6 * margin),
+    "crowded near -1 and 1": lambda margin: np.tanh(5 * margin),
     "raw margins": lambda margin: margin,
     "raw with an offset": lambda margin: 1e6 + margin,
     "heavy ties": lambda margin: expit(margin).round(1),
@@ -95,6 +109,37 @@ def test_a_loose_bound_is_flagged():
     merged = merge([summarize({"y_true": [0] * 9000 + [0, 1] * 4500, "y_score": scores})])
     assert merged["roc_auc_error_bound"] > 0.001
     assert "loose_auc_bound" in codes(merged["report"])
+
+
+def test_the_interval_allows_for_what_binning_hides():
+    generator = np.random.default_rng(0)
+    truth = generator.random(40_000) < 0.3
+    scores = 1000 * expit(5 * (generator.normal(size=len(truth)) + 1.5 * truth))
+    report = merge([summarize({"y_true": truth.tolist(), "y_score": scores.tolist()})])["report"]
+    low, high = span(report["intervals"]["roc_auc"])
+    assert report["metrics"]["roc_auc"] + 0.005 < roc_auc_score(truth, scores)
+    assert low < roc_auc_score(truth, scores) < high
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("task", TASKS)
+def test_weights_of_very_different_sizes_lose_no_cell(task, seed):
+    request = random_request(task, seed, rows=12)
+    weights = 10 ** np.random.default_rng(seed).uniform(-40, 40, 12)
+    request["sample_weight"] = weights.tolist()
+    truth, scores = np.array(request["y_true"]), np.array(request["y_score"])
+    predicted = scores >= 0.5
+    if task == "multiclass":
+        truth, predicted = np.eye(scores.shape[1])[[truth, scores.argmax(1)]]
+    expected = np.atleast_1d(weights @ ((truth == 0) & (predicted == 0)))
+    for report in post(f"/v1/{task}", request), merge_in_any_way(request, task, seed)["report"]:
+        found = [each["confusion_matrix"]["tn"] for each in report.get("classes", [report])]
+        assert found == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize(("field", "words"), [("bootstrap", "needs the rows"), ("threshold", "/summarize")])
+def test_options_that_come_too_late_say_so(field, words):
+    assert words in refused("/v1/binary/merge", {"summaries": [summarize(ROWS)], field: 1})["msg"]
 
 
 @pytest.mark.parametrize(

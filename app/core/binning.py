@@ -1,9 +1,10 @@
 """Rankings of bounded size, which merge to the same result in any order.
 
 A bin is a run of scores whose floats agree in all but their last `level` bits, which is a logarithmic
-scale: of the score, or of its distance from 1 between 0.5 and 1. Bins of a level nest in those of the
-next, and a ranking takes the lowest level that fits its budget. That level depends only on which scores
-occur, never on how they were split. Stored summaries rely on this rule, so it must not change.
+scale: of the score's distance from 0, or from the end of a usual range (-1, 1 or 100) as it nears one.
+Bins of a level nest in those of the next, and a ranking takes the lowest level that fits its budget. That
+level depends only on which scores occur, never on how they were split. Stored summaries rely on this rule,
+so it must not change.
 """
 
 from collections.abc import Sequence
@@ -15,12 +16,28 @@ from app.core.arrays import Array, dot
 from app.core.ranking import Ranking, Scale
 
 MAX_LEVEL = 66
-# Scores this near 0 or 1 spread over many octaves with few rows in each, so their bins are wider.
+# Scores this near an origin spread over many octaves with few rows in each, so their bins are wider.
 _TAIL = 2.0**-7
 _TAIL_BITS = 3
+# Each zone's lowest score, the origin that its distances are taken from, and whether it is such a tail.
+_ZONES = [
+    (-np.inf, 0, False),
+    (-1, -1, True),
+    (-1 + _TAIL, -1, False),
+    (-0.5, 0, False),
+    (-_TAIL, 0, True),
+    (0, 0, True),
+    (_TAIL, 0, False),
+    (0.5, 1, False),
+    (1 - _TAIL, 1, True),
+    (1, 0, False),
+    (50, 100, False),
+    (99.5, 100, True),
+    (100, 0, False),
+]
 # Clipping and fallbacks pile rows onto round scores. In bins of their own, those ties are known to be ties.
 _POWERS = np.array([float(f"1e-{power}") for power in range(3, 16)])
-_ROUND_SCORES = np.concatenate([np.arange(101) / 100, _POWERS, 1 - _POWERS, np.arange(-10, 11)])
+_ROUND_SCORES = np.concatenate([np.arange(101) / 100, _POWERS, 1 - _POWERS, np.arange(-10, 11), [100]])
 
 
 @dataclass(frozen=True)
@@ -88,16 +105,14 @@ def _partition(scores: Array, lowest_level: int, budget: int) -> tuple[int, Arra
 
 def _joining_levels(scores: Array) -> Array:
     """The level from which each sorted score shares a bin with the next."""
-    zone_edges = np.array([-_TAIL, 0, 5e-324, _TAIL, 0.5, 1 - _TAIL, 1, np.nextafter(1, 2)])
-    zones = np.split(scores, np.searchsorted(scores, zone_edges))
+    zones = np.split(scores, np.searchsorted(scores, [lowest for lowest, _, _ in _ZONES[1:]]))
     levels = []
-    for index, zone in enumerate(zones):
+    for zone, (_, origin, in_tail) in zip(zones, _ZONES, strict=True):
         if len(zone):
-            bits = (1 - zone if index in (5, 6) else np.abs(zone)).view(np.uint64)
+            bits = np.abs(zone - origin).view(np.uint64)
             differing = bits[1:] ^ bits[:-1]
             # The exponent is the bit length. Clearing each bit after a set one stops any rounding up.
             length = np.frexp((differing & ~(differing >> np.uint64(1))).astype(np.float64))[1]
-            in_tail = index in (1, 3, 6)
             levels += [length if in_tail else length + _TAIL_BITS * (length > 0), np.array([MAX_LEVEL + 1])]
     joins_at = np.concatenate(levels)
     for side in ("left", "right"):

@@ -30,6 +30,7 @@ WEIGHT, SQUARES, ROWS = range(3)
 # Multiclass: the predicted class of a row with no usable prediction.
 UNASSIGNED = -1
 MATRIX_KEYS = {"binary": 2, "multiclass": 2, "multilabel": 3}
+_CELLS = ((0, 0), (0, 1), (1, 0), (1, 1))
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class ScoreDigest:
 
 @dataclass(frozen=True)
 class Digest:
-    # Keys are (actual, predicted). Multilabel puts the label first, and leaves out true negatives.
+    # Keys are (actual, predicted). Multilabel puts the label first.
     matrix: Counted
     # Multilabel: keys are each row's (tp, fp, fn).
     outcomes: Counted | None = None
@@ -75,9 +76,9 @@ def empty_digest(task: Task) -> Digest:
 def digest_of(evidence: Evidence[Any]) -> Digest:
     tally, layers = evidence.tally, (evidence.tally, evidence.squares, evidence.rows)
     if isinstance(tally, BinaryTally):
-        mass = np.array([[t.cells.tn, t.cells.fp, t.cells.fn, t.cells.tp] for t in layers])
+        mass = np.array([_in_order(t.cells) for t in layers])
         columns = [_score_digest(evidence, bin_budget(1, evidence.weighted))] if tally.scored else []
-        return Digest(_add([Counted(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), mass)]), columns=columns)
+        return Digest(_add([Counted(np.array(_CELLS), mass)]), columns=columns)
     if isinstance(tally, MulticlassTally):
         keys = np.where(tally.pairs.keys == tally.size, UNASSIGNED, tally.pairs.keys)
         digest = Digest(
@@ -86,8 +87,8 @@ def digest_of(evidence: Evidence[Any]) -> Digest:
             top_label=_calibration_table(evidence),
         )
     else:
-        keys = np.array([[label, *cell] for cell in ((0, 1), (1, 0), (1, 1)) for label in range(tally.size)])
-        mass = np.array([np.concatenate([t.classes.fp, t.classes.fn, t.classes.tp]) for t in layers])
+        keys = np.array([[label, *cell] for cell in _CELLS for label in range(tally.size)])
+        mass = np.array([np.concatenate(_in_order(t.classes)) for t in layers])
         outcomes = Counted(tally.outcomes.keys, np.array([t.outcomes.mass for t in layers]))
         digest = Digest(_add([Counted(keys, mass)]), outcomes)
     if tally.scores is None:
@@ -96,6 +97,10 @@ def digest_of(evidence: Evidence[Any]) -> Digest:
     columns = [_score_digest(evidence.of_class(index), budget) for index in range(tally.size)]
     pooled = [t.scores.pooled for t in layers[: 1 + evidence.weighted]]
     return replace(digest, columns=columns, pooled=bin_rankings(pooled, bin_budget(1, evidence.weighted)))
+
+
+def _in_order(cells: Confusion) -> list[Array]:
+    return [cells.tn, cells.fp, cells.fn, cells.tp]
 
 
 def _score_digest(evidence: Evidence[BinaryTally], budget: int) -> ScoreDigest:
@@ -122,13 +127,18 @@ def _add(tables: Sequence[Counted]) -> Counted:
     return Counted(keys[examples], sum_by(ranks, mass, len(examples)).astype(np.float64))
 
 
-def relabel(digest: Digest, task: Task, new_index: Array) -> Digest:
-    """Moves class i to new_index[i]."""
+def relabel(digest: Digest, task: Task, new_index: Array, classes: int) -> Digest:
+    """Moves class i to new_index[i], out of that many classes."""
     keys = digest.matrix.keys.copy()
     of_classes = slice(2 if task == "multiclass" else 1)
     keys[:, of_classes] = np.append(new_index, UNASSIGNED)[keys[:, of_classes]]
     columns = [digest.columns[index] for index in np.argsort(new_index)] if digest.columns else []
-    return replace(digest, matrix=Counted(keys, digest.matrix.mass), columns=columns)
+    tables = [Counted(keys, digest.matrix.mass)]
+    if task == "multilabel":
+        # Rows of a batch that never names a label are all its true negatives.
+        unnamed = np.setdiff1d(np.arange(classes), new_index)
+        tables.append(Counted(np.outer(unnamed, [1, 0, 0]), np.outer(digest.totals, np.ones(len(unnamed)))))
+    return replace(digest, matrix=_add(tables), columns=columns)
 
 
 def merge_digests(digests: Sequence[Digest], weighted: bool) -> Digest:
@@ -169,10 +179,6 @@ def cells_of(digest: Digest, task: Task, classes: int) -> Confusion:
     label = keys[:, 0] if task == "multilabel" else 0
     cells = sum_by(4 * label + 2 * keys[:, -2] + keys[:, -1], mass, 4 * classes).astype(np.float64)
     tn, fp, fn, tp = (cells[:, cell::4] for cell in range(4))
-    if task == "multilabel":
-        # Rows of a batch that never names a label are all its true negatives.
-        tn = digest.totals[:, None] - tp - fp - fn
-        tn = np.maximum(tn, 0) * (tn[ROWS] > 0)
     return Confusion(tp, fp, fn, tn)
 
 

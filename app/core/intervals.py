@@ -36,7 +36,7 @@ class Interval:
 
     @property
     def is_point(self) -> bool:
-        return self.high - self.low <= _NO_WIDTH * abs(self.high)
+        return self.high - self.low <= _NO_WIDTH * max(abs(self.high), 0.1)
 
 
 def needs_resampling(metric: Metric, prevalence: float | None = None) -> bool:

@@ -6,7 +6,7 @@ from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
-from app.core.arrays import Array, sum_by
+from app.core.arrays import Array, dot, sum_by
 from app.core.confusion import Confusion
 from app.core.probabilities import Calibration, Losses
 from app.core.ranking import Ranking
@@ -201,18 +201,17 @@ class MultilabelTally(ClassesTally):
 
 def classes_from_pairs(pairs: Counted, size: int) -> Confusion:
     actual, predicted = pairs.keys.T
-    hit = actual == predicted
-
-    def cells(mass: Array) -> Confusion:
-        misses = mass * ~hit
-        tp, fn = sum_by(actual, mass * hit, size), sum_by(actual, misses, size)
-        fp = sum_by(predicted, misses, size + 1)[..., :size]
-        return Confusion(tp, fp, fn, mass.sum(-1, keepdims=True) - tp - fp - fn)
-
-    found = cells(pairs.mass)
-    # Subtracting weights leaves dust where there are no true negatives; counting filled pairs does not.
-    has_tn = cells((pairs.mass > 0).astype(np.float64)).tn > 0
-    return Confusion(found.tp, found.fp, found.fn, np.maximum(found.tn, 0) * has_tn)
+    mass, hit = pairs.mass, actual == predicted
+    misses = mass * ~hit
+    tp, fn = sum_by(actual, mass * hit, size), sum_by(actual, misses, size)
+    fp = sum_by(predicted, misses, size + 1)[..., :size]
+    tn = mass.sum(-1, keepdims=True) - tp - fp - fn
+    # Rounding can swamp a small difference. A pair touches two classes at most, so all but the two
+    # smallest of these hold a third of the mass or more; those two are summed outright.
+    smallest = tn.argsort(-1)[..., :2]
+    untouched = (actual != smallest[..., None]) & (predicted != smallest[..., None])
+    np.put_along_axis(tn, smallest, dot(mass[..., None, :], untouched), -1)
+    return Confusion(tp, fp, fn, tn)
 
 
 Tally = BinaryTally | MulticlassTally | MultilabelTally

@@ -16,6 +16,7 @@ from app.schemas.responses import (
     Baseline,
     BinaryResult,
     ClassResult,
+    Measures,
     MulticlassResult,
     MultilabelBaseline,
     MultilabelResult,
@@ -35,6 +36,8 @@ class Part:
     evidence: Evidence[Any]
     draws: Draws = field(default_factory=Draws)
     warnings: list[Notice] = field(default_factory=list)
+    # The most by which binning the scores can have moved an AUC.
+    auc_error: float = 0.0
 
 
 def curve_length(asked: int | None, classes: int) -> int:
@@ -55,7 +58,7 @@ class Assembler:
         if self.task == "binary":
             result = self._binary(whole)
             result["warnings"] += notices.about_binary_scores(evidence.tally)
-            result["warnings"] += notices.about_positive_label(evidence.tally, self.labels[1])
+            result["warnings"] += notices.about_positive_label(evidence.tally, self.labels)
             return {
                 **result,
                 "pos_label": self._names[-1],
@@ -94,6 +97,7 @@ class Assembler:
         negative, positive = self.labels
         labels = [{"1": "0", "0": "1"}.get(positive or "") if negative is None else negative, positive]
         measures, thin = measure(metrics_of("binary"), evidence, self.level, part.draws.overall)
+        _widen_auc(measures, part.auc_error)
         at_prevalence: AtPrevalence | None = None
         if self.prevalence is not None:
             matrix_metrics, draws = metrics_of("binary", "matrix"), part.draws.at_prevalence
@@ -152,6 +156,7 @@ class Assembler:
             evidence = part.evidence.of_class(index)
             draws = {name: values[:, index] for name, values in part.draws.per_class.items()}
             measures, thin = measure(metrics, evidence, self.level, draws)
+            _widen_auc(measures, part.auc_error)
             rows.append(
                 {
                     "label": label,
@@ -163,6 +168,12 @@ class Assembler:
                 }
             )
         return rows
+
+
+def _widen_auc(measures: Measures, error: float) -> None:
+    if interval := measures["intervals"].get("roc_auc"):
+        interval["ci_low"] = max(interval["ci_low"] - error, 0.0)
+        interval["ci_high"] = min(interval["ci_high"] + error, 1.0)
 
 
 def _baseline(

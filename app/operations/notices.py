@@ -63,11 +63,14 @@ def about_binary_scores(tally: BinaryTally) -> list[Notice]:
     )
 
 
-def about_positive_label(tally: BinaryTally, positive: str | None) -> list[Notice]:
+def about_positive_label(tally: BinaryTally, labels: Sequence[str | None]) -> list[Notice]:
+    negative, positive = labels
+    # Among 0/1 labels, a batch without a 1 is no sign of a slip.
+    usual = positive == "1" and negative in (None, "0", "-1")
     return notice(
         "pos_label_not_found",
         f"No row of `y_true` has the positive label {quote(positive)}. Is it spelt as in the data?",
-        tally.total and not tally.cells.positives and positive != "1",
+        tally.total and not tally.cells.positives and not usual,
     )
 
 

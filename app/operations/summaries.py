@@ -122,7 +122,8 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
             else np.array([place[x] for x in batch.labels])
         )
         for key, digest in [(None, batch.total), *batch.slices.items()]:
-            parts.setdefault(key, []).append(digest if moves is None else relabel(digest, batch.task, moves))
+            moved = digest if moves is None else relabel(digest, batch.task, moves, len(labels))
+            parts.setdefault(key, []).append(moved)
     limits.check("max_slices", len(parts) - 1, ("body", "summaries"))
     mixed = any(batch.mixed_thresholds or batch.threshold != first.threshold for batch in filled.values())
     order = [
@@ -199,7 +200,8 @@ def report_on_batch(batch: Batch, request: ReportOptions, limits: Limits) -> Rep
 
     def part(digest: Digest, warnings: list[Notice]) -> Part:
         evidence = evidence_from(digest, batch.task, batch.classes, options, batch.weighted)
-        return Part(evidence, warnings=warnings + _about_bound(digest.auc_error_bound))
+        bound = digest.auc_error_bound
+        return Part(evidence, warnings=warnings + _about_bound(bound), auc_error=bound or 0.0)
 
     def slices() -> Iterator[tuple[SliceKey, Part]]:
         return (

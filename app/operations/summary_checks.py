@@ -70,7 +70,7 @@ def _check_digest(digest: Digest, batch: Batch, loc: Loc) -> None:
             "a key is out of range",
         )
         by_label = np.stack([cells.tp.sum(-1), cells.fp.sum(-1), cells.fn.sum(-1)], -1)
-        fits = keys[:, 1:].any(axis=1).all() and _at_most(cells.tp + cells.fp + cells.fn, totals[:, None])
+        fits = (cells.total[ROWS] == totals[ROWS]).all() and _agree(cells.total, totals[:, None], cells.total)
         require(
             fits and _agree(outcomes.mass @ outcomes.keys, by_label, by_label),
             where,
@@ -117,8 +117,8 @@ def _check_bins(bins: Bins, sides: Array, loc: Loc) -> None:
     possible = _at_most(mass[-1], mass[0] ** 2) if weighted else (mass % 1 == 0).all()
     require(possible and (mass >= 0).all() and mass[0].any(axis=0).all(), loc, "a bin's mass is impossible")
     expected = sides[: len(mass)]
-    # Counts must match exactly. True negatives come from a subtraction, so weights get the total's slack.
-    scale = expected.sum(-1, keepdims=True) * weighted
+    # Counts must match exactly.
+    scale = expected * weighted
     matches = _agree(mass.sum(-1), expected, scale) and (mass[0].any(axis=-1) == (sides[ROWS] > 0)).all()
     require(matches, loc, "the ranking holds other rows than `matrix`")
 

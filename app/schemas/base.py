@@ -39,16 +39,20 @@ class Model(BaseModel):
         known, tidied = _field_names(cls), {}
         for name, value in data.items():
             if name not in known:
-                hint = (
-                    f"The nearest known one is `{nearest(name, known)}`." if known else "None is taken here."
-                )
-                raise InputError((name,), f"Unknown field {quote(name)}. {hint}", "unknown_field")
+                raise InputError((name,), f"Unknown field {quote(name)}. {cls._hint(name)}", "unknown_field")
             if isinstance(value, RawArray) and name not in cls.columns:
                 limits_of(info).check("max_json_values", value.length, (name,))
                 value = value.to_list()
             if value is not None:
                 tidied[name] = value
         return tidied
+
+    @classmethod
+    def _hint(cls, unknown: str) -> str:
+        if not (known := _field_names(cls)):
+            return "None is taken here."
+        # By its letters y_prob is nearest to y_pred, but it holds scores.
+        return f"The nearest known one is `{nearest(unknown.replace('prob', 'score'), known)}`."
 
 
 @cache
@@ -115,4 +119,9 @@ def _problem(detail: ErrorDetails, where: Loc) -> Problem:
         return Problem((*loc, *cause.loc), cause.msg, cause.kind)
     if detail["type"] == "missing":
         return Problem(loc, f"`{loc[-1]}` is required. Add it to the request.", "missing")
+    if detail["type"] == "too_short":
+        counts = detail["ctx"]
+        return Problem(
+            loc, f"Send at least {counts['min_length']}, not {counts['actual_length']}.", "too_short"
+        )
     return Problem(loc, f"{detail['msg']}; got {quote(detail['input'])}.", detail["type"])

@@ -102,6 +102,14 @@ class MergeRequest(ReportOptions):
         min_length=1, fail_fast=True, description="From /summarize or earlier merges."
     )
 
+    @classmethod
+    def _hint(cls, unknown: str) -> str:
+        if unknown in ("bootstrap", "seed"):
+            return "Resampling needs the rows, which summaries do not keep."
+        if unknown in ("threshold", "bins", "top_k", "pos_label", "labels"):
+            return "It is fixed by summarising. Send it to /summarize."
+        return super()._hint(unknown)
+
 
 class BinaryMergeRequest(MergeRequest, PrevalenceOption):
     """Summaries to add up, and the options of their report."""

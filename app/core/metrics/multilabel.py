@@ -33,12 +33,7 @@ def baseline_subset_accuracy(t: MultilabelTally) -> Array:
     return largest / t.total
 
 
-@metric(
-    "wrong cells / (n * labels)",
-    tasks=MULTILABEL,
-    direction="lower",
-    undefined=(NO_POSITIVES.of_pooled(),),
-)
+@metric("wrong cells / (n * labels)", tasks=MULTILABEL, direction="lower")
 def hamming_loss(t: MultilabelTally) -> Array:
     """The share of single label decisions that is wrong."""
     return t.pooled.wrong / t.pooled.total
