@@ -6,7 +6,7 @@ from statsmodels.stats.multitest import multipletests
 
 from app.core.metrics import metrics_of
 from app.core.paired import tango
-from tests.helpers import TASKS, assert_close, codes, post, random_request, send, span, take, without
+from tests.helpers import TASKS, assert_close, codes, post, random_request, refused, send, span, take, without
 
 BY_HAND = {
     "youden_j": lambda tp, fp, fn, tn: tp / (tp + fn) - fp / (fp + tn),
@@ -202,6 +202,21 @@ def test_an_undefined_metric_never_passes(metric):
     (row,) = gate(recall_gate(0, 500, {"metric": metric, "min": 0}))["checks"]
     assert (row["verdict"], row["candidate"]) == ("inconclusive", None)
     assert row["undefined"] in row["message"]
+
+
+@pytest.mark.parametrize("margin", [1, 2])
+def test_a_margin_that_no_model_could_miss_is_refused(margin):
+    body = recall_gate(0, 500, {"metric": "recall", "margin": margin}) | {"incumbent": {"y_pred": [1, 1, 0]}}
+    assert refused("/v1/binary/gate", body)["loc"] == ["body", "checks", 0, "margin"]
+
+
+def test_a_gate_warns_of_what_would_make_its_pass_hollow():
+    rows = {"y_true": ["a", "b"], "count": [500, 500], "candidate": {"y_pred": ["a", "b"]}}
+    checks = [{"metric": "recall_macro", "min": 0.95}]
+    (warning,) = gate(rows | {"labels": ["a", "b", "rare"], "checks": checks}, "multiclass")["warnings"]
+    assert (warning["code"], '"rare"' in warning["message"]) == ("classes_left_out", True)
+    misspelt = {"y_true": ["spam"], "pos_label": "Spam", "candidate": {"y_score": [0.1]}}
+    assert codes(gate(misspelt | {"checks": [{"metric": "accuracy", "min": 0.1}]})) == ["pos_label_not_found"]
 
 
 @pytest.mark.parametrize("metric", ["recall", "fnr", "f1", "roc_auc", "average_precision"])

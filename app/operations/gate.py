@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.core.judging import Finding, Question, judge_one, judge_pair, read
-from app.core.metrics import metrics_of
+from app.core.layout import BinaryLayout
+from app.core.metrics import Metric, metrics_of
 from app.core.rows import Rows
+from app.core.tally import ClassesTally, Tally
 from app.core.thresholds import Bound
 from app.errors import InputError, Loc, listing, quote
 from app.operations import notices
@@ -18,6 +20,7 @@ from app.operations.report import prevalence_of
 from app.operations.verdicts import explain, verdict_on
 from app.schemas.decisions import Check, CheckResult, GateAnswer, GateRequest, Verdict
 from app.schemas.requests import Output
+from app.schemas.responses import Notice
 from app.settings import Limits
 
 
@@ -42,12 +45,18 @@ def gate(request: GateRequest, limits: Limits) -> GateAnswer:
         passes = (1 if plan.check.margin is None else 2) * (1 if plan.check.at is None else 2)
         budget.findings(models, plan.question.resamples, sizes, passes)
 
-    rows = [row for index, plan in enumerate(plans) for row in _run(index, plan, dataset)]
+    results = [result for index, plan in enumerate(plans) for result in _run(index, plan, dataset)]
+    rows = [row for row, _ in results]
     order: list[Verdict] = ["fail", "inconclusive", "pass"]
     verdict = min((row["verdict"] for row in rows), key=order.index)
     cut = any(plan.check.at is None and plan.question.metric.needs == "matrix" for plan in plans)
     warnings = [warning for model in dataset.models if cut for warning in notices.about_threshold(model)]
-    return {"verdict": verdict, "checks": rows, "warnings": warnings[:1]}
+    if dataset.task == "binary":
+        labels_alone = BinaryLayout(dataset.models[0].rows, dataset.options).tally(None, "matrix")
+        warnings += notices.about_positive_label(labels_alone, dataset.labels)
+    warnings += [warning for _, found in results for warning in found]
+    distinct = {warning["message"]: warning for warning in warnings}
+    return {"verdict": verdict, "checks": rows, "warnings": list(distinct.values())}
 
 
 def _plan(request: GateRequest, dataset: Dataset, check: Check, loc: Loc) -> _Plan:
@@ -70,6 +79,9 @@ def _plan(request: GateRequest, dataset: Dataset, check: Check, loc: Loc) -> _Pl
         question = replace(question, resamples=resamples_for(metric, request))
     if check.margin is None:
         return _Plan(check, question, bound_of(check, metric, loc))
+    if check.margin >= metric.high - metric.low:
+        message = f"No model could miss so wide a margin on `{metric.name}`. Write 2 points as 0.02."
+        raise InputError((*loc, "margin"), message)
     higher = metric.direction == "higher"
     return _Plan(
         check, question, Bound(metric, -check.margin if higher else None, None if higher else check.margin)
@@ -105,7 +117,7 @@ def _models(dataset: Dataset, check: Check) -> list[Rows]:
     return [rows.of_class(dataset.labels.index(check.label)) for rows in models]
 
 
-def _run(index: int, plan: _Plan, dataset: Dataset) -> Iterator[CheckResult]:
+def _run(index: int, plan: _Plan, dataset: Dataset) -> Iterator[tuple[CheckResult, list[Notice]]]:
     check, models = plan.check, _models(dataset, plan.check)
     parts = [(None, np.arange(len(models[0])))] if check.by is None else dataset.slices(check.by)
     for group, members in parts:
@@ -130,7 +142,19 @@ def _run(index: int, plan: _Plan, dataset: Dataset) -> Iterator[CheckResult]:
             "message": "",
         }
         row["message"] = explain(row, check, plan.question, plan.bound)
-        yield row
+        yield row, _classes_left_out(row, plan.question.metric, candidate.evidence.tally, dataset)
+
+
+def _classes_left_out(row: CheckResult, metric: Metric, tally: Tally, dataset: Dataset) -> list[Notice]:
+    """A macro average can pass while saying nothing of a class that the rows lack."""
+    if not metric.macro or not isinstance(tally, ClassesTally):
+        return []
+    where = "" if row["by"] is None else f" This is where {quote(row['by'])} is {quote(row['group'])}."
+    return [
+        {**warning, "message": warning["message"] + where}
+        for warning in notices.about_averages(tally, [label or "" for label in dataset.labels])
+        if warning["code"] == "classes_left_out"
+    ]
 
 
 def _find(plan: _Plan, models: list[Rows]) -> Finding:

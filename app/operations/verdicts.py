@@ -10,6 +10,7 @@ from app.operations.choices import describe
 from app.schemas.decisions import Check, CheckResult, Verdict
 
 _NO_INTERVAL = {
+    "no_scores": "it is undefined (no_scores). Send `y_score`",
     "no_feasible_threshold": "no threshold meets the constraint. Loosen it, or add rows of both classes",
     "undefined_in_resamples": "over 2.5% of the resamples leave it undefined or infeasible. Add rows",
     "too_few_resamples": "`bootstrap` is too small for this confidence level. Raise it",
