@@ -50,14 +50,15 @@ def shards(rows, tmp_path_factory):
 
 def test_standard_input_text_by_default_and_an_output_file(tmp_path):
     assert b"against a baseline of 0.667" in scoreline("score", input=FILE).stdout
-    assert report("-", input=gzip.compress(FILE))["n"] == 3
-    assert scoreline("score", "--format", "png", "-o", tmp_path / "plot.png", input=FILE).returncode == 0
+    assert report("-", "-o", "-", input=gzip.compress(FILE))["n"] == 3
+    assert scoreline("score", "-o", tmp_path / "plot.png", input=FILE).returncode == 0
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(
     ("arguments", "file", "code", "words"),
     [
+        (["."], b"", 1, "Name its files"),
         (["absent.csv"], b"", 1, "absent.csv: No such file"),
         (
             [],
@@ -88,9 +89,17 @@ def test_many_files_are_exact_while_they_fit_and_say_when_not(rows, shards):
     assert b"turning to summaries" in result.stderr
     assert "approximate_ranking" in codes(streamed)
     assert streamed["metrics"]["roc_auc"] == pytest.approx(auc, abs=1e-4)
+    assert abs(streamed["metrics"]["roc_auc"] - auc) <= streamed["roc_auc_error_bound"] < 0.001
     assert [s["confusion_matrix"] for s in streamed["slices"]] == [
         s["confusion_matrix"] for s in exact["slices"]
     ]
+
+
+@pytest.mark.parametrize("exact_rows", [0, 100])
+def test_files_with_other_columns_are_never_mixed(exact_rows, tmp_path):
+    (tmp_path / "more.csv").write_bytes(b"y_true,y_score,y_pred\n1,0.9,0\n")
+    result = scoreline("score", "-", tmp_path / "more.csv", "--exact-rows", exact_rows, input=FILE)
+    assert (result.returncode, b"more.csv has other columns" in result.stderr) == (1, True)
 
 
 def test_a_local_cluster_gives_the_streamed_answer_and_names_a_bad_shard(shards, tmp_path):

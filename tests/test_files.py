@@ -67,6 +67,8 @@ WAYS = {
     "notes over two lines": lambda rows: write(
         [[*row, f'a "note",\nline {i}'] for i, row in enumerate(rows)]
     ),
+    "a line break in a name": lambda rows: write([["a\nnote" * (not i), *row] for i, row in enumerate(rows)]),
+    "remarks under no name": lambda rows: write([[*row, "see" * (i == 2)] for i, row in enumerate(rows)]),
     "gzip": lambda rows: gzip.compress(write(rows).encode()),
     "JSON Lines": lambda rows: "".join(json.dumps(row) + "\n" for row in frame(rows).to_dict("records")),
     "Parquet": lambda rows: parquet(frame(rows), row_group_size=97),
@@ -145,6 +147,11 @@ REFUSALS = [
     (HEAD + "1,0,9\n", [2], "decimal commas"),
     (HEAD + "1,0.9\n0\n", [3], "cut short"),
     (HEAD + "1,0.9\n" + HEAD, [3], "repeated"),
+    (f"\ufeff{HEAD}1,0.9\n" * 2, [3], "repeated"),
+    (HEAD + "1,0.9\ny_score,y_true\n0.1,0\n", [3], "repeated"),
+    ("y_true,y_score,\n1,0,9\n0,0,1\n", [2], "decimal commas"),
+    ('y_true\ty_score\ttext\n1\t0.9\t"Great\n0\t0.2\tbad"\n0\t0.1\tok\n', [2], "look like rows"),
+    ("y_true\ty_score\n1\t1.000\n0\t35\n", [2, "y_score"], "`decimal`"),
     ("1,0.9\n" + HEAD + "1,0.2\n", [1], "looks like a row"),
     ('y_true,y_score,note\n1,0.9,"open\n0,0.1,b\n', [2], "quote"),
     ('y_true,y_score,note\n1,0.9,"open\n0,0.1,"b\n1,0.3,c\n', [2], "quote"),
@@ -195,6 +202,7 @@ def test_multilabel_as_flags_or_lists():
         ),
         ("labels=a&labels=b", "\n".join(map(json.dumps, rows))),
         ("labels=a&labels=b", write([list(lists), *(map(json.dumps, row.values()) for row in rows)])),
+        ("labels=a&labels=b", pd.DataFrame(lists).to_csv()),
         ("labels=a&labels=b", parquet(lists)),
     ]
     for query, file in files:
@@ -231,6 +239,16 @@ def test_listing_columns(way):
         "/v1/columns", WAYS[way]([["a", "b"], ["x", "0.5"], ["y", "1.0"], ["x", "0.5"], ["x", "0.5"]])
     )
     assert listed == {"columns": [{"name": "a", "values": ["x", "y"]}, {"name": "b", "values": ["0.5", "1"]}]}
+
+
+def test_a_listed_name_can_be_sent_back():
+    file = 'y_true,"Score\N{NO-BREAK SPACE}A\n(new)"\n1,0.9\n0,0.2\n'
+    name = post("/v1/columns", file)["columns"][1]["name"]
+    assert post(f"/v1/binary/file?{urlencode({'y_score': name})}", file)["n"] == 2
+
+
+def test_quoted_text_with_line_breaks_and_commas_is_one_cell():
+    assert post("/v1/binary/file", 'y_true,y_score,text\n1,0.9,"Fine\nfast, cheap, good"\n0,0.1,\n')["n"] == 2
 
 
 def mutations(file, count, alphabet):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import uuid
 from collections.abc import Iterator, Sequence
@@ -35,16 +36,22 @@ def score_on_cluster(job: Job, paths: Sequence[str], address: str, workers: int 
     with ExitStack() as stack:
         target = address
         if address == "local":
-            size = workers or os.cpu_count()
-            options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-            target = stack.enter_context(
-                dask.LocalCluster(n_workers=size, silence_logs=logging.CRITICAL, **options)
-            )
+            target = stack.enter_context(_local_cluster(dask, workers or os.cpu_count()))
         try:
             client = stack.enter_context(dask.Client(target, timeout=15))
         except (OSError, ValueError) as error:
             raise InputError((), f"No Dask scheduler answers at {address}: {error}") from None
         return job.report(_run(dask, client, job, shards))
+
+
+def _local_cluster(dask: Any, workers: int | None) -> Any:
+    # Workers inherit this. Ctrl-C then reaches the command alone, which closes them in good order.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+        return dask.LocalCluster(n_workers=workers, silence_logs=logging.CRITICAL, **options)
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _shards(job: Job, path: str) -> Iterator[Shard]:

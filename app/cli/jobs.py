@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tqdm import tqdm
 
@@ -16,7 +16,7 @@ from app.operations.files import apply_to_runs, columns_used, no_rows, report_on
 from app.operations.summaries import Batch, MismatchError, merge, report_on_batch, summarize
 from app.readers.tables.formats import open_stream
 from app.readers.tables.parquet import ParquetTable
-from app.readers.tables.runs import Run, expected_names, read_runs
+from app.readers.tables.runs import Run, expected_names, other_columns, read_runs
 from app.readers.tables.table import Table
 from app.schemas.files import FileQuery
 from app.schemas.responses import Report
@@ -69,6 +69,9 @@ class Job:
         parts = [part for part in partials if part is not None]
         if len(parts) < 2:
             return parts[0] if parts else None
+        for part in parts:
+            if part.columns != parts[0].columns:
+                raise other_columns(part.source, parts[0].source)
         try:
             return Partial(
                 merge([part.batch for part in parts], self.limits), parts[0].source, parts[0].columns
@@ -80,8 +83,8 @@ class Job:
         if total is None or not total.batch.n:
             raise no_rows()
         report = report_on_batch(total.batch, self.query, self.limits)
-        report["columns"] = total.columns
-        return report
+        added = {"columns": total.columns, "roc_auc_error_bound": total.batch.total.auc_error_bound}
+        return cast(Report, report | added)
 
     def refuse_bootstrap(self, advice: str) -> None:
         if self.query.bootstrap:
@@ -101,6 +104,9 @@ def _naming(source: str) -> Iterator[None]:
         if error.msg.startswith(f"{source}: "):
             raise
         raise InputError(error.loc, f"{source}: {error.msg}", error.kind) from None
+    except IsADirectoryError:
+        message = f"{source}: this is a directory. Name its files, as in {Path(source, 'part-*')}."
+        raise InputError(("body",), message, "file_invalid") from None
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or "the gzip data is cut short or damaged"
         raise InputError(("body",), f"{source}: {cause}.", "file_invalid") from None

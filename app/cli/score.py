@@ -10,7 +10,7 @@ from app.core.rows import TASKS
 from app.errors import InputError, printable
 from app.render import MEDIA_TYPES, render
 from app.runtime import keep_freed_memory
-from app.schemas.files import FILE_QUERIES
+from app.schemas.files import FILE_QUERIES, ROLES
 from app.schemas.queries import list_fields, validate_query
 from app.settings import load_settings
 
@@ -19,7 +19,7 @@ _EPILOG = """\
 examples:
   scoreline score test.csv --y-true truth --y-score p_spam --pos-label spam
   scoreline score test.csv --task multiclass --y-true animal --y-score cat --y-score dog --y-score fox
-  scoreline score month/*.parquet --group-by site --format html --output report.html
+  scoreline score month/*.parquet --group-by site --output report.html
 
 exit codes:
   0  a report was written
@@ -29,11 +29,14 @@ exit codes:
 _FIELDS = {
     name: field for query in reversed(FILE_QUERIES.values()) for name, field in query.model_fields.items()
 }
-_COLUMNS = ("y_true", "y_pred", "y_score", "count", "sample_weight", "group_by")
 
 
 def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def _output(name: str) -> Path | None:
+    return None if name == "-" else Path(name)
 
 
 def _with_flags(text: str) -> str:
@@ -53,13 +56,13 @@ def add_command(commands: Any) -> None:
     )
     parser.add_argument("files", nargs="*", metavar="FILE", help="- or none for standard input")
     parser.add_argument("--task", choices=TASKS, default="binary", help="default: binary")
-    parser.add_argument("--format", choices=list(MEDIA_TYPES), default="text", help="default: text")
-    parser.add_argument("-o", "--output", type=Path, metavar="PATH", help="default: standard output")
+    parser.add_argument("--format", choices=list(MEDIA_TYPES), help="default: as --output ends, or else text")
+    parser.add_argument("-o", "--output", type=_output, metavar="PATH", help="- or none for standard output")
     columns = parser.add_argument_group("columns", "Repeat a flag to name several.")
-    for name in _COLUMNS:
+    for name in ROLES:
         columns.add_argument(_flag(name), action="append", metavar="COLUMN", help=_help(name))
     options = parser.add_argument_group("options of the report", "Repeat --labels and --bins for a list.")
-    for name in sorted(_FIELDS.keys() - {*_COLUMNS, "format"}):
+    for name in sorted(_FIELDS.keys() - {*ROLES, "format"}):
         options.add_argument(_flag(name), action="append", metavar="VALUE", help=_help(name))
     large = parser.add_argument_group("large jobs")
     large.add_argument(
@@ -90,6 +93,8 @@ def _score(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     from app.cli.jobs import Job, score_locally
 
     keep_freed_memory()
+    ending = options.output.suffix[1:].lower() if options.output else ""
+    options.format = options.format or (ending if ending in MEDIA_TYPES else "text")
     model, limits = FILE_QUERIES[options.task], load_settings()
     pairs = [(name, value) for name in _FIELDS if name != "format" for value in getattr(options, name) or ()]
     for name, _ in pairs:

@@ -10,6 +10,8 @@ from app.schemas.options import BinaryOptions, MulticlassOptions, MultilabelOpti
 from app.schemas.queries import FormatQuery
 from app.schemas.responses import Answer
 
+# The parameters that name columns.
+ROLES = ("y_true", "y_pred", "y_score", "count", "sample_weight", "group_by")
 Names = Annotated[list[Name], AfterValidator(distinct), at_most("max_classes")]
 _TRUTH = "The column of actual labels. Default: one named y_true."
 _PREDICTED = "The column of predicted labels. Default: one named y_pred."

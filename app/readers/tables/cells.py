@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from app.core.arrays import Array
 from app.errors import InputError, quote
 from app.readers.tables.decimals import Decimals
+from app.readers.tables.table import EMPTY_CELL
 from app.schemas.label_columns import read_answers, refuse_nulls
 from app.schemas.labels import Labels, label_from_text
 from app.schemas.number_columns import read_matrix, read_numbers
@@ -21,6 +22,8 @@ from app.settings import Limits
 
 # 1.0 as a spreadsheet with decimal commas writes it. With three zeros it could be a thousand.
 _WHOLE_WITH_COMMA = re.compile(r"(-?[0-9]+),00?")
+# A list of plain names as pandas writes it: ['a', 'b'].
+_PYTHON_NAMES = re.compile(r"\[(?:'[^'\\]*+',? *+)++\]")
 
 
 def as_label(value: Any) -> Any:
@@ -63,11 +66,7 @@ def labels_of(cells: Any, limits: Limits, required: bool) -> Labels:
     else:
         coded = _distinct(cells)
         labels = read_answers(Coded([as_label(value) for value in coded.values], coded.codes), limits)
-    return (
-        refuse_nulls(labels, message="the cell is empty. Fill it in or remove the row.")
-        if required
-        else labels
-    )
+    return refuse_nulls(labels, message=EMPTY_CELL) if required else labels
 
 
 def flags_of(cells: Any, limits: Limits) -> Array:
@@ -88,9 +87,7 @@ def numbers_of(cells: Any, decimals: Decimals, limits: Limits) -> Array:
             cells = pc.utf8_slice_codeunits(cells.dictionary.cast(pa.string()), 0, 64).take(cells.indices)
         return read_numbers(decimals.read(cells.cast(pa.string())), limits)
     if cells.null_count:
-        raise InputError(
-            (pc.index(cells.is_null(), True).as_py(),), "the cell is empty. Fill it in or remove the row."
-        )
+        raise InputError((pc.index(cells.is_null(), True).as_py(),), EMPTY_CELL)
     if not _is_number(cells.type):
         raise InputError(
             (0,), f"expected numbers, and this column holds {quote(str(cells.type))}.", "number_type"
@@ -126,6 +123,8 @@ def _lists(cells: Any) -> list[Any]:
 
 
 def _parse_list(text: str | None) -> Any:
+    if text and _PYTHON_NAMES.fullmatch(text):
+        return text.split("'")[1::2]
     try:
         return json.loads(text or "null")
     except (ValueError, RecursionError):

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from app.core.arrays import Array
 from app.errors import InputError, quote
+from app.readers.tables.table import EMPTY_CELL
 
 _MARKS = {"point": ".", "comma": ","}
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -28,8 +29,8 @@ class Decimals:
 
     def __init__(self, stated: str | None, delimiter: str | None) -> None:
         self._mark, self._stated = _MARKS.get(stated or ""), stated is not None
-        # Files with semicolons come from places where 1.234 is often a thousand and more.
-        self._doubt_points = delimiter == ";"
+        # Files that avoid the comma may come from places where 1.234 is a thousand and more.
+        self._doubt_points = delimiter not in (",", None)
 
     def read(self, cells: Any) -> Array:
         if self._mark == "." or (self._mark is None and not self._doubt_points):
@@ -99,6 +100,6 @@ def _number(row: int, cell: str, written: Any) -> float:
     if _NUMBER.fullmatch(cell):
         return float(cell)
     if not cell:
-        raise InputError((row,), "the cell is empty. Fill it in or remove the row.", "number_type")
+        raise InputError((row,), EMPTY_CELL, "number_type")
     advice = "Write 45% as 0.45." if cell.endswith("%") else "Correct it or remove the row."
     raise InputError((row,), f"{quote(written[row].as_py())} is not a number. {advice}", "number_type")

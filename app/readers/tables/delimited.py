@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from app.readers.tables.header import find_header, records, refuse_rows_above
@@ -20,6 +21,7 @@ class DelimitedTable:
         self._text, self._start = text, text.peek()
         self._header = find_header(self._start, expected)
         self.names = self._header.names
+        self._folded = sorted(map(fold, self.names))
         self.delimiter: str | None = self._header.delimiter
         # A delimiter at the end of the header names no column.
         self._width = max((index + 1 for index, name in enumerate(self.names) if name), default=0)
@@ -46,24 +48,28 @@ class DelimitedTable:
         if data.startswith(b"\xef\xbb\xbf"):
             return None
         names = [str(index) for index in range(len(self.names))]
+        unnamed = names[self._width : self._width + 1]
+        read = [*(names[index] for index in chosen), *unnamed]
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
                 pyarrow.csv.ParseOptions(delimiter=delimiter),
                 pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
-                    include_columns=[names[index] for index in chosen],
-                    column_types={names[index]: pa.string() for index in chosen},
+                    check_utf8=False, include_columns=read, column_types=dict.fromkeys(read, pa.string())
                 ),
             )
         except pa.ArrowInvalid:
             return None
+        if len(table) != lines or any(pc.any(pc.not_equal(table[name], "")).as_py() for name in unnamed):
+            return None
         cells = {index: table[names[index]].combine_chunks() for index in chosen}
         # Empty rows and repeated headers show in the truth, which has few distinct values.
         cells[chosen[0]] = cells[chosen[0]].dictionary_encode()
-        suspects = {"", fold(self.names[chosen[0]])}
-        if len(table) != lines or not suspects.isdisjoint(map(fold, cells[chosen[0]].dictionary.to_pylist())):
+        truth, labels = self.names[chosen[0]], set(map(fold, cells[chosen[0]].dictionary.to_pylist()))
+        # Classes often name columns, so a header in another order must show the truth's own name too.
+        reordered = not labels.isdisjoint(self._folded) and truth.encode().lower() in data.lower()
+        if reordered or not labels.isdisjoint({"", fold(truth)}):
             return None
         return Block(cells, range(first, first + lines))
 
@@ -77,7 +83,7 @@ class DelimitedTable:
                 yield line
 
         reader = records(source(), self._header.delimiter)
-        rows, numbers = [], []
+        rows, numbers, spanning = [], [], {}
         while reader.line_num < lines:
             number = first + reader.line_num
             seen.clear()
@@ -91,6 +97,10 @@ class DelimitedTable:
                 self._check_row(row, number)
                 rows.append(row)
                 numbers.append(number)
+            if len(seen) > 1:
+                spanning[number] = seen.copy()
+        if spanning:
+            self._refuse_swallowed_rows(spanning, chosen[0], {row[chosen[0]].strip() for row in rows})
         return Block(
             {index: pa.array([row[index] for row in rows], pa.string()) for index in chosen}, numbers
         )
@@ -100,6 +110,18 @@ class DelimitedTable:
         if len(lines) > 1 or lines[0].count('"') % 2:
             list(records(lines, self._header.delimiter, strict=True))
 
+    def _refuse_swallowed_rows(self, spanning: dict[int, list[str]], truth: int, labels: set[str]) -> None:
+        """Where free text is not quoted, two stray quotes make one cell of all the rows between them."""
+        for number, lines in spanning.items():
+            split = [line.split(self._header.delimiter) for line in lines if line.strip()]
+            whole = all(self._width <= len(row) <= len(self.names) + 1 for row in split)
+            if whole and any(row[truth].strip() in labels for row in split[1:]):
+                message = (
+                    f"a quote opens here and closes on line {number + len(lines) - 1}, but the lines up to "
+                    "there look like rows. Quote each cell that holds a quote, or leave that column out."
+                )
+                raise file_error(message, number)
+
     def _check_row(self, row: list[str], number: int) -> None:
         if len(row) < self._width or self._spills(row):
             cause = "Is the row cut short?"
@@ -108,15 +130,15 @@ class DelimitedTable:
             raise file_error(
                 f"this row has {len(row)} cells and the header has {self._width}. {cause}", number
             )
-        if (
-            len(row) > 1
-            and fold(row[-1]) == fold(self.names[-1])
-            and list(map(fold, row)) == list(map(fold, self.names))
-        ):
+        if len(row) > 1 and fold(row[-1]) in self._folded and sorted(map(fold, row)) == self._folded:
             raise file_error(
                 "the header is repeated here. Remove it, or score the files side by side.", number
             )
 
     def _spills(self, row: list[str]) -> bool:
-        """Whether a row of another length has cells under no name: its cells may then have shifted."""
-        return len(row) != len(self.names) and any(map(str.strip, row[self._width :]))
+        """Whether cells under no name suggest that the row has shifted."""
+        extra = row[self._width :]
+        if len(row) != len(self.names):
+            return any(map(str.strip, extra))
+        # A spreadsheet that split 0,9 in two saves the 9 in a column of its own.
+        return self.delimiter == "," and any(map(str.isdecimal, extra[:1]))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 100
+_HEADER_LINES = 20
 csv.field_size_limit(2**24)
 
 
@@ -54,10 +55,21 @@ def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[tupl
         return known, len(row) == usual, filled > 1 and 2 * filled >= usual, len(below) == usual
 
     place = max(range(len(rows)), key=fit)
-    reader = records((f"{line}\n" for line in islice(lines, place, None)), delimiter)
+    header, found = _header_from(lines, place, delimiter), fit(place)[0]
+    # A name with a line break in it makes the header start higher up.
+    for start in range(max(place - _HEADER_LINES, 0), place):
+        if lines[start].count('"') % 2 and (longer := _header_from(lines, start, delimiter)).lines > place:
+            known = len(wanted.intersection(map(fold, longer.names)))
+            if known >= found and len(longer.names) == usual and '"' not in "".join(longer.names):
+                header, found = longer, known
+                break
+    return (found, usual > 1, often, usual), header
+
+
+def _header_from(lines: list[str], start: int, delimiter: str) -> Header:
+    reader = records((f"{line}\n" for line in islice(lines, start, None)), delimiter)
     names = [cell.strip() for cell in next(reader, [])]
-    found = fit(place)[0]
-    return (found, usual > 1, often, usual), Header(delimiter, names, place + reader.line_num)
+    return Header(delimiter, names, start + reader.line_num)
 
 
 def refuse_rows_above(start: bytes, header: Header, column: int) -> None:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from app.errors import printable
 from app.readers.tables.cells import as_label
 from app.readers.tables.table import Table
 from app.schemas.files import FileColumn
@@ -20,7 +19,8 @@ def preview(table: Table, limits: Limits) -> list[FileColumn]:
     rows = max(_VALUES, min(_ROWS, 200_000 // max(len(chosen), 1)))
     return [
         {
-            "name": printable(table.names[index]),
+            # A key in JSON Lines may hold half a surrogate pair, which UTF-8 cannot.
+            "name": table.names[index].encode(errors="backslashreplace").decode(),
             "values": _values(block.cells[index][:rows], limits) if block else [],
         }
         for index in chosen

@@ -11,11 +11,10 @@ from app.errors import InputError, quote
 from app.readers.tables import cells
 from app.readers.tables.decimals import Decimals
 from app.readers.tables.table import Block, Table, columns_found, find_column
-from app.schemas.files import FileQuery
+from app.schemas.files import ROLES, FileQuery
 from app.schemas.labels import Labels
 from app.settings import Limits
 
-ROLES = ("y_true", "y_pred", "y_score", "count", "sample_weight", "group_by")
 # A role, and for `group_by` the column.
 Key = tuple[str, str | None]
 
@@ -127,14 +126,16 @@ class _Converter:
         return cells.labels_of(column, self.limits, required=role == "y_true" or task == "binary")
 
 
+def other_columns(source: str | None, first: str | None) -> InputError:
+    message = f"{source} has other columns than {first}. Name those to use, such as `y_score`."
+    return InputError(("body",), message, "unknown_column")
+
+
 def join_runs(runs: Sequence[Run]) -> dict[Key, Any]:
     first = runs[0]
     for run in runs:
         if run.names != first.names:
-            message = (
-                f"{run.source} has other columns than {first.source}. Name those to use, such as `y_score`."
-            )
-            raise InputError(("body",), message, "unknown_column")
+            raise other_columns(run.source, first.source)
         for key, column in run.columns.items():
             if _form(column) != _form(first.columns[key]):
                 cause = InputError(

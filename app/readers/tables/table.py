@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from app.errors import InputError, Loc, listing, quote
 
+EMPTY_CELL = "the cell is empty. Fill it in or remove the row."
 CURL_HINT = "`curl -d @file` strips line breaks: use `--data-binary @file` or `-F file=@file`."
 
 

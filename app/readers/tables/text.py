@@ -99,7 +99,8 @@ class TextLines:
         try:
             if self._encoding == "utf-8":
                 data.decode()
-                return data
+                # Files joined with `cat` each bring their byte-order mark.
+                return data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
             if seen == "cp1252":
                 return data.decode("cp1252").encode()
             line = self.line + next(i for i, text in enumerate(readable.split("\n")) if not text.isascii())
