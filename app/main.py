@@ -3,9 +3,9 @@
 from functools import cache
 
 from fastapi import FastAPI
-from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 
+from app.api.access import CrossOrigin
 from app.api.admission import Admission
 from app.api.dispatch import Endpoint, PlainRoute
 from app.api.errors import on_http_error
@@ -37,13 +37,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     if root_path:
         app.add_middleware(PathPrefix, prefix=root_path)
     if settings.cors_origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=settings.cors_origins,
-            allow_methods=["GET", "POST"],
-            allow_headers=["Authorization", "Content-Encoding", "X-API-Key", "X-Request-ID"],
-            expose_headers=["Retry-After", "X-Request-ID"],
-        )
+        app.add_middleware(CrossOrigin, origins=settings.cors_origins)
     app.add_middleware(Telemetry, meters=meters)
     return app
 

@@ -5,7 +5,7 @@ import os
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, ValidationError, model_validator
-from pydantic_core import PydanticUseDefault
+from pydantic_core import ErrorDetails, PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.errors import InputError, Loc, printable
@@ -77,13 +77,18 @@ class Settings(Limits):
     )
     workers: int = Field(1, ge=1, le=256, description="server processes")
     root_path: str = Field(
-        "", pattern=r"^(/[A-Za-z0-9._~-]+)*/?$", description="path prefix, whether or not a proxy strips it"
+        "",
+        pattern=r"^(/[A-Za-z0-9._~-]+)*/?$",
+        description="path prefix, whether or not a proxy strips it",
+        examples=["/scoring"],
     )
     api_key: SecretStr | None = Field(
         None, min_length=1, description="key that guards every route that computes"
     )
     cors_origins: Annotated[list[Origin], NoDecode, BeforeValidator(_split_commas)] = Field(
-        [], description="origins that browsers may call from, with commas between"
+        [],
+        description="origins that browsers may call from, with commas between",
+        examples=["https://a.example,https://b.example"],
     )
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = Field(
         "info", description="`info` logs each request; `warning` and `error` do not"
@@ -112,12 +117,19 @@ def load_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
-        # Values stay out of the message: one of them is the API key.
-        causes = [
-            f"{PREFIX}{str(cause['loc'][0]).upper()}: {cause['msg']}" if cause["loc"] else cause["msg"]
-            for cause in error.errors()
-        ]
-        raise SettingsError("; ".join(causes)) from None
+        raise SettingsError("; ".join(map(_explain, error.errors()))) from None
+
+
+def _explain(cause: ErrorDetails) -> str:
+    # Values stay out of the message: one of them is the API key.
+    if not cause["loc"]:
+        return cause["msg"].removeprefix("Value error, ")
+    name, problem = str(cause["loc"][0]), cause["msg"]
+    if cause["input"] == "":
+        problem = "It is empty. Give it a value, or unset it"
+    elif examples := Settings.model_fields[name].examples:
+        problem = f"Write it like {examples[0]}"
+    return f"{PREFIX}{name.upper()}: {problem}"
 
 
 def _refuse_misspelt_names() -> None:

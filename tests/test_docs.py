@@ -36,9 +36,10 @@ def run_example(command, folder, port):
     return done.stdout
 
 
-def rounded(output):
-    """The last digits of a sum depend on the processor, and a number's spelling on the release of jq."""
-    return re.sub(r"\d+(\.\d+)?([eE][-+]?\d+)?", lambda number: f"{float(number[0]):.9g}", output).strip()
+def words_and_numbers(output):
+    """A number's spelling depends on the release of jq."""
+    parts = re.split(r"(\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)", output.strip())
+    return parts[::2], [float(number) for number in parts[1::2]]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=lambda p: p.name)
@@ -47,7 +48,10 @@ def test_examples_print_what_the_page_shows(page, server, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for example in EXAMPLE.finditer(page.read_text()):
         printed = run_example(example[1], tmp_path, server.port)
-        assert rounded(printed) == rounded(example[2] or ""), example[1]
+        (words, numbers), shown = words_and_numbers(printed), words_and_numbers(example[2] or "")
+        # Each Python has its own release of NumPy, which may draw other resamples from a seed.
+        slack = 0.03 if re.search("bootstrap|/compare|/gate", example[1]) else 0
+        assert (words, numbers) == (shown[0], pytest.approx(shown[1], rel=1e-9, abs=slack)), example[1]
 
 
 def test_the_metric_that_the_guide_adds_needs_no_other_change(tmp_path):

@@ -37,6 +37,14 @@ def test_generated_files_are_current():
     assert result.returncode == 0, result.stderr
 
 
+def test_optional_fields_may_be_null():
+    components = DOCUMENT["components"]
+    optional = dict.fromkeys(components["schemas"]["ThresholdRequest"]["properties"])
+    body = optional | {"y_true": [1, 0], "y_score": [0.9, 0.1]}
+    jsonschema.validate(body, {"$ref": "#/components/schemas/ThresholdRequest", "components": components})
+    assert post("/v1/binary/threshold", body)["threshold"] == 0.9
+
+
 def test_every_field_is_described():
     for name, schema in DOCUMENT["components"]["schemas"].items():
         assert [

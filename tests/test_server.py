@@ -57,6 +57,9 @@ def test_cors_is_opt_in():
         == "https://a.example"
     )
     assert allowed("https://c.example", cors_origins="https://a.example") is None
+    preflight = {"Origin": "https://c.example", "Access-Control-Request-Method": "POST"}
+    refusal = client(cors_origins="https://a.example").options("/v1/binary", headers=preflight)
+    assert "SCORELINE_CORS_ORIGINS" in problem_of(refusal, 400)["msg"]
 
 
 @pytest.mark.parametrize("prefix", ["", "/tools/scoreline"])
@@ -78,7 +81,8 @@ def test_defaults_are_private():
     [
         ("MAX_ROWS", "lots", "SCORELINE_MAX_ROWS"),
         ("MAX_ROW", "5", "Did you mean SCORELINE_MAX_ROWS"),
-        ("API_KEY", "", "SCORELINE_API_KEY"),
+        ("API_KEY", "", "SCORELINE_API_KEY: It is empty"),
+        ("ROOT_PATH", "scoring", "like /scoring"),
         ("MAX_BYTES_IN_FLIGHT", "5", "at least SCORELINE_MAX_BODY_BYTES"),
     ],
 )

@@ -1,10 +1,14 @@
-"""The optional API key."""
+"""Who may call: the optional API key, and the origins that browsers may call from."""
 
 import hashlib
 import hmac
 
-from fastapi import Request
+from fastapi import Request, Response
+from fastapi.middleware.cors import CORSMiddleware
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp
 
+from app.api.errors import error_response
 from app.errors import InputError
 from app.settings import Settings
 
@@ -23,3 +27,21 @@ def require_key(request: Request, settings: Settings) -> None:
             "The API key is missing or wrong. Send it as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
         )
         raise InputError(("header", "authorization"), message, "unauthorized", 401)
+
+
+class CrossOrigin(CORSMiddleware):
+    def __init__(self, app: ASGIApp, origins: list[str]) -> None:
+        super().__init__(
+            app,
+            allow_origins=origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization", "Content-Encoding", "X-API-Key", "X-Request-ID"],
+            expose_headers=["Retry-After", "X-Request-ID"],
+        )
+
+    def preflight_response(self, request_headers: Headers) -> Response:
+        response = super().preflight_response(request_headers)
+        if response.status_code == 200:
+            return response
+        message = f"{bytes(response.body).decode()}. Origins are allowed by SCORELINE_CORS_ORIGINS."
+        return error_response(InputError(("header", "origin"), message, "cors_refused", 400))

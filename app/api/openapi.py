@@ -50,6 +50,11 @@ class _Schemas(GenerateJsonSchema):
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         described = super().model_schema(schema)
+        for name, field in described["properties"].items():
+            if name not in described.get("required", ()) and "anyOf" not in field:
+                # An optional field sent as null is absent.
+                about = {key: field.pop(key) for key in ("default", "description") if key in field}
+                described["properties"][name] = {"anyOf": [field, {"type": "null"}], **about}
         if schema["cls"].__name__.startswith(("Stored", "Summary")):
             # Summaries are answers too, and a client must carry a later format's fields unchanged.
             described.pop("additionalProperties", None)
