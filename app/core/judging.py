@@ -145,7 +145,7 @@ def judge_one(question: Question, rows: Rows) -> Finding:
     if interval is None:
         return Finding([reading], undefined="too_few_rows")
     if resampled:
-        interval = _with_mirror(interval, value)
+        interval = _corrected(interval, value, reach_of_unseen_rows(metric, evidence, 1, question.prevalence))
     if interval.method == "delong" and interval.thin and 0 < value < 1:
         # Near 1 the AUC's error is lopsided, which the logit scale allows for.
         reach = max(value - interval.low, interval.high - value) / (value * (1 - value))
@@ -173,8 +173,10 @@ def judge_pair(question: Question, models: Sequence[Rows], cautious: bool) -> Fi
         contrast = _by_formula(metric, a.layout, b.layout, question.level)
     if contrast is None:
         return Finding(readings, undefined="too_few_rows")
-    resampled = contrast.interval.method == "bootstrap"
-    interval = _with_mirror(contrast.interval, gap) if cautious and resampled else contrast.interval
+    interval = contrast.interval
+    if cautious and interval.method == "bootstrap":
+        step = reach_of_difference(metric, a.evidence, b.evidence, 0.5, question.prevalence)
+        interval = _corrected(interval, gap, step)
     if interval.method != "tango":
         down, up = reach_of_difference(metric, a.evidence, b.evidence, _unseen(question), question.prevalence)
         widened = interval.covering(gap - down, gap + up)
@@ -187,9 +189,13 @@ def judge_pair(question: Question, models: Sequence[Rows], cautious: bool) -> Fi
     return Finding(readings, interval.within(-span, span), contrast)
 
 
-def _with_mirror(interval: Interval, value: float) -> Interval:
-    """Resamples repeat a biased estimate's bias, so percentiles double it. Their mirror image removes it."""
-    return interval.covering(2 * value - interval.high, 2 * value - interval.low)
+def _corrected(percentiles: Interval, value: float, step: tuple[float, float]) -> Interval:
+    """Resamples repeat a biased estimate's bias, so percentiles double it. Their mirror image removes it.
+
+    A small batch also moves in whole rows, so each end goes one `step` further.
+    """
+    both = percentiles.covering(2 * value - percentiles.high, 2 * value - percentiles.low)
+    return both.covering(both.low - step[0], both.high + step[1])
 
 
 def _by_formula(metric: Metric, a: Layout, b: Layout, level: float) -> Contrast | None:
