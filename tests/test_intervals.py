@@ -4,6 +4,7 @@ from scipy import special, stats
 from sklearn.metrics import average_precision_score, f1_score
 from statsmodels.stats.proportion import proportion_confint
 
+from app.core.bootstrap import draw_below
 from app.core.significance import sign_test
 from tests.helpers import SCANS, client, codes, post, random_request, span
 
@@ -95,6 +96,18 @@ def test_the_bootstrap_agrees_with_resampling_rows():
         expected = np.quantile([score(truth[rows], output[rows]) for rows in samples], [0.025, 0.975])
         assert span(intervals[name]) == pytest.approx(expected, abs=0.1 * np.ptp(expected))
     assert "ece" not in intervals
+
+
+@pytest.mark.parametrize("limit", [1, 2, 7, 1000, 65_537])
+def test_the_fast_draws_are_those_of_numpy(limit):
+    plain = np.random.default_rng(0).integers(0, limit, 1001)
+    assert draw_below(limit, 1001, np.random.default_rng(0)).tolist() == plain.tolist()
+
+
+def test_the_fast_draws_favour_no_number():
+    # Without rejection, one remainder would come a quarter of the time.
+    drawn = draw_below(3 * 2**29, 30_000, np.random.default_rng(0))
+    assert np.bincount(drawn % 3) / 30_000 == pytest.approx([1 / 3] * 3, abs=0.01)
 
 
 def test_the_seed_fixes_the_resamples():

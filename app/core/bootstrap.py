@@ -24,18 +24,29 @@ def redraw(records: Rows, resamples: int, seed: int) -> Iterator[Array]:
     one_class_each = records.task == "multiclass" and records.scores is None
     cells = size + records.classes if one_class_each else size * records.classes
     chunk = max(1, _CHUNK_CELLS // cells)
-    by_row = rows <= _ROWS_PER_RECORD * size
+    by_row = rows <= min(_ROWS_PER_RECORD * size, 2**31)
     owners = np.repeat(np.arange(size), count) if by_row and rows > size else None
     for done in range(0, resamples, chunk):
         batch = min(chunk, resamples - done)
         if not by_row:
             yield random.multinomial(rows, count / rows, batch)
             continue
-        drawn = random.integers(0, rows, (batch, rows))
+        drawn = draw_below(rows, batch * rows, random).reshape(batch, rows)
         if owners is not None:
             drawn = owners.take(drawn)
         drawn += size * np.arange(batch)[:, None]
         yield np.bincount(drawn.ravel(), minlength=batch * size).reshape(batch, size)
+
+
+def draw_below(limit: int, size: int, random: np.random.Generator) -> Array:
+    """Uniform whole numbers by Lemire's method, like `random.integers` but on whole arrays, so faster."""
+    bits = random.bit_generator.random_raw((size + 1) // 2).view(np.uint32)[:size]
+    # A product's high half is the draw. Its low half marks the few that would favour some numbers.
+    (uneven,) = (bits * np.uint32(limit) < 2**32 % limit).nonzero()
+    drawn: Array = np.multiply(bits, limit, dtype=np.int64)
+    drawn >>= 32
+    drawn[uneven] = random.integers(0, limit, len(uneven))
+    return drawn
 
 
 def resample(

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from app.core.arrays import Array, rank_rows, sum_by
+from app.core.arrays import Array, rank_rows, starts_of_runs, sum_by
 from app.core.confusion import Confusion
 from app.core.probabilities import calibrate, sum_losses
 from app.core.ranking import SortedScores
@@ -61,14 +61,17 @@ class BinaryLayout(Layout):
         return SortedScores(self.rows.truth, self.rows.scores, self._has_mass)
 
     @cached_property
-    def _cell_flags(self) -> Confusion:
-        """Kept as floats, since every chunk of resamples needs them again."""
-        return _in_cells(self.rows.truth, self.rows.predicted).map(lambda flags: flags.astype(np.float64))
+    def _cell_runs(self) -> tuple[Array, Confusion]:
+        """Where each run of rows in one cell starts, and its cell. Sorted records have few such runs."""
+        truth, predicted = self.rows.truth, self.rows.predicted
+        starts = np.flatnonzero(starts_of_runs(truth) | starts_of_runs(predicted))
+        return starts, _in_cells(truth[starts], predicted[starts]).map(lambda flags: flags.astype(np.float64))
 
     def tally(self, mass: Array | None, needs: Needs = "probabilities") -> BinaryTally:
         if mass is not None and _resampled(mass):
-            floats = mass.astype(np.float64, copy=False)
-            cells = self._cell_flags.map(lambda flags: floats @ flags)
+            starts, in_cells = self._cell_runs
+            runs = np.add.reduceat(mass, starts, axis=-1).astype(np.float64, copy=False)
+            cells = in_cells.map(lambda flags: runs @ flags)
         else:
             cells = _count_cells(self.rows.truth, self.rows.predicted, mass)
         if self.rows.scores is None or needs == "matrix":
