@@ -15,6 +15,7 @@ from tqdm import tqdm
 from app.cli.jobs import Job, Partial
 from app.errors import InputError
 from app.readers.tables.parquet import ParquetTable
+from app.runtime import keep_freed_memory
 from app.schemas.responses import Report
 
 _ROWS_PER_SHARD = 4_000_000
@@ -71,6 +72,8 @@ def _shards(job: Job, path: str) -> Iterator[Shard]:
 
 
 def _summarize_shard(job: Job, shard: Shard) -> Partial | InputError | None:
+    # Dask has its workers give memory back at once, which makes this job far slower.
+    keep_freed_memory()
     # Bad input is returned, not raised: a worker would log the exception, with the cell it quotes.
     try:
         return job.summarize(job.runs(*shard))
