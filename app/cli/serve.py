@@ -53,6 +53,8 @@ def _serve(options: argparse.Namespace) -> int:
             access_log=False,
             server_header=False,
             ws="none",
+            # uvloop takes one new connection per turn, so under load a probe waits behind a burst of them.
+            loop="asyncio",
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=settings.shutdown_timeout,
             timeout_worker_healthcheck=60,

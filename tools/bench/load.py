@@ -34,7 +34,8 @@ def _client(server: Server, path: str, bodies: list, seconds: float, pause: floa
     for body in cycle(bodies):
         if time.perf_counter() > end:
             break
-        results.append(connection.send(path, body))
+        # Like an orchestrator's, each probe opens a connection of its own.
+        results.append((Connection(server.port) if body is None else connection).send(path, body))
         time.sleep(pause)
     return results
 
