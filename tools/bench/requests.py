@@ -78,9 +78,9 @@ def _race(
 
 def single_requests() -> str:
     cases = [
-        ("Binary, 1,000,000 rows", "/v1/binary", partial(_binary, 1_000_000), 11),
-        ("Binary, 10,000 rows", "/v1/binary", partial(_binary, 10_000), 100),
-        ("Binary, 100 rows", "/v1/binary", partial(_binary, 100), 300),
+        ("Binary, 1,000,000 rows", "/v1/binary", partial(_binary, 1_000_000), 21),
+        ("Binary, 10,000 rows", "/v1/binary", partial(_binary, 10_000), 600),
+        ("Binary, 100 rows", "/v1/binary", partial(_binary, 100), 1000),
         ("Text labels, 1,000,000 rows", "/v1/binary", partial(_text_labels, 1_000_000), 7),
         ("Multiclass, 100,000 x 10", "/v1/multiclass", partial(_multiclass, 100_000, 10), 7),
     ]
