@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -68,7 +69,8 @@ class DelimitedTable:
         cells[chosen[0]] = cells[chosen[0]].dictionary_encode()
         truth, labels = self.names[chosen[0]], set(map(fold, cells[chosen[0]].dictionary.to_pylist()))
         # Classes often name columns, so a header in another order must show the truth's own name too.
-        reordered = not labels.isdisjoint(self._folded) and truth.encode().lower() in data.lower()
+        own_name = re.escape(truth.encode().lower()) + rb"(?!\w)"
+        reordered = not labels.isdisjoint(self._folded) and re.search(own_name, data.lower())
         if reordered or not labels.isdisjoint({"", fold(truth)}):
             return None
         return Block(cells, range(first, first + lines))
