@@ -58,7 +58,8 @@ class Assembler:
         if self.task == "binary":
             result = self._binary(whole)
             result["warnings"] += notices.about_binary_scores(evidence.tally)
-            result["warnings"] += notices.about_positive_label(evidence.tally, self.labels)
+            no_positives = evidence.tally.total and not evidence.tally.cells.positives
+            result["warnings"] += notices.about_positive_label(self.labels, no_positives)
             return {
                 **result,
                 "pos_label": self._names[-1],
@@ -121,7 +122,8 @@ class Assembler:
         evidence: Evidence[MulticlassTally] = part.evidence
         measures, thin = measure(metrics_of("multiclass"), evidence, self.level, part.draws.overall)
         baseline, warnings = _baseline(evidence, self.labels, measures["metrics"])
-        warnings += notices.about_direction(measures) + notices.about_averages(evidence.tally, self._names)
+        warnings += notices.about_direction(measures)
+        warnings += notices.about_classes_left_out(evidence.tally, self._names)
         return {
             "n": evidence.n,
             "confusion_matrix": multiclass_matrix(evidence.tally, self._names, evidence.weighted),
@@ -134,7 +136,8 @@ class Assembler:
         evidence: Evidence[MultilabelTally] = part.evidence
         tally = evidence.tally
         measures, thin = measure(metrics_of("multilabel"), evidence, self.level, part.draws.overall)
-        warnings = notices.about_direction(measures) + notices.about_averages(tally, self._names)
+        warnings = notices.about_direction(measures) + notices.about_classes_left_out(tally, self._names)
+        warnings += notices.about_rows_left_out(tally)
         baseline: MultilabelBaseline | None = None
         if (test := against_baseline(evidence)) and tally.label_set_members is not None:
             members = zip(self._names, tally.label_set_members[test.index], strict=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.core.judging import Finding, Question, judge_one, judge_pair, read
-from app.core.layout import BinaryLayout
 from app.core.metrics import Metric, metrics_of
 from app.core.rows import Rows
 from app.core.tally import ClassesTally, Tally
@@ -52,8 +51,7 @@ def gate(request: GateRequest, limits: Limits) -> GateAnswer:
     cut = any(plan.check.at is None and plan.question.metric.needs == "matrix" for plan in plans)
     warnings = [warning for model in dataset.models if cut for warning in notices.about_threshold(model)]
     if dataset.task == "binary":
-        labels_alone = BinaryLayout(dataset.models[0].rows, dataset.options).tally(None, "matrix")
-        warnings += notices.about_positive_label(labels_alone, dataset.labels)
+        warnings += notices.about_positive_label(dataset.labels, not dataset.models[0].rows.truth.any())
     warnings += [warning for _, found in results for warning in found]
     distinct = {warning["message"]: warning for warning in warnings}
     return {"verdict": verdict, "checks": rows, "warnings": list(distinct.values())}
@@ -152,8 +150,7 @@ def _classes_left_out(row: CheckResult, metric: Metric, tally: Tally, dataset: D
     where = "" if row["by"] is None else f" This is where {quote(row['by'])} is {quote(row['group'])}."
     return [
         {**warning, "message": warning["message"] + where}
-        for warning in notices.about_averages(tally, [label or "" for label in dataset.labels])
-        if warning["code"] == "classes_left_out"
+        for warning in notices.about_classes_left_out(tally, [label or "" for label in dataset.labels])
     ]
 
 

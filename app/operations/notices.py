@@ -63,14 +63,14 @@ def about_binary_scores(tally: BinaryTally) -> list[Notice]:
     )
 
 
-def about_positive_label(tally: BinaryTally, labels: Sequence[str | None]) -> list[Notice]:
+def about_positive_label(labels: Sequence[str | None], absent: object) -> list[Notice]:
     negative, positive = labels
     # Among 0/1 labels, a batch without a 1 is no sign of a slip.
     usual = positive == "1" and negative in (None, "0", "-1")
     return notice(
         "pos_label_not_found",
         f"No row of `y_true` has the positive label {quote(positive)}. Is it spelt as in the data?",
-        tally.total and not tally.cells.positives and not usual,
+        absent and not usual,
     )
 
 
@@ -86,7 +86,7 @@ def raw_default_threshold(applies: object) -> list[Notice]:
     return notice("default_threshold_on_raw_scores", message, applies)
 
 
-def about_averages(tally: ClassesTally, labels: Sequence[str]) -> list[Notice]:
+def about_classes_left_out(tally: ClassesTally, labels: Sequence[str]) -> list[Notice]:
     def names(chosen: Array) -> str:
         return listing((labels[index] for index in np.flatnonzero(chosen).tolist()), most=20)
 
@@ -99,11 +99,13 @@ def about_averages(tally: ClassesTally, labels: Sequence[str]) -> list[Notice]:
         found += notice(
             "classes_left_out", f"The AUC averages leave out classes that every row has: {names(full)}."
         )
-    if isinstance(tally, MultilabelTally):
-        found += notice(
-            "rows_left_out",
-            "Some rows have no true label. `recall_samples` leaves them out; the other row averages do so "
-            "where nothing is predicted either.",
-            (tally.outcomes.keys[:, 0] + tally.outcomes.keys[:, 2] == 0).any(),
-        )
     return found
+
+
+def about_rows_left_out(tally: MultilabelTally) -> list[Notice]:
+    return notice(
+        "rows_left_out",
+        "Some rows have no true label. `recall_samples` leaves them out; the other row averages do so "
+        "where nothing is predicted either.",
+        (tally.outcomes.keys[:, 0] + tally.outcomes.keys[:, 2] == 0).any(),
+    )
