@@ -35,5 +35,10 @@ class Confusion:
     def total(self) -> Array:
         return self.positives + self.negatives
 
+    @property
+    def in_order(self) -> list[Array]:
+        """The matrix row by row: actual negatives first, and in each row the predicted negatives."""
+        return [self.tn, self.fp, self.fn, self.tp]
+
     def map(self, change: Callable[[Array], Array]) -> "Confusion":
         return Confusion(change(self.tp), change(self.fp), change(self.fn), change(self.tn))

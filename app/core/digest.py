@@ -76,7 +76,7 @@ def empty_digest(task: Task) -> Digest:
 def digest_of(evidence: Evidence[Any]) -> Digest:
     tally, layers = evidence.tally, (evidence.tally, evidence.squares, evidence.rows)
     if isinstance(tally, BinaryTally):
-        mass = np.array([_in_order(t.cells) for t in layers])
+        mass = np.array([t.cells.in_order for t in layers])
         columns = [_score_digest(evidence, bin_budget(1, evidence.weighted))] if tally.scored else []
         return Digest(_add([Counted(np.array(_CELLS), mass)]), columns=columns)
     if isinstance(tally, MulticlassTally):
@@ -88,7 +88,7 @@ def digest_of(evidence: Evidence[Any]) -> Digest:
         )
     else:
         keys = np.array([[label, *cell] for cell in _CELLS for label in range(tally.size)])
-        mass = np.array([np.concatenate(_in_order(t.classes)) for t in layers])
+        mass = np.array([np.concatenate(t.classes.in_order) for t in layers])
         outcomes = Counted(tally.outcomes.keys, np.array([t.outcomes.mass for t in layers]))
         digest = Digest(_add([Counted(keys, mass)]), outcomes)
     if tally.scores is None:
@@ -97,10 +97,6 @@ def digest_of(evidence: Evidence[Any]) -> Digest:
     columns = [_score_digest(evidence.of_class(index), budget) for index in range(tally.size)]
     pooled = [t.scores.pooled for t in layers[: 1 + evidence.weighted]]
     return replace(digest, columns=columns, pooled=bin_rankings(pooled, bin_budget(1, evidence.weighted)))
-
-
-def _in_order(cells: Confusion) -> list[Array]:
-    return [cells.tn, cells.fp, cells.fn, cells.tp]
 
 
 def _score_digest(evidence: Evidence[BinaryTally], budget: int) -> ScoreDigest:
@@ -133,12 +129,13 @@ def relabel(digest: Digest, task: Task, new_index: Array, classes: int) -> Diges
     of_classes = slice(2 if task == "multiclass" else 1)
     keys[:, of_classes] = np.append(new_index, UNASSIGNED)[keys[:, of_classes]]
     columns = [digest.columns[index] for index in np.argsort(new_index)] if digest.columns else []
-    tables = [Counted(keys, digest.matrix.mass)]
+    mass = digest.matrix.mass
     if task == "multilabel":
         # Rows of a batch that never names a label are all its true negatives.
         unnamed = np.setdiff1d(np.arange(classes), new_index)
-        tables.append(Counted(np.outer(unnamed, [1, 0, 0]), np.outer(digest.totals, np.ones(len(unnamed)))))
-    return replace(digest, matrix=_add(tables), columns=columns)
+        keys = np.vstack([keys, np.outer(unnamed, [1, 0, 0])])
+        mass = np.hstack([mass, np.outer(digest.totals, np.ones(len(unnamed)))])
+    return replace(digest, matrix=Counted(keys, mass), columns=columns)
 
 
 def merge_digests(digests: Sequence[Digest], weighted: bool) -> Digest:

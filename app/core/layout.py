@@ -160,9 +160,8 @@ class MulticlassLayout(ClassesLayout):
 class MultilabelLayout(ClassesLayout):
     @cached_property
     def _outcomes(self) -> "_Keys":
-        truth, predicted = self.rows.truth, self.rows.predicted
-        cells = truth & predicted, ~truth & predicted, truth & ~predicted
-        return _Keys([np.count_nonzero(cell, axis=1) for cell in cells])
+        cells = _in_cells(self.rows.truth, self.rows.predicted)
+        return _Keys([np.count_nonzero(cell, axis=1) for cell in (cells.tp, cells.fp, cells.fn)])
 
     @cached_property
     def _label_sets(self) -> tuple[Array, Array]:

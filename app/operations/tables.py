@@ -23,7 +23,7 @@ def _shares(part: Array, whole: Array) -> list[float | None]:
 
 
 def binary_matrix(cells: Confusion, labels: list[str | None], weighted: bool) -> BinaryMatrix:
-    tn, fp, fn, tp = as_mass(np.array([cells.tn, cells.fp, cells.fn, cells.tp]), weighted)
+    tn, fp, fn, tp = as_mass(np.array(cells.in_order), weighted)
     return {"labels": labels, "matrix": [[tn, fp], [fn, tp]], "tn": tn, "fp": fp, "fn": fn, "tp": tp}
 
 
