@@ -13,6 +13,8 @@ from pathlib import Path
 import httpx2
 
 COMMAND = [sys.executable, "-m", "app"]
+# An environment that finds the commands installed beside this Python.
+TOOLS = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
 def free_port():

@@ -4,30 +4,26 @@ An `sh` block is run, after those above it on its page. A `text` or `json` block
 A `shell` block sets something up, and is not run.
 """
 
-import os
 import re
 import shutil
 import subprocess
-import sys
 import textwrap
-from pathlib import Path
 
 import httpx2
 import pytest
 
 from tests.helpers import ROOT, SCANS, need
-from tests.servers import serving
+from tests.servers import TOOLS, serving
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```sh\n(.*?)^```\n(?:\n```(?:text|json)\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
 
 
 def run_example(command, folder, port):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
         ["bash", "-euo", "pipefail", "-c", command.replace("localhost:8000", f"127.0.0.1:{port}")],
         cwd=folder,
-        env=os.environ | {"PATH": path},
+        env=TOOLS,
         capture_output=True,
         text=True,
         timeout=180,

@@ -1,15 +1,14 @@
 import importlib
 import json
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import jsonschema
 import pytest
 
 from app.api.openapi import build_openapi
 from tests.helpers import ROOT, TASKS, client, post, random_request
+from tests.servers import TOOLS
 
 DOCUMENT = build_openapi()
 OPERATIONS = {
@@ -17,7 +16,6 @@ OPERATIONS = {
     for path, item in DOCUMENT["paths"].items()
     for method, op in item.items()
 }
-TOOLS = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
 def assert_in_schema(answer, operation):

@@ -13,12 +13,14 @@ from pathlib import Path
 import numpy as np
 import orjson
 
+from app.runtime import ARENAS, MMAP_THRESHOLD, TRIM_THRESHOLD
+
 OURS = ["-m", "app", "serve"]
 # The allocator settings that Scoreline picks for itself, so that the peers are not at a disadvantage.
 _ALLOCATOR = {
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
-    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD),
+    "MALLOC_TRIM_THRESHOLD_": str(TRIM_THRESHOLD),
+    "MALLOC_ARENA_MAX": str(ARENAS),
 }
 BASELINE = ["-m", "uvicorn", "tools.bench.baseline:app", "--no-access-log", "--timeout-keep-alive", "600"]
 random = np.random.default_rng(0)
