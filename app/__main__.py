@@ -1,16 +1,6 @@
-"""The `scoreline` command."""
+"""A released entry point: `python -m app`."""
 
-import sys
-
-from app.runtime import configure_libraries
-
-
-def main() -> None:
-    configure_libraries()
-    from app.cli import run
-
-    sys.exit(run(sys.argv[1:]))
-
+from scoreline.__main__ import main
 
 if __name__ == "__main__":
     main()

@@ -1,49 +1,5 @@
-"""The application factory."""
+"""A released entry point. This folder has no __init__.py, so a caller's own `app` package comes first."""
 
-from functools import cache
+from scoreline.main import create_app, create_worker
 
-from fastapi import FastAPI
-from starlette.exceptions import HTTPException
-
-from app.api.access import CrossOrigin
-from app.api.admission import Admission
-from app.api.dispatch import Endpoint, PlainRoute
-from app.api.errors import on_http_error
-from app.api.openapi import build_openapi
-from app.api.prefix import PathPrefix
-from app.api.routes import ROUTES
-from app.api.service import add_service_routes
-from app.api.telemetry import Meters, Telemetry
-from app.runtime import tune_for_serving
-from app.settings import Settings, load_settings
-
-
-def create_app(settings: Settings | None = None) -> FastAPI:
-    settings = settings or load_settings()
-    root_path = settings.root_path.rstrip("/")
-    app = FastAPI(
-        openapi_url=None,
-        redirect_slashes=False,
-        exception_handlers={HTTPException: on_http_error},
-        # FastAPI's own telemetry would record query strings, which hold request data.
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-    )
-    app.openapi = cache(lambda: build_openapi(root_path))  # type: ignore[method-assign]
-    admission, meters = Admission(settings), Meters()
-    for route in ROUTES:
-        handle = Endpoint(route, settings, admission).handle
-        app.router.routes.append(PlainRoute(route.path, handle, methods=[route.method]))
-    add_service_routes(app, meters)
-    if root_path:
-        app.add_middleware(PathPrefix, prefix=root_path)
-    if settings.cors_origins:
-        app.add_middleware(CrossOrigin, origins=settings.cors_origins)
-    app.add_middleware(Telemetry, meters=meters)
-    return app
-
-
-def create_worker() -> FastAPI:
-    """The application in a process of its own, which may therefore be tuned for it."""
-    app = create_app()
-    tune_for_serving()
-    return app
+__all__ = ["create_app", "create_worker"]

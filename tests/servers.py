@@ -12,7 +12,7 @@ from pathlib import Path
 
 import httpx2
 
-COMMAND = [sys.executable, "-m", "app"]
+COMMAND = [sys.executable, "-m", "scoreline"]
 # An environment that finds the commands installed beside this Python.
 TOOLS = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 

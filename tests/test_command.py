@@ -113,10 +113,10 @@ def test_a_local_cluster_gives_the_streamed_answer_and_names_a_bad_shard(shards,
 
 
 def test_a_large_parquet_file_is_split_by_row_group(rows, tmp_path, monkeypatch):
-    from app.cli import cluster
-    from app.cli.jobs import Job
-    from app.schemas.files import BinaryFileQuery
-    from app.settings import Limits
+    from scoreline.cli import cluster
+    from scoreline.cli.jobs import Job
+    from scoreline.schemas.files import BinaryFileQuery
+    from scoreline.settings import Limits
 
     monkeypatch.setattr(cluster, "_ROWS_PER_SHARD", 20_000)
     rows.to_parquet(tmp_path / "all.parquet", row_group_size=7000)
@@ -130,7 +130,7 @@ def test_a_large_parquet_file_is_split_by_row_group(rows, tmp_path, monkeypatch)
 
 
 def test_without_the_extra_the_error_says_what_to_install():
-    script = "import sys; sys.modules['distributed'] = None; from app.__main__ import main; main()"
+    script = "import sys; sys.modules['distributed'] = None; from scoreline.__main__ import main; main()"
     result = subprocess.run(
         [sys.executable, "-c", script, "score", "a.csv", "--cluster", "local"], capture_output=True
     )

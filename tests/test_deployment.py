@@ -14,7 +14,7 @@ import httpx2
 import pytest
 import yaml
 
-from app.settings import Settings
+from scoreline.settings import Settings
 from tests.helpers import ROOT, need, problem_of, random_request, send
 from tests.servers import answers, free_port, running, serving, wait_for
 
@@ -74,7 +74,7 @@ def test_nginx_loses_no_request_when_a_replica_is_killed():
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout(source, tmp_path):
+def test_installed_outside_the_checkout(source, tmp_path, monkeypatch):
     """With its own dependencies alone, so a missing one shows."""
 
     def uv(*arguments):
@@ -90,7 +90,15 @@ def test_installed_outside_the_checkout(source, tmp_path):
         target = f"git+{ROOT.as_uri()}"
     uv("venv", "--python", sys.executable, "venv")
     uv("pip", "install", "--python", "venv", "--constraint", ROOT / "requirements/runtime.txt", target)
-    command = [str(tmp_path / "venv/bin/scoreline")]
+    command, python = [str(tmp_path / "venv/bin/scoreline")], tmp_path / "venv/bin/python"
+    released = "from app.main import create_app, create_worker; from app.settings import Settings"
+    subprocess.run([python, "-c", f"{released}; create_app(Settings())"], check=True, cwd=tmp_path)
+    assert subprocess.check_output([python, "-m", "app", "--version"], cwd=tmp_path).startswith(b"scoreline")
+    # From here on, beside the caller's own package, as in a FastAPI backend.
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__init__.py").write_text("MINE = True")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    subprocess.run([python, "-c", "import scoreline, app; assert app.MINE"], check=True)
     file = b"y_true,y_score\n1,0.9\n0,0.2\n"
     assert b"<h1>Binary report on 2 rows" in subprocess.check_output(
         [*command, "score", "--format", "html"], input=file, cwd=tmp_path

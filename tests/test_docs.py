@@ -53,7 +53,7 @@ def test_examples_print_what_the_page_shows(page, server, tmp_path):
 def test_the_metric_that_the_guide_adds_needs_no_other_change(tmp_path):
     shutil.copytree(ROOT / "app", tmp_path / "app")
     added = re.search(r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.DOTALL)[1]
-    with (tmp_path / "app/core/metrics/matrix.py").open("a") as family:
+    with (tmp_path / "app/scoreline/core/metrics/matrix.py").open("a") as family:
         family.write(textwrap.dedent(added))
     name, scored = "false_discovery_rate", {"y_true": [1, 0, 1], "y_score": [0.9, 0.8, 0.7]}
     gate = {
@@ -62,7 +62,7 @@ def test_the_metric_that_the_guide_adds_needs_no_other_change(tmp_path):
         "candidate": {"y_pred": SCANS["y_pred"]},
         "checks": [{"metric": name, "max": 0.2}],
     }
-    with serving(cwd=tmp_path) as server, httpx2.Client(base_url=server.url) as http:
+    with serving(cwd=tmp_path / "app") as server, httpx2.Client(base_url=server.url) as http:
         assert http.post("/v1/binary", json=SCANS).json()["metrics"][name] == pytest.approx(10 / 110)
         assert http.post("/v1/binary/threshold", json=scored | {"objective": name}).json()["threshold"] == 0.9
         assert http.post("/v1/binary/gate", json=gate).json()["verdict"] == "pass"

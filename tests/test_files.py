@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from app.readers.tables import text as text_lines
-from app.readers.tables.delimited import DelimitedTable
+from scoreline.readers.tables import text as text_lines
+from scoreline.readers.tables.delimited import DelimitedTable
 from tests.helpers import client, post, problem_of, random_request, refused, send, without
 from tests.references import REFERENCES
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from app.core.layout import lay_out
-from app.core.metrics import CATALOG, metrics_of
-from app.core.rows import to_records
-from app.operations.dataset import load_one
-from app.schemas.base import validate
-from app.schemas.requests import REPORT_REQUESTS
-from app.settings import Limits
+from scoreline.core.layout import lay_out
+from scoreline.core.metrics import CATALOG, metrics_of
+from scoreline.core.rows import to_records
+from scoreline.operations.dataset import load_one
+from scoreline.schemas.base import validate
+from scoreline.schemas.requests import REPORT_REQUESTS
+from scoreline.settings import Limits
 from tests.helpers import TASKS, assert_close, post, random_request, take, without
 
 MASSES = ("confusion_matrix", "support", "curve")

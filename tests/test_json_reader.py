@@ -6,13 +6,13 @@ import random
 import numpy as np
 import pytest
 
-from app.errors import InputError
-from app.readers import json_body, json_runs
-from app.readers.json_body import read_json
-from app.schemas import label_columns, number_columns
-from app.schemas.labels import LabelLists, Labels
-from app.schemas.raw import Coded, RawArray
-from app.settings import Limits
+from scoreline.errors import InputError
+from scoreline.readers import json_body, json_runs
+from scoreline.readers.json_body import read_json
+from scoreline.schemas import label_columns, number_columns
+from scoreline.schemas.labels import LabelLists, Labels
+from scoreline.schemas.raw import Coded, RawArray
+from scoreline.settings import Limits
 
 LIMITS = Limits()
 READERS = [

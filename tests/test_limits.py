@@ -10,7 +10,7 @@ import orjson
 import pyarrow as pa
 import pytest
 
-from app.settings import Limits
+from scoreline.settings import Limits
 from tests.helpers import client, problem_of, send
 from tests.servers import COMMAND, serving
 from tests.test_files import parquet

@@ -72,7 +72,7 @@ def test_every_format_of_every_task_is_repeatable(task, written_as):
 def test_json_callers_load_nothing_heavy():
     script = (
         "import sys; from tests.helpers import SCANS, post; post('/v1/binary', SCANS);"
-        "heavy = {'matplotlib', 'pyarrow', 'dask', 'scipy', 'sklearn', 'tqdm', 'app.render.html'};"
+        "heavy = {'matplotlib', 'pyarrow', 'dask', 'scipy', 'sklearn', 'tqdm', 'scoreline.render.html'};"
         "print(heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -12,11 +12,11 @@ import pytest
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
-from app.api import dispatch
-from app.api.logs import JsonFormatter
-from app.api.routes import ROUTES
-from app.main import create_app
-from app.settings import Settings, load_settings
+from scoreline.api import dispatch
+from scoreline.api.logs import JsonFormatter
+from scoreline.api.routes import ROUTES
+from scoreline.main import create_app
+from scoreline.settings import Settings, load_settings
 from tests.helpers import SCANS, client, problem_of, random_request, send
 from tests.servers import scoreline, serving, wait_for
 

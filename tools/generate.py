@@ -5,9 +5,9 @@ import re
 import sys
 from pathlib import Path
 
-from app.api.openapi import build_openapi
-from app.core.metrics import CATALOG, Metric
-from app.settings import MIB, PREFIX, Limits, Settings
+from scoreline.api.openapi import build_openapi
+from scoreline.core.metrics import CATALOG, Metric
+from scoreline.settings import MIB, PREFIX, Limits, Settings
 from tools.tables import markdown
 
 ROOT = Path(__file__).resolve().parent.parent

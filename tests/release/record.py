@@ -16,8 +16,8 @@ import numpy as np
 from app.settings import Settings
 from tests.helpers import ROOT, client
 from tests.release import cases
-from tests.servers import COMMAND
 
+COMMAND = [sys.executable, "-m", "app"]
 RECORDING = Path(__file__).with_name("recording.json.gz")
 
 

@@ -8,13 +8,13 @@ import rapidstats
 import scors
 from sklearn.metrics import roc_auc_score
 
-from app.core.arrays import Array
-from app.core.bootstrap import resample
-from app.core.layout import canonical, lay_out
-from app.core.metrics import CATALOG
-from app.core.rows import Rows
-from app.core.tally import Options
-from app.runtime import keep_freed_memory
+from scoreline.core.arrays import Array
+from scoreline.core.bootstrap import resample
+from scoreline.core.layout import canonical, lay_out
+from scoreline.core.metrics import CATALOG
+from scoreline.core.rows import Rows
+from scoreline.core.tally import Options
+from scoreline.runtime import keep_freed_memory
 from tools.bench.harness import binary_rows, ratio, spread
 from tools.tables import markdown
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from app.runtime import ARENAS, MMAP_THRESHOLD, TRIM_THRESHOLD
+from scoreline.runtime import ARENAS, MMAP_THRESHOLD, TRIM_THRESHOLD
 
-OURS = ["-m", "app", "serve"]
+OURS = ["-m", "scoreline", "serve"]
 # The allocator settings that Scoreline picks for itself, so that the peers are not at a disadvantage.
 _ALLOCATOR = {
     "MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD),

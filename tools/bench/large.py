@@ -38,7 +38,7 @@ def _write(path: Path, millions: int) -> int:
 def _score(path: Path, flags: list[str]) -> tuple[float, int, dict]:
     """Seconds, the peak memory of the largest process, and the report."""
     out, peak, started = path.with_suffix(".json"), 0, time.perf_counter()
-    command = [sys.executable, "-m", "app", "score", path, "--format", "json", "--output", out, *flags]
+    command = [sys.executable, "-m", "scoreline", "score", path, "--format", "json", "--output", out, *flags]
     process = psutil.Popen(command, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(OSError, psutil.Error):

@@ -1,6 +1,6 @@
 import argparse
 
-from app.runtime import configure_libraries, keep_freed_memory
+from scoreline.runtime import configure_libraries, keep_freed_memory
 
 configure_libraries()
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from app.operations.report import report
-from app.schemas.base import validate
-from app.schemas.requests import BinaryRequest
-from app.settings import Limits
+from scoreline.operations.report import report
+from scoreline.schemas.base import validate
+from scoreline.schemas.requests import BinaryRequest
+from scoreline.settings import Limits
 from tools.simulate.population import as_labels, margins, probabilities, true_values
 from tools.tables import markdown
 

@@ -7,10 +7,10 @@ from itertools import product
 
 import numpy as np
 
-from app.operations.gate import gate
-from app.schemas.base import validate
-from app.schemas.decisions import BinaryGateRequest, MulticlassGateRequest
-from app.settings import Limits
+from scoreline.operations.gate import gate
+from scoreline.schemas.base import validate
+from scoreline.schemas.decisions import BinaryGateRequest, MulticlassGateRequest
+from scoreline.settings import Limits
 from tools.simulate.population import AT_SPECIFICITY, as_labels, margins, true_values
 from tools.tables import markdown
 

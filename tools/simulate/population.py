@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 from sklearn import metrics as sk
 
-from app.core.arrays import Array
-from app.schemas.labels import Labels
+from scoreline.core.arrays import Array
+from scoreline.schemas.labels import Labels
 
 _GRID = ndtri((np.arange(200_000) + 0.5) / 200_000)
 AT_SPECIFICITY = 0.9

@@ -1,0 +1,131 @@
+"""The same job on Dask: a summary per shard, then a tree of merges."""
+
+import logging
+import os
+import signal
+import sys
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from scoreline.cli.jobs import Job, Partial
+from scoreline.errors import InputError
+from scoreline.readers.tables.parquet import ParquetTable
+from scoreline.runtime import keep_freed_memory
+from scoreline.schemas.responses import Report
+
+_ROWS_PER_SHARD = 4_000_000
+_FAN_IN = 8
+_MISSING = '--cluster needs the extra scoreline[cluster]. In a clone, run: pip install ".[cluster]".'
+
+Shard = tuple[str, range | None]
+
+
+def score_on_cluster(job: Job, paths: Sequence[str], address: str, workers: int | None) -> Report:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError((), _MISSING) from None
+    dask: Any = distributed
+    job.refuse_bootstrap("run without --cluster")
+    # Workers have working directories of their own.
+    shards = [shard for path in paths for shard in _shards(job, str(Path(path).absolute()))]
+    with ExitStack() as stack:
+        target = address
+        if address == "local":
+            target = stack.enter_context(_local_cluster(dask, workers or os.cpu_count()))
+        try:
+            client = stack.enter_context(dask.Client(target, timeout=15))
+        except (OSError, ValueError) as error:
+            raise InputError((), f"No Dask scheduler answers at {address}: {error}") from None
+        return job.report(_run(dask, client, job, shards))
+
+
+def _local_cluster(dask: Any, workers: int | None) -> Any:
+    # Workers inherit this. Ctrl-C then reaches the command alone, which closes them in good order.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+        return dask.LocalCluster(n_workers=workers, silence_logs=logging.CRITICAL, **options)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def _shards(job: Job, path: str) -> Iterator[Shard]:
+    """A file, or runs of a Parquet file's row groups. A file that only the workers can see stays whole."""
+    if not Path(path).is_file():
+        yield path, None
+        return
+    with job.table(path) as table:
+        sizes = table.group_rows if isinstance(table, ParquetTable) else []
+    start = rows = 0
+    for group, size in enumerate(sizes[:-1], 1):
+        rows += size
+        if rows >= _ROWS_PER_SHARD:
+            yield path, range(start, group)
+            start, rows = group, 0
+    yield path, range(start, len(sizes)) if start else None
+
+
+def _summarize_shard(job: Job, shard: Shard) -> Partial | InputError | None:
+    # Dask has its workers give memory back at once, which makes this job far slower.
+    keep_freed_memory()
+    # Bad input is returned, not raised: a worker would log the exception, with the cell it quotes.
+    try:
+        return job.summarize(job.runs(*shard))
+    except InputError as error:
+        return error
+
+
+def _merge(job: Job, *parts: Partial | InputError | None) -> Partial | InputError | None:
+    if errors := [part for part in parts if isinstance(part, InputError)]:
+        return errors[0]
+    try:
+        return job.merge(*(part for part in parts if isinstance(part, Partial)))
+    except InputError as error:
+        return error
+
+
+def _error_in(result: object) -> InputError | None:
+    return result if isinstance(result, InputError) else None
+
+
+def _run(dask: Any, client: Any, job: Job, shards: list[Shard]) -> Partial | None:
+    # Files can change between jobs, so no job may reuse another's results.
+    run = uuid.uuid4().hex
+    level = [
+        client.submit(_summarize_shard, job, shard, key=f"summarize-{run}-{i}")
+        for i, shard in enumerate(shards)
+    ]
+    # These fetch a shard's error, if any, and leave its summary on the workers.
+    checks = {
+        client.submit(_error_in, part, priority=1): path
+        for part, (path, _) in zip(level, shards, strict=True)
+    }
+    while len(level) > 1:
+        level = [
+            client.submit(_merge, job, *level[i : i + _FAN_IN], priority=1)
+            for i in range(0, len(level), _FAN_IN)
+        ]
+    if not client.nthreads():
+        tqdm.write("scoreline: waiting for a worker to join the cluster.", file=sys.stderr)
+    for check in tqdm(
+        dask.as_completed(list(checks)), total=len(checks), unit=" shards", leave=False, disable=None
+    ):
+        _fetch(check, checks[check])
+    total: Partial | None = _fetch(level[0], "the merge")
+    return total
+
+
+def _fetch(future: Any, subject: str) -> Any:
+    try:
+        result = future.result()
+    except Exception as error:
+        raise InputError((), f"The cluster failed on {subject}: {type(error).__name__}: {error}") from None
+    if isinstance(result, InputError):
+        raise result
+    return result

@@ -1,0 +1,70 @@
+"""Resampling. It redraws how often each record occurs, and sorts nothing."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.core.rows import Rows
+
+K = TypeVar("K", bound=Hashable)
+
+# Resamples times cells in one chunk: bounds the memory, and keeps the work in the processor's cache.
+_CHUNK_CELLS = 2**18
+# A multinomial draw costs about as much per record as drawing this many single rows.
+_ROWS_PER_RECORD = 12
+
+
+def redraw(records: Rows, resamples: int, seed: int) -> Iterator[Array]:
+    """Yields the records' counts in each resample, some resamples at a time."""
+    count, size = records.repeats, len(records)
+    rows = int(count.sum())
+    random = np.random.default_rng(seed)
+    one_class_each = records.task == "multiclass" and records.scores is None
+    cells = size + records.classes if one_class_each else size * records.classes
+    chunk = max(1, _CHUNK_CELLS // cells)
+    by_row = rows <= min(_ROWS_PER_RECORD * size, 2**31)
+    owners = np.repeat(np.arange(size), count) if by_row and rows > size else None
+    for done in range(0, resamples, chunk):
+        batch = min(chunk, resamples - done)
+        if not by_row:
+            yield random.multinomial(rows, count / rows, batch)
+            continue
+        drawn = draw_below(rows, batch * rows, random).reshape(batch, rows)
+        if owners is not None:
+            drawn = owners.take(drawn)
+        drawn += size * np.arange(batch)[:, None]
+        yield np.bincount(drawn.ravel(), minlength=batch * size).reshape(batch, size)
+
+
+def draw_below(limit: int, size: int, random: np.random.Generator) -> Array:
+    """Uniform whole numbers by Lemire's method, like `random.integers` but on whole arrays, so faster."""
+    bits = random.bit_generator.random_raw((size + 1) // 2).view(np.uint32)[:size]
+    # A product's high half is the draw. Its low half marks the few that would favour some numbers.
+    (uneven,) = (bits * np.uint32(limit) < 2**32 % limit).nonzero()
+    drawn: Array = np.multiply(bits, limit, dtype=np.int64)
+    drawn >>= 32
+    drawn[uneven] = random.integers(0, limit, len(uneven))
+    return drawn
+
+
+def resample(
+    records: Rows, resamples: int, seed: int, measure: Callable[[Array], dict[K, Array]]
+) -> dict[K, Array]:
+    """Applies `measure` to redrawn counts, and joins its results along the resamples."""
+    results: dict[K, Array] = {}
+    done = 0
+    for counts in redraw(records, resamples, seed):
+        for key, values in measure(counts).items():
+            if not done:
+                results[key] = np.empty((resamples, *values.shape[1:]))
+            results[key][done : done + len(counts)] = values
+        done += len(counts)
+    return results
+
+
+def left_out(count: Array, drawn: Array) -> Array:
+    """How many of each record's rows a resample misses. For a record of several rows, the expected number."""
+    missed: Array = count * (1 - 1 / count) ** drawn
+    return missed

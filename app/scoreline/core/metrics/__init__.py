@@ -1,0 +1,18 @@
+"""The catalog of metrics. Importing a family registers its metrics; reports keep this order."""
+
+# isort: off
+from scoreline.core.metrics.catalog import CATALOG, Metric, metrics_of
+from scoreline.core.metrics import matrix, ranking, probability, multiclass, multilabel, averages
+# isort: on
+
+__all__ = [
+    "CATALOG",
+    "Metric",
+    "averages",
+    "matrix",
+    "metrics_of",
+    "multiclass",
+    "multilabel",
+    "probability",
+    "ranking",
+]

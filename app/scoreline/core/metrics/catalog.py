@@ -1,0 +1,120 @@
+"""How a metric is declared. Reports, thresholds, gates, the docs and the shared tests all read this."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.core.metrics.reasons import (
+    NO_ROWS,
+    NO_SCORES,
+    NOT_COMPUTABLE,
+    NOT_PROBABILITIES,
+    ONE_CLASS,
+    Reason,
+)
+from scoreline.core.rows import Task
+from scoreline.core.tally import BinaryTally, ClassesTally, Needs, Tally
+
+Direction = Literal["higher", "lower", "neutral"]
+Method = Literal["wilson", "delong", "bootstrap"]
+# The mass of hits and of misses. Both are sums of cells, so they apply to squared weights too.
+Share = Callable[[Any], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    description: str
+    compute: Callable[[Any], Array]
+    formula: str
+    tasks: tuple[Task, ...] = ("binary",)
+    needs: Needs = "matrix"
+    direction: Direction = "higher"
+    low: float = 0
+    high: float = 1
+    undefined: tuple[Reason, ...] = ()
+    interval: Method | None = "bootstrap"
+    share: Share | None = None
+    # A hit or a miss per row, decided by the prediction, over rows that the truth alone selects.
+    paired: bool = False
+    # Reweighting the classes leaves it as it is.
+    prevalence_free: bool = False
+    # Every class counts the same, so the smallest limits what is known.
+    macro: bool = False
+
+    def values(self, tally: Tally) -> Array:
+        """One value for each entry of the tally's leading axes; NaN where undefined."""
+        if not tally.has(self.needs):
+            return np.full(np.shape(tally.total), np.nan)
+        with np.errstate(all="ignore"):
+            values = self.compute(tally)
+        return np.where(np.isfinite(values), np.minimum(np.maximum(values, self.low), self.high), np.nan)
+
+    def value(self, tally: Tally) -> float | None:
+        """The same for a tally without leading axes. The caller silences NumPy, once for all metrics."""
+        if not tally.has(self.needs):
+            return None
+        value = float(self.compute(tally))
+        return float(min(max(value, self.low), self.high)) if math.isfinite(value) else None
+
+    def per_class(self, tally: ClassesTally) -> Array:
+        """This binary metric for each class against the rest, on a new last axis."""
+        if self.name not in tally.per_class:
+            if self.needs == "matrix" or tally.scores is None:
+                values = self.values(BinaryTally(tally.options, tally.classes))
+            else:
+                values = np.stack([self.values(tally.of_class(index)) for index in range(tally.size)], -1)
+            tally.per_class[self.name] = values
+        return tally.per_class[self.name]
+
+    @property
+    def reasons(self) -> tuple[Reason, ...]:
+        lacking = {"matrix": (), "ranking": (NO_SCORES,), "probabilities": (NO_SCORES, NOT_PROBABILITIES)}
+        return (NO_ROWS, *lacking[self.needs], *self.undefined)
+
+    def why_undefined(self, tally: Tally, prevalence: float | None = None) -> str:
+        # A class with no rows cannot be reweighted to a prevalence.
+        reasons = self.reasons if prevalence is None else (NO_ROWS, *ONE_CLASS, *self.reasons)
+        return next((reason for reason in reasons if reason.applies(tally)), NOT_COMPUTABLE).code
+
+
+CATALOG: dict[str, Metric] = {}
+
+
+def register(declared: Metric) -> Metric:
+    if CATALOG.setdefault(declared.name, declared) is not declared:
+        raise ValueError(f"The metric {declared.name} is declared twice")
+    return declared
+
+
+def metric(formula: str, **traits: Any) -> Callable[[Callable[[Any], Array]], Metric]:
+    """Declares a function of a tally as a metric. Its name and docstring become the metric's."""
+
+    def declare(compute: Callable[[Any], Array]) -> Metric:
+        return register(Metric(compute.__name__, inspect.getdoc(compute) or "", compute, formula, **traits))
+
+    return declare
+
+
+def proportion(formula: str, **traits: Any) -> Callable[[Share], Metric]:
+    """Declares a share of rows, from a function that returns its hits and misses."""
+
+    def declare(share: Share) -> Metric:
+        def compute(tally: Tally) -> Array:
+            hits, misses = share(tally)
+            value: Array = hits / (hits + misses)
+            return value
+
+        name, description = share.__name__, inspect.getdoc(share) or ""
+        return register(Metric(name, description, compute, formula, interval="wilson", share=share, **traits))
+
+    return declare
+
+
+def metrics_of(task: Task, needs: Needs | None = None) -> list[Metric]:
+    return [entry for entry in CATALOG.values() if task in entry.tasks and needs in (None, entry.needs)]

@@ -1,0 +1,193 @@
+"""Metrics of the confusion matrix."""
+
+import math
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.core.confusion import Confusion
+from scoreline.core.metrics.catalog import metric, proportion
+from scoreline.core.metrics.reasons import (
+    CONSTANT_TRUTH,
+    NO_ACTUAL_NEGATIVES,
+    NO_ACTUAL_POSITIVES,
+    NO_POSITIVES,
+    NO_PREDICTED_NEGATIVES,
+    NO_PREDICTED_POSITIVES,
+    ONE_CLASS,
+    Reason,
+)
+from scoreline.core.tally import BinaryTally, MulticlassTally
+
+OneLabel = BinaryTally | MulticlassTally
+ONE_LABEL = ("binary", "multiclass")
+Split = tuple[Array, Array]
+
+CONSTANT_PREDICTION = Reason(
+    "constant_prediction", "All rows get the same prediction.", lambda t: _prediction_spread(t) == 0
+)
+NO_FALSE_POSITIVES = Reason("no_false_positives", "There is no false positive.", lambda t: t.cells.fp == 0)
+NO_TRUE_NEGATIVES = Reason("no_true_negatives", "There is no true negative.", lambda t: t.cells.tn == 0)
+
+
+@proportion("correct / n", tasks=ONE_LABEL, paired=True)
+def accuracy(t: OneLabel) -> Split:
+    """The share of rows predicted right. Read it beside `baseline_accuracy`."""
+    return t.correct, t.wrong
+
+
+@metric("largest class / n", tasks=ONE_LABEL, direction="neutral")
+def baseline_accuracy(t: OneLabel) -> Array:
+    """The accuracy of a model that answers with the most common class every time."""
+    largest: Array = t.classes.positives.max(-1, initial=0)
+    return largest / t.total
+
+
+@metric(
+    "mean of the classes' recalls", tasks=ONE_LABEL, undefined=ONE_CLASS, prevalence_free=True, macro=True
+)
+def balanced_accuracy(t: OneLabel) -> Array:
+    """Accuracy as if the classes were of one size. Binary needs both; multiclass takes those with rows."""
+    recalls = t.classes.tp / t.classes.positives
+    if isinstance(t, BinaryTally):
+        return (recalls[..., 0] + recalls[..., 1]) / 2
+    mean: Array = np.nansum(recalls, -1) / np.count_nonzero(t.classes.positives, axis=-1)
+    return mean
+
+
+@proportion("tp / (tp + fp)", undefined=(NO_PREDICTED_POSITIVES,))
+def precision(t: BinaryTally) -> Split:
+    """Of the rows flagged, the share that is positive. Also called positive predictive value."""
+    return t.cells.tp, t.cells.fp
+
+
+@proportion("tp / (tp + fn)", undefined=(NO_ACTUAL_POSITIVES,), paired=True, prevalence_free=True)
+def recall(t: BinaryTally) -> Split:
+    """Of the positive rows, the share that is flagged. Also called sensitivity or true positive rate."""
+    return t.cells.tp, t.cells.fn
+
+
+@proportion("tn / (tn + fp)", undefined=(NO_ACTUAL_NEGATIVES,), paired=True, prevalence_free=True)
+def specificity(t: BinaryTally) -> Split:
+    """Of the negative rows, the share that is left alone."""
+    return t.cells.tn, t.cells.fp
+
+
+@proportion("tn / (tn + fn)", undefined=(NO_PREDICTED_NEGATIVES,))
+def npv(t: BinaryTally) -> Split:
+    """Negative predictive value: of the rows left alone, the share that is negative."""
+    return t.cells.tn, t.cells.fn
+
+
+@proportion(
+    "fp / (fp + tn)", direction="lower", undefined=(NO_ACTUAL_NEGATIVES,), paired=True, prevalence_free=True
+)
+def fpr(t: BinaryTally) -> Split:
+    """False positive rate: of the negative rows, the share that is flagged."""
+    return t.cells.fp, t.cells.tn
+
+
+@proportion(
+    "fn / (fn + tp)", direction="lower", undefined=(NO_ACTUAL_POSITIVES,), paired=True, prevalence_free=True
+)
+def fnr(t: BinaryTally) -> Split:
+    """False negative rate: of the positive rows, the share that is missed."""
+    return t.cells.fn, t.cells.tp
+
+
+@metric("2 tp / (2 tp + fp + fn)", undefined=(NO_POSITIVES,))
+def f1(t: BinaryTally) -> Array:
+    """The harmonic mean of precision and recall."""
+    return _f_score(t.cells, 1)
+
+
+@metric("(1 + beta^2) tp / ((1 + beta^2) tp + beta^2 fn + fp)", undefined=(NO_POSITIVES,))
+def fbeta(t: BinaryTally) -> Array:
+    """F1 with recall held `beta` times as important as precision."""
+    return _f_score(t.cells, t.options.beta)
+
+
+@metric(
+    "covariance of truth and prediction / sqrt(product of their variances)",
+    tasks=ONE_LABEL,
+    low=-1,
+    undefined=(CONSTANT_TRUTH, CONSTANT_PREDICTION),
+)
+def mcc(t: OneLabel) -> Array:
+    """Matthews' correlation of truth and prediction: 0 is chance."""
+    truth_spread = (t.classes.positives * t.classes.negatives).sum(-1)
+    # In this order a perfect model gets exactly 1, and no product has more than two counts.
+    value: Array = _covariance(t) / truth_spread * np.sqrt(truth_spread / _prediction_spread(t))
+    return value
+
+
+@metric("(accuracy - chance) / (1 - chance)", tasks=ONE_LABEL, low=-1, undefined=(CONSTANT_TRUTH,))
+def kappa(t: OneLabel) -> Array:
+    """Cohen's agreement beyond what the two sets of class shares give by chance."""
+    value: Array = _covariance(t) / (t.classes.positives * t.classes.predicted_negatives).sum(-1)
+    return value
+
+
+@proportion("tp / (tp + fp + fn)", undefined=(NO_POSITIVES,))
+def jaccard(t: BinaryTally) -> Split:
+    """The overlap of the flagged and the positive rows, over their union."""
+    return t.cells.tp, t.wrong
+
+
+@metric("recall - fpr", low=-1, undefined=ONE_CLASS, prevalence_free=True)
+def youden_j(t: BinaryTally) -> Array:
+    """How far this point of the ROC curve lies above the diagonal."""
+    return recall.compute(t) - fpr.compute(t)
+
+
+@metric("recall / fpr", high=math.inf, undefined=(*ONE_CLASS, NO_FALSE_POSITIVES), prevalence_free=True)
+def lr_positive(t: BinaryTally) -> Array:
+    """The factor by which a flag multiplies the odds of being positive."""
+    return recall.compute(t) / fpr.compute(t)
+
+
+@metric(
+    "fnr / specificity",
+    direction="lower",
+    high=math.inf,
+    undefined=(*ONE_CLASS, NO_TRUE_NEGATIVES),
+    prevalence_free=True,
+)
+def lr_negative(t: BinaryTally) -> Array:
+    """The factor by which the lack of a flag multiplies the odds of being positive."""
+    return fnr.compute(t) / specificity.compute(t)
+
+
+@proportion("(tp + fn) / n", direction="neutral")
+def prevalence(t: BinaryTally) -> Split:
+    """The share of rows that is positive."""
+    return t.cells.positives, t.cells.negatives
+
+
+@proportion("(tp + fp) / n", direction="neutral")
+def selection_rate(t: BinaryTally) -> Split:
+    """The share of rows that is flagged."""
+    return t.cells.predicted_positives, t.cells.predicted_negatives
+
+
+@metric("(cost_fp * fp + cost_fn * fn) / n", direction="lower", high=math.inf)
+def cost(t: BinaryTally) -> Array:
+    """What the mistakes cost, per row."""
+    return (t.options.cost_fp * t.cells.fp + t.options.cost_fn * t.cells.fn) / t.total
+
+
+def _f_score(cells: Confusion, beta: float) -> Array:
+    hits = (1 + beta**2) * cells.tp
+    return hits / (hits + beta**2 * cells.fn + cells.fp)
+
+
+def _covariance(t: OneLabel) -> Array:
+    # Class by class: the textbook form subtracts two squares of n, and loses a rare class to rounding.
+    covariance: Array = (t.classes.tp * t.classes.tn - t.classes.fp * t.classes.fn).sum(-1)
+    return covariance
+
+
+def _prediction_spread(t: OneLabel) -> Array:
+    predicted = t.classes.predicted_positives
+    spread: Array = (predicted * t.classes.predicted_negatives).sum(-1) + t.unassigned * predicted.sum(-1)
+    return spread

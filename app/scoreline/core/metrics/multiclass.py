@@ -1,0 +1,38 @@
+"""Metrics that only multiclass has."""
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.core.metrics.catalog import metric, proportion
+from scoreline.core.metrics.reasons import CONSTANT_TRUTH, not_in_summaries
+from scoreline.core.tally import MulticlassTally
+
+
+@proportion("rows with a usable prediction / n", tasks=("multiclass",))
+def coverage(t: MulticlassTally) -> tuple[Array, Array]:
+    """The share of rows where the model named a known class."""
+    return t.pooled.cells.predicted_positives, t.unassigned
+
+
+@proportion("rows whose class is among the top_k scores / n", tasks=("multiclass",), needs="ranking")
+def top_k_accuracy(t: MulticlassTally) -> tuple[Array, Array]:
+    """Accuracy with `top_k` guesses. Of tied scores, the earlier column comes first."""
+    assert t.top_k is not None
+    return t.top_k[..., 1], t.top_k[..., 0]
+
+
+@metric(
+    "mean AUC over ordered pairs of classes",
+    tasks=("multiclass",),
+    needs="ranking",
+    undefined=(not_in_summaries("balanced"), CONSTANT_TRUTH),
+    macro=True,
+)
+def roc_auc_ovo(t: MulticlassTally) -> Array:
+    """Hand and Till's AUC, which does not depend on the sizes of the classes."""
+    if t.balanced is None:
+        return np.full(np.shape(t.total), np.nan)
+    # With the other classes at equal mass, one AUC is the mean of a class's pairwise AUCs.
+    areas = np.stack([ranking.auc for ranking in t.balanced], -1)
+    mean: Array = np.nansum(areas, -1) / np.count_nonzero(~np.isnan(areas), axis=-1)
+    return mean

@@ -1,0 +1,65 @@
+"""Metrics of whole rows of labels."""
+
+import numpy as np
+
+from scoreline.core.arrays import Array, dot
+from scoreline.core.confusion import Confusion
+from scoreline.core.metrics.catalog import Metric, metric, proportion, register
+from scoreline.core.metrics.matrix import f1, jaccard, precision, recall
+from scoreline.core.metrics.reasons import NO_ACTUAL_POSITIVES, NO_POSITIVES, Reason, not_in_summaries
+from scoreline.core.tally import BinaryTally, MultilabelTally
+
+MULTILABEL = ("multilabel",)
+
+
+@proportion("rows with every label right / n", tasks=MULTILABEL, paired=True)
+def subset_accuracy(t: MultilabelTally) -> tuple[Array, Array]:
+    """The share of rows predicted exactly. Read it beside `baseline_subset_accuracy`."""
+    missed = t.outcomes.keys[:, 1] + t.outcomes.keys[:, 2] > 0
+    return dot(t.outcomes.mass, ~missed), dot(t.outcomes.mass, missed)
+
+
+@metric(
+    "rows with the most common label set / n",
+    tasks=MULTILABEL,
+    direction="neutral",
+    undefined=(not_in_summaries("label_sets"),),
+)
+def baseline_subset_accuracy(t: MultilabelTally) -> Array:
+    """The subset accuracy of a model that answers with the most common label set every time."""
+    if t.label_sets is None:
+        return np.full(np.shape(t.total), np.nan)
+    largest: Array = (t.label_sets[0] + t.label_sets[1]).max(-1, initial=0)
+    return largest / t.total
+
+
+@metric("wrong cells / (n * labels)", tasks=MULTILABEL, direction="lower")
+def hamming_loss(t: MultilabelTally) -> Array:
+    """The share of single label decisions that is wrong."""
+    return t.pooled.wrong / t.pooled.total
+
+
+def _declare_row_average(base: Metric, reason: Reason) -> None:
+    def compute(t: MultilabelTally) -> Array:
+        tp, fp, fn = t.outcomes.keys.T.astype(np.float64)
+        values = base.values(BinaryTally(t.options, Confusion(tp, fp, fn, np.zeros_like(tp))))
+        # As with classes: predicting nothing for a row that has labels scores 0.
+        counted = ~np.isnan(values) | (tp + fn > 0)
+        return dot(t.outcomes.mass, np.nan_to_num(values)) / dot(t.outcomes.mass, counted)
+
+    register(
+        Metric(
+            f"{base.name}_samples",
+            f"`{base.name}` within each row, averaged. A row with no true label counts where defined.",
+            compute,
+            f"mean of the rows' {base.name}",
+            tasks=("multilabel",),
+            undefined=(reason.of_pooled(),),
+        )
+    )
+
+
+_declare_row_average(precision, NO_POSITIVES)
+_declare_row_average(recall, NO_ACTUAL_POSITIVES)
+_declare_row_average(f1, NO_POSITIVES)
+_declare_row_average(jaccard, NO_POSITIVES)

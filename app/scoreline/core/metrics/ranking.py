@@ -1,0 +1,59 @@
+"""Metrics of the order of the scores, whatever the threshold."""
+
+import numpy as np
+
+from scoreline.core.arrays import Array, dot
+from scoreline.core.metrics.catalog import metric
+from scoreline.core.metrics.reasons import NO_ACTUAL_POSITIVES, ONE_CLASS
+from scoreline.core.tally import BinaryTally
+
+# Keeps 0 / 0 out of steps that have no mass, and so add nothing.
+_TINY = np.finfo(np.float64).tiny
+_ROC = {"needs": "ranking", "undefined": ONE_CLASS, "prevalence_free": True}
+
+
+@metric("area under the ROC curve", interval="delong", **_ROC)
+def roc_auc(t: BinaryTally) -> Array:
+    """The chance that a positive row outscores a negative one. A tie counts half."""
+    return t.ranking.auc
+
+
+@metric("sum of (gain in recall * precision)", needs="ranking", undefined=(NO_ACTUAL_POSITIVES,))
+def average_precision(t: BinaryTally) -> Array:
+    """The area under the precision-recall curve, in steps, with no interpolation."""
+    ranking = t.ranking
+    precision = ranking.step_tp / (ranking.step_tp + ranking.step_fp + _TINY)
+    return dot(ranking.positives, precision) / ranking.actual_positives
+
+
+@metric("area under the ROC curve from fpr 0 to max_fpr", **_ROC)
+def partial_auc(t: BinaryTally) -> Array:
+    """The part of the AUC where false alarms are rare. It is at most `max_fpr`."""
+    ranking = t.ranking
+    limit = t.options.max_fpr * ranking.negatives_from[..., :1]
+    # Only the steps of the highest scores begin left of the limit.
+    beyond = ranking.step_fp_before >= limit
+    first = np.count_nonzero(beyond if beyond.ndim == 1 else beyond.all(axis=0))
+    begin, end = ranking.step_fp_before[..., first:], ranking.step_fp[..., first:]
+    # A tie rises along a slope, which the limit may cut.
+    slope = np.minimum(np.maximum(limit - begin, 0), end - begin)
+    width = np.maximum(limit - end, 0) + slope * (slope / (2 * (end - begin) + _TINY))
+    return dot(ranking.positives[..., first:], width) / ranking.actual_positives / ranking.actual_negatives
+
+
+@metric("(1 + (partial_auc - max_fpr^2 / 2) / (max_fpr - max_fpr^2 / 2)) / 2", **_ROC)
+def partial_auc_standardized(t: BinaryTally) -> Array:
+    """McClish's rescaling of `partial_auc`: chance is 0.5 and a perfect ranking is 1."""
+    chance = t.options.max_fpr**2 / 2
+    return (1 + (partial_auc.compute(t) - chance) / (t.options.max_fpr - chance)) / 2
+
+
+@metric("max of |tpr - fpr|", **_ROC)
+def ks(t: BinaryTally) -> Array:
+    """The Kolmogorov-Smirnov distance between the two classes' scores, in either direction."""
+    ranking = t.ranking
+    tpr = ranking.positives_from / ranking.positives_from[..., :1]
+    negatives = ranking.negatives_from[..., :1]
+    above = (tpr[..., :-1] - ranking.step_fp / negatives).max(-1, initial=0)
+    below = (ranking.step_fp_before / negatives - tpr[..., 1:]).max(-1, initial=0)
+    return np.where(ranking.actual_positives > 0, np.maximum(above, below), np.nan)

@@ -1,0 +1,26 @@
+"""The catalog of metrics, as an answer."""
+
+import math
+
+from scoreline.core.metrics import CATALOG
+from scoreline.schemas.service import Catalog
+
+
+def catalog() -> Catalog:
+    return {
+        "metrics": [
+            {
+                "name": metric.name,
+                "description": metric.description,
+                "formula": metric.formula,
+                "tasks": list(metric.tasks),
+                "needs": metric.needs,
+                "direction": metric.direction,
+                "min": metric.low,
+                "max": metric.high if math.isfinite(metric.high) else None,
+                "interval": metric.interval,
+                "undefined": [{"code": reason.code, "meaning": reason.meaning} for reason in metric.reasons],
+            }
+            for metric in CATALOG.values()
+        ]
+    }

@@ -1,0 +1,56 @@
+"""Metric names in a request, looked up in the catalog."""
+
+from collections.abc import Iterable
+
+from scoreline.core.metrics import Metric, metrics_of
+from scoreline.core.thresholds import Bound
+from scoreline.errors import InputError, Loc, quote
+from scoreline.schemas.decisions import Bounded
+from scoreline.schemas.options import RowOptions
+
+_DEFAULT_RESAMPLES = 1000
+
+
+def choose(name: str, allowed: Iterable[Metric], loc: Loc, role: str) -> Metric:
+    by_name = {metric.name: metric for metric in allowed}
+    if name not in by_name:
+        raise InputError(
+            loc, f"{quote(name)} is not {role}. Use one of: {', '.join(by_name)}.", "unknown_metric"
+        )
+    return by_name[name]
+
+
+def choose_objective(name: str, loc: Loc) -> Metric:
+    allowed = (metric for metric in metrics_of("binary", "matrix") if metric.direction != "neutral")
+    return choose(name, allowed, loc, "a metric that a threshold can be chosen for")
+
+
+def bound_of(limited: Bounded, metric: Metric, loc: Loc) -> Bound:
+    for name, limit in ("min", limited.min), ("max", limited.max):
+        if limit is not None and not metric.low <= limit <= metric.high:
+            message = f"`{metric.name}` lies between {metric.low} and {metric.high}. Write 95% as 0.95."
+            raise InputError((*loc, name), message)
+    return Bound(metric, limited.min, limited.max)
+
+
+def choose_constraint(constraint: Bounded, loc: Loc) -> Bound:
+    metric = choose(
+        constraint.metric, metrics_of("binary", "matrix"), (*loc, "metric"), "a metric of the matrix"
+    )
+    return bound_of(constraint, metric, loc)
+
+
+def resamples_for(metric: Metric, options: RowOptions) -> int:
+    """How many resamples to take where a metric cannot do without."""
+    if options.bootstrap == 0:
+        message = (
+            f"`{metric.name}` is judged by resampling here. Leave `bootstrap` out, or set it to about 1000."
+        )
+        raise InputError(("body", "bootstrap"), message)
+    return options.bootstrap or _DEFAULT_RESAMPLES
+
+
+def describe(bound: Bound) -> str:
+    if bound.low is not None and bound.high is not None:
+        return f"between {bound.low:g} and {bound.high:g}"
+    return f"at least {bound.low:g}" if bound.low is not None else f"at most {bound.high:g}"

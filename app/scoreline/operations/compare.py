@@ -1,0 +1,103 @@
+"""Which of these models is better, beyond chance?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+from scoreline.core.judging import Finding, Question, judge_pair
+from scoreline.core.metrics import Metric, metrics_of
+from scoreline.core.significance import holm
+from scoreline.errors import InputError, quote
+from scoreline.operations.budget import Budget
+from scoreline.operations.choices import choose, resamples_for
+from scoreline.operations.dataset import Dataset, load
+from scoreline.operations.notices import about_thin_intervals
+from scoreline.operations.report import charge_report, prevalence_of, report_on
+from scoreline.schemas.decisions import CompareRequest, Pair
+from scoreline.schemas.requests import Output
+from scoreline.settings import Limits
+
+
+def compare(request: CompareRequest, limits: Limits) -> dict[str, Any]:
+    names = _names(request)
+    outputs: Sequence[Output] = request.models
+    dataset = load(request, [(("body", "models", i), model) for i, model in enumerate(outputs)], limits)
+    rows = [model.rows for model in dataset.models]
+    couples = list(combinations(range(len(rows)), 2))
+    questions = [_question(request, dataset, metric) for metric in _metrics(request, dataset)]
+    budget = Budget(limits)
+    for model in dataset.models:
+        charge_report(budget, request, dataset, model)
+    for question in questions:
+        budget.findings(rows, question.resamples, [len(rows[0])], passes=2 * len(couples))
+
+    pairs, thin = [], []
+    for question in questions:
+        family = []
+        for a, b in couples:
+            finding = judge_pair(question, [rows[a], rows[b]], cautious=False)
+            family.append(_pair(question.metric, names[a], names[b], finding))
+            thin += [question.metric.name] * bool(finding.interval and finding.interval.thin)
+        tested = [pair for pair in family if pair["p_value"] is not None]
+        for pair, adjusted in zip(tested, holm([pair["p_value"] or 0.0 for pair in tested]), strict=True):
+            pair["p_adjusted"] = adjusted
+        pairs += family
+    reports = [report_on(request, dataset, model) for model in dataset.models]
+    return {
+        "models": [{"name": name, "report": report} for name, report in zip(names, reports, strict=True)],
+        "pairs": pairs,
+        "warnings": about_thin_intervals(thin),
+    }
+
+
+def _names(request: CompareRequest) -> list[str]:
+    names = [f"model_{i + 1}" if model.name is None else model.name for i, model in enumerate(request.models)]
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            message = f"Two models are named {quote(name)}. Give each its own name."
+            raise InputError(("body", "models", index, "name"), message, "duplicate")
+    return names
+
+
+def _accuracy(dataset: Dataset) -> str:
+    return "subset_accuracy" if dataset.task == "multilabel" else "accuracy"
+
+
+def _metrics(request: CompareRequest, dataset: Dataset) -> list[Metric]:
+    ranked = dataset.task == "binary" and all(model.rows.scores is not None for model in dataset.models)
+    names = request.metrics or [_accuracy(dataset), *["roc_auc"] * ranked]
+    allowed = [metric for metric in metrics_of(dataset.task) if metric.interval]
+    role = f"a {dataset.task} metric that can be compared"
+    return [choose(name, allowed, ("body", "metrics", index), role) for index, name in enumerate(names)]
+
+
+def _question(request: CompareRequest, dataset: Dataset, metric: Metric) -> Question:
+    question = Question(
+        metric,
+        dataset.options,
+        request.confidence_level,
+        request.seed,
+        prevalence_of(request),
+        score_test=metric.name == _accuracy(dataset),
+    )
+    return (
+        replace(question, resamples=resamples_for(metric, request)) if question.resamples_pair() else question
+    )
+
+
+def _pair(metric: Metric, a: str, b: str, finding: Finding) -> Pair:
+    interval, contrast = finding.interval, finding.contrast
+    return {
+        "a": a,
+        "b": b,
+        "metric": metric.name,
+        "difference": finding.difference,
+        "ci_low": interval.low if interval else None,
+        "ci_high": interval.high if interval else None,
+        "statistic": contrast.statistic if contrast else None,
+        "p_value": contrast.p_value if contrast else None,
+        "p_adjusted": None,
+        "method": contrast.test if contrast else None,
+        "undefined": finding.undefined,
+    }

@@ -1,0 +1,161 @@
+"""May this model ship?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scoreline.core.judging import Finding, Question, judge_one, judge_pair, read
+from scoreline.core.metrics import Metric, metrics_of
+from scoreline.core.rows import Rows
+from scoreline.core.tally import ClassesTally, Tally
+from scoreline.core.thresholds import Bound
+from scoreline.errors import InputError, Loc, listing, quote
+from scoreline.operations import notices
+from scoreline.operations.budget import Budget, slice_sizes
+from scoreline.operations.choices import bound_of, choose, choose_constraint, choose_objective, resamples_for
+from scoreline.operations.dataset import Dataset, load
+from scoreline.operations.report import prevalence_of
+from scoreline.operations.verdicts import explain, verdict_on
+from scoreline.schemas.decisions import Check, CheckResult, GateAnswer, GateRequest, Verdict
+from scoreline.schemas.requests import Output
+from scoreline.schemas.responses import Notice
+from scoreline.settings import Limits
+
+
+@dataclass(frozen=True)
+class _Plan:
+    check: Check
+    question: Question
+    # On the candidate's value, or for a margin on candidate - incumbent.
+    bound: Bound
+
+
+def gate(request: GateRequest, limits: Limits) -> GateAnswer:
+    outputs: list[tuple[Loc, Output]] = [(("body", "candidate"), request.candidate)]
+    if request.incumbent is not None:
+        outputs.append((("body", "incumbent"), request.incumbent))
+    dataset = load(request, outputs, limits)
+    plans = [_plan(request, dataset, check, ("body", "checks", i)) for i, check in enumerate(request.checks)]
+    budget = Budget(limits)
+    for plan in plans:
+        models, by = _models(dataset, plan.check), plan.check.by
+        sizes = [len(models[0])] if by is None else slice_sizes(dataset, by)
+        passes = (1 if plan.check.margin is None else 2) * (1 if plan.check.at is None else 2)
+        budget.findings(models, plan.question.resamples, sizes, passes)
+
+    results = [result for index, plan in enumerate(plans) for result in _run(index, plan, dataset)]
+    rows = [row for row, _ in results]
+    order: list[Verdict] = ["fail", "inconclusive", "pass"]
+    verdict = min((row["verdict"] for row in rows), key=order.index)
+    cut = any(plan.check.at is None and plan.question.metric.needs == "matrix" for plan in plans)
+    warnings = [warning for model in dataset.models if cut for warning in notices.about_threshold(model)]
+    if dataset.task == "binary":
+        warnings += notices.about_positive_label(dataset.labels, not dataset.models[0].rows.truth.any())
+    warnings += [warning for _, found in results for warning in found]
+    distinct = {warning["message"]: warning for warning in warnings}
+    return {"verdict": verdict, "checks": rows, "warnings": list(distinct.values())}
+
+
+def _plan(request: GateRequest, dataset: Dataset, check: Check, loc: Loc) -> _Plan:
+    _check_references(dataset, check, loc)
+    task = dataset.task if check.label is None else "binary"
+    if check.at is not None:
+        metric = choose_objective(check.metric, (*loc, "metric"))
+    else:
+        allowed = [
+            m for m in metrics_of(task) if m.interval and (check.margin is None or m.direction != "neutral")
+        ]
+        role = f"a {task} metric that this kind of check can judge"
+        role += "" if task == "binary" else " (for a metric of one class, add `label`)"
+        metric = choose(check.metric, allowed, (*loc, "metric"), role)
+    at = None if check.at is None else choose_constraint(check.at, (*loc, "at"))
+    question = Question(
+        metric, dataset.options, request.confidence_level, request.seed, prevalence_of(request), at
+    )
+    if question.resamples_one() if check.margin is None else question.resamples_pair():
+        question = replace(question, resamples=resamples_for(metric, request))
+    if check.margin is None:
+        return _Plan(check, question, bound_of(check, metric, loc))
+    if check.margin >= metric.high - metric.low:
+        message = f"No model could miss so wide a margin on `{metric.name}`. Write 2 points as 0.02."
+        raise InputError((*loc, "margin"), message)
+    higher = metric.direction == "higher"
+    return _Plan(
+        check, question, Bound(metric, -check.margin if higher else None, None if higher else check.margin)
+    )
+
+
+def _check_references(dataset: Dataset, check: Check, loc: Loc) -> None:
+    if check.margin is not None and len(dataset.models) < 2:
+        message = "A `margin` is measured from the `incumbent`. Send one, or use `min` or `max`."
+        raise InputError((*loc, "margin"), message, "missing")
+    if check.by is not None and check.by not in dataset.groups:
+        message = f"{quote(check.by)} is not a key of `groups`. Its keys are: {listing(dataset.groups)}."
+        raise InputError((*loc, "by"), message)
+    if check.label is not None and check.label not in (classes := dataset.labels[dataset.task == "binary" :]):
+        message = (
+            f"{quote(check.label)} is not a class that can be checked. Use one of: {listing(classes, 20)}."
+        )
+        raise InputError((*loc, "label"), message, "unknown_label")
+    if check.at is None:
+        return
+    if dataset.task != "binary" and check.label is None:
+        raise InputError(
+            (*loc, "label"), "`at` cuts the scores of one class. Name it with `label`.", "missing"
+        )
+    if any(model.rows.scores is None for model in dataset.models[: 1 if check.margin is None else 2]):
+        raise InputError((*loc, "at"), "`at` chooses a threshold, so each model needs `y_score`.", "missing")
+
+
+def _models(dataset: Dataset, check: Check) -> list[Rows]:
+    models = [model.rows for model in dataset.models]
+    if check.label is None or dataset.task == "binary":
+        return models
+    return [rows.of_class(dataset.labels.index(check.label)) for rows in models]
+
+
+def _run(index: int, plan: _Plan, dataset: Dataset) -> Iterator[tuple[CheckResult, list[Notice]]]:
+    check, models = plan.check, _models(dataset, plan.check)
+    parts = [(None, np.arange(len(models[0])))] if check.by is None else dataset.slices(check.by)
+    for group, members in parts:
+        finding = _find(plan, [rows.take(members) for rows in models])
+        candidate, interval = finding.readings[0], finding.interval
+        compared = len(finding.readings) == 2
+        row: CheckResult = {
+            "check": index,
+            "metric": check.metric,
+            "by": check.by,
+            "group": group,
+            "label": check.label,
+            "threshold": dataset.models[0].threshold if check.at is None else candidate.threshold,
+            "candidate": candidate.value,
+            "incumbent": finding.readings[1].value if compared else None,
+            "difference": finding.difference if compared else None,
+            "ci_low": interval.low if interval else None,
+            "ci_high": interval.high if interval else None,
+            "method": interval.method if interval else None,
+            "undefined": finding.undefined,
+            "verdict": verdict_on(interval, plan.bound),
+            "message": "",
+        }
+        row["message"] = explain(row, check, plan.question, plan.bound)
+        yield row, _classes_left_out(row, plan.question.metric, candidate.evidence.tally, dataset)
+
+
+def _classes_left_out(row: CheckResult, metric: Metric, tally: Tally, dataset: Dataset) -> list[Notice]:
+    """A macro average can pass while saying nothing of a class that the rows lack."""
+    if not metric.macro or not isinstance(tally, ClassesTally):
+        return []
+    where = "" if row["by"] is None else f" This is where {quote(row['by'])} is {quote(row['group'])}."
+    return [
+        {**warning, "message": warning["message"] + where}
+        for warning in notices.about_classes_left_out(tally, [label or "" for label in dataset.labels])
+    ]
+
+
+def _find(plan: _Plan, models: list[Rows]) -> Finding:
+    if plan.check.margin is not None:
+        return judge_pair(plan.question, models, cautious=True)
+    finding = judge_one(plan.question, models[0])
+    return replace(finding, readings=[*finding.readings, *(read(plan.question, rows) for rows in models[1:])])

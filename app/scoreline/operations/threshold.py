@@ -1,0 +1,102 @@
+"""Where should the scores be cut?"""
+
+from typing import cast
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.core.bootstrap import left_out, resample
+from scoreline.core.layout import BinaryLayout, canonical
+from scoreline.core.metrics import Metric
+from scoreline.core.thresholds import Bound, Sweep
+from scoreline.operations.budget import Budget
+from scoreline.operations.choices import choose_constraint, choose_objective, describe
+from scoreline.operations.dataset import Predictions, load
+from scoreline.operations.notices import notice
+from scoreline.operations.report import charge_report, report_on
+from scoreline.schemas.decisions import OutOfBag, ThresholdAnswer, ThresholdRequest
+from scoreline.schemas.requests import BinaryOutput
+from scoreline.schemas.responses import BinaryReport, Notice, Range
+from scoreline.settings import Limits
+
+
+def choose_threshold(request: ThresholdRequest, limits: Limits) -> ThresholdAnswer:
+    objective = choose_objective(request.objective, ("body", "objective"))
+    bounds = [
+        choose_constraint(each, ("body", "constraints", i)) for i, each in enumerate(request.constraints)
+    ]
+    dataset = load(request, [(("body",), BinaryOutput.model_construct(y_score=request.y_score))], limits)
+    rows, resamples = dataset.models[0].rows, request.bootstrap or 0
+    budget = Budget(limits)
+    charge_report(budget, request, dataset, dataset.models[0])
+    budget.resamples([rows], resamples + 1, [len(rows)], passes=2 + len(bounds) // 2)
+
+    layout = BinaryLayout(canonical(rows, resampled=resamples > 0), dataset.options)
+    sweep = Sweep(layout.sorted.scale, objective, bounds, request.target_prevalence)
+    best = int(sweep.best(layout.tally(layout.rows.mass, "ranking")))
+    answer: ThresholdAnswer = {
+        "feasible": best >= 0,
+        "threshold": None,
+        "objective": objective.name,
+        "report": None,
+        "threshold_interval": None,
+        "out_of_bag": None,
+        "warnings": [],
+    }
+    if best < 0:
+        wanted = [f"{bound.metric.name} {describe(bound)}" for bound in bounds] + [
+            f"a defined {objective.name}"
+        ]
+        answer["warnings"] = notice("no_feasible_threshold", f"No threshold gives {' and '.join(wanted)}.")
+        return answer
+    cut = answer["threshold"] = float(sweep.thresholds[best])
+    report = answer["report"] = cast(
+        BinaryReport, report_on(request, dataset, Predictions(rows.cut_at(cut), cut, False))
+    )
+    answer["warnings"] = [warning for bound in bounds for warning in _uncertain(bound, report)]
+    if resamples:
+        answer["threshold_interval"], answer["out_of_bag"] = _hold_out(
+            request, layout, sweep, objective, bounds
+        )
+    return answer
+
+
+def _uncertain(bound: Bound, report: BinaryReport) -> list[Notice]:
+    shifted = report["at_prevalence"]
+    interval = (shifted if shifted and not bound.metric.prevalence_free else report)["intervals"].get(
+        bound.metric.name
+    )
+    if interval is None:
+        return []
+    return notice(
+        "constraint_not_assured",
+        f"{bound.metric.name} is {describe(bound)} on these rows, but its interval runs from "
+        f"{interval['ci_low']:.3g} to {interval['ci_high']:.3g}. New rows may break the limit.",
+        not bound.holds(np.array([interval["ci_low"], interval["ci_high"]])).all(),
+    )
+
+
+def _hold_out(
+    request: ThresholdRequest, layout: BinaryLayout, sweep: Sweep, objective: Metric, bounds: list[Bound]
+) -> tuple[Range | None, OutOfBag]:
+    """Chooses again in each resample, and scores that choice on the rows the resample missed."""
+    records = layout.rows
+    metrics = {metric.name: metric for metric in (objective, *(bound.metric for bound in bounds))}
+
+    def measure(counts: Array) -> dict[str, Array]:
+        chosen = sweep.best(layout.tally(records.weigh(counts), "ranking"))
+        unseen = layout.tally(records.weigh(left_out(records.repeats, counts)), "ranking")
+        values = {name: sweep.value_at(metric, unseen, chosen) for name, metric in metrics.items()}
+        return values | {"threshold": np.where(chosen >= 0, sweep.thresholds[chosen], np.nan)}
+
+    draws = resample(records, request.bootstrap or 0, request.seed, measure)
+    held = np.all([~np.isnan(draws["threshold"]), *(b.holds(draws[b.metric.name]) for b in bounds)], axis=0)
+    defined = {name: values[~np.isnan(values)] for name, values in draws.items()}
+    means = {name: float(defined[name].mean()) if len(defined[name]) else None for name in metrics}
+    interval: Range | None = None
+    if len(cuts := defined["threshold"]):
+        tail = (1 - request.confidence_level) / 2
+        # Real thresholds, not points between them.
+        low, high = np.quantile(cuts, tail, method="lower"), np.quantile(cuts, 1 - tail, method="higher")
+        interval = {"ci_low": float(low), "ci_high": float(high)}
+    return interval, {"metrics": means, "feasible_share": float(held.mean())}

@@ -1,0 +1,199 @@
+"""A JSON body as Python values, with its arrays as RawArrays.
+
+Arrays are read a window at a time. That keeps memory flat, checks the limits as it goes, and never holds
+the interpreter lock for long. The standard library judges all that the fast readers pass over.
+"""
+
+import codecs
+import json
+import re
+from itertools import chain
+from typing import Any
+
+from scoreline.core.arrays import Array
+from scoreline.errors import InputError, Loc, quote
+from scoreline.readers.json_runs import read_digits, read_floats, read_rows, read_tokens
+from scoreline.schemas.raw import Coded, RawArray, Unparsed
+from scoreline.settings import Limits
+
+# Small enough to stay in the processor's cache.
+WINDOW = 2**18
+# Under this many bytes, the standard library is faster than setting up NumPy.
+SHORT_RUN = 128
+
+_SPACE = re.compile(rb"[ \t\r\n]*+")
+_SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[-+.\w]++', re.DOTALL)
+_ROWS_END = re.compile(rb"\][ \t\r\n]*+\]")
+_DECODER = json.JSONDecoder()
+
+
+def read_json(body: bytes, limits: Limits) -> Any:
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(("body",), "The body is in UTF-16. Save it as UTF-8.", "json_invalid")
+    reader = _Reader(body, limits)
+    if not reader.peek():
+        raise InputError(("body",), "The body is empty. Send a JSON object.", "json_invalid")
+    value = reader.value(("body",))
+    if reader.peek():
+        raise reader.error(("body",), "more text follows the end. For JSON Lines, use the /file route")
+    return value
+
+
+class _Reader:
+    def __init__(self, body: bytes, limits: Limits) -> None:
+        self.body, self.limits = body, limits
+        self.at = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
+        self.values = self.cells = 0
+
+    def peek(self) -> bytes:
+        """Skips white space, and returns the next byte."""
+        space = _SPACE.match(self.body, self.at)
+        assert space
+        self.at = space.end()
+        return self.body[self.at : self.at + 1]
+
+    def error(self, loc: Loc, cause: str) -> InputError:
+        line, column = self.body.count(b"\n", 0, self.at) + 1, self.at - self.body.rfind(b"\n", 0, self.at)
+        if self.at >= len(self.body):
+            cause = "the body ends too early. Was it cut short?"
+        message = f"Invalid JSON at line {line}, byte {column}: {cause}"
+        return InputError(loc, message if cause.endswith("?") else f"{message}.", "json_invalid")
+
+    def take(self, loc: Loc, *expected: bytes) -> bytes:
+        found = self.peek()
+        if found not in expected:
+            raise self.error(loc, "expected " + " or ".join(f"`{mark.decode()}`" for mark in expected))
+        self.at += 1
+        return found
+
+    def value(self, loc: Loc, in_column: bool = False) -> Any:
+        self.values += 1
+        self.limits.check(
+            "max_json_values", self.values, loc, "Send a list per column, not an object per row."
+        )
+        head = self.peek()
+        if head not in (b"{", b"["):
+            return self._scalar(loc)
+        self.limits.check("max_depth", len(loc), loc)
+        self.at += 1
+        if self.peek() == (b"}" if head == b"{" else b"]"):
+            self.at += 1
+            return {} if head == b"{" else []
+        if head == b"{":
+            return self._object(loc)
+        return self._list(loc, in_column) if in_column or self.peek() == b"{" else self._column(loc)
+
+    def _scalar(self, loc: Loc) -> Any:
+        token = _SCALAR.match(self.body, self.at)
+        try:
+            value = json.loads(token[0].decode() if token else "")
+        except UnicodeDecodeError:
+            raise self.error(loc, "this text is not UTF-8. Save the body as UTF-8") from None
+        except ValueError:
+            cause = "expected a number, a string in double quotes, true, false or null"
+            raise self.error(loc, cause) from None
+        assert token
+        self.at = token.end()
+        return value
+
+    def _object(self, loc: Loc) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        while True:
+            if self.peek() != b'"':
+                raise self.error(loc, "expected a field name in double quotes")
+            name = self._scalar(loc)
+            if name in fields:
+                raise InputError((*loc, name), f"{quote(name)} is given twice. Give it once.", "duplicate")
+            self.take(loc, b":")
+            fields[name] = self.value((*loc, name))
+            if self.take(loc, b",", b"}") == b"}":
+                return fields
+
+    def _list(self, loc: Loc, in_column: bool) -> list[Any]:
+        elements: list[Any] = []
+        while True:
+            elements.append(self.value((*loc, len(elements)), in_column))
+            if self.take(loc, b",", b"]") == b"]":
+                return elements
+
+    def _column(self, loc: Loc) -> RawArray:
+        parts: list[tuple[Array | Coded | None, Unparsed]] = []
+        length = 0
+        while True:
+            head, start = self.peek(), self.at
+            if head == b"]":
+                raise self.error((*loc, length), "a comma must be followed by a value")
+            if head == b"[":
+                self.limits.check("max_depth", len(loc) + 1, loc)
+            fast = self._fast_run(head)
+            elements = (
+                len(fast) if fast is not None else self._plain_run(head) or self._walked_run(loc, length)
+            )
+            parts.append((fast, Unparsed(memoryview(self.body)[start : self.at])))
+            length += elements
+            self.cells += self.body.count(b",", start, self.at) + 1 if head == b"[" else elements
+            advice = "Score it in pieces with /summarize and /merge."
+            self.limits.check("max_rows", length, loc, advice)
+            self.limits.check("max_cells", self.cells, loc, advice)
+            if self.take((*loc, length), b",", b"]") == b"]":
+                return RawArray(length, parts)
+
+    def _guess_end(self, head: bytes) -> int:
+        """Where the last whole element of this window seems to end. Only a run that parses proves it."""
+        body, start, stop = self.body, self.at, self.at + WINDOW
+        if head == b"[":
+            last = _ROWS_END.search(body, start, stop)
+            return last.start() + 1 if last else body.rfind(b"]", start, stop) + 1
+        end = body.find(b"]", start, stop)
+        if end >= 0:
+            return end
+        return body.rfind(b'",', start, stop) + 1 if head == b'"' else body.rfind(b",", start, stop)
+
+    def _fast_run(self, head: bytes) -> Array | Coded | None:
+        end = self._guess_end(head)
+        if end - self.at < SHORT_RUN:
+            return None
+        run = self.body[self.at : end]
+        if head != b"[" and (b"[" in run or b"{" in run):
+            return None
+        for read in (read_rows,) if head == b"[" else (read_digits, read_floats, read_tokens):
+            if (piece := read(run)) is not None:
+                self.at = end
+                return piece
+        return None
+
+    def _plain_run(self, head: bytes) -> int:
+        """Checks elements with the standard library, and returns how many; 0 if it cannot."""
+        # If the guess fell on a bracket inside a string, these may mark the end of an element.
+        others = (self.body.rfind(mark, self.at, self.at + WINDOW) + 1 for mark in (b'",', b"],", b'"', b"]"))
+        for end in chain([self._guess_end(head)], others):
+            if end <= self.at:
+                continue
+            try:
+                text = f"[{self.body[self.at : end].decode()}]"
+                elements, used = _DECODER.raw_decode(text)
+            except (ValueError, RecursionError):
+                continue
+            if not _plain(elements, text):
+                return 0
+            self.at += len(text[1 : used - 1].encode())
+            return len(elements)
+        return 0
+
+    def _walked_run(self, loc: Loc, first: int) -> int:
+        """Reads a window element by element, which finds the exact place of a fault."""
+        stop, count = self.at + WINDOW, 0
+        while True:
+            self.value((*loc, first + count), in_column=True)
+            count += 1
+            if self.at >= stop or self.peek() != b",":
+                return count
+            self.at += 1
+
+
+def _plain(elements: list[Any], text: str) -> bool:
+    """No object and no list within a row: only the walk checks keys and nesting."""
+    if "{" not in text and text.count("[") == 1:
+        return True
+    cells = (cell for element in elements for cell in (element if type(element) is list else (element,)))
+    return {dict, list}.isdisjoint(map(type, cells))

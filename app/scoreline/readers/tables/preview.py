@@ -1,0 +1,41 @@
+"""A file's columns with a few of their values, for choosing among them."""
+
+from typing import Any
+
+from scoreline.readers.tables.cells import as_label
+from scoreline.readers.tables.table import Table
+from scoreline.schemas.files import FileColumn
+from scoreline.schemas.labels import label_name
+from scoreline.settings import Limits
+
+_ROWS, _VALUES = 5000, 12
+
+
+def preview(table: Table, limits: Limits) -> list[FileColumn]:
+    limits.check("max_classes", len(table.names) // 4, ("body",), "The file has too many columns to list.")
+    first = {name: index for index, name in reversed(list(enumerate(table.names))) if name}
+    chosen = sorted(first.values())
+    block = next(table.blocks(chosen), None) if chosen else None
+    rows = max(_VALUES, min(_ROWS, 200_000 // max(len(chosen), 1)))
+    return [
+        {
+            # A key in JSON Lines may hold half a surrogate pair, which UTF-8 cannot.
+            "name": table.names[index].encode(errors="backslashreplace").decode(),
+            "values": _values(block.cells[index][:rows], limits) if block else [],
+        }
+        for index in chosen
+    ]
+
+
+def _values(cells: Any, limits: Limits) -> list[str]:
+    names: dict[str, None] = {}
+    for cell in cells:
+        try:
+            value = as_label(cell.as_py() if hasattr(cell, "as_py") else cell)
+            name = str(value) if isinstance(value, float) and not value.is_integer() else label_name(value)
+        except (ValueError, OverflowError):
+            continue
+        if len(name) > limits.max_label_length or len(names) == _VALUES:
+            break
+        names[name] = None
+    return list(names)

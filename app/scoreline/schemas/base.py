@@ -1,0 +1,127 @@
+"""What all request models share, and validation into the one error shape."""
+
+from functools import cache
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from scoreline.errors import InputError, Loc, Problem, nearest, quote
+from scoreline.schemas.columns import LABEL_SCHEMA
+from scoreline.schemas.labels import label_name
+from scoreline.schemas.raw import RawArray
+from scoreline.settings import Limits
+
+_MOST_PROBLEMS = 5
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, frozen=True)
+
+    # These fields take a RawArray as it is; the others get a list.
+    columns: ClassVar[frozenset[str]] = frozenset({"y_true", "y_pred", "y_score", "count", "sample_weight"})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, data: Any, info: ValidationInfo) -> Any:
+        if not isinstance(data, dict):
+            raise InputError((), f"Send a JSON object with named fields, not {quote(data)}.", "object_type")
+        known, tidied = _field_names(cls), {}
+        for name, value in data.items():
+            if name not in known:
+                raise InputError((name,), f"Unknown field {quote(name)}. {cls._hint(name)}", "unknown_field")
+            if isinstance(value, RawArray) and name not in cls.columns:
+                limits_of(info).check("max_json_values", value.length, (name,))
+                value = value.to_list()
+            if value is not None:
+                tidied[name] = value
+        return tidied
+
+    @classmethod
+    def _hint(cls, unknown: str) -> str:
+        if not (known := _field_names(cls)):
+            return "None is taken here."
+        # By its letters y_prob is nearest to y_pred, but it holds scores.
+        return f"The nearest known one is `{nearest(unknown.replace('prob', 'score'), known)}`."
+
+
+@cache
+def _field_names(model: type[BaseModel]) -> tuple[str, ...]:
+    return tuple(model.model_fields)
+
+
+def limits_of(info: ValidationInfo) -> Limits:
+    assert isinstance(info.context, Limits)
+    return info.context
+
+
+def at_most(limit: str) -> BeforeValidator:
+    """Holds a list's length to a limit, before any element is read."""
+
+    def check(value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, list | dict):
+            limits_of(info).check(limit, len(value), ())
+        return value
+
+    return BeforeValidator(check)
+
+
+def distinct(values: list[str]) -> list[str]:
+    seen: dict[str, int] = {}
+    for index, value in enumerate(values):
+        if seen.setdefault(value, index) != index:
+            raise InputError((index,), f"{quote(value)} is listed twice. List each once.", "duplicate")
+    return values
+
+
+def _label(value: Any, info: ValidationInfo) -> str:
+    name = label_name(value)
+    limits_of(info).check("max_label_length", len(name), ())
+    return name
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Label = Annotated[str, PlainValidator(_label), WithJsonSchema(LABEL_SCHEMA)]
+Name = Annotated[str, AfterValidator(_label)]
+# For `int` fields, after their bounds: 10.0 is as good as 10, while true and "10" stay refused.
+WHOLE = BeforeValidator(_whole)
+
+M = TypeVar("M", bound=Model)
+
+
+def validate(model: type[M], data: Any, limits: Limits, where: Loc = ("body",), from_text: bool = False) -> M:
+    """`from_text` lets strings stand for numbers, as they must in a query."""
+    try:
+        return model.model_validate(data, context=limits, strict=False if from_text else None)
+    except ValidationError as error:
+        details = error.errors(include_url=False)[:_MOST_PROBLEMS]
+        first, *others = (_problem(detail, where) for detail in details)
+        raise InputError(first.loc, first.msg, first.type, others=others) from None
+
+
+def _problem(detail: ErrorDetails, where: Loc) -> Problem:
+    loc = (*where, *detail["loc"])
+    cause = detail.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
+        return Problem((*loc, *cause.loc), cause.msg, cause.kind)
+    if detail["type"] == "missing":
+        return Problem(loc, f"`{loc[-1]}` is required. Add it to the request.", "missing")
+    if detail["type"] == "too_short":
+        counts = detail["ctx"]
+        return Problem(
+            loc, f"Send at least {counts['min_length']}, not {counts['actual_length']}.", "too_short"
+        )
+    return Problem(loc, f"{detail['msg']}; got {quote(detail['input'])}.", detail["type"])

@@ -1,0 +1,74 @@
+"""A JSON array as the reader hands it over: in pieces, most of them already in NumPy arrays."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scoreline.core.arrays import Array, rank_rows
+from scoreline.errors import InputError, quote
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A run of elements: its distinct JSON values, and which of them each element is."""
+
+    values: list[Any]
+    codes: Array
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+@dataclass(frozen=True)
+class Unparsed:
+    """Valid JSON elements, kept as text until used: as Python objects they take up to 30 times the memory."""
+
+    text: memoryview
+
+
+# An array piece holds floats: a number, or an equally long row of numbers, per element.
+Piece = Array | Coded | list[Any]
+
+
+def _exactly_whole(values: Array) -> bool:
+    return bool(np.abs(values).max() < 2**53 and (values == np.floor(values)).all())
+
+
+@dataclass(frozen=True)
+class RawArray:
+    length: int
+    parts: list[tuple[Array | Coded | None, Unparsed]]
+
+    def pieces(self, floats: bool) -> Iterator[Piece]:
+        """The elements in order. Without `floats`, whole numbers come exact and as integers."""
+        for fast, unparsed in self.parts:
+            if isinstance(fast, Coded) or (floats and fast is not None):
+                yield fast
+            elif fast is not None and fast.ndim == 1 and _exactly_whole(fast):
+                codes, examples = rank_rows([fast.astype(np.int64)], len(fast))
+                yield Coded(fast[examples].astype(np.int64).tolist(), codes)
+            else:
+                yield json.loads(f"[{str(unparsed.text, 'utf-8')}]")
+
+    def to_list(self) -> list[Any]:
+        return [element for piece in self.pieces(floats=False) for element in as_list(piece)]
+
+
+def pieces_of(value: Any, floats: bool) -> Iterator[tuple[int, Piece]]:
+    """Each piece of a column, with the row it starts at."""
+    if not isinstance(value, RawArray | list | np.ndarray | Coded):
+        raise InputError((), f"Send a list with an element per row, not {quote(value)}.", "list_type")
+    start = 0
+    for piece in value.pieces(floats) if isinstance(value, RawArray) else [value]:
+        if len(piece):
+            yield start, piece
+        start += len(piece)
+
+
+def as_list(piece: Piece) -> list[Any]:
+    if isinstance(piece, Coded):
+        return [piece.values[code] for code in piece.codes.tolist()]
+    return piece if isinstance(piece, list) else list(piece.tolist())

@@ -1,0 +1,59 @@
+"""Answers about the service itself: errors, probes and the catalog."""
+
+from scoreline.schemas.responses import Answer
+
+
+class ErrorDetail(Answer):
+    loc: list[str | int]
+    """The way to the cause, such as ["body", "y_score", 3]."""
+    msg: str
+    """What is wrong, and how to fix it."""
+    type: str
+    """A code for the kind of error."""
+
+
+class Error(Answer):
+    detail: list[ErrorDetail]
+    """The first few problems found."""
+
+
+class Health(Answer):
+    status: str
+    """Always `ok`."""
+    version: str
+    """The release of Scoreline."""
+
+
+class UndefinedReason(Answer):
+    code: str
+    """As it appears in a report's `undefined`."""
+    meaning: str
+    """When it applies."""
+
+
+class CatalogEntry(Answer):
+    name: str
+    """The metric's key in a report."""
+    description: str
+    """What it tells."""
+    formula: str
+    """How it is computed."""
+    tasks: list[str]
+    """The tasks whose reports have it. Binary metrics also appear for each class."""
+    needs: str
+    """`matrix` (any request), `ranking` (scores) or `probabilities`."""
+    direction: str
+    """Which way is better: `higher`, `lower` or `neutral`."""
+    min: float
+    """Its lowest value."""
+    max: float | None
+    """Its highest value; null if there is none."""
+    interval: str | None
+    """The method of its interval; null if it has none."""
+    undefined: list[UndefinedReason]
+    """Why it can be null."""
+
+
+class Catalog(Answer):
+    metrics: list[CatalogEntry]
+    """Every metric."""

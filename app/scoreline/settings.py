@@ -1,0 +1,142 @@
+"""Settings, each read from the environment variable SCORELINE_<NAME>."""
+
+import difflib
+import os
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, ValidationError, model_validator
+from pydantic_core import ErrorDetails, PydanticUseDefault
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from scoreline.errors import InputError, Loc, printable
+
+PREFIX = "SCORELINE_"
+MIB = 2**20
+
+
+def _limit(default: int, description: str) -> Any:
+    return Field(default, gt=0, description=description)
+
+
+def _seconds(default: float, description: str) -> Any:
+    return Field(default, gt=0, le=86400, description=description)
+
+
+class Limits(BaseSettings):
+    """How much one request may ask for."""
+
+    model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True)
+
+    max_body_bytes: int = _limit(256 * MIB, "bytes in a body as sent")
+    max_decompressed_bytes: int = _limit(512 * MIB, "bytes in a body after gzip")
+    max_parquet_bytes: int = _limit(1024 * MIB, "bytes in a Parquet file's used columns once decoded")
+    max_depth: int = Field(16, gt=0, le=200, description="levels of nesting in JSON")
+    max_json_values: int = _limit(1_000_000, "JSON values outside the columns")
+    max_rows: int = _limit(10_000_000, "rows, before `count`")
+    max_cells: int = _limit(100_000_000, "values in all columns together")
+    max_classes: int = _limit(2_000, "classes")
+    max_slices: int = _limit(10_000, "slices")
+    max_models: int = _limit(20, "models")
+    max_checks: int = _limit(100, "checks or constraints")
+    max_label_length: int = _limit(1_000, "characters in a label or a name")
+    max_bootstrap: int = _limit(100_000, "resamples")
+    max_work: int = _limit(5_000_000_000, "units of work (resamples x rows x classes, over all slices)")
+    max_answer_values: int = _limit(10_000_000, "numbers in an answer")
+
+    def check(self, name: str, amount: float, loc: Loc, advice: str = "", status: int = 422) -> None:
+        """Refuses an amount over the named limit."""
+        limit = getattr(self, name)
+        if amount > limit:
+            message = (
+                f"Too many {Limits.model_fields[name].description}: at least {int(amount)}, "
+                f"and {PREFIX}{name.upper()} allows {limit}. {advice}"
+            )
+            raise InputError(loc, message.strip(), "limit_exceeded", status)
+
+
+def _split_commas(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _unless_service_link(value: Any) -> Any:
+    # Kubernetes sets SCORELINE_PORT=tcp://... in every pod that can see a service named scoreline.
+    if isinstance(value, str) and value.startswith("tcp://"):
+        raise PydanticUseDefault
+    return value
+
+
+Origin = Annotated[str, StringConstraints(pattern=r"^(\*|https?://[^/\s]+)$")]
+
+
+class Settings(Limits):
+    """The limits, and how the server runs."""
+
+    host: str = Field("127.0.0.1", min_length=1, description="address to listen on")
+    port: Annotated[int, BeforeValidator(_unless_service_link)] = Field(
+        8000, ge=0, le=65535, description="port to listen on"
+    )
+    workers: int = Field(1, ge=1, le=256, description="server processes")
+    root_path: str = Field(
+        "",
+        pattern=r"^(/[A-Za-z0-9._~-]+)*/?$",
+        description="path prefix, whether or not a proxy strips it",
+        examples=["/scoring"],
+    )
+    api_key: SecretStr | None = Field(
+        None, min_length=1, description="key that guards every route that computes"
+    )
+    cors_origins: Annotated[list[Origin], NoDecode, BeforeValidator(_split_commas)] = Field(
+        [],
+        description="origins that browsers may call from, with commas between",
+        examples=["https://a.example,https://b.example"],
+    )
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = Field(
+        "info", description="`info` logs each request; `warning` and `error` do not"
+    )
+    max_concurrent: int = _limit(2, "large requests computed at once; small ones run beside them")
+    max_queue: int = Field(128, ge=0, description="requests waiting for their turn")
+    max_bytes_in_flight: int = _limit(1024 * MIB, "bytes of all bodies held at once")
+    queue_timeout: float = _seconds(5, "seconds that a request waits for its turn")
+    stall_timeout: float = _seconds(15, "seconds that an upload may send nothing")
+    upload_timeout: float = _seconds(300, "seconds that a whole upload may take")
+    shutdown_timeout: int = _seconds(20, "seconds that running requests get after SIGTERM")
+
+    @model_validator(mode="after")
+    def _one_body_fits(self) -> "Settings":
+        if self.max_bytes_in_flight < self.max_body_bytes:
+            raise ValueError(f"{PREFIX}MAX_BYTES_IN_FLIGHT must be at least {PREFIX}MAX_BODY_BYTES")
+        return self
+
+
+class SettingsError(Exception):
+    """The environment holds a setting that cannot be used."""
+
+
+def load_settings() -> Settings:
+    _refuse_misspelt_names()
+    try:
+        return Settings()
+    except ValidationError as error:
+        raise SettingsError("; ".join(map(_explain, error.errors()))) from None
+
+
+def _explain(cause: ErrorDetails) -> str:
+    # Values stay out of the message: one of them is the API key.
+    if not cause["loc"]:
+        return cause["msg"].removeprefix("Value error, ")
+    name, problem = str(cause["loc"][0]), cause["msg"]
+    if cause["input"] == "":
+        problem = "It is empty. Give it a value, or unset it"
+    elif examples := Settings.model_fields[name].examples:
+        problem = f"Write it like {examples[0]}"
+    return f"{PREFIX}{name.upper()}: {problem}"
+
+
+def _refuse_misspelt_names() -> None:
+    # Only near misses: Kubernetes adds SCORELINE_* variables of its own for a service of that name.
+    known = [name.upper() for name in Settings.model_fields]
+    for variable in os.environ:
+        name = variable.upper().removeprefix(PREFIX)
+        if variable.upper().startswith(PREFIX) and name not in known:
+            for meant in difflib.get_close_matches(name, known, 1, 0.75):
+                raise SettingsError(f"{printable(variable)} is not a setting. Did you mean {PREFIX}{meant}?")
