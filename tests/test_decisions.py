@@ -4,8 +4,8 @@ from scipy import optimize, stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
+from scoreline.core.inference.paired import tango
 from scoreline.core.metrics import metrics_of
-from scoreline.core.paired import tango
 from tests.helpers import TASKS, assert_close, codes, post, random_request, refused, send, span, take, without
 
 BY_HAND = {

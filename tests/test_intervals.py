@@ -4,8 +4,8 @@ from scipy import special, stats
 from sklearn.metrics import average_precision_score, f1_score
 from statsmodels.stats.proportion import proportion_confint
 
-from scoreline.core.bootstrap import draw_below
-from scoreline.core.significance import sign_test
+from scoreline.core.inference.bootstrap import draw_below
+from scoreline.core.inference.significance import sign_test
 from tests.helpers import SCANS, client, codes, post, random_request, span
 
 Z = stats.norm.ppf(0.975)

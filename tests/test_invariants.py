@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from scoreline.core.layout import lay_out
 from scoreline.core.metrics import CATALOG, metrics_of
 from scoreline.core.rows import to_records
-from scoreline.operations.dataset import load_one
+from scoreline.core.tallies.tallier import lay_out
+from scoreline.data.dataset import load_one
 from scoreline.schemas.base import validate
 from scoreline.schemas.requests import REPORT_REQUESTS
 from scoreline.settings import Limits

@@ -6,7 +6,7 @@ import sys
 import jsonschema
 import pytest
 
-from scoreline.api.openapi import build_openapi
+from scoreline.server.openapi import build_openapi
 from tests.helpers import ROOT, TASKS, client, post, random_request
 from tests.servers import TOOLS
 

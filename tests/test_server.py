@@ -12,10 +12,10 @@ import pytest
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
-from scoreline.api import dispatch
-from scoreline.api.logs import JsonFormatter
-from scoreline.api.routes import ROUTES
-from scoreline.main import create_app
+from scoreline.server import dispatch
+from scoreline.server.application import create_app
+from scoreline.server.logs import JsonFormatter
+from scoreline.server.routes import ROUTES
 from scoreline.settings import Settings, load_settings
 from tests.helpers import SCANS, client, problem_of, random_request, send
 from tests.servers import scoreline, serving, wait_for

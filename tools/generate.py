@@ -5,8 +5,8 @@ import re
 import sys
 from pathlib import Path
 
-from scoreline.api.openapi import build_openapi
 from scoreline.core.metrics import CATALOG, Metric
+from scoreline.server.openapi import build_openapi
 from scoreline.settings import MIB, PREFIX, Limits, Settings
 from tools.tables import markdown
 

@@ -9,11 +9,11 @@ import scors
 from sklearn.metrics import roc_auc_score
 
 from scoreline.core.arrays import Array
-from scoreline.core.bootstrap import resample
-from scoreline.core.layout import canonical, lay_out
+from scoreline.core.inference.bootstrap import resample
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows
-from scoreline.core.tally import Options
+from scoreline.core.tallies.tallier import canonical, lay_out
+from scoreline.core.tallies.tally import Options
 from scoreline.runtime import keep_freed_memory
 from tools.bench.harness import binary_rows, ratio, spread
 from tools.tables import markdown

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from scoreline.operations.report import report
+from scoreline.operations.report.score import report
 from scoreline.schemas.base import validate
 from scoreline.schemas.requests import BinaryRequest
 from scoreline.settings import Limits

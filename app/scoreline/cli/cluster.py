@@ -16,7 +16,7 @@ from scoreline.cli.jobs import Job, Partial
 from scoreline.errors import InputError
 from scoreline.readers.tables.parquet import ParquetTable
 from scoreline.runtime import keep_freed_memory
-from scoreline.schemas.responses import Report
+from scoreline.schemas.reports import Report
 
 _ROWS_PER_SHARD = 4_000_000
 _FAN_IN = 8

@@ -13,13 +13,13 @@ from tqdm import tqdm
 
 from scoreline.errors import InputError
 from scoreline.operations.files import apply_to_runs, columns_used, no_rows, report_on_runs
-from scoreline.operations.summaries import Batch, MismatchError, merge, report_on_batch, summarize
+from scoreline.operations.summaries.batches import Batch, MismatchError, merge, report_on_batch, summarize
 from scoreline.readers.tables.formats import open_stream
 from scoreline.readers.tables.parquet import ParquetTable
 from scoreline.readers.tables.runs import Run, expected_names, other_columns, read_runs
 from scoreline.readers.tables.table import Table
 from scoreline.schemas.files import FileQuery
-from scoreline.schemas.responses import Report
+from scoreline.schemas.reports import Report
 from scoreline.settings import Limits
 
 # Rows of up to this many columns count as one against the rows to hold; wider rows count as more.

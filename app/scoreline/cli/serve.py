@@ -30,7 +30,7 @@ def add_command(commands: Any) -> None:
 def _serve(options: argparse.Namespace) -> int:
     import uvicorn
 
-    from scoreline.api.logs import log_config
+    from scoreline.server.logs import log_config
 
     # Workers are new processes, which read their settings from the environment.
     os.environ.update(
@@ -43,7 +43,7 @@ def _serve(options: argparse.Namespace) -> int:
                 tempfile.TemporaryDirectory(prefix="scoreline-")
             )
         uvicorn.run(
-            "scoreline.main:create_worker",
+            "scoreline.server.application:create_worker",
             factory=True,
             host=settings.host,
             port=settings.port,

@@ -3,8 +3,8 @@
 import numpy as np
 
 from scoreline.core.arrays import Array, starts_of_runs
-from scoreline.core.confusion import Confusion
-from scoreline.core.ranking import Ranking
+from scoreline.core.tallies.confusion import Confusion
+from scoreline.core.tallies.ranking import Ranking
 
 
 def curve_points(ranking: Ranking, max_points: int) -> tuple[Array, Confusion]:

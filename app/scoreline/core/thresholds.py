@@ -7,8 +7,8 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.metrics import Metric
-from scoreline.core.ranking import Scale
-from scoreline.core.tally import BinaryTally
+from scoreline.core.tallies.ranking import Scale
+from scoreline.core.tallies.tally import BinaryTally
 
 # Values this close, relatively, are equal but for rounding.
 _SLACK = 1e-12

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from scoreline.core.rows import Rows, to_records
+from scoreline.data.dataset import Dataset
 from scoreline.errors import Loc
-from scoreline.operations.dataset import Dataset
 from scoreline.settings import Limits
 
 # A unit is one record in one resample, some tens of nanoseconds. These are fixed costs in that unit.

@@ -5,15 +5,15 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from scoreline.core.judging import Finding, Question, judge_pair
+from scoreline.core.inference.estimates import Finding, Question, judge_pair
+from scoreline.core.inference.significance import holm
 from scoreline.core.metrics import Metric, metrics_of
-from scoreline.core.significance import holm
+from scoreline.data.dataset import Dataset, load
 from scoreline.errors import InputError, quote
 from scoreline.operations.budget import Budget
 from scoreline.operations.choices import choose, resamples_for
-from scoreline.operations.dataset import Dataset, load
-from scoreline.operations.notices import about_thin_intervals
-from scoreline.operations.report import charge_report, prevalence_of, report_on
+from scoreline.operations.report.score import charge_report, prevalence_of, report_on
+from scoreline.operations.warnings import about_thin_intervals
 from scoreline.schemas.decisions import CompareRequest, Pair
 from scoreline.schemas.requests import Output
 from scoreline.settings import Limits

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from scoreline.errors import InputError
-from scoreline.operations.report import report
+from scoreline.operations.report.score import report
 from scoreline.schemas.base import validate
 from scoreline.schemas.files import FileColumns, FileOptions, FileQuery
 from scoreline.schemas.labels import label_from_text
 from scoreline.schemas.queries import NoQuery
+from scoreline.schemas.reports import Report
 from scoreline.schemas.requests import REPORT_REQUESTS, ReportRequest
-from scoreline.schemas.responses import Report
 from scoreline.settings import Limits
 
 # The readers load pyarrow, which JSON callers should not wait for: functions here import them when called.

@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scoreline.core.judging import Finding, Question, judge_one, judge_pair, read
+from scoreline.core.inference.estimates import Finding, Question, judge_one, judge_pair, read
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.rows import Rows
-from scoreline.core.tally import ClassesTally, Tally
+from scoreline.core.tallies.tally import ClassesTally, Tally
 from scoreline.core.thresholds import Bound
+from scoreline.data.dataset import Dataset, load
 from scoreline.errors import InputError, Loc, listing, quote
-from scoreline.operations import notices
+from scoreline.operations import warnings as warn
 from scoreline.operations.budget import Budget, slice_sizes
 from scoreline.operations.choices import bound_of, choose, choose_constraint, choose_objective, resamples_for
-from scoreline.operations.dataset import Dataset, load
-from scoreline.operations.report import prevalence_of
+from scoreline.operations.report.score import prevalence_of
 from scoreline.operations.verdicts import explain, verdict_on
 from scoreline.schemas.decisions import Check, CheckResult, GateAnswer, GateRequest, Verdict
+from scoreline.schemas.reports import Notice
 from scoreline.schemas.requests import Output
-from scoreline.schemas.responses import Notice
 from scoreline.settings import Limits
 
 
@@ -49,9 +49,9 @@ def gate(request: GateRequest, limits: Limits) -> GateAnswer:
     order: list[Verdict] = ["fail", "inconclusive", "pass"]
     verdict = min((row["verdict"] for row in rows), key=order.index)
     cut = any(plan.check.at is None and plan.question.metric.needs == "matrix" for plan in plans)
-    warnings = [warning for model in dataset.models if cut for warning in notices.about_threshold(model)]
+    warnings = [warning for model in dataset.models if cut for warning in warn.about_threshold(model)]
     if dataset.task == "binary":
-        warnings += notices.about_positive_label(dataset.labels, not dataset.models[0].rows.truth.any())
+        warnings += warn.about_positive_label(dataset.labels, not dataset.models[0].rows.truth.any())
     warnings += [warning for _, found in results for warning in found]
     distinct = {warning["message"]: warning for warning in warnings}
     return {"verdict": verdict, "checks": rows, "warnings": list(distinct.values())}
@@ -150,7 +150,7 @@ def _classes_left_out(row: CheckResult, metric: Metric, tally: Tally, dataset: D
     where = "" if row["by"] is None else f" This is where {quote(row['by'])} is {quote(row['group'])}."
     return [
         {**warning, "message": warning["message"] + where}
-        for warning in notices.about_classes_left_out(tally, [label or "" for label in dataset.labels])
+        for warning in warn.about_classes_left_out(tally, [label or "" for label in dataset.labels])
     ]
 
 

@@ -5,18 +5,18 @@ from typing import cast
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.bootstrap import left_out, resample
-from scoreline.core.layout import BinaryLayout, canonical
+from scoreline.core.inference.bootstrap import left_out, resample
 from scoreline.core.metrics import Metric
+from scoreline.core.tallies.tallier import BinaryLayout, canonical
 from scoreline.core.thresholds import Bound, Sweep
+from scoreline.data.dataset import Predictions, load
 from scoreline.operations.budget import Budget
 from scoreline.operations.choices import choose_constraint, choose_objective, describe
-from scoreline.operations.dataset import Predictions, load
-from scoreline.operations.notices import notice
-from scoreline.operations.report import charge_report, report_on
+from scoreline.operations.report.score import charge_report, report_on
+from scoreline.operations.warnings import notice
 from scoreline.schemas.decisions import OutOfBag, ThresholdAnswer, ThresholdRequest
+from scoreline.schemas.reports import BinaryReport, Notice, Range
 from scoreline.schemas.requests import BinaryOutput
-from scoreline.schemas.responses import BinaryReport, Notice, Range
 from scoreline.settings import Limits
 
 

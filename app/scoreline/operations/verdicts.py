@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from scoreline.core.intervals import Interval
-from scoreline.core.judging import Question
+from scoreline.core.inference.estimates import Question
+from scoreline.core.inference.intervals import Interval
 from scoreline.core.thresholds import Bound
 from scoreline.errors import quote
 from scoreline.operations.choices import describe

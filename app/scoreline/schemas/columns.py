@@ -8,9 +8,9 @@ from pydantic import ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 
 from scoreline.core.arrays import Array
-from scoreline.schemas.label_columns import read_answers, read_group, read_label_sets, read_labels
+from scoreline.data.label_columns import read_answers, read_group, read_label_sets, read_labels
+from scoreline.data.number_columns import read_counts, read_matrix, read_numbers, read_weights
 from scoreline.schemas.labels import LabelLists, Labels
-from scoreline.schemas.number_columns import read_counts, read_matrix, read_numbers, read_weights
 from scoreline.settings import Limits
 
 

@@ -8,6 +8,14 @@ from scoreline.errors import InputError
 from scoreline.schemas.base import Label, Model, Name, at_most, distinct
 from scoreline.schemas.columns import Numbers
 from scoreline.schemas.options import ThresholdOption
+from scoreline.schemas.reports import (
+    Answer,
+    BinaryReport,
+    MulticlassReport,
+    MultilabelReport,
+    Range,
+    Warned,
+)
 from scoreline.schemas.requests import (
     BinaryOutput,
     BinaryTruth,
@@ -15,14 +23,6 @@ from scoreline.schemas.requests import (
     MulticlassTruth,
     MultilabelOutput,
     MultilabelTruth,
-)
-from scoreline.schemas.responses import (
-    Answer,
-    BinaryReport,
-    MulticlassReport,
-    MultilabelReport,
-    Range,
-    Warned,
 )
 
 

@@ -8,7 +8,7 @@ from scoreline.core.rows import Task
 from scoreline.schemas.base import Name, at_most, distinct
 from scoreline.schemas.options import BinaryOptions, MulticlassOptions, MultilabelOptions, ThresholdOption
 from scoreline.schemas.queries import FormatQuery
-from scoreline.schemas.responses import Answer
+from scoreline.schemas.reports import Answer
 
 # The parameters that name columns.
 ROLES = ("y_true", "y_pred", "y_score", "count", "sample_weight", "group_by")

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError
 from scoreline.schemas.base import WHOLE, M, Model, validate
 from scoreline.schemas.labels import label_from_text
-from scoreline.schemas.number_columns import MAX_COUNT
 from scoreline.schemas.options import BinaryOptions
 from scoreline.settings import Limits
 

@@ -1,6 +1,6 @@
 """Answers about the service itself: errors, probes and the catalog."""
 
-from scoreline.schemas.responses import Answer
+from scoreline.schemas.reports import Answer
 
 
 class ErrorDetail(Answer):

@@ -4,14 +4,14 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, model_validator
 
-from scoreline.core.binning import MAX_LEVEL
 from scoreline.core.rows import Task
+from scoreline.core.tallies.score_bins import MAX_LEVEL
+from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError, quote
 from scoreline.schemas.base import WHOLE, Model, Name, at_most
 from scoreline.schemas.columns import Matrix
-from scoreline.schemas.number_columns import MAX_COUNT
 from scoreline.schemas.options import Bins, PrevalenceOption, ReportOptions
-from scoreline.schemas.responses import Answer, BinaryReport, MulticlassReport, MultilabelReport
+from scoreline.schemas.reports import Answer, BinaryReport, MulticlassReport, MultilabelReport
 
 FORMAT_VERSION = 1
 

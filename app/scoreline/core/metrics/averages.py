@@ -9,7 +9,7 @@ from scoreline.core.metrics.catalog import Metric, register
 from scoreline.core.metrics.matrix import f1, precision, recall
 from scoreline.core.metrics.ranking import average_precision, roc_auc
 from scoreline.core.metrics.reasons import NO_ACTUAL_NEGATIVES, NO_ACTUAL_POSITIVES
-from scoreline.core.tally import ClassesTally
+from scoreline.core.tallies.tally import ClassesTally
 
 _NO_CLASS_HAS_BOTH = replace(
     NO_ACTUAL_NEGATIVES, applies=lambda t: not (t.classes.positives * t.classes.negatives).any()

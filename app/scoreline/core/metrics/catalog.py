@@ -18,7 +18,7 @@ from scoreline.core.metrics.reasons import (
     Reason,
 )
 from scoreline.core.rows import Task
-from scoreline.core.tally import BinaryTally, ClassesTally, Needs, Tally
+from scoreline.core.tallies.tally import BinaryTally, ClassesTally, Needs, Tally
 
 Direction = Literal["higher", "lower", "neutral"]
 Method = Literal["wilson", "delong", "bootstrap"]

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.confusion import Confusion
 from scoreline.core.metrics.catalog import metric, proportion
 from scoreline.core.metrics.reasons import (
     CONSTANT_TRUTH,
@@ -17,7 +16,8 @@ from scoreline.core.metrics.reasons import (
     ONE_CLASS,
     Reason,
 )
-from scoreline.core.tally import BinaryTally, MulticlassTally
+from scoreline.core.tallies.confusion import Confusion
+from scoreline.core.tallies.tally import BinaryTally, MulticlassTally
 
 OneLabel = BinaryTally | MulticlassTally
 ONE_LABEL = ("binary", "multiclass")

@@ -5,7 +5,7 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.metrics.catalog import metric, proportion
 from scoreline.core.metrics.reasons import CONSTANT_TRUTH, not_in_summaries
-from scoreline.core.tally import MulticlassTally
+from scoreline.core.tallies.tally import MulticlassTally
 
 
 @proportion("rows with a usable prediction / n", tasks=("multiclass",))

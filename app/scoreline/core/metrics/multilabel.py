@@ -3,11 +3,11 @@
 import numpy as np
 
 from scoreline.core.arrays import Array, dot
-from scoreline.core.confusion import Confusion
 from scoreline.core.metrics.catalog import Metric, metric, proportion, register
 from scoreline.core.metrics.matrix import f1, jaccard, precision, recall
 from scoreline.core.metrics.reasons import NO_ACTUAL_POSITIVES, NO_POSITIVES, Reason, not_in_summaries
-from scoreline.core.tally import BinaryTally, MultilabelTally
+from scoreline.core.tallies.confusion import Confusion
+from scoreline.core.tallies.tally import BinaryTally, MultilabelTally
 
 MULTILABEL = ("multilabel",)
 

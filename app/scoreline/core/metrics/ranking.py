@@ -5,7 +5,7 @@ import numpy as np
 from scoreline.core.arrays import Array, dot
 from scoreline.core.metrics.catalog import metric
 from scoreline.core.metrics.reasons import NO_ACTUAL_POSITIVES, ONE_CLASS
-from scoreline.core.tally import BinaryTally
+from scoreline.core.tallies.tally import BinaryTally
 
 # Keeps 0 / 0 out of steps that have no mass, and so add nothing.
 _TINY = np.finfo(np.float64).tiny

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array
+from scoreline.data.label_columns import read_answers, refuse_nulls
+from scoreline.data.number_columns import read_matrix, read_numbers
 from scoreline.errors import InputError, quote
 from scoreline.readers.tables.decimals import Decimals
 from scoreline.readers.tables.table import EMPTY_CELL
-from scoreline.schemas.label_columns import read_answers, refuse_nulls
 from scoreline.schemas.labels import Labels, label_from_text
-from scoreline.schemas.number_columns import read_matrix, read_numbers
 from scoreline.schemas.raw import Coded
 from scoreline.settings import Limits
 

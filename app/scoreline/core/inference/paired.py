@@ -1,0 +1,136 @@
+"""The difference between two models on the same records: its interval and its test."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scoreline.core.arrays import Array, dot
+from scoreline.core.inference.intervals import Interval, delong_variance, percentile
+from scoreline.core.inference.significance import normal_tail, sign_test, z_for
+from scoreline.core.inference.small_samples import reach_of_unseen_rows
+from scoreline.core.metrics import Metric
+from scoreline.core.tallies.tallier import Layout
+from scoreline.core.tallies.tally import BinaryTally, Evidence
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """About a - b. The interval may be a point; `reach_of_difference` tells how far to widen it."""
+
+    interval: Interval
+    test: str
+    p_value: float
+    statistic: float | None = None
+
+
+def mcnemar(metric: Metric, a: Layout, b: Layout, level: float) -> Contrast:
+    """McNemar's test and Tango's score interval, for a paired proportion."""
+    share, records = metric.share, a.rows
+    assert share is not None
+    # Where the predictions differ, at most one model has a hit.
+    differ = (records.predicted != b.rows.predicted).reshape(len(records), -1).any(axis=1)
+
+    def split(mass: Array) -> tuple[float, float, float]:
+        wins, losses = (float(share(model.tally(mass * differ, "matrix"))[0]) for model in (a, b))
+        return wins, losses, float(sum(share(a.tally(mass, "matrix"))))
+
+    if not a.evidence.weights_differ:
+        wins, losses, total = split(records.repeats)
+        p_value = min(1.0, 2 * sign_test(int(max(wins, losses)), int(min(wins, losses))))
+        return Contrast(
+            tango(wins / total, losses / total, total, level), "mcnemar_exact", p_value, min(wins, losses)
+        )
+    mass = records.weigh(records.repeats)
+    wins, losses, total = split(mass)
+    win_squares, loss_squares, squares = (value / total / total for value in split(records.weigh(mass)))
+    wins, losses = wins / total, losses / total
+    gap, agreed = wins - losses, max(squares - win_squares - loss_squares, 0)
+    variance = win_squares * (1 - gap) ** 2 + loss_squares * (1 + gap) ** 2 + agreed * gap**2
+    spread = wins + losses - gap**2
+    size = spread / variance if variance > 0 and spread > 1e-12 else 1 / squares
+    z = gap / math.sqrt(win_squares + loss_squares) if win_squares + loss_squares else 0.0
+    return Contrast(tango(wins, losses, size, level), "mcnemar_score", 2 * normal_tail(abs(z)), z)
+
+
+def tango(wins: float, losses: float, size: float, level: float) -> Interval:
+    """From the shares of `size` rows on which only the first, or only the second, model has a hit."""
+    gap, z = wins - losses, z_for(level)
+
+    def plausible(difference: float) -> bool:
+        # The likeliest share of losses, given this difference, solves a quadratic.
+        linear = -wins - losses + (2 - gap) * difference
+        root = math.sqrt(max(linear**2 + 8 * losses * difference * (1 - difference), 0))
+        variance = (root - linear) / 2 + difference * (1 - difference)
+        return size * (gap - difference) ** 2 <= z * z * variance
+
+    return Interval(_edge(plausible, gap, -1.0), _edge(plausible, gap, 1.0), "tango")
+
+
+def _edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
+    for _ in range(64):
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if holds(middle) else (inside, middle)
+    return inside
+
+
+def paired_delong(a: Layout, b: Layout, level: float) -> Contrast | None:
+    evidence: Evidence[Any] = a.evidence
+    records, cells = a.rows, evidence.tally.cells
+    (auc_a, placements_a), (auc_b, placements_b) = _placements(a), _placements(b)
+    gap = auc_a - auc_b
+    spread = records.weigh(records.weigh(records.repeats)) * np.square(placements_a - placements_b - gap)
+    variance = delong_variance(
+        evidence.rows.cells,
+        float(dot(spread, records.truth) / cells.positives**2),
+        float(dot(spread, ~records.truth) / cells.negatives**2),
+    )
+    if variance is None:
+        return None
+    if variance < 1e-26:
+        # Every row gains the same. A class of m rows shows that by luck once in 2^(m - 1) batches.
+        smaller = int(min(evidence.rows.cells.positives, evidence.rows.cells.negatives))
+        same = abs(gap) < 1e-13
+        p_value = 1.0 if same else min(1.0, 2 * sign_test(smaller, 0))
+        return Contrast(Interval(gap, gap, "delong"), "delong", p_value, 0.0 if same else None)
+    z, reach = gap / math.sqrt(variance), z_for(level) * math.sqrt(variance)
+    return Contrast(Interval(gap - reach, gap + reach, "delong"), "delong", 2 * normal_tail(abs(z)), z)
+
+
+def _placements(model: Layout) -> tuple[float, Array]:
+    """The AUC, and for each record the share of the other class that is on the right side of it."""
+    tally, truth, scores = model.evidence.tally, model.rows.truth, model.rows.scores
+    assert isinstance(tally, BinaryTally) and scores is not None
+    ranking = tally.ranking
+
+    def share_above(other_scores: Array, mass_from: Array, own: Array) -> Array:
+        lower, upper = np.searchsorted(other_scores, own), np.searchsorted(other_scores, own, side="right")
+        share: Array = (mass_from[lower] + mass_from[upper]) / (2 * mass_from[0])
+        return share
+
+    placements = np.empty(len(scores))
+    placements[truth] = 1 - share_above(ranking.scale.negative, ranking.negatives_from, scores[truth])
+    placements[~truth] = share_above(ranking.scale.positive, ranking.positives_from, scores[~truth])
+    return float(ranking.auc), placements
+
+
+def paired_bootstrap(differences: Array, level: float) -> Contrast | None:
+    interval = percentile(differences, level)
+    if interval is None:
+        return None
+    defined = differences[~np.isnan(differences)]
+    # The slack keeps rounding from turning a tie into a win.
+    against = min(np.count_nonzero(defined <= 1e-13), np.count_nonzero(defined >= -1e-13))
+    return Contrast(interval, "bootstrap", min(1.0, 2 * (int(against) + 1) / (len(defined) + 1)))
+
+
+def reach_of_difference(
+    metric: Metric, a: Evidence[Any], b: Evidence[Any], rows: float, prevalence: float | None
+) -> tuple[float, float]:
+    """How far down and up a - b could move through that many unseen rows on which the models disagree."""
+    (a_down, a_up), (b_down, b_up) = (reach_of_unseen_rows(metric, side, rows, prevalence) for side in (a, b))
+    if isinstance(a.tally, BinaryTally) and metric.needs == "matrix":
+        return a_down + b_up, a_up + b_down
+    return max(a_down, b_up), max(a_up, b_down)

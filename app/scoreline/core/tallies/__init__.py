@@ -1,0 +1,1 @@
+"""Tallies: all that the metrics need to know of some rows."""

@@ -1,0 +1,147 @@
+"""How much of each class lies at each distinct score."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scoreline.core.arrays import Array, dot, starts_of_runs, sum_from
+from scoreline.core.tallies.confusion import Confusion
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The distinct scores of each class, rising. All resamples of a batch share one scale."""
+
+    positive: Array
+    negative: Array
+
+    @cached_property
+    def negatives_below(self) -> Array:
+        """For each positive score, how many negative scores are lower."""
+        return self.negative.searchsorted(self.positive)
+
+    @cached_property
+    def negatives_up_to(self) -> Array:
+        """The same, with an equal score counted too."""
+        below = self.negatives_below
+        if not len(self.negative):
+            return below
+        # Scores are distinct, so one comparison replaces a second search.
+        tied = self.negative.take(below, mode="clip") == self.positive
+        return below + tied if tied.any() else below
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        sides = [side for side in (self.positive, self.negative) if len(side)]
+        return min((side[0] for side in sides), default=0), max((side[-1] for side in sides), default=0)
+
+    @property
+    def holds_probabilities(self) -> bool:
+        return bool(self.ends[0] >= 0 and self.ends[1] <= 1)
+
+    @cached_property
+    def merged(self) -> Array:
+        """Every distinct score, rising."""
+        # A stable sort finds the two sorted runs and only merges them.
+        scores = np.concatenate([self.positive, self.negative])
+        scores.sort(kind="stable")
+        return scores.compress(starts_of_runs(scores))
+
+    def locate(self, thresholds: Array) -> tuple[Array, Array]:
+        return self.positive.searchsorted(thresholds), self.negative.searchsorted(thresholds)
+
+
+class Ranking:
+    """The mass at each score of a scale.
+
+    The ROC curve rises only at positive scores, so every area is a sum over those *steps*.
+    """
+
+    def __init__(self, scale: Scale, positives: Array, negatives: Array) -> None:
+        self.scale = scale
+        # The mass at each score and above it.
+        self.positives_from, self.negatives_from = sum_from(positives), sum_from(negatives)
+        self.positives = positives.astype(np.float64, copy=False)
+        self.negatives = negatives.astype(np.float64, copy=False)
+        # Unlike [..., 0], this gives one batch a scalar, whose arithmetic is ten times faster.
+        self.actual_positives: Array = self.positives_from.T[0]
+        self.actual_negatives: Array = self.negatives_from.T[0]
+        # True positives when each positive score is the threshold.
+        self.step_tp = self.positives_from[..., :-1]
+
+    @cached_property
+    def step_fp(self) -> Array:
+        """False positives when each positive score is the threshold."""
+        return self.negatives_from.take(self.scale.negatives_below, axis=-1)
+
+    @cached_property
+    def step_fp_before(self) -> Array:
+        """False positives just above each positive score: without the negatives tied with it."""
+        if self.scale.negatives_up_to is self.scale.negatives_below:
+            return self.step_fp
+        return self.negatives_from.take(self.scale.negatives_up_to, axis=-1)
+
+    @cached_property
+    def auc(self) -> Array:
+        pairs = self.actual_positives * self.actual_negatives
+        misordered = dot(self.positives, self.step_fp + self.step_fp_before) / 2
+        with np.errstate(invalid="ignore"):
+            area: Array = (pairs - misordered) / pairs
+        return area
+
+    def confusion_at(self, places: tuple[Array, Array]) -> Confusion:
+        """A matrix for each threshold, from `Scale.locate`, on a new last axis."""
+        tp = self.positives_from.take(places[0], axis=-1)
+        fp = self.negatives_from.take(places[1], axis=-1)
+        return Confusion(tp, fp, self.positives_from[..., :1] - tp, self.negatives_from[..., :1] - fp)
+
+    def confusion_at_each(self, positive_place: Array, negative_place: Array) -> Confusion:
+        """One matrix for each entry of the leading axes, each at its own threshold."""
+        tp = np.take_along_axis(self.positives_from, positive_place[..., None], -1)[..., 0]
+        fp = np.take_along_axis(self.negatives_from, negative_place[..., None], -1)[..., 0]
+        return Confusion(tp, fp, self.actual_positives - tp, self.actual_negatives - fp)
+
+    def scaled(self, positives: Array, negatives: Array) -> "Ranking":
+        return Ranking(
+            self.scale, self.positives * positives[..., None], self.negatives * negatives[..., None]
+        )
+
+
+class SortedClass:
+    """The distinct scores of one class, and which rows hold each."""
+
+    def __init__(self, scores: Array, members: Array, track_rows: bool) -> None:
+        values = scores.compress(members)  # Five times faster than scores[members].
+        if track_rows:
+            order = np.argsort(values)
+            self._rows, values = np.flatnonzero(members).take(order), values.take(order)
+            # Records come sorted already, and a slice of their counts needs no copy.
+            in_place = len(values) and (np.diff(self._rows) == 1).all()
+            self._span = slice(self._rows[0], self._rows[-1] + 1) if in_place else None
+        else:
+            values.sort()  # Four times faster than argsort, and enough when every row counts once.
+        starts = starts_of_runs(values)
+        self._size = len(values)
+        self._starts = None if starts.all() else np.flatnonzero(starts)
+        self.scores = values if self._starts is None else values.take(self._starts)
+
+    def total(self, mass: Array | None) -> Array:
+        if mass is None:
+            if self._starts is None:
+                return np.ones(self._size, np.int64)
+            return np.diff(self._starts, append=self._size)
+        ordered = mass.take(self._rows, axis=-1) if self._span is None else mass[..., self._span]
+        return ordered if self._starts is None else np.add.reduceat(ordered, self._starts, axis=-1)
+
+
+class SortedScores:
+    """Scores sorted once, to be ranked under any mass."""
+
+    def __init__(self, truth: Array, scores: Array, track_rows: bool) -> None:
+        self._positives = SortedClass(scores, truth, track_rows)
+        self._negatives = SortedClass(scores, ~truth, track_rows)
+        self.scale = Scale(self._positives.scores, self._negatives.scores)
+
+    def ranking(self, mass: Array | None) -> Ranking:
+        return Ranking(self.scale, self._positives.total(mass), self._negatives.total(mass))

@@ -1,0 +1,1 @@
+"""Columns, labels, and the dataset that every operation takes."""

@@ -1,0 +1,217 @@
+"""Each task's rules for turning labels and scores into truth and predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.core.rows import Rows
+from scoreline.data.label_columns import refuse_nulls
+from scoreline.errors import InputError, Loc, listing, quote
+from scoreline.schemas.labels import LabelLists, Labels, in_label_order
+from scoreline.schemas.options import BinaryOptions, MulticlassOptions, MultilabelOptions
+from scoreline.settings import Limits
+
+Column = Array | Labels | LabelLists
+TRUTH: Loc = ("body", "y_true")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One model's output, and where it stands in the request."""
+
+    loc: Loc
+    predicted: Column | None
+    scores: Array | None
+    threshold: float | None
+
+    @property
+    def cut(self) -> float:
+        return 0.5 if self.threshold is None else self.threshold
+
+
+@dataclass(frozen=True)
+class Encoded:
+    labels: list[str | None]
+    rows: list[Rows]
+
+
+def _label_columns(truth: Column, sources: list[Source]) -> dict[Loc, Column]:
+    return {TRUTH: truth} | {(*s.loc, "y_pred"): s.predicted for s in sources if s.predicted is not None}
+
+
+def _names(column: Column) -> list[str]:
+    labels = column.labels if isinstance(column, LabelLists) else column
+    return [name for name in labels.present if name is not None] if isinstance(labels, Labels) else []
+
+
+def encode_binary(request: BinaryOptions, truth: Column, sources: list[Source]) -> Encoded:
+    columns = _label_columns(truth, sources)
+    found = in_label_order({name for column in columns.values() for name in _names(column)})
+    if len(found) > 2:
+        raise _third_label(columns)
+    positive = request.pos_label
+    if positive is None:
+        if not (set(found) <= {"0", "1"} or set(found) <= {"-1", "1"}):
+            message = f"Say which label is positive with `pos_label`. The labels are {listing(found)}."
+            raise InputError(("body", "pos_label"), message, "missing")
+        positive = "1"
+    if len(found) == 2 and positive not in found:
+        message = f"{quote(positive)} is neither of the labels, {listing(found)}. Name one of them."
+        raise InputError(("body", "pos_label"), message, "unknown_label")
+
+    def is_positive(column: Column | None) -> Array:
+        assert isinstance(column, Labels)
+        return column.equals(positive)
+
+    actual, rows = is_positive(truth), []
+    for source in sources:
+        cut = source.predicted is None and source.scores is not None
+        predicted = np.greater_equal(source.scores, source.cut) if cut else is_positive(source.predicted)  # type: ignore[arg-type]
+        rows.append(Rows("binary", actual, predicted, source.scores))
+    return Encoded([next((name for name in found if name != positive), None), positive], rows)
+
+
+def _third_label(columns: dict[Loc, Column]) -> InputError:
+    seen: list[str | None] = []
+    for loc, column in columns.items():
+        assert isinstance(column, Labels)
+        while (new := column.recode(seen) < 0).any():
+            row = int(new.argmax())
+            name = column.names[column.codes[row]]
+            if len(seen) == 2:
+                message = (
+                    f"{quote(name)} is a third label, after {listing(seen)}. Correct it, "
+                    "use the task multiclass, or send scores as `y_score`."
+                )
+                return InputError((*loc, row), message, "too_many_labels")
+            seen.append(name)
+    raise AssertionError("There is no third label")
+
+
+def encode_multiclass(
+    request: MulticlassOptions, truth: Column, sources: list[Source], limits: Limits
+) -> Encoded:
+    assert isinstance(truth, Labels)
+    lenient = request.unknown_predictions == "wrong"
+    columns = _label_columns(truth, sources)
+    labels = request.labels or _numbered_classes(truth, sources)
+    if labels is None:
+        labels = _found_labels({TRUTH: truth} if lenient else columns, limits)
+    _check_widths(sources, len(labels), minimum=2)
+    if "top_k" in request.model_fields_set and labels and request.top_k > max(len(labels), 2):
+        raise InputError(("body", "top_k"), f"There are only {len(labels)} classes. Ask for no more guesses.")
+    actual, rows = _indices(truth, labels, TRUTH), []
+    for source in sources:
+        scores = None if source.scores is None else source.scores.reshape(len(truth), len(labels))
+        if not isinstance(source.predicted, Labels):
+            predicted = scores.argmax(axis=1) if scores is not None and len(scores) else actual
+        elif lenient:
+            predicted = source.predicted.recode(labels, missing=len(labels))
+        else:
+            advice = 'To count such answers as misses, set `unknown_predictions` to "wrong".'
+            loc = (*source.loc, "y_pred")
+            predicted = _indices(
+                refuse_nulls(source.predicted, loc, f"There is no prediction. {advice}"), labels, loc, advice
+            )
+        rows.append(Rows("multiclass", actual, predicted, scores, classes=len(labels)))
+    return Encoded(list(labels), rows)
+
+
+def _numbered_classes(truth: Labels, sources: list[Source]) -> list[str] | None:
+    """The column numbers, where scores come without `labels`."""
+    scores = next((source.scores for source in sources if source.scores is not None), None)
+    if scores is None:
+        return None
+    numbers = [str(column) for column in range(scores.shape[1])]
+    if scores.shape[1] > 1 and not set(_names(truth)) <= set(numbers):
+        message = (
+            "Send `labels`, the class of each score column in order. It can be left out only when "
+            f"`y_true` holds numbers from 0 to {len(numbers) - 1}, and it holds {listing(_names(truth))}."
+        )
+        raise InputError(("body", "labels"), message, "missing")
+    return numbers
+
+
+def _found_labels(columns: dict[Loc, Column], limits: Limits) -> list[str]:
+    found: set[str] = set()
+    for loc, column in columns.items():
+        found.update(_names(column))
+        limits.check("max_classes", len(found), loc, 'For free text, set `unknown_predictions` to "wrong".')
+        limits.check("max_label_length", max(map(len, found), default=0), loc)
+    return in_label_order(found)
+
+
+def _check_widths(sources: list[Source], classes: int, minimum: int) -> None:
+    for source in sources:
+        if source.scores is not None and len(source.scores):
+            _check_width(source.scores, classes, (*source.loc, "y_score"), minimum)
+
+
+def _check_width(matrix: Array, classes: int, loc: Loc, minimum: int = 1) -> None:
+    width = matrix.shape[1]
+    if width < minimum:
+        raise InputError(loc, f"Each row has {width} values. Send one per class, so at least {minimum}.")
+    if width != classes:
+        message = f"Each row has {width} values, and there are {classes} labels. Send one value per label."
+        raise InputError(loc, message, "length_mismatch")
+
+
+def _indices(
+    column: Labels, labels: list[str], loc: Loc, advice: str = "", rows: Array | None = None
+) -> Array:
+    indices = column.recode(labels)
+    if (indices < 0).any():
+        place = int(indices.argmin())
+        name = column.names[column.codes[place]]
+        message = (
+            f"{quote(name)} is not among the labels ({listing(labels)}). Correct it or add it to `labels`."
+        )
+        raise InputError(
+            (*loc, place if rows is None else int(rows[place])),
+            f"{message} {advice}".strip(),
+            "unknown_label",
+        )
+    return indices
+
+
+def encode_multilabel(
+    request: MultilabelOptions, truth: Column, sources: list[Source], limits: Limits
+) -> Encoded:
+    columns = _label_columns(truth, sources)
+    labels = request.labels or _multilabel_names(columns, sources, limits)
+    _check_widths(sources, len(labels), minimum=1)
+    if len(truth) and not labels:
+        raise InputError(("body", "labels"), "No row has any label. Send `labels` to name them.", "missing")
+    limits.check("max_cells", len(truth) * len(labels) * len(columns), TRUTH, "Rows times labels count.")
+
+    def to_matrix(column: Column, loc: Loc) -> Array:
+        if isinstance(column, LabelLists):
+            matrix = np.zeros((len(column), len(labels)), np.bool_)
+            matrix[column.rows, _indices(column.labels, labels, loc, rows=column.rows)] = True
+            return matrix
+        assert isinstance(column, np.ndarray)
+        _check_width(column, len(labels), loc)
+        return column
+
+    actual, rows = to_matrix(truth, TRUTH), []
+    for source in sources:
+        scores = None if source.scores is None else source.scores.reshape(actual.shape)
+        if source.predicted is not None:
+            predicted = to_matrix(source.predicted, (*source.loc, "y_pred"))
+        else:
+            assert scores is not None
+            predicted = scores >= source.cut
+        rows.append(Rows("multilabel", actual, predicted, scores, classes=len(labels)))
+    return Encoded(list(labels), rows)
+
+
+def _multilabel_names(columns: dict[Loc, Column], sources: list[Source], limits: Limits) -> list[str]:
+    names = _found_labels(columns, limits)
+    matrices = [m for m in (*columns.values(), *(s.scores for s in sources)) if isinstance(m, np.ndarray)]
+    if not matrices:
+        return names
+    if names:
+        message = "Send `labels`: nothing else says which column of a matrix belongs to which name."
+        raise InputError(("body", "labels"), message, "missing")
+    return [str(column) for column in range(matrices[0].shape[1])]

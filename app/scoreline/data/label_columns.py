@@ -1,0 +1,129 @@
+"""Columns of labels: one per row, or a set per row."""
+
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.data.number_columns import NUMBERS, read_matrix, refuse_where
+from scoreline.errors import InputError, Loc, quote
+from scoreline.schemas.labels import LabelLists, Labels, label_name
+from scoreline.schemas.raw import Coded, as_list, pieces_of
+from scoreline.settings import Limits
+
+_SCALARS = frozenset({int, float, bool, str, type(None)})
+
+
+def _encode(values: list[Any]) -> Coded:
+    kinds = set(map(type, values))
+    if not kinds <= _SCALARS or {int, float} <= kinds:
+        # Lists cannot be keys, and a large float would hide behind the equal int.
+        return Coded(values, np.arange(len(values)))
+    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    return Coded(list(codes), np.fromiter(map(codes.__getitem__, values), np.intp, len(values)))
+
+
+def _labels(value: Any, limits: Limits, limit: str | None, advice: str = "") -> Labels:
+    """With a limit on the distinct labels, their length is limited too."""
+    index: dict[str | None, int] = {}
+    parts = []
+    pieces = (
+        [(0, Coded(value.names, value.codes))]
+        if isinstance(value, Labels)
+        else pieces_of(value, floats=False)
+    )
+    for start, piece in pieces:
+        coded = piece if isinstance(piece, Coded) else _encode(as_list(piece))
+        table, errors = np.empty(len(coded.values), np.int32), {}
+        for code, element in enumerate(coded.values):
+            try:
+                name = None if element is None else label_name(element)
+                if limit and name:
+                    limits.check("max_label_length", len(name), ())
+                table[code] = index.setdefault(name, len(index))
+            except InputError as error:
+                errors[code] = error
+        # A file's dictionary may hold values that no row has.
+        if errors and (faulty := np.isin(coded.codes, list(errors))).any():
+            row = int(faulty.argmax())
+            first = errors[int(coded.codes[row])]
+            raise InputError((start + row,), first.msg, first.kind)
+        if limit:
+            limits.check(limit, len(index) - (None in index), (), advice)
+        # Usually the codes are already the right ones, and stay as narrow as they came.
+        parts.append(
+            coded.codes
+            if not errors and table.tolist() == list(range(len(table)))
+            else table.take(coded.codes)
+        )
+    return Labels(list(index), np.concatenate(parts) if parts else np.empty(0, np.int32))
+
+
+def refuse_nulls(
+    labels: Labels, loc: Loc = (), message: str = "This label is null. Drop the row or fill it in."
+) -> Labels:
+    if None in labels.names and None in labels.present:
+        raise InputError((*loc, int(labels.equals(None).argmax())), message, "label_type")
+    return labels
+
+
+def read_labels(value: Any, limits: Limits) -> Labels:
+    return refuse_nulls(_labels(value, limits, "max_classes", "Are these row ids, scores or free text?"))
+
+
+def read_answers(value: Any, limits: Limits) -> Labels:
+    """Predictions that may be null or free text."""
+    return _labels(value, limits, None)
+
+
+def read_group(value: Any, limits: Limits) -> Labels:
+    return _labels(value, limits, "max_slices", "Are these row ids? Group by something coarser.")
+
+
+def read_label_sets(value: Any, limits: Limits) -> Array | LabelLists:
+    """A 0/1 matrix, or lists of names. Names are strings, so that no row can be read both ways."""
+    if _first_cell_is_a_name(value):
+        return _label_lists(value, limits)
+    advice = "Send a 0 or 1 per label in every row, or lists of label names as strings."
+    matrix = read_matrix(value, limits, NUMBERS | {bool}, advice)
+    refuse_where((matrix != 0) & (matrix != 1), matrix, f"Expected 0 or 1, not {{}}. {advice}")
+    return matrix.astype(np.bool_)
+
+
+def _first_cell_is_a_name(value: Any) -> bool:
+    for _, piece in pieces_of(value, floats=True):
+        if not isinstance(piece, list):
+            return False
+        for row in filter(lambda row: row != [], piece):
+            return isinstance(row, list) and isinstance(row[0], str)
+    return True
+
+
+def _label_lists(value: Any, limits: Limits) -> LabelLists:
+    index: dict[str, int] = {}
+    codes, lengths = [np.empty(0, np.int32)], [np.empty(0, np.intp)]
+    for start, piece in pieces_of(value, floats=False):
+        rows = as_list(piece)
+        for number, row in enumerate(rows, start):
+            if type(row) is not list:
+                raise InputError((number,), f"Expected a list of label names, not {quote(row)}.", "list_type")
+            for place, name in enumerate(row):
+                if type(name) is not str or name not in index:
+                    _add_name(index, name, (number, place), limits)
+        codes.append(np.fromiter(map(index.__getitem__, chain.from_iterable(rows)), np.int32))
+        lengths.append(np.fromiter(map(len, rows), np.intp))
+    sizes = np.concatenate(lengths)
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return LabelLists(Labels(list(index), np.concatenate(codes)), owners, len(sizes))
+
+
+def _add_name(index: dict[str, int], name: Any, loc: Loc, limits: Limits) -> None:
+    if not isinstance(name, str):
+        raise InputError(loc, f"In lists of labels, a name is a string, not {quote(name)}.", "label_type")
+    limits.check("max_label_length", len(name), loc)
+    limits.check("max_classes", len(index) + 1, loc)
+    try:
+        index[label_name(name)] = len(index)
+    except InputError as error:
+        raise InputError(loc, error.msg, error.kind) from None

@@ -1,0 +1,1 @@
+"""The report on one model, from rows or from merged summaries."""

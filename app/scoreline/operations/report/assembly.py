@@ -1,0 +1,195 @@
+"""Tallies to a report, whether they come from rows or from merged summaries."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from scoreline.core.inference.significance import against_baseline
+from scoreline.core.metrics import metrics_of
+from scoreline.core.rows import Task
+from scoreline.core.tallies.tally import BinaryTally, Evidence, MulticlassTally, MultilabelTally
+from scoreline.operations import warnings as warn
+from scoreline.operations.report.measures import Draws, measure
+from scoreline.operations.report.tables import (
+    as_mass,
+    binary_matrix,
+    calibration_rows,
+    curve_rows,
+    multiclass_matrix,
+)
+from scoreline.schemas.reports import (
+    AtPrevalence,
+    Baseline,
+    BinaryResult,
+    ClassResult,
+    Measures,
+    MulticlassResult,
+    MultilabelBaseline,
+    MultilabelResult,
+    Notice,
+    Report,
+    SliceKey,
+)
+
+_DEFAULT_POINTS = 200
+_CURVES_UP_TO_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Part:
+    """The whole batch, or one slice of it."""
+
+    evidence: Evidence[Any]
+    draws: Draws = field(default_factory=Draws)
+    warnings: list[Notice] = field(default_factory=list)
+    # The most by which binning the scores can have moved an AUC.
+    auc_error: float = 0.0
+
+
+def curve_length(asked: int | None, classes: int) -> int:
+    return _DEFAULT_POINTS * (classes <= _CURVES_UP_TO_CLASSES) if asked is None else asked
+
+
+@dataclass(frozen=True)
+class Assembler:
+    task: Task
+    labels: list[str | None]
+    threshold: float | None
+    level: float
+    max_points: int
+    prevalence: float | None
+
+    def report(self, whole: Part, slices: Iterable[tuple[SliceKey, Part]]) -> Report:
+        evidence, level = whole.evidence, self.level
+        if self.task == "binary":
+            result = self._binary(whole)
+            result["warnings"] += warn.about_binary_scores(evidence.tally)
+            no_positives = evidence.tally.total and not evidence.tally.cells.positives
+            result["warnings"] += warn.about_positive_label(self.labels, no_positives)
+            return {
+                **result,
+                "pos_label": self._names[-1],
+                "threshold": self.threshold,
+                "confidence_level": level,
+                "columns": [],
+                "curve": curve_rows(evidence, self.max_points),
+                "calibration": calibration_rows(evidence),
+                "slices": [{**key, **self._binary(part)} for key, part in slices],
+            }
+        if self.task == "multiclass":
+            return {
+                **self._multiclass(whole),
+                "confidence_level": level,
+                "columns": [],
+                "classes": self._classes(whole),
+                "calibration": calibration_rows(evidence),
+                "slices": [{**key, **self._multiclass(part)} for key, part in slices],
+            }
+        return {
+            **self._multilabel(whole),
+            "labels": self._names,
+            "threshold": self.threshold,
+            "confidence_level": level,
+            "columns": [],
+            "classes": self._classes(whole),
+            "slices": [{**key, **self._multilabel(part)} for key, part in slices],
+        }
+
+    @property
+    def _names(self) -> list[str]:
+        return [label for label in self.labels if label is not None]
+
+    def _binary(self, part: Part) -> BinaryResult:
+        evidence: Evidence[BinaryTally] = part.evidence
+        negative, positive = self.labels
+        labels = [{"1": "0", "0": "1"}.get(positive or "") if negative is None else negative, positive]
+        measures, thin = measure(metrics_of("binary"), evidence, self.level, part.draws.overall)
+        _widen_auc(measures, part.auc_error)
+        at_prevalence: AtPrevalence | None = None
+        if self.prevalence is not None:
+            matrix_metrics, draws = metrics_of("binary", "matrix"), part.draws.at_prevalence
+            shifted, more_thin = measure(matrix_metrics, evidence, self.level, draws, self.prevalence)
+            at_prevalence = {"prevalence": self.prevalence, **shifted}
+            thin += [f"at_prevalence.{name}" for name in more_thin]
+        baseline, warnings = _baseline(evidence, labels, measures["metrics"])
+        return {
+            "n": evidence.n,
+            "confusion_matrix": binary_matrix(evidence.tally.cells, labels, evidence.weighted),
+            **measures,
+            "baseline": baseline,
+            "at_prevalence": at_prevalence,
+            "warnings": warnings
+            + warn.about_direction(measures)
+            + part.warnings
+            + warn.about_thin_intervals(thin),
+        }
+
+    def _multiclass(self, part: Part) -> MulticlassResult:
+        evidence: Evidence[MulticlassTally] = part.evidence
+        measures, thin = measure(metrics_of("multiclass"), evidence, self.level, part.draws.overall)
+        baseline, warnings = _baseline(evidence, self.labels, measures["metrics"])
+        warnings += warn.about_direction(measures)
+        warnings += warn.about_classes_left_out(evidence.tally, self._names)
+        return {
+            "n": evidence.n,
+            "confusion_matrix": multiclass_matrix(evidence.tally, self._names, evidence.weighted),
+            **measures,
+            "baseline": baseline,
+            "warnings": warnings + part.warnings + warn.about_thin_intervals(thin),
+        }
+
+    def _multilabel(self, part: Part) -> MultilabelResult:
+        evidence: Evidence[MultilabelTally] = part.evidence
+        tally = evidence.tally
+        measures, thin = measure(metrics_of("multilabel"), evidence, self.level, part.draws.overall)
+        warnings = warn.about_direction(measures) + warn.about_classes_left_out(tally, self._names)
+        warnings += warn.about_rows_left_out(tally)
+        baseline: MultilabelBaseline | None = None
+        if (test := against_baseline(evidence)) and tally.label_set_members is not None:
+            members = zip(self._names, tally.label_set_members[test.index], strict=True)
+            baseline = {"labels": [name for name, member in members if member], "p_value": test.p_value}
+            values = (measures["metrics"][name] for name in ("subset_accuracy", "baseline_subset_accuracy"))
+            warnings += warn.about_baseline(test.p_value, *values)
+        return {
+            "n": evidence.n,
+            "confusion_matrix": binary_matrix(tally.pooled.cells, ["0", "1"], evidence.weighted),
+            **measures,
+            "baseline": baseline,
+            "warnings": warnings + part.warnings + warn.about_thin_intervals(thin),
+        }
+
+    def _classes(self, part: Part) -> list[ClassResult]:
+        rows: list[ClassResult] = []
+        metrics = metrics_of("binary")
+        for index, label in enumerate(self._names):
+            evidence = part.evidence.of_class(index)
+            draws = {name: values[:, index] for name, values in part.draws.per_class.items()}
+            measures, thin = measure(metrics, evidence, self.level, draws)
+            _widen_auc(measures, part.auc_error)
+            rows.append(
+                {
+                    "label": label,
+                    "support": as_mass(evidence.tally.cells.positives, evidence.weighted),
+                    "confusion_matrix": binary_matrix(evidence.tally.cells, ["0", "1"], evidence.weighted),
+                    **measures,
+                    "curve": curve_rows(evidence, self.max_points),
+                    "warnings": warn.about_thin_intervals(thin),
+                }
+            )
+        return rows
+
+
+def _widen_auc(measures: Measures, error: float) -> None:
+    if interval := measures["intervals"].get("roc_auc"):
+        interval["ci_low"] = max(interval["ci_low"] - error, 0.0)
+        interval["ci_high"] = min(interval["ci_high"] + error, 1.0)
+
+
+def _baseline(
+    evidence: Evidence[Any], labels: list[str | None], metrics: dict[str, float | None]
+) -> tuple[Baseline, list[Notice]]:
+    test = against_baseline(evidence)
+    if test is None:
+        return {"label": None, "p_value": 1.0}, []
+    warnings = warn.about_baseline(test.p_value, metrics["accuracy"], metrics["baseline_accuracy"])
+    return {"label": labels[test.index], "p_value": test.p_value}, warnings

@@ -1,0 +1,1 @@
+"""Summaries: batches of rows in a form that can be stored and added up."""

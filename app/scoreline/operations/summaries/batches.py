@@ -1,0 +1,240 @@
+"""One report from many batches: summarise each, merge, and report on the sum."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from scoreline.core.rows import Rows, Task
+from scoreline.core.tallies.binned import (
+    ROWS,
+    Digest,
+    digest_of,
+    empty_digest,
+    evidence_from,
+    merge_digests,
+    relabel,
+)
+from scoreline.core.tallies.tallier import canonical, lay_out
+from scoreline.data.dataset import in_slice_order, load_one, metric_options
+from scoreline.data.number_columns import MAX_COUNT
+from scoreline.errors import InputError, listing, quote
+from scoreline.operations import warnings as warn
+from scoreline.operations.budget import Budget
+from scoreline.operations.report.assembly import Assembler, Part, curve_length
+from scoreline.operations.report.score import prevalence_of
+from scoreline.schemas.labels import in_label_order
+from scoreline.schemas.options import ReportOptions
+from scoreline.schemas.reports import Notice, Report, SliceKey
+from scoreline.schemas.requests import MulticlassRequest, ReportRequest
+from scoreline.settings import Limits
+
+_LOOSE_BOUND = 0.001
+SliceId = tuple[str, str | None]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A summary in memory. `summary_format` writes and reads it."""
+
+    task: Task
+    labels: list[str | None]
+    threshold: float | None
+    mixed_thresholds: bool
+    default_threshold: bool
+    edges: list[float]
+    top_k: int
+    weighted: bool
+    total: Digest
+    slices: dict[SliceId, Digest]
+
+    @property
+    def n(self) -> int:
+        return int(self.total.totals[ROWS])
+
+    @property
+    def classes(self) -> int:
+        return 1 if self.task == "binary" else len(self.labels)
+
+    @property
+    def group_names(self) -> list[str]:
+        return sorted({by for by, _ in self.slices})
+
+
+class MismatchError(InputError):
+    """Batches that cannot be added. `index` is that of the odd one, and `loc` the field that differs."""
+
+    def __init__(self, index: int, field: str, message: str) -> None:
+        super().__init__((field,), message, "summary_mismatch")
+        self.index = index
+
+
+def summarize(request: ReportRequest, limits: Limits) -> Batch:
+    if (
+        isinstance(request, MulticlassRequest)
+        and request.unknown_predictions == "wrong"
+        and not request.labels
+    ):
+        message = "Send `labels`: a batch that lacks a class would take predictions of it for unknown ones."
+        raise InputError(("body", "labels"), message, "missing")
+    dataset = load_one(request, limits, partial=True)
+    model, options = dataset.models[0], dataset.options
+    budget, scored = Budget(limits), model.rows.scores is not None
+    parts = 1 + sum(len(column.present) for column in dataset.groups.values())
+    budget.results(parts, model.rows.classes, scored, False, ("body", "groups"))
+    budget.answer(parts * model.rows.classes * (6 * len(options.edges) if scored else 1), ("body", "groups"))
+
+    def digest(rows: Rows) -> Digest:
+        return digest_of(lay_out(canonical(rows), options).evidence) if len(rows) else empty_digest(rows.task)
+
+    return Batch(
+        dataset.task,
+        dataset.labels,
+        model.threshold,
+        False,
+        model.threshold is not None and model.default_threshold,
+        options.edges.tolist(),
+        options.top_k,
+        model.rows.weight is not None,
+        digest(model.rows),
+        {
+            (by, value): digest(model.rows.take(index))
+            for by in dataset.groups
+            for value, index in dataset.slices(by)
+        },
+    )
+
+
+def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
+    # A batch without rows agrees with anything: a quiet hour knows neither its labels nor its columns.
+    filled = {index: batch for index, batch in enumerate(batches) if batch.n}
+    if not filled:
+        return batches[0]
+    first, total = next(iter(filled.values())), 0
+    for index, batch in filled.items():
+        _check_alike(first, batch, index)
+        if (total := total + batch.n) > MAX_COUNT:
+            raise MismatchError(
+                index, "total", f"With this one there are over {MAX_COUNT} rows, too many to count."
+            )
+    labels = _merged_labels(filled)
+    limits.check("max_classes", len(labels), ("body", "summaries"))
+    weighted = any(batch.weighted for batch in filled.values())
+    parts: dict[SliceId | None, list[Digest]] = {}
+    for batch in filled.values():
+        place = {label: index for index, label in enumerate(labels)}
+        moves = (
+            None
+            if batch.task == "binary" or batch.labels == labels
+            else np.array([place[x] for x in batch.labels])
+        )
+        for key, digest in [(None, batch.total), *batch.slices.items()]:
+            moved = digest if moves is None else relabel(digest, batch.task, moves, len(labels))
+            parts.setdefault(key, []).append(moved)
+    limits.check("max_slices", len(parts) - 1, ("body", "summaries"))
+    mixed = any(batch.mixed_thresholds or batch.threshold != first.threshold for batch in filled.values())
+    order = [
+        (by, value)
+        for by in first.group_names
+        for value in in_slice_order([k[1] for k in parts if k and k[0] == by])
+    ]
+    return replace(
+        first,
+        labels=labels,
+        threshold=None if mixed else first.threshold,
+        mixed_thresholds=mixed,
+        default_threshold=any(batch.default_threshold for batch in filled.values()),
+        weighted=weighted,
+        total=merge_digests(parts[None], weighted),
+        slices={key: merge_digests(parts[key], weighted) for key in order},
+    )
+
+
+def _check_alike(first: Batch, batch: Batch, index: int) -> None:
+    def traits(of: Batch) -> dict[tuple[str, str], Sequence[Any]]:
+        scored = bool(of.total.columns)
+        return {
+            ("labels", "`pos_label`"): of.labels[1:] if of.task == "binary" else [],
+            ("total", "having `y_score`"): [scored],
+            ("bins", "`bins`"): of.edges,
+            ("top_k", "`top_k`"): [of.top_k],
+            ("slices", "the columns of `groups`"): of.group_names,
+            ("labels", "the `labels` of the scores"): sorted(map(str, of.labels))
+            if scored and of.task != "binary"
+            else [],
+        }
+
+    for ((field, name), ours), theirs in zip(traits(batch).items(), traits(first).values(), strict=True):
+        if ours != theirs:
+            message = (
+                f"The batches differ in {name}: {listing(ours, 12)} here, {listing(theirs, 12)} before. "
+                "Summarise them all alike."
+            )
+            raise MismatchError(index, field, message)
+
+
+def _merged_labels(batches: dict[int, Batch]) -> list[str | None]:
+    first = next(iter(batches.values()))
+    if all(batch.labels == first.labels for batch in batches.values()):
+        return first.labels
+    if first.task != "binary":
+        return [
+            *in_label_order(
+                {label for batch in batches.values() for label in batch.labels if label is not None}
+            )
+        ]
+    negative = None
+    for index, batch in batches.items():
+        if negative is not None and batch.labels[0] not in (None, negative):
+            message = (
+                f"{quote(batch.labels[0])} is a third label, after {listing([negative, first.labels[1]])}."
+            )
+            raise MismatchError(index, "labels", message)
+        negative = batch.labels[0] if negative is None else negative
+    return [negative, first.labels[1]]
+
+
+def report_on_batch(batch: Batch, request: ReportOptions, limits: Limits) -> Report:
+    options = metric_options(request, batch.edges, batch.top_k)
+    points, columns = curve_length(request.max_points, batch.classes), batch.total.columns
+    budget = Budget(limits)
+    budget.results(
+        1 + len(batch.slices), batch.classes, bool(columns), batch.task == "multiclass", ("body", "summaries")
+    )
+    budget.curves(
+        batch.classes, min(points, max((len(column.bins.scores) + 1 for column in columns), default=0))
+    )
+
+    def part(digest: Digest, warnings: list[Notice]) -> Part:
+        evidence = evidence_from(digest, batch.task, batch.classes, options, batch.weighted)
+        bound = digest.auc_error_bound
+        return Part(evidence, warnings=warnings + _about_bound(bound), auc_error=bound or 0.0)
+
+    def slices() -> Iterator[tuple[SliceKey, Part]]:
+        return (
+            ({"by": by, "value": value}, part(digest, [])) for (by, value), digest in batch.slices.items()
+        )
+
+    warnings = warn.notice(
+        "mixed_thresholds",
+        "The batches were cut at different thresholds. Each row counts as it was decided in its own batch.",
+        batch.mixed_thresholds,
+    )
+    warnings += warn.raw_default_threshold(batch.default_threshold and any(c.losses is None for c in columns))
+    assembler = Assembler(
+        batch.task, batch.labels, batch.threshold, request.confidence_level, points, prevalence_of(request)
+    )
+    return assembler.report(part(batch.total, warnings), slices())
+
+
+def _about_bound(bound: float | None) -> list[Notice]:
+    if bound is None:
+        return []
+    message = (
+        f"Ranking metrics and curves come from binned scores. The AUC is within {bound:.2g} of the exact one."
+    )
+    loose = f"The scores crowd into few bins, so the AUC may be off by as much as {bound:.2g}."
+    return warn.notice("approximate_ranking", message) + warn.notice(
+        "loose_auc_bound", loose, bound > _LOOSE_BOUND
+    )

@@ -1,0 +1,111 @@
+"""The warnings of a report. Each function returns those that apply."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.core.tallies.tally import BinaryTally, ClassesTally, MultilabelTally
+from scoreline.data.dataset import Predictions
+from scoreline.errors import listing, quote
+from scoreline.schemas.reports import Measures, Notice
+
+_SIGNIFICANT = 0.05
+
+
+def notice(code: str, message: str, applies: object = True) -> list[Notice]:
+    return [{"code": code, "message": message}] if applies else []
+
+
+def about_baseline(p_value: float, accuracy: float | None, baseline: float | None) -> list[Notice]:
+    if p_value <= _SIGNIFICANT or accuracy is None or baseline is None:
+        return []
+    return notice(
+        "accuracy_not_above_baseline",
+        f"Accuracy {accuracy:.3g} is not shown to beat {baseline:.3g}, which always giving the most "
+        f"common answer reaches (p = {p_value:.2g}).",
+    )
+
+
+def about_thin_intervals(metrics: Sequence[str]) -> list[Notice]:
+    if not metrics:
+        return []
+    names = list(dict.fromkeys(metrics))
+    message = (
+        f"These intervals rest on few rows, errors or resamples, and may be too narrow: {', '.join(names)}."
+    )
+    return [{"code": "interval_may_be_too_narrow", "message": message, "metrics": names}]
+
+
+def about_direction(measures: Measures) -> list[Notice]:
+    binary = "roc_auc" in measures["metrics"]
+    auc = measures["metrics"]["roc_auc" if binary else "roc_auc_macro"]
+    if auc is None or auc >= 0.5 - 1e-12:
+        return []
+    question = (
+        "Is `pos_label` right, and is a higher score more positive?"
+        if binary
+        else "Is `labels` in column order?"
+    )
+    return notice("worse_than_chance", f"The AUC is {auc:.3g}, below the 0.5 of chance. {question}")
+
+
+def about_binary_scores(tally: BinaryTally) -> list[Notice]:
+    if tally.scored is None or not tally.total:
+        return []
+    scale = tally.ranking.scale
+    found = {*scale.positive[:3].tolist(), *scale.negative[:3].tolist()}
+    return notice(
+        "scores_look_like_labels",
+        "The scores hold only label values, so the curve has one corner and the AUC says little. "
+        "Send the model's scores, or send these as `y_pred`.",
+        found <= {0, 1} or found <= {-1, 1},
+    )
+
+
+def about_positive_label(labels: Sequence[str | None], absent: object) -> list[Notice]:
+    negative, positive = labels
+    # Among 0/1 labels, a batch without a 1 is no sign of a slip.
+    usual = positive == "1" and negative in (None, "0", "-1")
+    return notice(
+        "pos_label_not_found",
+        f"No row of `y_true` has the positive label {quote(positive)}. Is it spelt as in the data?",
+        absent and not usual,
+    )
+
+
+def about_threshold(model: Predictions) -> list[Notice]:
+    scores = model.rows.scores
+    if model.threshold is None or not model.default_threshold or scores is None or not scores.size:
+        return []
+    return raw_default_threshold(scores.min() < 0 or scores.max() > 1)
+
+
+def raw_default_threshold(applies: object) -> list[Notice]:
+    message = "The scores leave [0, 1], so the default cut at 0.5 may mean nothing. Send `threshold`."
+    return notice("default_threshold_on_raw_scores", message, applies)
+
+
+def about_classes_left_out(tally: ClassesTally, labels: Sequence[str]) -> list[Notice]:
+    def names(chosen: Array) -> str:
+        return listing((labels[index] for index in np.flatnonzero(chosen).tolist()), most=20)
+
+    empty, full = tally.classes.positives == 0, (tally.classes.negatives == 0) & (tally.classes.positives > 0)
+    found = []
+    if empty.any():
+        message = f"The macro and weighted averages leave out classes with no actual rows: {names(empty)}."
+        found += notice("classes_left_out", message)
+    if full.any() and tally.scores is not None:
+        found += notice(
+            "classes_left_out", f"The AUC averages leave out classes that every row has: {names(full)}."
+        )
+    return found
+
+
+def about_rows_left_out(tally: MultilabelTally) -> list[Notice]:
+    return notice(
+        "rows_left_out",
+        "Some rows have no true label. `recall_samples` leaves them out; the other row averages do so "
+        "where nothing is predicted either.",
+        (tally.outcomes.keys[:, 0] + tally.outcomes.keys[:, 2] == 0).any(),
+    )

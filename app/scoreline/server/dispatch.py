@@ -1,0 +1,112 @@
+"""What happens to a request that computes: key, query, body, a turn on a thread, and the answer."""
+
+import asyncio
+import gc
+from functools import partial
+
+from fastapi import Request, Response
+from starlette import routing
+from starlette.types import Scope
+
+from scoreline.errors import InputError
+from scoreline.readers.compression import gunzip
+from scoreline.readers.json_body import read_json
+from scoreline.render import MEDIA_TYPES, render
+from scoreline.schemas.base import Model, validate
+from scoreline.schemas.queries import FormatQuery, GateQuery, validate_query
+from scoreline.server.access import require_key
+from scoreline.server.admission import Admission
+from scoreline.server.body import announced_size, is_gzipped, receive_body, require_json, uploaded_file
+from scoreline.server.errors import error_response, unavailable
+from scoreline.server.routes import Route
+from scoreline.settings import Settings
+
+# Within these, a request takes a few milliseconds.
+_SMALL_BODY = 2**18
+_SMALL_LIMITS = {
+    "max_json_values": 200,
+    "max_work": 300_000,
+    "max_answer_values": 20_000,
+    "max_cells": 40_000,
+}
+# A report is a document to look at: it may style itself and hold pictures, and nothing more.
+_REPORT_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
+
+
+class PlainRoute(routing.Route):
+    """An endpoint validates its own query and body, so FastAPI's kind of route would only add time."""
+
+    def matches(self, scope: Scope) -> tuple[routing.Match, Scope]:
+        match, found = super().matches(scope)
+        # Telemetry and the answer to a wrong method read it.
+        found["route"] = self
+        return match, found
+
+
+class Endpoint:
+    def __init__(self, route: Route, settings: Settings, admission: Admission) -> None:
+        self._route, self._settings, self._admission = route, settings, admission
+        self._small_limits = settings.model_copy(
+            update={name: min(limit, getattr(settings, name)) for name, limit in _SMALL_LIMITS.items()}
+        )
+
+    async def handle(self, request: Request) -> Response:
+        try:
+            return await self._serve(request)
+        except InputError as error:
+            return error_response(error)
+        except asyncio.CancelledError:
+            # Only the shutdown deadline cancels a request. A 503 lets the caller try another replica.
+            return error_response(unavailable("The server is shutting down."))
+
+    async def _serve(self, request: Request) -> Response:
+        route, settings, admission = self._route, self._settings, self._admission
+        require_key(request, settings)
+        pairs = request.query_params.multi_items() if request.scope["query_string"] else ()
+        query = validate_query(route.query, pairs, settings)
+        if isinstance(route.body, type):
+            require_json(request)
+        gzipped = is_gzipped(request)
+        admission.check_room(announced_size(request, settings))
+        with admission.holding() as claim:
+            body = b"" if route.body is None else await receive_body(request, settings, claim)
+            plain = route.body != "file" and getattr(query, "format", "json") in ("json", "text")
+            if plain and not gzipped and len(body) <= _SMALL_BODY:
+                response = await admission.run_small(partial(self._if_small, query, body))
+                if response is not None:
+                    return response
+            form = request.headers.get("content-type", "")
+            return await admission.run_heavy(partial(self._in_full, query, body, gzipped, form))
+
+    def _if_small(self, query: Model, body: bytes) -> Response | None:
+        """Tight limits prove that a request is small, before its work is done."""
+        try:
+            return _answer(self._route, query, body, "", self._small_limits)
+        except InputError as error:
+            return None if any(p.type == "limit_exceeded" for p in error.problems) else error_response(error)
+
+    def _in_full(self, query: Model, body: bytes, gzipped: bool, content_type: str) -> Response:
+        try:
+            content = gunzip(body, self._settings) if gzipped else body
+            return _answer(self._route, query, content, content_type, self._settings)
+        except InputError as error:
+            refusal = error_response(error)
+        except MemoryError:
+            refusal = error_response(unavailable("The server is out of memory."))
+        if gzipped or len(body) > _SMALL_BODY:
+            # An exception's frames form cycles, which would hold on to the body and its arrays.
+            gc.collect()
+        return refusal
+
+
+def _answer(route: Route, query: Model, body: bytes, content_type: str, settings: Settings) -> Response:
+    if route.body is None:
+        answer = route.run(query, settings)
+    elif route.body == "file":
+        answer = route.run(query, uploaded_file(body, content_type), settings)
+    else:
+        answer = route.run(validate(route.body, read_json(body, settings), settings), settings)
+    written_as = query.format if isinstance(query, FormatQuery) else "json"
+    status = query.fail_status if isinstance(query, GateQuery) and answer["verdict"] != "pass" else 200
+    headers = _REPORT_HEADERS if written_as in ("html", "svg") else None
+    return Response(render(answer, written_as), status, headers, MEDIA_TYPES[written_as])

@@ -1,0 +1,198 @@
+"""The OpenAPI document, generated from the table of routes and their schemas."""
+
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from scoreline import __version__
+from scoreline.render import MEDIA_TYPES
+from scoreline.schemas.queries import FormatQuery, GateQuery
+from scoreline.schemas.service import Catalog, Error, Health
+from scoreline.server.examples import examples
+from scoreline.server.routes import ROUTES, Route
+
+_DESCRIPTION = (
+    "Scores classifiers: send labels or scores, and get the confusion matrix, metrics with intervals, and "
+    "curves. The server keeps nothing.\n\nA metric that cannot be computed is `null`, and `undefined` says "
+    "why. Releases only add, so expect new fields, metrics, reason codes and warning codes."
+)
+_ERRORS = {
+    "400": "The gzip or multipart wrapping is broken.",
+    "401": "The server has an API key, and it was not sent.",
+    "408": "The upload stalled.",
+    "413": "The body is over a size limit.",
+    "415": "The content type or encoding is not supported.",
+    "422": "The request is invalid, or over a limit.",
+    "500": "A fault in Scoreline.",
+    "503": "The server is at capacity. `Retry-After` says when to try again.",
+}
+_BINARY = {"type": "string", "format": "binary"}
+_READ_ONLY = [
+    ("/v1/catalog", "get_catalog", "List every metric", Catalog),
+    ("/healthz", "get_health", "Liveness probe", Health),
+    ("/readyz", "get_readiness", "Readiness probe", Health),
+]
+
+
+class _Schemas(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def typed_dict_schema(self, schema: Any) -> JsonSchemaValue:
+        described = super().typed_dict_schema(schema)
+        # Pydantic reads the docstrings of a class's own fields only.
+        for base in schema["cls"].__orig_bases__:
+            for name, field in _fields_of(base).items():
+                described["properties"][name].setdefault("description", field["description"])
+        return described
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        described = super().model_schema(schema)
+        for name, field in described["properties"].items():
+            if name not in described.get("required", ()) and "anyOf" not in field:
+                # An optional field sent as null is absent.
+                about = {key: field.pop(key) for key in ("default", "description") if key in field}
+                described["properties"][name] = {"anyOf": [field, {"type": "null"}], **about}
+        if schema["cls"].__name__.startswith(("Stored", "Summary")):
+            # Summaries are answers too, and a client must carry a later format's fields unchanged.
+            described.pop("additionalProperties", None)
+        return described
+
+
+@cache
+def _fields_of(answer: Any) -> dict[str, Any]:
+    fields: dict[str, Any] = (
+        TypeAdapter(answer).json_schema(schema_generator=_Schemas)["properties"]
+        if getattr(answer, "__annotations__", None)
+        else {}
+    )
+    return fields
+
+
+def build_openapi(root_path: str = "") -> dict[str, Any]:
+    used = [kind for route in ROUTES for kind in (route.body, route.answer) if kind not in (None, "file")]
+    kinds: dict[Any, None] = dict.fromkeys([*used, Error, Catalog, Health])
+    references, definitions = TypeAdapter.json_schemas(
+        [(kind, "validation", TypeAdapter(kind)) for kind in kinds],
+        ref_template="#/components/schemas/{model}",
+        schema_generator=_Schemas,
+    )
+    content = {kind: {"application/json": {"schema": references[kind, "validation"]}} for kind in kinds}
+    samples = examples()
+    paths: dict[str, dict[str, Any]] = {}
+    for route in ROUTES:
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, content, samples)
+    for path, operation_id, summary, kind in _READ_ONLY:
+        paths[path] = _read_only(operation_id, summary, content[kind])
+    paths["/metrics"] = _read_only(
+        "get_metrics", "Prometheus metrics", {"text/plain": {"schema": {"type": "string"}}}
+    )
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Scoreline",
+            "version": __version__,
+            "description": _DESCRIPTION,
+            "license": {"name": "MIT"},
+        },
+        **({"servers": [{"url": root_path}]} if root_path else {}),
+        "security": [{}, {"bearer": []}, {"header": []}],
+        "paths": paths,
+        "components": {
+            "schemas": definitions["$defs"],
+            "responses": {
+                f"Error{code}": {"description": text, "content": content[Error]}
+                for code, text in _ERRORS.items()
+            },
+            "securitySchemes": {
+                "bearer": {
+                    "type": "http",
+                    "scheme": "bearer",
+                    "description": "Needed if SCORELINE_API_KEY is set.",
+                },
+                "header": {
+                    "type": "apiKey",
+                    "in": "header",
+                    "name": "X-API-Key",
+                    "description": "The same key.",
+                },
+            },
+        },
+    }
+
+
+def _read_only(operation_id: str, summary: str, content: dict[str, Any]) -> dict[str, Any]:
+    responses = {"200": {"description": "The answer.", "content": content}}
+    return {
+        "get": {
+            "operationId": operation_id,
+            "summary": summary,
+            "tags": ["service"],
+            "security": [],
+            "responses": responses,
+        }
+    }
+
+
+def _operation(route: Route, content: dict[Any, dict[str, Any]], samples: dict[str, Any]) -> dict[str, Any]:
+    answer = dict(content[route.answer])
+    if issubclass(route.query, FormatQuery):
+        for name, media_type in MEDIA_TYPES.items():
+            answer.setdefault(media_type, {"schema": _BINARY if name == "png" else {"type": "string"}})
+    responses: dict[str, Any] = {"200": {"description": "The answer.", "content": answer}}
+    if route.query is GateQuery:
+        responses["409"] = {"description": "The verdict is `fail` or `inconclusive`.", "content": answer}
+    operation = {
+        "operationId": route.operation_id,
+        "summary": route.summary,
+        "tags": [route.tag],
+        "parameters": _parameters(route),
+        "responses": responses | {code: {"$ref": f"#/components/responses/Error{code}"} for code in _ERRORS},
+    }
+    if route.body == "file":
+        file = _BINARY | {"description": "CSV, TSV, JSON Lines or Parquet, plain or gzipped."}
+        form = {
+            "type": "object",
+            "properties": {"file": file},
+            "required": ["file"],
+            "additionalProperties": False,
+        }
+        body = {
+            "multipart/form-data": {"schema": form},
+            "application/octet-stream": {"schema": file, "example": samples[route.operation_id]},
+        }
+    elif route.body is not None:
+        body = {
+            "application/json": content[route.body]["application/json"]
+            | {"example": samples[route.operation_id]}
+        }
+    return (
+        operation if route.body is None else operation | {"requestBody": {"required": True, "content": body}}
+    )
+
+
+def _parameters(route: Route) -> list[dict[str, Any]]:
+    schema = route.query.model_json_schema(schema_generator=_Schemas)
+    parameters = []
+    for name, field in schema["properties"].items():
+        # A query has no null, and only text: of a field's forms, the list is the one that can say it all.
+        forms = [form for form in field.pop("anyOf", []) if form.get("type") != "null"]
+        if field.get("default", 0) is None:
+            del field["default"]
+        field |= next((form for form in forms if form.get("type") == "array"), forms[0] if forms else {})
+        if name == "pos_label":
+            field = {"type": "string"}
+        elif name in ("labels", "bins"):
+            field["items"] = {"type": "string" if name == "labels" else "number"}
+        parameters.append(
+            {
+                "name": name,
+                "in": "query",
+                "required": name in schema.get("required", ()),
+                "description": route.query.model_fields[name].description,
+                "schema": {key: value for key, value in field.items() if key != "description"},
+            }
+        )
+    return parameters
