@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from scoreline.core.metrics import CATALOG, metrics_of
-from scoreline.core.rows import to_records
-from scoreline.core.tallies.tallier import lay_out
+from scoreline.core.rows import unique_rows
+from scoreline.core.tallies.tallier import tallier_of
 from scoreline.data.dataset import load_one
 from scoreline.schemas.base import validate
 from scoreline.schemas.requests import REPORT_REQUESTS
@@ -118,15 +118,15 @@ def test_resamples_side_by_side_equal_reports_one_by_one(task, seed):
     dataset = load_one(
         validate(REPORT_REQUESTS[task], random_request(task, seed, weighted=seed > 2), limits), limits
     )
-    (records,) = to_records([dataset.models[0].rows])
-    layout = lay_out(records, dataset.options)
-    mass = records.weigh(np.random.default_rng(seed).poisson(0.5, (4, len(records))))
+    (records,) = unique_rows([dataset.models[0].rows])
+    tallier = tallier_of(records, dataset.options)
+    weights = records.weigh(np.random.default_rng(seed).poisson(0.5, (4, len(records))))
     for metric in filter(lambda metric: metric.interval, metrics_of(task)):
-        together = metric.values(layout.tally(mass, metric.needs))
-        for value, one in zip(together, mass, strict=True):
+        together = metric.values(tallier.tally(weights, metric.needs))
+        for value, one in zip(together, weights, strict=True):
             kept = np.flatnonzero(one)
             rows = records.take(kept)
-            alone = lay_out(rows, dataset.options).tally(one[kept])
+            alone = tallier_of(rows, dataset.options).tally(one[kept])
             expected = metric.value(alone)
             assert value == pytest.approx(np.nan if expected is None else expected, nan_ok=True), metric.name
             if expected is not None:

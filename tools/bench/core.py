@@ -12,8 +12,8 @@ from scoreline.core.arrays import Array
 from scoreline.core.inference.bootstrap import resample
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows
-from scoreline.core.tallies.tallier import canonical, lay_out
-from scoreline.core.tallies.tally import Options
+from scoreline.core.tallies.tallier import canonical, tallier_of
+from scoreline.core.tallies.tally import MetricOptions
 from scoreline.runtime import keep_freed_memory
 from tools.bench.harness import binary_rows, ratio, spread
 from tools.tables import markdown
@@ -22,13 +22,17 @@ _AUC = CATALOG["roc_auc"]
 
 
 def _auc(truth: Array, scores: Array) -> float:
-    return _AUC.value(lay_out(Rows("binary", truth, scores >= 0.5, scores), Options()).tally(None, "ranking"))
+    return _AUC.value(
+        tallier_of(Rows("binary", truth, scores >= 0.5, scores), MetricOptions()).tally(None, "ranking")
+    )
 
 
 def _auc_interval(truth: Array, scores: Array) -> Array:
-    layout = lay_out(canonical(Rows("binary", truth, scores >= 0.5, scores), resampled=True), Options())
+    tallier = tallier_of(
+        canonical(Rows("binary", truth, scores >= 0.5, scores), resampled=True), MetricOptions()
+    )
     draws = resample(
-        layout.rows, 1000, 0, lambda counts: {"auc": _AUC.values(layout.tally(counts, "ranking"))}
+        tallier.rows, 1000, 0, lambda counts: {"auc": _AUC.values(tallier.tally(counts, "ranking"))}
     )
     return np.quantile(draws["auc"], [0.025, 0.975])
 

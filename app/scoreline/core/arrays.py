@@ -1,4 +1,4 @@
-"""Array helpers. A *mass* is how much each row counts; it may have leading axes, such as resamples."""
+"""Array helpers. Weights say how much each row counts, and may have leading axes, such as resamples."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,32 +9,32 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
-def sum_by(codes: Array, mass: Array | None, size: int) -> Array:
-    """The mass that falls on each code from 0 to size - 1. No mass means one per row."""
-    if mass is None or mass.ndim == 1:
-        return np.bincount(codes, mass, size).astype(np.float64, copy=False)
+def sum_by(codes: Array, weights: Array | None, size: int) -> Array:
+    """The weight that falls on each code from 0 to size - 1. No weight means one per row."""
+    if weights is None or weights.ndim == 1:
+        return np.bincount(codes, weights, size).astype(np.float64, copy=False)
     # One bincount serves every resample when each gets its own range of codes.
-    shifted = codes + size * np.arange(len(mass))[:, None]
-    return np.bincount(shifted.ravel(), mass.ravel(), size * len(mass)).reshape(len(mass), size)
+    shifted = codes + size * np.arange(len(weights))[:, None]
+    return np.bincount(shifted.ravel(), weights.ravel(), size * len(weights)).reshape(len(weights), size)
 
 
-def sum_from(mass: Array) -> Array:
-    """Entry i is the mass at position i and after; one more entry, 0, closes the axis."""
-    sums = np.empty((*mass.shape[:-1], mass.shape[-1] + 1))
+def sum_from(weights: Array) -> Array:
+    """Entry i is the weight at position i and after; one more entry, 0, closes the axis."""
+    sums = np.empty((*weights.shape[:-1], weights.shape[-1] + 1))
     sums[..., -1] = 0
-    if mass.dtype.kind == "i" and mass.size:
+    if weights.dtype.kind == "i" and weights.size:
         # Counts subtract exactly, and NumPy sums integers forwards five times faster than floats backwards.
-        up_to = mass.cumsum(-1)
+        up_to = weights.cumsum(-1)
         sums[..., 0] = up_to[..., -1]
         np.subtract(up_to[..., -1:], up_to, out=sums[..., 1:])
     else:
-        np.add.accumulate(mass[..., ::-1], axis=-1, out=sums[..., -2::-1])
+        np.add.accumulate(weights[..., ::-1], axis=-1, out=sums[..., -2::-1])
     return sums
 
 
-def dot(mass: Array, values: Array) -> Array:
+def dot(weights: Array, values: Array) -> Array:
     """The sum of products over the last axis."""
-    result: Array = np.vecdot(mass, values, dtype=np.float64)
+    result: Array = np.vecdot(weights, values, dtype=np.float64)
     return result
 
 

@@ -24,13 +24,13 @@ def _candidates(ranking: Ranking, points: int) -> Array:
     """More than `points` scores that outline both curves, found without merging the classes."""
     scale, steps, found = ranking.scale, np.arange(points) / (points - 1), []
     sides = (scale.positive, ranking.positives_from), (scale.negative, ranking.negatives_from)
-    for (scores, mass_from), (others, _) in zip(sides, sides[::-1], strict=True):
+    for (scores, weight_from), (others, _) in zip(sides, sides[::-1], strict=True):
         if not (size := len(scores)):
             continue
-        # Evenly over the class, ever closer towards its top, and by mass where scores differ in it.
+        # Evenly over the class, ever closer towards its top, and by weight where scores differ in it.
         places = [steps * (size - 1), size - size ** steps[::2]]
-        if mass_from[0] != size:
-            places.append(size - mass_from[::-1].searchsorted(steps * mass_from[0]))
+        if weight_from[0] != size:
+            places.append(size - weight_from[::-1].searchsorted(steps * weight_from[0]))
         found.append(scores.take(np.concatenate(places).astype(np.intp), mode="clip"))
         # A corner is a score and the one of the other class just above it.
         if len(others):

@@ -1,4 +1,4 @@
-"""One model's rows, and the distinct records that resampling works on."""
+"""One model's rows, and the unique rows that resampling works on."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -59,7 +59,7 @@ class Rows:
         return replace(self, predicted=self.scores >= threshold)
 
     @property
-    def mass(self) -> Array | None:
+    def weights(self) -> Array | None:
         return self.count if self.weight is None else self.repeats * self.weight
 
     @property
@@ -67,11 +67,11 @@ class Rows:
         return np.ones(len(self), np.int64) if self.count is None else self.count
 
     def weigh(self, count: Array) -> Array:
-        """The mass of these rows when each is taken `count` times."""
+        """The weight of these rows when each is taken `count` times."""
         return count if self.weight is None else count * self.weight
 
 
-def to_records(models: Sequence[Rows]) -> list[Rows]:
+def unique_rows(models: Sequence[Rows]) -> list[Rows]:
     """Folds equal rows into one with a count, in an order that depends on their values alone.
 
     The models share their truth, counts and weights, and stay aligned.

@@ -7,7 +7,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.rows import Rows, Task, split_by
-from scoreline.core.tallies.tally import Options
+from scoreline.core.tallies.tally import MetricOptions
 from scoreline.data.encoding import (
     Column,
     Encoded,
@@ -41,7 +41,7 @@ class Dataset:
     labels: list[str | None]
     models: list[Predictions]
     groups: dict[str, Labels]
-    options: Options
+    options: MetricOptions
 
     def slices(self, by: str) -> Iterator[tuple[str | None, Array]]:
         """Each value of a group column, null last, with the numbers of its rows."""
@@ -54,8 +54,8 @@ def in_slice_order(values: Sequence[str | None]) -> list[str | None]:
     return [*in_label_order(value for value in values if value is not None), *([None] * (None in values))]
 
 
-def metric_options(request: ReportOptions, edges: list[float] | None = None, top_k: int = 2) -> Options:
-    options = Options(request.beta, request.cost_fp, request.cost_fn, request.max_fpr, top_k)
+def metric_options(request: ReportOptions, edges: list[float] | None = None, top_k: int = 2) -> MetricOptions:
+    options = MetricOptions(request.beta, request.cost_fp, request.cost_fn, request.max_fpr, top_k)
     return options if edges is None else replace(options, edges=np.array(edges))
 
 
@@ -71,7 +71,7 @@ def load(
     A `partial` batch is a piece of a larger one, and may have no rows.
     """
     _check_lengths(request, outputs, limits, partial)
-    kept = _rows_with_mass(request, partial)
+    kept = _rows_with_weight(request, partial)
 
     def keep(column: Column | None) -> Column | None:
         if column is None or kept is None:
@@ -156,7 +156,7 @@ def _check_lengths(
             raise InputError(loc, message, "length_mismatch")
 
 
-def _rows_with_mass(request: Truth, partial: bool) -> Array | None:
+def _rows_with_weight(request: Truth, partial: bool) -> Array | None:
     """The rows whose count and weight are above 0, or None if that is all of them."""
     present = None
     for name, column in ("count", request.count), ("sample_weight", request.sample_weight):

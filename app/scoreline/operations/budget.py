@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from scoreline.core.rows import Rows, to_records
+from scoreline.core.rows import Rows, unique_rows
 from scoreline.data.dataset import Dataset
 from scoreline.errors import Loc
 from scoreline.settings import Limits
 
-# A unit is one record in one resample, some tens of nanoseconds. These are fixed costs in that unit.
+# A unit is one unique row in one resample, some tens of nanoseconds. These are fixed costs in that unit.
 _PER_RESULT = 30_000
 _PER_RANKING = 10_000
 _PER_RESAMPLED_CLASS = 20
@@ -56,14 +56,14 @@ class Budget:
             else 1
         )
 
-        def work(records: int) -> int:
-            each = np.minimum(sizes, records) * width + _PER_RESAMPLED_CLASS * rows.classes
+        def work(unique: int) -> int:
+            each = np.minimum(sizes, unique) * width + _PER_RESAMPLED_CLASS * rows.classes
             return resamples * passes * int(each.sum())
 
         needed = work(len(rows))
         if self._work + needed > self._limits.max_work:
-            # Equal rows are resampled as one record; finding them is only worth it here.
-            needed = work(len(to_records(models)[0]))
+            # Equal rows are resampled as one unique row; finding them is only worth it here.
+            needed = work(len(unique_rows(models)[0]))
         self.spend(needed, ("body", "bootstrap"))
 
     def findings(self, models: list[Rows], resamples: int, parts: list[int], passes: int) -> None:

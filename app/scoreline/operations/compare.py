@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from scoreline.core.inference.estimates import Finding, Question, judge_pair
+from scoreline.core.inference.estimates import Estimand, Finding, judge_pair
 from scoreline.core.inference.significance import holm
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.data.dataset import Dataset, load
@@ -25,20 +25,20 @@ def compare(request: CompareRequest, limits: Limits) -> dict[str, Any]:
     dataset = load(request, [(("body", "models", i), model) for i, model in enumerate(outputs)], limits)
     rows = [model.rows for model in dataset.models]
     couples = list(combinations(range(len(rows)), 2))
-    questions = [_question(request, dataset, metric) for metric in _metrics(request, dataset)]
+    estimands = [_estimand(request, dataset, metric) for metric in _metrics(request, dataset)]
     budget = Budget(limits)
     for model in dataset.models:
         charge_report(budget, request, dataset, model)
-    for question in questions:
-        budget.findings(rows, question.resamples, [len(rows[0])], passes=2 * len(couples))
+    for estimand in estimands:
+        budget.findings(rows, estimand.resamples, [len(rows[0])], passes=2 * len(couples))
 
     pairs, thin = [], []
-    for question in questions:
+    for estimand in estimands:
         family = []
         for a, b in couples:
-            finding = judge_pair(question, [rows[a], rows[b]], cautious=False)
-            family.append(_pair(question.metric, names[a], names[b], finding))
-            thin += [question.metric.name] * bool(finding.interval and finding.interval.thin)
+            finding = judge_pair(estimand, [rows[a], rows[b]], cautious=False)
+            family.append(_pair(estimand.metric, names[a], names[b], finding))
+            thin += [estimand.metric.name] * bool(finding.interval and finding.interval.thin)
         tested = [pair for pair in family if pair["p_value"] is not None]
         for pair, adjusted in zip(tested, holm([pair["p_value"] or 0.0 for pair in tested]), strict=True):
             pair["p_adjusted"] = adjusted
@@ -72,8 +72,8 @@ def _metrics(request: CompareRequest, dataset: Dataset) -> list[Metric]:
     return [choose(name, allowed, ("body", "metrics", index), role) for index, name in enumerate(names)]
 
 
-def _question(request: CompareRequest, dataset: Dataset, metric: Metric) -> Question:
-    question = Question(
+def _estimand(request: CompareRequest, dataset: Dataset, metric: Metric) -> Estimand:
+    estimand = Estimand(
         metric,
         dataset.options,
         request.confidence_level,
@@ -82,12 +82,12 @@ def _question(request: CompareRequest, dataset: Dataset, metric: Metric) -> Ques
         score_test=metric.name == _accuracy(dataset),
     )
     return (
-        replace(question, resamples=resamples_for(metric, request)) if question.resamples_pair() else question
+        replace(estimand, resamples=resamples_for(metric, request)) if estimand.resamples_pair() else estimand
     )
 
 
 def _pair(metric: Metric, a: str, b: str, finding: Finding) -> Pair:
-    interval, contrast = finding.interval, finding.contrast
+    interval, paired = finding.interval, finding.paired
     return {
         "a": a,
         "b": b,
@@ -95,9 +95,9 @@ def _pair(metric: Metric, a: str, b: str, finding: Finding) -> Pair:
         "difference": finding.difference,
         "ci_low": interval.low if interval else None,
         "ci_high": interval.high if interval else None,
-        "statistic": contrast.statistic if contrast else None,
-        "p_value": contrast.p_value if contrast else None,
+        "statistic": paired.statistic if paired else None,
+        "p_value": paired.p_value if paired else None,
         "p_adjusted": None,
-        "method": contrast.test if contrast else None,
+        "method": paired.test if paired else None,
         "undefined": finding.undefined,
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scoreline.core.inference.estimates import Finding, Question, judge_one, judge_pair, read
+from scoreline.core.inference.estimates import Estimand, Finding, judge_one, judge_pair, read
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.tally import ClassesTally, Tally
@@ -26,7 +26,7 @@ from scoreline.settings import Limits
 @dataclass(frozen=True)
 class _Plan:
     check: Check
-    question: Question
+    estimand: Estimand
     # On the candidate's value, or for a margin on candidate - incumbent.
     bound: Bound
 
@@ -42,13 +42,13 @@ def gate(request: GateRequest, limits: Limits) -> GateAnswer:
         models, by = _models(dataset, plan.check), plan.check.by
         sizes = [len(models[0])] if by is None else slice_sizes(dataset, by)
         passes = (1 if plan.check.margin is None else 2) * (1 if plan.check.at is None else 2)
-        budget.findings(models, plan.question.resamples, sizes, passes)
+        budget.findings(models, plan.estimand.resamples, sizes, passes)
 
     results = [result for index, plan in enumerate(plans) for result in _run(index, plan, dataset)]
     rows = [row for row, _ in results]
     order: list[Verdict] = ["fail", "inconclusive", "pass"]
     verdict = min((row["verdict"] for row in rows), key=order.index)
-    cut = any(plan.check.at is None and plan.question.metric.needs == "matrix" for plan in plans)
+    cut = any(plan.check.at is None and plan.estimand.metric.needs == "matrix" for plan in plans)
     warnings = [warning for model in dataset.models if cut for warning in warn.about_threshold(model)]
     if dataset.task == "binary":
         warnings += warn.about_positive_label(dataset.labels, not dataset.models[0].rows.truth.any())
@@ -70,19 +70,19 @@ def _plan(request: GateRequest, dataset: Dataset, check: Check, loc: Loc) -> _Pl
         role += "" if task == "binary" else " (for a metric of one class, add `label`)"
         metric = choose(check.metric, allowed, (*loc, "metric"), role)
     at = None if check.at is None else choose_constraint(check.at, (*loc, "at"))
-    question = Question(
+    estimand = Estimand(
         metric, dataset.options, request.confidence_level, request.seed, prevalence_of(request), at
     )
-    if question.resamples_one() if check.margin is None else question.resamples_pair():
-        question = replace(question, resamples=resamples_for(metric, request))
+    if estimand.resamples_one() if check.margin is None else estimand.resamples_pair():
+        estimand = replace(estimand, resamples=resamples_for(metric, request))
     if check.margin is None:
-        return _Plan(check, question, bound_of(check, metric, loc))
+        return _Plan(check, estimand, bound_of(check, metric, loc))
     if check.margin >= metric.high - metric.low:
         message = f"No model could miss so wide a margin on `{metric.name}`. Write 2 points as 0.02."
         raise InputError((*loc, "margin"), message)
     higher = metric.direction == "higher"
     return _Plan(
-        check, question, Bound(metric, -check.margin if higher else None, None if higher else check.margin)
+        check, estimand, Bound(metric, -check.margin if higher else None, None if higher else check.margin)
     )
 
 
@@ -120,8 +120,8 @@ def _run(index: int, plan: _Plan, dataset: Dataset) -> Iterator[tuple[CheckResul
     parts = [(None, np.arange(len(models[0])))] if check.by is None else dataset.slices(check.by)
     for group, members in parts:
         finding = _find(plan, [rows.take(members) for rows in models])
-        candidate, interval = finding.readings[0], finding.interval
-        compared = len(finding.readings) == 2
+        candidate, interval = finding.estimates[0], finding.interval
+        compared = len(finding.estimates) == 2
         row: CheckResult = {
             "check": index,
             "metric": check.metric,
@@ -130,7 +130,7 @@ def _run(index: int, plan: _Plan, dataset: Dataset) -> Iterator[tuple[CheckResul
             "label": check.label,
             "threshold": dataset.models[0].threshold if check.at is None else candidate.threshold,
             "candidate": candidate.value,
-            "incumbent": finding.readings[1].value if compared else None,
+            "incumbent": finding.estimates[1].value if compared else None,
             "difference": finding.difference if compared else None,
             "ci_low": interval.low if interval else None,
             "ci_high": interval.high if interval else None,
@@ -139,8 +139,8 @@ def _run(index: int, plan: _Plan, dataset: Dataset) -> Iterator[tuple[CheckResul
             "verdict": verdict_on(interval, plan.bound),
             "message": "",
         }
-        row["message"] = explain(row, check, plan.question, plan.bound)
-        yield row, _classes_left_out(row, plan.question.metric, candidate.evidence.tally, dataset)
+        row["message"] = explain(row, check, plan.estimand, plan.bound)
+        yield row, _classes_left_out(row, plan.estimand.metric, candidate.tallies.tally, dataset)
 
 
 def _classes_left_out(row: CheckResult, metric: Metric, tally: Tally, dataset: Dataset) -> list[Notice]:
@@ -156,6 +156,8 @@ def _classes_left_out(row: CheckResult, metric: Metric, tally: Tally, dataset: D
 
 def _find(plan: _Plan, models: list[Rows]) -> Finding:
     if plan.check.margin is not None:
-        return judge_pair(plan.question, models, cautious=True)
-    finding = judge_one(plan.question, models[0])
-    return replace(finding, readings=[*finding.readings, *(read(plan.question, rows) for rows in models[1:])])
+        return judge_pair(plan.estimand, models, cautious=True)
+    finding = judge_one(plan.estimand, models[0])
+    return replace(
+        finding, estimates=[*finding.estimates, *(read(plan.estimand, rows) for rows in models[1:])]
+    )

@@ -7,13 +7,13 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.inference.bootstrap import left_out, resample
 from scoreline.core.metrics import Metric
-from scoreline.core.tallies.tallier import BinaryLayout, canonical
+from scoreline.core.tallies.tallier import BinaryTallier, canonical
 from scoreline.core.thresholds import Bound, Sweep
 from scoreline.data.dataset import Predictions, load
 from scoreline.operations.budget import Budget
 from scoreline.operations.choices import choose_constraint, choose_objective, describe
 from scoreline.operations.report.score import charge_report, report_on
-from scoreline.operations.warnings import notice
+from scoreline.operations.warnings import warning_if
 from scoreline.schemas.decisions import OutOfBag, ThresholdAnswer, ThresholdRequest
 from scoreline.schemas.reports import BinaryReport, Notice, Range
 from scoreline.schemas.requests import BinaryOutput
@@ -31,9 +31,9 @@ def choose_threshold(request: ThresholdRequest, limits: Limits) -> ThresholdAnsw
     charge_report(budget, request, dataset, dataset.models[0])
     budget.resamples([rows], resamples + 1, [len(rows)], passes=2 + len(bounds) // 2)
 
-    layout = BinaryLayout(canonical(rows, resampled=resamples > 0), dataset.options)
-    sweep = Sweep(layout.sorted.scale, objective, bounds, request.target_prevalence)
-    best = int(sweep.best(layout.tally(layout.rows.mass, "ranking")))
+    tallier = BinaryTallier(canonical(rows, resampled=resamples > 0), dataset.options)
+    sweep = Sweep(tallier.sorted.scale, objective, bounds, request.target_prevalence)
+    best = int(sweep.best(tallier.tally(tallier.rows.weights, "ranking")))
     answer: ThresholdAnswer = {
         "feasible": best >= 0,
         "threshold": None,
@@ -47,7 +47,9 @@ def choose_threshold(request: ThresholdRequest, limits: Limits) -> ThresholdAnsw
         wanted = [f"{bound.metric.name} {describe(bound)}" for bound in bounds] + [
             f"a defined {objective.name}"
         ]
-        answer["warnings"] = notice("no_feasible_threshold", f"No threshold gives {' and '.join(wanted)}.")
+        answer["warnings"] = warning_if(
+            "no_feasible_threshold", f"No threshold gives {' and '.join(wanted)}."
+        )
         return answer
     cut = answer["threshold"] = float(sweep.thresholds[best])
     report = answer["report"] = cast(
@@ -56,7 +58,7 @@ def choose_threshold(request: ThresholdRequest, limits: Limits) -> ThresholdAnsw
     answer["warnings"] = [warning for bound in bounds for warning in _uncertain(bound, report)]
     if resamples:
         answer["threshold_interval"], answer["out_of_bag"] = _hold_out(
-            request, layout, sweep, objective, bounds
+            request, tallier, sweep, objective, bounds
         )
     return answer
 
@@ -68,7 +70,7 @@ def _uncertain(bound: Bound, report: BinaryReport) -> list[Notice]:
     )
     if interval is None:
         return []
-    return notice(
+    return warning_if(
         "constraint_not_assured",
         f"{bound.metric.name} is {describe(bound)} on these rows, but its interval runs from "
         f"{interval['ci_low']:.3g} to {interval['ci_high']:.3g}. New rows may break the limit.",
@@ -77,19 +79,19 @@ def _uncertain(bound: Bound, report: BinaryReport) -> list[Notice]:
 
 
 def _hold_out(
-    request: ThresholdRequest, layout: BinaryLayout, sweep: Sweep, objective: Metric, bounds: list[Bound]
+    request: ThresholdRequest, tallier: BinaryTallier, sweep: Sweep, objective: Metric, bounds: list[Bound]
 ) -> tuple[Range | None, OutOfBag]:
     """Chooses again in each resample, and scores that choice on the rows the resample missed."""
-    records = layout.rows
+    unique = tallier.rows
     metrics = {metric.name: metric for metric in (objective, *(bound.metric for bound in bounds))}
 
     def measure(counts: Array) -> dict[str, Array]:
-        chosen = sweep.best(layout.tally(records.weigh(counts), "ranking"))
-        unseen = layout.tally(records.weigh(left_out(records.repeats, counts)), "ranking")
+        chosen = sweep.best(tallier.tally(unique.weigh(counts), "ranking"))
+        unseen = tallier.tally(unique.weigh(left_out(unique.repeats, counts)), "ranking")
         values = {name: sweep.value_at(metric, unseen, chosen) for name, metric in metrics.items()}
         return values | {"threshold": np.where(chosen >= 0, sweep.thresholds[chosen], np.nan)}
 
-    draws = resample(records, request.bootstrap or 0, request.seed, measure)
+    draws = resample(unique, request.bootstrap or 0, request.seed, measure)
     held = np.all([~np.isnan(draws["threshold"]), *(b.holds(draws[b.metric.name]) for b in bounds)], axis=0)
     defined = {name: values[~np.isnan(values)] for name, values in draws.items()}
     means = {name: float(defined[name].mean()) if len(defined[name]) else None for name in metrics}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scoreline.core.inference.estimates import Question
+from scoreline.core.inference.estimates import Estimand
 from scoreline.core.inference.intervals import Interval
 from scoreline.core.thresholds import Bound
 from scoreline.errors import quote
@@ -28,18 +28,18 @@ def verdict_on(interval: Interval | None, bound: Bound) -> Verdict:
     return "fail" if below or above else "inconclusive"
 
 
-def explain(row: CheckResult, check: Check, question: Question, bound: Bound) -> str:
+def explain(row: CheckResult, check: Check, estimand: Estimand, bound: Bound) -> str:
     subject = row["metric"]
     if check.label is not None:
         subject += f" of class {quote(check.label)}"
-    if question.at is not None:
-        subject += f" at {question.at.metric.name} {describe(question.at)}"
+    if estimand.at is not None:
+        subject += f" at {estimand.at.metric.name} {describe(estimand.at)}"
     if check.by is not None:
         subject += f" where {quote(check.by)} is {quote(row['group'])}"
     if (reason := row["undefined"]) is not None:
         cause = _NO_INTERVAL.get(reason, f"it is undefined ({reason}). Send rows on which it can be measured")
         return f"The {subject} cannot be judged: {cause}."
-    span = f"{question.level * 100:g}% interval {row['ci_low']:.4g} to {row['ci_high']:.4g}"
+    span = f"{estimand.level * 100:g}% interval {row['ci_low']:.4g} to {row['ci_high']:.4g}"
     if check.margin is None:
         found = f"The {subject} is {row['candidate']:.4g} ({span})"
         goal = describe(bound)

@@ -13,14 +13,14 @@ from scoreline.schemas.reports import Measures, Notice
 _SIGNIFICANT = 0.05
 
 
-def notice(code: str, message: str, applies: object = True) -> list[Notice]:
+def warning_if(code: str, message: str, applies: object = True) -> list[Notice]:
     return [{"code": code, "message": message}] if applies else []
 
 
 def about_baseline(p_value: float, accuracy: float | None, baseline: float | None) -> list[Notice]:
     if p_value <= _SIGNIFICANT or accuracy is None or baseline is None:
         return []
-    return notice(
+    return warning_if(
         "accuracy_not_above_baseline",
         f"Accuracy {accuracy:.3g} is not shown to beat {baseline:.3g}, which always giving the most "
         f"common answer reaches (p = {p_value:.2g}).",
@@ -47,7 +47,7 @@ def about_direction(measures: Measures) -> list[Notice]:
         if binary
         else "Is `labels` in column order?"
     )
-    return notice("worse_than_chance", f"The AUC is {auc:.3g}, below the 0.5 of chance. {question}")
+    return warning_if("worse_than_chance", f"The AUC is {auc:.3g}, below the 0.5 of chance. {question}")
 
 
 def about_binary_scores(tally: BinaryTally) -> list[Notice]:
@@ -55,7 +55,7 @@ def about_binary_scores(tally: BinaryTally) -> list[Notice]:
         return []
     scale = tally.ranking.scale
     found = {*scale.positive[:3].tolist(), *scale.negative[:3].tolist()}
-    return notice(
+    return warning_if(
         "scores_look_like_labels",
         "The scores hold only label values, so the curve has one corner and the AUC says little. "
         "Send the model's scores, or send these as `y_pred`.",
@@ -67,7 +67,7 @@ def about_positive_label(labels: Sequence[str | None], absent: object) -> list[N
     negative, positive = labels
     # Among 0/1 labels, a batch without a 1 is no sign of a slip.
     usual = positive == "1" and negative in (None, "0", "-1")
-    return notice(
+    return warning_if(
         "pos_label_not_found",
         f"No row of `y_true` has the positive label {quote(positive)}. Is it spelt as in the data?",
         absent and not usual,
@@ -83,7 +83,7 @@ def about_threshold(model: Predictions) -> list[Notice]:
 
 def raw_default_threshold(applies: object) -> list[Notice]:
     message = "The scores leave [0, 1], so the default cut at 0.5 may mean nothing. Send `threshold`."
-    return notice("default_threshold_on_raw_scores", message, applies)
+    return warning_if("default_threshold_on_raw_scores", message, applies)
 
 
 def about_classes_left_out(tally: ClassesTally, labels: Sequence[str]) -> list[Notice]:
@@ -94,16 +94,16 @@ def about_classes_left_out(tally: ClassesTally, labels: Sequence[str]) -> list[N
     found = []
     if empty.any():
         message = f"The macro and weighted averages leave out classes with no actual rows: {names(empty)}."
-        found += notice("classes_left_out", message)
+        found += warning_if("classes_left_out", message)
     if full.any() and tally.scores is not None:
-        found += notice(
+        found += warning_if(
             "classes_left_out", f"The AUC averages leave out classes that every row has: {names(full)}."
         )
     return found
 
 
 def about_rows_left_out(tally: MultilabelTally) -> list[Notice]:
-    return notice(
+    return warning_if(
         "rows_left_out",
         "Some rows have no true label. `recall_samples` leaves them out; the other row averages do so "
         "where nothing is predicted either.",

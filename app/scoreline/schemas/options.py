@@ -37,7 +37,7 @@ def read_bins(value: Any) -> list[float]:
 
 
 _EDGES = {"type": "array", "items": {"type": "number", "minimum": 0, "maximum": 1}}
-Bins = Annotated[
+BinEdges = Annotated[
     list[float],
     PlainValidator(read_bins),
     WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1, "maximum": MAX_BINS}, _EDGES]}),
@@ -75,7 +75,7 @@ class RowOptions(ReportOptions):
         "Default 0; a comparison or a check that needs them takes 1000.",
     )
     seed: Annotated[int, Field(ge=0, le=2**63 - 1), WHOLE] = Field(0, description="Fixes the resamples.")
-    bins: Bins | None = Field(
+    bins: BinEdges | None = Field(
         None,
         description="Calibration bins: how many equal ones (default 10), or edges that rise from 0 to 1.",
     )

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, with_config
 from typing_extensions import TypedDict
 
 # Rows are whole numbers; weights are not.
-Mass = int | float
+Amount = int | float
 
 
 @with_config(ConfigDict(use_attribute_docstrings=True))
@@ -52,24 +52,24 @@ class Warned(Answer):
 class BinaryMatrix(Answer):
     labels: list[str | None]
     """The negative label, null if unknown, then the positive one."""
-    matrix: list[list[Mass]]
+    matrix: list[list[Amount]]
     """[[tn, fp], [fn, tp]]: actual by predicted."""
-    tn: Mass
+    tn: Amount
     """Negatives predicted negative."""
-    fp: Mass
+    fp: Amount
     """Negatives predicted positive."""
-    fn: Mass
+    fn: Amount
     """Positives predicted negative."""
-    tp: Mass
+    tp: Amount
     """Positives predicted positive."""
 
 
 class MulticlassMatrix(Answer):
     labels: list[str]
     """The classes, in the order of the rows and columns."""
-    matrix: list[list[Mass]]
+    matrix: list[list[Amount]]
     """Actual class by predicted class."""
-    unassigned: list[Mass]
+    unassigned: list[Amount]
     """Per actual class, the rows with no usable prediction."""
 
 
@@ -90,13 +90,13 @@ class MultilabelBaseline(Answer):
 class CurvePoint(Answer):
     threshold: float | None
     """Scores from here up are positive. Null in the first point, which flags nothing."""
-    tp: Mass
+    tp: Amount
     """True positives."""
-    fp: Mass
+    fp: Amount
     """False positives."""
-    tn: Mass
+    tn: Amount
     """True negatives."""
-    fn: Mass
+    fn: Amount
     """False negatives."""
     tpr: float | None
     """Recall."""
@@ -174,7 +174,7 @@ class MultilabelSlice(MultilabelResult, SliceKey):
 class ClassResult(Measures, Warned):
     label: str
     """The class, scored here against all others with the binary metrics."""
-    support: Mass
+    support: Amount
     """Its actual rows, or their weight."""
     confusion_matrix: BinaryMatrix
     """The rest ("0") against this class ("1")."""

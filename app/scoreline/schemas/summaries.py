@@ -10,7 +10,7 @@ from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError, quote
 from scoreline.schemas.base import WHOLE, Model, Name, at_most
 from scoreline.schemas.columns import Matrix
-from scoreline.schemas.options import Bins, PrevalenceOption, ReportOptions
+from scoreline.schemas.options import BinEdges, PrevalenceOption, ReportOptions
 from scoreline.schemas.reports import Answer, BinaryReport, MulticlassReport, MultilabelReport
 
 FORMAT_VERSION = 1
@@ -23,7 +23,7 @@ class StoredRanking(Model):
         description="How coarse the bins are; 0 is exact."
     )
     size: Annotated[int, Field(ge=1, le=10_000), WHOLE] = Field(description="The number of bins.")
-    data: str = Field(description="The bins' scores and masses: floats, packed with zlib, in base64.")
+    data: str = Field(description="The bins' scores and weights: floats, packed with zlib, in base64.")
 
 
 class StoredScores(Model):
@@ -75,7 +75,7 @@ class Summary(Model):
     threshold: float | None = Field(None, description="Where the scores were cut.")
     mixed_thresholds: bool = Field(description="Whether its parts were cut in different ways.")
     default_threshold: bool = Field(description="Whether a part was cut at the default.")
-    bins: Bins = Field(description="The edges of the calibration bins.")
+    bins: BinEdges = Field(description="The edges of the calibration bins.")
     top_k: Annotated[int, Field(ge=1, le=2**31), WHOLE] = Field(description="Guesses in `top_k_accuracy`.")
     weighted: bool = Field(description="Whether a part had `sample_weight`.")
     total: StoredTally = Field(description="The sums over all rows.")

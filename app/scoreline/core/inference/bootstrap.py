@@ -1,4 +1,4 @@
-"""Resampling. It redraws how often each record occurs, and sorts nothing."""
+"""Resampling. It redraws how often each unique row occurs, and sorts nothing."""
 
 from collections.abc import Callable, Hashable, Iterator
 from typing import TypeVar
@@ -12,19 +12,19 @@ K = TypeVar("K", bound=Hashable)
 
 # Resamples times cells in one chunk: bounds the memory, and keeps the work in the processor's cache.
 _CHUNK_CELLS = 2**18
-# A multinomial draw costs about as much per record as drawing this many single rows.
-_ROWS_PER_RECORD = 12
+# A multinomial draw costs about as much per unique row as drawing this many single rows.
+_ROWS_PER_UNIQUE_ROW = 12
 
 
-def redraw(records: Rows, resamples: int, seed: int) -> Iterator[Array]:
-    """Yields the records' counts in each resample, some resamples at a time."""
-    count, size = records.repeats, len(records)
+def redraw(unique: Rows, resamples: int, seed: int) -> Iterator[Array]:
+    """Yields the unique rows' counts in each resample, some resamples at a time."""
+    count, size = unique.repeats, len(unique)
     rows = int(count.sum())
     random = np.random.default_rng(seed)
-    one_class_each = records.task == "multiclass" and records.scores is None
-    cells = size + records.classes if one_class_each else size * records.classes
+    one_class_each = unique.task == "multiclass" and unique.scores is None
+    cells = size + unique.classes if one_class_each else size * unique.classes
     chunk = max(1, _CHUNK_CELLS // cells)
-    by_row = rows <= min(_ROWS_PER_RECORD * size, 2**31)
+    by_row = rows <= min(_ROWS_PER_UNIQUE_ROW * size, 2**31)
     owners = np.repeat(np.arange(size), count) if by_row and rows > size else None
     for done in range(0, resamples, chunk):
         batch = min(chunk, resamples - done)
@@ -50,12 +50,12 @@ def draw_below(limit: int, size: int, random: np.random.Generator) -> Array:
 
 
 def resample(
-    records: Rows, resamples: int, seed: int, measure: Callable[[Array], dict[K, Array]]
+    unique: Rows, resamples: int, seed: int, measure: Callable[[Array], dict[K, Array]]
 ) -> dict[K, Array]:
     """Applies `measure` to redrawn counts, and joins its results along the resamples."""
     results: dict[K, Array] = {}
     done = 0
-    for counts in redraw(records, resamples, seed):
+    for counts in redraw(unique, resamples, seed):
         for key, values in measure(counts).items():
             if not done:
                 results[key] = np.empty((resamples, *values.shape[1:]))
@@ -65,6 +65,6 @@ def resample(
 
 
 def left_out(count: Array, drawn: Array) -> Array:
-    """How many of each record's rows a resample misses. For a record of several rows, the expected number."""
+    """How many copies of each unique row a resample misses; with several copies, the expected number."""
     missed: Array = count * (1 - 1 / count) ** drawn
     return missed

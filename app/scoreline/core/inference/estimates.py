@@ -18,7 +18,7 @@ from scoreline.core.inference.intervals import (
     percentile,
 )
 from scoreline.core.inference.paired import (
-    Contrast,
+    PairedTest,
     mcnemar,
     paired_bootstrap,
     paired_delong,
@@ -26,18 +26,18 @@ from scoreline.core.inference.paired import (
 )
 from scoreline.core.inference.small_samples import is_thin, reach_of_unseen_rows, unseen_rows
 from scoreline.core.metrics import Metric
-from scoreline.core.rows import Rows, to_records
-from scoreline.core.tallies.tallier import BinaryLayout, Layout, canonical, lay_out
-from scoreline.core.tallies.tally import BinaryTally, Evidence, Options, Tally
+from scoreline.core.rows import Rows, unique_rows
+from scoreline.core.tallies.tallier import BinaryTallier, Tallier, canonical, tallier_of
+from scoreline.core.tallies.tally import BinaryTally, MetricOptions, Tally, WeightedTallies
 from scoreline.core.thresholds import Bound, Sweep
 
 
 @dataclass(frozen=True)
-class Question:
+class Estimand:
     """What to measure, and how."""
 
     metric: Metric
-    options: Options
+    options: MetricOptions
     level: float
     seed: int
     prevalence: float | None = None
@@ -57,149 +57,149 @@ class Question:
         )
 
 
-class Reading:
+class Estimate:
     """One model's answer to a question."""
 
-    def __init__(self, question: Question, rows: Rows) -> None:
-        self._question, self.layout = question, lay_out(rows, question.options)
-        self.evidence: Evidence[Any] = self.layout.evidence
+    def __init__(self, estimand: Estimand, rows: Rows) -> None:
+        self._estimand, self.tallier = estimand, tallier_of(rows, estimand.options)
+        self.tallies: WeightedTallies[Any] = self.tallier.tallies
         self.threshold: float | None = None
         self._sweep: Sweep | None = None
         self.value: float | None = None
         self.undefined: str | None = None
-        if question.at is not None and (problem := self._choose_threshold(question.at)):
+        if estimand.at is not None and (problem := self._choose_threshold(estimand.at)):
             self.undefined = problem
             return
         with np.errstate(all="ignore"):
-            self.value = question.metric.value(self._judged(self.evidence.tally))
+            self.value = estimand.metric.value(self._judged(self.tallies.tally))
         if self.value is None:
-            self.undefined = question.metric.why_undefined(self.evidence.tally, question.prevalence)
+            self.undefined = estimand.metric.why_undefined(self.tallies.tally, estimand.prevalence)
 
     def _choose_threshold(self, bound: Bound) -> str | None:
-        layout, question = self.layout, self._question
-        assert isinstance(layout, BinaryLayout)
-        if layout.rows.scores is None:
+        tallier, estimand = self.tallier, self._estimand
+        assert isinstance(tallier, BinaryTallier)
+        if tallier.rows.scores is None:
             return "no_scores"
-        self._sweep = Sweep(layout.sorted.scale, question.metric, [bound], question.prevalence)
-        best = int(self._sweep.best(self.evidence.tally))
+        self._sweep = Sweep(tallier.sorted.scale, estimand.metric, [bound], estimand.prevalence)
+        best = int(self._sweep.best(self.tallies.tally))
         if best < 0:
             return "no_feasible_threshold"
         self.threshold = float(self._sweep.thresholds[best])
-        at_threshold = replace(layout.rows.cut_at(self.threshold), scores=None)
-        self.evidence = lay_out(at_threshold, question.options).evidence
+        at_threshold = replace(tallier.rows.cut_at(self.threshold), scores=None)
+        self.tallies = tallier_of(at_threshold, estimand.options).tallies
         return None
 
     def _judged(self, tally: Tally) -> Tally:
-        question = self._question
+        estimand = self._estimand
         return (
-            tally.at_prevalence(question.prevalence, question.metric.needs)
+            tally.at_prevalence(estimand.prevalence, estimand.metric.needs)
             if isinstance(tally, BinaryTally)
             else tally
         )
 
     def redo(self, counts: Array) -> Array:
         """The value in each of these resamples."""
-        metric, mass = self._question.metric, self.layout.rows.weigh(counts)
+        metric, weights = self._estimand.metric, self.tallier.rows.weigh(counts)
         if self._sweep is None:
-            return metric.values(self._judged(self.layout.tally(mass, metric.needs)))
-        tally = self.layout.tally(mass, "ranking")
+            return metric.values(self._judged(self.tallier.tally(weights, metric.needs)))
+        tally = self.tallier.tally(weights, "ranking")
         assert isinstance(tally, BinaryTally)
         return self._sweep.value_at(metric, tally, self._sweep.best(tally))
 
 
 @dataclass(frozen=True)
 class Finding:
-    readings: Sequence[Reading]
+    estimates: Sequence[Estimate]
     interval: Interval | None = None
-    contrast: Contrast | None = None
+    paired: PairedTest | None = None
     # Why there is no interval.
     undefined: str | None = None
 
     @property
     def difference(self) -> float | None:
-        first, second = (reading.value for reading in self.readings)
+        first, second = (estimate.value for estimate in self.estimates)
         return None if first is None or second is None else first - second
 
 
-def read(question: Question, rows: Rows) -> Reading:
-    return Reading(question, canonical(rows))
+def read(estimand: Estimand, rows: Rows) -> Estimate:
+    return Estimate(estimand, canonical(rows))
 
 
-def _draw(question: Question, readings: Sequence[Reading]) -> Array:
+def _draw(estimand: Estimand, estimates: Sequence[Estimate]) -> Array:
     """The first model's value, less the second's if there is one, in every resample."""
 
     def measure(counts: Array) -> dict[str, Array]:
-        first, *others = (reading.redo(counts) for reading in readings)
+        first, *others = (estimate.redo(counts) for estimate in estimates)
         return {"value": first - sum(others)}
 
-    return resample(readings[0].layout.rows, question.resamples, question.seed, measure)["value"]
+    return resample(estimates[0].tallier.rows, estimand.resamples, estimand.seed, measure)["value"]
 
 
-def _unusable(question: Question, draws: Array) -> str | None:
+def _unusable(estimand: Estimand, draws: Array) -> str | None:
     if often_undefined(draws):
         return "undefined_in_resamples"
-    return "too_few_resamples" if len(draws) * (1 - question.level) < 2 - 1e-9 else None
+    return "too_few_resamples" if len(draws) * (1 - estimand.level) < 2 - 1e-9 else None
 
 
-def judge_one(question: Question, rows: Rows) -> Finding:
+def judge_one(estimand: Estimand, rows: Rows) -> Finding:
     """The report's interval, widened where that one would let a gate pass on luck."""
-    metric, resampled = question.metric, question.resamples_one()
-    reading = Reading(question, canonical(rows, resampled))
-    value, evidence = reading.value, reading.evidence
+    metric, resampled = estimand.metric, estimand.resamples_one()
+    estimate = Estimate(estimand, canonical(rows, resampled))
+    value, tallies = estimate.value, estimate.tallies
     if value is None:
-        return Finding([reading], undefined=reading.undefined)
+        return Finding([estimate], undefined=estimate.undefined)
     if resampled:
-        draws = _draw(question, [reading])
-        if problem := _unusable(question, draws):
-            return Finding([reading], undefined=problem)
-        interval = percentile(draws, question.level)
+        draws = _draw(estimand, [estimate])
+        if problem := _unusable(estimand, draws):
+            return Finding([estimate], undefined=problem)
+        interval = percentile(draws, estimand.level)
     else:
-        interval = interval_of(metric, value, evidence, question.level, prevalence=question.prevalence)
+        interval = interval_of(metric, value, tallies, estimand.level, prevalence=estimand.prevalence)
     if interval is None:
-        return Finding([reading], undefined="too_few_rows")
+        return Finding([estimate], undefined="too_few_rows")
     if resampled:
-        interval = _corrected(interval, value, reach_of_unseen_rows(metric, evidence, 1, question.prevalence))
+        interval = _corrected(interval, value, reach_of_unseen_rows(metric, tallies, 1, estimand.prevalence))
     if interval.method == "delong" and interval.thin and 0 < value < 1:
         # Near 1 the AUC's error is lopsided, which the logit scale allows for.
         reach = max(value - interval.low, interval.high - value) / (value * (1 - value))
         centre = math.log(value / (1 - value))
         interval = interval.covering(expit(centre - reach), expit(centre + reach))
-    if interval.method != "wilson" or (evidence.weights_differ and interval.thin):
-        down, up = reach_of_unseen_rows(metric, evidence, _unseen(question), question.prevalence)
+    if interval.method != "wilson" or (tallies.weights_differ and interval.thin):
+        down, up = reach_of_unseen_rows(metric, tallies, _unseen(estimand), estimand.prevalence)
         interval = interval.covering(value - down, value + up)
-    return Finding([reading], interval.within(metric.low, metric.high))
+    return Finding([estimate], interval.within(metric.low, metric.high))
 
 
-def judge_pair(question: Question, models: Sequence[Rows], cautious: bool) -> Finding:
+def judge_pair(estimand: Estimand, models: Sequence[Rows], cautious: bool) -> Finding:
     """About the first model less the second. A `cautious` interval allows for disagreements not yet seen."""
-    metric = question.metric
-    a, b = readings = [Reading(question, records) for records in to_records(models)]
-    gap = Finding(readings).difference
+    metric = estimand.metric
+    a, b = estimates = [Estimate(estimand, unique) for unique in unique_rows(models)]
+    gap = Finding(estimates).difference
     if gap is None:
-        return Finding(readings, undefined=a.undefined or b.undefined)
-    if question.resamples_pair():
-        draws = _draw(question, readings)
-        if problem := _unusable(question, draws):
-            return Finding(readings, undefined=problem)
-        contrast = paired_bootstrap(draws, question.level)
+        return Finding(estimates, undefined=a.undefined or b.undefined)
+    if estimand.resamples_pair():
+        draws = _draw(estimand, estimates)
+        if problem := _unusable(estimand, draws):
+            return Finding(estimates, undefined=problem)
+        paired = paired_bootstrap(draws, estimand.level)
     else:
-        contrast = _by_formula(metric, a.layout, b.layout, question.level)
-    if contrast is None:
-        return Finding(readings, undefined="too_few_rows")
-    interval = contrast.interval
+        paired = _by_formula(metric, a.tallier, b.tallier, estimand.level)
+    if paired is None:
+        return Finding(estimates, undefined="too_few_rows")
+    interval = paired.interval
     if cautious and interval.method == "bootstrap":
-        step = reach_of_difference(metric, a.evidence, b.evidence, 0.5, question.prevalence)
+        step = reach_of_difference(metric, a.tallies, b.tallies, 0.5, estimand.prevalence)
         interval = _corrected(interval, gap, step)
     if interval.method != "tango":
-        down, up = reach_of_difference(metric, a.evidence, b.evidence, _unseen(question), question.prevalence)
+        down, up = reach_of_difference(metric, a.tallies, b.tallies, _unseen(estimand), estimand.prevalence)
         widened = interval.covering(gap - down, gap + up)
         thin = interval.thin or any(
-            is_thin(metric, side.evidence, interval.method, question.prevalence) for side in readings
+            is_thin(metric, side.tallies, interval.method, estimand.prevalence) for side in estimates
         )
         is_point = interval.high - interval.low < 1e-13
         interval = replace(widened if cautious or is_point else interval, thin=thin or widened != interval)
     span = metric.high - metric.low
-    return Finding(readings, interval.within(-span, span), contrast)
+    return Finding(estimates, interval.within(-span, span), paired)
 
 
 def _corrected(percentiles: Interval, value: float, step: tuple[float, float]) -> Interval:
@@ -211,9 +211,9 @@ def _corrected(percentiles: Interval, value: float, step: tuple[float, float]) -
     return both.covering(both.low - step[0], both.high + step[1])
 
 
-def _by_formula(metric: Metric, a: Layout, b: Layout, level: float) -> Contrast | None:
+def _by_formula(metric: Metric, a: Tallier, b: Tallier, level: float) -> PairedTest | None:
     return paired_delong(a, b, level) if metric.interval == "delong" else mcnemar(metric, a, b, level)
 
 
-def _unseen(question: Question) -> float:
-    return unseen_rows((1 - question.level) / 2)
+def _unseen(estimand: Estimand) -> float:
+    return unseen_rows((1 - estimand.level) / 2)

@@ -12,7 +12,7 @@ from scoreline.core.inference.small_samples import is_thin, reach_of_unseen_rows
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics.matrix import fnr, fpr, npv, precision, recall, specificity
 from scoreline.core.tallies.confusion import Confusion
-from scoreline.core.tallies.tally import BinaryTally, Evidence, Tally
+from scoreline.core.tallies.tally import BinaryTally, Tally, WeightedTallies
 
 # A result that so many resamples leave undefined says little about the batch.
 MAX_UNDEFINED_SHARE = 0.025
@@ -48,7 +48,7 @@ def needs_resampling(metric: Metric, prevalence: float | None = None) -> bool:
 def interval_of(
     metric: Metric,
     value: float,
-    evidence: Evidence[Any],
+    tallies: WeightedTallies[Any],
     level: float,
     draws: Array | None = None,
     prevalence: float | None = None,
@@ -59,30 +59,30 @@ def interval_of(
     if needs_resampling(metric, prevalence):
         found = None if draws is None else percentile(draws, level)
     elif prevalence is not None and not metric.prevalence_free:
-        found = _predictive_value(metric, value, evidence, level, prevalence)
+        found = _predictive_value(metric, value, tallies, level, prevalence)
     elif metric.interval == "delong":
-        found = _delong(evidence, level)
+        found = _delong(tallies, level)
     else:
-        found = wilson(value, effective_size(metric, evidence), level)
+        found = wilson(value, effective_size(metric, tallies), level)
     if found is None:
         return None
     if found.is_point and found.method != "wilson":
-        down, up = reach_of_unseen_rows(metric, evidence, unseen_rows(1 - level), prevalence)
+        down, up = reach_of_unseen_rows(metric, tallies, unseen_rows(1 - level), prevalence)
         found = Interval(value - down, value + up, "rule_of_three", found.thin)
-    thin = found.thin or is_thin(metric, evidence, found.method, prevalence)
+    thin = found.thin or is_thin(metric, tallies, found.method, prevalence)
     return Interval(
         float(max(found.low, metric.low)), float(min(found.high, metric.high)), found.method, thin
     )
 
 
-def effective_size(metric: Metric, evidence: Evidence[Tally]) -> float:
+def effective_size(metric: Metric, tallies: WeightedTallies[Tally]) -> float:
     """How many equally weighted rows would pin this proportion as well as the batch does."""
     assert metric.share is not None
-    if not evidence.weights_differ:
-        return float(sum(metric.share(evidence.rows)))
-    hits, misses = map(float, metric.share(evidence.tally))
+    if not tallies.weights_differ:
+        return float(sum(metric.share(tallies.rows)))
+    hits, misses = map(float, metric.share(tallies.tally))
     total = hits + misses
-    hit_squares, miss_squares = (float(squares) / total / total for squares in metric.share(evidence.squares))
+    hit_squares, miss_squares = (float(squares) / total / total for squares in metric.share(tallies.squares))
     variance = hit_squares * (misses / total) ** 2 + miss_squares * (hits / total) ** 2
     return (hits / total) * (misses / total) / variance if variance > 0 else 1 / (hit_squares + miss_squares)
 
@@ -116,8 +116,8 @@ def delong_variance(rows: Confusion, positive_spread: float, negative_spread: fl
     return positive_spread * positives / (positives - 1) + negative_spread * negatives / (negatives - 1)
 
 
-def _delong(evidence: Evidence[BinaryTally], level: float) -> Interval | None:
-    ranking, squares = evidence.tally.ranking, evidence.squares.ranking
+def _delong(tallies: WeightedTallies[BinaryTally], level: float) -> Interval | None:
+    ranking, squares = tallies.tally.ranking, tallies.squares.ranking
     auc, positives, negatives = float(ranking.auc), ranking.actual_positives, ranking.actual_negatives
     # A row's placement is the share of the other class that it beats; each is taken less the AUC.
     of_positives = 1 - auc - (ranking.step_fp + ranking.step_fp_before) / (2 * negatives)
@@ -129,7 +129,7 @@ def _delong(evidence: Evidence[BinaryTally], level: float) -> Interval | None:
     if squares.step_fp is not squares.step_fp_before:
         spread += dot(squares.step_fp - squares.step_fp_before, np.square((between[1:] + between[:-1]) / 2))
     variance = delong_variance(
-        evidence.rows.cells,
+        tallies.rows.cells,
         float(dot(squares.positives, np.square(of_positives)) / positives**2),
         float(spread / negatives**2),
     )
@@ -141,12 +141,12 @@ def _delong(evidence: Evidence[BinaryTally], level: float) -> Interval | None:
 
 
 def _predictive_value(
-    metric: Metric, value: float, evidence: Evidence[BinaryTally], level: float, prevalence: float
+    metric: Metric, value: float, tallies: WeightedTallies[BinaryTally], level: float, prevalence: float
 ) -> Interval:
     """The logit interval of Mercaldo, Lau and Zhou: the odds are the prior odds times a ratio of rates."""
     z, is_precision = z_for(level), metric is precision
     metrics = (recall, fpr) if is_precision else (specificity, fnr)
-    rates = [(rate.value(evidence.tally) or 0.0, effective_size(rate, evidence)) for rate in metrics]
+    rates = [(rate.value(tallies.tally) or 0.0, effective_size(rate, tallies)) for rate in metrics]
     if any(rate == 0 for rate, _ in rates) or all(rate == 1 for rate, _ in rates):
         # An empty cell has no logit or no variance, so each gets z^2 / 2 rows more.
         rates = [((rate * size + z * z / 2) / (size + z * z), size + z * z) for rate, size in rates]

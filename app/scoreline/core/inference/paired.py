@@ -1,4 +1,4 @@
-"""The difference between two models on the same records: its interval and its test."""
+"""The difference between two models on the same unique rows: its interval and its test."""
 
 import math
 from collections.abc import Callable
@@ -12,12 +12,12 @@ from scoreline.core.inference.intervals import Interval, delong_variance, percen
 from scoreline.core.inference.significance import normal_tail, sign_test, z_for
 from scoreline.core.inference.small_samples import reach_of_unseen_rows
 from scoreline.core.metrics import Metric
-from scoreline.core.tallies.tallier import Layout
-from scoreline.core.tallies.tally import BinaryTally, Evidence
+from scoreline.core.tallies.tallier import Tallier
+from scoreline.core.tallies.tally import BinaryTally, WeightedTallies
 
 
 @dataclass(frozen=True)
-class Contrast:
+class PairedTest:
     """About a - b. The interval may be a point; `reach_of_difference` tells how far to widen it."""
 
     interval: Interval
@@ -26,33 +26,33 @@ class Contrast:
     statistic: float | None = None
 
 
-def mcnemar(metric: Metric, a: Layout, b: Layout, level: float) -> Contrast:
+def mcnemar(metric: Metric, a: Tallier, b: Tallier, level: float) -> PairedTest:
     """McNemar's test and Tango's score interval, for a paired proportion."""
-    share, records = metric.share, a.rows
+    share, unique = metric.share, a.rows
     assert share is not None
     # Where the predictions differ, at most one model has a hit.
-    differ = (records.predicted != b.rows.predicted).reshape(len(records), -1).any(axis=1)
+    differ = (unique.predicted != b.rows.predicted).reshape(len(unique), -1).any(axis=1)
 
-    def split(mass: Array) -> tuple[float, float, float]:
-        wins, losses = (float(share(model.tally(mass * differ, "matrix"))[0]) for model in (a, b))
-        return wins, losses, float(sum(share(a.tally(mass, "matrix"))))
+    def split(weights: Array) -> tuple[float, float, float]:
+        wins, losses = (float(share(model.tally(weights * differ, "matrix"))[0]) for model in (a, b))
+        return wins, losses, float(sum(share(a.tally(weights, "matrix"))))
 
-    if not a.evidence.weights_differ:
-        wins, losses, total = split(records.repeats)
+    if not a.tallies.weights_differ:
+        wins, losses, total = split(unique.repeats)
         p_value = min(1.0, 2 * sign_test(int(max(wins, losses)), int(min(wins, losses))))
-        return Contrast(
+        return PairedTest(
             tango(wins / total, losses / total, total, level), "mcnemar_exact", p_value, min(wins, losses)
         )
-    mass = records.weigh(records.repeats)
-    wins, losses, total = split(mass)
-    win_squares, loss_squares, squares = (value / total / total for value in split(records.weigh(mass)))
+    weights = unique.weigh(unique.repeats)
+    wins, losses, total = split(weights)
+    win_squares, loss_squares, squares = (value / total / total for value in split(unique.weigh(weights)))
     wins, losses = wins / total, losses / total
     gap, agreed = wins - losses, max(squares - win_squares - loss_squares, 0)
     variance = win_squares * (1 - gap) ** 2 + loss_squares * (1 + gap) ** 2 + agreed * gap**2
     spread = wins + losses - gap**2
     size = spread / variance if variance > 0 and spread > 1e-12 else 1 / squares
     z = gap / math.sqrt(win_squares + loss_squares) if win_squares + loss_squares else 0.0
-    return Contrast(tango(wins, losses, size, level), "mcnemar_score", 2 * normal_tail(abs(z)), z)
+    return PairedTest(tango(wins, losses, size, level), "mcnemar_score", 2 * normal_tail(abs(z)), z)
 
 
 def tango(wins: float, losses: float, size: float, level: float) -> Interval:
@@ -76,38 +76,38 @@ def _edge(holds: Callable[[float], bool], inside: float, outside: float) -> floa
     return inside
 
 
-def paired_delong(a: Layout, b: Layout, level: float) -> Contrast | None:
-    evidence: Evidence[Any] = a.evidence
-    records, cells = a.rows, evidence.tally.cells
+def paired_delong(a: Tallier, b: Tallier, level: float) -> PairedTest | None:
+    tallies: WeightedTallies[Any] = a.tallies
+    unique, cells = a.rows, tallies.tally.cells
     (auc_a, placements_a), (auc_b, placements_b) = _placements(a), _placements(b)
     gap = auc_a - auc_b
-    spread = records.weigh(records.weigh(records.repeats)) * np.square(placements_a - placements_b - gap)
+    spread = unique.weigh(unique.weigh(unique.repeats)) * np.square(placements_a - placements_b - gap)
     variance = delong_variance(
-        evidence.rows.cells,
-        float(dot(spread, records.truth) / cells.positives**2),
-        float(dot(spread, ~records.truth) / cells.negatives**2),
+        tallies.rows.cells,
+        float(dot(spread, unique.truth) / cells.positives**2),
+        float(dot(spread, ~unique.truth) / cells.negatives**2),
     )
     if variance is None:
         return None
     if variance < 1e-26:
         # Every row gains the same. A class of m rows shows that by luck once in 2^(m - 1) batches.
-        smaller = int(min(evidence.rows.cells.positives, evidence.rows.cells.negatives))
+        smaller = int(min(tallies.rows.cells.positives, tallies.rows.cells.negatives))
         same = abs(gap) < 1e-13
         p_value = 1.0 if same else min(1.0, 2 * sign_test(smaller, 0))
-        return Contrast(Interval(gap, gap, "delong"), "delong", p_value, 0.0 if same else None)
+        return PairedTest(Interval(gap, gap, "delong"), "delong", p_value, 0.0 if same else None)
     z, reach = gap / math.sqrt(variance), z_for(level) * math.sqrt(variance)
-    return Contrast(Interval(gap - reach, gap + reach, "delong"), "delong", 2 * normal_tail(abs(z)), z)
+    return PairedTest(Interval(gap - reach, gap + reach, "delong"), "delong", 2 * normal_tail(abs(z)), z)
 
 
-def _placements(model: Layout) -> tuple[float, Array]:
-    """The AUC, and for each record the share of the other class that is on the right side of it."""
-    tally, truth, scores = model.evidence.tally, model.rows.truth, model.rows.scores
+def _placements(model: Tallier) -> tuple[float, Array]:
+    """The AUC, and for each unique row the share of the other class that is on the right side of it."""
+    tally, truth, scores = model.tallies.tally, model.rows.truth, model.rows.scores
     assert isinstance(tally, BinaryTally) and scores is not None
     ranking = tally.ranking
 
-    def share_above(other_scores: Array, mass_from: Array, own: Array) -> Array:
+    def share_above(other_scores: Array, weight_from: Array, own: Array) -> Array:
         lower, upper = np.searchsorted(other_scores, own), np.searchsorted(other_scores, own, side="right")
-        share: Array = (mass_from[lower] + mass_from[upper]) / (2 * mass_from[0])
+        share: Array = (weight_from[lower] + weight_from[upper]) / (2 * weight_from[0])
         return share
 
     placements = np.empty(len(scores))
@@ -116,18 +116,18 @@ def _placements(model: Layout) -> tuple[float, Array]:
     return float(ranking.auc), placements
 
 
-def paired_bootstrap(differences: Array, level: float) -> Contrast | None:
+def paired_bootstrap(differences: Array, level: float) -> PairedTest | None:
     interval = percentile(differences, level)
     if interval is None:
         return None
     defined = differences[~np.isnan(differences)]
     # The slack keeps rounding from turning a tie into a win.
     against = min(np.count_nonzero(defined <= 1e-13), np.count_nonzero(defined >= -1e-13))
-    return Contrast(interval, "bootstrap", min(1.0, 2 * (int(against) + 1) / (len(defined) + 1)))
+    return PairedTest(interval, "bootstrap", min(1.0, 2 * (int(against) + 1) / (len(defined) + 1)))
 
 
 def reach_of_difference(
-    metric: Metric, a: Evidence[Any], b: Evidence[Any], rows: float, prevalence: float | None
+    metric: Metric, a: WeightedTallies[Any], b: WeightedTallies[Any], rows: float, prevalence: float | None
 ) -> tuple[float, float]:
     """How far down and up a - b could move through that many unseen rows on which the models disagree."""
     (a_down, a_up), (b_down, b_up) = (reach_of_unseen_rows(metric, side, rows, prevalence) for side in (a, b))

@@ -9,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.tallies.tally import Evidence, MultilabelTally, Tally
+from scoreline.core.tallies.tally import MultilabelTally, Tally, WeightedTallies
 
 # From here on the normal curve matches the binomial to about eight digits.
 _NORMAL_FROM = 10**8
@@ -52,21 +52,21 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 @dataclass(frozen=True)
-class Baseline:
+class BaselineTest:
     # The most common class, or label set.
     index: int
     p_value: float
 
 
-def against_baseline(evidence: Evidence[Tally]) -> Baseline | None:
+def against_baseline(tallies: WeightedTallies[Tally]) -> BaselineTest | None:
     """One-sided McNemar test of the model against always answering with the most common truth."""
-    by_weight = _hits_and_misses(evidence.tally)
-    if by_weight is None or not evidence.n:
+    by_weight = _hits_and_misses(tallies.tally)
+    if by_weight is None or not tallies.n:
         return None
     hits, misses = by_weight
     sizes = hits + misses
     # Of equally large classes, the worst-predicted one is the hardest to beat: names play no part.
-    largest = sizes >= sizes.max() * (1 - (1e-12 if evidence.weighted else 0))
+    largest = sizes >= sizes.max() * (1 - (1e-12 if tallies.weighted else 0))
     index = int(np.where(largest, misses, -1).argmax())
 
     def disagreements(tally: Tally) -> tuple[float, float]:
@@ -74,11 +74,11 @@ def against_baseline(evidence: Evidence[Tally]) -> Baseline | None:
         assert counts is not None
         return float(counts[0][:index].sum() + counts[0][index + 1 :].sum()), float(counts[1][index])
 
-    if not evidence.weights_differ:
-        wins, losses = disagreements(evidence.rows)
-        return Baseline(index, sign_test(int(wins), int(losses)))
-    (wins, losses), variance = disagreements(evidence.tally), sum(disagreements(evidence.squares))
-    return Baseline(index, normal_tail((wins - losses) / math.sqrt(variance)) if variance else 1.0)
+    if not tallies.weights_differ:
+        wins, losses = disagreements(tallies.rows)
+        return BaselineTest(index, sign_test(int(wins), int(losses)))
+    (wins, losses), variance = disagreements(tallies.tally), sum(disagreements(tallies.squares))
+    return BaselineTest(index, normal_tail((wins - losses) / math.sqrt(variance)) if variance else 1.0)
 
 
 def _hits_and_misses(tally: Tally) -> tuple[Array, Array] | None:

@@ -22,7 +22,7 @@ from scoreline.core.tallies.tally import BinaryTally, ClassesTally, Needs, Tally
 
 Direction = Literal["higher", "lower", "neutral"]
 Method = Literal["wilson", "delong", "bootstrap"]
-# The mass of hits and of misses. Both are sums of cells, so they apply to squared weights too.
+# The weight of hits and of misses. Both are sums of cells, so they apply to squared weights too.
 Share = Callable[[Any], tuple[Array, Array]]
 
 

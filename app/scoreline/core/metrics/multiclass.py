@@ -32,7 +32,7 @@ def roc_auc_ovo(t: MulticlassTally) -> Array:
     """Hand and Till's AUC, which does not depend on the sizes of the classes."""
     if t.balanced is None:
         return np.full(np.shape(t.total), np.nan)
-    # With the other classes at equal mass, one AUC is the mean of a class's pairwise AUCs.
+    # With the other classes at equal weight, one AUC is the mean of a class's pairwise AUCs.
     areas = np.stack([ranking.auc for ranking in t.balanced], -1)
     mean: Array = np.nansum(areas, -1) / np.count_nonzero(~np.isnan(areas), axis=-1)
     return mean

@@ -16,7 +16,7 @@ MULTILABEL = ("multilabel",)
 def subset_accuracy(t: MultilabelTally) -> tuple[Array, Array]:
     """The share of rows predicted exactly. Read it beside `baseline_subset_accuracy`."""
     missed = t.outcomes.keys[:, 1] + t.outcomes.keys[:, 2] > 0
-    return dot(t.outcomes.mass, ~missed), dot(t.outcomes.mass, missed)
+    return dot(t.outcomes.weights, ~missed), dot(t.outcomes.weights, missed)
 
 
 @metric(
@@ -45,7 +45,7 @@ def _declare_row_average(base: Metric, reason: Reason) -> None:
         values = base.values(BinaryTally(t.options, Confusion(tp, fp, fn, np.zeros_like(tp))))
         # As with classes: predicting nothing for a row that has labels scores 0.
         counted = ~np.isnan(values) | (tp + fn > 0)
-        return dot(t.outcomes.mass, np.nan_to_num(values)) / dot(t.outcomes.mass, counted)
+        return dot(t.outcomes.weights, np.nan_to_num(values)) / dot(t.outcomes.weights, counted)
 
     register(
         Metric(

@@ -35,5 +35,5 @@ def brier(t: OneLabel) -> Array:
 def ece(t: OneLabel) -> Array:
     """Expected calibration error; of the top class for multiclass. Noise alone raises it above 0."""
     assert t.calibration is not None
-    gaps: Array = np.abs(t.calibration.mass[:, 1] - t.calibration.score.sum(-1)).sum()
+    gaps: Array = np.abs(t.calibration.weights[:, 1] - t.calibration.score.sum(-1)).sum()
     return gaps / t.total

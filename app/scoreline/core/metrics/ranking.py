@@ -7,7 +7,7 @@ from scoreline.core.metrics.catalog import metric
 from scoreline.core.metrics.reasons import NO_ACTUAL_POSITIVES, ONE_CLASS
 from scoreline.core.tallies.tally import BinaryTally
 
-# Keeps 0 / 0 out of steps that have no mass, and so add nothing.
+# Keeps 0 / 0 out of steps that have no weight, and so add nothing.
 _TINY = np.finfo(np.float64).tiny
 _ROC = {"needs": "ranking", "undefined": ONE_CLASS, "prevalence_free": True}
 

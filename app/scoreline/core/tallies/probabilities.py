@@ -12,7 +12,7 @@ from scoreline.core.tallies.ranking import Ranking
 class Losses:
     log: Array
     squared: Array
-    # Mass whose true class was given probability 0, kept apart so that the other sums stay finite.
+    # Weight whose true class was given probability 0, kept apart so that the other sums stay finite.
     impossible: Array
 
     def scaled(self, factors: Array) -> "Losses":
@@ -21,9 +21,9 @@ class Losses:
 
 @dataclass(frozen=True)
 class Calibration:
-    """Per bin, the mass and the sum of the scores."""
+    """Per bin, the weight and the sum of the scores."""
 
-    mass: Array
+    weights: Array
     score: Array
 
 
@@ -46,13 +46,13 @@ def sum_losses(ranking: Ranking) -> Losses:
 
 def calibrate(ranking: Ranking, edges: Array) -> Calibration:
     """The first bin is closed; the others leave out their lower edge."""
-    mass, score = np.zeros((2, len(edges) - 1, 2))
+    weights, score = np.zeros((2, len(edges) - 1, 2))
     sides = (ranking.scale.negative, ranking.negatives), (ranking.scale.positive, ranking.positives)
-    for side, (scores, side_mass) in enumerate(sides):
+    for side, (scores, side_weights) in enumerate(sides):
         bounds = scores.searchsorted(edges, "right")
         bounds[0] = 0
         (filled,) = (bounds[:-1] < bounds[1:]).nonzero()
         starts = bounds.take(filled)
-        mass[filled, side] = np.add.reduceat(side_mass, starts)
-        score[filled, side] = np.add.reduceat(side_mass * scores, starts)
-    return Calibration(mass, score)
+        weights[filled, side] = np.add.reduceat(side_weights, starts)
+        score[filled, side] = np.add.reduceat(side_weights * scores, starts)
+    return Calibration(weights, score)

@@ -53,14 +53,14 @@ class Scale:
 
 
 class Ranking:
-    """The mass at each score of a scale.
+    """The weight at each score of a scale.
 
     The ROC curve rises only at positive scores, so every area is a sum over those *steps*.
     """
 
     def __init__(self, scale: Scale, positives: Array, negatives: Array) -> None:
         self.scale = scale
-        # The mass at each score and above it.
+        # The weight at each score and above it.
         self.positives_from, self.negatives_from = sum_from(positives), sum_from(negatives)
         self.positives = positives.astype(np.float64, copy=False)
         self.negatives = negatives.astype(np.float64, copy=False)
@@ -116,7 +116,7 @@ class SortedClass:
         if track_rows:
             order = np.argsort(values)
             self._rows, values = np.flatnonzero(members).take(order), values.take(order)
-            # Records come sorted already, and a slice of their counts needs no copy.
+            # Unique rows come sorted already, and a slice of their counts needs no copy.
             in_place = len(values) and (np.diff(self._rows) == 1).all()
             self._span = slice(self._rows[0], self._rows[-1] + 1) if in_place else None
         else:
@@ -126,22 +126,22 @@ class SortedClass:
         self._starts = None if starts.all() else np.flatnonzero(starts)
         self.scores = values if self._starts is None else values.take(self._starts)
 
-    def total(self, mass: Array | None) -> Array:
-        if mass is None:
+    def total(self, weights: Array | None) -> Array:
+        if weights is None:
             if self._starts is None:
                 return np.ones(self._size, np.int64)
             return np.diff(self._starts, append=self._size)
-        ordered = mass.take(self._rows, axis=-1) if self._span is None else mass[..., self._span]
+        ordered = weights.take(self._rows, axis=-1) if self._span is None else weights[..., self._span]
         return ordered if self._starts is None else np.add.reduceat(ordered, self._starts, axis=-1)
 
 
 class SortedScores:
-    """Scores sorted once, to be ranked under any mass."""
+    """Scores sorted once, to be ranked under any weight."""
 
     def __init__(self, truth: Array, scores: Array, track_rows: bool) -> None:
         self._positives = SortedClass(scores, truth, track_rows)
         self._negatives = SortedClass(scores, ~truth, track_rows)
         self.scale = Scale(self._positives.scores, self._negatives.scores)
 
-    def ranking(self, mass: Array | None) -> Ranking:
-        return Ranking(self.scale, self._positives.total(mass), self._negatives.total(mass))
+    def ranking(self, weights: Array | None) -> Ranking:
+        return Ranking(self.scale, self._positives.total(weights), self._negatives.total(weights))

@@ -41,25 +41,25 @@ _ROUND_SCORES = np.concatenate([np.arange(101) / 100, _POWERS, 1 - _POWERS, np.a
 
 
 @dataclass(frozen=True)
-class Bins:
+class ScoreBins:
     level: int
     # The lowest score in each bin, rising.
     scores: Array
     # Whether a bin holds more than one score.
     mixed: Array
     # By (negatives, positives), for the weights and, where there are any, their squares.
-    mass: Array
+    weights: Array
 
     def ranking(self, squares: bool = False) -> Ranking:
-        has_negatives, has_positives = self.mass[0] > 0
+        has_negatives, has_positives = self.weights[0] > 0
         scale = Scale(self.scores[has_positives], self.scores[has_negatives])
-        negatives, positives = self.mass[-1 if squares else 0]
+        negatives, positives = self.weights[-1 if squares else 0]
         return Ranking(scale, positives[has_positives], negatives[has_negatives])
 
     @property
     def auc_error_bound(self) -> float:
         """Pairs in a mixed bin count as ties, so each is wrong by at most a half."""
-        negatives, positives = self.mass[0]
+        negatives, positives = self.weights[0]
         unsure = float(dot(negatives[self.mixed], positives[self.mixed]))
         # The last term covers rounding when the true AUC sits right on the bound.
         return unsure / 2 / float(negatives.sum()) / float(positives.sum()) + 1e-12 if unsure else 0.0
@@ -70,27 +70,27 @@ def bin_budget(rankings: int, weighted: bool) -> int:
     return max(512, min(3600 if weighted else 6000, 200_000 // rankings))
 
 
-def bin_rankings(layers: Sequence[Ranking], budget: int) -> Bins:
+def bin_rankings(layers: Sequence[Ranking], budget: int) -> ScoreBins:
     scale, sides = layers[0].scale, []
     for side, scores in enumerate((scale.negative, scale.positive)):
         # Each class is binned alone first, so that the long arrays are never merged.
-        mass = np.stack([layer.positives if side else layer.negatives for layer in layers])
+        weights = np.stack([layer.positives if side else layer.negatives for layer in layers])
         level, starts = _partition(scores, 0, budget)
         totals = np.zeros((len(layers), 2, len(starts)))
-        totals[:, side] = np.add.reduceat(mass, starts, axis=-1)
-        sides.append(Bins(level, scores[starts], np.diff(starts, append=len(scores)) > 1, totals))
+        totals[:, side] = np.add.reduceat(weights, starts, axis=-1)
+        sides.append(ScoreBins(level, scores[starts], np.diff(starts, append=len(scores)) > 1, totals))
     return merge_bins(sides, budget)
 
 
-def merge_bins(parts: Sequence[Bins], budget: int) -> Bins:
+def merge_bins(parts: Sequence[ScoreBins], budget: int) -> ScoreBins:
     scores = np.concatenate([part.scores for part in parts])
     order = np.argsort(scores, kind="stable")
     scores = scores[order]
     level, starts = _partition(scores, max(part.level for part in parts), budget)
     mixed = np.logical_or.reduceat(np.concatenate([part.mixed for part in parts])[order], starts)
     mixed |= np.maximum.reduceat(scores, starts) > scores[starts]
-    mass = np.concatenate([part.mass for part in parts], axis=-1)[..., order]
-    return Bins(level, scores[starts], mixed, np.add.reduceat(mass, starts, axis=-1))
+    weights = np.concatenate([part.weights for part in parts], axis=-1)[..., order]
+    return ScoreBins(level, scores[starts], mixed, np.add.reduceat(weights, starts, axis=-1))
 
 
 def _partition(scores: Array, lowest_level: int, budget: int) -> tuple[int, Array]:

@@ -1,11 +1,11 @@
-"""Rows to tallies. A layout sorts once, then tallies its rows under any mass."""
+"""Rows to tallies. A tallier sorts once, then tallies its rows under any weight."""
 
 from functools import cached_property
 
 import numpy as np
 
 from scoreline.core.arrays import Array, rank_rows, starts_of_runs, sum_by
-from scoreline.core.rows import Rows, to_records
+from scoreline.core.rows import Rows, unique_rows
 from scoreline.core.tallies.confusion import Confusion
 from scoreline.core.tallies.probabilities import calibrate, sum_losses
 from scoreline.core.tallies.ranking import SortedScores
@@ -13,73 +13,77 @@ from scoreline.core.tallies.tally import (
     BinaryTally,
     ClassScores,
     Counted,
-    Evidence,
+    MetricOptions,
     MulticlassTally,
     MultilabelTally,
     Needs,
-    Options,
     Scored,
     Tally,
+    WeightedTallies,
     classes_from_pairs,
-    evidence_of,
+    weighted_tallies,
 )
 
 
-class Layout:
-    def __init__(self, rows: Rows, options: Options) -> None:
+class Tallier:
+    def __init__(self, rows: Rows, options: MetricOptions) -> None:
         self.rows, self.options = rows, options
 
-    def tally(self, mass: Array | None, needs: Needs = "probabilities") -> Tally:
-        """Builds only what `needs` asks for. A mass of None, one per row, is for rows without counts."""
+    def tally(self, weights: Array | None, needs: Needs = "probabilities") -> Tally:
+        """Builds only what `needs` asks for. A weight of None, one per row, is for rows without counts."""
         raise NotImplementedError
 
     @cached_property
-    def evidence(self) -> Evidence[Tally]:
+    def tallies(self) -> WeightedTallies[Tally]:
         count, weight = self.rows.count, self.rows.weight
         if weight is None:
-            return evidence_of([self.tally(count)])
+            return weighted_tallies([self.tally(count)])
         count = self.rows.repeats
-        return evidence_of([self.tally(mass) for mass in (count * weight, count * weight**2, count)])
+        return weighted_tallies(
+            [self.tally(weights) for weights in (count * weight, count * weight**2, count)]
+        )
 
     @property
-    def _has_mass(self) -> bool:
+    def _has_weights(self) -> bool:
         return self.rows.count is not None or self.rows.weight is not None
 
-    def _score(self, scores: SortedScores, mass: Array | None, needs: Needs) -> Scored:
-        ranking = scores.ranking(mass)
+    def _score(self, scores: SortedScores, weights: Array | None, needs: Needs) -> Scored:
+        ranking = scores.ranking(weights)
         if needs != "probabilities" or not scores.scale.holds_probabilities:
             return Scored(ranking)
         return Scored(
-            ranking, sum_losses(ranking), None if _resampled(mass) else calibrate(ranking, self.options.edges)
+            ranking,
+            sum_losses(ranking),
+            None if _resampled(weights) else calibrate(ranking, self.options.edges),
         )
 
 
-class BinaryLayout(Layout):
+class BinaryTallier(Tallier):
     @cached_property
     def sorted(self) -> SortedScores:
         assert self.rows.scores is not None
-        return SortedScores(self.rows.truth, self.rows.scores, self._has_mass)
+        return SortedScores(self.rows.truth, self.rows.scores, self._has_weights)
 
     @cached_property
     def _cell_runs(self) -> tuple[Array, Confusion]:
-        """Where each run of rows in one cell starts, and its cell. Sorted records have few such runs."""
+        """Where each run of rows in one cell starts, and its cell. Sorted unique rows have few such runs."""
         truth, predicted = self.rows.truth, self.rows.predicted
         starts = np.flatnonzero(starts_of_runs(truth) | starts_of_runs(predicted))
         return starts, _in_cells(truth[starts], predicted[starts]).map(lambda flags: flags.astype(np.float64))
 
-    def tally(self, mass: Array | None, needs: Needs = "probabilities") -> BinaryTally:
-        if mass is not None and _resampled(mass):
+    def tally(self, weights: Array | None, needs: Needs = "probabilities") -> BinaryTally:
+        if weights is not None and _resampled(weights):
             starts, in_cells = self._cell_runs
-            runs = np.add.reduceat(mass, starts, axis=-1).astype(np.float64, copy=False)
+            runs = np.add.reduceat(weights, starts, axis=-1).astype(np.float64, copy=False)
             cells = in_cells.map(lambda flags: runs @ flags)
         else:
-            cells = _count_cells(self.rows.truth, self.rows.predicted, mass)
+            cells = _count_cells(self.rows.truth, self.rows.predicted, weights)
         if self.rows.scores is None or needs == "matrix":
             return BinaryTally(self.options, cells)
-        return BinaryTally(self.options, cells, self._score(self.sorted, mass, needs))
+        return BinaryTally(self.options, cells, self._score(self.sorted, weights, needs))
 
 
-class ClassesLayout(Layout):
+class ClassesTallier(Tallier):
     @property
     def _members(self) -> Array:
         """Whether each row is of each class, a class per line."""
@@ -89,21 +93,21 @@ class ClassesLayout(Layout):
     def _sorted(self) -> tuple[list[SortedScores], SortedScores]:
         assert self.rows.scores is not None
         members, scores = self._members, np.ascontiguousarray(self.rows.scores.T)
-        track_rows = self._has_mass or self.rows.task == "multiclass"
+        track_rows = self._has_weights or self.rows.task == "multiclass"
         columns = [SortedScores(*column, track_rows) for column in zip(members, scores, strict=True)]
-        return columns, SortedScores(members.ravel(), scores.ravel(), self._has_mass)
+        return columns, SortedScores(members.ravel(), scores.ravel(), self._has_weights)
 
-    def _class_scores(self, mass: Array | None, needs: Needs) -> ClassScores | None:
+    def _class_scores(self, weights: Array | None, needs: Needs) -> ClassScores | None:
         if self.rows.scores is None or needs == "matrix":
             return None
         columns, pooled = self._sorted
-        pooled_mass = None if mass is None else np.tile(mass, self.rows.classes)
+        pooled_weights = None if weights is None else np.tile(weights, self.rows.classes)
         return ClassScores(
-            [self._score(column, mass, needs) for column in columns], pooled.ranking(pooled_mass)
+            [self._score(column, weights, needs) for column in columns], pooled.ranking(pooled_weights)
         )
 
 
-class MulticlassLayout(ClassesLayout):
+class MulticlassTallier(ClassesTallier):
     @property
     def _members(self) -> Array:
         members: Array = self.rows.truth == np.arange(self.rows.classes)[:, None]
@@ -127,7 +131,7 @@ class MulticlassLayout(ClassesLayout):
         assert self.rows.scores is not None
         top = self.rows.scores.argmax(axis=1)
         highest = np.take_along_axis(self.rows.scores, top[:, None], axis=1).ravel()
-        return SortedScores(top == self.rows.truth, highest, self._has_mass)
+        return SortedScores(top == self.rows.truth, highest, self._has_weights)
 
     @cached_property
     def _probabilities(self) -> bool:
@@ -138,26 +142,26 @@ class MulticlassLayout(ClassesLayout):
         slack = min(max(0.01, 0.005 * self.rows.classes**0.5), 0.1) + 1e-9
         return bool((np.abs(self.rows.scores.sum(axis=1) - 1) <= slack).all())
 
-    def tally(self, mass: Array | None, needs: Needs = "probabilities") -> MulticlassTally:
-        pairs = self._pairs.count(mass)
+    def tally(self, weights: Array | None, needs: Needs = "probabilities") -> MulticlassTally:
+        pairs = self._pairs.count(weights)
         classes = classes_from_pairs(pairs, self.rows.classes)
-        scores = self._class_scores(mass, needs)
+        scores = self._class_scores(weights, needs)
         if scores is None:
             return MulticlassTally(self.options, classes, None, pairs)
         probabilities = needs == "probabilities" and self._probabilities
         calibration = None
-        if probabilities and not _resampled(mass):
-            calibration = calibrate(self._top_label.ranking(mass), self.options.edges)
+        if probabilities and not _resampled(weights):
+            calibration = calibrate(self._top_label.ranking(weights), self.options.edges)
         support = np.where(classes.positives > 0, classes.positives, 1).take(self.rows.truth, axis=-1)
-        share = (1 if mass is None else mass) / support
+        share = (1 if weights is None else weights) / support
         balanced = [column.ranking(share) for column in self._sorted[0]]
-        top_k = sum_by(self._in_top_k, mass, 2)
+        top_k = sum_by(self._in_top_k, weights, 2)
         return MulticlassTally(
             self.options, classes, scores, pairs, top_k, probabilities, calibration, balanced
         )
 
 
-class MultilabelLayout(ClassesLayout):
+class MultilabelTallier(ClassesTallier):
     @cached_property
     def _outcomes(self) -> "_Keys":
         cells = _in_cells(self.rows.truth, self.rows.predicted)
@@ -170,11 +174,11 @@ class MultilabelLayout(ClassesLayout):
         sets, examples = rank_rows(np.packbits(truth, axis=1).T, len(truth))
         return 2 * sets + (truth != self.rows.predicted).any(axis=1), truth[examples]
 
-    def tally(self, mass: Array | None, needs: Needs = "probabilities") -> MultilabelTally:
-        classes = _count_cells(self.rows.truth, self.rows.predicted, mass)
+    def tally(self, weights: Array | None, needs: Needs = "probabilities") -> MultilabelTally:
+        classes = _count_cells(self.rows.truth, self.rows.predicted, weights)
         codes, members = self._label_sets
-        sets = sum_by(codes, mass, 2 * len(members))
-        scores, outcomes = self._class_scores(mass, needs), self._outcomes.count(mass)
+        sets = sum_by(codes, weights, 2 * len(members))
+        scores, outcomes = self._class_scores(weights, needs), self._outcomes.count(weights)
         return MultilabelTally(
             self.options, classes, scores, outcomes, (sets[..., ::2], sets[..., 1::2]), members
         )
@@ -185,8 +189,8 @@ class _Keys:
         self._codes, examples = rank_rows(columns, len(columns[0]))
         self._keys = np.stack([column[examples] for column in columns], axis=1)
 
-    def count(self, mass: Array | None) -> Counted:
-        return Counted(self._keys, sum_by(self._codes, mass, len(self._keys)))
+    def count(self, weights: Array | None) -> Counted:
+        return Counted(self._keys, sum_by(self._codes, weights, len(self._keys)))
 
 
 def _in_cells(truth: Array, predicted: Array) -> Confusion:
@@ -194,30 +198,30 @@ def _in_cells(truth: Array, predicted: Array) -> Confusion:
     return Confusion(hits, predicted ^ hits, truth ^ hits, ~(truth | predicted))
 
 
-def _count_cells(truth: Array, predicted: Array, mass: Array | None) -> Confusion:
-    if mass is None:
+def _count_cells(truth: Array, predicted: Array, weights: Array | None) -> Confusion:
+    if weights is None:
         # Without an axis, count_nonzero takes a much faster path.
         axis = None if truth.ndim == 1 else 0
         counts = [np.count_nonzero(rows, axis=axis) for rows in (truth & predicted, truth, predicted)]
         tp, positives, flagged = np.array(counts, np.float64)
         return Confusion(tp, flagged - tp, positives - tp, len(truth) - positives - (flagged - tp))
     # Weights are summed cell by cell: a subtraction would leave dust in an empty one.
-    floats = mass.astype(np.float64, copy=False)
+    floats = weights.astype(np.float64, copy=False)
     return _in_cells(truth, predicted).map(lambda flags: floats @ flags.astype(np.float64))
 
 
-def _resampled(mass: Array | None) -> bool:
-    return mass is not None and mass.ndim > 1
+def _resampled(weights: Array | None) -> bool:
+    return weights is not None and weights.ndim > 1
 
 
-_LAYOUTS = {"binary": BinaryLayout, "multiclass": MulticlassLayout, "multilabel": MultilabelLayout}
+_TALLIERS = {"binary": BinaryTallier, "multiclass": MulticlassTallier, "multilabel": MultilabelTallier}
 
 
-def lay_out(rows: Rows, options: Options) -> Layout:
-    return _LAYOUTS[rows.task](rows, options)
+def tallier_of(rows: Rows, options: MetricOptions) -> Tallier:
+    return _TALLIERS[rows.task](rows, options)
 
 
 def canonical(rows: Rows, resampled: bool = False) -> Rows:
     """Rows whose every result is the same, to the bit, whatever order they came in."""
     # Draws and sums of weights depend on order; plain counting does not, and skips the extra sort.
-    return to_records([rows])[0] if resampled or rows.weight is not None else rows
+    return unique_rows([rows])[0] if resampled or rows.weight is not None else rows

@@ -15,7 +15,7 @@ Needs = Literal["matrix", "ranking", "probabilities"]
 
 
 @dataclass(frozen=True)
-class Options:
+class MetricOptions:
     """The caller's parameters of metrics."""
 
     beta: float = 1.0
@@ -28,10 +28,10 @@ class Options:
 
 @dataclass(frozen=True)
 class Counted:
-    """The distinct rows of a table of whole numbers, and the mass of each."""
+    """The distinct rows of a table of whole numbers, and the weight of each."""
 
     keys: Array
-    mass: Array
+    weights: Array
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Scored:
 
 @dataclass(frozen=True)
 class BinaryTally:
-    options: Options
+    options: MetricOptions
     cells: Confusion
     scored: Scored | None = None
 
@@ -118,7 +118,7 @@ class ClassScores:
 class ClassesTally:
     """What multiclass and multilabel tallies share: each class against the rest, on the last axis."""
 
-    options: Options
+    options: MetricOptions
     classes: Confusion
     scores: ClassScores | None
     # Several averages and the class rows all read the same metrics of each class.
@@ -146,12 +146,12 @@ class ClassesTally:
 class MulticlassTally(ClassesTally):
     # Keys are (actual, predicted); predicted is `size` for no usable prediction.
     pairs: Counted
-    # Mass outside and inside the top k.
+    # Weight outside and inside the top k.
     top_k: Array | None = None
     probabilities: bool = False
     # Of the highest score, against whether its class was the true one.
     calibration: Calibration | None = None
-    # Each class ranked against the others, all at equal mass. Summaries cannot keep these.
+    # Each class ranked against the others, all at equal weight. Summaries cannot keep these.
     balanced: list[Ranking] | None = None
 
     def has(self, needs: Needs) -> bool:
@@ -171,8 +171,8 @@ class MulticlassTally(ClassesTally):
 
     @cached_property
     def unassigned(self) -> Array:
-        mass: Array = self.pairs.mass[..., self.pairs.keys[:, 1] == self.size].sum(-1)
-        return mass
+        weights: Array = self.pairs.weights[..., self.pairs.keys[:, 1] == self.size].sum(-1)
+        return weights
 
     @cached_property
     def losses(self) -> Losses:
@@ -189,28 +189,28 @@ class MulticlassTally(ClassesTally):
 class MultilabelTally(ClassesTally):
     # Keys are each row's (tp, fp, fn).
     outcomes: Counted
-    # Per true label set, the mass predicted exactly and the rest. Summaries cannot keep these.
+    # Per true label set, the weight predicted exactly and the rest. Summaries cannot keep these.
     label_sets: tuple[Array, Array] | None = None
     label_set_members: Array | None = None
 
     @property
     def total(self) -> Array:
-        mass: Array = self.outcomes.mass.sum(-1)
-        return mass
+        weights: Array = self.outcomes.weights.sum(-1)
+        return weights
 
 
 def classes_from_pairs(pairs: Counted, size: int) -> Confusion:
     actual, predicted = pairs.keys.T
-    mass, hit = pairs.mass, actual == predicted
-    misses = mass * ~hit
-    tp, fn = sum_by(actual, mass * hit, size), sum_by(actual, misses, size)
+    weights, hit = pairs.weights, actual == predicted
+    misses = weights * ~hit
+    tp, fn = sum_by(actual, weights * hit, size), sum_by(actual, misses, size)
     fp = sum_by(predicted, misses, size + 1)[..., :size]
-    tn = mass.sum(-1, keepdims=True) - tp - fp - fn
+    tn = weights.sum(-1, keepdims=True) - tp - fp - fn
     # Rounding can swamp a small difference. A pair touches two classes at most, so all but the two
-    # smallest of these hold a third of the mass or more; those two are summed outright.
+    # smallest of these hold a third of the weight or more; those two are summed outright.
     smallest = tn.argsort(-1)[..., :2]
     untouched = (actual != smallest[..., None]) & (predicted != smallest[..., None])
-    np.put_along_axis(tn, smallest, dot(mass[..., None, :], untouched), -1)
+    np.put_along_axis(tn, smallest, dot(weights[..., None, :], untouched), -1)
     return Confusion(tp, fp, fn, tn)
 
 
@@ -219,7 +219,7 @@ T_co = TypeVar("T_co", bound=Tally, covariant=True)
 
 
 @dataclass(frozen=True)
-class Evidence(Generic[T_co]):
+class WeightedTallies(Generic[T_co]):
     """A batch tallied three ways: by weight, by squared weight and by rows. Intervals need all three.
 
     Without weights they are one object.
@@ -242,11 +242,13 @@ class Evidence(Generic[T_co]):
         # Kish's effective size reaches the row count only when all weights are equal.
         return self.weighted and bool(self.tally.total**2 < self.squares.total * self.n * (1 - 1e-9))
 
-    def of_class(self, index: int) -> "Evidence[BinaryTally]":
+    def of_class(self, index: int) -> "WeightedTallies[BinaryTally]":
         layers = (self.tally, self.squares, self.rows) if self.weighted else (self.tally,)
-        return evidence_of([layer.of_class(index) for layer in layers if isinstance(layer, ClassesTally)])
+        return weighted_tallies(
+            [layer.of_class(index) for layer in layers if isinstance(layer, ClassesTally)]
+        )
 
 
-def evidence_of(layers: list[T_co]) -> Evidence[T_co]:
+def weighted_tallies(layers: list[T_co]) -> WeightedTallies[T_co]:
     """From the tallies by weight, squared weight and rows, or from the only one."""
-    return Evidence(*layers) if len(layers) == 3 else Evidence(layers[0], layers[0], layers[0])
+    return WeightedTallies(*layers) if len(layers) == 3 else WeightedTallies(layers[0], layers[0], layers[0])

@@ -7,11 +7,11 @@ from typing import Any
 from scoreline.core.inference.significance import against_baseline
 from scoreline.core.metrics import metrics_of
 from scoreline.core.rows import Task
-from scoreline.core.tallies.tally import BinaryTally, Evidence, MulticlassTally, MultilabelTally
+from scoreline.core.tallies.tally import BinaryTally, MulticlassTally, MultilabelTally, WeightedTallies
 from scoreline.operations import warnings as warn
 from scoreline.operations.report.measures import Draws, measure
 from scoreline.operations.report.tables import (
-    as_mass,
+    as_amounts,
     binary_matrix,
     calibration_rows,
     curve_rows,
@@ -36,10 +36,10 @@ _CURVES_UP_TO_CLASSES = 20
 
 
 @dataclass(frozen=True)
-class Part:
+class SliceStats:
     """The whole batch, or one slice of it."""
 
-    evidence: Evidence[Any]
+    tallies: WeightedTallies[Any]
     draws: Draws = field(default_factory=Draws)
     warnings: list[Notice] = field(default_factory=list)
     # The most by which binning the scores can have moved an AUC.
@@ -59,12 +59,12 @@ class Assembler:
     max_points: int
     prevalence: float | None
 
-    def report(self, whole: Part, slices: Iterable[tuple[SliceKey, Part]]) -> Report:
-        evidence, level = whole.evidence, self.level
+    def report(self, whole: SliceStats, slices: Iterable[tuple[SliceKey, SliceStats]]) -> Report:
+        tallies, level = whole.tallies, self.level
         if self.task == "binary":
             result = self._binary(whole)
-            result["warnings"] += warn.about_binary_scores(evidence.tally)
-            no_positives = evidence.tally.total and not evidence.tally.cells.positives
+            result["warnings"] += warn.about_binary_scores(tallies.tally)
+            no_positives = tallies.tally.total and not tallies.tally.cells.positives
             result["warnings"] += warn.about_positive_label(self.labels, no_positives)
             return {
                 **result,
@@ -72,8 +72,8 @@ class Assembler:
                 "threshold": self.threshold,
                 "confidence_level": level,
                 "columns": [],
-                "curve": curve_rows(evidence, self.max_points),
-                "calibration": calibration_rows(evidence),
+                "curve": curve_rows(tallies, self.max_points),
+                "calibration": calibration_rows(tallies),
                 "slices": [{**key, **self._binary(part)} for key, part in slices],
             }
         if self.task == "multiclass":
@@ -82,7 +82,7 @@ class Assembler:
                 "confidence_level": level,
                 "columns": [],
                 "classes": self._classes(whole),
-                "calibration": calibration_rows(evidence),
+                "calibration": calibration_rows(tallies),
                 "slices": [{**key, **self._multiclass(part)} for key, part in slices],
             }
         return {
@@ -99,22 +99,22 @@ class Assembler:
     def _names(self) -> list[str]:
         return [label for label in self.labels if label is not None]
 
-    def _binary(self, part: Part) -> BinaryResult:
-        evidence: Evidence[BinaryTally] = part.evidence
+    def _binary(self, part: SliceStats) -> BinaryResult:
+        tallies: WeightedTallies[BinaryTally] = part.tallies
         negative, positive = self.labels
         labels = [{"1": "0", "0": "1"}.get(positive or "") if negative is None else negative, positive]
-        measures, thin = measure(metrics_of("binary"), evidence, self.level, part.draws.overall)
+        measures, thin = measure(metrics_of("binary"), tallies, self.level, part.draws.overall)
         _widen_auc(measures, part.auc_error)
         at_prevalence: AtPrevalence | None = None
         if self.prevalence is not None:
             matrix_metrics, draws = metrics_of("binary", "matrix"), part.draws.at_prevalence
-            shifted, more_thin = measure(matrix_metrics, evidence, self.level, draws, self.prevalence)
+            shifted, more_thin = measure(matrix_metrics, tallies, self.level, draws, self.prevalence)
             at_prevalence = {"prevalence": self.prevalence, **shifted}
             thin += [f"at_prevalence.{name}" for name in more_thin]
-        baseline, warnings = _baseline(evidence, labels, measures["metrics"])
+        baseline, warnings = _baseline(tallies, labels, measures["metrics"])
         return {
-            "n": evidence.n,
-            "confusion_matrix": binary_matrix(evidence.tally.cells, labels, evidence.weighted),
+            "n": tallies.n,
+            "confusion_matrix": binary_matrix(tallies.tally.cells, labels, tallies.weighted),
             **measures,
             "baseline": baseline,
             "at_prevalence": at_prevalence,
@@ -124,55 +124,55 @@ class Assembler:
             + warn.about_thin_intervals(thin),
         }
 
-    def _multiclass(self, part: Part) -> MulticlassResult:
-        evidence: Evidence[MulticlassTally] = part.evidence
-        measures, thin = measure(metrics_of("multiclass"), evidence, self.level, part.draws.overall)
-        baseline, warnings = _baseline(evidence, self.labels, measures["metrics"])
+    def _multiclass(self, part: SliceStats) -> MulticlassResult:
+        tallies: WeightedTallies[MulticlassTally] = part.tallies
+        measures, thin = measure(metrics_of("multiclass"), tallies, self.level, part.draws.overall)
+        baseline, warnings = _baseline(tallies, self.labels, measures["metrics"])
         warnings += warn.about_direction(measures)
-        warnings += warn.about_classes_left_out(evidence.tally, self._names)
+        warnings += warn.about_classes_left_out(tallies.tally, self._names)
         return {
-            "n": evidence.n,
-            "confusion_matrix": multiclass_matrix(evidence.tally, self._names, evidence.weighted),
+            "n": tallies.n,
+            "confusion_matrix": multiclass_matrix(tallies.tally, self._names, tallies.weighted),
             **measures,
             "baseline": baseline,
             "warnings": warnings + part.warnings + warn.about_thin_intervals(thin),
         }
 
-    def _multilabel(self, part: Part) -> MultilabelResult:
-        evidence: Evidence[MultilabelTally] = part.evidence
-        tally = evidence.tally
-        measures, thin = measure(metrics_of("multilabel"), evidence, self.level, part.draws.overall)
+    def _multilabel(self, part: SliceStats) -> MultilabelResult:
+        tallies: WeightedTallies[MultilabelTally] = part.tallies
+        tally = tallies.tally
+        measures, thin = measure(metrics_of("multilabel"), tallies, self.level, part.draws.overall)
         warnings = warn.about_direction(measures) + warn.about_classes_left_out(tally, self._names)
         warnings += warn.about_rows_left_out(tally)
         baseline: MultilabelBaseline | None = None
-        if (test := against_baseline(evidence)) and tally.label_set_members is not None:
+        if (test := against_baseline(tallies)) and tally.label_set_members is not None:
             members = zip(self._names, tally.label_set_members[test.index], strict=True)
             baseline = {"labels": [name for name, member in members if member], "p_value": test.p_value}
             values = (measures["metrics"][name] for name in ("subset_accuracy", "baseline_subset_accuracy"))
             warnings += warn.about_baseline(test.p_value, *values)
         return {
-            "n": evidence.n,
-            "confusion_matrix": binary_matrix(tally.pooled.cells, ["0", "1"], evidence.weighted),
+            "n": tallies.n,
+            "confusion_matrix": binary_matrix(tally.pooled.cells, ["0", "1"], tallies.weighted),
             **measures,
             "baseline": baseline,
             "warnings": warnings + part.warnings + warn.about_thin_intervals(thin),
         }
 
-    def _classes(self, part: Part) -> list[ClassResult]:
+    def _classes(self, part: SliceStats) -> list[ClassResult]:
         rows: list[ClassResult] = []
         metrics = metrics_of("binary")
         for index, label in enumerate(self._names):
-            evidence = part.evidence.of_class(index)
+            tallies = part.tallies.of_class(index)
             draws = {name: values[:, index] for name, values in part.draws.per_class.items()}
-            measures, thin = measure(metrics, evidence, self.level, draws)
+            measures, thin = measure(metrics, tallies, self.level, draws)
             _widen_auc(measures, part.auc_error)
             rows.append(
                 {
                     "label": label,
-                    "support": as_mass(evidence.tally.cells.positives, evidence.weighted),
-                    "confusion_matrix": binary_matrix(evidence.tally.cells, ["0", "1"], evidence.weighted),
+                    "support": as_amounts(tallies.tally.cells.positives, tallies.weighted),
+                    "confusion_matrix": binary_matrix(tallies.tally.cells, ["0", "1"], tallies.weighted),
                     **measures,
-                    "curve": curve_rows(evidence, self.max_points),
+                    "curve": curve_rows(tallies, self.max_points),
                     "warnings": warn.about_thin_intervals(thin),
                 }
             )
@@ -186,9 +186,9 @@ def _widen_auc(measures: Measures, error: float) -> None:
 
 
 def _baseline(
-    evidence: Evidence[Any], labels: list[str | None], metrics: dict[str, float | None]
+    tallies: WeightedTallies[Any], labels: list[str | None], metrics: dict[str, float | None]
 ) -> tuple[Baseline, list[Notice]]:
-    test = against_baseline(evidence)
+    test = against_baseline(tallies)
     if test is None:
         return {"label": None, "p_value": 1.0}, []
     warnings = warn.about_baseline(test.p_value, metrics["accuracy"], metrics["baseline_accuracy"])

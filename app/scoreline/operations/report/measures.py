@@ -9,8 +9,8 @@ from scoreline.core.arrays import Array
 from scoreline.core.inference.bootstrap import resample
 from scoreline.core.inference.intervals import interval_of, needs_resampling
 from scoreline.core.metrics import Metric, metrics_of
-from scoreline.core.tallies.tallier import Layout
-from scoreline.core.tallies.tally import BinaryTally, Evidence, Tally
+from scoreline.core.tallies.tallier import Tallier
+from scoreline.core.tallies.tally import BinaryTally, Tally, WeightedTallies
 from scoreline.schemas.reports import Measures
 
 
@@ -23,15 +23,15 @@ class Draws:
     per_class: dict[str, Array] = field(default_factory=dict)
 
 
-def draw(layout: Layout, resamples: int, seed: int, prevalence: float | None, with_classes: bool) -> Draws:
+def draw(tallier: Tallier, resamples: int, seed: int, prevalence: float | None, with_classes: bool) -> Draws:
     def resampled(metrics: Iterable[Metric], prevalence: float | None = None) -> list[Metric]:
         return [metric for metric in metrics if needs_resampling(metric, prevalence)]
 
-    overall, binary = resampled(metrics_of(layout.rows.task)), resampled(metrics_of("binary"))
+    overall, binary = resampled(metrics_of(tallier.rows.task)), resampled(metrics_of("binary"))
     shifting = resampled(metrics_of("binary", "matrix"), prevalence)
 
     def measure(counts: Array) -> dict[tuple[str, str], Array]:
-        tally = layout.tally(layout.rows.weigh(counts))
+        tally = tallier.tally(tallier.rows.weigh(counts))
         found = {("overall", metric.name): metric.values(tally) for metric in overall}
         if not isinstance(tally, BinaryTally):
             found |= {
@@ -43,7 +43,7 @@ def draw(layout: Layout, resamples: int, seed: int, prevalence: float | None, wi
         return found
 
     draws = Draws()
-    for (part, name), values in resample(layout.rows, resamples, seed, measure).items():
+    for (part, name), values in resample(tallier.rows, resamples, seed, measure).items():
         getattr(draws, part)[name] = values
     return draws
 
@@ -51,13 +51,13 @@ def draw(layout: Layout, resamples: int, seed: int, prevalence: float | None, wi
 @np.errstate(all="ignore")
 def measure(
     metrics: Iterable[Metric],
-    evidence: Evidence[Tally],
+    tallies: WeightedTallies[Tally],
     level: float,
     draws: Mapping[str, Array],
     prevalence: float | None = None,
 ) -> tuple[Measures, list[str]]:
     """Also returns the metrics whose interval rests on thin evidence."""
-    tally = evidence.tally
+    tally = tallies.tally
     judged = tally.at_prevalence(prevalence) if isinstance(tally, BinaryTally) else tally
     measures: Measures = {"metrics": {}, "undefined": {}, "intervals": {}}
     thin = []
@@ -67,7 +67,7 @@ def measure(
             measures["undefined"][metric.name] = metric.why_undefined(tally, prevalence)
         # At a target prevalence, its own value is given and the rates are those of the plain report.
         elif prevalence is None or not (metric.prevalence_free or metric.name == "prevalence"):
-            interval = interval_of(metric, value, evidence, level, draws.get(metric.name), prevalence)
+            interval = interval_of(metric, value, tallies, level, draws.get(metric.name), prevalence)
             if interval is not None:
                 measures["intervals"][metric.name] = {
                     "ci_low": interval.low,

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from scoreline.core.rows import Rows
-from scoreline.core.tallies.tallier import canonical, lay_out
+from scoreline.core.tallies.tallier import canonical, tallier_of
 from scoreline.data.dataset import Dataset, Predictions, load_one
 from scoreline.errors import InputError
 from scoreline.operations import warnings as warn
 from scoreline.operations.budget import Budget
-from scoreline.operations.report.assembly import Assembler, Part, curve_length
+from scoreline.operations.report.assembly import Assembler, SliceStats, curve_length
 from scoreline.operations.report.measures import Draws, draw
 from scoreline.schemas.base import validate
 from scoreline.schemas.options import BinaryOptions, RowOptions
@@ -49,12 +49,12 @@ def charge_report(budget: Budget, options: RowOptions, dataset: Dataset, model: 
 def report_on(options: RowOptions, dataset: Dataset, model: Predictions) -> Report:
     resamples, prevalence = options.bootstrap or 0, prevalence_of(options)
 
-    def part(rows: Rows, whole: bool = False) -> Part:
-        layout = lay_out(canonical(rows, resampled=resamples > 0), dataset.options)
-        draws = draw(layout, resamples, options.seed, prevalence, whole) if resamples else Draws()
-        return Part(layout.evidence, draws, warn.about_threshold(model) if whole else [])
+    def part(rows: Rows, whole: bool = False) -> SliceStats:
+        tallier = tallier_of(canonical(rows, resampled=resamples > 0), dataset.options)
+        draws = draw(tallier, resamples, options.seed, prevalence, whole) if resamples else Draws()
+        return SliceStats(tallier.tallies, draws, warn.about_threshold(model) if whole else [])
 
-    def slices() -> Iterator[tuple[SliceKey, Part]]:
+    def slices() -> Iterator[tuple[SliceKey, SliceStats]]:
         for by in dataset.groups:
             for value, index in dataset.slices(by):
                 yield {"by": by, "value": value}, part(model.rows.take(index))

@@ -9,20 +9,20 @@ import numpy as np
 from scoreline.core.rows import Rows, Task
 from scoreline.core.tallies.binned import (
     ROWS,
-    Digest,
-    digest_of,
-    empty_digest,
-    evidence_from,
-    merge_digests,
+    BinnedTally,
+    bin_tallies,
+    empty_binned,
+    merge_binned,
     relabel,
+    tallies_from,
 )
-from scoreline.core.tallies.tallier import canonical, lay_out
+from scoreline.core.tallies.tallier import canonical, tallier_of
 from scoreline.data.dataset import in_slice_order, load_one, metric_options
 from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError, listing, quote
 from scoreline.operations import warnings as warn
 from scoreline.operations.budget import Budget
-from scoreline.operations.report.assembly import Assembler, Part, curve_length
+from scoreline.operations.report.assembly import Assembler, SliceStats, curve_length
 from scoreline.operations.report.score import prevalence_of
 from scoreline.schemas.labels import in_label_order
 from scoreline.schemas.options import ReportOptions
@@ -46,8 +46,8 @@ class Batch:
     edges: list[float]
     top_k: int
     weighted: bool
-    total: Digest
-    slices: dict[SliceId, Digest]
+    total: BinnedTally
+    slices: dict[SliceId, BinnedTally]
 
     @property
     def n(self) -> int:
@@ -85,8 +85,12 @@ def summarize(request: ReportRequest, limits: Limits) -> Batch:
     budget.results(parts, model.rows.classes, scored, False, ("body", "groups"))
     budget.answer(parts * model.rows.classes * (6 * len(options.edges) if scored else 1), ("body", "groups"))
 
-    def digest(rows: Rows) -> Digest:
-        return digest_of(lay_out(canonical(rows), options).evidence) if len(rows) else empty_digest(rows.task)
+    def binned(rows: Rows) -> BinnedTally:
+        return (
+            bin_tallies(tallier_of(canonical(rows), options).tallies)
+            if len(rows)
+            else empty_binned(rows.task)
+        )
 
     return Batch(
         dataset.task,
@@ -97,9 +101,9 @@ def summarize(request: ReportRequest, limits: Limits) -> Batch:
         options.edges.tolist(),
         options.top_k,
         model.rows.weight is not None,
-        digest(model.rows),
+        binned(model.rows),
         {
-            (by, value): digest(model.rows.take(index))
+            (by, value): binned(model.rows.take(index))
             for by in dataset.groups
             for value, index in dataset.slices(by)
         },
@@ -121,7 +125,7 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
     labels = _merged_labels(filled)
     limits.check("max_classes", len(labels), ("body", "summaries"))
     weighted = any(batch.weighted for batch in filled.values())
-    parts: dict[SliceId | None, list[Digest]] = {}
+    parts: dict[SliceId | None, list[BinnedTally]] = {}
     for batch in filled.values():
         place = {label: index for index, label in enumerate(labels)}
         moves = (
@@ -129,8 +133,8 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
             if batch.task == "binary" or batch.labels == labels
             else np.array([place[x] for x in batch.labels])
         )
-        for key, digest in [(None, batch.total), *batch.slices.items()]:
-            moved = digest if moves is None else relabel(digest, batch.task, moves, len(labels))
+        for key, binned in [(None, batch.total), *batch.slices.items()]:
+            moved = binned if moves is None else relabel(binned, batch.task, moves, len(labels))
             parts.setdefault(key, []).append(moved)
     limits.check("max_slices", len(parts) - 1, ("body", "summaries"))
     mixed = any(batch.mixed_thresholds or batch.threshold != first.threshold for batch in filled.values())
@@ -146,8 +150,8 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
         mixed_thresholds=mixed,
         default_threshold=any(batch.default_threshold for batch in filled.values()),
         weighted=weighted,
-        total=merge_digests(parts[None], weighted),
-        slices={key: merge_digests(parts[key], weighted) for key in order},
+        total=merge_binned(parts[None], weighted),
+        slices={key: merge_binned(parts[key], weighted) for key in order},
     )
 
 
@@ -206,17 +210,17 @@ def report_on_batch(batch: Batch, request: ReportOptions, limits: Limits) -> Rep
         batch.classes, min(points, max((len(column.bins.scores) + 1 for column in columns), default=0))
     )
 
-    def part(digest: Digest, warnings: list[Notice]) -> Part:
-        evidence = evidence_from(digest, batch.task, batch.classes, options, batch.weighted)
-        bound = digest.auc_error_bound
-        return Part(evidence, warnings=warnings + _about_bound(bound), auc_error=bound or 0.0)
+    def part(binned: BinnedTally, warnings: list[Notice]) -> SliceStats:
+        tallies = tallies_from(binned, batch.task, batch.classes, options, batch.weighted)
+        bound = binned.auc_error_bound
+        return SliceStats(tallies, warnings=warnings + _about_bound(bound), auc_error=bound or 0.0)
 
-    def slices() -> Iterator[tuple[SliceKey, Part]]:
+    def slices() -> Iterator[tuple[SliceKey, SliceStats]]:
         return (
-            ({"by": by, "value": value}, part(digest, [])) for (by, value), digest in batch.slices.items()
+            ({"by": by, "value": value}, part(binned, [])) for (by, value), binned in batch.slices.items()
         )
 
-    warnings = warn.notice(
+    warnings = warn.warning_if(
         "mixed_thresholds",
         "The batches were cut at different thresholds. Each row counts as it was decided in its own batch.",
         batch.mixed_thresholds,
@@ -235,6 +239,6 @@ def _about_bound(bound: float | None) -> list[Notice]:
         f"Ranking metrics and curves come from binned scores. The AUC is within {bound:.2g} of the exact one."
     )
     loose = f"The scores crowd into few bins, so the AUC may be off by as much as {bound:.2g}."
-    return warn.notice("approximate_ranking", message) + warn.notice(
+    return warn.warning_if("approximate_ranking", message) + warn.warning_if(
         "loose_auc_bound", loose, bound > _LOOSE_BOUND
     )

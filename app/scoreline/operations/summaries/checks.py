@@ -5,8 +5,16 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.tallies.binned import ROWS, SQUARES, UNASSIGNED, WEIGHT, Digest, ScoreDigest, cells_of
-from scoreline.core.tallies.score_bins import Bins
+from scoreline.core.tallies.binned import (
+    ROWS,
+    SQUARES,
+    UNASSIGNED,
+    WEIGHT,
+    BinnedScores,
+    BinnedTally,
+    cells_of,
+)
+from scoreline.core.tallies.score_bins import ScoreBins
 from scoreline.data.number_columns import MAX_WEIGHT, MIN_WEIGHT
 from scoreline.errors import InputError, Loc
 from scoreline.operations.summaries.batches import Batch
@@ -38,32 +46,32 @@ def check_batch(batch: Batch, loc: Loc) -> None:
     named = (len(labels) == 2 and labels[1] is not None) if binary else None not in labels
     require(named and len(set(labels)) == len(labels), (*loc, "labels"), "a label is missing or repeated")
     with np.errstate(all="ignore"):
-        _check_digest(batch.total, batch, (*loc, "total"))
+        _check_tally(batch.total, batch, (*loc, "total"))
         sums: dict[str, Array] = {}
-        for index, ((by, _), digest) in enumerate(batch.slices.items()):
+        for index, ((by, _), binned) in enumerate(batch.slices.items()):
             where = (*loc, "slices", index, "tally")
-            alike = digest.totals[ROWS] and len(digest.columns) == len(batch.total.columns)
+            alike = binned.totals[ROWS] and len(binned.columns) == len(batch.total.columns)
             require(alike, where, "a slice has no rows, or other scores than the whole")
-            _check_digest(digest, batch, where)
-            sums[by] = sums.get(by, 0) + digest.totals
+            _check_tally(binned, batch, where)
+            sums[by] = sums.get(by, 0) + binned.totals
     for totals in sums.values():
         complete = totals[ROWS] == batch.n and _agree(totals, batch.total.totals, totals)
         require(complete, (*loc, "slices"), "the slices do not add up to the whole")
 
 
-def _check_digest(digest: Digest, batch: Batch, loc: Loc) -> None:
-    task, classes, keys = batch.task, batch.classes, digest.matrix.keys
+def _check_tally(binned: BinnedTally, batch: Batch, loc: Loc) -> None:
+    task, classes, keys = batch.task, batch.classes, binned.matrix.keys
     require(
-        (digest.outcomes is not None) == (task == "multilabel"), (*loc, "outcomes"), "it is of another task"
+        (binned.outcomes is not None) == (task == "multilabel"), (*loc, "outcomes"), "it is of another task"
     )
     low = [0, UNASSIGNED] if task == "multiclass" else 0
     high = {"binary": [2, 2], "multiclass": [classes, classes], "multilabel": [classes, 2, 2]}[task]
     require(((keys >= low) & (keys < high)).all(), (*loc, "matrix"), "a key is out of range")
-    _check_mass(digest.matrix.mass, batch.weighted, (*loc, "matrix"))
-    cells, totals = cells_of(digest, task, classes), digest.totals
-    if digest.outcomes is not None:
-        outcomes, where = digest.outcomes, (*loc, "outcomes")
-        _check_mass(outcomes.mass, batch.weighted, where)
+    _check_weights(binned.matrix.weights, batch.weighted, (*loc, "matrix"))
+    cells, totals = cells_of(binned, task, classes), binned.totals
+    if binned.outcomes is not None:
+        outcomes, where = binned.outcomes, (*loc, "outcomes")
+        _check_weights(outcomes.weights, batch.weighted, where)
         require(
             (outcomes.keys >= 0).all() and (outcomes.keys.sum(1) <= classes).all(),
             where,
@@ -72,64 +80,70 @@ def _check_digest(digest: Digest, batch: Batch, loc: Loc) -> None:
         by_label = np.stack([cells.tp.sum(-1), cells.fp.sum(-1), cells.fn.sum(-1)], -1)
         fits = (cells.total[ROWS] == totals[ROWS]).all() and _agree(cells.total, totals[:, None], cells.total)
         require(
-            fits and _agree(outcomes.mass @ outcomes.keys, by_label, by_label),
+            fits and _agree(outcomes.weights @ outcomes.keys, by_label, by_label),
             where,
             "it contradicts `matrix`",
         )
 
-    scored, ranks_classes = bool(digest.columns), bool(digest.columns) and task == "multiclass"
+    scored, ranks_classes = bool(binned.columns), bool(binned.columns) and task == "multiclass"
     complete = (
-        len(digest.columns) in (0, classes)
-        and (digest.pooled is not None) == (scored and task != "binary")
-        and (digest.top_k is not None) == ranks_classes
+        len(binned.columns) in (0, classes)
+        and (binned.pooled is not None) == (scored and task != "binary")
+        and (binned.top_k is not None) == ranks_classes
         and (
-            digest.top_label is None or (ranks_classes and all(c.losses is not None for c in digest.columns))
+            binned.top_label is None or (ranks_classes and all(c.losses is not None for c in binned.columns))
         )
     )
     require(complete, (*loc, "scores"), "some of the sums over scores are missing, or belong to another task")
     # Layers by classes by (negatives, positives).
     sides = np.stack([cells.negatives, cells.positives], -1)
-    for index, column in enumerate(digest.columns):
+    for index, column in enumerate(binned.columns):
         _check_column(column, sides[:, index], batch, (*loc, "scores", index))
-    if digest.pooled is not None:
-        _check_bins(digest.pooled, sides.sum(1), (*loc, "pooled"))
-    if digest.top_k is not None:
-        _check_mass(digest.top_k, batch.weighted, (*loc, "in_top_k"))
-        require(_agree(digest.top_k.sum(-1), totals, totals), (*loc, "in_top_k"), "it contradicts `matrix`")
-    if digest.top_label is not None:
-        _check_calibration(digest.top_label, totals, batch, (*loc, "top_label"), axes=(0, 1))
+    if binned.pooled is not None:
+        _check_bins(binned.pooled, sides.sum(1), (*loc, "pooled"))
+    if binned.top_k is not None:
+        _check_weights(binned.top_k, batch.weighted, (*loc, "in_top_k"))
+        require(_agree(binned.top_k.sum(-1), totals, totals), (*loc, "in_top_k"), "it contradicts `matrix`")
+    if binned.top_label is not None:
+        _check_calibration(binned.top_label, totals, batch, (*loc, "top_label"), axes=(0, 1))
 
 
-def _check_mass(mass: Array, weighted: bool, loc: Loc) -> None:
-    weight, squares, rows = mass[WEIGHT], mass[SQUARES], mass[ROWS]
+def _check_weights(weights: Array, weighted: bool, loc: Loc) -> None:
+    weight, squares, rows = weights[WEIGHT], weights[SQUARES], weights[ROWS]
     require(((rows >= 0) & (rows % 1 == 0)).all(), loc, "a count is negative or not whole")
     if weighted:
         possible = _at_most(rows * MIN_WEIGHT, weight) and _at_most(weight, rows * MAX_WEIGHT)
         possible = possible and _at_most(squares, weight**2) and _at_most(weight**2, squares * rows)
     else:
-        possible = bool((mass == rows).all())
+        possible = bool((weights == rows).all())
     require(possible, loc, "the weights do not fit the counts")
 
 
-def _check_bins(bins: Bins, sides: Array, loc: Loc) -> None:
-    mass, weighted = bins.mass, len(bins.mass) > 1
+def _check_bins(bins: ScoreBins, sides: Array, loc: Loc) -> None:
+    weights, weighted = bins.weights, len(bins.weights) > 1
     require((bins.scores[1:] > bins.scores[:-1]).all(), loc, "the bins are out of order")
-    possible = _at_most(mass[-1], mass[0] ** 2) if weighted else (mass % 1 == 0).all()
-    require(possible and (mass >= 0).all() and mass[0].any(axis=0).all(), loc, "a bin's mass is impossible")
-    expected = sides[: len(mass)]
+    possible = _at_most(weights[-1], weights[0] ** 2) if weighted else (weights % 1 == 0).all()
+    require(
+        possible and (weights >= 0).all() and weights[0].any(axis=0).all(),
+        loc,
+        "a bin's weight is impossible",
+    )
+    expected = sides[: len(weights)]
     # Counts must match exactly.
     scale = expected * weighted
-    matches = _agree(mass.sum(-1), expected, scale) and (mass[0].any(axis=-1) == (sides[ROWS] > 0)).all()
+    matches = (
+        _agree(weights.sum(-1), expected, scale) and (weights[0].any(axis=-1) == (sides[ROWS] > 0)).all()
+    )
     require(matches, loc, "the ranking holds other rows than `matrix`")
 
 
-def _check_column(column: ScoreDigest, sides: Array, batch: Batch, loc: Loc) -> None:
+def _check_column(column: BinnedScores, sides: Array, batch: Batch, loc: Loc) -> None:
     _check_bins(column.bins, sides, (*loc, "ranking"))
     probabilities = bool(column.bins.scores[0] >= 0 and column.bins.scores[-1] <= 1)
     complete = (column.losses is not None) == (column.calibration is not None) == probabilities
     require(complete, loc, "`losses` and `calibration` do not fit the range of the scores")
     if column.losses is not None and column.calibration is not None:
-        ceilings = column.bins.mass[WEIGHT].sum(-1)[:, None] * [_WORST_LOG_LOSS, 1, 1]
+        ceilings = column.bins.weights[WEIGHT].sum(-1)[:, None] * [_WORST_LOG_LOSS, 1, 1]
         require(_at_most(column.losses, ceilings), (*loc, "losses"), "a loss is impossible for these rows")
         _check_calibration(column.calibration, sides, batch, (*loc, "calibration"), axes=(0,))
 

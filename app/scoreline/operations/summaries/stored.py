@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.tallies.binned import MATRIX_KEYS, Digest, ScoreDigest
-from scoreline.core.tallies.score_bins import Bins
+from scoreline.core.tallies.binned import MATRIX_KEYS, BinnedScores, BinnedTally
+from scoreline.core.tallies.score_bins import ScoreBins
 from scoreline.core.tallies.tally import Counted
 from scoreline.errors import InputError, Loc, quote
 from scoreline.operations.summaries.batches import Batch
@@ -39,21 +39,21 @@ def write_summary(batch: Batch) -> dict[str, Any]:
     }
 
 
-def _write_tally(digest: Digest) -> dict[str, Any]:
+def _write_tally(binned: BinnedTally) -> dict[str, Any]:
     def table(counted: Counted | None) -> Any:
-        return counted and _rows(np.hstack([counted.keys, counted.mass.T]))
+        return counted and _rows(np.hstack([counted.keys, counted.weights.T]))
 
     return {
-        "n": int(digest.totals[-1]),
-        "matrix": table(digest.matrix),
-        "outcomes": table(digest.outcomes),
+        "n": int(binned.totals[-1]),
+        "matrix": table(binned.matrix),
+        "outcomes": table(binned.outcomes),
         "scores": [
             {"ranking": _write_bins(c.bins), "losses": _rows(c.losses), "calibration": _rows(c.calibration)}
-            for c in digest.columns
+            for c in binned.columns
         ],
-        "pooled": digest.pooled and _write_bins(digest.pooled),
-        "in_top_k": None if digest.top_k is None else _rows(digest.top_k.T),
-        "top_label": _rows(digest.top_label),
+        "pooled": binned.pooled and _write_bins(binned.pooled),
+        "in_top_k": None if binned.top_k is None else _rows(binned.top_k.T),
+        "top_label": _rows(binned.top_label),
     }
 
 
@@ -64,8 +64,8 @@ def _rows(table: Array | None) -> list[list[float]] | None:
     return [[int(value) if value.is_integer() and value < 2**53 else value for value in row] for row in rows]
 
 
-def _write_bins(bins: Bins) -> dict[str, Any]:
-    floats = np.concatenate([bins.scores, bins.mass.ravel()]).astype("<f8")
+def _write_bins(bins: ScoreBins) -> dict[str, Any]:
+    floats = np.concatenate([bins.scores, bins.weights.ravel()]).astype("<f8")
     # All first bytes, then all second bytes, and so on: alike bytes side by side pack far better.
     packed = floats.view(np.uint8).reshape(-1, 8).T.tobytes() + np.packbits(bins.mixed).tobytes()
     return {
@@ -97,7 +97,7 @@ def read_summary(summary: Summary, loc: Loc) -> Batch:
     return batch
 
 
-def _read_tally(stored: StoredTally, summary: Summary, loc: Loc) -> Digest:
+def _read_tally(stored: StoredTally, summary: Summary, loc: Loc) -> BinnedTally:
     def shaped(table: Array | None, shape: tuple[int, ...], *path: str | int) -> Array | None:
         if table is None:
             return None
@@ -110,11 +110,11 @@ def _read_tally(stored: StoredTally, summary: Summary, loc: Loc) -> Digest:
 
     per_bin = (len(summary.bins) - 1, 2, 3)
     top_k = shaped(stored.in_top_k, (2, 3), "in_top_k")
-    digest = Digest(
+    binned = BinnedTally(
         _read_table(stored.matrix, MATRIX_KEYS[summary.task], (*loc, "matrix")),
         None if stored.outcomes is None else _read_table(stored.outcomes, 3, (*loc, "outcomes")),
         [
-            ScoreDigest(
+            BinnedScores(
                 _read_bins(column.ranking, summary.weighted, (*loc, "scores", index, "ranking")),
                 shaped(column.losses, (2, 3), "scores", index, "losses"),
                 shaped(column.calibration, per_bin, "scores", index, "calibration"),
@@ -125,8 +125,8 @@ def _read_tally(stored: StoredTally, summary: Summary, loc: Loc) -> Digest:
         None if top_k is None else top_k.T,
         shaped(stored.top_label, per_bin, "top_label"),
     )
-    require(digest.totals[-1] == stored.n, (*loc, "n"), "`n` is not the sum of the rows in its table")
-    return digest
+    require(binned.totals[-1] == stored.n, (*loc, "n"), "`n` is not the sum of the rows in its table")
+    return binned
 
 
 def _read_table(table: Array, keys: int, loc: Loc) -> Counted:
@@ -142,11 +142,11 @@ def _read_table(table: Array, keys: int, loc: Loc) -> Counted:
 
 
 def floats_per_bin(weighted: bool) -> int:
-    """Its score, the mass of each class, and with weights their squares."""
+    """Its score, the weight of each class, and with weights their squares."""
     return 5 if weighted else 3
 
 
-def _read_bins(stored: StoredRanking, weighted: bool, loc: Loc) -> Bins:
+def _read_bins(stored: StoredRanking, weighted: bool, loc: Loc) -> ScoreBins:
     size, float_bytes = stored.size, 8 * stored.size * floats_per_bin(weighted)
     expected = float_bytes + (size + 7) // 8
     stream = zlib.decompressobj()
@@ -162,4 +162,4 @@ def _read_bins(stored: StoredRanking, weighted: bool, loc: Loc) -> Bins:
     floats = data[:float_bytes].reshape(8, -1).T.copy().view("<f8").ravel().astype(np.float64)
     require(np.isfinite(floats).all(), (*loc, "data"), "a number is not finite")
     mixed = np.unpackbits(data[float_bytes:], count=size).astype(np.bool_)
-    return Bins(stored.level, floats[:size] + 0.0, mixed, floats[size:].reshape(-1, 2, size))
+    return ScoreBins(stored.level, floats[:size] + 0.0, mixed, floats[size:].reshape(-1, 2, size))
