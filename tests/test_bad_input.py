@@ -24,7 +24,7 @@ CASES = [
     ("binary", OK | {"y_score": [0.1, True, 0]}, ["y_score", 1], "true"),
     ("binary", OK | {"y_score": [[], [0.1, 0.2], 0.3]}, ["y_score", 0], "one number per row"),
     ("binary", OK | {"y_score": 0.4}, ["y_score"], "list"),
-    ("binary", OK | {"y_pred": [1, 0.7, 0]}, ["y_pred", 1], "send them as `y_score`"),
+    ("binary", OK | {"y_pred": [1, 0.7, 0]}, ["y_pred", 1], "give them as `y_score`"),
     ("binary", OK | {"y_true": [1, 0, 2]}, ["y_true", 2], "third label"),
     (
         "binary",

@@ -67,7 +67,7 @@ def test_standard_input_text_by_default_and_an_output_file(tmp_path):
             'standard input: Line 5, column "y_score": "\\x1b[2J" is not a number',
         ),
         ([], b"y_true,y_score\na,1\nb,0\n", 1, "--pos-label"),
-        ([], gzip.compress(FILE)[:-6], 1, "gzip"),
+        ([], gzip.compress(FILE, mtime=0)[:-6], 1, "gzip"),
         (["--exact-rows", "1", "--bootstrap", "9"], FILE, 1, "--exact-rows"),
         (["--threshold", "high"], FILE, 2, "--threshold"),
         (["--top-k", "3"], FILE, 2, "does not apply"),

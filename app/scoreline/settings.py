@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, Valid
 from pydantic_core import ErrorDetails, PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from scoreline.errors import InputError, Loc, printable
+from scoreline.errors import InputError, Loc, TooLargeError, printable
 
 PREFIX = "SCORELINE_"
 MIB = 2**20
@@ -43,7 +43,7 @@ class Limits(BaseSettings):
     max_work: int = _limit(5_000_000_000, "units of work (resamples x rows x classes, over all slices)")
     max_answer_values: int = _limit(10_000_000, "numbers in an answer")
 
-    def check(self, name: str, amount: float, loc: Loc, advice: str = "", status: int = 422) -> None:
+    def check(self, name: str, amount: float, loc: Loc, advice: str = "") -> None:
         """Refuses an amount over the named limit."""
         limit = getattr(self, name)
         if amount > limit:
@@ -51,7 +51,8 @@ class Limits(BaseSettings):
                 f"Too many {Limits.model_fields[name].description}: at least {int(amount)}, "
                 f"and {PREFIX}{name.upper()} allows {limit}. {advice}"
             )
-            raise InputError(loc, message.strip(), "limit_exceeded", status)
+            error = TooLargeError if name.endswith("_bytes") else InputError
+            raise error(loc, message.strip(), "limit_exceeded")
 
 
 def _split_commas(value: Any) -> Any:

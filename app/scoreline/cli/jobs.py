@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from tqdm import tqdm
 
-from scoreline.errors import InputError
+from scoreline.errors import InputError, in_source
 from scoreline.operations.files import apply_to_runs, columns_used, no_rows, report_on_runs
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, report_on_batch, summarize
 from scoreline.readers.tables.formats import open_stream
@@ -99,17 +99,14 @@ def _source(path: str) -> str:
 def _naming(source: str) -> Iterator[None]:
     """Makes any failure say which file it is about."""
     try:
-        yield
-    except InputError as error:
-        if error.msg.startswith(f"{source}: "):
-            raise
-        raise InputError(error.loc, f"{source}: {error.msg}", error.kind) from None
+        with in_source(source):
+            yield
     except IsADirectoryError:
         message = f"{source}: this is a directory. Name its files, as in {Path(source, 'part-*')}."
-        raise InputError(("body",), message, "file_invalid") from None
+        raise InputError((), message, "file_invalid") from None
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or "the gzip data is cut short or damaged"
-        raise InputError(("body",), f"{source}: {cause}.", "file_invalid") from None
+        raise InputError((), f"{source}: {cause}.", "file_invalid") from None
 
 
 def _chunks(runs: Iterable[Run]) -> Iterator[list[Run]]:

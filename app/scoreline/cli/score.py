@@ -106,7 +106,7 @@ def _score(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     try:
         job = Job(validate_query(model, pairs, limits), limits)
     except InputError as error:
-        parser.error(f"{_flag(str(error.loc[1]))}: {_with_flags(error.msg)}")
+        parser.error(f"{_flag(str(error.loc[0]))}: {_with_flags(error.msg)}")
     try:
         if options.cluster:
             from scoreline.cli.cluster import score_on_cluster

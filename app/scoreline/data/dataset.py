@@ -60,7 +60,7 @@ def metric_options(request: ReportOptions, edges: list[float] | None = None, top
 
 
 def load_one(request: ReportRequest, limits: Limits, partial: bool = False) -> Dataset:
-    return load(request, [(("body",), request)], limits, partial)
+    return load(request, [((), request)], limits, partial)
 
 
 def load(
@@ -90,7 +90,7 @@ def load(
 
     sources = [source(*output) for output in outputs]
     if getattr(request, "threshold", None) is not None and all(s.predicted is not None for s in sources):
-        raise InputError(("body", "threshold"), "`y_pred` already decides each row. Drop it or `threshold`.")
+        raise InputError(("threshold",), "`y_pred` already decides each row. Drop it or `threshold`.")
     encoded = _encode(request, keep(request.y_true), sources, kept, limits)
     count, weight = (
         column if column is None or kept is None else column[kept]
@@ -137,22 +137,22 @@ def _check_lengths(
 ) -> None:
     rows = len(request.y_true)
     if not rows and not partial:
-        raise InputError(("body", "y_true"), "There are no rows. Send at least one.", "no_rows")
-    limits.check("max_rows", rows, ("body", "y_true"))
+        raise InputError(("y_true",), "There are no rows. Give at least one.", "no_rows")
+    limits.check("max_rows", rows, ("y_true",))
     columns: dict[Loc, Column | None] = {
-        ("body", "count"): request.count,
-        ("body", "sample_weight"): request.sample_weight,
+        ("count",): request.count,
+        ("sample_weight",): request.sample_weight,
     }
-    columns |= {("body", "groups", by): column for by, column in (request.groups or {}).items()}
+    columns |= {("groups", by): column for by, column in (request.groups or {}).items()}
     for loc, output in outputs:
         if output.y_pred is None and output.y_score is None:
             raise InputError(
-                (*loc, "y_pred"), "Send the model's output: `y_pred`, `y_score` or both.", "missing"
+                (*loc, "y_pred"), "Give the model's output: `y_pred`, `y_score` or both.", "missing"
             )
         columns |= {(*loc, "y_pred"): output.y_pred, (*loc, "y_score"): output.y_score}
     for loc, column in columns.items():
         if column is not None and len(column) != rows:
-            message = f"This has {len(column)} rows and `y_true` has {rows}. Send one value for each row."
+            message = f"This has {len(column)} rows and `y_true` has {rows}. Give one value for each row."
             raise InputError(loc, message, "length_mismatch")
 
 
@@ -164,7 +164,7 @@ def _rows_with_weight(request: Truth, partial: bool) -> Array | None:
             present = column > 0 if present is None else present & (column > 0)
             if not present.any() and not partial:
                 message = f"`{name}` is 0 in every row that counts. At least one must be above 0."
-                raise InputError(("body", name), message, "no_rows")
+                raise InputError((name,), message, "no_rows")
     return None if present is None else np.flatnonzero(present)
 
 
@@ -172,11 +172,11 @@ def _check_groups(groups: dict[str, Labels], limits: Limits, may_be_unique: bool
     slices = 0
     for by, column in groups.items():
         slices += len(column.present)
-        limits.check("max_slices", slices, ("body", "groups", by), "Group by something coarser.")
+        limits.check("max_slices", slices, ("groups", by), "Group by something coarser.")
         if not may_be_unique and len(column.present) == len(column) > _ROW_ID_ROWS:
             message = (
                 f"All {len(column)} rows have a different value here, so these look like row ids. Group by "
                 f"something coarser: past {_ROW_ID_ROWS} rows some value must repeat, and "
                 f"SCORELINE_MAX_SLICES allows {limits.max_slices} slices."
             )
-            raise InputError(("body", "groups", by), message, "limit_exceeded")
+            raise InputError(("groups", by), message, "limit_exceeded")

@@ -13,7 +13,7 @@ from scoreline.schemas.options import BinaryOptions, MulticlassOptions, Multilab
 from scoreline.settings import Limits
 
 Column = Array | Labels | LabelLists
-TRUTH: Loc = ("body", "y_true")
+TRUTH: Loc = ("y_true",)
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ def encode_binary(request: BinaryOptions, truth: Column, sources: list[Source]) 
     if positive is None:
         if not (set(found) <= {"0", "1"} or set(found) <= {"-1", "1"}):
             message = f"Say which label is positive with `pos_label`. The labels are {listing(found)}."
-            raise InputError(("body", "pos_label"), message, "missing")
+            raise InputError(("pos_label",), message, "missing")
         positive = "1"
     if len(found) == 2 and positive not in found:
         message = f"{quote(positive)} is neither of the labels, {listing(found)}. Name one of them."
-        raise InputError(("body", "pos_label"), message, "unknown_label")
+        raise InputError(("pos_label",), message, "unknown_label")
 
     def is_positive(column: Column | None) -> Array:
         assert isinstance(column, Labels)
@@ -82,7 +82,7 @@ def _third_label(columns: dict[Loc, Column]) -> InputError:
             if len(seen) == 2:
                 message = (
                     f"{quote(name)} is a third label, after {listing(seen)}. Correct it, "
-                    "use the task multiclass, or send scores as `y_score`."
+                    "use the task multiclass, or give scores as `y_score`."
                 )
                 return InputError((*loc, row), message, "too_many_labels")
             seen.append(name)
@@ -100,7 +100,7 @@ def encode_multiclass(
         labels = _found_labels({TRUTH: truth} if lenient else columns, limits)
     _check_widths(sources, len(labels), minimum=2)
     if "top_k" in request.model_fields_set and labels and request.top_k > max(len(labels), 2):
-        raise InputError(("body", "top_k"), f"There are only {len(labels)} classes. Ask for no more guesses.")
+        raise InputError(("top_k",), f"There are only {len(labels)} classes. Ask for no more guesses.")
     actual, rows = _indices(truth, labels, TRUTH), []
     for source in sources:
         scores = None if source.scores is None else source.scores.reshape(len(truth), len(labels))
@@ -126,10 +126,10 @@ def _numbered_classes(truth: Labels, sources: list[Source]) -> list[str] | None:
     numbers = [str(column) for column in range(scores.shape[1])]
     if scores.shape[1] > 1 and not set(_names(truth)) <= set(numbers):
         message = (
-            "Send `labels`, the class of each score column in order. It can be left out only when "
+            "Give `labels`, the class of each score column in order. It can be left out only when "
             f"`y_true` holds numbers from 0 to {len(numbers) - 1}, and it holds {listing(_names(truth))}."
         )
-        raise InputError(("body", "labels"), message, "missing")
+        raise InputError(("labels",), message, "missing")
     return numbers
 
 
@@ -151,9 +151,9 @@ def _check_widths(sources: list[Source], classes: int, minimum: int) -> None:
 def _check_width(matrix: Array, classes: int, loc: Loc, minimum: int = 1) -> None:
     width = matrix.shape[1]
     if width < minimum:
-        raise InputError(loc, f"Each row has {width} values. Send one per class, so at least {minimum}.")
+        raise InputError(loc, f"Each row has {width} values. Give one per class, so at least {minimum}.")
     if width != classes:
-        message = f"Each row has {width} values, and there are {classes} labels. Send one value per label."
+        message = f"Each row has {width} values, and there are {classes} labels. Give one value per label."
         raise InputError(loc, message, "length_mismatch")
 
 
@@ -182,7 +182,7 @@ def encode_multilabel(
     labels = request.labels or _multilabel_names(columns, sources, limits)
     _check_widths(sources, len(labels), minimum=1)
     if len(truth) and not labels:
-        raise InputError(("body", "labels"), "No row has any label. Send `labels` to name them.", "missing")
+        raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")
     limits.check("max_cells", len(truth) * len(labels) * len(columns), TRUTH, "Rows times labels count.")
 
     def to_matrix(column: Column, loc: Loc) -> Array:
@@ -212,6 +212,6 @@ def _multilabel_names(columns: dict[Loc, Column], sources: list[Source], limits:
     if not matrices:
         return names
     if names:
-        message = "Send `labels`: nothing else says which column of a matrix belongs to which name."
-        raise InputError(("body", "labels"), message, "missing")
+        message = "Give `labels`: nothing else says which column of a matrix belongs to which name."
+        raise InputError(("labels",), message, "missing")
     return [str(column) for column in range(matrices[0].shape[1])]

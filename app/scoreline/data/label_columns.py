@@ -85,7 +85,7 @@ def read_label_sets(value: Any, limits: Limits) -> Array | LabelLists:
     """A 0/1 matrix, or lists of names. Names are strings, so that no row can be read both ways."""
     if _first_cell_is_a_name(value):
         return _label_lists(value, limits)
-    advice = "Send a 0 or 1 per label in every row, or lists of label names as strings."
+    advice = "Give a 0 or 1 per label in every row, or lists of label names as strings."
     matrix = read_matrix(value, limits, NUMBERS | {bool}, advice)
     refuse_where((matrix != 0) & (matrix != 1), matrix, f"Expected 0 or 1, not {{}}. {advice}")
     return matrix.astype(np.bool_)

@@ -65,7 +65,7 @@ def read_numbers(value: Any, limits: Limits) -> Array:
         else:
             values = _as_floats(piece) if isinstance(piece, list) else piece if piece.ndim == 1 else None
         if not _usable(values):
-            advice = "Send one number per row; for binary scores, that of the positive class."
+            advice = "Give one number per row; for binary scores, that of the positive class."
             for row, element in enumerate(as_list(piece), start):
                 _refuse_element(element, (row,), NUMBERS, advice)
         parts.append(values)
@@ -76,7 +76,7 @@ def read_matrix(
     value: Any,
     limits: Limits,
     allowed: frozenset[type] = NUMBERS,
-    advice: str = "Send one number per class in every row.",
+    advice: str = "Give one number per class in every row.",
 ) -> Array:
     parts, width = [], None
     for start, piece in pieces_of(value, floats=True):

@@ -41,7 +41,7 @@ class Budget:
         self.spend(count * (_PER_RESULT + scored * classes * _PER_RANKING), loc)
 
     def curves(self, classes: int, points: int) -> None:
-        self.answer(classes * (_VALUES_PER_RESULT + _VALUES_PER_POINT * points), ("body", "max_points"))
+        self.answer(classes * (_VALUES_PER_RESULT + _VALUES_PER_POINT * points), ("max_points",))
 
     def resamples(self, models: list[Rows], resamples: int, parts: Iterable[int], passes: int = 1) -> None:
         """Resampling parts of these rows, of the given sizes, with `passes` tallies for each draw."""
@@ -64,26 +64,26 @@ class Budget:
         if self._work + needed > self._limits.max_work:
             # Equal rows are resampled as one unique row; finding them is only worth it here.
             needed = work(len(unique_rows(models)[0]))
-        self.spend(needed, ("body", "bootstrap"))
+        self.spend(needed, ("bootstrap",))
 
     def findings(self, models: list[Rows], resamples: int, parts: list[int], passes: int) -> None:
         """A test or a check on each of these parts of the rows."""
         scored = any(model.scores is not None for model in models)
-        self.results(len(parts) * passes, models[0].classes, scored, False, ("body",))
-        self.spend(_PER_SORTED_ROW * passes * sum(parts) * (models[0].classes if scored else 1), ("body",))
+        self.results(len(parts) * passes, models[0].classes, scored, False, ())
+        self.spend(_PER_SORTED_ROW * passes * sum(parts) * (models[0].classes if scored else 1), ())
         if resamples:
             self.resamples(models, resamples, parts, passes)
 
     def report(self, dataset: Dataset, rows: Rows, points: int, resamples: int) -> None:
         scored, square = rows.scores is not None, rows.task == "multiclass"
-        self.results(1, rows.classes, scored, square, ("body", "y_true"))
+        self.results(1, rows.classes, scored, square, ("y_true",))
         self.curves(rows.classes, min(points, len(rows) + 1) * scored)
         for by, column in dataset.groups.items():
-            self.results(len(column.present), rows.classes, scored, square, ("body", "groups", by))
-            self.spend(_PER_SORTED_ROW * len(rows) * (rows.classes if scored else 1), ("body", "groups", by))
+            self.results(len(column.present), rows.classes, scored, square, ("groups", by))
+            self.spend(_PER_SORTED_ROW * len(rows) * (rows.classes if scored else 1), ("groups", by))
         if resamples:
             # Every class's metrics are held for every resample.
-            self._limits.check("max_cells", resamples * rows.classes * 20, ("body", "bootstrap"), _ADVICE)
+            self._limits.check("max_cells", resamples * rows.classes * 20, ("bootstrap",), _ADVICE)
             parts = [len(rows), *(size for by in dataset.groups for size in slice_sizes(dataset, by))]
             self.resamples([rows], resamples, parts)
 

@@ -46,7 +46,7 @@ def resamples_for(metric: Metric, options: RowOptions) -> int:
         message = (
             f"`{metric.name}` is judged by resampling here. Leave `bootstrap` out, or set it to about 1000."
         )
-        raise InputError(("body", "bootstrap"), message)
+        raise InputError(("bootstrap",), message)
     return options.bootstrap or _DEFAULT_RESAMPLES
 
 

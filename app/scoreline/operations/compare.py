@@ -22,7 +22,7 @@ from scoreline.settings import Limits
 def compare(request: CompareRequest, limits: Limits) -> dict[str, Any]:
     names = _names(request)
     outputs: Sequence[Output] = request.models
-    dataset = load(request, [(("body", "models", i), model) for i, model in enumerate(outputs)], limits)
+    dataset = load(request, [(("models", i), model) for i, model in enumerate(outputs)], limits)
     rows = [model.rows for model in dataset.models]
     couples = list(combinations(range(len(rows)), 2))
     estimands = [_estimand(request, dataset, metric) for metric in _metrics(request, dataset)]
@@ -56,7 +56,7 @@ def _names(request: CompareRequest) -> list[str]:
     for index, name in enumerate(names):
         if name in names[:index]:
             message = f"Two models are named {quote(name)}. Give each its own name."
-            raise InputError(("body", "models", index, "name"), message, "duplicate")
+            raise InputError(("models", index, "name"), message, "duplicate")
     return names
 
 
@@ -69,7 +69,7 @@ def _metrics(request: CompareRequest, dataset: Dataset) -> list[Metric]:
     names = request.metrics or [_accuracy(dataset), *["roc_auc"] * ranked]
     allowed = [metric for metric in metrics_of(dataset.task) if metric.interval]
     role = f"a {dataset.task} metric that can be compared"
-    return [choose(name, allowed, ("body", "metrics", index), role) for index, name in enumerate(names)]
+    return [choose(name, allowed, ("metrics", index), role) for index, name in enumerate(names)]
 
 
 def _estimand(request: CompareRequest, dataset: Dataset, metric: Metric) -> Estimand:

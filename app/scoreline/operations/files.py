@@ -37,12 +37,12 @@ def report_on_file(query: FileQuery, data: bytes, limits: Limits) -> Report:
         runs.append(run)
         rows, cells = rows + len(run.lines), cells + run.cells
         for limit, amount in ("max_rows", rows), ("max_cells", cells):
-            limits.check(limit, amount, ("body",), "Score it with `scoreline score`, or in pieces.")
+            limits.check(limit, amount, (), "Score it with `scoreline score`, or in pieces.")
     return report_on_runs(runs, query, limits)
 
 
 def no_rows() -> InputError:
-    return InputError(("body",), "There is a header, but no rows.", "no_rows")
+    return InputError((), "There is a header, but no rows.", "no_rows")
 
 
 def report_on_runs(runs: Sequence["Run"], query: FileQuery, limits: Limits) -> Report:
@@ -81,12 +81,12 @@ def apply_to_runs(
 
 
 def _in_terms_of_the_file(error: InputError, runs: Sequence["Run"]) -> InputError:
-    field, *path = error.loc[1:] or ("",)
+    field, *path = error.loc or ("",)
     columns = runs[0].names.get(str(field), [])
     if field == "groups":
         field, columns, path = "group_by", [str(step) for step in path[:1]], path[1:]
     if not columns or not path or not isinstance(row := path[0], int):
-        return InputError(("query", field), error.msg, error.kind, error.status)
+        return error.at((field,) if field else ())
     for run in runs:
         if row < len(run.lines):
             break

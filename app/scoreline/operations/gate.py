@@ -32,11 +32,11 @@ class _Plan:
 
 
 def gate(request: GateRequest, limits: Limits) -> GateAnswer:
-    outputs: list[tuple[Loc, Output]] = [(("body", "candidate"), request.candidate)]
+    outputs: list[tuple[Loc, Output]] = [(("candidate",), request.candidate)]
     if request.incumbent is not None:
-        outputs.append((("body", "incumbent"), request.incumbent))
+        outputs.append((("incumbent",), request.incumbent))
     dataset = load(request, outputs, limits)
-    plans = [_plan(request, dataset, check, ("body", "checks", i)) for i, check in enumerate(request.checks)]
+    plans = [_plan(request, dataset, check, ("checks", i)) for i, check in enumerate(request.checks)]
     budget = Budget(limits)
     for plan in plans:
         models, by = _models(dataset, plan.check), plan.check.by
@@ -88,7 +88,7 @@ def _plan(request: GateRequest, dataset: Dataset, check: Check, loc: Loc) -> _Pl
 
 def _check_references(dataset: Dataset, check: Check, loc: Loc) -> None:
     if check.margin is not None and len(dataset.models) < 2:
-        message = "A `margin` is measured from the `incumbent`. Send one, or use `min` or `max`."
+        message = "A `margin` is measured from the `incumbent`. Give one, or use `min` or `max`."
         raise InputError((*loc, "margin"), message, "missing")
     if check.by is not None and check.by not in dataset.groups:
         message = f"{quote(check.by)} is not a key of `groups`. Its keys are: {listing(dataset.groups)}."

@@ -21,11 +21,9 @@ from scoreline.settings import Limits
 
 
 def choose_threshold(request: ThresholdRequest, limits: Limits) -> ThresholdAnswer:
-    objective = choose_objective(request.objective, ("body", "objective"))
-    bounds = [
-        choose_constraint(each, ("body", "constraints", i)) for i, each in enumerate(request.constraints)
-    ]
-    dataset = load(request, [(("body",), BinaryOutput.model_construct(y_score=request.y_score))], limits)
+    objective = choose_objective(request.objective, ("objective",))
+    bounds = [choose_constraint(each, ("constraints", i)) for i, each in enumerate(request.constraints)]
+    dataset = load(request, [((), BinaryOutput.model_construct(y_score=request.y_score))], limits)
     rows, resamples = dataset.models[0].rows, request.bootstrap or 0
     budget = Budget(limits)
     charge_report(budget, request, dataset, dataset.models[0])

@@ -10,7 +10,7 @@ from scoreline.operations.choices import describe
 from scoreline.schemas.decisions import Check, CheckResult, Verdict
 
 _NO_INTERVAL = {
-    "no_scores": "it is undefined (no_scores). Send `y_score`",
+    "no_scores": "it is undefined (no_scores). Give `y_score`",
     "no_feasible_threshold": "no threshold meets the constraint. Loosen it, or add rows of both classes",
     "undefined_in_resamples": "over 2.5% of the resamples leave it undefined or infeasible. Add rows",
     "too_few_resamples": "`bootstrap` is too small for this confidence level. Raise it",
@@ -37,7 +37,7 @@ def explain(row: CheckResult, check: Check, estimand: Estimand, bound: Bound) ->
     if check.by is not None:
         subject += f" where {quote(check.by)} is {quote(row['group'])}"
     if (reason := row["undefined"]) is not None:
-        cause = _NO_INTERVAL.get(reason, f"it is undefined ({reason}). Send rows on which it can be measured")
+        cause = _NO_INTERVAL.get(reason, f"it is undefined ({reason}). Give rows on which it can be measured")
         return f"The {subject} cannot be judged: {cause}."
     span = f"{estimand.level * 100:g}% interval {row['ci_low']:.4g} to {row['ci_high']:.4g}"
     if check.margin is None:

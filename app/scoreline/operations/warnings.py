@@ -58,7 +58,7 @@ def about_binary_scores(tally: BinaryTally) -> list[Notice]:
     return warning_if(
         "scores_look_like_labels",
         "The scores hold only label values, so the curve has one corner and the AUC says little. "
-        "Send the model's scores, or send these as `y_pred`.",
+        "Give the model's scores, or give these as `y_pred`.",
         found <= {0, 1} or found <= {-1, 1},
     )
 
@@ -82,7 +82,7 @@ def about_threshold(model: Predictions) -> list[Notice]:
 
 
 def raw_default_threshold(applies: object) -> list[Notice]:
-    message = "The scores leave [0, 1], so the default cut at 0.5 may mean nothing. Send `threshold`."
+    message = "The scores leave [0, 1], so the default cut at 0.5 may mean nothing. Give `threshold`."
     return warning_if("default_threshold_on_raw_scores", message, applies)
 
 

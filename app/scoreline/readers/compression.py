@@ -18,7 +18,7 @@ def gunzip(data: bytes, limits: Limits) -> bytes:
             blocks: list[bytes] | None = []
             while block := stream.read(2**20):
                 size += len(block)
-                limits.check("max_decompressed_bytes", size, ("body",), "Score it in pieces.", 413)
+                limits.check("max_decompressed_bytes", size, (), "Score it in pieces.")
                 # Ordinary data packs less than 30 to 1, and is kept to save the second pass.
                 if blocks is not None and size <= 30 * len(data):
                     blocks.append(block)
@@ -28,4 +28,4 @@ def gunzip(data: bytes, limits: Limits) -> bytes:
             return stream.read(size) if blocks is None else b"".join(blocks)
     except (OSError, EOFError, zlib.error):
         message = "The body is not valid gzip: it is cut short, damaged, or not compressed at all."
-        raise InputError(("body",), message, "gzip_invalid", 400) from None
+        raise InputError((), message, "gzip_invalid") from None

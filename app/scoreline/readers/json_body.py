@@ -29,13 +29,13 @@ _DECODER = json.JSONDecoder()
 
 def read_json(body: bytes, limits: Limits) -> Any:
     if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise InputError(("body",), "The body is in UTF-16. Save it as UTF-8.", "json_invalid")
+        raise InputError((), "The body is in UTF-16. Save it as UTF-8.", "json_invalid")
     reader = _Reader(body, limits)
     if not reader.peek():
-        raise InputError(("body",), "The body is empty. Send a JSON object.", "json_invalid")
-    value = reader.value(("body",))
+        raise InputError((), "The body is empty. Send a JSON object.", "json_invalid")
+    value = reader.value(())
     if reader.peek():
-        raise reader.error(("body",), "more text follows the end. For JSON Lines, use the /file route")
+        raise reader.error((), "more text follows the end. For JSON Lines, use the /file route")
     return value
 
 
@@ -74,7 +74,7 @@ class _Reader:
         head = self.peek()
         if head not in (b"{", b"["):
             return self._scalar(loc)
-        self.limits.check("max_depth", len(loc), loc)
+        self.limits.check("max_depth", len(loc) + 1, loc)
         self.at += 1
         if self.peek() == (b"}" if head == b"{" else b"]"):
             self.at += 1
@@ -124,7 +124,7 @@ class _Reader:
             if head == b"]":
                 raise self.error((*loc, length), "a comma must be followed by a value")
             if head == b"[":
-                self.limits.check("max_depth", len(loc) + 1, loc)
+                self.limits.check("max_depth", len(loc) + 2, loc)
             fast = self._fast_run(head)
             elements = (
                 len(fast) if fast is not None else self._plain_run(head) or self._walked_run(loc, length)

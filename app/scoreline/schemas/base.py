@@ -16,7 +16,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from scoreline.errors import InputError, Loc, Problem, nearest, quote
+from scoreline.errors import InputError, nearest, quote
 from scoreline.schemas.columns import LABEL_SCHEMA
 from scoreline.schemas.labels import label_name
 from scoreline.schemas.raw import RawArray
@@ -35,7 +35,7 @@ class Model(BaseModel):
     @classmethod
     def _tidy(cls, data: Any, info: ValidationInfo) -> Any:
         if not isinstance(data, dict):
-            raise InputError((), f"Send a JSON object with named fields, not {quote(data)}.", "object_type")
+            raise InputError((), f"Give a JSON object with named fields, not {quote(data)}.", "object_type")
         known, tidied = _field_names(cls), {}
         for name, value in data.items():
             if name not in known:
@@ -102,26 +102,24 @@ WHOLE = BeforeValidator(_whole)
 M = TypeVar("M", bound=Model)
 
 
-def validate(model: type[M], data: Any, limits: Limits, where: Loc = ("body",), from_text: bool = False) -> M:
+def validate(model: type[M], data: Any, limits: Limits, from_text: bool = False) -> M:
     """`from_text` lets strings stand for numbers, as they must in a query."""
     try:
         return model.model_validate(data, context=limits, strict=False if from_text else None)
     except ValidationError as error:
-        details = error.errors(include_url=False)[:_MOST_PROBLEMS]
-        first, *others = (_problem(detail, where) for detail in details)
-        raise InputError(first.loc, first.msg, first.type, others=others) from None
+        first, *others = map(_problem, error.errors(include_url=False)[:_MOST_PROBLEMS])
+        raise InputError(first.loc, first.msg, first.kind, others=others) from None
 
 
-def _problem(detail: ErrorDetails, where: Loc) -> Problem:
-    loc = (*where, *detail["loc"])
-    cause = detail.get("ctx", {}).get("error")
+def _problem(detail: ErrorDetails) -> InputError:
+    loc, cause = detail["loc"], detail.get("ctx", {}).get("error")
     if isinstance(cause, InputError):
-        return Problem((*loc, *cause.loc), cause.msg, cause.kind)
+        return cause.at((*loc, *cause.loc))
     if detail["type"] == "missing":
-        return Problem(loc, f"`{loc[-1]}` is required. Add it to the request.", "missing")
+        return InputError(loc, f"`{loc[-1]}` is required. Add it.", "missing")
     if detail["type"] == "too_short":
         counts = detail["ctx"]
-        return Problem(
-            loc, f"Send at least {counts['min_length']}, not {counts['actual_length']}.", "too_short"
+        return InputError(
+            loc, f"Give at least {counts['min_length']}, not {counts['actual_length']}.", "too_short"
         )
-    return Problem(loc, f"{detail['msg']}; got {quote(detail['input'])}.", detail["type"])
+    return InputError(loc, f"{detail['msg']}; got {quote(detail['input'])}.", detail["type"])

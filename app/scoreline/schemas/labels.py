@@ -20,7 +20,7 @@ def label_name(value: Any) -> str:
     """1, 1.0, "1" and true are all the label "1"."""
     if isinstance(value, str):
         if not value.isascii() and re.search("[\ud800-\udfff]", value):
-            raise InputError((), f"{quote(value)} holds half of a surrogate pair. Send valid Unicode text.")
+            raise InputError((), f"{quote(value)} holds half of a surrogate pair. Give valid Unicode text.")
         return value
     if isinstance(value, int):
         return str(int(value))
@@ -28,14 +28,14 @@ def label_name(value: Any) -> str:
         advice = (
             "Drop the row or fill it in."
             if value is None or isinstance(value, float)
-            else "Send one per row."
+            else "Give one per row."
         )
         message = f"A label is a string, a whole number or a boolean, not {quote(value)}. {advice}"
         raise InputError((), message, "label_type")
     if not value.is_integer():
         message = (
-            f"{quote(value)} is not a label; these look like scores: send them as `y_score`. "
-            "If they are names, send them as strings."
+            f"{quote(value)} is not a label; these look like scores: give them as `y_score`. "
+            "If they are names, give them as strings."
         )
         raise InputError((), message, "label_type")
     if abs(value) >= _EXACT_FLOATS:

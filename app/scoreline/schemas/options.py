@@ -27,7 +27,7 @@ def read_bins(value: Any) -> list[float]:
     if type(value) in (int, float) and 1 <= value <= MAX_BINS and value == int(value):
         return [step / value for step in range(int(value) + 1)]
     if not isinstance(value, list) or not 2 <= len(value) <= MAX_BINS + 1:
-        raise InputError((), f"Send a whole number of bins from 1 to {MAX_BINS}, or a list of their edges.")
+        raise InputError((), f"Give a whole number of bins from 1 to {MAX_BINS}, or a list of their edges.")
     for index, edge in enumerate(value):
         if type(edge) not in (int, float) or not 0 <= edge <= 1:
             raise InputError((index,), "An edge is a number from 0 to 1.")

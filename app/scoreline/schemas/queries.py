@@ -52,12 +52,12 @@ def validate_query(model: type[M], pairs: Iterable[tuple[str, str]], limits: Lim
         if name in lists:
             data.setdefault(name, []).append(value)
         elif name in data:
-            raise InputError(("query", name), "This parameter is given twice. Give it once.", "duplicate")
+            raise InputError((name,), "This parameter is given twice. Give it once.", "duplicate")
         else:
             data[name] = value
     if "bins" in lists and len(data.get("bins", ())) == 1:
         data["bins"] = data["bins"][0]
-    return validate(model, data, limits, ("query",), from_text=True)
+    return validate(model, data, limits, from_text=True)
 
 
 @cache

@@ -8,8 +8,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp
 
-from scoreline.errors import InputError
-from scoreline.server.errors import error_response
+from scoreline.server.errors import HttpError, error_response
 from scoreline.settings import Settings
 
 
@@ -26,7 +25,7 @@ def require_key(request: Request, settings: Settings) -> None:
         message = (
             "The API key is missing or wrong. Send it as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
         )
-        raise InputError(("header", "authorization"), message, "unauthorized", 401)
+        raise HttpError(("header", "authorization"), message, "unauthorized")
 
 
 class CrossOrigin(CORSMiddleware):
@@ -44,4 +43,4 @@ class CrossOrigin(CORSMiddleware):
         if response.status_code == 200:
             return response
         message = f"{bytes(response.body).decode()}. Origins are allowed by SCORELINE_CORS_ORIGINS."
-        return error_response(InputError(("header", "origin"), message, "cors_refused", 400))
+        return error_response(HttpError(("header", "origin"), message, "cors_refused"))

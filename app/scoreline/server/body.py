@@ -11,6 +11,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 from scoreline.errors import InputError, quote
+from scoreline.server.errors import HttpError
 from scoreline.settings import Settings
 
 # No type at all, curl's default, and that of a browser's fetch.
@@ -26,21 +27,21 @@ def require_json(request: Request) -> None:
     kind = media_type(request)
     if kind not in _READ_AS_JSON and not kind.endswith("+json"):
         message = f"This route takes JSON, not {quote(kind)}. Files go to /v1/{{task}}/file."
-        raise InputError(("header", "content-type"), message, "unsupported_media_type", 415)
+        raise HttpError(("header", "content-type"), message, "unsupported_media_type")
 
 
 def is_gzipped(request: Request) -> bool:
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding not in ("", "identity", "gzip", "x-gzip"):
         message = f"The encoding {quote(encoding)} is not supported. Use gzip, or none."
-        raise InputError(("header", "content-encoding"), message, "unsupported_media_type", 415)
+        raise HttpError(("header", "content-encoding"), message, "unsupported_media_type")
     return encoding.endswith("gzip")
 
 
 def announced_size(request: Request, settings: Settings) -> int:
     length = request.headers.get("content-length", "")
     size = int(length) if length.isascii() and length.isdigit() and len(length) < 30 else 0
-    settings.check("max_body_bytes", size, ("body",), _TOO_LARGE, 413)
+    settings.check("max_body_bytes", size, (), _TOO_LARGE)
     return size
 
 
@@ -53,11 +54,9 @@ async def receive_body(request: Request, settings: Settings, claim: Callable[[in
                 timer.reschedule(min(deadline, loop.time() + settings.stall_timeout))
                 message = await request.receive()
                 if message["type"] != "http.request":
-                    raise InputError(
-                        ("body",), "The client left before the body was complete.", "disconnected", 400
-                    )
+                    raise InputError((), "The client left before the body was complete.", "disconnected")
                 chunk = message.get("body", b"")
-                settings.check("max_body_bytes", body.tell() + len(chunk), ("body",), _TOO_LARGE, 413)
+                settings.check("max_body_bytes", body.tell() + len(chunk), (), _TOO_LARGE)
                 claim(len(chunk))
                 body.write(chunk)
                 if not message.get("more_body"):
@@ -65,7 +64,7 @@ async def receive_body(request: Request, settings: Settings, claim: Callable[[in
     except TimeoutError:
         name = "UPLOAD_TIMEOUT" if loop.time() >= deadline - 0.01 else "STALL_TIMEOUT"
         cause = f"The upload stalled or took too long (SCORELINE_{name}). Send it again."
-        raise InputError(("body",), cause, "timeout", 408) from None
+        raise InputError((), cause, "timeout") from None
 
 
 def uploaded_file(body: bytes, content_type: str) -> bytes:
@@ -83,7 +82,7 @@ def uploaded_file(body: bytes, content_type: str) -> bytes:
         form.complete = False
     if not form.complete or not form.parts:
         message = "The form is cut short or malformed. With curl, send it as -F file=@predictions.csv."
-        raise InputError(("body",), message, "multipart_invalid", 400)
+        raise InputError((), message, "multipart_invalid")
     return form.file.getvalue()
 
 
@@ -115,5 +114,5 @@ class _Form:
             message = (
                 f"The form takes one field, `file`, and also has {quote(name)}. Options go in the query."
             )
-            raise InputError(("body", name), message, "unknown_field")
+            raise InputError((name,), message, "unknown_field")
         self._name = b""

@@ -17,7 +17,7 @@ from scoreline.schemas.queries import FormatQuery, GateQuery, validate_query
 from scoreline.server.access import require_key
 from scoreline.server.admission import Admission
 from scoreline.server.body import announced_size, is_gzipped, receive_body, require_json, uploaded_file
-from scoreline.server.errors import error_response, unavailable
+from scoreline.server.errors import error_response, fields_in, unavailable
 from scoreline.server.routes import Route
 from scoreline.settings import Settings
 
@@ -63,7 +63,8 @@ class Endpoint:
         route, settings, admission = self._route, self._settings, self._admission
         require_key(request, settings)
         pairs = request.query_params.multi_items() if request.scope["query_string"] else ()
-        query = validate_query(route.query, pairs, settings)
+        with fields_in("query"):
+            query = validate_query(route.query, pairs, settings)
         if isinstance(route.body, type):
             require_json(request)
         gzipped = is_gzipped(request)
@@ -83,7 +84,11 @@ class Endpoint:
         try:
             return _answer(self._route, query, body, "", self._small_limits)
         except InputError as error:
-            return None if any(p.type == "limit_exceeded" for p in error.problems) else error_response(error)
+            return (
+                None
+                if any(p.kind == "limit_exceeded" for p in (error, *error.others))
+                else error_response(error)
+            )
 
     def _in_full(self, query: Model, body: bytes, gzipped: bool, content_type: str) -> Response:
         try:
@@ -101,9 +106,12 @@ class Endpoint:
 
 def _answer(route: Route, query: Model, body: bytes, content_type: str, settings: Settings) -> Response:
     if route.body is None:
-        answer = route.run(query, settings)
+        with fields_in("query"):
+            answer = route.run(query, settings)
     elif route.body == "file":
-        answer = route.run(query, uploaded_file(body, content_type), settings)
+        file = uploaded_file(body, content_type)
+        with fields_in("query"):
+            answer = route.run(query, file, settings)
     else:
         answer = route.run(validate(route.body, read_json(body, settings), settings), settings)
     written_as = query.format if isinstance(query, FormatQuery) else "json"

@@ -16,8 +16,7 @@ from prometheus_client import (
 )
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from scoreline.errors import InputError
-from scoreline.server.errors import error_response
+from scoreline.server.errors import HttpError, error_response
 
 log = logging.getLogger("scoreline")
 
@@ -88,9 +87,7 @@ class Telemetry:
             log.exception("unexpected error", extra={"fields": {"request_id": request_id.decode()}})
             if not status:
                 cause = "Scoreline failed on this request. Please report it, with the X-Request-ID header."
-                await error_response(InputError((), cause, "internal_error", 500))(
-                    scope, receive, marking_send
-                )
+                await error_response(HttpError((), cause, "internal_error"))(scope, receive, marking_send)
         self._record(scope, request_id.decode(), status, time.perf_counter() - started, received)
 
     def _record(self, scope: Scope, request_id: str, status: int, seconds: float, received: int) -> None:

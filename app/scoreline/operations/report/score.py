@@ -28,8 +28,8 @@ def report_from_counts(query: CountsQuery, limits: Limits) -> Report:
     options = {name: getattr(query, name) for name in BinaryOptions.model_fields if name != "pos_label"}
     rows = {"y_true": [1, 0, 0, 1], "y_pred": [1, 1, 0, 0], "count": [query.tp, query.fp, query.tn, query.fn]}
     if not any(rows["count"]):
-        raise InputError(("query", "tp"), "All four counts are 0. At least one must be above 0.", "no_rows")
-    request = validate(BinaryRequest, rows | options, limits, ("query",))
+        raise InputError(("tp",), "All four counts are 0. At least one must be above 0.", "no_rows")
+    request = validate(BinaryRequest, rows | options, limits)
     dataset = load_one(request, limits)
     dataset.labels[:] = [None, query.pos_label or "1"]
     return report_on(request, dataset, dataset.models[0])

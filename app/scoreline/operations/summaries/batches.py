@@ -76,14 +76,14 @@ def summarize(request: ReportRequest, limits: Limits) -> Batch:
         and request.unknown_predictions == "wrong"
         and not request.labels
     ):
-        message = "Send `labels`: a batch that lacks a class would take predictions of it for unknown ones."
-        raise InputError(("body", "labels"), message, "missing")
+        message = "Give `labels`: a batch that lacks a class would take predictions of it for unknown ones."
+        raise InputError(("labels",), message, "missing")
     dataset = load_one(request, limits, partial=True)
     model, options = dataset.models[0], dataset.options
     budget, scored = Budget(limits), model.rows.scores is not None
     parts = 1 + sum(len(column.present) for column in dataset.groups.values())
-    budget.results(parts, model.rows.classes, scored, False, ("body", "groups"))
-    budget.answer(parts * model.rows.classes * (6 * len(options.edges) if scored else 1), ("body", "groups"))
+    budget.results(parts, model.rows.classes, scored, False, ("groups",))
+    budget.answer(parts * model.rows.classes * (6 * len(options.edges) if scored else 1), ("groups",))
 
     def binned(rows: Rows) -> BinnedTally:
         return (
@@ -123,7 +123,7 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
                 index, "total", f"With this one there are over {MAX_COUNT} rows, too many to count."
             )
     labels = _merged_labels(filled)
-    limits.check("max_classes", len(labels), ("body", "summaries"))
+    limits.check("max_classes", len(labels), ("summaries",))
     weighted = any(batch.weighted for batch in filled.values())
     parts: dict[SliceId | None, list[BinnedTally]] = {}
     for batch in filled.values():
@@ -136,7 +136,7 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
         for key, binned in [(None, batch.total), *batch.slices.items()]:
             moved = binned if moves is None else relabel(binned, batch.task, moves, len(labels))
             parts.setdefault(key, []).append(moved)
-    limits.check("max_slices", len(parts) - 1, ("body", "summaries"))
+    limits.check("max_slices", len(parts) - 1, ("summaries",))
     mixed = any(batch.mixed_thresholds or batch.threshold != first.threshold for batch in filled.values())
     order = [
         (by, value)
@@ -204,7 +204,7 @@ def report_on_batch(batch: Batch, request: ReportOptions, limits: Limits) -> Rep
     points, columns = curve_length(request.max_points, batch.classes), batch.total.columns
     budget = Budget(limits)
     budget.results(
-        1 + len(batch.slices), batch.classes, bool(columns), batch.task == "multiclass", ("body", "summaries")
+        1 + len(batch.slices), batch.classes, bool(columns), batch.task == "multiclass", ("summaries",)
     )
     budget.curves(
         batch.classes, min(points, max((len(column.bins.scores) + 1 for column in columns), default=0))

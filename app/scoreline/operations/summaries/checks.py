@@ -28,7 +28,7 @@ _WORST_LOG_LOSS = 745
 def require(holds: Any, loc: Loc, problem: str) -> None:
     if not holds:
         message = (
-            f"This summary is damaged: {problem}. Send it as it was returned, or summarise the rows again."
+            f"This summary is damaged: {problem}. Give it as it was returned, or summarise the rows again."
         )
         raise InputError(loc, message, "summary_invalid")
 

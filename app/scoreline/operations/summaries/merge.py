@@ -22,22 +22,22 @@ def merge_request(task: Task, request: MergeRequest, limits: Limits) -> dict[str
     floats = 0
     for index, summary in enumerate(request.summaries):
         if summary.task != task:
-            message = f"This summary's task is {summary.task}, not {task}. Use /v1/{summary.task}/merge."
-            raise InputError(("body", "summaries", index, "task"), message, "summary_mismatch")
+            message = f"This summary's task is {summary.task}, not {task}. Merge it as {summary.task}."
+            raise InputError(("summaries", index, "task"), message, "summary_mismatch")
         tallies = [summary.total, *(part.tally for part in summary.slices)]
         rankings = [column.ranking for tally in tallies for column in tally.scores]
         rankings += [tally.pooled for tally in tallies if tally.pooled]
         floats += floats_per_bin(summary.weighted) * sum(ranking.size for ranking in rankings)
-    limits.check("max_cells", floats, ("body", "summaries"), "Merge in steps: a merged summary merges again.")
+    limits.check("max_cells", floats, ("summaries",), "Merge in steps: a merged summary merges again.")
 
     so_far: list[Batch] = []
     for start in range(0, len(request.summaries), _AT_ONCE):
         stored = enumerate(request.summaries[start : start + _AT_ONCE], start)
-        batches = [read_summary(summary, ("body", "summaries", index)) for index, summary in stored]
+        batches = [read_summary(summary, ("summaries", index)) for index, summary in stored]
         try:
             so_far = [merge([*so_far, *batches], limits)]
         except MismatchError as error:
-            loc = ("body", "summaries", start + error.index - len(so_far), error.loc[-1])
+            loc = ("summaries", start + error.index - len(so_far), error.loc[-1])
             raise InputError(loc, error.msg, error.kind) from None
     (merged,) = so_far
     report = report_on_batch(merged, request, limits)

@@ -19,9 +19,7 @@ from scoreline.schemas.summaries import FORMAT_VERSION, StoredRanking, StoredTal
 def write_summary(batch: Batch) -> dict[str, Any]:
     for name in (*batch.labels, *(name for key in batch.slices for name in key)):
         if name and "\0" in name:
-            raise InputError(
-                ("body",), f"{quote(name)} holds a NUL, which databases cannot store. Rename it."
-            )
+            raise InputError((), f"{quote(name)} holds a NUL, which databases cannot store. Rename it.")
     return {
         "format_version": FORMAT_VERSION,
         "task": batch.task,

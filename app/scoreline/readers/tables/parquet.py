@@ -68,12 +68,12 @@ class ParquetTable:
     def _check_size(self, leaves: list[int]) -> None:
         """From the footer, before anything is decoded."""
         advice = "Score it with `scoreline score`, or in pieces."
-        self._limits.check("max_rows", sum(self.group_rows), ("body",), advice)
+        self._limits.check("max_rows", sum(self.group_rows), (), advice)
         size = values = 0
         for group in map(self._metadata.row_group, self.groups):
             for leaf in leaves:
                 chunk, width = group.column(leaf), self._metadata.schema.column(leaf).length
                 values += chunk.num_values
                 size += max(chunk.total_uncompressed_size, max(8, width) * chunk.num_values)
-        self._limits.check("max_parquet_bytes", size, ("body",), advice, 413)
-        self._limits.check("max_cells", values, ("body",), advice)
+        self._limits.check("max_parquet_bytes", size, (), advice)
+        self._limits.check("max_cells", values, (), advice)

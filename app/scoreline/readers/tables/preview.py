@@ -12,7 +12,7 @@ _ROWS, _VALUES = 5000, 12
 
 
 def preview(table: Table, limits: Limits) -> list[FileColumn]:
-    limits.check("max_classes", len(table.names) // 4, ("body",), "The file has too many columns to list.")
+    limits.check("max_classes", len(table.names) // 4, (), "The file has too many columns to list.")
     first = {name: index for index, name in reversed(list(enumerate(table.names))) if name}
     chosen = sorted(first.values())
     block = next(table.blocks(chosen), None) if chosen else None

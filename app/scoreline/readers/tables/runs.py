@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from scoreline.errors import InputError, quote
+from scoreline.errors import InputError, Place, quote
 from scoreline.readers.tables import cells
 from scoreline.readers.tables.decimals import Decimals
 from scoreline.readers.tables.table import Block, Table, columns_found, find_column
@@ -37,10 +37,7 @@ class Run:
         )
 
     def error(self, row: int, column: str, cause: InputError) -> InputError:
-        line = self.lines[row]
-        place = f"{self.unit.capitalize()} {line}, column {quote(column)}"
-        message = f"{place}: {cause.msg}" if self.source is None else f"{self.source}: {place}: {cause.msg}"
-        return InputError(("body", line, column), message, cause.kind, cause.status)
+        return cause.at((), Place(self.source, self.lines[row], column, self.unit))
 
 
 def expected_names(query: FileQuery) -> list[str]:
@@ -56,18 +53,18 @@ def _select(header: list[str], query: FileQuery) -> dict[str, dict[str, int]]:
         named = query.named(role)
         by_default = role == "y_true" or (role in ("y_pred", "y_score") and not has_output)
         for name in named or [role] * by_default:
-            index = find_column(header, name, ("query", role))
+            index = find_column(header, name, (role,))
             if index is not None:
                 chosen.setdefault(role, {})[name] = index
             elif named:
                 message = f"There is no column {quote(name)}. {columns_found(header)}"
-                raise InputError(("query", role), message, "unknown_column")
+                raise InputError((role,), message, "unknown_column")
     if "y_true" not in chosen:
         message = f"Name the column of actual labels with `y_true`. {columns_found(header)}"
-        raise InputError(("query", "y_true"), message, "missing")
+        raise InputError(("y_true",), message, "missing")
     if "y_pred" not in chosen and "y_score" not in chosen:
         message = f"Name the model's output with `y_pred`, `y_score` or both. {columns_found(header)}"
-        raise InputError(("query", "y_score"), message, "missing")
+        raise InputError(("y_score",), message, "missing")
     return chosen
 
 
@@ -128,7 +125,7 @@ class _Converter:
 
 def other_columns(source: str | None, first: str | None) -> InputError:
     message = f"{source} has other columns than {first}. Name those to use, such as `y_score`."
-    return InputError(("body",), message, "unknown_column")
+    return InputError((), message, "unknown_column")
 
 
 def join_runs(runs: Sequence[Run]) -> dict[Key, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from scoreline.errors import InputError, Loc, listing, quote
+from scoreline.errors import InputError, Loc, Place, listing, quote
 
 EMPTY_CELL = "the cell is empty. Fill it in or remove the row."
 CURL_HINT = "`curl -d @file` strips line breaks: use `--data-binary @file` or `-F file=@file`."
@@ -29,9 +29,7 @@ class Table(Protocol):
 
 
 def file_error(message: str, line: int | None = None) -> InputError:
-    if line is None:
-        return InputError(("body",), message, "file_invalid")
-    return InputError(("body", line), f"Line {line}: {message}", "file_invalid")
+    return InputError((), message, "file_invalid", Place(number=line))
 
 
 def fold(name: str) -> str:

@@ -88,7 +88,7 @@ class TextLines:
 
     def _to_utf8(self, data: bytes) -> bytes:
         if (nul := data.find(b"\0")) >= 0:
-            message = "this is not text. Send CSV, TSV, JSON Lines or Parquet."
+            message = "this is not text. Give CSV, TSV, JSON Lines or Parquet."
             raise file_error(message, self.line + data.count(b"\n", 0, nul))
         if data.isascii():
             return data
