@@ -1,0 +1,20 @@
+import pytest
+
+from scoreline.core.progress import Watcher, tracked, watching
+
+
+class Impatient(Watcher):
+    calls = 0
+
+    def checkpoint(self):
+        self.calls += 1
+        if self.calls > 2:
+            raise TimeoutError
+
+
+def test_a_watcher_can_stop_a_loop_and_only_within_its_block():
+    done = []
+    with watching(Impatient()), pytest.raises(TimeoutError):
+        done.extend(tracked(range(9), "steps"))
+    assert done == [0, 1]
+    assert list(tracked(range(9), "steps")) == list(range(9))
