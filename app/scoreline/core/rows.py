@@ -18,6 +18,7 @@ class Rows:
 
     `truth` and `predicted` hold a boolean per row (binary), a class index per row (multiclass, where
     the index `classes` means no usable prediction), or a boolean per row and class (multilabel).
+    Rows with the same whole number in `cluster` are not independent of one another.
     """
 
     task: Task
@@ -27,6 +28,7 @@ class Rows:
     count: Array | None = None
     weight: Array | None = None
     classes: int = 1
+    cluster: Array | None = None
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -43,6 +45,7 @@ class Rows:
             pick(self.count),
             pick(self.weight),
             self.classes,
+            pick(self.cluster),
         )
 
     def of_class(self, index: int) -> "Rows":
@@ -52,7 +55,7 @@ class Rows:
         else:
             truth, predicted = self.truth[:, index], self.predicted[:, index]
         scores = None if self.scores is None else self.scores[:, index]
-        return Rows("binary", truth, predicted, scores, self.count, self.weight)
+        return Rows("binary", truth, predicted, scores, self.count, self.weight, cluster=self.cluster)
 
     def cut_at(self, threshold: float) -> "Rows":
         assert self.scores is not None
@@ -74,7 +77,7 @@ class Rows:
 def unique_rows(models: Sequence[Rows]) -> list[Rows]:
     """Folds equal rows into one with a count, in an order that depends on their values alone.
 
-    The models share their truth, counts and weights, and stay aligned.
+    The models share their truth, counts, weights and clusters, and stay aligned.
     """
     first = models[0]
     ranks, examples = rank_rows(_columns(models), len(first))
@@ -84,7 +87,7 @@ def unique_rows(models: Sequence[Rows]) -> list[Rows]:
 
 def _columns(models: Sequence[Rows]) -> Iterator[Array]:
     outputs = [column for model in models for column in (model.scores, model.predicted)]
-    for column in (models[0].truth, *outputs, models[0].weight):
+    for column in (models[0].truth, *outputs, models[0].weight, models[0].cluster):
         if column is None:
             continue
         if column.ndim == 1:
