@@ -3,15 +3,12 @@
 import asyncio
 import io
 from collections.abc import Callable
-from typing import Any
 
 from fastapi import Request
-from python_multipart import MultipartParser
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import parse_options_header
 
 from scoreline.errors import InputError, quote
 from scoreline.server.errors import HttpError
+from scoreline.server.forms import read_form
 from scoreline.settings import Settings
 
 # No type at all, curl's default, and that of a browser's fetch.
@@ -68,51 +65,12 @@ async def receive_body(request: Request, settings: Settings, claim: Callable[[in
 
 
 def uploaded_file(body: bytes, content_type: str) -> bytes:
-    """The field `file` of a form, or else the body itself. Nothing touches the disk."""
-    kind, parameters = parse_options_header(content_type)
-    if kind.lower() != b"multipart/form-data":
-        return body
-    form = _Form()
-    try:
-        parser = MultipartParser(parameters.get(b"boundary", b""), form.callbacks)
-        # In slices, so that other threads get the interpreter between them.
-        for start in range(0, len(body), 2**20):
-            parser.write(body[start : start + 2**20])
-    except FormParserError:
-        form.complete = False
-    if not form.complete or not form.parts:
-        message = "The form is cut short or malformed. With curl, send it as -F file=@predictions.csv."
-        raise InputError((), message, "multipart_invalid")
-    return form.file.getvalue()
-
-
-class _Form:
-    def __init__(self) -> None:
-        self.file, self.parts, self.complete = io.BytesIO(), 0, False
-        self._header, self._name = b"", b""
-        self.callbacks: Any = {
-            "on_header_value": self._on_header_value,
-            "on_header_end": self._on_header_end,
-            "on_headers_finished": self._on_headers_finished,
-            "on_part_data": lambda data, start, end: self.file.write(data[start:end]),
-            "on_end": lambda: setattr(self, "complete", True),
-        }
-
-    def _on_header_value(self, data: bytes, start: int, end: int) -> None:
-        self._header += data[start:end]
-
-    def _on_header_end(self) -> None:
-        value, parameters = parse_options_header(self._header)
-        if value.lower() == b"form-data":
-            self._name = parameters.get(b"name", b"")
-        self._header = b""
-
-    def _on_headers_finished(self) -> None:
-        self.parts += 1
-        if self._name != b"file" or self.parts > 1:
-            name = self._name.decode(errors="replace")
+    """The field `file` of a form, or else the body itself."""
+    parts = read_form(body, content_type)
+    for index, part in enumerate(parts):
+        if index or part.name != "file":
             message = (
-                f"The form takes one field, `file`, and also has {quote(name)}. Options go in the query."
+                f"The form takes one field, `file`, and also has {quote(part.name)}. Options go in the query."
             )
-            raise InputError((name,), message, "unknown_field")
-        self._name = b""
+            raise InputError((part.name,), message, "unknown_field")
+    return parts[0].content
