@@ -4,28 +4,29 @@ import gzip
 import io
 import zlib
 
+from scoreline.core.progress import checkpoint
 from scoreline.errors import InputError
 from scoreline.settings import Limits
 
 GZIP_MAGIC = b"\x1f\x8b"
 
 
+class _Watched(io.BytesIO):
+    """Millions of empty members take long and yield nothing, so the checkpoint is on the packed side."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        checkpoint()
+        return super().read(size)
+
+
 def gunzip(data: bytes, limits: Limits) -> bytes:
-    # The first pass only counts, so a bomb is refused without the memory being taken.
-    size = 0
+    unpacked = io.BytesIO()
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-            blocks: list[bytes] | None = []
+        with gzip.GzipFile(fileobj=_Watched(data)) as stream:
             while block := stream.read(2**20):
-                size += len(block)
-                limits.check("max_decompressed_bytes", size, (), "Score it in pieces.")
-                # Ordinary data packs less than 30 to 1, and is kept to save the second pass.
-                if blocks is not None and size <= 30 * len(data):
-                    blocks.append(block)
-                else:
-                    blocks = None
-            stream.seek(0)
-            return stream.read(size) if blocks is None else b"".join(blocks)
+                unpacked.write(block)
+                limits.check("max_decompressed_bytes", unpacked.tell(), (), "Score it in pieces.")
     except (OSError, EOFError, zlib.error):
         message = "The body is not valid gzip: it is cut short, damaged, or not compressed at all."
         raise InputError((), message, "gzip_invalid") from None
+    return unpacked.getvalue()
