@@ -1,6 +1,7 @@
 """How long work lets its caller look in: the server to stop it, the command to show how far it is.
 
-Any loop that can run for more than a moment goes through `tracked`, or calls `checkpoint`.
+Any loop that can run for more than a moment goes through `tracked`, or calls `checkpoint`. Any step whose
+memory can far exceed that of its input calls `reserve` first.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,9 @@ T = TypeVar("T")
 class Watcher:
     def checkpoint(self) -> None:
         """May raise, which ends the work."""
+
+    def reserve(self, size: int) -> None:
+        """May wait for the memory, or raise. A negative size gives it back."""
 
     def track(self, steps: Iterable[T], unit: str, total: int | None) -> Iterator[T]:
         for step in steps:
@@ -41,3 +45,18 @@ def checkpoint() -> None:
 def tracked(steps: Iterable[T], unit: str, total: int | None = None) -> Iterator[T]:
     """The steps, with a checkpoint before each. `unit` names them in the plural, such as "slices"."""
     return _watcher.get().track(steps, unit, total)
+
+
+def reserve(size: int) -> None:
+    """Call before taking this many bytes that stay in use until the work ends."""
+    _watcher.get().reserve(size)
+
+
+@contextmanager
+def reserved(size: int) -> Iterator[None]:
+    """Around a step that takes this many bytes and frees them again."""
+    reserve(size)
+    try:
+        yield
+    finally:
+        reserve(-size)
