@@ -18,7 +18,7 @@ def _metric_row(metric: Metric) -> list[str]:
     reasons = ", ".join(f"`{reason.code}`" for reason in metric.undefined)
     return [
         f"`{metric.name}`",
-        f"{metric.description} `{metric.formula}`",
+        f"**{metric.title}.** {metric.description} `{metric.formula}`",
         metric.needs,
         f"{metric.low:g} to {metric.high:g}, {metric.direction}",
         metric.interval or "none",

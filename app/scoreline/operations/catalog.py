@@ -11,6 +11,7 @@ def catalog() -> Catalog:
         "metrics": [
             {
                 "name": metric.name,
+                "title": metric.title,
                 "description": metric.description,
                 "formula": metric.formula,
                 "tasks": list(metric.tasks),

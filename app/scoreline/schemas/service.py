@@ -34,6 +34,8 @@ class UndefinedReason(Answer):
 class CatalogEntry(Answer):
     name: str
     """The metric's key in a report."""
+    title: str
+    """Its name for a reader."""
     description: str
     """What it tells."""
     formula: str

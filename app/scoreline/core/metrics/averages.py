@@ -31,6 +31,7 @@ def _declare_averages(base: Metric) -> None:
     reasons = (NO_ACTUAL_POSITIVES.of_pooled(), *([_NO_CLASS_HAS_BOTH] if base is roc_auc else []))
     macro = Metric(
         f"{name}_macro",
+        f"{base.title}, class average",
         f"`{name}` of the classes that have rows, each counting the same.",
         lambda t: _average(base, t, t.classes.positives > 0),
         f"mean of the classes' {name}",
@@ -42,6 +43,7 @@ def _declare_averages(base: Metric) -> None:
     weighted = replace(
         macro,
         name=f"{name}_weighted",
+        title=f"{base.title}, weighted average",
         description=f"`{name}` of the classes, each counting by its size.",
         compute=lambda t: _average(base, t, t.classes.positives),
         formula=f"mean of the classes' {name}, weighted by support",
@@ -50,6 +52,7 @@ def _declare_averages(base: Metric) -> None:
     micro = replace(
         weighted,
         name=f"{name}_micro",
+        title=f"{base.title}, pooled",
         description=f"`{name}` with every (row, class) decision taken as one binary row.",
         compute=lambda t: base.compute(t.pooled),
         formula=f"{name} of the pooled decisions",

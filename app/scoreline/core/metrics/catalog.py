@@ -29,6 +29,8 @@ Share = Callable[[Any], tuple[Array, Array]]
 @dataclass(frozen=True)
 class Metric:
     name: str
+    # What a document calls it.
+    title: str
     description: str
     compute: Callable[[Any], Array]
     formula: str
@@ -92,16 +94,17 @@ def register(declared: Metric) -> Metric:
     return declared
 
 
-def metric(formula: str, **traits: Any) -> Callable[[Callable[[Any], Array]], Metric]:
+def metric(title: str, formula: str, **traits: Any) -> Callable[[Callable[[Any], Array]], Metric]:
     """Declares a function of a tally as a metric. Its name and docstring become the metric's."""
 
     def declare(compute: Callable[[Any], Array]) -> Metric:
-        return register(Metric(compute.__name__, inspect.getdoc(compute) or "", compute, formula, **traits))
+        name, description = compute.__name__, inspect.getdoc(compute) or ""
+        return register(Metric(name, title, description, compute, formula, **traits))
 
     return declare
 
 
-def proportion(formula: str, **traits: Any) -> Callable[[Share], Metric]:
+def proportion(title: str, formula: str, **traits: Any) -> Callable[[Share], Metric]:
     """Declares a share of rows, from a function that returns its hits and misses."""
 
     def declare(share: Share) -> Metric:
@@ -111,7 +114,9 @@ def proportion(formula: str, **traits: Any) -> Callable[[Share], Metric]:
             return value
 
         name, description = share.__name__, inspect.getdoc(share) or ""
-        return register(Metric(name, description, compute, formula, interval="wilson", share=share, **traits))
+        return register(
+            Metric(name, title, description, compute, formula, interval="wilson", share=share, **traits)
+        )
 
     return declare
 

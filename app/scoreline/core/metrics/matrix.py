@@ -30,13 +30,13 @@ NO_FALSE_POSITIVES = Reason("no_false_positives", "There is no false positive.",
 NO_TRUE_NEGATIVES = Reason("no_true_negatives", "There is no true negative.", lambda t: t.cells.tn == 0)
 
 
-@proportion("correct / n", tasks=ONE_LABEL, paired=True)
+@proportion("Accuracy", "correct / n", tasks=ONE_LABEL, paired=True)
 def accuracy(t: OneLabel) -> Split:
     """The share of rows predicted right. Read it beside `baseline_accuracy`."""
     return t.correct, t.wrong
 
 
-@metric("largest class / n", tasks=ONE_LABEL, direction="neutral")
+@metric("Accuracy of always guessing", "largest class / n", tasks=ONE_LABEL, direction="neutral")
 def baseline_accuracy(t: OneLabel) -> Array:
     """The accuracy of a model that answers with the most common class every time."""
     largest: Array = t.classes.positives.max(-1, initial=0)
@@ -44,7 +44,12 @@ def baseline_accuracy(t: OneLabel) -> Array:
 
 
 @metric(
-    "mean of the classes' recalls", tasks=ONE_LABEL, undefined=ONE_CLASS, prevalence_free=True, macro=True
+    "Balanced accuracy",
+    "mean of the classes' recalls",
+    tasks=ONE_LABEL,
+    undefined=ONE_CLASS,
+    prevalence_free=True,
+    macro=True,
 )
 def balanced_accuracy(t: OneLabel) -> Array:
     """Accuracy as if the classes were of one size. Binary needs both; multiclass takes those with rows."""
@@ -55,32 +60,49 @@ def balanced_accuracy(t: OneLabel) -> Array:
     return mean
 
 
-@proportion("tp / (tp + fp)", undefined=(NO_PREDICTED_POSITIVES,))
+@proportion("Right when flagged (precision)", "tp / (tp + fp)", undefined=(NO_PREDICTED_POSITIVES,))
 def precision(t: BinaryTally) -> Split:
     """Of the rows flagged, the share that is positive. Also called positive predictive value."""
     return t.cells.tp, t.cells.fp
 
 
-@proportion("tp / (tp + fn)", undefined=(NO_ACTUAL_POSITIVES,), paired=True, prevalence_free=True)
+@proportion(
+    "Catch rate (recall)",
+    "tp / (tp + fn)",
+    undefined=(NO_ACTUAL_POSITIVES,),
+    paired=True,
+    prevalence_free=True,
+)
 def recall(t: BinaryTally) -> Split:
     """Of the positive rows, the share that is flagged. Also called sensitivity or true positive rate."""
     return t.cells.tp, t.cells.fn
 
 
-@proportion("tn / (tn + fp)", undefined=(NO_ACTUAL_NEGATIVES,), paired=True, prevalence_free=True)
+@proportion(
+    "Clear rate (specificity)",
+    "tn / (tn + fp)",
+    undefined=(NO_ACTUAL_NEGATIVES,),
+    paired=True,
+    prevalence_free=True,
+)
 def specificity(t: BinaryTally) -> Split:
     """Of the negative rows, the share that is left alone."""
     return t.cells.tn, t.cells.fp
 
 
-@proportion("tn / (tn + fn)", undefined=(NO_PREDICTED_NEGATIVES,))
+@proportion("Right when cleared (NPV)", "tn / (tn + fn)", undefined=(NO_PREDICTED_NEGATIVES,))
 def npv(t: BinaryTally) -> Split:
     """Negative predictive value: of the rows left alone, the share that is negative."""
     return t.cells.tn, t.cells.fn
 
 
 @proportion(
-    "fp / (fp + tn)", direction="lower", undefined=(NO_ACTUAL_NEGATIVES,), paired=True, prevalence_free=True
+    "False alarm rate",
+    "fp / (fp + tn)",
+    direction="lower",
+    undefined=(NO_ACTUAL_NEGATIVES,),
+    paired=True,
+    prevalence_free=True,
 )
 def fpr(t: BinaryTally) -> Split:
     """False positive rate: of the negative rows, the share that is flagged."""
@@ -88,26 +110,32 @@ def fpr(t: BinaryTally) -> Split:
 
 
 @proportion(
-    "fn / (fn + tp)", direction="lower", undefined=(NO_ACTUAL_POSITIVES,), paired=True, prevalence_free=True
+    "Miss rate",
+    "fn / (fn + tp)",
+    direction="lower",
+    undefined=(NO_ACTUAL_POSITIVES,),
+    paired=True,
+    prevalence_free=True,
 )
 def fnr(t: BinaryTally) -> Split:
     """False negative rate: of the positive rows, the share that is missed."""
     return t.cells.fn, t.cells.tp
 
 
-@metric("2 tp / (2 tp + fp + fn)", undefined=(NO_POSITIVES,))
+@metric("F1 score", "2 tp / (2 tp + fp + fn)", undefined=(NO_POSITIVES,))
 def f1(t: BinaryTally) -> Array:
     """The harmonic mean of precision and recall."""
     return _f_score(t.cells, 1)
 
 
-@metric("(1 + beta^2) tp / ((1 + beta^2) tp + beta^2 fn + fp)", undefined=(NO_POSITIVES,))
+@metric("F-beta score", "(1 + beta^2) tp / ((1 + beta^2) tp + beta^2 fn + fp)", undefined=(NO_POSITIVES,))
 def fbeta(t: BinaryTally) -> Array:
     """F1 with recall held `beta` times as important as precision."""
     return _f_score(t.cells, t.options.beta)
 
 
 @metric(
+    "Correlation (MCC)",
     "covariance of truth and prediction / sqrt(product of their variances)",
     tasks=ONE_LABEL,
     low=-1,
@@ -121,32 +149,45 @@ def mcc(t: OneLabel) -> Array:
     return value
 
 
-@metric("(accuracy - chance) / (1 - chance)", tasks=ONE_LABEL, low=-1, undefined=(CONSTANT_TRUTH,))
+@metric(
+    "Agreement (kappa)",
+    "(accuracy - chance) / (1 - chance)",
+    tasks=ONE_LABEL,
+    low=-1,
+    undefined=(CONSTANT_TRUTH,),
+)
 def kappa(t: OneLabel) -> Array:
     """Cohen's agreement beyond what the two sets of class shares give by chance."""
     value: Array = _covariance(t) / (t.classes.positives * t.classes.predicted_negatives).sum(-1)
     return value
 
 
-@proportion("tp / (tp + fp + fn)", undefined=(NO_POSITIVES,))
+@proportion("Overlap (Jaccard)", "tp / (tp + fp + fn)", undefined=(NO_POSITIVES,))
 def jaccard(t: BinaryTally) -> Split:
     """The overlap of the flagged and the positive rows, over their union."""
     return t.cells.tp, t.wrong
 
 
-@metric("recall - fpr", low=-1, undefined=ONE_CLASS, prevalence_free=True)
+@metric("Youden's J", "recall - fpr", low=-1, undefined=ONE_CLASS, prevalence_free=True)
 def youden_j(t: BinaryTally) -> Array:
     """How far this point of the ROC curve lies above the diagonal."""
     return recall.compute(t) - fpr.compute(t)
 
 
-@metric("recall / fpr", high=math.inf, undefined=(*ONE_CLASS, NO_FALSE_POSITIVES), prevalence_free=True)
+@metric(
+    "Likelihood ratio of a flag",
+    "recall / fpr",
+    high=math.inf,
+    undefined=(*ONE_CLASS, NO_FALSE_POSITIVES),
+    prevalence_free=True,
+)
 def lr_positive(t: BinaryTally) -> Array:
     """The factor by which a flag multiplies the odds of being positive."""
     return recall.compute(t) / fpr.compute(t)
 
 
 @metric(
+    "Likelihood ratio of no flag",
     "fnr / specificity",
     direction="lower",
     high=math.inf,
@@ -158,19 +199,19 @@ def lr_negative(t: BinaryTally) -> Array:
     return fnr.compute(t) / specificity.compute(t)
 
 
-@proportion("(tp + fn) / n", direction="neutral")
+@proportion("Share positive (prevalence)", "(tp + fn) / n", direction="neutral")
 def prevalence(t: BinaryTally) -> Split:
     """The share of rows that is positive."""
     return t.cells.positives, t.cells.negatives
 
 
-@proportion("(tp + fp) / n", direction="neutral")
+@proportion("Share flagged", "(tp + fp) / n", direction="neutral")
 def selection_rate(t: BinaryTally) -> Split:
     """The share of rows that is flagged."""
     return t.cells.predicted_positives, t.cells.predicted_negatives
 
 
-@metric("(cost_fp * fp + cost_fn * fn) / n", direction="lower", high=math.inf)
+@metric("Cost per row", "(cost_fp * fp + cost_fn * fn) / n", direction="lower", high=math.inf)
 def cost(t: BinaryTally) -> Array:
     """What the mistakes cost, per row."""
     return (t.options.cost_fp * t.cells.fp + t.options.cost_fn * t.cells.fn) / t.total

@@ -8,13 +8,15 @@ from scoreline.core.metrics.reasons import CONSTANT_TRUTH, not_in_summaries
 from scoreline.core.tallies.tally import MulticlassTally
 
 
-@proportion("rows with a usable prediction / n", tasks=("multiclass",))
+@proportion("Share answered (coverage)", "rows with a usable prediction / n", tasks=("multiclass",))
 def coverage(t: MulticlassTally) -> tuple[Array, Array]:
     """The share of rows where the model named a known class."""
     return t.pooled.cells.predicted_positives, t.unassigned
 
 
-@proportion("rows whose class is among the top_k scores / n", tasks=("multiclass",), needs="ranking")
+@proportion(
+    "Top-k accuracy", "rows whose class is among the top_k scores / n", tasks=("multiclass",), needs="ranking"
+)
 def top_k_accuracy(t: MulticlassTally) -> tuple[Array, Array]:
     """Accuracy with `top_k` guesses. Of tied scores, the earlier column comes first."""
     assert t.top_k is not None
@@ -22,6 +24,7 @@ def top_k_accuracy(t: MulticlassTally) -> tuple[Array, Array]:
 
 
 @metric(
+    "Ranking (AUC), class against class",
     "mean AUC over ordered pairs of classes",
     tasks=("multiclass",),
     needs="ranking",

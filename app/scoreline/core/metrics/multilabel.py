@@ -12,7 +12,7 @@ from scoreline.core.tallies.tally import BinaryTally, MultilabelTally
 MULTILABEL = ("multilabel",)
 
 
-@proportion("rows with every label right / n", tasks=MULTILABEL, paired=True)
+@proportion("Exact-match accuracy", "rows with every label right / n", tasks=MULTILABEL, paired=True)
 def subset_accuracy(t: MultilabelTally) -> tuple[Array, Array]:
     """The share of rows predicted exactly. Read it beside `baseline_subset_accuracy`."""
     missed = t.outcomes.keys[:, 1] + t.outcomes.keys[:, 2] > 0
@@ -20,6 +20,7 @@ def subset_accuracy(t: MultilabelTally) -> tuple[Array, Array]:
 
 
 @metric(
+    "Exact-match accuracy of always guessing",
     "rows with the most common label set / n",
     tasks=MULTILABEL,
     direction="neutral",
@@ -33,7 +34,7 @@ def baseline_subset_accuracy(t: MultilabelTally) -> Array:
     return largest / t.total
 
 
-@metric("wrong cells / (n * labels)", tasks=MULTILABEL, direction="lower")
+@metric("Wrong labels (Hamming loss)", "wrong cells / (n * labels)", tasks=MULTILABEL, direction="lower")
 def hamming_loss(t: MultilabelTally) -> Array:
     """The share of single label decisions that is wrong."""
     return t.pooled.wrong / t.pooled.total
@@ -50,6 +51,7 @@ def _declare_row_average(base: Metric, reason: Reason) -> None:
     register(
         Metric(
             f"{base.name}_samples",
+            f"{base.title}, row average",
             f"`{base.name}` within each row, averaged. A row with no true label counts where defined.",
             compute,
             f"mean of the rows' {base.name}",

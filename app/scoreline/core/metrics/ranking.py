@@ -12,13 +12,18 @@ _TINY = np.finfo(np.float64).tiny
 _ROC = {"needs": "ranking", "undefined": ONE_CLASS, "prevalence_free": True}
 
 
-@metric("area under the ROC curve", interval="delong", **_ROC)
+@metric("Ranking (AUC)", "area under the ROC curve", interval="delong", **_ROC)
 def roc_auc(t: BinaryTally) -> Array:
     """The chance that a positive row outscores a negative one. A tie counts half."""
     return t.ranking.auc
 
 
-@metric("sum of (gain in recall * precision)", needs="ranking", undefined=(NO_ACTUAL_POSITIVES,))
+@metric(
+    "Average precision",
+    "sum of (gain in recall * precision)",
+    needs="ranking",
+    undefined=(NO_ACTUAL_POSITIVES,),
+)
 def average_precision(t: BinaryTally) -> Array:
     """The area under the precision-recall curve, in steps, with no interpolation."""
     ranking = t.ranking
@@ -26,7 +31,7 @@ def average_precision(t: BinaryTally) -> Array:
     return dot(ranking.positives, precision) / ranking.actual_positives
 
 
-@metric("area under the ROC curve from fpr 0 to max_fpr", **_ROC)
+@metric("Partial AUC", "area under the ROC curve from fpr 0 to max_fpr", **_ROC)
 def partial_auc(t: BinaryTally) -> Array:
     """The part of the AUC where false alarms are rare. It is at most `max_fpr`."""
     ranking = t.ranking
@@ -41,14 +46,16 @@ def partial_auc(t: BinaryTally) -> Array:
     return dot(ranking.positives[..., first:], width) / ranking.actual_positives / ranking.actual_negatives
 
 
-@metric("(1 + (partial_auc - max_fpr^2 / 2) / (max_fpr - max_fpr^2 / 2)) / 2", **_ROC)
+@metric(
+    "Partial AUC, rescaled", "(1 + (partial_auc - max_fpr^2 / 2) / (max_fpr - max_fpr^2 / 2)) / 2", **_ROC
+)
 def partial_auc_standardized(t: BinaryTally) -> Array:
     """McClish's rescaling of `partial_auc`: chance is 0.5 and a perfect ranking is 1."""
     chance = t.options.max_fpr**2 / 2
     return (1 + (partial_auc.compute(t) - chance) / (t.options.max_fpr - chance)) / 2
 
 
-@metric("max of |tpr - fpr|", **_ROC)
+@metric("Separation (KS)", "max of |tpr - fpr|", **_ROC)
 def ks(t: BinaryTally) -> Array:
     """The Kolmogorov-Smirnov distance between the two classes' scores, in either direction."""
     ranking = t.ranking
