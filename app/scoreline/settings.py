@@ -2,9 +2,18 @@
 
 import difflib
 import os
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, ValidationError, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SecretStr,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails, PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -12,6 +21,10 @@ from scoreline.errors import InputError, Loc, TooLargeError, printable
 
 PREFIX = "SCORELINE_"
 MIB = 2**20
+# Kubernetes describes each service to every pod, in variables that start with the service's name. For one
+# named scoreline-a they are SCORELINE_A_PORT=tcp://..., SCORELINE_A_SERVICE_HOST, SCORELINE_A_PORT_80_TCP...
+_SERVICE_LINK = re.compile(r"(tcp|udp|sctp)://")
+_SERVICE_DETAIL = re.compile(r"_(SERVICE_(HOST|PORT)|PORT_\d+_(TCP|UDP|SCTP))(_|$)")
 
 
 def _limit(default: int, description: str) -> Any:
@@ -60,8 +73,7 @@ def _split_commas(value: Any) -> Any:
 
 
 def _unless_service_link(value: Any) -> Any:
-    # Kubernetes sets SCORELINE_PORT=tcp://... in every pod that can see a service named scoreline.
-    if isinstance(value, str) and value.startswith("tcp://"):
+    if isinstance(value, str) and _SERVICE_LINK.match(value):
         raise PydanticUseDefault
     return value
 
@@ -98,9 +110,22 @@ class Settings(Limits):
     max_queue: int = Field(128, ge=0, description="requests waiting for their turn")
     max_bytes_in_flight: int = _limit(1024 * MIB, "bytes of all bodies held at once")
     queue_timeout: float = _seconds(5, "seconds that a request waits for its turn")
-    stall_timeout: float = _seconds(15, "seconds that an upload may send nothing")
-    upload_timeout: float = _seconds(300, "seconds that a whole upload may take")
+    stall_timeout: float = _seconds(15, "seconds that headers may take, or a body or an answer stand still")
+    upload_timeout: float = _seconds(300, "seconds that sending a whole body or answer may take")
     shutdown_timeout: int = _seconds(20, "seconds that running requests get after SIGTERM")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _trim(cls, value: object) -> object:
+        """A value that comes from a file, as a secret does, ends with a newline."""
+        return value.strip() if isinstance(value, str) else value
+
+    @field_validator("api_key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        if key and re.search(r"[\x00-\x08\n-\x1f\x7f]", key.get_secret_value()):
+            raise ValueError("It holds a line break or a control character, which no client can send")
+        return key
 
     @model_validator(mode="after")
     def _one_body_fits(self) -> "Settings":
@@ -123,9 +148,10 @@ def load_settings() -> Settings:
 
 def _explain(cause: ErrorDetails) -> str:
     # Values stay out of the message: one of them is the API key.
+    problem = cause["msg"].removeprefix("Value error, ")
     if not cause["loc"]:
-        return cause["msg"].removeprefix("Value error, ")
-    name, problem = str(cause["loc"][0]), cause["msg"]
+        return problem
+    name = str(cause["loc"][0])
     if cause["input"] == "":
         problem = "It is empty. Give it a value, or unset it"
     elif examples := Settings.model_fields[name].examples:
@@ -134,9 +160,11 @@ def _explain(cause: ErrorDetails) -> str:
 
 
 def _refuse_misspelt_names() -> None:
-    # Only near misses: Kubernetes adds SCORELINE_* variables of its own for a service of that name.
+    # Only near misses: a caller's own variables, such as SCORELINE_URL, may share the prefix.
     known = [name.upper() for name in Settings.model_fields]
-    for variable in os.environ:
+    for variable, value in os.environ.items():
+        if _SERVICE_LINK.match(value) or _SERVICE_DETAIL.search(variable):
+            continue
         name = variable.upper().removeprefix(PREFIX)
         if variable.upper().startswith(PREFIX) and name not in known:
             for meant in difflib.get_close_matches(name, known, 1, 0.75):
