@@ -1,7 +1,7 @@
 """The routes that compute nothing: probes, telemetry, the catalog, the page and the reference."""
 
 import mimetypes
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 
 import orjson
@@ -44,36 +44,36 @@ def _html(name: str, styles: str) -> Response:
 
 
 def add_service_routes(app: FastAPI, meters: Meters) -> None:
-    readable = ["GET", "HEAD"]
+    readable = partial(app.api_route, methods=["GET", "HEAD"])
 
     # A busy server stays ready: taking it out of rotation would push its load onto the others.
-    @app.api_route("/healthz", methods=readable)
-    @app.api_route("/readyz", methods=readable)
+    @readable("/healthz")
+    @readable("/readyz")
     async def probe() -> Response:
         return _json({"status": "ok", "version": __version__})
 
-    @app.get("/metrics")
+    @readable("/metrics")
     async def metrics() -> Response:
         return Response(meters.exposition(), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/v1/catalog")
+    @readable("/v1/catalog")
     async def metric_catalog() -> Response:
         return _json(catalog())
 
-    @app.get("/openapi.json")
+    @readable("/openapi.json")
     def openapi() -> Response:
         return _json(app.openapi())
 
-    @app.api_route("/", methods=readable)
+    @readable("/")
     async def page() -> Response:
         return _html("index.html", "'self'")
 
-    @app.get("/docs")
+    @readable("/docs")
     async def reference() -> Response:
         # Swagger UI sets styles inline.
         return _html("docs.html", "'self' 'unsafe-inline'")
 
-    @app.get("/static/{name}")
+    @readable("/static/{name}")
     async def asset(name: str) -> Response:
         if name not in _ASSETS:
             raise HTTPException(404)
