@@ -82,5 +82,19 @@ def serving(*arguments, command=COMMAND, cwd=None, **settings):
         yield server
 
 
+def connect(server, sent=b""):
+    connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+    connection.sendall(sent)
+    return connection
+
+
+def begin_upload(server, announced, sent):
+    head = f"POST /v1/binary HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {announced}\r\n\r\n"
+    connection = connect(server, head.encode())
+    assert b"100 Continue" in connection.recv(100)
+    connection.sendall(sent)
+    return connection
+
+
 def scoreline(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, timeout=180, **options)

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,9 +15,9 @@ from scoreline.server import dispatch
 from scoreline.server.application import create_app
 from scoreline.server.logs import JsonFormatter
 from scoreline.server.routes import ROUTES
-from scoreline.settings import Settings, load_settings
+from scoreline.settings import Settings, SettingsError, load_settings
 from tests.helpers import SCANS, client, problem_of, random_request, send
-from tests.servers import scoreline, serving, wait_for
+from tests.servers import begin_upload, scoreline, serving, wait_for
 
 BODY = json.dumps(SCANS).encode()
 
@@ -82,25 +81,50 @@ def test_defaults_are_private():
         ("MAX_ROWS", "lots", "SCORELINE_MAX_ROWS"),
         ("MAX_ROW", "5", "Did you mean SCORELINE_MAX_ROWS"),
         ("API_KEY", "", "SCORELINE_API_KEY: It is empty"),
+        ("API_KEY", "\n", "SCORELINE_API_KEY: It is empty"),
+        ("API_KEY", "a\nb", "SCORELINE_API_KEY: It holds a line break"),
         ("ROOT_PATH", "scoring", "like /scoring"),
         ("MAX_BYTES_IN_FLIGHT", "5", "at least SCORELINE_MAX_BODY_BYTES"),
     ],
 )
-def test_a_bad_setting_stops_start_up(name, value, words):
-    result = scoreline("serve", env=os.environ | {f"SCORELINE_{name}": value}, text=True)
-    assert (result.returncode, words in result.stderr, "Traceback" in result.stderr) == (2, True, False)
+def test_a_bad_setting_is_explained(monkeypatch, name, value, words):
+    monkeypatch.setenv(f"SCORELINE_{name}", value)
+    with pytest.raises(SettingsError, match=words):
+        load_settings()
 
 
-def test_the_variables_that_kubernetes_adds_for_a_service_are_no_settings(monkeypatch):
-    link = "tcp://10.96.0.7:80"
+def test_a_bad_setting_stops_start_up():
+    result = scoreline("serve", env=os.environ | {"SCORELINE_MAX_ROWS": "lots"}, text=True)
+    assert (result.returncode, "MAX_ROWS" in result.stderr, "Traceback" in result.stderr) == (2, True, False)
+
+
+@pytest.mark.parametrize("service", ["", "_A", "_API", "_WORKER", "_MAX_ROWS"])
+@pytest.mark.parametrize("protocol", ["tcp", "udp"])
+def test_the_variables_that_kubernetes_adds_for_a_service_are_no_settings(monkeypatch, service, protocol):
+    defaults, link, port = Settings(), f"{protocol}://10.96.0.7:80", f"PORT_80_{protocol.upper()}"
     for name, value in {
         "PORT": link,
-        "PORT_80_TCP": link,
+        port: link,
+        f"{port}_PROTO": protocol,
+        f"{port}_PORT": "80",
+        f"{port}_ADDR": "10.96.0.7",
         "SERVICE_HOST": "10.96.0.7",
         "SERVICE_PORT": "80",
+        "SERVICE_PORT_HTTP": "80",
     }.items():
-        monkeypatch.setenv(f"SCORELINE_{name}", value)
-    assert (load_settings().host, load_settings().port) == ("127.0.0.1", 8000)
+        monkeypatch.setenv(f"SCORELINE{service}_{name}", value)
+    assert load_settings() == defaults
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", " "])
+def test_settings_may_come_from_files_that_end_with_a_newline(monkeypatch, end):
+    for name, value in {"API_KEY": "sesame", "ROOT_PATH": "/a", "LOG_LEVEL": "ERROR", "HOST": "::1"}.items():
+        monkeypatch.setenv(f"SCORELINE_{name}", value + end)
+    settings = load_settings()
+    assert (settings.root_path, settings.log_level, settings.host) == ("/a", "error", "::1")
+    http = TestClient(create_app(settings))
+    statuses = [http.post("/v1/binary", content=BODY, headers={"X-API-Key": key}) for key in ("sesame", "")]
+    assert [response.status_code for response in statuses] == [200, 401]
 
 
 def test_a_fault_is_a_500_in_the_error_shape_and_its_text_is_not_logged(monkeypatch, caplog):
@@ -138,17 +162,6 @@ def test_a_full_server_sheds_load_and_still_answers_probes_and_small_reports(mon
         assert [first.result().status_code, http.post("/v1/binary", json=heavy).status_code] == [200, 200]
 
 
-def begin_upload(server, announced, sent):
-    connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
-    head = (
-        f"POST /v1/binary HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: {announced}\r\n\r\n"
-    )
-    connection.sendall(head.encode())
-    assert b"100 Continue" in connection.recv(100)
-    connection.sendall(sent)
-    return connection
-
-
 def test_a_stalled_upload_holds_its_bytes_until_it_gets_a_408():
     with serving(stall_timeout=2, max_body_bytes=1000, max_bytes_in_flight=1000) as server:
 
@@ -160,20 +173,6 @@ def test_a_stalled_upload_holds_its_bytes_until_it_gets_a_408():
             answer = stalled.makefile("rb").read()
         assert (answer.startswith(b"HTTP/1.1 408"), b"SCORELINE_STALL_TIMEOUT" in answer) == (True, True)
         assert ask().status_code == 200
-
-
-def test_sigterm_lets_requests_finish_and_then_stops_waiting():
-    with (
-        serving(shutdown_timeout=2, stall_timeout=600) as server,
-        begin_upload(server, len(BODY), BODY[:5]) as finishing,
-        begin_upload(server, len(BODY), BODY[:5]) as never,
-    ):
-        server.process.terminate()
-        wait_for(lambda: "Shutting down" in server.log.read_text())
-        finishing.sendall(BODY[5:])
-        assert b'"n":165' in finishing.makefile("rb").read()
-        server.process.wait(20)
-        assert b'"type":"overloaded"' in never.makefile("rb").read()
 
 
 def test_under_overload_every_answer_is_right_or_a_503():

@@ -16,6 +16,7 @@ _STATUSES = {
     "cors_refused": 400,
     "disconnected": 400,
     "gzip_invalid": 400,
+    "http_invalid": 400,
     "multipart_invalid": 400,
     "unauthorized": 401,
     "not_found": 404,
