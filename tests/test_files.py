@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import json
-import random
 import re
 from urllib.parse import urlencode
 
@@ -15,8 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from scoreline.readers.tables import text as text_lines
-from scoreline.readers.tables.delimited import DelimitedTable
-from tests.helpers import client, post, problem_of, random_request, refused, send, without
+from tests.helpers import client, post, problem_of, random_request, refused, without
 from tests.references import REFERENCES
 
 
@@ -158,10 +156,10 @@ REFUSALS = [
     (HEAD + '1,"1,234"\n', [2, "y_score"], "`decimal`"),
     ("y_true;y_score\n1;1.234\n", [2, "y_score"], "`decimal`"),
     ("y_true;y_score\n1;0,9\n0;0.1\n", [3, "y_score"], "decimal mark"),
-    ((HEAD + "é,0.9\n").encode() + b"\xe9,0.1\n", [3], "UTF-8"),
+    (HEAD.encode() + b"\x81,0.1\n", [], "`encoding`"),
     ("y_true,y_score1,0.90,0.1", [], "--data-binary"),
     ('{"y_true":1,"y_score":1}{"y_true":0,"y_score":0}', [1], "--data-binary"),
-    ('{"y_true":1,"y_score":1}\n\n{"y_true":0}\n', [3, "y_score"], "null"),
+    ('{"y_true":1,"y_score":1}\n\n{"y_true":0}\n', [3, "y_score"], "empty"),
     ('{"y_true":1,"y_true":0}\n', [1], "twice"),
     (HEAD, [], "no rows"),
     ("", [], "empty"),
@@ -249,38 +247,3 @@ def test_a_listed_name_can_be_sent_back():
 
 def test_quoted_text_with_line_breaks_and_commas_is_one_cell():
     assert post("/v1/binary/file", 'y_true,y_score,text\n1,0.9,"Fine\nfast, cheap, good"\n0,0.1,\n')["n"] == 2
-
-
-def mutations(file, count, alphabet):
-    generator = random.Random(0)
-    for _ in range(count):
-        damaged = bytearray(file if isinstance(file, bytes) else file.encode())
-        for _ in range(generator.randint(1, 3)):
-            at = generator.randrange(len(damaged))
-            damaged[at : at + generator.randrange(2)] = generator.choice(alphabet)
-        yield bytes(damaged)
-
-
-SMALL = [["y_true", "y_score", "note"], *([str(i % 2), f"0.{i}5", f"n{i}"] for i in range(8))]
-
-
-@pytest.mark.parametrize(
-    "way", ["quotes", "UTF-16", "semicolons and decimal commas", "JSON Lines", "Parquet", "gzip"]
-)
-def test_fuzzed_files_never_crash(way):
-    statuses = set()
-    for file in mutations(
-        WAYS[way](SMALL), 150, [b"", *(bytes([byte]) for byte in b'",;\n\r[{\0\xff\x7f\x011e-')]
-    ):
-        for path in ("/v1/binary/file?group_by=note", "/v1/multilabel/file", "/v1/columns"):
-            statuses.add(send(path, file).status_code)
-    assert {200, 422} >= statuses - {400} != set()
-
-
-@pytest.mark.parametrize("way", ["CRLF", "quotes"])
-def test_pyarrow_and_the_standard_library_read_alike(monkeypatch, way):
-    files = list(mutations(WAYS[way](SMALL), 500, [b"", b'"', b'""', b",", b"\n", b" ", b"x", b"\\", b"\t"]))
-    fast = [send("/v1/binary/file?group_by=note", file).content for file in files]
-    monkeypatch.setattr(DelimitedTable, "_regular", lambda *arguments: None)
-    for file, answer in zip(files, fast, strict=True):
-        assert send("/v1/binary/file?group_by=note", file).content == answer, file

@@ -1,28 +1,34 @@
 """CSV and its kin. pyarrow reads blocks with a row on every line; the standard library reads the rest."""
 
-import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from scoreline.readers.tables.header import find_header, records, refuse_rows_above
-from scoreline.readers.tables.table import Block, file_error, fold
+from scoreline.core.progress import checkpoint
+from scoreline.readers.tables.dialects import dialect_of
+from scoreline.readers.tables.header import DELIMITERS, find_header, refuse_rows_above
+from scoreline.readers.tables.records import CsvError, records
+from scoreline.readers.tables.table import Block, Hints, file_error, fold
 from scoreline.readers.tables.text import TextLines
+from scoreline.settings import Limits
 
 
 class DelimitedTable:
     unit = "line"
 
-    def __init__(self, text: TextLines, expected: list[str]) -> None:
-        self._text, self._start = text, text.peek()
-        self._header = find_header(self._start, expected)
+    def __init__(self, text: TextLines, hints: Hints, limits: Limits, delimiters: str = DELIMITERS) -> None:
+        self._text, self._start, self._limits = text, text.peek(), limits
+        self._header, self._tidy = dialect_of(find_header(self._start, hints.wanted, delimiters))
+        self._empty_lines = 0
+        self._empty = re.compile(rf"[\s{re.escape(self._header.delimiter)}]*\n")
         self.names = self._header.names
         self._folded = sorted(map(fold, self.names))
+        self._not_cells = pa.array(["", *self._folded, *map(str.lower, self.names)])
         self.delimiter: str | None = self._header.delimiter
         # A delimiter at the end of the header names no column.
         self._width = max((index + 1 for index, name in enumerate(self.names) if name), default=0)
@@ -33,7 +39,7 @@ class DelimitedTable:
         refuse_rows_above(self._start, self._header, chosen[0])
         while True:
             first = self._text.line
-            if not (data := self._text.block()):
+            if not (data := self._tidy(self._text.block())):
                 return
             yield self._regular(data, first, chosen) or self._irregular(data, first, chosen)
 
@@ -42,9 +48,14 @@ class DelimitedTable:
         if b'"' in data:
             last_line = data.rfind(b"\n", 0, -1) + 1
             open_quote = data.count(b'"') % 2 or data.count(b'"', last_line) % 2
-            # pyarrow does not see a quote that follows a space.
-            if open_quote or b' "' in data:
+            if open_quote:
                 return None
+        # pyarrow neither sees a quote after padding, nor takes several spaces for one delimiter.
+        if delimiter == " ":
+            if data.startswith(b" ") or b"  " in data or b"\n " in data:
+                return None
+        elif b'"' in data and b' "' in data:
+            return None
         # pyarrow would drop a byte-order mark that is part of a cell.
         if data.startswith(b"\xef\xbb\xbf"):
             return None
@@ -65,47 +76,67 @@ class DelimitedTable:
         if len(table) != lines or any(pc.any(pc.not_equal(table[name], "")).as_py() for name in unnamed):
             return None
         cells = {index: table[names[index]].combine_chunks() for index in chosen}
-        # Empty rows and repeated headers show in the truth, which has few distinct values.
-        cells[chosen[0]] = cells[chosen[0]].dictionary_encode()
-        truth, labels = self.names[chosen[0]], set(map(fold, cells[chosen[0]].dictionary.to_pylist()))
-        # Classes often name columns, so a header in another order must show the truth's own name too.
-        own_name = re.escape(truth.encode().lower()) + rb"(?!\w)"
-        reordered = not labels.isdisjoint(self._folded) and re.search(own_name, data.lower())
-        if reordered or not labels.isdisjoint({"", fold(truth)}):
+        # Empty rows and repeated headers show in any column. The first is often the truth, with few values.
+        values = cells[chosen[0]]
+        if len(values[:256].unique()) <= 128:
+            cells[chosen[0]] = values.dictionary_encode()
+            values = cells[chosen[0]].dictionary
+        if self._may_hold_other_lines(values, self.names[chosen[0]], data):
             return None
         return Block(cells, range(first, first + lines))
 
+    def _may_hold_other_lines(self, values: Any, name: str, data: bytes) -> bool:
+        values = pc.utf8_lower(pc.utf8_trim_whitespace(values))
+        found = set(map(fold, values.filter(pc.is_in(values, self._not_cells)).unique().to_pylist()))
+        if found & {"", fold(name)}:
+            return True
+        # Classes often name columns, so a header in another order must show this column's own name too.
+        return bool(found and re.search(re.escape(name.encode().lower()) + rb"(?!\w)", data.lower()))
+
     def _irregular(self, data: bytes, first: int, chosen: list[int]) -> Block:
-        lines, seen = self._text.line - first, list[str]()
+        text, seen = data.decode(), list[str]()
+        lines = io.StringIO(text, newline="\n")
 
         def source() -> Iterator[str]:
             # A quoted cell may run past the end of the block.
-            for line in chain(io.StringIO(data.decode(), newline="\n"), iter(self._text.readline, "")):
+            while line := lines.readline() or self._tidy(self._text.readline().encode()).decode():
                 seen.append(line)
                 yield line
 
         reader = records(source(), self._header.delimiter)
         rows, numbers, spanning = [], [], {}
-        while reader.line_num < lines:
-            number = first + reader.line_num
+        number = first
+        while lines.tell() < len(text):
             seen.clear()
             try:
                 row = next(reader)
                 if len(seen) > 1 or (row and row[-1].endswith("\n")) or seen[-1][-1] != "\n":
                     self._check_quotes(seen)
-            except csv.Error:
+            except CsvError:
                 raise file_error("a quote opens here and is not closed properly.", number) from None
+            if len(seen) > 1:
+                spanning[number] = seen.copy()
             if any(map(str.strip, row)):
                 self._check_row(row, number)
                 rows.append(row)
                 numbers.append(number)
-            if len(seen) > 1:
-                spanning[number] = seen.copy()
+            else:
+                number += self._skip_empty_lines(text, lines)
+            number += len(seen)
+        self._limits.check("max_rows", self._empty_lines, (), "These are empty lines. Remove them.")
+        checkpoint()
         if spanning:
             self._refuse_swallowed_rows(spanning, chosen[0], {row[chosen[0]].strip() for row in rows})
         return Block(
             {index: pa.array([row[index] for row in rows], pa.string()) for index in chosen}, numbers
         )
+
+    def _skip_empty_lines(self, text: str, lines: io.StringIO) -> int:
+        """Passes all that follow an empty one in a single step, and returns how many."""
+        empty = self._empty.match(text, lines.tell())
+        skipped = lines.read(len(empty[0])).count("\n") if empty else 0
+        self._empty_lines += 1 + skipped
+        return skipped
 
     def _check_quotes(self, lines: list[str]) -> None:
         """A quote left open would swallow the rows after it without a sign."""

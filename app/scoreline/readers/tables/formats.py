@@ -1,68 +1,88 @@
-"""Tells a file's format from its first bytes."""
+"""Tells a file's format from its first bytes. A reader is imported only when a file needs it."""
 
+import codecs
 import gzip
 import io
+from collections.abc import Iterator
+from itertools import chain
 from typing import IO, cast
 
+from scoreline.errors import InputError
 from scoreline.readers.compression import GZIP_MAGIC, gunzip
-from scoreline.readers.tables.table import Table, file_error
-from scoreline.readers.tables.text import TextLines
+from scoreline.readers.tables.json_layouts import holds_json, open_json
+from scoreline.readers.tables.table import Hints, Table, file_error
+from scoreline.readers.tables.text import BLOCK_BYTES, TextLines, as_utf8
 from scoreline.settings import Limits
 
-_PARQUET_MAGIC = b"PAR1"
+_ZIP_MAGIC = b"PK\x03\x04"
+# A file, and a stream.
+_ARROW_MAGIC = (b"ARROW1\0\0", b"\xff\xff\xff\xff")
 _OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook of the old kind (.xls), or one with a password",
     b"%PDF": "a PDF",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"\xfd7zXZ": "compressed with xz",
-    b"ARROW1": "an Arrow or Feather file",
+    b"FEA1\0": "in Feather's first version",
+    b"\x93NUMPY": "a NumPy array",
     GZIP_MAGIC: "gzipped twice",
 }
 
 
-def open_bytes(data: bytes, expected: list[str], limits: Limits) -> Table:
+def open_bytes(data: bytes, hints: Hints | list[str], limits: Limits) -> Table:
     if data.startswith(GZIP_MAGIC):
         data = gunzip(data, limits)
-    return _open(data[:8], io.BytesIO(data), expected, limits)
+    return _open(data[:8], io.BytesIO(data), hints, limits)
 
 
-def open_stream(stream: io.BufferedReader, expected: list[str], limits: Limits) -> Table:
+def open_stream(stream: io.BufferedReader, hints: Hints | list[str], limits: Limits) -> Table:
     """For a local file or a pipe, which may be far larger than memory."""
     source: io.BufferedReader | gzip.GzipFile = stream
     if stream.peek(2).startswith(GZIP_MAGIC):
         source = gzip.GzipFile(fileobj=stream)
     start = source.peek(8)[:8]
-    if start.startswith(_PARQUET_MAGIC) and (source is not stream or not stream.seekable()):
-        # Parquet is read from its end, so it must be all there.
-        return _open(start, io.BytesIO(source.read()), expected, limits)
-    return _open(start, cast(IO[bytes], source), expected, limits)
+    binary = _is_parquet(start) or start.startswith((_ZIP_MAGIC, *_ARROW_MAGIC))
+    if binary and (source is not stream or not stream.seekable()):
+        # These are not read from front to back, so they must be all there.
+        return _open(start, io.BytesIO(source.read()), hints, limits)
+    return _open(start, cast(IO[bytes], source), hints, limits)
 
 
-def _open(start: bytes, stream: IO[bytes], expected: list[str], limits: Limits) -> Table:
-    """`expected` names columns that the header should have, which tells it from a title."""
+def _is_parquet(start: bytes) -> bool:
     # After the magic, Parquet goes on with a control byte; a header that starts with PAR1 does not.
-    if start.startswith(_PARQUET_MAGIC) and start[4:5] < b" " and start[4:5] not in (b"\t", b"\r", b"\n"):
+    return start.startswith(b"PAR1") and start[4:5] < b" " and start[4:5] not in (b"\t", b"\r", b"\n")
+
+
+def _open(start: bytes, stream: IO[bytes], hints: Hints | list[str], limits: Limits) -> Table:
+    hints = Hints(hints) if isinstance(hints, list) else hints
+    if start.startswith(_ZIP_MAGIC):
+        from scoreline.readers.tables.workbook import WorkbookTable
+
+        return WorkbookTable(stream, hints, limits)
+    if hints.sheet is not None:
+        raise InputError(("sheet",), "This file is not a workbook, so it has no sheets. Drop `sheet`.")
+    if _is_parquet(start):
         from scoreline.readers.tables.parquet import ParquetTable
 
-        return ParquetTable(stream, limits)
+        return ParquetTable(stream, hints, limits)
+    if start.startswith(_ARROW_MAGIC):
+        from scoreline.readers.tables.arrow import ArrowTable
+
+        return ArrowTable(stream, hints, limits)
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
-            raise file_error(
-                f"This file is {kind}. Save it as CSV, TSV, JSON Lines or Parquet, plain or gzipped."
-            )
-    text = TextLines(stream)
-    opening = text.peek().lstrip()
-    if not opening:
-        raise file_error("The file is empty.")
-    if opening.startswith((b"[{", b"[\n")):
-        raise file_error(
-            "This is a JSON array. Write one object per line, with no brackets or commas between."
-        )
-    if opening.startswith(b"{"):
-        from scoreline.readers.tables.json_lines import JsonLinesTable
+            raise file_error(f"This file is {kind}. Save it as CSV, JSON, Parquet, Arrow or .xlsx.")
+    return _open_text(as_utf8(stream, hints.encoding), hints, limits)
 
-        return JsonLinesTable(text)
+
+def _open_text(pieces: Iterator[bytes], hints: Hints, limits: Limits) -> Table:
     from scoreline.readers.tables.delimited import DelimitedTable
 
-    return DelimitedTable(text, expected)
+    head = b""
+    while len(head) < BLOCK_BYTES and (piece := next(pieces, None)) is not None:
+        head += piece
+    head = head.removeprefix(codecs.BOM_UTF8)
+    if not head.strip():
+        raise file_error("The file is empty.")
+    if holds_json(head):
+        return open_json(head, pieces, hints, limits)
+    return DelimitedTable(TextLines(chain([head], pieces)), hints, limits)

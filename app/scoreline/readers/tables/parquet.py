@@ -1,79 +1,93 @@
 """Parquet, a batch of rows at a time."""
 
-import io
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
 
-import pyarrow as pa
 import pyarrow.parquet
 
-from scoreline.errors import InputError
-from scoreline.readers.tables.table import CURL_HINT, Block, file_error
+from scoreline.readers.tables.arrow import arrow_source, readable
+from scoreline.readers.tables.arrow_types import ArrowColumns
+from scoreline.readers.tables.table import TOO_LARGE, Block, Hints
 from scoreline.settings import Limits
 
 _CELLS_PER_BLOCK = 2**20
-
-
-@contextmanager
-def _readable() -> Iterator[None]:
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except (pa.ArrowException, OSError, ValueError):
-        raise file_error(f"The Parquet file is cut short, damaged or encrypted. {CURL_HINT}") from None
+_BYTES_PER_BLOCK = 2**28
+# pyarrow cannot read text in these encodings as a dictionary. DuckDB writes them in version 2.
+_SHARED_PREFIXES = "DELTA_BYTE_ARRAY"
+_DELTAS = {_SHARED_PREFIXES, "DELTA_LENGTH_BYTE_ARRAY"}
 
 
 class ParquetTable:
     unit = "row"
     delimiter: str | None = None
 
-    def __init__(self, stream: IO[bytes], limits: Limits) -> None:
-        self._source = pa.BufferReader(stream.getvalue()) if isinstance(stream, io.BytesIO) else stream
-        self._limits = limits
-        with _readable():
+    def __init__(self, stream: IO[bytes], hints: Hints, limits: Limits) -> None:
+        self._source, self._limits = arrow_source(stream), limits
+        with readable("Parquet"):
             file = pyarrow.parquet.ParquetFile(self._source)
-            self.names: list[str] = file.schema_arrow.names
+            self._columns = ArrowColumns(file.schema_arrow, hints, limits)
             self._metadata, self._leaves = file.metadata, file.reader.column_paths
             self.group_rows = [
                 self._metadata.row_group(i).num_rows for i in range(self._metadata.num_row_groups)
             ]
+        self.names = self._columns.names
         # A cluster gives each task some of them.
         self.groups = range(len(self.group_rows))
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
-        names = [self.names[index] for index in chosen]
-        leaves = [leaf for leaf, path in enumerate(self._leaves) if path[0] in names]
-        with _readable():
+        paths = {self._columns.paths[index] for index in chosen}
+        leaves = [
+            leaf
+            for leaf, path in enumerate(self._leaves)
+            if any(tuple(path[:depth]) in paths for depth in range(1, len(path) + 1))
+        ]
+        with readable("Parquet"):
             self._check_size(leaves)
-            # As dictionaries, long texts that repeat stay as small as they are in the file.
-            file = pyarrow.parquet.ParquetFile(
-                self._source,
-                metadata=self._metadata,
-                read_dictionary=leaves,
-                buffer_size=2**20,
-                pre_buffer=False,
-            )
             first = sum(self.group_rows[: self.groups.start]) + 1
-            rows = max(1024, _CELLS_PER_BLOCK // len(names))
-            # One group at a time: the reader holds on to memory until it is dropped.
-            for group in self.groups:
-                for batch in file.iter_batches(rows, [group], names, use_threads=False):
-                    batch.validate(full=True)
-                    cells = {index: batch.column(self.names[index]) for index in chosen}
-                    yield Block(cells, range(first, first + len(batch)))
-                    first += len(batch)
+            yield from self._columns.blocks(self._batches(leaves), chosen, first)
+
+    def _chunks(self, leaf: int) -> Iterator[Any]:
+        return (self._metadata.row_group(group).column(leaf) for group in self.groups)
+
+    def _batches(self, leaves: list[int]) -> Iterator[Any]:
+        # As dictionaries, long texts that repeat stay as small as they are in the file.
+        coded = [leaf for leaf in leaves if all(_DELTAS.isdisjoint(c.encodings) for c in self._chunks(leaf))]
+        file = pyarrow.parquet.ParquetFile(
+            self._source,
+            metadata=self._metadata,
+            read_dictionary=coded,
+            buffer_size=2**20,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+        decoded = 0
+        # One group at a time: the reader holds on to memory until it is dropped.
+        for group in self.groups:
+            rows = self._rows_per_batch(self._metadata.row_group(group), leaves, coded)
+            for batch in file.reader.iter_batches(rows, [group], leaves, use_threads=False):
+                batch.validate(full=True)
+                if coded != leaves:
+                    decoded += batch.nbytes
+                    self._limits.check("max_parquet_bytes", decoded, (), TOO_LARGE)
+                yield batch
+
+    def _rows_per_batch(self, group: Any, leaves: list[int], coded: list[int]) -> int:
+        values = sum(group.column(leaf).num_values for leaf in leaves)
+        rows: int = max(1024, _CELLS_PER_BLOCK * group.num_rows // max(values, 1))
+        for chunk in map(group.column, set(leaves) - set(coded)):
+            # Each row may repeat one long text, which the footer counts only once.
+            if _SHARED_PREFIXES in chunk.encodings or chunk.has_dictionary_page:
+                rows = min(rows, max(1, _BYTES_PER_BLOCK // max(chunk.total_uncompressed_size, 1)))
+        return rows
 
     def _check_size(self, leaves: list[int]) -> None:
         """From the footer, before anything is decoded."""
-        advice = "Score it with `scoreline score`, or in pieces."
-        self._limits.check("max_rows", sum(self.group_rows), (), advice)
+        self._limits.check("max_rows", sum(self.group_rows), (), TOO_LARGE)
         size = values = 0
-        for group in map(self._metadata.row_group, self.groups):
-            for leaf in leaves:
-                chunk, width = group.column(leaf), self._metadata.schema.column(leaf).length
+        for leaf in leaves:
+            width = self._metadata.schema.column(leaf).length
+            for chunk in self._chunks(leaf):
                 values += chunk.num_values
                 size += max(chunk.total_uncompressed_size, max(8, width) * chunk.num_values)
-        self._limits.check("max_parquet_bytes", size, (), advice)
-        self._limits.check("max_cells", values, (), advice)
+        self._limits.check("max_parquet_bytes", size, (), TOO_LARGE)
+        self._limits.check("max_cells", values, (), TOO_LARGE)

@@ -1,19 +1,26 @@
 """What every file format offers: names, and the cells of chosen columns a block of rows at a time."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 from scoreline.errors import InputError, Loc, Place, listing, quote
 
 EMPTY_CELL = "the cell is empty. Fill it in or remove the row."
 CURL_HINT = "`curl -d @file` strips line breaks: use `--data-binary @file` or `-F file=@file`."
+TOO_LARGE = "Score it with `scoreline score`, or in pieces."
+# Objects that serve as maps can have any number of keys. Past this many, only fields asked for are listed.
+_NESTED_FIELDS = 1000
+
+# The keys that lead to a column, or to a field inside one.
+FieldPath = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Block:
-    # For each chosen column, an Arrow array or a list of JSON values.
+    # For each chosen column an Arrow array, or a list of JSON values where they have no common type.
     cells: dict[int, Any]
     # Where each row is in the file, from 1.
     lines: Sequence[int]
@@ -28,13 +35,49 @@ class Table(Protocol):
     def blocks(self, chosen: list[int]) -> Iterator[Block]: ...
 
 
-def file_error(message: str, line: int | None = None) -> InputError:
-    return InputError((), message, "file_invalid", Place(number=line))
+@dataclass(frozen=True)
+class Hints:
+    """What the caller knows of a file."""
+
+    # Columns that it should have, which tell a header from a title and a row from a column.
+    expected: Sequence[str] = ()
+    encoding: str | None = None
+    sheet: str | None = None
+    # Whether the truth is one column with a list in each row.
+    truth_in_lists: bool = False
+
+    @cached_property
+    def wanted(self) -> set[str]:
+        return set(map(fold, self.expected))
+
+
+def file_error(message: str, line: int | None = None, unit: str = "line") -> InputError:
+    return InputError((), message, "file_invalid", Place(number=line, unit=unit))
 
 
 def fold(name: str) -> str:
     """A column's name without the differences that people do not see, or do not mean."""
     return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+
+
+def numbered_names(count: int) -> list[str]:
+    """For a table without a header."""
+    return [f"column_{number}" for number in range(1, count + 1)]
+
+
+def with_nested(columns: Sequence[str], nested: Iterable[FieldPath], hints: Hints) -> list[FieldPath]:
+    """The columns, then each field inside them whose dotted name no column has."""
+    paths: list[FieldPath] = [(name,) for name in columns]
+    taken = set(map(fold, columns))
+    for path in dict.fromkeys(nested):
+        name = fold(".".join(path))
+        if name not in taken and (len(paths) < len(columns) + _NESTED_FIELDS or name in hints.wanted):
+            paths.append(path)
+    return paths
+
+
+def dotted(paths: Iterable[FieldPath]) -> list[str]:
+    return [".".join(path) for path in paths]
 
 
 def find_column(names: list[str], wanted: str, loc: Loc) -> int | None:

@@ -2,42 +2,70 @@
 
 import codecs
 import io
+from collections.abc import Iterator
+from itertools import chain
 from typing import IO
 
+from scoreline.core.progress import checkpoint
 from scoreline.readers.tables.table import CURL_HINT, file_error
 
 BLOCK_BYTES = 2**21
-_LONGEST_LINE = 2**24
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
+LONGEST_LINE = 2**24
+# The encodings to choose from, and how many bytes charset-normalizer judges. It expects prose: given more, it
+# takes some tables in valid UTF-8 for Windows-1252. A line end holds a NUL in UTF-16 and UTF-32 alone.
+_WITH_NUL = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"], 40
+_WITHOUT_NUL = ["utf_8", "cp1252"], 1
+_NAME_IT = "Save it as UTF-8, or name its `encoding`."
+
+
+def _encoding_of(data: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    candidates, judged = _WITH_NUL if b"\0" in data else _WITHOUT_NUL
+    match = from_bytes(
+        data, 1, judged, threshold=float("inf"), cp_isolation=candidates, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise file_error(f"The file is not text in UTF-8, UTF-16, UTF-32 or Windows-1252. {_NAME_IT}")
+    return match.encoding
+
+
+def _read(stream: IO[bytes]) -> bytes:
+    """Ends between two characters, since half of one would rule out its encoding."""
+    checkpoint()
+    data, ending = stream.read(BLOCK_BYTES // 4 * 4), bytearray()
+    while not (ending or data)[-2:].isascii() and len(ending) < BLOCK_BYTES and (more := stream.read(4)):
+        ending += more
+    return data + ending
+
+
+def as_utf8(stream: IO[bytes], encoding: str | None) -> Iterator[bytes]:
+    """The stream in pieces. Plain ASCII shows no encoding, so the first piece with more than that decides."""
+    data, line = _read(stream), 1
+    while encoding is None and data.isascii() and b"\0" not in data:
+        if not data:
+            return
+        yield data
+        data, line = _read(stream), line + data.count(b"\n")
+    encoding = encoding or _encoding_of(data)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    for piece in chain([data], iter(lambda: _read(stream), b""), [b""]):
+        try:
+            text = decoder.decode(piece, final=not piece).encode()
+        except UnicodeError as error:
+            line += piece.count(b"\n", 0, getattr(error, "start", 0))
+            raise file_error(f"this is not valid {codecs.lookup(encoding).name}. {_NAME_IT}", line) from None
+        yield text
+        line += text.count(b"\n")
 
 
 class TextLines:
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = pieces
         # The number of the next line to be handed out.
         self.line = 1
-        # Unknown until a byte outside ASCII shows it.
-        self._encoding: str | None = None
-        self._wide: codecs.IncrementalDecoder | None = None
-        self._rest, self._ended = b"", False
+        self._rest = b""
         self._ready = io.BytesIO()
-        self._start = self._read_mark(stream.read(4))
-
-    def _read_mark(self, start: bytes) -> bytes:
-        mark = next((mark for mark in _MARKS if start.startswith(mark)), b"")
-        self._encoding = _MARKS.get(mark)
-        if not mark and len(start) == 4 and start.count(0) == 2:
-            self._encoding = "utf-16-le" if start[0] else "utf-16-be"
-        if self._encoding not in (None, "utf-8"):
-            self._wide = codecs.getincrementaldecoder(self._encoding or "")()
-            self._encoding = "utf-8"
-        return start[len(mark) :]
 
     def peek(self) -> bytes:
         """The next block, without using it up."""
@@ -61,49 +89,24 @@ class TextLines:
 
     def _next_block(self) -> bytes:
         data = self._rest
-        while not self._ended:
-            data += self._read()
+        for piece in self._pieces:
+            data += piece
             # A final \r may be half of \r\n.
             end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-            if end and not self._ended:
+            if end and len(data) >= BLOCK_BYTES // 2:
                 data, self._rest = data[:end], data[end:]
                 break
-            if len(data) > _LONGEST_LINE and not end:
-                raise file_error(f"this line is over {_LONGEST_LINE} bytes long. {CURL_HINT}", self.line)
+            if len(data) > LONGEST_LINE:
+                raise file_error(f"this line is over {LONGEST_LINE} bytes long. {CURL_HINT}", self.line)
         else:
             self._rest = b""
             # Old DOS tools close a file with Ctrl-Z.
             data = data.removesuffix(b"\x1a")
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        return self._to_utf8(data)
-
-    def _read(self) -> bytes:
-        fresh = self._stream.read(BLOCK_BYTES)
-        data, self._start, self._ended = self._start + fresh, b"", len(fresh) < BLOCK_BYTES
-        try:
-            return data if self._wide is None else self._wide.decode(data, self._ended).encode()
-        except UnicodeError:
-            raise file_error("The file starts as UTF-16 or UTF-32, but is cut short or damaged.") from None
-
-    def _to_utf8(self, data: bytes) -> bytes:
         if (nul := data.find(b"\0")) >= 0:
-            message = "this is not text. Give CSV, TSV, JSON Lines or Parquet."
-            raise file_error(message, self.line + data.count(b"\n", 0, nul))
+            raise file_error(f"this is not text. {_NAME_IT}", self.line + data.count(b"\n", 0, nul))
         if data.isascii():
             return data
-        # Accented letters in Windows-1252 almost never form valid UTF-8, so the two can be told apart.
-        readable = data.decode(errors="ignore")
-        seen = "cp1252" if readable.isascii() else "utf-8"
-        self._encoding = self._encoding or seen
-        try:
-            if self._encoding == "utf-8":
-                data.decode()
-                # Files joined with `cat` each bring their byte-order mark.
-                return data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-            if seen == "cp1252":
-                return data.decode("cp1252").encode()
-            line = self.line + next(i for i, text in enumerate(readable.split("\n")) if not text.isascii())
-        except UnicodeDecodeError as error:
-            line = self.line + data.count(b"\n", 0, error.start)
-        raise file_error("the file is neither all UTF-8 nor all Windows-1252. Save it as UTF-8.", line)
+        # Files joined with `cat` each bring their byte-order mark.
+        return data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")

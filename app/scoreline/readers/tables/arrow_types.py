@@ -1,0 +1,159 @@
+"""Arrow's many types as the few that cells are read from: numbers, text, times, dictionaries and lists."""
+
+import json
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scoreline.core.progress import checkpoint, reserve
+from scoreline.readers.tables.periods import period_name
+from scoreline.readers.tables.table import TOO_LARGE, Block, FieldPath, Hints, dotted, with_nested
+from scoreline.settings import Limits
+
+# A block costs about as much to set up as this many rows cost to read.
+_FEW_ROWS = 8192
+
+
+class ArrowColumns:
+    """The columns of an Arrow schema and the fields inside them, whatever holds the batches."""
+
+    def __init__(self, schema: Any, hints: Hints, limits: Limits) -> None:
+        self._limits = limits
+        nested = (path for field in schema for path in _nested_paths(field.type, (field.name,)))
+        self.paths = with_nested(schema.names, nested, hints)
+        self.names = dotted(self.paths)
+
+    def blocks(self, batches: Iterable[Any], chosen: list[int], first: int = 1) -> Iterator[Block]:
+        """The batches need only have the chosen columns."""
+        for batch in _not_too_small(batches):
+            cells = {index: self._cells(batch, self.paths[index]) for index in chosen}
+            yield Block(cells, range(first, first + len(batch)))
+            first += len(batch)
+
+    def _cells(self, batch: Any, path: FieldPath) -> Any:
+        place = batch.schema.get_all_field_indices(path[0])[0]
+        cells, field = batch.column(place), batch.schema.field(place)
+        for name in path[1:]:
+            cells = cells.storage if isinstance(cells, pa.ExtensionArray) else cells
+            if pa.types.is_map(cells.type):
+                cells, field = pc.map_lookup(cells, name, "last"), cells.type.item_field
+            else:
+                place = cells.type.get_all_field_indices(name)[0]
+                cells, field = pc.struct_field(cells, [place]), cells.type.field(place)
+        return plain(cells, self._limits, field.metadata)
+
+
+def _nested_paths(kind: Any, path: FieldPath) -> Iterator[FieldPath]:
+    kind = getattr(kind, "storage_type", kind)
+    if pa.types.is_struct(kind):
+        for field in kind:
+            yield (*path, field.name)
+            yield from _nested_paths(field.type, (*path, field.name))
+
+
+def _not_too_small(batches: Iterable[Any]) -> Iterator[Any]:
+    held: list[Any] = []
+    rows = 0
+    for batch in batches:
+        checkpoint()
+        # Joining batches would copy each one's dictionary, however few of its values the rows use.
+        held.append(batch)
+        rows += len(batch)
+        if rows >= _FEW_ROWS or batch.get_total_buffer_size() > 2**16:
+            yield from _joined(held)
+            held, rows = [], 0
+    yield from _joined(held)
+
+
+def _joined(batches: list[Any]) -> list[Any]:
+    try:
+        return [pa.concat_batches(batches)] if len(batches) > 1 else batches
+    except pa.ArrowException:
+        # Their dictionaries together may outgrow the type of the indices.
+        return batches
+
+
+def plain(cells: Any, limits: Limits, metadata: dict[bytes, bytes] | None = None) -> Any:
+    """The same cells in a common type. `metadata` is their field's, which names an unregistered extension."""
+    kind, metadata = cells.type, metadata or {}
+    if isinstance(cells, pa.ExtensionArray):
+        details = kind.__arrow_ext_serialize__() if isinstance(kind, pa.ExtensionType) else b""
+        return _extension(cells.storage, kind.extension_name, details, limits)
+    if name := metadata.get(b"ARROW:extension:name"):
+        return _extension(cells, name.decode(), metadata.get(b"ARROW:extension:metadata", b""), limits)
+    if pa.types.is_dictionary(kind):
+        values = plain(cells.dictionary, limits)
+        return _taken(values, cells.indices) if values.type != kind.value_type else cells
+    if pa.types.is_run_end_encoded(kind):
+        runs = pa.RunEndEncodedArray.from_arrays(cells.run_ends, np.arange(len(cells.values)))
+        return _taken(plain(cells.values, limits), pc.run_end_decode(runs.slice(cells.offset, len(cells))))
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        _check_views(cells, limits)
+        return cells.cast(pa.large_string())
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:
+        return cells.cast(pa.decimal128(kind.precision, kind.scale))
+    if pa.types.is_null(kind):
+        return cells.cast(pa.string())
+    return (
+        _plain_lists(cells, limits) if hasattr(kind, "value_field") and not pa.types.is_map(kind) else cells
+    )
+
+
+def _taken(values: Any, indices: Any) -> Any:
+    if pa.types.is_dictionary(values.type):
+        return values.take(indices)
+    return pa.DictionaryArray.from_arrays(indices, values)
+
+
+def _check_views(cells: Any, limits: Limits) -> None:
+    """Views may all point at one long text. Each is 16 bytes, and starts with its length."""
+    lengths = np.frombuffer(cells.buffers()[1], np.uint32, 4 * (cells.offset + len(cells)))[::4]
+    size = int(lengths[cells.offset :][cells.is_valid().to_numpy(zero_copy_only=False)].sum())
+    limits.check("max_parquet_bytes", size, (), TOO_LARGE)
+    if size > cells.get_total_buffer_size():
+        reserve(size)
+
+
+def _plain_lists(cells: Any, limits: Limits) -> Any:
+    lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+    views = pa.types.is_list_view(cells.type) or pa.types.is_large_list_view(cells.type)
+    if views:
+        # These may overlap, and so hold more than their buffers do.
+        size = int(lengths.sum()) * max(8, cells.values.nbytes // max(len(cells.values), 1))
+        limits.check("max_parquet_bytes", size, (), TOO_LARGE)
+        reserve(size)
+    flat = cells.flatten()
+    elements = plain(flat, limits, cells.type.value_field.metadata)
+    if elements is flat and not views:
+        return cells
+    return pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), elements, mask=cells.is_null())
+
+
+def _extension(storage: Any, name: str, details: bytes, limits: Limits) -> Any:
+    if name == "pandas.period":
+        frequency = str(json.loads(details).get("freq"))
+        return _named(storage, lambda ordinal: period_name(ordinal, frequency))
+    if name == "arrow.uuid":
+        return _named(storage, lambda raw: str(uuid.UUID(bytes=raw)))
+    if name == "pandas.interval":
+        closed = json.loads(details).get("closed")
+        opening, closing = (
+            "[" if closed in ("left", "both") else "(",
+            "]" if closed in ("right", "both") else ")",
+        )
+        ends = [pc.struct_field(storage, [side]).cast(pa.string()) for side in (0, 1)]
+        return pc.binary_join_element_wise(opening, ends[0], ", ", ends[1], closing, "")
+    if name == "arrow.bool8":
+        return pc.not_equal(storage, 0)
+    # A tensor is stored as a list.
+    return plain(storage, limits)
+
+
+def _named(cells: Any, name_of: Callable[[Any], str]) -> Any:
+    coded = cells.dictionary_encode()
+    names = pa.array(map(name_of, coded.dictionary.to_pylist()), pa.string())
+    return pa.DictionaryArray.from_arrays(coded.indices, names)

@@ -1,0 +1,43 @@
+"""Tools whose output is nearly delimited text, and the changes that make it so."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from scoreline.readers.tables.header import Header
+
+_WEKA_NAMES = ["inst#", "actual", "predicted", "error"]
+# In aligned text, a right answer has nothing under `error`.
+_WEKA_NO_ERROR = re.compile(rb"^( *+[0-9]++ ++\S++ ++\S++) ++(?!\+ )", re.MULTILINE)
+# The likeliest class has a star.
+_WEKA_STAR = re.compile(rb"(?<=[,\t ])\*(?=[0-9])")
+_WEKA_ALIGNED_SCORES = re.compile(rb"(?<= )[0-9.]++(?:,[0-9.]++)++")
+
+
+def dialect_of(header: Header) -> tuple[Header, Callable[[bytes], bytes]]:
+    """The header as it is meant, and what to do to the lines below it."""
+    if header.names[:4] == _WEKA_NAMES:
+        return _name_scores(header), _aligned_weka if header.delimiter == " " else _without_stars
+    return header, _doubled_quotes if header.delimiter == " " else bytes
+
+
+def _name_scores(header: Header) -> Header:
+    """Weka heads only the first class's scores. The others become distribution_2 and so on."""
+    names = header.names.copy()
+    if names[4:5] == ["distribution"] and header.delimiter != " ":
+        for place in range(5, len(names)):
+            names[place] = names[place] or f"distribution_{place - 3}"
+    return replace(header, names=names)
+
+
+def _without_stars(lines: bytes) -> bytes:
+    return _WEKA_STAR.sub(b"", lines)
+
+
+def _aligned_weka(lines: bytes) -> bytes:
+    return _WEKA_ALIGNED_SCORES.sub(rb"[\g<0>]", _WEKA_NO_ERROR.sub(rb"\1 - ", _without_stars(lines)))
+
+
+def _doubled_quotes(lines: bytes) -> bytes:
+    """R's write.table puts a backslash before a quote inside a cell."""
+    return lines.replace(b'\\"', b'""')

@@ -1,0 +1,84 @@
+"""JSON text as Python values, and those as Arrow columns."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from scoreline.readers.tables.table import FieldPath
+
+_NULL = type(None)
+_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+# How orjson writes 1e18 and more, which may be an integer that it rounded.
+_HUGE_NUMBER = re.compile(rb"e\+?[1-9][0-9]++[,\]}]")
+_DEEPEST_FIELD = 8
+
+
+class RepeatedKeyError(ValueError):
+    pass
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        seen: dict[str, int] = {}
+        raise RepeatedKeyError(next(key for i, (key, _) in enumerate(pairs) if seen.setdefault(key, i) != i))
+    return fields
+
+
+DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+def parse_fast(text: str, by_line: bool = False) -> Any:
+    """Exactly what DECODER would give, or None, which leaves the text to it."""
+    try:
+        values = list(map(orjson.loads, text.split("\n"))) if by_line else orjson.loads(text)
+        written = orjson.dumps(values)
+    except (ValueError, TypeError):
+        return None
+    # orjson keeps the last of repeated keys. Written out again, the values then have fewer colons.
+    same_keys = written.count(b":") == text.count(":") and ("\\" not in text or "\\u003" not in text)
+    return values if same_keys and not _HUGE_NUMBER.search(written) else None
+
+
+def nested_paths(value: Any, path: FieldPath) -> Iterator[FieldPath]:
+    """The fields inside a cell, whose column is at `path`."""
+    if isinstance(value, dict) and len(path) < _DEEPEST_FIELD:
+        for key, inner in value.items():
+            yield (*path, key)
+            yield from nested_paths(inner, (*path, key))
+
+
+def cells_at(values: list[Any], path: Iterable[str]) -> Any:
+    """The field at `path` of each value, null where it has none."""
+    for key in path:
+        values = [value.get(key) if type(value) is dict else None for value in values]
+    array = _as_arrow(values)
+    return values if array is None else array
+
+
+def _as_arrow(values: Sequence[Any], inside_list: bool = False) -> Any:
+    """None where no Arrow type holds the values unchanged."""
+    kinds = set(map(type, values)) - {_NULL}
+    if kinds == {list} and not inside_list:
+        return _lists_as_arrow(values)
+    if kinds == {int, float}:
+        # Arrow refuses an integer that a float cannot hold.
+        kinds = {float}
+    kind = kinds.pop() if kinds else str
+    try:
+        return None if kinds or kind not in _TYPES else pa.array(values, _TYPES[kind])
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return None
+
+
+def _lists_as_arrow(rows: Sequence[list[Any] | None]) -> Any:
+    elements = _as_arrow(list(chain.from_iterable(filter(None, rows))), inside_list=True)
+    if elements is None:
+        return None
+    ends = pa.array(accumulate((len(row or ()) for row in rows), initial=0), pa.int32())
+    return pa.ListArray.from_arrays(ends, elements, mask=pa.array([row is None for row in rows]))

@@ -1,0 +1,136 @@
+"""Parquet and Arrow, with the types and encodings that their writers use."""
+
+import io
+import uuid
+from decimal import Decimal
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from scoreline.readers.tables.formats import open_stream
+from scoreline.readers.tables.table import Hints
+from tests.helpers import post, refused
+from tests.tables import LIMITS, columns_of
+from tests.test_files import parquet
+
+
+def arrow(table, new=pa.ipc.new_file, rows=None, **options):
+    table, out = pa.table(table), io.BytesIO()
+    with new(out, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table, rows)
+    return out.getvalue()
+
+
+ID = uuid.UUID(int=5)
+LISTS = [[0.5, 1.0], None, [0.25, 0.0]]
+TYPES = [
+    (pa.FixedShapeTensorArray.from_numpy_ndarray(np.eye(2)), [[1, 0], [0, 1]]),
+    (pa.array(LISTS, pa.list_view(pa.float64())), LISTS),
+    (pa.array([["a"], []], pa.large_list_view(pa.string_view())), [["a"], []]),
+    (
+        pa.array(["a text too long to be inline", None], pa.string_view()),
+        ["a text too long to be inline", None],
+    ),
+    (pa.array([ID.bytes, None], pa.uuid()), [str(ID), None]),
+    (pa.array([Decimal("0.30")], pa.decimal32(3, 2)), [Decimal("0.30")]),
+    (pa.array([Decimal("0.30")], pa.decimal64(12, 2)), [Decimal("0.30")]),
+    (pa.array([0, 2], pa.bool8()), [False, True]),
+    (pa.RunEndEncodedArray.from_arrays([2, 3], ["a", "b"]), ["a", "a", "b"]),
+    (pa.nulls(2), [None, None]),
+    (pa.array(pd.cut(pd.Series([0.2, 0.7]), [0, 0.5, 1]).astype("interval")), ["(0, 0.5]", "(0.5, 1]"]),
+]
+
+
+@pytest.mark.parametrize(("cells", "values"), TYPES, ids=[str(cells.type) for cells, _ in TYPES])
+def test_types(cells, values):
+    assert columns_of(arrow({"a": cells}))["a"] == values
+
+
+@pytest.mark.parametrize(
+    "frequency", ["Y", "Y-JUN", "Q", "Q-MAR", "M", "2M", "W", "W-WED", "W-SAT", "D", "h", "min", "s", "ms"]
+)
+def test_periods_are_named_as_pandas_names_them(frequency):
+    periods = pd.to_datetime(["1969-03-04 05:06:07", "2024-12-29 23:59:58"]).to_period(frequency)
+    assert columns_of(pd.DataFrame({"a": periods}).to_parquet()) == {"a": list(map(str, periods))}
+
+
+def test_periods_where_pandas_is_not_loaded():
+    marks = {"ARROW:extension:name": "pandas.period", "ARROW:extension:metadata": '{"freq": "M"}'}
+    file = arrow(pa.table([[648]], pa.schema([pa.field("a", pa.int64(), metadata=marks)])))
+    known = pa.array(pd.period_range("2024", periods=1, freq="M")).type
+    pa.unregister_extension_type("pandas.period")
+    try:
+        assert columns_of(file) == {"a": ["2024-01"]}
+    finally:
+        pa.register_extension_type(known)
+
+
+@pytest.mark.parametrize("write", [parquet, arrow])
+def test_fields_inside_structs(write):
+    out = [{"p": 0.9, "more": {"q": 0.1, "r": "x"}}, {"p": 0.2, "more": {"q": 0.8, "r": "y"}}]
+    file = write({"y_true": [1, 0], "out": out, "out.p": [0.0, 0.0]})
+    for column, auc in ("out.more.q", 0), ("out.p", 0.5):
+        assert post(f"/v1/binary/file?y_score={column}", file)["metrics"]["roc_auc"] == auc
+    assert columns_of(write({"out": [*out, None]}))["out.more.r"] == ["x", "y", None]
+
+
+def test_version_2_of_duckdb(tmp_path):
+    rows = "SELECT 'row ' || i AS id, i / 8 AS p FROM range(5000) t(i)"
+    duckdb.sql(f"COPY ({rows}) TO '{tmp_path}/a.parquet' (PARQUET_VERSION v2)")
+    assert (
+        "DELTA_LENGTH_BYTE_ARRAY" in pq.read_metadata(tmp_path / "a.parquet").row_group(0).column(0).encodings
+    )
+    assert columns_of((tmp_path / "a.parquet").read_bytes()) == duckdb.sql(rows).df().to_dict("list")
+
+
+def test_a_page_that_fails_its_checksum():
+    file = parquet({"y_true": [1, 0], "y_score": [0.3, 0.1]}, write_page_checksum=True, compression=None)
+    changed = file.replace(np.float64(0.3).tobytes(), np.float64(0.9).tobytes(), 1)
+    assert post("/v1/binary/file", file)["n"] == 2
+    assert "checksum" in refused("/v1/binary/file", changed)["msg"]
+
+
+ZEROS = {"y_true": np.zeros(200_000, int), "y_score": np.zeros(200_000)}
+_, VIEW, TEXT = pa.array(["a" * 2000], pa.string_view()).buffers()
+LONG = pa.Array.from_buffers(
+    pa.string_view(), 1000, [None, pa.py_buffer(VIEW.to_pybytes()[:16] * 1000), TEXT]
+)
+SWELLING = {
+    "zstd": lambda: arrow(ZEROS, compression="zstd"),
+    "lz4 stream": lambda: arrow(ZEROS, pa.ipc.new_stream, 1000, compression="lz4"),
+    "views of one text": lambda: arrow({"y_true": LONG, "y_pred": LONG}),
+    "views of one list": lambda: arrow(
+        {"y_true": [1] * 1000, "y_score": pa.ListViewArray.from_arrays([0] * 1000, [500] * 1000, [0.5] * 500)}
+    ),
+    "shared prefixes": lambda: parquet(
+        {"y_true": LONG.cast(pa.string()), "y_pred": [1] * 1000},
+        use_dictionary=False,
+        column_encoding={"y_true": "DELTA_BYTE_ARRAY"},
+    ),
+}
+
+
+@pytest.mark.parametrize("way", SWELLING)
+def test_small_files_that_swell_are_refused(way):
+    file = SWELLING[way]()
+    assert len(file) < 200_000
+    assert "once decoded" in refused("/v1/binary/file", file, 413, max_parquet_bytes=10**6)["msg"]
+
+
+@pytest.mark.parametrize("write", ["write_ipc", "write_ipc_stream"])
+def test_a_local_file_from_polars(tmp_path, write):
+    frame = pl.DataFrame({"a": ["x", "y"], "b": [1, 2]}, {"a": pl.Categorical, "b": pl.Int8})
+    getattr(frame, write)(tmp_path / "a", compression="zstd")
+    with (tmp_path / "a").open("rb") as stream:
+        (block,) = open_stream(stream, Hints(), LIMITS).blocks([1, 0])
+    assert [block.cells[index].to_pylist() for index in (0, 1)] == [["x", "y"], [1, 2]]
+
+
+def test_rows_are_counted_across_batches():
+    file = arrow({"y_true": [1] * 9000, "y_score": [0.5] * 8999 + [None]}, pa.ipc.new_stream, rows=70)
+    assert refused("/v1/binary/file", file)["loc"] == ["body", 9000, "y_score"]

@@ -1,0 +1,127 @@
+"""Encodings, and the dialects of delimited text."""
+
+import csv
+import gzip
+import io
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from scoreline.errors import InputError
+from scoreline.readers.tables import text
+from tests.helpers import post, refused
+from tests.tables import columns_of
+
+LATIN = ["Orléans", "€", "É", "£5", "±", "µg", "“q”", "–", "½", "ÄÖÜ", "ß", "™", "°C", "\xa0", "Œ"]
+OTHER = ["日本", "😀", "Привет", "مرحبا", "≥5", "→", "e\u0301", "猫"]
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+)
+def test_encodings_are_told_apart_wherever_the_first_accent_is(monkeypatch, encoding):
+    draw = random.Random(encoding)
+    for _ in range(300):
+        monkeypatch.setattr(text, "BLOCK_BYTES", draw.choice([64, 100, 2**21]))
+        words = draw.sample(LATIN if encoding == "cp1252" else LATIN + OTHER, 2)
+        cells = ["x"] * draw.choice([0, 3, 40]) + draw.choices(words, k=draw.choice([1, 9]))
+        delimiter, quote = draw.choice(",;\t|"), draw.choice(["", '"'])
+        rows = [["y", "p", draw.choice(["site", *words])], *(["1", "0.25", cell] for cell in cells)]
+        file = "".join(delimiter.join(quote + cell + quote for cell in row) + "\n" for row in rows)
+        decoded = b"".join(text.as_utf8(io.BytesIO(file.encode(encoding)), None))
+        assert decoded.decode("utf-8-sig") == file
+
+
+def test_a_change_of_encoding_in_a_long_file_is_located(monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
+    with pytest.raises(InputError, match=r"Line 102: .*utf-8.*`encoding`"):
+        list(text.as_utf8(io.BytesIO("é\n".encode() + b"a\n" * 100 + b"\xe9\n"), None))
+
+
+def test_long_cells_are_read_and_the_limit_of_the_csv_module_stays():
+    note = "a,\n" * 100_000 + "b"
+    assert columns_of(f'y_true,note\n1,"{note}"\n')["note"] == [note]
+    default = subprocess.check_output([sys.executable, "-c", "import csv; print(csv.field_size_limit())"])
+    assert csv.field_size_limit() == int(default) < len(note)
+
+
+TABLE = {"ill": ["1", "0", "1"], "state": ["very ill", 'so "well"', "ill"], "risk": ["0.8", "0.3", "0.4"]}
+WRITE_TABLE = {
+    "row names": '"ill" "state" "risk"\n"1" 1 "very ill" 0.8\n"2" 0 "so \\"well\\"" 0.3\n"b" 1 "ill" 0.4\n',
+    "none": '"ill" "state" "risk"\n1 "very ill" 0.8\n0 "so \\"well\\"" 0.3\n1 "ill" 0.4\n',
+    "commas": '"ill","state","risk"\n"1",1,"very ill",0.8\n"2",0,"so ""well""",0.3\n"3",1,"ill",0.4\n',
+    "tabs, unquoted": 'ill\tstate\trisk\n1\t1\tvery ill\t0.8\n2\t0\tso "well"\t0.3\n7\t1\till\t0.4\n',
+    "aligned": ' ill  state   risk\n   1 "very ill"  0.8\n   0  "so ""well""" 0.3\n   1  ill     0.4\n',
+}
+
+
+@pytest.mark.parametrize("expected", [["ill", "risk"], []])
+@pytest.mark.parametrize("way", WRITE_TABLE)
+def test_write_table(way, expected):
+    assert columns_of(WRITE_TABLE[way], expected) == TABLE
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "y_true,y_score\n1,0,9\n2,0,1\n3,0,4\n",
+        "y_true\ty_score\n1\t0.9\tnote\n0\t0.2\tnote\n1\t0.3\tnote\n",
+        '"y_true" "y_score"\n"a" 0.9 1\n"a" 0.2 0\n',
+    ],
+)
+def test_an_extra_cell_is_not_taken_for_a_row_name(file):
+    assert "has 3 cells and the header has 2" in refused("/v1/binary/file", file)["msg"]
+
+
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+@pytest.mark.parametrize("names", [["y_true", "y_score"], []])
+def test_savetxt(delimiter, names):
+    file, rows = io.StringIO(), [[1, 0.8], [0, 0.3], [1, 0.1]]
+    np.savetxt(file, rows, delimiter=delimiter, header=delimiter.join(names))
+    found = columns_of(file.getvalue(), names)
+    assert list(found) == (names or ["column_1", "column_2"])
+    assert np.array(list(found.values()), float).T.tolist() == rows
+
+
+def test_a_name_that_starts_like_a_comment_can_be_asked_for():
+    assert list(columns_of("# right,y_score\n1,0.5\n", ["# right"])) == ["# right", "y_score"]
+
+
+def test_spaces_inside_cells_delimit_nothing():
+    assert columns_of("y_true\nbig cat\nsmall dog\n") == {"y_true": ["big cat", "small dog"]}
+    assert list(columns_of("the text,the label\na b c,x y\nd e f,x y\n", [])) == ["the text", "the label"]
+
+
+WEKA = "/v1/multiclass/file?y_true=actual&labels=1:green&labels=2:ripe&y_score=distribution"
+
+
+@pytest.mark.parametrize(
+    ("query", "file"),
+    [
+        (
+            "&y_score=distribution_2",
+            "inst#,actual,predicted,error,distribution,\n1,1:green,1:green,,*1,0\n"
+            "2,1:green,2:ripe,+,0.3,*0.7\n3,2:ripe,2:ripe,,0.4,*0.6\n\n",
+        ),
+        (
+            "",
+            "\n=== Predictions on test data ===\n\n    inst#     actual  predicted error distribution\n"
+            "        1    1:green    1:green       *1,0 \n        2    1:green     2:ripe   +   0.3,*0.7 \n"
+            "        3     2:ripe     2:ripe       0.4,*0.6 \n\n",
+        ),
+    ],
+)
+def test_weka(query, file):
+    metrics = post(WEKA + query, file)["metrics"]
+    assert metrics["accuracy"] == 2 / 3
+    assert metrics["log_loss"] == pytest.approx(-np.log(0.3 * 0.6) / 3)
+
+
+@pytest.mark.parametrize("start", ["y_true,y_score\n1,0.5\n", '{"y_true": 1, "y_score": 0.5}\n'])
+def test_empty_lines_count_against_the_limit_on_rows(start):
+    file = gzip.compress((start + "\n" * 50_000).encode())
+    assert post("/v1/binary/file", file)["n"] == 1
+    assert "empty lines" in refused("/v1/binary/file", file, max_rows=49_999)["msg"]

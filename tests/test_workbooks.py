@@ -1,0 +1,91 @@
+"""Excel workbooks, as people lay them out."""
+
+import datetime
+import io
+import zipfile
+
+import openpyxl
+import pytest
+
+from scoreline.errors import InputError
+from tests.helpers import post, refused
+from tests.tables import columns_of
+
+ROWS = [["y_true", "y_score"], [1, 0.9], [0, 0.2]]
+
+
+def workbook(change=lambda book: None, **sheets):
+    book, out = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    change(book)
+    book.save(out)
+    return out.getvalue()
+
+
+def edited(file, part, old, new):
+    out = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(file)) as source, zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as copy:
+        assert old in source.read(part)
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(old, new) if name == part else source.read(name))
+    return out.getvalue()
+
+
+def test_a_sheet_with_a_title_margins_and_merged_cells():
+    rows = [
+        [],
+        [None, "Results"],
+        [None, "y_true", 7, "site", "day"],
+        [None, True, 0.1, "two\nlines", datetime.date(2026, 1, 5)],
+        [None, "007", 1e-20, None, "#N/A"],
+        [],
+        [None, 2.0, "0.5", None, datetime.datetime(2026, 1, 5, 8, 30)],
+    ]
+    file = workbook(lambda book: book["data"].merge_cells("D4:D5"), data=rows)
+    assert columns_of(file, lines=True) == (
+        {
+            "y_true": ["True", "007", "2"],
+            "7": ["0.1", "1e-20", "0.5"],
+            "site": ["two\nlines", "two\nlines", ""],
+            "day": ["2026-01-05", "", "2026-01-05T08:30:00"],
+        },
+        [4, 5, 7],
+    )
+
+
+def test_a_fault_is_located_by_the_row_of_the_sheet():
+    assert 'Row 5, column "y_score"' in refused("/v1/binary/file", workbook(a=[[], *ROWS, [1, "x"]]))["msg"]
+    assert "Row 4: the header is repeated" in refused("/v1/binary/file", workbook(a=ROWS * 2))["msg"]
+
+
+def test_choosing_a_sheet():
+    sheets = {"Notes": [["see"], ["data"]], "Data": ROWS}
+    assert "`sheet`" in refused("/v1/binary/file", workbook(**sheets))["msg"]
+    assert columns_of(workbook(**sheets), sheet="data")["y_true"] == ["1", "0"]
+    with pytest.raises(InputError, match='"Notes", "Data"'):
+        columns_of(workbook(**sheets), sheet="Rows")
+    hidden = workbook(lambda book: setattr(book["Notes"], "sheet_state", "hidden"), **sheets)
+    assert post("/v1/binary/file", hidden)["n"] == 2
+
+
+SHEET = "xl/worksheets/sheet2.xml"
+SWELLING = {
+    "a cell far away": lambda: edited(workbook(a=ROWS), SHEET, b'r="B3"', b"r = 'xfd1048576'"),
+    "a shared text": lambda: workbook(a=[ROWS[0], *[["a" * 30_000, 0.5]] * 100]),
+    "padding": lambda: edited(workbook(a=ROWS), SHEET, b"<sheetData>", b"<sheetData>" + b" " * 10**6),
+}
+
+
+@pytest.mark.parametrize("way", SWELLING)
+def test_small_workbooks_that_swell_are_refused(way):
+    assert "once decoded" in refused("/v1/binary/file", SWELLING[way](), 413, max_parquet_bytes=10**6)["msg"]
+
+
+def test_other_archives_are_named():
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w") as archive:
+        archive.writestr("a.csv", "y_true\n1\n")
+    assert "zip archive" in refused("/v1/binary/file", out.getvalue())["msg"]
