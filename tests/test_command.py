@@ -49,7 +49,7 @@ def shards(rows, tmp_path_factory):
 
 
 def test_standard_input_text_by_default_and_an_output_file(tmp_path):
-    assert b"against a baseline of 0.667" in scoreline("score", input=FILE).stdout
+    assert b"against 66.7%" in scoreline("score", input=FILE).stdout
     assert report("-", "-o", "-", input=gzip.compress(FILE))["n"] == 3
     assert scoreline("score", "-o", tmp_path / "plot.png", input=FILE).returncode == 0
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

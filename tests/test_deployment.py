@@ -100,7 +100,7 @@ def test_installed_outside_the_checkout(source, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     subprocess.run([python, "-c", "import scoreline, app; assert app.MINE"], check=True)
     file = b"y_true,y_score\n1,0.9\n0,0.2\n"
-    assert b"<h1>Binary report on 2 rows" in subprocess.check_output(
+    assert b"<h1>Binary report" in subprocess.check_output(
         [*command, "score", "--format", "html"], input=file, cwd=tmp_path
     )
     with serving(command=command, cwd=tmp_path) as server:

@@ -65,12 +65,14 @@ def score(page, path, task, query):
 def test_real_files_give_their_reference_values(page, shared, name):
     task, query, expected = REFERENCES[name]
     score(page, shared / "data" / name, task, query)
-    shown = page.inner_text("#report")
+    shown = page.text_content("#report")
     for path, value in expected.items():
         if isinstance(value, float):
             assert f"{value:.3f}" in shown or path == "metrics.kappa"
         elif path.endswith("matrix"):
-            assert all(f"\t{left}\t{right}\n" in shown for left, right in value)
+            assert [int(cell.split()[0]) for cell in page.locator(".matrix td").all_inner_texts()] == [
+                cell for row in value for cell in row
+            ]
     assert_paths(run_shown_command(page, shared / "data"), expected)
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
@@ -101,7 +103,7 @@ def test_the_example_by_keyboard(page):
     for key in ("Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("#report h1")).to_contain_text("600 rows, positive label spam")
-    assert page.locator("#report img").count() == 4
+    assert page.locator("#report img").count() == 5
 
 
 def test_names_stay_text_in_the_page_and_the_command(page, tmp_path):

@@ -24,16 +24,13 @@ def svg_text(svg):
 
 def test_text_has_an_aligned_matrix_and_accuracy_beside_its_baseline():
     text = send("/v1/binary?format=text", SCANS).text
-    assert "Accuracy 0.909 (0.855 to 0.944) against a baseline of 0.636" in text
-    assert (
-        "  actual \\ predicted   0    1\n  0                   50   10\n  1                    5  100\n"
-        in text
-    )
-    assert re.search(r"recall +0\.952 +0\.893 to 0\.979", text)
+    assert "its accuracy is 90.9%, against 63.6%" in text
+    assert "  0       50 (cleared)  10 (false alarm)\n  1         5 (missed)      100 (caught)\n" in text
+    assert re.search(r"\(recall\) +0\.952 \(0\.893 to 0\.979\)", text)
 
 
 def test_text_never_rounds_to_perfect():
-    assert "Accuracy 0.9999 " in send("/v1/binary?format=text", SCANS | {"count": [5000, 1, 4999, 0]}).text
+    assert "accuracy is 99.99%" in send("/v1/binary?format=text", SCANS | {"count": [5000, 1, 4999, 0]}).text
 
 
 def test_labels_stay_text_in_a_terminal():
@@ -45,7 +42,7 @@ def test_labels_stay_text_in_a_terminal():
 
 def test_labels_stay_text_in_svg():
     texts = svg_text(send("/v1/multiclass?format=svg", BODY).content)
-    assert {"$\\frac{$x$", "_hidden & --> 日本", "_hidden & --> 日本: 0.500"} <= set(texts)
+    assert {"$\\frac{$x$", "_hidden & --> 日本", "_hidden & --> 日本: AUC 0.500"} <= set(texts)
 
 
 def test_html_is_self_contained_and_labels_stay_text():
@@ -53,7 +50,7 @@ def test_html_is_self_contained_and_labels_stay_text():
     assert "<script" not in page
     assert HOSTILE[0] in html.unescape(page)
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert [source.split(",")[0] for source in sources] == ["data:image/svg+xml;base64"] * 4
+    assert [source.split(",")[0] for source in sources] == ["data:image/svg+xml;base64"] * 7
     assert all(svg_text(base64.b64decode(source.split(",")[1])) for source in sources)
 
 
@@ -72,15 +69,15 @@ def test_every_format_of_every_task_is_repeatable(task, written_as):
 def test_json_callers_load_nothing_heavy():
     script = (
         "import sys; from tests.helpers import SCANS, post; post('/v1/binary', SCANS);"
-        "heavy = {'matplotlib', 'pyarrow', 'dask', 'scipy', 'sklearn', 'tqdm', 'scoreline.render.html'};"
+        "heavy = {'matplotlib', 'pyarrow', 'dask', 'scipy', 'sklearn', 'tqdm', 'jinja2', 'tabulate'};"
         "print(heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 
 def test_labels_that_differ_only_in_the_middle_stay_apart_in_plots():
-    labels = [f"{'a' * 30} {middle} {'z' * 30}" for middle in "xy"]
+    labels = [f"{'a' * 60} {middle} {'z' * 60}" for middle in "xy"]
     body = {"y_true": labels, "y_score": [[0.8, 0.2], [0.3, 0.7]], "labels": labels}
     picture = send("/v1/multiclass?format=svg", body).text
-    # On both axes of the matrix, and in the legends of both curves.
-    assert (picture.count(">#1 aaa"), picture.count(">#2 aaa")) == (4, 4)
+    # On both axes of the matrix.
+    assert (picture.count(">#1 aaa"), picture.count(">#2 aaa")) == (2, 2)

@@ -1,30 +1,32 @@
-"""An answer as JSON, or a report as text, a page or a picture."""
+"""Answers for people: documents/ says what an answer means, and formats/ writes that down."""
 
+import importlib
+import pkgutil
 from typing import Any
 
 import orjson
 
-MEDIA_TYPES = {
-    "json": "application/json",
-    "text": "text/plain",
-    "html": "text/html",
-    "svg": "image/svg+xml",
-    "png": "image/png",
+from scoreline.render import formats
+from scoreline.render.formats import Format
+
+# Each file in formats/ is one, under the file's name.
+FORMATS: dict[str, Format] = {
+    module.name: importlib.import_module(f"{formats.__name__}.{module.name}").FORMAT
+    for module in pkgutil.iter_modules(formats.__path__)
+}
+
+MEDIA_TYPES = {"json": "application/json"} | {
+    name: FORMATS[name].media_type for name in ("text", "html", "svg", "png")
 }
 
 
 def render(answer: Any, written_as: str) -> bytes:
     if written_as == "json":
         return orjson.dumps(answer)
-    # Imported here, so that JSON callers never load matplotlib or Jinja.
-    if written_as == "text":
-        from scoreline.render.text import render_text
+    from scoreline.render.document import Context
+    from scoreline.render.documents import report
+    from scoreline.schemas.options import ReportOptions
 
-        return render_text(answer).encode()
-    if written_as == "html":
-        from scoreline.render.html import render_html
-
-        return render_html(answer).encode()
-    from scoreline.render.figures import render_overview
-
-    return render_overview(answer, written_as)
+    task: Any = "binary" if "pos_label" in answer else "multilabel" if "labels" in answer else "multiclass"
+    options = ReportOptions.model_construct(confidence_level=answer["confidence_level"])
+    return FORMATS[written_as].write(report.document(answer, Context(task, options)))

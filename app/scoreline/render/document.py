@@ -1,0 +1,120 @@
+"""What an answer says to a reader. A file in documents/ builds it, and one in formats/ lays it out.
+
+Every string is plain text that may hold a user's values: a format escapes all that it writes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, Literal
+
+from typing_extensions import TypeVar
+
+from scoreline.core.rows import Task
+from scoreline.render.plots import Heatmap, Plot, Tone
+from scoreline.schemas.options import ReportOptions
+
+Options = TypeVar("Options", covariant=True, default=ReportOptions)
+
+DOUBT_MARK = "\N{DAGGER}"
+DOUBT = (
+    f"An interval marked {DOUBT_MARK} rests on few rows or mistakes, and may be too narrow. "
+    'Score more rows, or set interval_method to "padded".'
+)
+
+
+@dataclass(frozen=True)
+class Context(Generic[Options]):
+    """What a document needs to know beside the answer."""
+
+    task: Task
+    # The validated request or spec. Its rows are not to be read.
+    options: Options
+    # The names of the files that were read.
+    sources: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    # Shown smaller or in brackets, such as an interval.
+    detail: str = ""
+    doubtful: bool = False
+    tone: Tone = "plain"
+
+    @property
+    def aside(self) -> str:
+        """The detail, as it stands beside the text."""
+        return f"({self.detail}){DOUBT_MARK if self.doubtful else ''}" if self.detail else ""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.aside}" if self.detail else self.text
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    head: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    # The columns that hold words. The others hold numbers.
+    words: tuple[int, ...] = (0,)
+    # For those who ask: closed where a format can fold, and only named in a terminal.
+    folded: bool = False
+    # Where a format can fold, the rows past this many are folded.
+    open_rows: int = 12
+    # The same as a picture, for where the table has no room.
+    picture: Heatmap | None = None
+
+    @property
+    def doubtful(self) -> bool:
+        return any(cell.doubtful for row in self.rows for cell in row)
+
+
+@dataclass(frozen=True)
+class Section:
+    """The tables and plots that answer one question."""
+
+    tables: Sequence[Table] = ()
+    plots: Sequence[Plot] = ()
+    # For plots that have no table to head them.
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Case:
+    """One check on one slice, for a test report."""
+
+    suite: str
+    name: str
+    verdict: Literal["pass", "fail", "inconclusive"]
+    message: str
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    # The answer in one sentence, and how good that news is.
+    headline: str
+    tone: Tone = "plain"
+    sentences: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    sections: Sequence[Section] = ()
+    # Where the rows came from, and how to read the numbers.
+    notes: Sequence[str] = ()
+    cases: Sequence[Case] = ()
+
+    @property
+    def tables(self) -> list[Table]:
+        return [table for section in self.sections for table in section.tables]
+
+    @property
+    def pictures(self) -> list[Plot]:
+        """All that can be drawn, for formats that have no tables."""
+        found: list[Plot] = []
+        for section in self.sections:
+            found += [table.picture for table in section.tables if table.picture]
+            found += section.plots
+        return found
+
+    def footnotes(self, shown: Sequence[Table]) -> list[str]:
+        """The notes for a format that shows these tables. The mark of doubt is explained once."""
+        return [DOUBT, *self.notes] if any(table.doubtful for table in shown) else [*self.notes]

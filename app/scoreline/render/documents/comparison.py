@@ -1,0 +1,181 @@
+"""Which of these models is better, beyond chance?"""
+
+from collections.abc import Sequence
+
+from scoreline.core.metrics import CATALOG
+from scoreline.render.document import Cell, Context, Document, Section, Table
+from scoreline.render.documents import curves, measures, origin, outcomes, tasks, warnings, words
+from scoreline.render.plots import Bar, Guide, Intervals, Plot, Tone
+from scoreline.schemas.decisions import BinaryComparison, MulticlassComparison, MultilabelComparison, Pair
+from scoreline.schemas.reports import Report
+
+AnyComparison = BinaryComparison | MulticlassComparison | MultilabelComparison
+Models = dict[str, Report]
+
+_REASONS = 3
+_MOST_BARS = 15
+_PLOTTED_METRICS = 4
+# Models side by side in one table.
+_ABREAST = 3
+
+
+def document(answer: AnyComparison, context: Context) -> Document:
+    models: Models = {model["name"]: model["report"] for model in answer["models"]}
+    pairs, first = answer["pairs"], next(iter(models.values()))
+    tested = list(dict.fromkeys(pair["metric"] for pair in pairs))
+    headline, tone, best = _headline(list(models), pairs)
+    telling = sorted(pairs, key=lambda pair: (_winner(pair) is None, best not in (pair["a"], pair["b"])))
+    sentences = [_sentence(pair, models) for pair in telling[:_REASONS]]
+    sentences += outcomes.of_models(models, context.task)
+    sections = [
+        Section([_differences(answer, first["confidence_level"])], _difference_plots(pairs, tested)),
+        Section(_side_by_side(models, tested, context), _overlays(models, context)),
+    ]
+    parts = [(f"the model {words.quoted(name)}", report["warnings"]) for name, report in models.items()]
+    about = f"{words.counted(len(models), 'model')} on {words.counted(first['n'], 'row')}"
+    return Document(
+        f"Comparison{origin.subject(context.sources)}: {about}",
+        headline,
+        tone,
+        sentences,
+        warnings.of_parts(answer["warnings"], parts, "models"),
+        sections,
+        [
+            "Verdicts allow for the number of pairs, and their intervals do not.",
+            *origin.notes(context.sources, first["columns"], first["confidence_level"]),
+        ],
+    )
+
+
+def _winner(pair: Pair) -> str | None:
+    direction = CATALOG[pair["metric"]].direction
+    if (
+        pair["p_adjusted"] is None
+        or pair["p_adjusted"] > 0.05
+        or not pair["difference"]
+        or direction == "neutral"
+    ):
+        return None
+    return pair["a"] if (pair["difference"] > 0) == (direction == "higher") else pair["b"]
+
+
+def _loser(pair: Pair) -> str:
+    return pair["b"] if _winner(pair) == pair["a"] else pair["a"]
+
+
+def _headline(names: list[str], pairs: Sequence[Pair]) -> tuple[str, Tone, str | None]:
+    """With its tone, and the best model if there is one."""
+    clear = [pair for pair in pairs if _winner(pair) is not None]
+    if not clear:
+        return "These rows show no clear difference between the models.", "unsure", None
+    unbeaten = [name for name in names if all(_loser(pair) != name for pair in clear)]
+    if not unbeaten:
+        return "No model is better on every count: each loses on some metric.", "unsure", None
+    for name in unbeaten:
+        wins = [pair for pair in clear if _winner(pair) == name]
+        if len({_loser(pair) for pair in wins}) == len(names) - 1:
+            others = words.quoted(_loser(wins[0])) if len(names) == 2 else "each other model"
+            metrics = list(dict.fromkeys(words.term(pair["metric"]) for pair in wins))
+            where = f"on {words.listed(metrics)}" if len(names) == 2 else "on at least one metric"
+            return f"{words.quoted(name)} is better than {others} {where}.", "good", name
+    leaders = words.listed([words.quoted(name) for name in unbeaten])
+    return f"No model is clearly the best. None is shown to beat {leaders}.", "unsure", None
+
+
+def _sentence(pair: Pair, models: Models) -> str:
+    metric, winner = pair["metric"], _winner(pair)
+    one, other = (pair["a"], pair["b"]) if winner is None else (winner, _loser(pair))
+    if pair["p_adjusted"] is None:
+        names = f"{words.quoted(one)} and {words.quoted(other)}"
+        return f"{names} cannot be compared on {words.term(metric)}. {words.reason(pair['undefined'] or '')}"
+    first, second = (words.number(models[name]["metrics"][metric]) for name in (one, other))
+    finding = "The gap may be chance." if winner is None else "The gap is more than chance."
+    text = f"{words.title(metric)} is {first} for {words.quoted(one)} and {second} for {words.quoted(other)}"
+    if baseline := tasks.baseline_of(metric):
+        text += f", against {words.number(models[one]['metrics'][baseline])} for always guessing"
+    return f"{text}. {finding}"
+
+
+def _differences(answer: AnyComparison, confidence: float) -> Table:
+    rows = []
+    for pair in answer["pairs"]:
+        winner, doubtful = _winner(pair), measures.is_doubtful(pair["metric"], answer["warnings"])
+        test = "" if pair["p_adjusted"] is None else words.chance(pair["p_adjusted"])
+        verdict = Cell("no clear difference" if test else "not defined", test)
+        rows.append(
+            [
+                *words.cells(
+                    words.title(pair["metric"]), f"{words.label(pair['a'])} minus {words.label(pair['b'])}"
+                ),
+                Cell(words.signed(pair["difference"]), words.span(pair["ci_low"], pair["ci_high"]), doubtful),
+                verdict if winner is None else Cell(f"{words.label(winner)} is better", test, tone="good"),
+            ]
+        )
+    head = ["Metric", "Models", f"Difference ({words.level(confidence)} interval)", "Verdict"]
+    return Table("Differences", head, rows, words=(0, 1, 3))
+
+
+def _difference_plots(pairs: Sequence[Pair], tested: Sequence[str]) -> list[Plot]:
+    plots: list[Plot] = []
+    for metric in tested[:_PLOTTED_METRICS]:
+        bars = [
+            Bar(
+                f"{words.label(pair['a'])} minus {words.label(pair['b'])}",
+                pair["difference"],
+                None
+                if pair["ci_low"] is None or pair["ci_high"] is None
+                else (pair["ci_low"], pair["ci_high"]),
+                "plain" if _winner(pair) is None else "good",
+            )
+            for pair in pairs
+            if pair["metric"] == metric and pair["difference"] is not None
+        ]
+        title = f"Differences in {words.term(metric)}"
+        if len(bars) > _MOST_BARS:
+            title += f": the largest {_MOST_BARS} of {len(bars):,}"
+            bars = sorted(bars, key=lambda bar: -abs(bar.value))[:_MOST_BARS]
+        if bars:
+            plots.append(
+                Intervals(title, "Difference (green: beyond chance)", bars, [Guide("No difference", x=0)])
+            )
+    return plots
+
+
+def _side_by_side(models: Models, tested: Sequence[str], context: Context) -> list[Table]:
+    wanted = [
+        *tested,
+        *tasks.MAIN[context.task],
+        tasks.ACCURACY[context.task],
+        *measures.asked_for(context.options),
+    ]
+    metrics = measures.measured(list(models.values()), measures.with_baselines(wanted))
+    tables, names = [], list(models)
+    for start in range(0, len(names), _ABREAST):
+        shown = names[start : start + _ABREAST]
+        rows = [
+            [
+                Cell(words.title(metric)),
+                *(measures.cell(models[n], metric, models[n]["warnings"]) for n in shown),
+            ]
+            for metric in metrics
+        ]
+        title = "Each model, continued" if start else "Each model"
+        tables.append(Table(title, ["Metric", *map(words.label, shown)], rows, open_rows=len(rows)))
+    meanings = [words.cells(words.title(metric), words.meaning(metric)) for metric in metrics]
+    return [*tables, Table("What the metrics are", ["Metric", "What it is"], meanings, (0, 1), folded=True)]
+
+
+def _overlays(models: Models, context: Context) -> list[Plot]:
+    """A model has one colour in all of them."""
+    ranked, bins, bars = [], [], []
+    metric = tasks.MAIN[context.task][0]
+    for place, (name, report) in enumerate(models.items()):
+        if tasks.is_binary(report, context.task):
+            ranked.append(curves.Ranked(words.label(name), report, report["curve"], place))
+        if tasks.is_binary(report, context.task) or tasks.is_multiclass(report, context.task):
+            bins.append((words.label(name), report["calibration"], place))
+        if bar := measures.bar(words.label(name), report, metric, place):
+            bars.append(bar)
+    overlaid = curves.ranking_plots(ranked, "Where each model stands")
+    apart = [Intervals("Each model", words.title(metric), bars)] if bars and not overlaid else []
+    return [*overlaid, *apart, *curves.calibration_plots(bins, binary=context.task == "binary")]

@@ -1,0 +1,75 @@
+"""Plots of the scores: how they rank the rows, and whether they are true as probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scoreline.render.documents import words
+from scoreline.render.plots import Colour, Curves, Guide, Series
+from scoreline.schemas.reports import CalibrationBin, CurvePoint, Measures
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """The curve of one model or class."""
+
+    name: str
+    measures: Measures
+    curve: Sequence[CurvePoint]
+    colour: Colour = 0
+
+
+def ranking_plots(subjects: Sequence[Ranked], cut: str = "") -> list[Curves]:
+    """The ROC and precision-recall curves. `cut` names the dots that mark where each subject stands."""
+    recall, plots = words.title("recall"), []
+    if series := _series(subjects, "roc_auc", "AUC", cut):
+        title = "Catches against false alarms (ROC curve)"
+        plots.append(Curves(title, words.title("fpr"), recall, series, [Guide("Guessing")]))
+    if series := _series(subjects, "average_precision", "average precision", cut):
+        shares = {subject.measures["metrics"]["prevalence"] for subject in subjects}
+        guides = [Guide("Guessing", y=shares.pop())] if len(shares) == 1 else []
+        plots.append(Curves("Right flags against catches", recall, words.title("precision"), series, guides))
+    return plots
+
+
+def _series(subjects: Sequence[Ranked], area: str, area_name: str, cut: str) -> list[Series]:
+    lines: list[Series] = []
+    dots: list[Series] = []
+    roc = area == "roc_auc"
+    drawn = [
+        subject for subject in subjects if subject.curve and subject.measures["metrics"][area] is not None
+    ]
+    faint = [subject for subject in drawn if subject.colour == "faint"]
+    for subject in drawn:
+        metrics = subject.measures["metrics"]
+        pairs = [(p["fpr"], p["tpr"]) if roc else (p["tpr"], p["precision"]) for p in subject.curve]
+        points = [(x, y) for x, y in pairs if x is not None and y is not None]
+        if not roc:
+            # Flagging nothing has no precision; the first step starts at the height it reaches.
+            points.insert(0, (0, points[0][1]))
+        name = f"{subject.name}: {area_name} {words.number(metrics[area])}"
+        if subject.colour == "faint":
+            name = f"The other {len(faint):,}" if subject is faint[-1] else ""
+        lines.append(Series(name, points, subject.colour, "line" if roc else "steps"))
+        x, y = (metrics["fpr"], metrics["recall"]) if roc else (metrics["recall"], metrics["precision"])
+        if cut and x is not None and y is not None:
+            dots.append(Series("" if dots else cut, [(x, y)], subject.colour, "dots"))
+    return [*sorted(lines, key=lambda line: line.colour == "faint"), *dots]
+
+
+def calibration_plots(
+    subjects: Sequence[tuple[str, Sequence[CalibrationBin], Colour]], binary: bool
+) -> list[Curves]:
+    series = []
+    for name, bins, colour in subjects:
+        points = [
+            (score, rate)
+            for each in bins
+            if (score := each["mean_score"]) is not None and (rate := each["positive_rate"]) is not None
+        ]
+        if points:
+            series.append(Series(name, points, colour, "joined dots"))
+    if not series:
+        return []
+    x, y = ("Score", "Share that is positive") if binary else ("Highest score", "Share that is right")
+    guide = Guide("Scores that are true probabilities")
+    return [Curves("Do the scores come true? (calibration)", x, y, series, [guide])]

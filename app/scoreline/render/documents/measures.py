@@ -1,0 +1,103 @@
+"""Metrics with their intervals, as cells, tables and bars."""
+
+from collections.abc import Iterable, Sequence
+
+from scoreline.core.metrics import CATALOG
+from scoreline.render.document import Cell, Table
+from scoreline.render.documents import words
+from scoreline.render.documents.tasks import baseline_of
+from scoreline.render.plots import Bar, Colour
+from scoreline.schemas.options import ReportOptions
+from scoreline.schemas.reports import Measures, Notice
+
+DOUBT_CODE = "interval_may_be_too_narrow"
+# An option that the caller sent asks for these metrics.
+_ASKED_BY = {
+    "cost_fp": ("cost",),
+    "cost_fn": ("cost",),
+    "beta": ("fbeta",),
+    "max_fpr": ("partial_auc", "partial_auc_standardized"),
+    "top_k": ("top_k_accuracy",),
+    "bins": ("ece",),
+    "unknown_predictions": ("coverage",),
+    "ordinal": ("kappa_linear", "kappa_quadratic"),
+}
+# Reasons that say only that the metric was not asked for.
+_UNASKED = ("no_scores", "not_probabilities", "not_ordinal")
+
+
+def asked_for(options: ReportOptions) -> list[str]:
+    return [
+        name for option, names in _ASKED_BY.items() if option in options.model_fields_set for name in names
+    ]
+
+
+def with_baselines(names: Iterable[str]) -> list[str]:
+    """Each once, and an accuracy followed by its baseline."""
+    return list(dict.fromkeys(each for name in names for each in (name, baseline_of(name)) if each))
+
+
+def is_doubtful(name: str, warnings: Sequence[Notice]) -> bool:
+    return any(notice["code"] == DOUBT_CODE and name in notice.get("metrics", ()) for notice in warnings)
+
+
+def cell(measures: Measures, name: str, warnings: Sequence[Notice]) -> Cell:
+    value, interval = words.number(measures["metrics"][name]), measures["intervals"].get(name)
+    if interval is None:
+        return Cell(value)
+    return Cell(value, words.span(interval["ci_low"], interval["ci_high"]), is_doubtful(name, warnings))
+
+
+def bar(subject: str, measures: Measures, name: str, colour: Colour = 0) -> Bar | None:
+    value, interval = measures["metrics"][name], measures["intervals"].get(name)
+    if value is None:
+        return None
+    return Bar(subject, value, (interval["ci_low"], interval["ci_high"]) if interval else None, colour)
+
+
+def badness(measures: Measures, name: str) -> tuple[bool, float, float]:
+    """Sorts the worst first: of equal values the surest, and the undefined last."""
+    value, interval = measures["metrics"][name], measures["intervals"].get(name)
+    sign = -1 if CATALOG[name].direction == "lower" else 1
+    width = interval["ci_high"] - interval["ci_low"] if interval else float("inf")
+    return value is None, sign * (value or 0), width
+
+
+def measured(results: Sequence[Measures], names: Iterable[str]) -> list[str]:
+    return [name for name in names if any(result["metrics"][name] is not None for result in results)]
+
+
+def _explained(measures: Measures, name: str, options: ReportOptions) -> str:
+    if name in measures["undefined"]:
+        return f"Not defined. {words.reason(measures['undefined'][name])}"
+    settings = [
+        f"{option} is {words.exact(value)}"
+        for option, names in _ASKED_BY.items()
+        if name in names
+        and type(value := getattr(options, option, None)) in (int, float)
+        and value is not None
+    ]
+    return words.meaning(name) + (f" Here {words.listed(settings)}." if settings else "")
+
+
+def metric_table(
+    title: str,
+    measures: Measures,
+    names: Iterable[str],
+    warnings: Sequence[Notice],
+    options: ReportOptions,
+    folded: bool = False,
+) -> Table:
+    """A folded table also gives each metric's name in the JSON."""
+    wanted = asked_for(options)
+    rows = [
+        [
+            Cell(words.title(name), name if folded else ""),
+            cell(measures, name, warnings),
+            Cell(_explained(measures, name, options)),
+        ]
+        for name in with_baselines(names)
+        if name in measures["metrics"] and (name in wanted or measures["undefined"].get(name) not in _UNASKED)
+    ]
+    head = ["Metric", f"Value ({words.level(options.confidence_level)} interval)", "What it is"]
+    return Table(title, head, rows, words=(0, 2), folded=folded, open_rows=len(rows))

@@ -1,0 +1,111 @@
+"""How good is this model?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from scoreline.render.document import Context, Document, Section
+from scoreline.render.documents import (
+    classes,
+    confusions,
+    curves,
+    measures,
+    origin,
+    outcomes,
+    slices,
+    tasks,
+    warnings,
+    words,
+)
+from scoreline.schemas.options import ReportOptions
+from scoreline.schemas.reports import BinaryReport, ClassResult, MulticlassReport, MultilabelReport, Report
+
+_AT_PREVALENCE = ("precision", "npv", "f1", "accuracy")
+
+
+def document(answer: Report, context: Context) -> Document:
+    if tasks.is_binary(answer, context.task):
+        return binary(answer, context)
+    if tasks.is_multiclass(answer, context.task):
+        return _multiclass(answer, context)
+    if tasks.is_multilabel(answer, context.task):
+        return _multilabel(answer, context)
+    raise ValueError(f"No document is written for the task {context.task}")
+
+
+def binary(report: BinaryReport, context: Context, leading: tuple[str, ...] = ()) -> Document:
+    """`leading` are metrics to show before the usual ones."""
+    options = context.options
+    sections = [Section([confusions.binary(report["confusion_matrix"])]), _metrics(report, context, leading)]
+    if shifted := report["at_prevalence"]:
+        title = f"Where {words.percent(shifted['prevalence'])} of rows are positive"
+        names = [*leading, *_AT_PREVALENCE, *measures.asked_for(options)]
+        sections.append(Section([measures.metric_table(title, shifted, names, report["warnings"], options)]))
+    cut = "" if report["threshold"] is None else f"threshold {words.exact(report['threshold'])}"
+    model = curves.Ranked("The model", report, report["curve"])
+    plots = [
+        *curves.ranking_plots([model], f"At the {cut}" if cut else "Its predictions"),
+        *curves.calibration_plots([("The model", report["calibration"], 0)], binary=True),
+    ]
+    if plots:
+        sections.append(Section(plots=plots, title="The scores"))
+    facts = [f"positive label {words.label(report['pos_label'])}", cut]
+    return _assemble(report, context, outcomes.binary(report, options), sections, facts)
+
+
+def _multiclass(report: MulticlassReport, context: Context) -> Document:
+    each = classes.section(report["classes"], "class")
+    calibration = curves.calibration_plots([("All classes", report["calibration"], "plain")], binary=False)
+    sections = [
+        _metrics(report, context),
+        confusions.multiclass(report["confusion_matrix"], report["classes"]),
+        replace(each, plots=[*each.plots, *calibration]),
+    ]
+    facts = [words.counted(len(report["classes"]), "class", "classes")]
+    return _assemble(report, context, outcomes.multiclass(report), sections, facts, report["classes"])
+
+
+def _multilabel(report: MultilabelReport, context: Context) -> Document:
+    sections = [_metrics(report, context), classes.section(report["classes"], "label")]
+    facts = [words.counted(len(report["classes"]), "label")]
+    if report["threshold"] is not None:
+        facts.append(f"threshold {words.exact(report['threshold'])}")
+    return _assemble(report, context, outcomes.multilabel(report), sections, facts, report["classes"])
+
+
+def _metrics(report: Report, context: Context[ReportOptions], leading: tuple[str, ...] = ()) -> Section:
+    options, task = context.options, context.task
+    main = measures.with_baselines(
+        [*leading, *tasks.MAIN[task], tasks.ACCURACY[task], *measures.asked_for(options)]
+    )
+    rest = [name for name in report["metrics"] if name not in main]
+    return Section(
+        [
+            measures.metric_table("Metrics", report, main, report["warnings"], options),
+            measures.metric_table("Other metrics", report, rest, report["warnings"], options, folded=True),
+        ]
+    )
+
+
+def _assemble(
+    report: Report,
+    context: Context,
+    sentences: list[str],
+    sections: list[Section],
+    facts: list[str],
+    each_class: Sequence[ClassResult] = (),
+) -> Document:
+    every: Sequence[slices.Slice] = report["slices"]
+    parts = [
+        *((f"the class {words.quoted(each['label'])}", each["warnings"]) for each in each_class),
+        *((f"{words.label(each['by'])} = {words.label(each['value'])}", each["warnings"]) for each in every),
+    ]
+    noun = "classes or slices" if each_class and every else "classes" if each_class else "slices"
+    about = ", ".join(filter(None, [words.counted(report["n"], "row"), *facts]))
+    return Document(
+        f"{context.task.capitalize()} report{origin.subject(context.sources)}: {about}",
+        sentences[0],
+        sentences=sentences[1:],
+        warnings=warnings.of_parts(report["warnings"], parts, noun),
+        sections=[*sections, *slices.sections(report, context.task)],
+        notes=origin.notes(context.sources, report["columns"], report["confidence_level"]),
+    )

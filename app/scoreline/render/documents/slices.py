@@ -1,0 +1,109 @@
+"""A report's slices: worst first, or in order of time."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from scoreline.core.metrics import CATALOG
+from scoreline.core.progress import tracked
+from scoreline.core.rows import Task
+from scoreline.render.document import Section, Table
+from scoreline.render.documents import measures, words
+from scoreline.render.documents.tasks import OF_SLICES, baseline_of
+from scoreline.render.plots import Curves, Guide, Intervals, Plot, Series
+from scoreline.schemas.reports import BinarySlice, MulticlassSlice, MultilabelSlice, Report
+
+Slice = BinarySlice | MulticlassSlice | MultilabelSlice
+
+_MOST_BARS = 15
+# A plot takes a tenth of a second to draw, so further group columns get only their tables.
+_PLOTTED_GROUPS = 6
+_PLOTS_OF_A_GROUP = 2
+_TICKS = 4
+_MONTH = re.compile(r"\d{4}-\d\d")
+
+
+def sections(report: Report, task: Task) -> list[Section]:
+    groups: dict[str, list[Slice]] = {}
+    every: Sequence[Slice] = report["slices"]
+    for each in every:
+        groups.setdefault(each["by"], []).append(each)
+    return [
+        _section(report, task, by, slices, plotted=place < _PLOTTED_GROUPS)
+        for place, (by, slices) in enumerate(groups.items())
+    ]
+
+
+def _section(report: Report, task: Task, by: str, slices: list[Slice], plotted: bool) -> Section:
+    first, more = (measures.measured(slices, names) for names in OF_SLICES[task])
+    times = _times(slices)
+    title = f"By {words.label(by)}"
+    if first and not times:
+        slices = sorted(slices, key=lambda each: measures.badness(each, first[0]))
+        title += f", lowest {words.term(first[0])} first"
+    tables = [_table(title, by, slices, first), _table(f"More by {words.label(by)}", by, slices, more, True)]
+    names = [name for name in first if CATALOG[name].direction != "neutral"][:_PLOTS_OF_A_GROUP]
+    plots: list[Plot] = [
+        _over_time(report, by, times, name) if times else _worst_first(report, by, slices, name)
+        for name in names
+        if plotted
+    ]
+    return Section(tables, plots)
+
+
+def _table(title: str, by: str, slices: Sequence[Slice], names: Sequence[str], folded: bool = False) -> Table:
+    rows = [
+        [
+            *words.cells(words.label(each["value"]), words.amount(each["n"])),
+            *(measures.cell(each, name, each["warnings"]) for name in names),
+        ]
+        for each in tracked(slices, "slices", len(slices))
+    ]
+    return Table(title, [words.label(by), "Rows", *map(words.title, names)], rows, folded=folded)
+
+
+def _worst_first(report: Report, by: str, slices: Sequence[Slice], name: str) -> Intervals:
+    ordered = sorted(slices, key=lambda each: measures.badness(each, name))
+    bars = [bar for each in ordered if (bar := measures.bar(words.label(each["value"]), each, name))]
+    guides = [Guide(f"All rows: {words.number(report['metrics'][name])}", x=report["metrics"][name])]
+    if baseline := baseline_of(name):
+        floor = report["metrics"][baseline]
+        guides.append(Guide(f"Always guessing, on all rows: {words.number(floor)}", x=floor, colour="bad"))
+    part = f": the worst {_MOST_BARS} of {len(bars):,}" if len(bars) > _MOST_BARS else ", worst first"
+    return Intervals(f"By {words.label(by)}{part}", words.title(name), bars[:_MOST_BARS], guides)
+
+
+def _times(slices: Sequence[Slice]) -> list[tuple[float, Slice]]:
+    """The slices in order of time, each with its second; none unless they are named by dates."""
+    times = []
+    for each in slices:
+        if (name := each["value"]) is None:
+            continue
+        if not _MONTH.match(name):
+            return []
+        try:
+            start = datetime.fromisoformat(f"{name}-01" if _MONTH.fullmatch(name) else name)
+        except ValueError:
+            return []
+        times.append((start.replace(tzinfo=start.tzinfo or UTC).timestamp(), each))
+    return sorted(times, key=lambda time: time[0]) if len(times) > 1 else []
+
+
+def _over_time(report: Report, by: str, times: Sequence[tuple[float, Slice]], name: str) -> Curves:
+    def points(metric: str) -> list[tuple[float, float]]:
+        return [(x, value) for x, each in times if (value := each["metrics"][metric]) is not None]
+
+    bars = [
+        (x, span["ci_low"], span["ci_high"]) for x, each in times if (span := each["intervals"].get(name))
+    ]
+    series = [Series("Each period, with its interval", points(name), 0, "joined dots", bars)]
+    if baseline := baseline_of(name):
+        series.append(Series("Always guessing", points(baseline), "bad", "joined dots"))
+    # Periods may be missing, so the ticks are those nearest to even steps, and never close together.
+    ticks: list[tuple[float, str]] = []
+    for x, each in times:
+        if not ticks or x - ticks[-1][0] >= (times[-1][0] - times[0][0]) / _TICKS:
+            ticks.append((x, words.label(each["value"]).replace("T", "\n")))
+    whole = Guide(f"All rows: {words.number(report['metrics'][name])}", y=report["metrics"][name])
+    title = f"{words.title(name)} over time"
+    return Curves(title, words.label(by), words.title(name), series, [whole], None, None, ticks)

@@ -1,0 +1,46 @@
+"""An answer's warnings for a reader: each kind once, and each with what to do."""
+
+from collections.abc import Iterable, Sequence
+
+from scoreline.render.documents import words
+from scoreline.render.documents.measures import DOUBT_CODE
+from scoreline.schemas.reports import Notice
+
+# A doubtful interval is marked in its cell, and a sentence or a column gives each baseline.
+_SHOWN_ELSEWHERE = (DOUBT_CODE, "accuracy_not_above_baseline")
+# For the messages that state only the fact.
+_ADVICE = {
+    "classes_left_out": "Add rows of those classes to have them judged.",
+    "rows_left_out": "If those rows were never labelled, take them out.",
+    "constraint_not_assured": "Set assurance to choose a threshold with room to spare.",
+    "no_feasible_threshold": "Loosen a limit, or improve the model.",
+}
+
+
+def of_whole(notices: Iterable[Notice]) -> list[str]:
+    return of_parts(notices, [], "")
+
+
+def of_parts(whole: Iterable[Notice], parts: Iterable[tuple[str, Sequence[Notice]]], noun: str) -> list[str]:
+    """The warnings of the whole, then those that only some parts have. `noun` names parts in the plural."""
+    messages: dict[str, list[str]] = {}
+    for notice in whole:
+        messages.setdefault(notice["code"], []).append(notice["message"])
+    lines = [_line(code, found) for code, found in messages.items() if code not in _SHOWN_ELSEWHERE]
+    places: dict[str, dict[str, str]] = {}
+    for name, notices in parts:
+        for notice in notices:
+            if notice["code"] not in (*messages, *_SHOWN_ELSEWHERE):
+                places.setdefault(notice["code"], {}).setdefault(name, notice["message"])
+    for code, said in places.items():
+        name, message = next(iter(said.items()))
+        place = name if len(said) == 1 else f"{len(said):,} {noun}, such as {name}"
+        lines.append(f"For {place}: {_line(code, [message])}")
+    return lines
+
+
+def _line(code: str, messages: list[str]) -> str:
+    distinct = list(dict.fromkeys(messages))
+    if len(distinct) > 2:
+        distinct[1:] = [f"There are {len(distinct) - 1:,} more like this."]
+    return " ".join(filter(None, [*(words.plain(message) for message in distinct), _ADVICE.get(code)]))

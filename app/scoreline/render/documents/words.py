@@ -1,0 +1,126 @@
+"""Numbers, labels and metrics as a reader sees them."""
+
+import re
+from collections.abc import Sequence
+
+from scoreline.core.metrics import CATALOG
+from scoreline.render.document import Cell
+from scoreline.schemas.reports import Amount
+
+# In an answer's message: a user's value, which stays as it is; or a field's name; or a metric's bare name.
+_TERMS = re.compile(r'"(?:[^"\\]|\\.)*"|`(\w+)`|\b([a-z\d]+(?:_[a-z\d]+)+)\b')
+_REASONS = {reason.code: reason.meaning for metric in CATALOG.values() for reason in metric.reasons}
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    # Rounding must not turn nearly perfect into perfect, or rare into never.
+    if 0.9995 <= value < 1:
+        return f"{min(value, 0.999999):.6f}".rstrip("0")
+    if 1000 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value + 0:.3f}" if value == 0 or 0.001 <= abs(value) < 1000 else f"{value:.2g}"
+
+
+def signed(value: float | None) -> str:
+    return f"+{number(value)}" if value is not None and value > 0 else number(value)
+
+
+def exact(value: float) -> str:
+    """A number that may be typed in again, such as a threshold or a limit."""
+    return repr(float(value)).removesuffix(".0")
+
+
+def percent(share: float) -> str:
+    if 0.9995 <= share < 1:
+        return f"{min(100 * share, 99.9999):.4f}".rstrip("0") + "%"
+    if 0 < share < 0.001:
+        return f"{100 * share:.2g}%"
+    return f"{100 * share:.1f}".removesuffix(".0") + "%"
+
+
+def amount(value: Amount) -> str:
+    """Rows, or their weight."""
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:,.0f}" if 1000 <= value < 1e12 else f"{value:.4g}"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
+
+
+def span(low: float | None, high: float | None) -> str:
+    return "" if low is None or high is None else f"{number(low)} to {number(high)}"
+
+
+def chance(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+
+
+def level(confidence: float) -> str:
+    return f"{confidence * 100:g}%"
+
+
+def label(name: str | None, absent: str = "(missing)") -> str:
+    if name is None:
+        return absent
+    # Padding would not show.
+    return name if name and name == name.strip() else f'"{name}"'
+
+
+def quoted(name: str | None, absent: str = "(missing)") -> str:
+    return absent if name is None else f'"{name}"'
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def title(metric: str) -> str:
+    return CATALOG[metric].title
+
+
+def term(metric: str) -> str:
+    """The title, for the middle of a sentence."""
+    name = title(metric)
+    return name if name.startswith(("F1", "F-", "Youden", "Brier")) else name[0].lower() + name[1:]
+
+
+def plain(message: str) -> str:
+    """A message of the answer, with metrics by their titles and no backticks."""
+
+    def replace(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        return term(name) if name in CATALOG else name or match[0]
+
+    return _TERMS.sub(replace, message)
+
+
+def meaning(metric: str) -> str:
+    """The first sentence of the catalog's description."""
+    return capitalized(plain(CATALOG[metric].description.split(". ")[0].removesuffix("."))) + "."
+
+
+def reason(code: str) -> str:
+    """Why a value is undefined."""
+    return plain(_REASONS.get(code, f"{code.replace('_', ' ').capitalize()}."))
+
+
+def limits(low: float | None, high: float | None) -> str:
+    if low is not None and high is not None:
+        return f"from {exact(low)} to {exact(high)}"
+    if low is not None:
+        return f"at least {exact(low)}"
+    return "anything" if high is None else f"at most {exact(high)}"
+
+
+def cells(*texts: str) -> list[Cell]:
+    return [Cell(text) for text in texts]

@@ -1,0 +1,86 @@
+"""A document for a terminal."""
+
+from collections.abc import Sequence
+
+from scoreline.core.progress import checkpoint
+from scoreline.errors import printable
+from scoreline.render.document import Document, Table
+from scoreline.render.formats import Format
+
+_WIDTH = 100
+_INDENT = "  "
+# Between two columns.
+_GAP = 2
+# Words are not wrapped into a narrower column than this.
+_NARROWEST = 24
+
+
+def write(document: Document) -> bytes:
+    shown = [table for table in document.tables if not table.folded]
+    parts = [_wrap(document.title), "\n".join(map(_wrap, [document.headline, *document.sentences]))]
+    if document.warnings:
+        parts.append("\n".join(["Warnings", *(_wrap(line, f"{_INDENT}- ") for line in document.warnings)]))
+    parts += map(_table, shown)
+    notes = document.footnotes(shown)
+    if len(shown) < len(document.tables):
+        notes.append("The HTML, Markdown and JSON formats have more.")
+    parts.append(_wrap(" ".join(notes)))
+    return ("\n\n".join(filter(None, parts)) + "\n").encode()
+
+
+def _lines(text: str, width: int) -> list[str]:
+    from wcwidth import wrap
+
+    return [text] if text.isascii() and len(text) <= width else wrap(text, width, break_on_hyphens=False)
+
+
+def _wrap(text: str, bullet: str = "") -> str:
+    return bullet + f"\n{' ' * len(bullet)}".join(_lines(printable(text), _WIDTH - len(bullet)))
+
+
+def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    from wcwidth import wcswidth
+
+    return [
+        max(wcswidth(line) for cell in column for line in cell.split("\n"))
+        for column in zip(*rows, strict=True)
+    ]
+
+
+def _fitted(table: Table, head: list[str], rows: list[list[str]]) -> list[int]:
+    """The width of each column. Headings wrap first, and then the widest column of words."""
+    room = _WIDTH - len(_INDENT) - _GAP * (len(head) - 1)
+    widths = _widths([head, *rows])
+    if sum(widths) > room:
+        longest_words = [max(heading.split(), key=len, default="")[:_NARROWEST] for heading in head]
+        widths = _widths([longest_words, *rows])
+    while sum(widths) > room:
+        widest = max(table.words, key=lambda column: widths[column])
+        if widths[widest] <= _NARROWEST:
+            break
+        widths[widest] -= 1
+    return widths
+
+
+def _table(table: Table) -> str:
+    from tabulate import tabulate
+
+    checkpoint()
+    head = [printable(heading) for heading in table.head]
+    rows = [[printable(str(cell)) for cell in row] for row in table.rows]
+    widths = _fitted(table, head, rows)
+    cells = [
+        ["\n".join(_lines(cell, width)) for cell, width in zip(row, widths, strict=True)]
+        for row in (head, *rows)
+    ]
+    # The head goes in as a row, since tabulate pads real headings beyond their width.
+    body = tabulate(
+        cells,
+        tablefmt="plain",
+        disable_numparse=True,
+        colalign=["left" if column in table.words else "right" for column in range(len(head))],
+    )
+    return "\n".join([_wrap(table.title), *(f"{_INDENT}{line}".rstrip() for line in body.split("\n"))])
+
+
+FORMAT = Format("text/plain", (".txt",), write)
