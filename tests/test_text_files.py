@@ -90,6 +90,11 @@ def test_a_name_that_starts_like_a_comment_can_be_asked_for():
     assert list(columns_of("# right,y_score\n1,0.5\n", ["# right"])) == ["# right", "y_score"]
 
 
+def test_rows_keep_their_lines_among_empty_ones():
+    file = 'y_true,b\n\n,\n"",""\n \n," "\n"",\n1,2\n\n"",""""\n\n\n3,4'
+    assert columns_of(file, lines=True) == ({"y_true": ["1", "", "3"], "b": ["2", '"', "4"]}, [8, 10, 13])
+
+
 def test_spaces_inside_cells_delimit_nothing():
     assert columns_of("y_true\nbig cat\nsmall dog\n") == {"y_true": ["big cat", "small dog"]}
     assert list(columns_of("the text,the label\na b c,x y\nd e f,x y\n", [])) == ["the text", "the label"]

@@ -72,9 +72,25 @@ def test_choosing_a_sheet():
 
 
 SHEET = "xl/worksheets/sheet2.xml"
+
+
+def with_shared_text(text, rows, claimed=1):
+    """Excel keeps each text once, and cells refer to it."""
+    file = edited(workbook(a=[ROWS[0], *[[77, 0.5]] * rows]), SHEET, b't="n"><v>77<', b't="s"><v>0<')
+    out = io.BytesIO(file)
+    with zipfile.ZipFile(out, "a") as archive:
+        archive.writestr("xl/sharedStrings.xml", f'<sst uniqueCount="{claimed}"><si><t>{text}</t></si></sst>')
+    return out.getvalue()
+
+
+def test_shared_texts():
+    assert columns_of(with_shared_text("é &amp; a", rows=2))["y_true"] == ["é & a"] * 2
+
+
 SWELLING = {
     "a cell far away": lambda: edited(workbook(a=ROWS), SHEET, b'r="B3"', b"r = 'xfd1048576'"),
-    "a shared text": lambda: workbook(a=[ROWS[0], *[["a" * 30_000, 0.5]] * 100]),
+    "a shared text": lambda: with_shared_text("a" * 30_000, rows=100),
+    "room for shared texts": lambda: with_shared_text("a", rows=1, claimed=10**12),
     "padding": lambda: edited(workbook(a=ROWS), SHEET, b"<sheetData>", b"<sheetData>" + b" " * 10**6),
 }
 

@@ -25,7 +25,9 @@ class DelimitedTable:
         self._text, self._start, self._limits = text, text.peek(), limits
         self._header, self._tidy = dialect_of(find_header(self._start, hints.wanted, delimiters))
         self._empty_lines = 0
-        self._empty = re.compile(rf"[\s{re.escape(self._header.delimiter)}]*\n")
+        # Lines of nothing but white space, delimiters and empty quotes.
+        mark = re.escape(self._header.delimiter)
+        self._empty = re.compile(rf'(?:[\s{mark}]*\n|(?:(?:" *+")?{mark})*+" *+"\n)*+')
         self.names = self._header.names
         self._folded = sorted(map(fold, self.names))
         self._not_cells = pa.array(["", *self._folded, *map(str.lower, self.names)])

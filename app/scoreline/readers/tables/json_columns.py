@@ -14,7 +14,7 @@ from scoreline.readers.tables.table import TOO_LARGE, Block, Hints, dotted, file
 from scoreline.settings import Limits
 
 # Python objects are made for about this many characters of JSON at a time.
-CHARACTERS_PER_BLOCK = 2**20
+CHARACTERS_PER_BLOCK = 2**18
 INDEX = "index"
 
 
@@ -98,7 +98,7 @@ class JsonColumnsTable:
         self._check_row_names({name: column for name, column in columns.items() if column.keyed})
         length = next(iter(columns.values())).length
         size = sum(len(text) for column in columns.values() for text in column.stretches)
-        step = max(1, length * CHARACTERS_PER_BLOCK // max(size, 1))
+        step = max(1, length * CHARACTERS_PER_BLOCK * min(len(columns), 16) // max(size, 1))
         for start in range(0, length, step):
             values = {name: list(islice(source, step)) for name, source in sources.items()}
             cells = {index: cells_at(values[name], inner) for index, (name, *inner) in paths.items()}

@@ -12,7 +12,7 @@ from scoreline.readers.tables.json_columns import (
     JsonColumnsTable,
     read_members,
 )
-from scoreline.readers.tables.json_rows import JsonRowsTable, NumberedRows, rows_in_lines
+from scoreline.readers.tables.json_rows import NAMING_ROWS, JsonRowsTable, NumberedRows, rows_in_lines
 from scoreline.readers.tables.json_stream import JsonStream, Stretch
 from scoreline.readers.tables.json_values import DECODER
 from scoreline.readers.tables.table import Hints, Table, file_error, fold, numbered_names
@@ -101,7 +101,7 @@ def _batches(stretches: Iterable[Stretch]) -> Iterator[list[Any]]:
         else:
             rows += stretch.values
         size += len(stretch.text)
-        if size >= CHARACTERS_PER_BLOCK:
+        if size >= CHARACTERS_PER_BLOCK and (len(rows) >= NAMING_ROWS or size >= 8 * CHARACTERS_PER_BLOCK):
             yield rows
             rows, size = [], 0
     yield rows

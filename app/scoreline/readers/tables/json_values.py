@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, repeat
 from typing import Any
 
 import orjson
@@ -56,7 +56,10 @@ def nested_paths(value: Any, path: FieldPath) -> Iterator[FieldPath]:
 def cells_at(values: list[Any], path: Iterable[str]) -> Any:
     """The field at `path` of each value, null where it has none."""
     for key in path:
-        values = [value.get(key) if type(value) is dict else None for value in values]
+        try:
+            values = list(map(dict.get, values, repeat(key)))
+        except TypeError:
+            values = [value.get(key) if isinstance(value, dict) else None for value in values]
     array = _as_arrow(values)
     return values if array is None else array
 
