@@ -79,5 +79,5 @@ def test_labels_that_differ_only_in_the_middle_stay_apart_in_plots():
     labels = [f"{'a' * 60} {middle} {'z' * 60}" for middle in "xy"]
     body = {"y_true": labels, "y_score": [[0.8, 0.2], [0.3, 0.7]], "labels": labels}
     picture = send("/v1/multiclass?format=svg", body).text
-    # On both axes of the matrix.
-    assert (picture.count(">#1 aaa"), picture.count(">#2 aaa")) == (2, 2)
+    # On both axes of the matrix, and beside the intervals.
+    assert (picture.count(">#1 aaa"), picture.count(">#2 aaa")) == (3, 3)
