@@ -41,6 +41,18 @@ def is_doubtful(name: str, warnings: Sequence[Notice]) -> bool:
     return any(notice["code"] == DOUBT_CODE and name in notice.get("metrics", ()) for notice in warnings)
 
 
+def at_prevalence(warnings: Sequence[Notice]) -> list[Notice]:
+    """The warnings as they concern the metrics at `target_prevalence`."""
+    prefix = "at_prevalence."
+    return [
+        {
+            **notice,
+            "metrics": [n.removeprefix(prefix) for n in notice.get("metrics", ()) if n.startswith(prefix)],
+        }
+        for notice in warnings
+    ]
+
+
 def cell(measures: Measures, name: str, warnings: Sequence[Notice]) -> Cell:
     value, interval = words.number(measures["metrics"][name]), measures["intervals"].get(name)
     if interval is None:

@@ -51,7 +51,7 @@ def multiclass(report: MulticlassReport) -> list[str]:
     if not total:
         return ["There are no rows to score."]
     sentences = [
-        f"{_the_model(total)} gets {_of(right, total)} rows right ({percent(right / total)}), "
+        f"{_the_model(total)} gets {_of(right, total)} rows right, "
         f"and {amount(max(total - right, 0))} wrong.",
         _against_guessing(report, "accuracy", words.quoted(report["baseline"]["label"])),
         *_weakest(report["classes"]),

@@ -17,7 +17,7 @@ from scoreline.render.documents import (
     words,
 )
 from scoreline.schemas.options import ReportOptions
-from scoreline.schemas.reports import BinaryReport, ClassResult, MulticlassReport, MultilabelReport, Report
+from scoreline.schemas.reports import BinaryReport, MulticlassReport, MultilabelReport, Report
 
 _AT_PREVALENCE = ("precision", "npv", "f1", "accuracy")
 
@@ -39,13 +39,22 @@ def binary(report: BinaryReport, context: Context, leading: tuple[str, ...] = ()
     if shifted := report["at_prevalence"]:
         title = f"Where {words.percent(shifted['prevalence'])} of rows are positive"
         names = [*leading, *_AT_PREVALENCE, *measures.asked_for(options)]
-        sections.append(Section([measures.metric_table(title, shifted, names, report["warnings"], options)]))
+        sections.append(
+            Section(
+                [
+                    measures.metric_table(
+                        title, shifted, names, measures.at_prevalence(report["warnings"]), options
+                    )
+                ]
+            )
+        )
     cut = "" if report["threshold"] is None else f"threshold {words.exact(report['threshold'])}"
     model = curves.Ranked("The model", report, report["curve"])
     plots = [
         *curves.ranking_plots([model], f"At the {cut}" if cut else "Its predictions"),
         *curves.calibration_plots([("The model", report["calibration"], 0)], binary=True),
     ]
+    sections += slices.sections(report, context.task)
     if plots:
         sections.append(Section(plots=plots, title="The scores"))
     facts = [f"positive label {words.label(report['pos_label'])}", cut]
@@ -59,17 +68,22 @@ def _multiclass(report: MulticlassReport, context: Context) -> Document:
         _metrics(report, context),
         confusions.multiclass(report["confusion_matrix"], report["classes"]),
         replace(each, plots=[*each.plots, *calibration]),
+        *slices.sections(report, context.task),
     ]
     facts = [words.counted(len(report["classes"]), "class", "classes")]
-    return _assemble(report, context, outcomes.multiclass(report), sections, facts, report["classes"])
+    return _assemble(report, context, outcomes.multiclass(report), sections, facts)
 
 
 def _multilabel(report: MultilabelReport, context: Context) -> Document:
-    sections = [_metrics(report, context), classes.section(report["classes"], "label")]
+    sections = [
+        _metrics(report, context),
+        classes.section(report["classes"], "label"),
+        *slices.sections(report, context.task),
+    ]
     facts = [words.counted(len(report["classes"]), "label")]
     if report["threshold"] is not None:
         facts.append(f"threshold {words.exact(report['threshold'])}")
-    return _assemble(report, context, outcomes.multilabel(report), sections, facts, report["classes"])
+    return _assemble(report, context, outcomes.multilabel(report), sections, facts)
 
 
 def _metrics(report: Report, context: Context[ReportOptions], leading: tuple[str, ...] = ()) -> Section:
@@ -92,20 +106,17 @@ def _assemble(
     sentences: list[str],
     sections: list[Section],
     facts: list[str],
-    each_class: Sequence[ClassResult] = (),
 ) -> Document:
     every: Sequence[slices.Slice] = report["slices"]
     parts = [
-        *((f"the class {words.quoted(each['label'])}", each["warnings"]) for each in each_class),
-        *((f"{words.label(each['by'])} = {words.label(each['value'])}", each["warnings"]) for each in every),
+        (f"{words.label(each['by'])} = {words.label(each['value'])}", each["warnings"]) for each in every
     ]
-    noun = "classes or slices" if each_class and every else "classes" if each_class else "slices"
     about = ", ".join(filter(None, [words.counted(report["n"], "row"), *facts]))
     return Document(
         f"{context.task.capitalize()} report{origin.subject(context.sources)}: {about}",
         sentences[0],
         sentences=sentences[1:],
-        warnings=warnings.of_parts(report["warnings"], parts, noun),
-        sections=[*sections, *slices.sections(report, context.task)],
+        warnings=warnings.of_parts(report["warnings"], parts, "slices"),
+        sections=sections,
         notes=origin.notes(context.sources, report["columns"], report["confidence_level"]),
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from scoreline.core.metrics import CATALOG
@@ -20,6 +21,8 @@ _MOST_BARS = 15
 _PLOTTED_GROUPS = 6
 _PLOTS_OF_A_GROUP = 2
 _TICKS = 4
+# Half a year of weeks. Past that, the latest periods come first, so that they are not the ones folded.
+_OPEN_PERIODS = 26
 _MONTH = re.compile(r"\d{4}-\d\d")
 
 
@@ -41,7 +44,13 @@ def _section(report: Report, task: Task, by: str, slices: list[Slice], plotted: 
     if first and not times:
         slices = sorted(slices, key=lambda each: measures.badness(each, first[0]))
         title += f", lowest {words.term(first[0])} first"
-    tables = [_table(title, by, slices, first), _table(f"More by {words.label(by)}", by, slices, more, True)]
+    elif len(times) > _OPEN_PERIODS:
+        slices = [*(each for _, each in reversed(times)), *(each for each in slices if each["value"] is None)]
+        title += ", latest first"
+    table = _table(title, by, slices, first)
+    tables = [replace(table, open_rows=_OPEN_PERIODS) if times else table]
+    if more:
+        tables.append(replace(_table(f"More by {words.label(by)}", by, slices, more), folded=True))
     names = [name for name in first if CATALOG[name].direction != "neutral"][:_PLOTS_OF_A_GROUP]
     plots: list[Plot] = [
         _over_time(report, by, times, name) if times else _worst_first(report, by, slices, name)
@@ -51,7 +60,7 @@ def _section(report: Report, task: Task, by: str, slices: list[Slice], plotted: 
     return Section(tables, plots)
 
 
-def _table(title: str, by: str, slices: Sequence[Slice], names: Sequence[str], folded: bool = False) -> Table:
+def _table(title: str, by: str, slices: Sequence[Slice], names: Sequence[str]) -> Table:
     rows = [
         [
             *words.cells(words.label(each["value"]), words.amount(each["n"])),
@@ -59,12 +68,12 @@ def _table(title: str, by: str, slices: Sequence[Slice], names: Sequence[str], f
         ]
         for each in tracked(slices, "slices", len(slices))
     ]
-    return Table(title, [words.label(by), "Rows", *map(words.title, names)], rows, folded=folded)
+    return Table(title, [words.label(by), "Rows", *map(words.title, names)], rows)
 
 
 def _worst_first(report: Report, by: str, slices: Sequence[Slice], name: str) -> Intervals:
     ordered = sorted(slices, key=lambda each: measures.badness(each, name))
-    bars = [bar for each in ordered if (bar := measures.bar(words.label(each["value"]), each, name))]
+    bars = [bar for each in ordered if (bar := measures.bar(words.label(each["value"]), each, name, "plain"))]
     guides = [Guide(f"All rows: {words.number(report['metrics'][name])}", x=report["metrics"][name])]
     if baseline := baseline_of(name):
         floor = report["metrics"][baseline]
@@ -96,14 +105,14 @@ def _over_time(report: Report, by: str, times: Sequence[tuple[float, Slice]], na
     bars = [
         (x, span["ci_low"], span["ci_high"]) for x, each in times if (span := each["intervals"].get(name))
     ]
-    series = [Series("Each period, with its interval", points(name), 0, "joined dots", bars)]
+    series = [Series("Each period, with its interval", points(name), "plain", "joined dots", bars)]
     if baseline := baseline_of(name):
         series.append(Series("Always guessing", points(baseline), "bad", "joined dots"))
     # Periods may be missing, so the ticks are those nearest to even steps, and never close together.
     ticks: list[tuple[float, str]] = []
     for x, each in times:
         if not ticks or x - ticks[-1][0] >= (times[-1][0] - times[0][0]) / _TICKS:
-            ticks.append((x, words.label(each["value"]).replace("T", "\n")))
+            ticks.append((x, words.label(each["value"]).replace("T", " ")))
     whole = Guide(f"All rows: {words.number(report['metrics'][name])}", y=report["metrics"][name])
     title = f"{words.title(name)} over time"
     return Curves(title, words.label(by), words.title(name), series, [whole], None, None, ticks)

@@ -15,6 +15,14 @@ _ADVICE = {
     "constraint_not_assured": "Set assurance to choose a threshold with room to spare.",
     "no_feasible_threshold": "Loosen a limit, or improve the model.",
 }
+# What to say when the whole is sound, and only some slices or models have the warning.
+_OF_PARTS = {
+    "classes_left_out": "Some classes have no rows there, so class averages leave them out. "
+    "Compare those averages with care.",
+    "rows_left_out": "Some rows there have no true label. If they were never labelled, take them out.",
+    "worse_than_chance": "The scores rank the rows worse than guessing would. "
+    "Unless the rows are few, check the labels there.",
+}
 
 
 def of_whole(notices: Iterable[Notice]) -> list[str]:
@@ -34,8 +42,8 @@ def of_parts(whole: Iterable[Notice], parts: Iterable[tuple[str, Sequence[Notice
                 places.setdefault(notice["code"], {}).setdefault(name, notice["message"])
     for code, said in places.items():
         name, message = next(iter(said.items()))
-        place = name if len(said) == 1 else f"{len(said):,} {noun}, such as {name}"
-        lines.append(f"For {place}: {_line(code, [message])}")
+        place = name if len(said) == 1 else f"{len(said):,} {noun}, such as {min(said, key=len)}"
+        lines.append(f"For {place}: {_OF_PARTS.get(code) or _line(code, [message])}")
     return lines
 
 
@@ -43,4 +51,6 @@ def _line(code: str, messages: list[str]) -> str:
     distinct = list(dict.fromkeys(messages))
     if len(distinct) > 2:
         distinct[1:] = [f"There are {len(distinct) - 1:,} more like this."]
-    return " ".join(filter(None, [*(words.plain(message) for message in distinct), _ADVICE.get(code)]))
+    return " ".join(
+        filter(None, [*(words.capitalized(words.plain(message)) for message in distinct), _ADVICE.get(code)])
+    )

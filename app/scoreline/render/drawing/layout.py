@@ -65,8 +65,9 @@ def layout_of(plot: Plot, lettering: Lettering) -> Layout:
     if isinstance(plot, Curves):
         # Dates are wider than numbers, and may take two lines.
         right, below = (0.4, 0.36) if plot.x_ticks else (0.2, 0.24)
-        return Layout(WIDTH, title, x_label, legend, 0.75, right, 2.8, below)
-    rows = lettering.names([bar.name for bar in plot.bars], _SIDE, 3)
+        ticks = [lettering.fit(name, 11, 2) for _, name in plot.x_ticks]
+        return Layout(WIDTH, title, x_label, legend, 0.75, right, 2.8, below, columns=ticks)
+    rows = lettering.names([bar.name for bar in plot.bars], _SIDE, 3 if len(plot.bars) <= 6 else 2)
     body = 0.2 + len(rows) * (0.1 + _LINE * max(map(_count, rows)))
     return Layout(WIDTH, title, x_label, legend, max(_widest(rows) + 0.2, 0.5), 0.3, body, 0.24, rows)
 

@@ -1,5 +1,6 @@
 """Users' text, made to fit a picture."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,10 @@ from matplotlib.textpath import text_to_path
 from wcwidth import wrap
 
 from scoreline.errors import printable
+
+_GAP = "\N{HORIZONTAL ELLIPSIS}"
+# Characters kept of a name's start, and before the place where it differs from others.
+_CONTEXT = 8
 
 
 @dataclass(frozen=True)
@@ -27,18 +32,33 @@ class Lettering:
         while most is not None and len(lines) > most:
             kept -= 1
             tail = kept // 3
-            lines = wrap(f"{text[: kept - tail]}\N{HORIZONTAL ELLIPSIS}{text[len(text) - tail :]}", width)
+            lines = wrap(f"{text[: kept - tail]}{_GAP}{text[len(text) - tail :]}", width)
         return lines
 
     def fit(self, text: str, width: int, most: int | None = None) -> str:
         return "\n".join(self.lines(text, width, most))
 
     def names(self, names: Sequence[str], width: int, most: int) -> list[str]:
-        """Numbered by their place, if shortening makes two of them alike."""
-        short = [self.fit(name, width, most) for name in names]
-        if len(set(short)) == len(set(names)):
-            return short
+        """Names that shortening would make alike show where they differ, or failing that get numbers."""
+        alike: dict[str, list[str]] = {}
+        for name in dict.fromkeys(names):
+            alike.setdefault(self.fit(name, width, most), []).append(name)
+        short = {}
+        for text, group in alike.items():
+            start = len(os.path.commonprefix(group)) - _CONTEXT  # noqa: RUF071 (these are not paths)
+            for name in group:
+                if len(group) == 1:
+                    short[name] = text
+                else:
+                    part = f"{name[:_CONTEXT]}{_GAP}{name[start:]}" if start > _CONTEXT else name
+                    short[name] = self._start(part, width, most)
+        if len(set(short.values())) == len(short):
+            return [short[name] for name in names]
         return [self.fit(f"#{place} {name}", width, most) for place, name in enumerate(names, 1)]
+
+    def _start(self, text: str, width: int, most: int) -> str:
+        lines = self.lines(text, width - 1)
+        return "\n".join(lines[:most]) + (_GAP if len(lines) > most else "")
 
 
 def inches_across(line: str, size: float) -> float:

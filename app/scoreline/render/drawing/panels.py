@@ -33,7 +33,7 @@ def draw(plot: Plot, layout: Layout, figure: Figure, left: float = 0, top: float
     if isinstance(plot, Heatmap):
         _heatmap(axes, plot, layout)
         return
-    drawn = _curves(axes, plot) if isinstance(plot, Curves) else _intervals(axes, plot, layout)
+    drawn = _curves(axes, plot, layout) if isinstance(plot, Curves) else _intervals(axes, plot, layout)
     drawn += [(_guide(axes, guide), guide.name) for guide in plot.guides]
     # Names are passed outright, since matplotlib leaves out a line whose own label starts with "_".
     if named := {layout.legend[name]: artist for artist, name in drawn if name}:
@@ -74,7 +74,7 @@ def _heatmap(axes: Axes, plot: Heatmap, layout: Layout) -> None:
                 axes.text(x, y, "\n".join(lines), ha="center", va="center", size=size, color=ink)
 
 
-def _curves(axes: Axes, plot: Curves) -> Legend:
+def _curves(axes: Axes, plot: Curves, layout: Layout) -> Legend:
     legend: Legend = []
     for series in plot.series:
         colour = _colour(series.colour)
@@ -97,7 +97,7 @@ def _curves(axes: Axes, plot: Curves) -> Legend:
             margin = 0.02 * (span[1] - span[0])
             limit(span[0] - margin, span[1] + margin)
     if plot.x_ticks:
-        axes.set_xticks([x for x, _ in plot.x_ticks], [name for _, name in plot.x_ticks])
+        axes.set_xticks([x for x, _ in plot.x_ticks], layout.columns)
     axes.set_ylabel(plot.y_label)
     axes.grid()
     return legend

@@ -12,7 +12,9 @@ _INDENT = "  "
 # Between two columns.
 _GAP = 2
 # Words are not wrapped into a narrower column than this.
-_NARROWEST = 24
+_NARROWEST = 20
+# Where a table is too wide, its headings are wrapped to this.
+_HEADING = 13
 
 
 def write(document: Document) -> bytes:
@@ -52,8 +54,8 @@ def _fitted(table: Table, head: list[str], rows: list[list[str]]) -> list[int]:
     room = _WIDTH - len(_INDENT) - _GAP * (len(head) - 1)
     widths = _widths([head, *rows])
     if sum(widths) > room:
-        longest_words = [max(heading.split(), key=len, default="")[:_NARROWEST] for heading in head]
-        widths = _widths([longest_words, *rows])
+        wrapped = _widths([["\n".join(_lines(heading, _HEADING)) for heading in head]])
+        widths = list(map(max, wrapped, _widths(rows) or wrapped))
     while sum(widths) > room:
         widest = max(table.words, key=lambda column: widths[column])
         if widths[widest] <= _NARROWEST:
