@@ -12,6 +12,10 @@ import pytest
 from distributed import Client
 from sklearn.metrics import roc_auc_score
 
+from scoreline.cli import cluster
+from scoreline.cli.jobs import Job
+from scoreline.readers.inputs import Inputs, LocalFile
+from scoreline.settings import Limits
 from tests.helpers import assert_close, codes
 from tests.servers import COMMAND, free_port, running, scoreline, wait_for
 
@@ -58,7 +62,6 @@ def test_standard_input_text_by_default_and_an_output_file(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "file", "code", "words"),
     [
-        (["."], b"", 1, "Name its files"),
         (["absent.csv"], b"", 1, "absent.csv: No such file"),
         (
             [],
@@ -113,17 +116,13 @@ def test_a_local_cluster_gives_the_streamed_answer_and_names_a_bad_shard(shards,
 
 
 def test_a_large_parquet_file_is_split_by_row_group(rows, tmp_path, monkeypatch):
-    from scoreline.cli import cluster
-    from scoreline.cli.jobs import Job
-    from scoreline.schemas.files import BinaryFileQuery
-    from scoreline.settings import Limits
-
     monkeypatch.setattr(cluster, "_ROWS_PER_SHARD", 20_000)
     rows.to_parquet(tmp_path / "all.parquet", row_group_size=7000)
-    job = Job(BinaryFileQuery(), Limits())
+    file = LocalFile(str(tmp_path / "all.parquet"))
+    job = Job("score", "binary", {}, Inputs([file]), Limits())
     parts = [
-        [line for run in job.runs(*shard) for line in run.lines]
-        for shard in cluster._shards(job, str(tmp_path / "all.parquet"))
+        [line for chunk in job.reader().chunks([shard]) for line in chunk.origins["y_true",].lines[0].numbers]
+        for shard in cluster._shards(job, file)
     ]
     assert [len(part) for part in parts] == [21_000, 21_000, 18_000]
     assert np.array_equal(np.concatenate(parts), np.arange(1, 60_001))

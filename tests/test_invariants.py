@@ -6,9 +6,10 @@ import pytest
 from scoreline.core.metrics import CATALOG, metrics_of
 from scoreline.core.rows import unique_rows
 from scoreline.core.tallies.tallier import tallier_of
-from scoreline.data.dataset import load_one
+from scoreline.data.dataset import load_dataset
+from scoreline.operations.registry import SCORE
+from scoreline.readers.requests import read_request
 from scoreline.schemas.base import validate
-from scoreline.schemas.requests import REPORT_REQUESTS
 from scoreline.settings import Limits
 from tests.helpers import TASKS, assert_close, post, random_request, take, without
 
@@ -115,9 +116,8 @@ def test_every_metric_is_in_range_or_null_with_a_declared_reason(task):
 def test_resamples_side_by_side_equal_reports_one_by_one(task, seed):
     """The bootstrap's path, with a leading axis, against plain tallies. Raw values must be in range too."""
     limits = Limits()
-    dataset = load_one(
-        validate(REPORT_REQUESTS[task], random_request(task, seed, weighted=seed > 2), limits), limits
-    )
+    request = validate(SCORE.schemas[task].request, random_request(task, seed, weighted=seed > 2), limits)
+    dataset = load_dataset(read_request(task, request, limits), limits)
     (records,) = unique_rows([dataset.models[0].rows])
     tallier = tallier_of(records, dataset.options)
     weights = records.weigh(np.random.default_rng(seed).poisson(0.5, (4, len(records))))

@@ -68,8 +68,12 @@ def test_examples_run_and_answers_fit_the_schema(name):
         if "example" in form
     ]
     assert len(examples) == (method == "post")
-    body = next((example if isinstance(example, str) else json.dumps(example) for example in examples), None)
-    response = client().request(method, path, params=query, content=body)
+    example = next(iter(examples), None)
+    if isinstance(example, dict) and "file" in example:
+        body = {"files": {"file": example["file"], "request": json.dumps(example["request"])}}
+    else:
+        body = {"content": json.dumps(example) if isinstance(example, dict) else example}
+    response = client().request(method, path, params=query, **body)
     assert response.status_code == 200, response.text
     assert_in_schema(response.json(), operation)
 

@@ -11,7 +11,8 @@ import pytest
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
-from scoreline.server import dispatch
+from scoreline.operations.operation import Outcome
+from scoreline.server import routes
 from scoreline.server.application import create_app
 from scoreline.server.logs import JsonFormatter
 from scoreline.server.routes import ROUTES
@@ -128,7 +129,7 @@ def test_settings_may_come_from_files_that_end_with_a_newline(monkeypatch, end):
 
 
 def test_a_fault_is_a_500_in_the_error_shape_and_its_text_is_not_logged(monkeypatch, caplog):
-    monkeypatch.setattr(dispatch, "render", lambda answer, written_as: {}["pri" + "vate"])
+    monkeypatch.setattr(Outcome, "write", lambda outcome, format_name: {}["pri" + "vate"])
     with caplog.at_level(logging.ERROR):
         assert problem_of(send("/v1/binary", SCANS), 500)["type"] == "internal_error"
     line = JsonFormatter().format(caplog.records[0])
@@ -139,7 +140,7 @@ def test_a_fault_is_a_500_in_the_error_shape_and_its_text_is_not_logged(monkeypa
     ("settings", "words"), [({"max_queue": 0}, "MAX_QUEUE"), ({"queue_timeout": 0.05}, "MAX_CONCURRENT")]
 )
 def test_a_full_server_sheds_load_and_still_answers_probes_and_small_reports(monkeypatch, settings, words):
-    started, release, read_json = threading.Event(), threading.Event(), dispatch.read_json
+    started, release, read_json = threading.Event(), threading.Event(), routes.read_json
 
     def stuck(body, limits):
         if b"bootstrap" in body and limits.max_work == Settings().max_work:
@@ -147,7 +148,7 @@ def test_a_full_server_sheds_load_and_still_answers_probes_and_small_reports(mon
             release.wait(30)
         return read_json(body, limits)
 
-    monkeypatch.setattr(dispatch, "read_json", stuck)
+    monkeypatch.setattr(routes, "read_json", stuck)
     heavy = SCANS | {"bootstrap": 10_000}
     with TestClient(create_app(Settings(max_concurrent=1, **settings))) as http, ThreadPoolExecutor() as pool:
         first = pool.submit(http.post, "/v1/binary", json=heavy)

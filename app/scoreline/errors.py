@@ -89,6 +89,12 @@ def reword(message: str, terms: Mapping[str, str]) -> str:
     return _QUOTED_OR_TERM.sub(lambda match: terms.get(match[0], match[0]), message)
 
 
+def path_of(loc: Loc) -> str:
+    """As in models[1].y_score[3]."""
+    steps = (f".{step}" if str(step).isidentifier() else f"[{quote(step)}]" for step in loc)
+    return "".join(steps).removeprefix(".")
+
+
 def quote(value: Any, width: int = 40) -> str:
     """A user's value for a message: in JSON notation, cut short, with control characters escaped."""
     if isinstance(value, str):

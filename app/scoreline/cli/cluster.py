@@ -1,48 +1,50 @@
 """The same job on Dask: a summary per shard, then a tree of merges."""
 
 import logging
-import os
 import signal
-import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from scoreline.cli.jobs import Job, Partial
-from scoreline.errors import InputError
+from scoreline.cli.progress import say
+from scoreline.core.progress import tracked
+from scoreline.errors import InputError, in_source
+from scoreline.operations.operation import Outcome
+from scoreline.readers.inputs import Inputs, LocalFile
 from scoreline.readers.tables.parquet import ParquetTable
 from scoreline.runtime import keep_freed_memory
-from scoreline.schemas.reports import Report
+from scoreline.schemas.specs import ReadingOptions
 
 _ROWS_PER_SHARD = 4_000_000
 _FAN_IN = 8
 _MISSING = '--cluster needs the extra scoreline[cluster]. In a clone, run: pip install ".[cluster]".'
 
-Shard = tuple[str, range | None]
 
-
-def score_on_cluster(job: Job, paths: Sequence[str], address: str, workers: int | None) -> Report:
+def run_on_cluster(job: Job, files: Sequence[LocalFile], address: str, workers: int | None) -> Outcome:
     try:
         import distributed
+        from dask.system import CPU_COUNT
     except ImportError:
         raise InputError((), _MISSING) from None
     dask: Any = distributed
-    job.refuse_bootstrap("run without --cluster")
+    job.require_no_rows("run without --cluster")
     # Workers have working directories of their own.
-    shards = [shard for path in paths for shard in _shards(job, str(Path(path).absolute()))]
+    shards = [shard for file in files for shard in _shards(job, LocalFile(str(Path(file.path).absolute())))]
     with ExitStack() as stack:
         target = address
         if address == "local":
-            target = stack.enter_context(_local_cluster(dask, workers or os.cpu_count()))
+            # Unlike os.cpu_count, this heeds a container's limit.
+            target = stack.enter_context(_local_cluster(dask, workers or CPU_COUNT))
         try:
             client = stack.enter_context(dask.Client(target, timeout=15))
         except (OSError, ValueError) as error:
             raise InputError((), f"No Dask scheduler answers at {address}: {error}") from None
-        return job.report(_run(dask, client, job, shards))
+        # Each task carries the job, which therefore names no more files than it must.
+        return job.finish(_run(dask, client, replace(job, inputs=Inputs(files[:1])), shards))
 
 
 def _local_cluster(dask: Any, workers: int | None) -> Any:
@@ -55,37 +57,39 @@ def _local_cluster(dask: Any, workers: int | None) -> Any:
         signal.signal(signal.SIGINT, handler)
 
 
-def _shards(job: Job, path: str) -> Iterator[Shard]:
+def _shards(job: Job, file: LocalFile) -> Iterator[LocalFile]:
     """A file, or runs of a Parquet file's row groups. A file that only the workers can see stays whole."""
-    if not Path(path).is_file():
-        yield path, None
+    if not Path(file.path).is_file():
+        yield file
         return
-    with job.table(path) as table:
+    options = job.spec()
+    assert isinstance(options, ReadingOptions)
+    with in_source(file.name), file.open([], options, job.limits) as table:
         sizes = table.group_rows if isinstance(table, ParquetTable) else []
     start = rows = 0
     for group, size in enumerate(sizes[:-1], 1):
         rows += size
         if rows >= _ROWS_PER_SHARD:
-            yield path, range(start, group)
+            yield replace(file, row_groups=range(start, group))
             start, rows = group, 0
-    yield path, range(start, len(sizes)) if start else None
+    yield replace(file, row_groups=range(start, len(sizes))) if start else file
 
 
-def _summarize_shard(job: Job, shard: Shard) -> Partial | InputError | None:
+def _summarize_shard(job: Job, shard: LocalFile) -> Partial | InputError:
     # Dask has its workers give memory back at once, which makes this job far slower.
     keep_freed_memory()
     # Bad input is returned, not raised: a worker would log the exception, with the cell it quotes.
     try:
-        return job.summarize(job.runs(*shard))
+        return job.summarize_part(shard)
     except InputError as error:
         return error
 
 
-def _merge(job: Job, *parts: Partial | InputError | None) -> Partial | InputError | None:
+def _merge(job: Job, *parts: Partial | InputError) -> Partial | InputError:
     if errors := [part for part in parts if isinstance(part, InputError)]:
         return errors[0]
     try:
-        return job.merge(*(part for part in parts if isinstance(part, Partial)))
+        return job.merge([part for part in parts if isinstance(part, Partial)])
     except InputError as error:
         return error
 
@@ -94,7 +98,7 @@ def _error_in(result: object) -> InputError | None:
     return result if isinstance(result, InputError) else None
 
 
-def _run(dask: Any, client: Any, job: Job, shards: list[Shard]) -> Partial | None:
+def _run(dask: Any, client: Any, job: Job, shards: list[LocalFile]) -> Partial:
     # Files can change between jobs, so no job may reuse another's results.
     run = uuid.uuid4().hex
     level = [
@@ -103,8 +107,8 @@ def _run(dask: Any, client: Any, job: Job, shards: list[Shard]) -> Partial | Non
     ]
     # These fetch a shard's error, if any, and leave its summary on the workers.
     checks = {
-        client.submit(_error_in, part, priority=1): path
-        for part, (path, _) in zip(level, shards, strict=True)
+        client.submit(_error_in, part, priority=1): shard.name
+        for part, shard in zip(level, shards, strict=True)
     }
     while len(level) > 1:
         level = [
@@ -112,12 +116,10 @@ def _run(dask: Any, client: Any, job: Job, shards: list[Shard]) -> Partial | Non
             for i in range(0, len(level), _FAN_IN)
         ]
     if not client.nthreads():
-        tqdm.write("scoreline: waiting for a worker to join the cluster.", file=sys.stderr)
-    for check in tqdm(
-        dask.as_completed(list(checks)), total=len(checks), unit=" shards", leave=False, disable=None
-    ):
+        say("waiting for a worker to join the cluster.")
+    for check in tracked(dask.as_completed(list(checks)), "shards", len(checks)):
         _fetch(check, checks[check])
-    total: Partial | None = _fetch(level[0], "the merge")
+    total: Partial = _fetch(level[0], "the merge")
     return total
 
 

@@ -1,4 +1,4 @@
-"""From a validated request to the core's rows: lengths agree, absent rows go, labels become indices."""
+"""What every operation takes: lengths agree, absent rows are gone, and labels have become indices."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,30 +8,43 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.rows import Rows, Task, split_by
 from scoreline.core.tallies.tally import MetricOptions
-from scoreline.data.encoding import (
-    Column,
-    Encoded,
-    Source,
-    encode_binary,
-    encode_multiclass,
-    encode_multilabel,
+from scoreline.data.columns import Columns
+from scoreline.data.encoding import TRUTH, Cuts, Encoded, encode_binary, encode_multiclass, encode_multilabel
+from scoreline.data.number_columns import check_total
+from scoreline.data.source import Source
+from scoreline.errors import InputError, Loc, within
+from scoreline.schemas.base import Model
+from scoreline.schemas.labels import Labels, in_label_order
+from scoreline.schemas.options import (
+    BinaryOptions,
+    MulticlassOptions,
+    MultilabelOptions,
+    ReportOptions,
+    RowOptions,
+    ThresholdOption,
 )
-from scoreline.errors import InputError, Loc
-from scoreline.schemas.labels import LabelLists, Labels, in_label_order
-from scoreline.schemas.options import MulticlassOptions, ReportOptions
-from scoreline.schemas.requests import BinaryTruth, MulticlassTruth, Output, ReportRequest, Truth
+from scoreline.schemas.requests import OUTPUT_COLUMNS
+from scoreline.schemas.specs import models_in
 from scoreline.settings import Limits
 
+_DEFAULT_THRESHOLD = 0.5
 # With more rows than this, a group column in which no value repeats is taken for row ids.
 _ROW_ID_ROWS = 100
 
 
 @dataclass(frozen=True)
 class Predictions:
+    """One model's output beside the truth."""
+
     rows: Rows
     # None where the request brought its own predictions.
     threshold: float | None
     default_threshold: bool
+    # The columns of tables that these rows were read from.
+    columns: list[str]
+
+    def cut_at(self, threshold: float) -> "Predictions":
+        return Predictions(self.rows.cut_at(threshold), threshold, False, self.columns)
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,10 @@ class Dataset:
     models: list[Predictions]
     groups: dict[str, Labels]
     options: MetricOptions
+    # Every column of the request, for an operation that declares columns of its own.
+    columns: Columns
+    # Each row's place in the input; None if no row was left out.
+    input_rows: Array | None
 
     def slices(self, by: str) -> Iterator[tuple[str | None, Array]]:
         """Each value of a group column, null last, with the numbers of its rows."""
@@ -59,107 +76,99 @@ def metric_options(request: ReportOptions, edges: list[float] | None = None, top
     return options if edges is None else replace(options, edges=np.array(edges))
 
 
-def load_one(request: ReportRequest, limits: Limits, partial: bool = False) -> Dataset:
-    return load(request, [((), request)], limits, partial)
+def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Dataset:
+    """A `partial` batch is a piece of a larger one, and may have no rows."""
+    request, columns = source.request, source.columns
+    assert isinstance(request, RowOptions)
+    models = models_in(request)
+    _check_lengths(columns, list(models), limits, partial)
+    kept = _rows_with_weight(columns, partial)
+    if kept is not None:
+        columns = columns.take(kept)
+    thresholds = _thresholds(request, models, columns)
+    cuts = {loc: _DEFAULT_THRESHOLD if given is None else given for loc, given in thresholds.items()}
+    labels, encoded = _encode(request, columns, cuts, kept, limits)
+    count, weight = columns.numbers("count"), columns.numbers("sample_weight")
+    if count is not None:
+        # A table is read in blocks, each of which may be within the limit.
+        with within("count"):
+            check_total(count)
+    predictions = [
+        Predictions(
+            replace(rows, count=count, weight=weight),
+            None if (*loc, "y_pred") in columns or source.task == "multiclass" else cuts[loc],
+            thresholds[loc] is None,
+            _columns_read(source, loc, list(models)),
+        )
+        for loc, rows in zip(models, encoded, strict=True)
+    ]
+    groups = {
+        by: column for by in columns.under("groups") if (column := columns.labels("groups", by)) is not None
+    }
+    _check_groups(groups, limits, may_be_unique=count is not None or partial)
+    top_k = request.top_k if isinstance(request, MulticlassOptions) else 2
+    options = metric_options(request, request.bins, top_k)
+    return Dataset(source.task, labels, predictions, groups, options, columns, kept)
 
 
-def load(
-    request: Truth, outputs: Sequence[tuple[Loc, Output]], limits: Limits, partial: bool = False
-) -> Dataset:
-    """The rows of each model. Its `Loc` says where in the request a model is.
+def _thresholds(request: Model, models: dict[Loc, Model], columns: Columns) -> dict[Loc, float | None]:
+    """Each model's own threshold, or else the request's."""
 
-    A `partial` batch is a piece of a larger one, and may have no rows.
-    """
-    _check_lengths(request, outputs, limits, partial)
-    kept = _rows_with_weight(request, partial)
-
-    def keep(column: Column | None) -> Column | None:
-        if column is None or kept is None:
-            return column
-        return column.take(kept) if isinstance(column, Labels | LabelLists) else column[kept]
-
-    def source(loc: Loc, output: Output) -> Source:
-        own = getattr(output, "threshold", None)
-        if own is not None and output.y_pred is not None:
+    def threshold_of(holder: Model, loc: Loc, served: Sequence[Loc]) -> float | None:
+        threshold = holder.threshold if isinstance(holder, ThresholdOption) else None
+        if threshold is not None and all((*model, "y_pred") in columns for model in served):
             raise InputError(
                 (*loc, "threshold"), "`y_pred` already decides each row. Drop it or `threshold`."
             )
-        threshold = getattr(request, "threshold", None) if own is None else own
-        scores = output.y_score if kept is None or output.y_score is None else output.y_score[kept]
-        return Source(loc, keep(output.y_pred), scores, threshold)
+        return threshold
 
-    sources = [source(*output) for output in outputs]
-    if getattr(request, "threshold", None) is not None and all(s.predicted is not None for s in sources):
-        raise InputError(("threshold",), "`y_pred` already decides each row. Drop it or `threshold`.")
-    encoded = _encode(request, keep(request.y_true), sources, kept, limits)
-    count, weight = (
-        column if column is None or kept is None else column[kept]
-        for column in (request.count, request.sample_weight)
-    )
-    models = [
-        Predictions(
-            replace(rows, count=count, weight=weight),
-            None if source.predicted is not None or rows.task == "multiclass" else source.cut,
-            source.threshold is None,
-        )
-        for rows, source in zip(encoded.rows, sources, strict=True)
-    ]
-    groups = {
-        by: column if kept is None else column.take(kept)
-        for by, column in sorted((request.groups or {}).items())
-    }
-    _check_groups(groups, limits, may_be_unique=request.count is not None or partial)
-    top_k = request.top_k if isinstance(request, MulticlassOptions) else 2
-    return Dataset(
-        models[0].rows.task, encoded.labels, models, groups, metric_options(request, request.bins, top_k)
-    )
+    own = {loc: threshold_of(model, loc, [loc]) for loc, model in models.items()}
+    shared = threshold_of(request, (), list(models))
+    return {loc: shared if threshold is None else threshold for loc, threshold in own.items()}
 
 
-def _encode(
-    request: Truth, truth: Column | None, sources: list[Source], kept: Array | None, limits: Limits
-) -> Encoded:
-    assert truth is not None
+def _columns_read(source: Source, model: Loc, models: list[Loc]) -> list[str]:
+    others = {(*other, name) for other in models if other != model for name in OUTPUT_COLUMNS}
+    names = (name for loc, origin in source.origins.items() if loc not in others for name in origin.names)
+    return list(dict.fromkeys(names))
+
+
+def _encode(request: RowOptions, columns: Columns, cuts: Cuts, kept: Array | None, limits: Limits) -> Encoded:
     try:
-        if isinstance(request, BinaryTruth):
-            return encode_binary(request, truth, sources)
-        if isinstance(request, MulticlassTruth):
-            return encode_multiclass(request, truth, sources, limits)
-        return encode_multilabel(request, truth, sources, limits)
+        if isinstance(request, BinaryOptions):
+            return encode_binary(request, columns, cuts)
+        if isinstance(request, MulticlassOptions):
+            return encode_multiclass(request, columns, cuts, limits)
+        assert isinstance(request, MultilabelOptions)
+        return encode_multilabel(request, columns, cuts, limits)
     except InputError as error:
         if kept is None or not isinstance(error.loc[-1], int):
             raise
         # The row was counted without the absent ones.
-        raise InputError((*error.loc[:-1], int(kept[error.loc[-1]])), error.msg, error.kind) from None
+        raise error.at((*error.loc[:-1], int(kept[error.loc[-1]]))) from None
 
 
-def _check_lengths(
-    request: Truth, outputs: Sequence[tuple[Loc, Output]], limits: Limits, partial: bool
-) -> None:
-    rows = len(request.y_true)
+def _check_lengths(columns: Columns, models: list[Loc], limits: Limits, partial: bool) -> None:
+    rows = len(columns[TRUTH])
     if not rows and not partial:
-        raise InputError(("y_true",), "There are no rows. Give at least one.", "no_rows")
-    limits.check("max_rows", rows, ("y_true",))
-    columns: dict[Loc, Column | None] = {
-        ("count",): request.count,
-        ("sample_weight",): request.sample_weight,
-    }
-    columns |= {("groups", by): column for by, column in (request.groups or {}).items()}
-    for loc, output in outputs:
-        if output.y_pred is None and output.y_score is None:
+        raise InputError(TRUTH, "There are no rows. Give at least one.", "no_rows")
+    limits.check("max_rows", rows, TRUTH)
+    for model in models:
+        if not any((*model, name) in columns for name in OUTPUT_COLUMNS):
             raise InputError(
-                (*loc, "y_pred"), "Give the model's output: `y_pred`, `y_score` or both.", "missing"
+                (*model, "y_pred"), "Give the model's output: `y_pred`, `y_score` or both.", "missing"
             )
-        columns |= {(*loc, "y_pred"): output.y_pred, (*loc, "y_score"): output.y_score}
     for loc, column in columns.items():
-        if column is not None and len(column) != rows:
+        if len(column) != rows:
             message = f"This has {len(column)} rows and `y_true` has {rows}. Give one value for each row."
             raise InputError(loc, message, "length_mismatch")
 
 
-def _rows_with_weight(request: Truth, partial: bool) -> Array | None:
+def _rows_with_weight(columns: Columns, partial: bool) -> Array | None:
     """The rows whose count and weight are above 0, or None if that is all of them."""
     present = None
-    for name, column in ("count", request.count), ("sample_weight", request.sample_weight):
+    for name in ("count", "sample_weight"):
+        column = columns.numbers(name)
         if column is not None and not column.all():
             present = column > 0 if present is None else present & (column > 0)
             if not present.any() and not partial:

@@ -1,43 +1,31 @@
 """Each task's rules for turning labels and scores into truth and predictions."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.rows import Rows
+from scoreline.data.columns import Column, Columns
 from scoreline.data.label_columns import refuse_nulls
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.labels import LabelLists, Labels, in_label_order
 from scoreline.schemas.options import BinaryOptions, MulticlassOptions, MultilabelOptions
 from scoreline.settings import Limits
 
-Column = Array | Labels | LabelLists
 TRUTH: Loc = ("y_true",)
+# Each model's place in the request, and the threshold at which its scores are cut.
+Cuts = dict[Loc, float]
+# The labels, and each model's rows.
+Encoded = tuple[list[str | None], list[Rows]]
 
 
-@dataclass(frozen=True)
-class Source:
-    """One model's output, and where it stands in the request."""
-
-    loc: Loc
-    predicted: Column | None
-    scores: Array | None
-    threshold: float | None
-
-    @property
-    def cut(self) -> float:
-        return 0.5 if self.threshold is None else self.threshold
+def _label_columns(columns: Columns, cuts: Cuts) -> dict[Loc, Column]:
+    wanted = (TRUTH, *((*model, "y_pred") for model in cuts))
+    return {loc: columns[loc] for loc in wanted if loc in columns}
 
 
-@dataclass(frozen=True)
-class Encoded:
-    labels: list[str | None]
-    rows: list[Rows]
-
-
-def _label_columns(truth: Column, sources: list[Source]) -> dict[Loc, Column]:
-    return {TRUTH: truth} | {(*s.loc, "y_pred"): s.predicted for s in sources if s.predicted is not None}
+def _score_columns(columns: Columns, cuts: Cuts) -> dict[Loc, Array]:
+    found = {(*model, "y_score"): columns.numbers(*model, "y_score") for model in cuts}
+    return {loc: scores for loc, scores in found.items() if scores is not None}
 
 
 def _names(column: Column) -> list[str]:
@@ -45,11 +33,11 @@ def _names(column: Column) -> list[str]:
     return [name for name in labels.present if name is not None] if isinstance(labels, Labels) else []
 
 
-def encode_binary(request: BinaryOptions, truth: Column, sources: list[Source]) -> Encoded:
-    columns = _label_columns(truth, sources)
-    found = in_label_order({name for column in columns.values() for name in _names(column)})
+def encode_binary(request: BinaryOptions, columns: Columns, cuts: Cuts) -> Encoded:
+    labelled = _label_columns(columns, cuts)
+    found = in_label_order({name for column in labelled.values() for name in _names(column)})
     if len(found) > 2:
-        raise _third_label(columns)
+        raise _third_label(labelled)
     positive = request.pos_label
     if positive is None:
         if not (set(found) <= {"0", "1"} or set(found) <= {"-1", "1"}):
@@ -60,16 +48,18 @@ def encode_binary(request: BinaryOptions, truth: Column, sources: list[Source]) 
         message = f"{quote(positive)} is neither of the labels, {listing(found)}. Name one of them."
         raise InputError(("pos_label",), message, "unknown_label")
 
-    def is_positive(column: Column | None) -> Array:
-        assert isinstance(column, Labels)
-        return column.equals(positive)
+    flags = {loc: column.equals(positive) for loc, column in labelled.items() if isinstance(column, Labels)}
+    rows = []
+    for model, cut in cuts.items():
+        scores = columns.numbers(*model, "y_score")
+        rows.append(Rows("binary", flags[TRUTH], _predicted(flags, model, scores, cut), scores))
+    return [next((name for name in found if name != positive), None), positive], rows
 
-    actual, rows = is_positive(truth), []
-    for source in sources:
-        cut = source.predicted is None and source.scores is not None
-        predicted = np.greater_equal(source.scores, source.cut) if cut else is_positive(source.predicted)  # type: ignore[arg-type]
-        rows.append(Rows("binary", actual, predicted, source.scores))
-    return Encoded([next((name for name in found if name != positive), None), positive], rows)
+
+def _predicted(flags: dict[Loc, Array], model: Loc, scores: Array | None, cut: float) -> Array:
+    """The model's own predictions, or else its scores cut at the threshold."""
+    loc = (*model, "y_pred")
+    return flags[loc] if loc in flags or scores is None else scores >= cut
 
 
 def _third_label(columns: dict[Loc, Column]) -> InputError:
@@ -89,38 +79,37 @@ def _third_label(columns: dict[Loc, Column]) -> InputError:
     raise AssertionError("There is no third label")
 
 
-def encode_multiclass(
-    request: MulticlassOptions, truth: Column, sources: list[Source], limits: Limits
-) -> Encoded:
-    assert isinstance(truth, Labels)
+def encode_multiclass(request: MulticlassOptions, columns: Columns, cuts: Cuts, limits: Limits) -> Encoded:
+    truth, matrices = columns.labels(*TRUTH), _score_columns(columns, cuts)
+    assert truth is not None
     lenient = request.unknown_predictions == "wrong"
-    columns = _label_columns(truth, sources)
-    labels = request.labels or _numbered_classes(truth, sources)
+    labels = request.labels or _numbered_classes(truth, matrices)
     if labels is None:
-        labels = _found_labels({TRUTH: truth} if lenient else columns, limits)
-    _check_widths(sources, len(labels), minimum=2)
+        labels = _found_labels({TRUTH: truth} if lenient else _label_columns(columns, cuts), limits)
+    _check_widths(matrices, len(labels), minimum=2)
     if "top_k" in request.model_fields_set and labels and request.top_k > max(len(labels), 2):
         raise InputError(("top_k",), f"There are only {len(labels)} classes. Ask for no more guesses.")
     actual, rows = _indices(truth, labels, TRUTH), []
-    for source in sources:
-        scores = None if source.scores is None else source.scores.reshape(len(truth), len(labels))
-        if not isinstance(source.predicted, Labels):
+    for model in cuts:
+        scores, answers = columns.numbers(*model, "y_score"), columns.labels(*model, "y_pred")
+        scores = None if scores is None else scores.reshape(len(truth), len(labels))
+        if answers is None:
             predicted = scores.argmax(axis=1) if scores is not None and len(scores) else actual
         elif lenient:
-            predicted = source.predicted.recode(labels, missing=len(labels))
+            predicted = answers.recode(labels, missing=len(labels))
         else:
             advice = 'To count such answers as misses, set `unknown_predictions` to "wrong".'
-            loc = (*source.loc, "y_pred")
+            loc = (*model, "y_pred")
             predicted = _indices(
-                refuse_nulls(source.predicted, loc, f"There is no prediction. {advice}"), labels, loc, advice
+                refuse_nulls(answers, loc, f"There is no prediction. {advice}"), labels, loc, advice
             )
         rows.append(Rows("multiclass", actual, predicted, scores, classes=len(labels)))
-    return Encoded(list(labels), rows)
+    return list(labels), rows
 
 
-def _numbered_classes(truth: Labels, sources: list[Source]) -> list[str] | None:
+def _numbered_classes(truth: Labels, matrices: dict[Loc, Array]) -> list[str] | None:
     """The column numbers, where scores come without `labels`."""
-    scores = next((source.scores for source in sources if source.scores is not None), None)
+    scores = next(iter(matrices.values()), None)
     if scores is None:
         return None
     numbers = [str(column) for column in range(scores.shape[1])]
@@ -142,10 +131,10 @@ def _found_labels(columns: dict[Loc, Column], limits: Limits) -> list[str]:
     return in_label_order(found)
 
 
-def _check_widths(sources: list[Source], classes: int, minimum: int) -> None:
-    for source in sources:
-        if source.scores is not None and len(source.scores):
-            _check_width(source.scores, classes, (*source.loc, "y_score"), minimum)
+def _check_widths(matrices: dict[Loc, Array], classes: int, minimum: int) -> None:
+    for loc, scores in matrices.items():
+        if len(scores):
+            _check_width(scores, classes, loc, minimum)
 
 
 def _check_width(matrix: Array, classes: int, loc: Loc, minimum: int = 1) -> None:
@@ -175,15 +164,13 @@ def _indices(
     return indices
 
 
-def encode_multilabel(
-    request: MultilabelOptions, truth: Column, sources: list[Source], limits: Limits
-) -> Encoded:
-    columns = _label_columns(truth, sources)
-    labels = request.labels or _multilabel_names(columns, sources, limits)
-    _check_widths(sources, len(labels), minimum=1)
+def encode_multilabel(request: MultilabelOptions, columns: Columns, cuts: Cuts, limits: Limits) -> Encoded:
+    truth, labelled, matrices = columns[TRUTH], _label_columns(columns, cuts), _score_columns(columns, cuts)
+    labels = request.labels or _multilabel_names(labelled | matrices, limits)
+    _check_widths(matrices, len(labels), minimum=1)
     if len(truth) and not labels:
         raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")
-    limits.check("max_cells", len(truth) * len(labels) * len(columns), TRUTH, "Rows times labels count.")
+    limits.check("max_cells", len(truth) * len(labels) * len(labelled), TRUTH, "Rows times labels count.")
 
     def to_matrix(column: Column, loc: Loc) -> Array:
         if isinstance(column, LabelLists):
@@ -194,21 +181,19 @@ def encode_multilabel(
         _check_width(column, len(labels), loc)
         return column
 
-    actual, rows = to_matrix(truth, TRUTH), []
-    for source in sources:
-        scores = None if source.scores is None else source.scores.reshape(actual.shape)
-        if source.predicted is not None:
-            predicted = to_matrix(source.predicted, (*source.loc, "y_pred"))
-        else:
-            assert scores is not None
-            predicted = scores >= source.cut
+    flags = {loc: to_matrix(column, loc) for loc, column in labelled.items()}
+    actual, rows = flags[TRUTH], []
+    for model, cut in cuts.items():
+        scores = columns.numbers(*model, "y_score")
+        scores = None if scores is None else scores.reshape(actual.shape)
+        predicted = _predicted(flags, model, scores, cut)
         rows.append(Rows("multilabel", actual, predicted, scores, classes=len(labels)))
-    return Encoded(list(labels), rows)
+    return list(labels), rows
 
 
-def _multilabel_names(columns: dict[Loc, Column], sources: list[Source], limits: Limits) -> list[str]:
+def _multilabel_names(columns: dict[Loc, Column], limits: Limits) -> list[str]:
     names = _found_labels(columns, limits)
-    matrices = [m for m in (*columns.values(), *(s.scores for s in sources)) if isinstance(m, np.ndarray)]
+    matrices = [column for column in columns.values() if isinstance(column, np.ndarray)]
     if not matrices:
         return names
     if names:

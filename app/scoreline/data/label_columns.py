@@ -77,6 +77,10 @@ def read_answers(value: Any, limits: Limits) -> Labels:
     return _labels(value, limits, None)
 
 
+def read_ids(value: Any, limits: Limits) -> Labels:
+    return refuse_nulls(_labels(value, limits, None), message="This id is null. Drop the row or fill it in.")
+
+
 def read_group(value: Any, limits: Limits) -> Labels:
     return _labels(value, limits, "max_slices", "Are these row ids? Group by something coarser.")
 

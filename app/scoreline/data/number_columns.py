@@ -122,9 +122,13 @@ def read_counts(value: Any, limits: Limits) -> Array:
     refuse_where(
         counts != np.floor(counts), counts, "A count is a whole number, not {}. Use `sample_weight`."
     )
-    if counts.max(initial=0) > MAX_COUNT or counts.sum() > MAX_COUNT:
-        raise InputError((), f"The counts add up to more than {MAX_COUNT}, the most that JSON holds exactly.")
+    check_total(counts)
     return counts.astype(np.int64)
+
+
+def check_total(counts: Array) -> None:
+    if counts.max(initial=0) > MAX_COUNT or counts.sum(dtype=np.float64) > MAX_COUNT:
+        raise InputError((), f"The counts add up to more than {MAX_COUNT}, the most that JSON holds exactly.")
 
 
 def read_weights(value: Any, limits: Limits) -> Array:

@@ -8,21 +8,19 @@ from typing import Any
 from scoreline.core.inference.estimates import Estimand, Finding, judge_pair
 from scoreline.core.inference.significance import holm
 from scoreline.core.metrics import Metric, metrics_of
-from scoreline.data.dataset import Dataset, load
+from scoreline.data.dataset import Dataset
 from scoreline.errors import InputError, quote
 from scoreline.operations.budget import Budget
 from scoreline.operations.choices import choose, resamples_for
 from scoreline.operations.report.score import charge_report, prevalence_of, report_on
 from scoreline.operations.warnings import about_thin_intervals
-from scoreline.schemas.decisions import CompareRequest, Pair
-from scoreline.schemas.requests import Output
+from scoreline.schemas.compare import CompareRequest, Pair
+from scoreline.schemas.decisions import Named
 from scoreline.settings import Limits
 
 
-def compare(request: CompareRequest, limits: Limits) -> dict[str, Any]:
+def compare(dataset: Dataset, request: CompareRequest, limits: Limits) -> dict[str, Any]:
     names = _names(request)
-    outputs: Sequence[Output] = request.models
-    dataset = load(request, [(("models", i), model) for i, model in enumerate(outputs)], limits)
     rows = [model.rows for model in dataset.models]
     couples = list(combinations(range(len(rows)), 2))
     estimands = [_estimand(request, dataset, metric) for metric in _metrics(request, dataset)]
@@ -52,7 +50,8 @@ def compare(request: CompareRequest, limits: Limits) -> dict[str, Any]:
 
 
 def _names(request: CompareRequest) -> list[str]:
-    names = [f"model_{i + 1}" if model.name is None else model.name for i, model in enumerate(request.models)]
+    models: Sequence[Named] = request.models
+    names = [f"model_{i + 1}" if model.name is None else model.name for i, model in enumerate(models)]
     for index, name in enumerate(names):
         if name in names[:index]:
             message = f"Two models are named {quote(name)}. Give each its own name."

@@ -10,16 +10,16 @@ from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.tally import ClassesTally, Tally
 from scoreline.core.thresholds import Bound
-from scoreline.data.dataset import Dataset, load
+from scoreline.data.dataset import Dataset
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.operations import warnings as warn
 from scoreline.operations.budget import Budget, slice_sizes
 from scoreline.operations.choices import bound_of, choose, choose_constraint, choose_objective, resamples_for
 from scoreline.operations.report.score import prevalence_of
 from scoreline.operations.verdicts import explain, verdict_on
-from scoreline.schemas.decisions import Check, CheckResult, GateAnswer, GateRequest, Verdict
+from scoreline.schemas.decisions import Verdict
+from scoreline.schemas.gate import Check, CheckResult, GateAnswer, GateRequest
 from scoreline.schemas.reports import Notice
-from scoreline.schemas.requests import Output
 from scoreline.settings import Limits
 
 
@@ -31,11 +31,7 @@ class _Plan:
     bound: Bound
 
 
-def gate(request: GateRequest, limits: Limits) -> GateAnswer:
-    outputs: list[tuple[Loc, Output]] = [(("candidate",), request.candidate)]
-    if request.incumbent is not None:
-        outputs.append((("incumbent",), request.incumbent))
-    dataset = load(request, outputs, limits)
+def gate(dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:
     plans = [_plan(request, dataset, check, ("checks", i)) for i, check in enumerate(request.checks)]
     budget = Budget(limits)
     for plan in plans:

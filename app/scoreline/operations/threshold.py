@@ -9,21 +9,19 @@ from scoreline.core.inference.bootstrap import left_out, resample
 from scoreline.core.metrics import Metric
 from scoreline.core.tallies.tallier import BinaryTallier, canonical
 from scoreline.core.thresholds import Bound, Sweep
-from scoreline.data.dataset import Predictions, load
+from scoreline.data.dataset import Dataset
 from scoreline.operations.budget import Budget
 from scoreline.operations.choices import choose_constraint, choose_objective, describe
 from scoreline.operations.report.score import charge_report, report_on
 from scoreline.operations.warnings import warning_if
-from scoreline.schemas.decisions import OutOfBag, ThresholdAnswer, ThresholdRequest
 from scoreline.schemas.reports import BinaryReport, Notice, Range
-from scoreline.schemas.requests import BinaryOutput
+from scoreline.schemas.threshold import OutOfBag, ThresholdAnswer, ThresholdRequest
 from scoreline.settings import Limits
 
 
-def choose_threshold(request: ThresholdRequest, limits: Limits) -> ThresholdAnswer:
+def choose_threshold(dataset: Dataset, request: ThresholdRequest, limits: Limits) -> ThresholdAnswer:
     objective = choose_objective(request.objective, ("objective",))
     bounds = [choose_constraint(each, ("constraints", i)) for i, each in enumerate(request.constraints)]
-    dataset = load(request, [((), BinaryOutput.model_construct(y_score=request.y_score))], limits)
     rows, resamples = dataset.models[0].rows, request.bootstrap or 0
     budget = Budget(limits)
     charge_report(budget, request, dataset, dataset.models[0])
@@ -50,9 +48,7 @@ def choose_threshold(request: ThresholdRequest, limits: Limits) -> ThresholdAnsw
         )
         return answer
     cut = answer["threshold"] = float(sweep.thresholds[best])
-    report = answer["report"] = cast(
-        BinaryReport, report_on(request, dataset, Predictions(rows.cut_at(cut), cut, False))
-    )
+    report = answer["report"] = cast(BinaryReport, report_on(request, dataset, dataset.models[0].cut_at(cut)))
     answer["warnings"] = [warning for bound in bounds for warning in _uncertain(bound, report)]
     if resamples:
         answer["threshold_interval"], answer["out_of_bag"] = _hold_out(

@@ -7,7 +7,8 @@ from scoreline.core.inference.intervals import Interval
 from scoreline.core.thresholds import Bound
 from scoreline.errors import quote
 from scoreline.operations.choices import describe
-from scoreline.schemas.decisions import Check, CheckResult, Verdict
+from scoreline.schemas.decisions import Verdict
+from scoreline.schemas.gate import Check, CheckResult
 
 _NO_INTERVAL = {
     "no_scores": "it is undefined (no_scores). Give `y_score`",

@@ -1,5 +1,6 @@
 """What all request models share, and validation into the one error shape."""
 
+from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -17,8 +18,9 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from scoreline.errors import InputError, nearest, quote
-from scoreline.schemas.columns import LABEL_SCHEMA
-from scoreline.schemas.labels import label_name
+from scoreline.schemas.columns import LABEL_SCHEMA, ColumnType
+from scoreline.schemas.fields import marked
+from scoreline.schemas.labels import label_from_text, label_name
 from scoreline.schemas.raw import RawArray
 from scoreline.settings import Limits
 
@@ -28,8 +30,8 @@ _MOST_PROBLEMS = 5
 class Model(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, frozen=True)
 
-    # These fields take a RawArray as it is; the others get a list.
-    columns: ClassVar[frozenset[str]] = frozenset({"y_true", "y_pred", "y_score", "count", "sample_weight"})
+    # Beside its columns, the fields that take a RawArray as it is. The others get a list.
+    columns: ClassVar[frozenset[str]] = frozenset()
 
     @model_validator(mode="before")
     @classmethod
@@ -40,7 +42,11 @@ class Model(BaseModel):
         for name, value in data.items():
             if name not in known:
                 raise InputError((name,), f"Unknown field {quote(name)}. {cls._hint(name)}", "unknown_field")
-            if isinstance(value, RawArray) and name not in cls.columns:
+            if (
+                isinstance(value, RawArray)
+                and name not in cls.columns
+                and name not in marked(cls, ColumnType)
+            ):
                 limits_of(info).check("max_json_values", value.length, (name,))
                 value = value.to_list()
             if value is not None:
@@ -60,9 +66,20 @@ def _field_names(model: type[BaseModel]) -> tuple[str, ...]:
     return tuple(model.model_fields)
 
 
-def limits_of(info: ValidationInfo) -> Limits:
-    assert isinstance(info.context, Limits)
+@dataclass(frozen=True)
+class _Context:
+    limits: Limits
+    # Labels are read as in a file's cells, where TRUE and 1.0 are both the label 1.
+    as_in_files: bool
+
+
+def _context(info: ValidationInfo) -> _Context:
+    assert isinstance(info.context, _Context)
     return info.context
+
+
+def limits_of(info: ValidationInfo) -> Limits:
+    return _context(info).limits
 
 
 def at_most(limit: str) -> BeforeValidator:
@@ -84,10 +101,15 @@ def distinct(values: list[str]) -> list[str]:
     return values
 
 
-def _label(value: Any, info: ValidationInfo) -> str:
+def _name(value: Any, info: ValidationInfo) -> str:
     name = label_name(value)
     limits_of(info).check("max_label_length", len(name), ())
     return name
+
+
+def _label(value: Any, info: ValidationInfo) -> str:
+    name = _name(value, info)
+    return label_from_text(name) if _context(info).as_in_files else name
 
 
 def _whole(value: Any) -> Any:
@@ -95,17 +117,21 @@ def _whole(value: Any) -> Any:
 
 
 Label = Annotated[str, PlainValidator(_label), WithJsonSchema(LABEL_SCHEMA)]
-Name = Annotated[str, AfterValidator(_label)]
+Name = Annotated[str, AfterValidator(_name)]
 # For `int` fields, after their bounds: 10.0 is as good as 10, while true and "10" stay refused.
 WHOLE = BeforeValidator(_whole)
 
 M = TypeVar("M", bound=Model)
 
 
-def validate(model: type[M], data: Any, limits: Limits, from_text: bool = False) -> M:
+def validate(
+    model: type[M], data: Any, limits: Limits, from_text: bool = False, as_in_files: bool = False
+) -> M:
     """`from_text` lets strings stand for numbers, as they must in a query."""
     try:
-        return model.model_validate(data, context=limits, strict=False if from_text else None)
+        return model.model_validate(
+            data, context=_Context(limits, as_in_files), strict=False if from_text else None
+        )
     except ValidationError as error:
         first, *others = map(_problem, error.errors(include_url=False)[:_MOST_PROBLEMS])
         raise InputError(first.loc, first.msg, first.kind, others=others) from None

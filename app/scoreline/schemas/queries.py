@@ -4,35 +4,26 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError
 from scoreline.schemas.base import WHOLE, M, Model, validate
-from scoreline.schemas.labels import label_from_text
+from scoreline.schemas.fields import is_list
 from scoreline.schemas.options import BinaryOptions
 from scoreline.settings import Limits
 
-Format = Literal["json", "text", "html", "svg", "png"]
 Cell = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 
 
-class NoQuery(Model):
-    pass
-
-
-class FormatQuery(Model):
-    format: Format = Field("json", description="How the report is written.")
-
-
-class CountsQuery(BinaryOptions, FormatQuery):
+class CountsQuery(BinaryOptions):
     tp: Cell = Field(description="Positives predicted positive.", examples=[100])
     fp: Cell = Field(description="Negatives predicted positive.", examples=[10])
     tn: Cell = Field(description="Negatives predicted negative.", examples=[50])
     fn: Cell = Field(description="Positives predicted negative.", examples=[5])
 
 
-class GateQuery(Model):
+class VerdictQuery(Model):
     fail_status: Annotated[int, WHOLE] = Field(
         409, description="The status of any verdict but `pass`.", json_schema_extra={"enum": [409, 200]}
     )
@@ -42,32 +33,30 @@ class GateQuery(Model):
             raise InputError(("fail_status",), "Use 409, the default, or 200.")
 
 
+@cache
+def with_formats(base: type[Model], formats: tuple[str, ...]) -> type[Model]:
+    """`base` with the field `format`, if there is a choice."""
+    if len(formats) < 2:
+        return base
+    choice: Any = Literal[formats], Field(formats[0], description="How the answer is written.")
+    return create_model(f"{base.__name__}WithFormat", __base__=base, format=choice)
+
+
 def validate_query(model: type[M], pairs: Iterable[tuple[str, str]], limits: Limits) -> M:
     """A list is written by repeating its parameter; repeating any other is refused."""
-    lists, data = list_fields(model), dict[str, Any]()
+    data: dict[str, Any] = {}
     for name, text in pairs:
-        value: Any = label_from_text(text) if name in ("pos_label", "labels") else text
-        if name == "bins":
-            value = _number(text)
-        if name in lists:
+        value = _number(text) if name == "bins" else text
+        if name in model.model_fields and is_list(model.model_fields[name]):
             data.setdefault(name, []).append(value)
         elif name in data:
             raise InputError((name,), "This parameter is given twice. Give it once.", "duplicate")
         else:
             data[name] = value
-    if "bins" in lists and len(data.get("bins", ())) == 1:
-        data["bins"] = data["bins"][0]
-    return validate(model, data, limits, from_text=True)
-
-
-@cache
-def list_fields(model: type[Model]) -> frozenset[str]:
-    properties = model.model_json_schema()["properties"]
-    return frozenset(
-        name
-        for name, schema in properties.items()
-        if any(option.get("type") == "array" for option in schema.get("anyOf", [schema]))
-    )
+    # One value is the number of bins, and several are their edges.
+    if isinstance(bins := data.get("bins"), list) and len(bins) == 1:
+        data["bins"] = bins[0]
+    return validate(model, data, limits, from_text=True, as_in_files=True)
 
 
 def _number(text: str) -> float | str:

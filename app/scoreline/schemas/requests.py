@@ -38,19 +38,26 @@ class MultilabelTruth(MultilabelOptions, RowDetails):
     )
 
 
-class BinaryOutput(ThresholdOption):
+OUTPUT_COLUMNS = ("y_pred", "y_score")
+
+
+class Output(Model):
+    """One model's output, in `OUTPUT_COLUMNS`."""
+
+
+class BinaryOutput(Output, ThresholdOption):
     y_pred: LabelColumn | None = Field(None, description="The predicted label of each row.")
     y_score: Numbers | None = Field(None, description="Each row's score; higher is more positive.")
 
 
-class MulticlassOutput(Model):
+class MulticlassOutput(Output):
     y_pred: Answers | None = Field(
         None, description="The predicted class. Default: that of the highest score."
     )
     y_score: Matrix | None = Field(None, description="For each row, a score per class.")
 
 
-class MultilabelOutput(ThresholdOption):
+class MultilabelOutput(Output, ThresholdOption):
     y_pred: LabelSets | None = Field(
         None, description="Each row's predicted labels, in either form of `y_true`."
     )
@@ -70,10 +77,4 @@ class MultilabelRequest(MultilabelOutput, MultilabelTruth):
 
 
 Truth = BinaryTruth | MulticlassTruth | MultilabelTruth
-Output = BinaryOutput | MulticlassOutput | MultilabelOutput
 ReportRequest = BinaryRequest | MulticlassRequest | MultilabelRequest
-REPORT_REQUESTS: dict[str, type[ReportRequest]] = {
-    "binary": BinaryRequest,
-    "multiclass": MulticlassRequest,
-    "multilabel": MultilabelRequest,
-}

@@ -2,18 +2,23 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
+from scoreline.core.arrays import Array
 from scoreline.core.rows import Task
 from scoreline.core.tallies.score_bins import MAX_LEVEL
-from scoreline.data.number_columns import MAX_COUNT
+from scoreline.data.number_columns import MAX_COUNT, read_matrix
 from scoreline.errors import InputError, quote
-from scoreline.schemas.base import WHOLE, Model, Name, at_most
-from scoreline.schemas.columns import Matrix
+from scoreline.schemas.base import WHOLE, Model, Name, at_most, limits_of
 from scoreline.schemas.options import BinEdges, PrevalenceOption, ReportOptions
 from scoreline.schemas.reports import Answer, BinaryReport, MulticlassReport, MultilabelReport
 
 FORMAT_VERSION = 1
+Matrix = Annotated[
+    Array,
+    PlainValidator(lambda value, info: read_matrix(value, limits_of(info))),
+    WithJsonSchema({"type": "array", "items": {"type": "array", "items": {"type": "number"}}}),
+]
 
 
 class StoredRanking(Model):

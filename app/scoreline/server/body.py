@@ -8,7 +8,6 @@ from fastapi import Request
 
 from scoreline.errors import InputError, quote
 from scoreline.server.errors import HttpError
-from scoreline.server.forms import read_form
 from scoreline.settings import Settings
 
 # No type at all, curl's default, and that of a browser's fetch.
@@ -62,15 +61,3 @@ async def receive_body(request: Request, settings: Settings, claim: Callable[[in
         name = "UPLOAD_TIMEOUT" if loop.time() >= deadline - 0.01 else "STALL_TIMEOUT"
         cause = f"The upload stalled or took too long (SCORELINE_{name}). Send it again."
         raise InputError((), cause, "timeout") from None
-
-
-def uploaded_file(body: bytes, content_type: str) -> bytes:
-    """The field `file` of a form, or else the body itself."""
-    parts = read_form(body, content_type)
-    for index, part in enumerate(parts):
-        if index or part.name != "file":
-            message = (
-                f"The form takes one field, `file`, and also has {quote(part.name)}. Options go in the query."
-            )
-            raise InputError((part.name,), message, "unknown_field")
-    return parts[0].content

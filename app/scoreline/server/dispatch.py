@@ -10,13 +10,11 @@ from starlette.types import Scope
 
 from scoreline.errors import InputError
 from scoreline.readers.compression import gunzip
-from scoreline.readers.json_body import read_json
-from scoreline.render import MEDIA_TYPES, render
-from scoreline.schemas.base import Model, validate
-from scoreline.schemas.queries import FormatQuery, GateQuery, validate_query
+from scoreline.schemas.base import Model
+from scoreline.schemas.queries import validate_query
 from scoreline.server.access import require_key
 from scoreline.server.admission import Admission
-from scoreline.server.body import announced_size, is_gzipped, receive_body, require_json, uploaded_file
+from scoreline.server.body import announced_size, is_gzipped, receive_body, require_json
 from scoreline.server.errors import error_response, fields_in, unavailable
 from scoreline.server.routes import Route
 from scoreline.settings import Settings
@@ -65,7 +63,7 @@ class Endpoint:
         pairs = request.query_params.multi_items() if request.scope["query_string"] else ()
         with fields_in("query"):
             query = validate_query(route.query, pairs, settings)
-        if isinstance(route.body, type):
+        if route.body == "json":
             require_json(request)
         gzipped = is_gzipped(request)
         admission.check_room(announced_size(request, settings))
@@ -105,16 +103,6 @@ class Endpoint:
 
 
 def _answer(route: Route, query: Model, body: bytes, content_type: str, settings: Settings) -> Response:
-    if route.body is None:
-        with fields_in("query"):
-            answer = route.run(query, settings)
-    elif route.body == "file":
-        file = uploaded_file(body, content_type)
-        with fields_in("query"):
-            answer = route.run(query, file, settings)
-    else:
-        answer = route.run(validate(route.body, read_json(body, settings), settings), settings)
-    written_as = query.format if isinstance(query, FormatQuery) else "json"
-    status = query.fail_status if isinstance(query, GateQuery) and answer["verdict"] != "pass" else 200
-    headers = _REPORT_HEADERS if written_as in ("html", "svg") else None
-    return Response(render(answer, written_as), status, headers, MEDIA_TYPES[written_as])
+    reply = route.reply(query, body, content_type, settings)
+    headers = _REPORT_HEADERS if reply.media_type in ("text/html", "image/svg+xml") else None
+    return Response(reply.content, reply.status, headers, reply.media_type)

@@ -1,6 +1,6 @@
 """Every failure in the one error shape, with its status and its place in the HTTP request."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 
 import orjson
@@ -38,7 +38,7 @@ class HttpError(InputError):
 
 
 @contextmanager
-def fields_in(*part: str) -> Iterator[None]:
+def fields_in(*part: str, only: Container[object] | None = None) -> Iterator[None]:
     """An error about a field is about that part of the HTTP request, unless it lies in a file's rows."""
 
     def located(error: InputError) -> HttpError:
@@ -49,7 +49,12 @@ def fields_in(*part: str) -> Iterator[None]:
         yield
     except InputError as error:
         in_rows = error.place is not None and error.place.number is not None
-        if isinstance(error, HttpError) or in_rows or not error.loc:
+        if (
+            isinstance(error, HttpError)
+            or in_rows
+            or not error.loc
+            or (only is not None and error.loc[0] not in only)
+        ):
             raise
         raise located(error) from None
 

@@ -1,6 +1,7 @@
 """The parts of an upload. Nothing touches the disk."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Event
 
@@ -9,7 +10,8 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, parse_options_header
 
 from scoreline.core.progress import checkpoint
-from scoreline.errors import InputError
+from scoreline.errors import InputError, quote
+from scoreline.server.errors import HttpError
 
 # As Starlette allows: far more than any request needs, and parsed in a few hundredths of a second.
 MAX_PARTS = 1000
@@ -58,3 +60,16 @@ def _as_part(part: Field | File) -> Part:
     with part.file_object as file:
         file.seek(0)
         return Part(name, (part.file_name or b"").decode(errors="replace") or None, file.read())
+
+
+def parts_by_name(
+    parts: list[Part], repeatable: Sequence[str] = (), single: Sequence[str] = ()
+) -> dict[str, list[Part]]:
+    found: dict[str, list[Part]] = {}
+    for part in parts:
+        if part.name not in repeatable and (part.name not in single or part.name in found):
+            names = ", ".join(f"`{name}`" for name in (*repeatable, *single))
+            message = f"The form takes {names}, and also has {quote(part.name)}. Options go in the query."
+            raise HttpError(("body", part.name), message, "unknown_field")
+        found.setdefault(part.name, []).append(part)
+    return found

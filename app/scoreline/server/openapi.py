@@ -1,5 +1,6 @@
 """The OpenAPI document, generated from the table of routes and their schemas."""
 
+import json
 from functools import cache
 from typing import Any
 
@@ -7,11 +8,12 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from scoreline import __version__
-from scoreline.render import MEDIA_TYPES
-from scoreline.schemas.queries import FormatQuery, GateQuery
+from scoreline.operations.examples import SAMPLES, as_table
+from scoreline.operations.operation import media_type_of
+from scoreline.schemas.queries import VerdictQuery
 from scoreline.schemas.service import Catalog, Error, Health
-from scoreline.server.examples import examples
-from scoreline.server.routes import ROUTES, Route
+from scoreline.schemas.specs import model_roles, spec_of
+from scoreline.server.routes import ROUTES, FileRoute, JsonRoute, Route
 
 _DESCRIPTION = (
     "Scores classifiers: send labels or scores, and get the confusion matrix, metrics with intervals, and "
@@ -72,7 +74,9 @@ def _fields_of(answer: Any) -> dict[str, Any]:
 
 
 def build_openapi(root_path: str = "") -> dict[str, Any]:
-    used = [kind for route in ROUTES for kind in (route.body, route.answer) if kind not in (None, "file")]
+    used: list[type] = [route.answer for route in ROUTES]
+    used += [route.request for route in ROUTES if isinstance(route, JsonRoute)]
+    used += [spec_of(route.request) for route in ROUTES if isinstance(route, FileRoute)]
     kinds: dict[Any, None] = dict.fromkeys([*used, Error, Catalog, Health])
     references, definitions = TypeAdapter.json_schemas(
         [(kind, "validation", TypeAdapter(kind)) for kind in kinds],
@@ -80,10 +84,9 @@ def build_openapi(root_path: str = "") -> dict[str, Any]:
         schema_generator=_Schemas,
     )
     content = {kind: {"application/json": {"schema": references[kind, "validation"]}} for kind in kinds}
-    samples = examples()
     paths: dict[str, dict[str, Any]] = {}
     for route in ROUTES:
-        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, content, samples)
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, content)
     for path, operation_id, summary, kind in _READ_ONLY:
         paths[path] = _read_only(operation_id, summary, content[kind])
     paths["/metrics"] = _read_only(
@@ -136,13 +139,12 @@ def _read_only(operation_id: str, summary: str, content: dict[str, Any]) -> dict
     }
 
 
-def _operation(route: Route, content: dict[Any, dict[str, Any]], samples: dict[str, Any]) -> dict[str, Any]:
+def _operation(route: Route, content: dict[Any, dict[str, Any]]) -> dict[str, Any]:
     answer = dict(content[route.answer])
-    if issubclass(route.query, FormatQuery):
-        for name, media_type in MEDIA_TYPES.items():
-            answer.setdefault(media_type, {"schema": _BINARY if name == "png" else {"type": "string"}})
+    for name in route.formats:
+        answer.setdefault(media_type_of(name), {"schema": _BINARY if name == "png" else {"type": "string"}})
     responses: dict[str, Any] = {"200": {"description": "The answer.", "content": answer}}
-    if route.query is GateQuery:
+    if issubclass(route.query, VerdictQuery):
         responses["409"] = {"description": "The verdict is `fail` or `inconclusive`.", "content": answer}
     operation = {
         "operationId": route.operation_id,
@@ -151,26 +153,38 @@ def _operation(route: Route, content: dict[Any, dict[str, Any]], samples: dict[s
         "parameters": _parameters(route),
         "responses": responses | {code: {"$ref": f"#/components/responses/Error{code}"} for code in _ERRORS},
     }
-    if route.body == "file":
-        file = _BINARY | {"description": "CSV, TSV, JSON Lines or Parquet, plain or gzipped."}
-        form = {
-            "type": "object",
-            "properties": {"file": file},
-            "required": ["file"],
-            "additionalProperties": False,
+    if route.body is None:
+        return operation
+    if isinstance(route, JsonRoute):
+        example = route.operation.example(SAMPLES[route.task])
+        body = {"application/json": content[route.request]["application/json"] | {"example": example}}
+    else:
+        body = _upload(route, content)
+    return operation | {"requestBody": {"required": True, "content": body}}
+
+
+def _upload(route: Route, content: dict[Any, dict[str, Any]]) -> dict[str, Any]:
+    file = _BINARY | {"description": "A table of rows, in any format that Scoreline reads."}
+    parts: dict[str, Any] = {"file": file}
+    form = {"schema": {"type": "object", "properties": parts, "additionalProperties": False}}
+    if not isinstance(route, FileRoute):
+        return {
+            "multipart/form-data": form,
+            "application/octet-stream": {"schema": file, "example": "a,b\n1,0.9\n"},
         }
-        body = {
-            "multipart/form-data": {"schema": form},
-            "application/octet-stream": {"schema": file, "example": samples[route.operation_id]},
-        }
-    elif route.body is not None:
-        body = {
-            "application/json": content[route.body]["application/json"]
-            | {"example": samples[route.operation_id]}
-        }
-    return (
-        operation if route.body is None else operation | {"requestBody": {"required": True, "content": body}}
+    for role, field in model_roles(route.request).items():
+        own = _BINARY | {"description": f"The {role}'s output, to be joined to the rows on `id`."}
+        parts[role] = own if field in (None, role) else {"type": "array", "items": own}
+    parts["request"] = content[spec_of(route.request)]["application/json"]["schema"]
+    table, spec = as_table(route.request, route.operation.example(SAMPLES[route.task]))
+    rows = "".join(
+        f"{json.dumps(dict(zip(table, row, strict=True)))}\n" for row in zip(*table.values(), strict=True)
     )
+    about = {
+        "example": {"file": rows, "request": spec},
+        "encoding": {"request": {"contentType": "application/json"}},
+    }
+    return {"multipart/form-data": form | about, "application/octet-stream": {"schema": file}}
 
 
 def _parameters(route: Route) -> list[dict[str, Any]]:

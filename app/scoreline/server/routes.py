@@ -1,149 +1,181 @@
-"""The routes that compute, as one table. It drives both the server and its OpenAPI document."""
+"""The routes that compute, made from the registry. They drive both the server and its OpenAPI document."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal
+from functools import cached_property
+from typing import ClassVar, Literal
 
-from scoreline.core.rows import TASKS, Task
-from scoreline.operations.compare import compare
-from scoreline.operations.files import describe_file, report_on_file
-from scoreline.operations.gate import gate
-from scoreline.operations.report.score import report, report_from_counts
-from scoreline.operations.summaries.merge import merge_request, summarize_request
-from scoreline.operations.threshold import choose_threshold
-from scoreline.schemas import decisions, summaries
-from scoreline.schemas.base import Model
-from scoreline.schemas.files import FILE_QUERIES, FileColumns
-from scoreline.schemas.queries import CountsQuery, FormatQuery, GateQuery, NoQuery
-from scoreline.schemas.reports import REPORTS, BinaryReport
-from scoreline.schemas.requests import REPORT_REQUESTS
+import orjson
+
+from scoreline.core.rows import Task
+from scoreline.operations.counts import score_counts
+from scoreline.operations.operation import JSON, AnyOperation, Outcome, media_type_of
+from scoreline.operations.registry import OPERATIONS, SCORE
+from scoreline.readers.inputs import Inputs, ModelInput, Upload
+from scoreline.readers.json_body import read_json
+from scoreline.readers.requests import read_request
+from scoreline.readers.specs import parse_spec, validate_spec
+from scoreline.render.document import Context
+from scoreline.schemas.base import Model, validate
+from scoreline.schemas.files import FileColumns
+from scoreline.schemas.queries import CountsQuery, VerdictQuery, with_formats
+from scoreline.schemas.specs import ReadingOptions, flat_part, given, model_roles, spec_of
+from scoreline.server.errors import HttpError, fields_in
+from scoreline.server.forms import Part, parts_by_name, read_form
+from scoreline.settings import Limits
+
+# The release named these before there was a rule.
+_RELEASED_IDS = {"threshold_binary": "choose_threshold"}
 
 
 @dataclass(frozen=True)
-class Route:
+class Reply:
+    content: bytes
+    media_type: str = "application/json"
+    status: int = 200
+
+
+class Route(ABC):
     path: str
     operation_id: str
     tag: str
     summary: str
-    # Takes the validated body, or the query and the file's bytes, or the query alone; then the limits.
-    run: Callable[..., Any]
-    answer: Any
-    body: type[Model] | Literal["file"] | None
-    query: type[Model] = NoQuery
+    answer: type
+    formats: tuple[str, ...] = (JSON,)
+    body: ClassVar[Literal["json", "file"] | None]
 
     @property
     def method(self) -> str:
         return "GET" if self.body is None else "POST"
 
+    @property
+    @abstractmethod
+    def query(self) -> type[Model]:
+        """Validated before the body is received."""
 
-# Per task: the request and answer of compare, the request of gate, and the request and answer of merge.
-_SCHEMAS: dict[Task, tuple[Any, ...]] = {
-    "binary": (
-        decisions.BinaryCompareRequest,
-        decisions.BinaryComparison,
-        decisions.BinaryGateRequest,
-        summaries.BinaryMergeRequest,
-        summaries.BinaryMerged,
-    ),
-    "multiclass": (
-        decisions.MulticlassCompareRequest,
-        decisions.MulticlassComparison,
-        decisions.MulticlassGateRequest,
-        summaries.MergeRequest,
-        summaries.MulticlassMerged,
-    ),
-    "multilabel": (
-        decisions.MultilabelCompareRequest,
-        decisions.MultilabelComparison,
-        decisions.MultilabelGateRequest,
-        summaries.MergeRequest,
-        summaries.MultilabelMerged,
-    ),
-}
+    @abstractmethod
+    def reply(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Reply: ...
 
 
-def _routes_of(task: Task) -> list[Route]:
-    compare_body, comparison, gate_body, merge_body, merged = _SCHEMAS[task]
-    rows, answer = REPORT_REQUESTS[task], REPORTS[task]
+class OperationRoute(Route):
+    def __init__(self, operation: AnyOperation, task: Task) -> None:
+        self.operation, self.task, self.request = operation, task, operation.schemas[task].request
+        self.path = f"/v1/{task}" if operation is SCORE else f"/v1/{task}/{operation.name}"
+        self.operation_id = _RELEASED_IDS.get(name := f"{operation.name}_{task}", name)
+        self.tag, self.summary = operation.tag, operation.summary
+        self.answer, self.formats = operation.schemas[task].answer, operation.formats
 
-    def route(suffix: str, verb: str, *rest: Any) -> Route:
-        return Route(f"/v1/{task}{suffix}", f"{verb}_{task}", *rest)
+    @cached_property
+    def query(self) -> type[Model]:
+        return self._output_query
 
-    return [
-        route("", "score", "reports", f"Score {task} predictions", report, answer, rows, FormatQuery),
-        route(
-            "/file",
-            "score_file",
-            "reports",
-            "Score a file",
-            report_on_file,
-            answer,
-            "file",
-            FILE_QUERIES[task],
-        ),
-        route(
-            "/compare",
-            "compare",
-            "decisions",
-            "Test which model is better",
-            compare,
-            comparison,
-            compare_body,
-        ),
-        route(
-            "/gate",
-            "gate",
-            "decisions",
-            "Decide whether a model may ship",
-            gate,
-            decisions.GateAnswer,
-            gate_body,
-            GateQuery,
-        ),
-        route(
-            "/summarize",
-            "summarize",
-            "summaries",
-            "Summarise a batch",
-            summarize_request,
-            summaries.Summary,
-            rows,
-        ),
-        route(
-            "/merge",
-            "merge",
-            "summaries",
-            "Report on summaries",
-            partial(merge_request, task),
-            merged,
-            merge_body,
-        ),
-    ]
+    @property
+    def _output_query(self) -> type[Model]:
+        return with_formats(VerdictQuery if self.operation.blocks else Model, self.formats)
+
+    def reply(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Reply:
+        outcome, format_name = (
+            self._outcome(query, body, content_type, limits),
+            getattr(query, "format", JSON),
+        )
+        status = query.fail_status if isinstance(query, VerdictQuery) and outcome.verdict != "pass" else 200
+        return Reply(outcome.write(format_name), media_type_of(format_name), status)
+
+    @abstractmethod
+    def _outcome(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome: ...
+
+
+class JsonRoute(OperationRoute):
+    body = "json"
+
+    def _outcome(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
+        # In one expression, so that the raw columns are freed before the work starts.
+        source = read_request(self.task, validate(self.request, read_json(body, limits), limits), limits)
+        return self.operation.answer(source, limits)
+
+
+class FileRoute(OperationRoute):
+    body = "file"
+
+    def __init__(self, operation: AnyOperation, task: Task) -> None:
+        super().__init__(operation, task)
+        self.path, self.operation_id = f"{self.path}/file", f"{operation.name}_file_{task}"
+        self.summary += ", from files"
+
+    @cached_property
+    def query(self) -> type[Model]:
+        return flat_part(spec_of(self.request), self._output_query)
+
+    def _outcome(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
+        from scoreline.readers.tables.sources import TableReader
+
+        parts = parts_by_name(
+            read_form(body, content_type), ["file", *model_roles(self.request)], ["request"]
+        )
+        stated = parts.pop("request", [])
+        inputs, in_query = _inputs(parts), given(query, spec_of(self.request).model_fields)
+        if not inputs.rows and not inputs.models:
+            raise HttpError(("body", "file"), "The form has no file. Send the rows as `file`.", "missing")
+        with fields_in("body", "request"):
+            fields = parse_spec(stated[0].content, limits) if stated else {}
+        with fields_in(*(("body", "request") if stated else ("query",))), fields_in("query", only=in_query):
+            spec = validate_spec(self.request, self.task, fields | in_query, inputs, limits)
+            return self.operation.answer(TableReader(self.task, spec, limits).read(inputs), limits)
+
+
+def _inputs(parts: dict[str, list[Part]]) -> Inputs:
+    several = sum(map(len, parts.values())) > 1
+
+    def upload(part: Part) -> Upload:
+        # An error about a lone file need not say which.
+        return Upload(part.filename or part.name if several else None, part.content)
+
+    rows = [upload(part) for part in parts.pop("file", [])]
+    return Inputs(
+        rows, [ModelInput(role, p.filename, [upload(p)]) for role, found in parts.items() for p in found]
+    )
+
+
+class CountsRoute(OperationRoute):
+    body = None
+
+    def __init__(self) -> None:
+        super().__init__(SCORE, "binary")
+        self.operation_id, self.summary = "score_counts", "Score four counts"
+
+    @cached_property
+    def query(self) -> type[Model]:
+        return with_formats(CountsQuery, self.formats)
+
+    def _outcome(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
+        assert isinstance(query, CountsQuery)
+        with fields_in("query"):
+            return Outcome(SCORE, score_counts(query, limits), Context("binary", query))
+
+
+class ColumnsRoute(Route):
+    path, operation_id, tag, summary = "/v1/columns", "list_columns", "reports", "List a file's columns"
+    answer, body = FileColumns, "file"
+
+    @property
+    def query(self) -> type[Model]:
+        return ReadingOptions
+
+    def reply(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Reply:
+        from scoreline.readers.tables.preview import list_columns
+
+        assert isinstance(query, ReadingOptions)
+        (file,) = parts_by_name(read_form(body, content_type), single=["file"])["file"]
+        return Reply(orjson.dumps(list_columns(Upload(None, file.content), query, limits)))
+
+
+def _routes_of(operation: AnyOperation) -> list[Route]:
+    kinds = [JsonRoute, FileRoute] if operation.takes_rows else [JsonRoute]
+    return [kind(operation, task) for task in operation.schemas for kind in kinds]
 
 
 ROUTES = [
-    *(route for task in TASKS for route in _routes_of(task)),
-    Route(
-        "/v1/binary",
-        "score_counts",
-        "reports",
-        "Score four counts",
-        report_from_counts,
-        BinaryReport,
-        None,
-        CountsQuery,
-    ),
-    Route(
-        "/v1/binary/threshold",
-        "choose_threshold",
-        "decisions",
-        "Choose where to cut the scores",
-        choose_threshold,
-        decisions.ThresholdAnswer,
-        decisions.ThresholdRequest,
-    ),
-    Route(
-        "/v1/columns", "list_columns", "reports", "List a file's columns", describe_file, FileColumns, "file"
-    ),
+    *(route for operation in OPERATIONS.values() for route in _routes_of(operation)),
+    CountsRoute(),
+    ColumnsRoute(),
 ]

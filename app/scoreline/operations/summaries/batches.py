@@ -17,7 +17,7 @@ from scoreline.core.tallies.binned import (
     tallies_from,
 )
 from scoreline.core.tallies.tallier import canonical, tallier_of
-from scoreline.data.dataset import in_slice_order, load_one, metric_options
+from scoreline.data.dataset import Dataset, in_slice_order, metric_options
 from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError, listing, quote
 from scoreline.operations import warnings as warn
@@ -25,9 +25,8 @@ from scoreline.operations.budget import Budget
 from scoreline.operations.report.assembly import Assembler, SliceStats, curve_length
 from scoreline.operations.report.score import prevalence_of
 from scoreline.schemas.labels import in_label_order
-from scoreline.schemas.options import ReportOptions
+from scoreline.schemas.options import MulticlassOptions, ReportOptions, RowOptions
 from scoreline.schemas.reports import Notice, Report, SliceKey
-from scoreline.schemas.requests import MulticlassRequest, ReportRequest
 from scoreline.settings import Limits
 
 _LOOSE_BOUND = 0.001
@@ -70,15 +69,14 @@ class MismatchError(InputError):
         self.index = index
 
 
-def summarize(request: ReportRequest, limits: Limits) -> Batch:
+def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
     if (
-        isinstance(request, MulticlassRequest)
+        isinstance(request, MulticlassOptions)
         and request.unknown_predictions == "wrong"
         and not request.labels
     ):
         message = "Give `labels`: a batch that lacks a class would take predictions of it for unknown ones."
         raise InputError(("labels",), message, "missing")
-    dataset = load_one(request, limits, partial=True)
     model, options = dataset.models[0], dataset.options
     budget, scored = Budget(limits), model.rows.scores is not None
     parts = 1 + sum(len(column.present) for column in dataset.groups.values())

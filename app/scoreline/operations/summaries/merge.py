@@ -1,12 +1,13 @@
-"""The two routes of summaries: stored summaries in and out."""
+"""The two operations on stored summaries: summarize and merge."""
 
 from typing import Any
 
-from scoreline.core.rows import Task
+from scoreline.data.dataset import Dataset
+from scoreline.data.source import Source
 from scoreline.errors import InputError
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, report_on_batch, summarize
 from scoreline.operations.summaries.stored import floats_per_bin, read_summary, write_summary
-from scoreline.schemas.requests import ReportRequest
+from scoreline.schemas.options import ReportOptions, RowOptions
 from scoreline.schemas.summaries import MergeRequest
 from scoreline.settings import Limits
 
@@ -14,12 +15,13 @@ from scoreline.settings import Limits
 _AT_ONCE = 32
 
 
-def summarize_request(request: ReportRequest, limits: Limits) -> dict[str, Any]:
-    return write_summary(summarize(request, limits))
+def summarize_rows(dataset: Dataset, request: RowOptions, limits: Limits) -> dict[str, Any]:
+    return write_summary(summarize(dataset, request, limits))
 
 
-def merge_request(task: Task, request: MergeRequest, limits: Limits) -> dict[str, Any]:
-    floats = 0
+def load_summaries(source: Source, limits: Limits) -> Batch:
+    task, request, floats = source.task, source.request, 0
+    assert isinstance(request, MergeRequest)
     for index, summary in enumerate(request.summaries):
         if summary.task != task:
             message = f"This summary's task is {summary.task}, not {task}. Merge it as {summary.task}."
@@ -39,10 +41,23 @@ def merge_request(task: Task, request: MergeRequest, limits: Limits) -> dict[str
         except MismatchError as error:
             loc = ("summaries", start + error.index - len(so_far), error.loc[-1])
             raise InputError(loc, error.msg, error.kind) from None
-    (merged,) = so_far
+    return so_far[0]
+
+
+def report_on_merged(merged: Batch, request: MergeRequest, limits: Limits) -> dict[str, Any]:
     report = report_on_batch(merged, request, limits)
     return {
         "summary": write_summary(merged),
         "report": report,
         "roc_auc_error_bound": merged.total.auc_error_bound,
     }
+
+
+def score_batch(
+    batch: Batch, request: ReportOptions, columns: list[str], limits: Limits
+) -> dict[str, object]:
+    """The report on rows that were too many to hold."""
+    if not batch.n:
+        raise InputError((), "There is a header, but no rows.", "no_rows")
+    report = report_on_batch(batch, request, limits)
+    return {**report, "columns": columns, "roc_auc_error_bound": batch.total.auc_error_bound}

@@ -4,6 +4,9 @@ import datetime
 import decimal
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,11 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array
+from scoreline.data.columns import READERS, Column
 from scoreline.data.label_columns import read_answers, refuse_nulls
-from scoreline.data.number_columns import read_matrix, read_numbers
+from scoreline.data.number_columns import read_numbers
 from scoreline.errors import InputError, quote
 from scoreline.readers.tables.decimals import Decimals
 from scoreline.readers.tables.table import EMPTY_CELL
+from scoreline.schemas.columns import ColumnType, Kind
 from scoreline.schemas.labels import Labels, label_from_text
 from scoreline.schemas.raw import Coded
 from scoreline.settings import Limits
@@ -60,32 +65,90 @@ def _distinct(cells: Any) -> Coded:
     return Coded([*values, None], cells.indices.cast(pa.int32()).fill_null(len(values)).to_numpy())
 
 
-def labels_of(cells: Any, limits: Limits, required: bool) -> Labels:
-    if isinstance(cells, list):
-        labels = read_answers([as_label(cell) for cell in cells], limits)
-    else:
+@dataclass(frozen=True)
+class CellReader:
+    """Reads the cells of one table."""
+
+    decimals: Decimals
+    limits: Limits
+    # Text is taken as it is, as in JSON.
+    verbatim: bool = False
+
+    def read(self, column: ColumnType, parts: list[Any]) -> Column:
+        """One column of the dataset from its parts side by side. An error's `loc` is (row, part)."""
+        if not column.wide or (len(parts) == 1 and holds_lists(parts[0])):
+            with _in_part(0):
+                decoded = self._decode(column.kind, parts[0])
+                # Plain numbers need no second reading, which would copy them.
+                if column.kind == "numbers" and isinstance(decoded, np.ndarray):
+                    return decoded
+                return READERS[column.kind](decoded, self.limits)
+        found = []
+        for index, cells in enumerate(parts):
+            with _in_part(index):
+                found.append(self._numbers(cells) if column.kind == "matrix" else self._flags(cells))
+        return np.stack(found, axis=1)
+
+    def _decode(self, kind: Kind, cells: Any) -> object:
+        match kind:
+            case "labels" | "ids":
+                return refuse_nulls(self._labels(cells, exact=kind == "ids"), message=EMPTY_CELL)
+            case "answers" | "group":
+                return self._labels(cells)
+            case "label_sets":
+                return _lists(cells) if self.verbatim else _label_lists(cells)
+            case "matrix":
+                return _matrix(cells)
+            case _:
+                return self._numbers(cells)
+
+    def _labels(self, cells: Any, exact: bool = False) -> Labels:
+        def label(value: Any) -> Any:
+            if isinstance(value, str) and (self.verbatim or exact):
+                return value if self.verbatim else value.strip() or None
+            return as_label(value)
+
+        if isinstance(cells, list):
+            return read_answers([label(cell) for cell in cells], self.limits)
         coded = _distinct(cells)
-        labels = read_answers(Coded([as_label(value) for value in coded.values], coded.codes), limits)
-    return refuse_nulls(labels, message=EMPTY_CELL) if required else labels
+        return read_answers(Coded([label(value) for value in coded.values], coded.codes), self.limits)
+
+    def _flags(self, cells: Any) -> Array:
+        labels = refuse_nulls(self._labels(cells), message=EMPTY_CELL)
+        flags = labels.recode(["0", "1"])
+        if (flags < 0).any():
+            row = int(flags.argmin())
+            raise InputError((row,), f"expected 0 or 1, not {quote(labels.names[labels.codes[row]])}.")
+        return flags.astype(np.bool_)
+
+    def _numbers(self, cells: Any) -> Array:
+        return read_numbers(_floats(cells, self.decimals), self.limits)
 
 
-def flags_of(cells: Any, limits: Limits) -> Array:
-    labels = labels_of(cells, limits, required=True)
-    flags = labels.recode(["0", "1"])
-    if (flags < 0).any():
-        row = int(flags.argmin())
-        raise InputError((row,), f"expected 0 or 1, not {quote(labels.names[labels.codes[row]])}.")
-    return flags.astype(np.bool_)
+@contextmanager
+def _in_part(index: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise error.at((error.loc[0], index) if error.loc else ()) from None
+    except MemoryError:
+        raise
+    except (pa.ArrowException, ValueError, OverflowError):
+        raise InputError(
+            (0, index), "its type cannot be read as labels or numbers.", "file_invalid"
+        ) from None
 
 
-def numbers_of(cells: Any, decimals: Decimals, limits: Limits) -> Array:
+def _floats(cells: Any, decimals: Decimals) -> Any:
     if isinstance(cells, list):
-        return read_numbers(cells, limits)
+        return cells
     if _is_text(cells.type):
         if pa.types.is_dictionary(cells.type):
             # Spelling out a long text for each row that repeats it could take any amount of memory.
             cells = pc.utf8_slice_codeunits(cells.dictionary.cast(pa.string()), 0, 64).take(cells.indices)
-        return read_numbers(decimals.read(cells.cast(pa.string())), limits)
+        return decimals.read(cells.cast(pa.string()))
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
     if cells.null_count:
         raise InputError((pc.index(cells.is_null(), True).as_py(),), EMPTY_CELL)
     if not _is_number(cells.type):
@@ -95,7 +158,7 @@ def numbers_of(cells: Any, decimals: Decimals, limits: Limits) -> Array:
     if pa.types.is_decimal(cells.type):
         # Through text, 0.3 becomes the same float as in any other format.
         cells = cells.cast(pa.string())
-    return read_numbers(cells.cast(pa.float64(), safe=False).to_numpy(), limits)
+    return cells.cast(pa.float64(), safe=False).to_numpy()
 
 
 def holds_lists(cells: Any) -> bool:
@@ -131,18 +194,15 @@ def _parse_list(text: str | None) -> Any:
         return text
 
 
-def matrix_of(cells: Any, limits: Limits) -> Array:
+def _matrix(cells: Any) -> object:
     if not isinstance(cells, list) and _is_list(cells.type) and not cells.null_count:
         flat, lengths = cells.flatten(), pc.list_value_length(cells).to_numpy()
         if _is_number(flat.type) and not flat.null_count and (lengths == lengths[0]).all():
-            return read_matrix(
-                flat.cast(pa.float64(), safe=False).to_numpy().reshape(len(cells), lengths[0]), limits
-            )
-    return read_matrix(_lists(cells), limits)
+            return flat.cast(pa.float64(), safe=False).to_numpy().reshape(len(cells), lengths[0])
+    return _lists(cells)
 
 
-def label_lists_of(cells: Any) -> list[Any]:
-    """Left as lists: only the whole column shows whether they hold names or 0/1 flags."""
+def _label_lists(cells: Any) -> list[Any]:
     return [
         [as_label(name) if isinstance(name, str) else name for name in row] if isinstance(row, list) else row
         for row in _lists(cells)

@@ -2,16 +2,23 @@
 
 from typing import Any
 
+from scoreline.readers.inputs import Input
 from scoreline.readers.tables.cells import as_label
 from scoreline.readers.tables.table import Table
-from scoreline.schemas.files import FileColumn
+from scoreline.schemas.files import FileColumn, FileColumns
 from scoreline.schemas.labels import label_name
+from scoreline.schemas.specs import ReadingOptions
 from scoreline.settings import Limits
 
 _ROWS, _VALUES = 5000, 12
 
 
-def preview(table: Table, limits: Limits) -> list[FileColumn]:
+def list_columns(upload: Input, options: ReadingOptions, limits: Limits) -> FileColumns:
+    with upload.open(["y_true"], options, limits) as table:
+        return {"columns": _preview(table, limits)}
+
+
+def _preview(table: Table, limits: Limits) -> list[FileColumn]:
     limits.check("max_classes", len(table.names) // 4, (), "The file has too many columns to list.")
     first = {name: index for index, name in reversed(list(enumerate(table.names))) if name}
     chosen = sorted(first.values())

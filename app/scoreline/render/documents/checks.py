@@ -7,7 +7,8 @@ from scoreline.core.metrics import CATALOG
 from scoreline.render.document import Cell
 from scoreline.render.documents import words
 from scoreline.render.plots import Span, Tone
-from scoreline.schemas.decisions import Check, CheckResult, Verdict
+from scoreline.schemas.decisions import Verdict
+from scoreline.schemas.gate import Check, CheckResult
 
 TONES: dict[Verdict, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
 

@@ -6,7 +6,7 @@ from scoreline.core.metrics import CATALOG
 from scoreline.render.document import Cell, Context, Document, Section, Table
 from scoreline.render.documents import curves, measures, origin, outcomes, tasks, warnings, words
 from scoreline.render.plots import Bar, Guide, Intervals, Plot, Tone
-from scoreline.schemas.decisions import BinaryComparison, MulticlassComparison, MultilabelComparison, Pair
+from scoreline.schemas.compare import BinaryComparison, MulticlassComparison, MultilabelComparison, Pair
 from scoreline.schemas.reports import Report
 
 AnyComparison = BinaryComparison | MulticlassComparison | MultilabelComparison

@@ -7,7 +7,8 @@ from scoreline.render.document import Case, Cell, Context, Document, Section, Ta
 from scoreline.render.documents import origin, warnings, words
 from scoreline.render.documents.checks import TONES, Judged
 from scoreline.render.plots import Bar, Intervals
-from scoreline.schemas.decisions import GateAnswer, GateRequest, Verdict
+from scoreline.schemas.decisions import Verdict
+from scoreline.schemas.gate import GateAnswer, GateRequest
 
 _WORST_FIRST: list[Verdict] = ["fail", "inconclusive", "pass"]
 _REASONS = 3

@@ -6,8 +6,8 @@ from scoreline.core.metrics import CATALOG
 from scoreline.render.document import Context, Document, Section
 from scoreline.render.documents import origin, report, warnings, words
 from scoreline.render.plots import Curves, Guide, Series
-from scoreline.schemas.decisions import ThresholdAnswer, ThresholdRequest
 from scoreline.schemas.reports import BinaryReport
+from scoreline.schemas.threshold import ThresholdAnswer, ThresholdRequest
 
 
 def document(answer: ThresholdAnswer, context: Context[ThresholdRequest]) -> Document:

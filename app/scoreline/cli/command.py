@@ -1,0 +1,152 @@
+"""The command of an operation: files and flags in; answers and an exit code out."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from scoreline.cli.flags import FieldFlags, flag
+from scoreline.cli.limit_flags import LimitFlags
+from scoreline.cli.model_flags import ModelFlags
+from scoreline.cli.outputs import Outputs
+from scoreline.cli.progress import ProgressBars, say
+from scoreline.cli.usage import EXIT_CODES, add_large_job_flags, check_usage, epilog
+from scoreline.core.progress import watching
+from scoreline.core.rows import Task
+from scoreline.errors import InputError, in_source, path_of, printable, quote, reword
+from scoreline.operations.local import answer_summaries, local_limits
+from scoreline.operations.operation import AnyOperation, Outcome
+from scoreline.readers.inputs import STANDARD_INPUT, Inputs, files_at, unreadable_as_error
+from scoreline.readers.specs import parse_spec
+from scoreline.readers.summaries import gather_summaries
+from scoreline.runtime import keep_freed_memory
+from scoreline.settings import Limits, load_settings
+
+
+def set_up(parser: argparse.ArgumentParser, operation: AnyOperation) -> None:
+    parser.set_defaults(command=Command(parser, operation).run)
+
+
+class Command:
+    def __init__(self, parser: argparse.ArgumentParser, operation: AnyOperation) -> None:
+        self._parser, self._operation = parser, operation
+        request = next(iter(operation.schemas.values())).request
+        self._fields, self._limits = FieldFlags(operation), LimitFlags(request)
+        self._models = ModelFlags(request) if operation.takes_rows else None
+
+        parser.description, parser.epilog = f"{operation.summary}.", epilog(operation)
+        parser.usage, parser.formatter_class = (
+            "%(prog)s [FILE ...] [options]",
+            argparse.RawDescriptionHelpFormatter,
+        )
+        holds = "the rows" if operation.takes_rows else "summaries"
+        parser.add_argument(
+            "files", nargs="*", metavar="FILE", help=f"files or folders of {holds}; - for standard input"
+        )
+        default = "binary" if operation.takes_rows else "that of the summaries"
+        parser.add_argument("--task", choices=list(operation.schemas), help=f"default: {default}")
+        parser.add_argument("--config", metavar="PATH", help="a spec in TOML or JSON; flags win over it")
+        Outputs.add_to(parser, operation)
+        if operation.blocks:
+            parser.add_argument(
+                "--allow-inconclusive",
+                action="store_true",
+                help="exit with 0, not 4, if the rows do not settle it",
+            )
+        if self._models:
+            self._models.add_to(parser)
+        self._limits.add_to(parser)
+        self._fields.add_to(parser)
+        if operation.takes_rows:
+            add_large_job_flags(parser, operation)
+
+    def run(self, options: argparse.Namespace) -> int:
+        keep_freed_memory()
+        limits = local_limits(load_settings())
+        model_paths = [path for _, path in self._models.paths(options)] if self._models else []
+        outputs = Outputs(
+            self._parser, self._operation, options, [*options.files, *model_paths, options.config]
+        )
+        check_usage(self._parser, self._operation, options, model_paths)
+        if not options.files and not model_paths:
+            options.files = [STANDARD_INPUT]
+        spec: dict[str, Any] = {}
+        try:
+            with watching(ProgressBars()):
+                spec = self._config(options, limits)
+                outcome = self._answer(options, spec, limits)
+                outputs.write(outcome)
+        except InputError as error:
+            say(self._in_flags(error, options, spec))
+            return 2 if self._limits.describe(error, spec) else 1
+        except OSError as error:
+            say(printable(f"{error.filename or 'standard output'}: {error.strerror}."))
+            return 1
+        except MemoryError:
+            say("there is not enough memory for these rows.")
+            return 1
+        if outcome.verdict == "inconclusive" and getattr(options, "allow_inconclusive", False):
+            return 0
+        return EXIT_CODES[outcome.verdict]
+
+    def _config(self, options: argparse.Namespace, limits: Limits) -> dict[str, Any]:
+        if options.config is None:
+            return {}
+        try:
+            with in_source(options.config), unreadable_as_error(options.config):
+                return parse_spec(Path(options.config).read_bytes(), limits)
+        except InputError as error:
+            self._parser.error(printable(str(error)))
+
+    def _answer(self, options: argparse.Namespace, spec: dict[str, Any], limits: Limits) -> Outcome:
+        from scoreline.cli.jobs import Job
+
+        files = [file for path in options.files for file in files_at(path)]
+        if self._models is None:
+            summaries = gather_summaries(files, limits)
+            task = self._apply_flags(options, spec, summaries.task, limits)
+            return answer_summaries(self._operation, task, summaries, spec, limits)
+        task = self._apply_flags(options, spec, "binary", limits)
+        job = Job(self._operation.name, task, spec, Inputs(files, self._models.inputs(options)), limits)
+        try:
+            job.spec()
+        except InputError as error:
+            self._parser.error(self._in_flags(error, options, spec))
+        if options.cluster:
+            from scoreline.cli.cluster import run_on_cluster
+
+            return run_on_cluster(job, files, options.cluster, options.workers)
+        return job.run(options.exact_rows)
+
+    def _apply_flags(
+        self, options: argparse.Namespace, spec: dict[str, Any], default: Task, limits: Limits
+    ) -> Task:
+        stated = spec.pop("task", default)
+        task: Task = options.task or stated
+        if task not in list(self._operation.schemas):
+            self._parser.error(
+                f"the task is {quote(task)}, and this takes {', '.join(self._operation.schemas)}"
+            )
+        try:
+            spec |= self._fields.read(options, task, limits)
+        except InputError as error:
+            self._parser.error(self._in_flags(error, options, spec))
+        self._limits.apply(self._parser, options, spec)
+        if self._models:
+            self._models.apply(self._parser, options, spec)
+        return task
+
+    def _in_flags(self, error: InputError, options: argparse.Namespace, spec: dict[str, Any]) -> str:
+        """The error in the words of the command line, after the flag or spec entry that it is about."""
+        terms = {"`exact_rows`": "--exact-rows"} | self._limits.terms | self._fields.terms
+        terms |= self._models.terms if self._models else {}
+        message = reword(error.msg, terms)
+        if error.place is not None and (error.place.source or error.place.column):
+            return printable(error.place.describe(message))
+        field = str(error.loc[0]) if error.loc else None
+        if field is None or (error.kind == "missing" and f"`{field}`" in error.msg and f"`{field}`" in terms):
+            return printable(message)
+        if subject := self._limits.describe(error, spec):
+            return printable(f"{subject}: {message}")
+        if options.config and getattr(options, field, None) is None:
+            return printable(f"{options.config}: {path_of(error.loc)}: {message}")
+        return printable(f"{terms.get(f'`{field}`', flag(field))}: {message}")

@@ -1,0 +1,66 @@
+"""Where a command's answer goes, and in which formats."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from scoreline.cli.progress import say
+from scoreline.errors import printable
+from scoreline.operations.operation import JSON, AnyOperation, Outcome
+from scoreline.operations.saving import format_of, save_all
+
+_STANDARD_OUTPUT = "-"
+
+
+class Outputs:
+    @staticmethod
+    def add_to(parser: argparse.ArgumentParser, operation: AnyOperation) -> None:
+        about = "default: as --output ends, or else text" if operation.document else "it has no other"
+        parser.add_argument("--format", choices=operation.formats, help=about)
+        about = "repeat it for several, each in the format of its ending; - or none for standard output"
+        parser.add_argument("-o", "--output", action="append", metavar="PATH", help=about)
+
+    def __init__(
+        self,
+        parser: argparse.ArgumentParser,
+        operation: AnyOperation,
+        options: argparse.Namespace,
+        inputs: Iterable[str | None],
+    ) -> None:
+        names = options.output or [_STANDARD_OUTPUT]
+        fallback = options.format or ("text" if operation.document else JSON)
+        self._printed = fallback if _STANDARD_OUTPUT in names else None
+        # Of several outputs, --format is for those whose ending does not tell.
+        by_ending = len(names) > 1 or not options.format
+        self._files = {
+            Path(name): (by_ending and format_of(Path(name))) or fallback
+            for name in names
+            if name != _STANDARD_OUTPUT
+        }
+        if self._printed == "png" and sys.stdout.isatty():
+            parser.error("a PNG is not for the terminal: add --output PATH")
+        read = {Path(name).resolve() for name in inputs if name}
+        for path, format_name in self._files.items():
+            if path.resolve() in read:
+                parser.error("--output would overwrite an input file")
+            if format_name not in operation.formats:
+                parser.error(f"{printable(str(path))}: this command does not write {format_name}")
+
+    def write(self, outcome: Outcome) -> None:
+        def written(format_name: str) -> bytes:
+            return outcome.write(format_name) + (b"\n" if format_name == JSON else b"")
+
+        save_all({path: written(format_name) for path, format_name in self._files.items()})
+        if self._printed is None:
+            if outcome.verdict != "pass":
+                # Or a pipeline's log would show an exit code and no reason.
+                say(f"the verdict is {outcome.verdict}. See {printable(str(next(iter(self._files))))}.")
+            return
+        try:
+            sys.stdout.buffer.write(written(self._printed))
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has what it wanted. Python flushes again on exit, which must not fail.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,112 @@
+"""Columns once read, each under its place in the request. JSON, tables and arrays all come to this."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.data.label_columns import read_answers, read_group, read_ids, read_label_sets, read_labels
+from scoreline.data.number_columns import read_counts, read_matrix, read_numbers, read_weights
+from scoreline.errors import InputError, Loc
+from scoreline.schemas.columns import Kind
+from scoreline.schemas.labels import LabelLists, Labels
+from scoreline.settings import Limits
+
+Column = Array | Labels | LabelLists
+
+# Each takes a list, a RawArray, a Coded or an array of numbers. An error's `loc` starts at the row.
+READERS: dict[Kind, Callable[[Any, Limits], Column]] = {
+    "labels": read_labels,
+    "answers": read_answers,
+    "label_sets": read_label_sets,
+    "group": read_group,
+    "ids": read_ids,
+    "numbers": read_numbers,
+    "matrix": read_matrix,
+    "counts": read_counts,
+    "weights": read_weights,
+}
+
+
+class Columns(dict[Loc, Column]):
+    """By keys such as ("y_true",), ("groups", "site") and ("models", 1, "y_score")."""
+
+    def numbers(self, *loc: str | int) -> Array | None:
+        column = self.get(loc)
+        return column if isinstance(column, np.ndarray) else None
+
+    def labels(self, *loc: str | int) -> Labels | None:
+        column = self.get(loc)
+        return column if isinstance(column, Labels) else None
+
+    def under(self, field: str) -> list[str]:
+        """The names of the columns in a field such as `groups`, sorted."""
+        return sorted(str(loc[1]) for loc in self if loc[0] == field)
+
+    def take(self, index: Array) -> "Columns":
+        return Columns({loc: take(column, index) for loc, column in self.items()})
+
+    @property
+    def rows(self) -> int:
+        return len(next(iter(self.values()), ()))
+
+    @property
+    def cells(self) -> int:
+        return sum(map(_cells, self.values()))
+
+
+def _cells(column: Column) -> int:
+    if isinstance(column, LabelLists):
+        return max(len(column), len(column.labels))
+    return column.size if isinstance(column, np.ndarray) else len(column)
+
+
+def take(column: Column, index: Array) -> Column:
+    return column.take(index, axis=0) if isinstance(column, np.ndarray) else column.take(index)
+
+
+def concatenate(parts: Sequence[Column]) -> Column:
+    """The parts one below the other. An error's `loc` is the first row of the part that does not fit."""
+    parts = [part for part in parts if len(part)] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
+    starts = np.cumsum([0, *map(len, parts)]).tolist()
+    for start, part in zip(starts, parts, strict=False):
+        if _form(part) != _form(parts[0]):
+            message = "the cells here are lists of another length or kind than those before."
+            raise InputError((start,), message, "ragged_matrix")
+    if arrays := [part for part in parts if isinstance(part, np.ndarray)]:
+        return np.concatenate(arrays)
+    if lists := [part for part in parts if isinstance(part, LabelLists)]:
+        rows = np.concatenate([part.rows + start for start, part in zip(starts, lists, strict=False)])
+        return LabelLists(_concatenate_labels([part.labels for part in lists]), rows, starts[-1])
+    return _concatenate_labels([part for part in parts if isinstance(part, Labels)])
+
+
+def _form(column: Column) -> object:
+    return column.shape[1:] if isinstance(column, np.ndarray) else type(column)
+
+
+def _concatenate_labels(parts: Sequence[Labels]) -> Labels:
+    index: dict[str | None, int] = {}
+    codes = [
+        np.array([index.setdefault(name, len(index)) for name in part.names], np.int32).take(part.codes)
+        for part in parts
+    ]
+    return Labels(list(index), np.concatenate(codes))
+
+
+def first_difference(a: Column, b: Column) -> int | None:
+    """The first row in which two columns of one length differ."""
+    if _form(a) != _form(b):
+        return 0
+    if isinstance(a, LabelLists) and isinstance(b, LabelLists):
+        both = _concatenate_labels([a.labels, b.labels])
+        cells = np.concatenate([a.rows, b.rows]).astype(np.int64) * len(both.names) + both.codes
+        rows = np.setxor1d(cells[: len(a.labels)], cells[len(a.labels) :]) // max(len(both.names), 1)
+    elif isinstance(a, Labels) and isinstance(b, Labels):
+        rows = np.flatnonzero(b.recode(a.names) != a.codes)
+    else:
+        rows = np.nonzero(np.asarray(a) != np.asarray(b))[0]
+    return int(rows[0]) if len(rows) else None

@@ -1,0 +1,77 @@
+"""What any door hands to an operation: the request's options, its columns, and where those came from."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from scoreline.core.arrays import Array
+from scoreline.core.rows import Task
+from scoreline.data.columns import Columns
+from scoreline.errors import InputError, Loc, Place
+from scoreline.schemas.base import Model
+from scoreline.schemas.specs import SPEC_NAMES
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Where consecutive rows stand in one table."""
+
+    table: str | None
+    numbers: Sequence[int]
+    unit: str
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The way back from a column's rows to their cells in tables."""
+
+    # Several for a wide column.
+    names: list[str]
+    lines: Sequence[Lines]
+    # After a join: each row's place among those lines.
+    order: Array | None = None
+
+    def place(self, row: int, part: int = 0) -> Place:
+        row = row if self.order is None else int(self.order[row])
+        for lines in self.lines:
+            if row < len(lines.numbers):
+                name = self.names[part if len(self.names) > 1 else 0]
+                return Place(lines.table, lines.numbers[row], name, lines.unit)
+            row -= len(lines.numbers)
+        raise IndexError("The row is past the end of its table")
+
+
+@dataclass(frozen=True)
+class Source:
+    task: Task
+    # A request or a spec. Only its options may be read: its columns are below.
+    request: Model
+    columns: Columns = field(default_factory=Columns)
+    origins: Mapping[Loc, Origin] = field(default_factory=dict)
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        names = (lines.table for origin in self.origins.values() for lines in origin.lines)
+        return tuple(name for name in dict.fromkeys(names) if name is not None)
+
+
+@contextmanager
+def locating(origins: Mapping[Loc, Origin]) -> Iterator[None]:
+    """An error raised inside about a column is traced back to its table."""
+    try:
+        yield
+    except InputError as error:
+        loc = next((loc for loc in origins if error.loc[: len(loc)] == loc), None)
+        if loc is None:
+            raise
+        raise _in_table(error, loc, origins[loc]) from None
+
+
+def _in_table(error: InputError, loc: Loc, origin: Origin) -> InputError:
+    if steps := [step for step in error.loc[len(loc) :] if isinstance(step, int)]:
+        return error.at((), origin.place(*steps[:2]))
+    if not any(lines.numbers for lines in origin.lines):
+        return InputError((), "There is a header, but no rows.", "no_rows", Place(origin.lines[0].table))
+    if loc[0] in SPEC_NAMES:
+        return error.at((SPEC_NAMES[str(loc[0])],), Place(column=origin.names[0]))
+    return error

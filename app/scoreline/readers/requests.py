@@ -1,0 +1,46 @@
+"""A request that holds its own columns, from JSON or from Python, as a source."""
+
+from collections.abc import Callable
+
+from scoreline.core.rows import Task
+from scoreline.data.columns import READERS, Column, Columns
+from scoreline.data.source import Source
+from scoreline.errors import Loc, within
+from scoreline.schemas.base import Model
+from scoreline.schemas.columns import ColumnType
+from scoreline.schemas.fields import is_dict, marked
+from scoreline.schemas.specs import model_fields_of
+from scoreline.settings import Limits
+
+ReadColumn = Callable[[ColumnType, object, Limits], Column]
+
+
+def read_json_column(column: ColumnType, value: object, limits: Limits) -> Column:
+    return READERS[column.kind](value, limits)
+
+
+def read_request(task: Task, request: Model, limits: Limits, read: ReadColumn = read_json_column) -> Source:
+    columns = Columns()
+
+    def move_columns(holder: Model, loc: Loc) -> Model:
+        """Reads its columns, and returns it without them, so that their raw form can be freed."""
+        rest: dict[str, object] = {}
+        for name, column in marked(type(holder), ColumnType).items():
+            if (value := getattr(holder, name)) is None:
+                continue
+            rest[name] = None
+            if isinstance(value, dict) and is_dict(type(holder).model_fields[name]):
+                found: dict[Loc, object] = {(*loc, name, key): part for key, part in value.items()}
+            else:
+                found = {(*loc, name): value}
+            for where, part in found.items():
+                with within(*where):
+                    columns[where] = read(column, part, limits)
+        for name in model_fields_of(type(holder)):
+            if isinstance(value := getattr(holder, name), list):
+                rest[name] = [move_columns(model, (name, index)) for index, model in enumerate(value)]
+            elif value is not None:
+                rest[name] = move_columns(value, (name,))
+        return holder.model_copy(update=rest)
+
+    return Source(task, move_columns(request, ()), columns)

@@ -1,0 +1,48 @@
+"""Stored summaries, from files or as the caller holds them."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from scoreline.core.progress import tracked
+from scoreline.core.rows import TASKS, Task
+from scoreline.errors import InputError, in_source
+from scoreline.readers.compression import GZIP_MAGIC, gunzip
+from scoreline.readers.inputs import STANDARD_INPUT, LocalFile, unreadable_as_error
+from scoreline.readers.json_body import read_json
+from scoreline.settings import Limits
+
+
+@dataclass(frozen=True)
+class Summaries:
+    # Not yet validated.
+    values: list[object]
+    # The file that each is from, if any.
+    files: list[str | None]
+
+    @property
+    def task(self) -> Task:
+        """That of the first. Validation finds any other fault."""
+        stated = self.values[0].get("task") if self.values and isinstance(self.values[0], dict) else None
+        return next((task for task in TASKS if task == stated), "binary")
+
+
+def gather_summaries(items: Iterable[LocalFile | object], limits: Limits) -> Summaries:
+    summaries = Summaries([], [])
+    for item in tracked(items, "summaries"):
+        file = item if isinstance(item, LocalFile) else None
+        value = _read(file, limits) if file else item
+        # An earlier merge's answer holds its summary beside its report.
+        summaries.values.append(value.get("summary", value) if isinstance(value, dict) else value)
+        summaries.files.append(file.name if file else None)
+    return summaries
+
+
+def _read(file: LocalFile, limits: Limits) -> object:
+    with in_source(file.name), unreadable_as_error(file.name):
+        content = sys.stdin.buffer.read() if file.path == STANDARD_INPUT else Path(file.path).read_bytes()
+        content = gunzip(content, limits) if content.startswith(GZIP_MAGIC) else content
+        if b"{" not in content[:64]:
+            raise InputError((), "this is not a summary. Make one with `summarize`.", "summary_invalid")
+        return read_json(content, limits)

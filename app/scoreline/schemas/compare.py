@@ -1,0 +1,108 @@
+"""The requests and answers of compare."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from scoreline.schemas.base import Model, at_most, distinct
+from scoreline.schemas.decisions import BinaryModel, Difference, MulticlassModel, MultilabelModel
+from scoreline.schemas.options import ThresholdOption
+from scoreline.schemas.reports import (
+    Answer,
+    BinaryReport,
+    MulticlassReport,
+    MultilabelReport,
+    Warned,
+)
+from scoreline.schemas.requests import (
+    BinaryTruth,
+    MulticlassTruth,
+    MultilabelTruth,
+)
+
+
+class CompareOptions(Model):
+    metrics: (
+        Annotated[list[str], Field(min_length=1), AfterValidator(distinct), at_most("max_checks")] | None
+    ) = Field(
+        None, description="The metrics to test. Default: accuracy, and `roc_auc` if all are binary scores."
+    )
+
+
+_MODELS = Field(min_length=2, description="Two or more models, scored on the same rows.")
+
+
+class BinaryCompareRequest(CompareOptions, ThresholdOption, BinaryTruth):
+    """Models to compare. `threshold` serves those that have none of their own."""
+
+    models: Annotated[list[BinaryModel], _MODELS, at_most("max_models")]
+
+
+class MulticlassCompareRequest(CompareOptions, MulticlassTruth):
+    """Models to compare."""
+
+    models: Annotated[list[MulticlassModel], _MODELS, at_most("max_models")]
+
+
+class MultilabelCompareRequest(CompareOptions, ThresholdOption, MultilabelTruth):
+    """Models to compare. `threshold` serves those that have none of their own."""
+
+    models: Annotated[list[MultilabelModel], _MODELS, at_most("max_models")]
+
+
+CompareRequest = BinaryCompareRequest | MulticlassCompareRequest | MultilabelCompareRequest
+
+
+class Pair(Difference):
+    a: str
+    """The first model's name."""
+    b: str
+    """The second model's name."""
+    difference: float | None
+    """a - b. The interval is on this."""
+    statistic: float | None
+    """z for DeLong's and the score test; the rarer kind of disagreement for the exact test."""
+    p_value: float | None
+    """Two-sided."""
+    p_adjusted: float | None
+    """With Holm's correction over this metric's pairs."""
+
+
+class Comparison(Warned):
+    pairs: list[Pair]
+    """For each metric, every pair of models."""
+
+
+class ModelName(Answer):
+    name: str
+    """The model's name."""
+
+
+class BinaryModelReport(ModelName):
+    report: BinaryReport
+    """As if it had been sent alone."""
+
+
+class MulticlassModelReport(ModelName):
+    report: MulticlassReport
+    """As if it had been sent alone."""
+
+
+class MultilabelModelReport(ModelName):
+    report: MultilabelReport
+    """As if it had been sent alone."""
+
+
+class BinaryComparison(Comparison):
+    models: list[BinaryModelReport]
+    """In the order sent."""
+
+
+class MulticlassComparison(Comparison):
+    models: list[MulticlassModelReport]
+    """In the order sent."""
+
+
+class MultilabelComparison(Comparison):
+    models: list[MultilabelModelReport]
+    """In the order sent."""

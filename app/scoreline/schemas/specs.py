@@ -1,0 +1,147 @@
+"""A spec is a request with names in place of its columns. Each is derived from its request."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, create_model
+from pydantic.fields import FieldInfo
+
+from scoreline.errors import Loc
+from scoreline.schemas.base import Model, Name, at_most, distinct
+from scoreline.schemas.columns import ColumnType
+from scoreline.schemas.fields import is_dict, is_list, marked, nested_model
+from scoreline.schemas.requests import OUTPUT_COLUMNS, Output
+
+# Where a spec's field is not named as the request's.
+SPEC_NAMES = {"groups": "group_by"}
+# A table's columns of these very names need not be named.
+DEFAULT_COLUMNS = ("y_true", *OUTPUT_COLUMNS)
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Names = Annotated[list[Name], AfterValidator(distinct), at_most("max_classes"), BeforeValidator(_listed)]
+
+
+@dataclass(frozen=True)
+class NamesOf:
+    """Marks a field that names a table's columns, for the request's field `field`."""
+
+    field: str
+    column: ColumnType
+    # Whether each name is a column of its own, as in `groups`, and not one part of a wide column.
+    each: bool
+
+
+class ReadingOptions(Model):
+    """How to read a file."""
+
+    decimal: Literal["point", "comma"] | None = Field(
+        None,
+        description="The decimal mark, where a file leaves it open; the other mark then groups thousands.",
+    )
+
+
+class TableOptions(ReadingOptions):
+    """Also how to join a model's own file to the rows."""
+
+    id: Name | None = Field(None, description="The column of row ids, on which models' files are joined.")
+    same_order: bool = Field(False, description="Join models' files by position, in place of `id`.")
+
+
+@cache
+def model_fields_of(request: type[BaseModel]) -> dict[str, type[Output]]:
+    """The fields that hold models, such as `candidate`. A request with none is its own one model."""
+    nested = {name: nested_model(field) for name, field in request.model_fields.items()}
+    return {name: model for name, model in nested.items() if model and issubclass(model, Output)}
+
+
+def model_roles(request: type[BaseModel]) -> dict[str, str | None]:
+    """What the doors call a model's own table, and its field; None where the request is its own model."""
+    fields = {name.removesuffix("s"): name for name in model_fields_of(request)}
+    return {**fields} or {"model": None}
+
+
+def models_in(request: Model) -> dict[Loc, Model]:
+    """Each model of a request or a spec, by its place there."""
+    models: dict[Loc, Model] = {}
+    for name in model_fields_of(type(request)):
+        if isinstance(held := getattr(request, name), list):
+            models |= {(name, index): model for index, model in enumerate(held)}
+        elif held is not None:
+            models[name,] = held
+    return models or {(): request}
+
+
+@cache
+def spec_of(request: type[Model]) -> type[Model]:
+    fields: dict[str, Any] = {}
+    for name, output in model_fields_of(request).items():
+        declared, named = request.model_fields[name], _output_spec(output)
+        fields[name] = _retyped(declared, list[named] if is_list(declared) else named | None)  # type: ignore[valid-type]
+        # Named beside the truth, these serve every model that names none of its own.
+        fields |= _name_fields(output)
+    return _with_names(request, TableOptions, **fields)
+
+
+@cache
+def _output_spec(output: type[Output]) -> type[Model]:
+    return _with_names(output)
+
+
+def _with_names(request: type[Model], *more: type[Model], **fields: Any) -> type[Model]:
+    name = f"{request.__name__.removesuffix('Request')}Spec"
+    return create_model(
+        name, __base__=(request, *more), __doc__=request.__doc__, **fields | _name_fields(request)
+    )
+
+
+def _retyped(field: FieldInfo, annotation: Any) -> tuple[Any, FieldInfo]:
+    rules = Annotated[annotation, *field.metadata] if field.metadata else annotation
+    return rules, Field(field.default, description=field.description)
+
+
+def _name_fields(request: type[BaseModel]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, column in marked(request, ColumnType).items():
+        declared = request.model_fields[name]
+        each = is_dict(declared)
+        about = f"{declared.description} {_how_to_name(name, column, each)}"
+        annotation = Annotated[(Names if each or column.wide else Name) | None, NamesOf(name, column, each)]  # type: ignore[valid-type]
+        if name in SPEC_NAMES:
+            # This takes the inherited field away.
+            fields[name] = ClassVar[None], None
+        fields[SPEC_NAMES.get(name, name)] = annotation, Field(None, description=about)
+    return fields
+
+
+def _how_to_name(name: str, column: ColumnType, each: bool) -> str:
+    if each:
+        return "Name the columns."
+    default = f" Default: one named {name}." if name in DEFAULT_COLUMNS else ""
+    if column.wide:
+        return f"Name a column per class, whose names are the default `labels`, or one of lists.{default}"
+    return f"Name the column.{default}"
+
+
+@cache
+def flat_part(model: type[Model], base: type[Model] = Model) -> type[Model]:
+    """`base` with those of a model's fields that a query or a flag can spell, all optional."""
+    fields: dict[str, Any] = {}
+    for name, field in model.model_fields.items():
+        if nested_model(field) is None:
+            annotation, info = _retyped(field, field.annotation)
+            fields[name] = (
+                annotation,
+                Field(None, description=field.description) if field.is_required() else info,
+            )
+    return create_model(f"{model.__name__}Query", __base__=base, **fields)
+
+
+def given(values: Model, names: Iterable[str]) -> dict[str, object]:
+    """Those of these fields that the caller set."""
+    return {name: getattr(values, name) for name in names if name in values.model_fields_set}

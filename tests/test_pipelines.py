@@ -1,0 +1,202 @@
+"""Decisions from the command line: flags, specs, exit codes and outputs."""
+
+import json
+import os
+import pty
+import resource
+import subprocess
+import termios
+import time
+from pathlib import Path
+
+import pytest
+from junitparser import JUnitXml
+
+from tests.commands import command
+from tests.helpers import post, without
+from tests.servers import COMMAND
+
+# Recall is 90 of 100 in the north and 70 of 100 in the south. The old model misses ten more.
+ROWS = """y_true,new,old,site,n
+1,0.9,0.8,north,80
+1,0.8,0.3,north,10
+1,0.2,0.3,north,10
+1,0.9,0.8,south,70
+1,0.2,0.1,south,30
+0,0.3,0.4,north,100
+0,0.1,0.2,south,100
+"""
+GATE = ["gate", "rows.csv", "--count", "n", "--candidate-score", "new"]
+
+
+@pytest.fixture(autouse=True)
+def rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("rows.csv").write_text(ROWS)
+
+
+def checks(*flags):
+    answer = command(*GATE, *flags, "--format", "json").json
+    return [(row["metric"], row["group"], row["verdict"]) for row in answer["checks"]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [
+        ("--min recall=0.7", 0),
+        ("--min recall=0.95", 3),
+        ("--min recall=0.95 --allow-inconclusive", 3),
+        ("--min recall=0.8", 4),
+        ("--min recall=0.8 --allow-inconclusive", 0),
+        ("--min recall=0.7 --y-true label", 1),
+        ("--min recal=0.7", 2),
+        ("--min recall=90", 2),
+        ("--min recall", 2),
+        ("--margin recall=0.01", 2),
+        ("--by site", 2),
+        ("", 2),
+    ],
+)
+def test_exit_codes_tell_a_failed_gate_from_a_broken_job(flags, code):
+    done = command(*GATE, *flags.split())
+    assert (done.code, bool(done.out), bool(done.err)) == (code, code not in (1, 2), code in (1, 2)), done.err
+
+
+def test_a_threshold_from_flags_and_none_feasible():
+    flags = [
+        "threshold",
+        "rows.csv",
+        "--count",
+        "n",
+        "--y-score",
+        "new",
+        "--format",
+        "json",
+        "--objective",
+        "specificity",
+    ]
+    done = command(*flags, "--min", "recall=0.95")
+    assert (done.code, done.json["threshold"]) == (0, 0.2)
+    done = command(*flags, "--min", "recall=0.95", "--max", "fpr=0.1")
+    assert (done.code, done.json["feasible"]) == (3, False)
+
+
+def test_models_side_by_side_from_flags():
+    assert checks("--incumbent-score", "old", "--margin", "recall=0.001") == [("recall", None, "pass")]
+    assert checks("--candidate-threshold", "0.1", "--min", "recall=0.95") == [("recall", None, "pass")]
+    assert checks("--min", "recall=0.95", "--at-min", "specificity=0.3") == [("recall", None, "pass")]
+    flags = ["--model-score", "new", "--model-score", "old", "--metrics", "recall", "--format", "json"]
+    (pair,) = command("compare", "rows.csv", "--count", "n", *flags).json["pairs"]
+    assert (pair["a"], pair["b"], pair["difference"]) == ("new", "old", pytest.approx(10 / 200))
+
+
+def test_flags_win_over_a_spec_and_its_other_checks_stay():
+    Path("gate.toml").write_text(
+        'count = "absent"\ngroup_by = ["site"]\n[[checks]]\nmetric = "recall"\nmin = 0.95\n'
+        '[[checks]]\nmetric = "recall"\nmin = 0.8\nby = "site"\n'
+    )
+    by_site = [("recall", "north", "pass"), ("recall", "south", "fail")]
+    assert checks("--config", "gate.toml") == [("recall", None, "fail"), *by_site]
+    assert checks("--config", "gate.toml", "--min", "recall=0.7") == [*by_site, ("recall", None, "pass")]
+    assert checks("--min", "recall=0.8", "--by", "site") == by_site
+
+
+@pytest.mark.parametrize(
+    ("spec", "flags", "code", "words"),
+    [
+        ("checks = [", "", 2, "spec.toml: The spec is neither"),
+        ("chekcs = []", "", 2, "spec.toml: chekcs: Unknown field"),
+        ('task = "ranking"', "", 2, "binary, multiclass, multilabel"),
+        ('checks = [{metric = "recall", min = "high"}]', "", 2, 'check 1, on "recall"'),
+        ("", "--min f1=0.5 --margin recall=0.1", 2, "--incumbent"),
+        ("", "--min recall=0.5 --incumbent old", 1, "--incumbent-score"),
+        ("", "--min recall=0.5 --cluster site", 2, "--cluster-id"),
+        (
+            "",
+            "--min recall=0.5 --exact-rows 3",
+            1,
+            "needs all the rows in memory, and there are more than --exact-rows",
+        ),
+        ("", "--min recall=0.5 --sample-wieght n", 2, "The nearest is --sample-weight"),
+        ("", "--min recall=0.5 --group-by `y_true`", 1, 'no column "`y_true`"'),
+        ("", "--min recall=0.5 -o spec.toml", 2, "overwrite an input"),
+    ],
+)
+def test_errors_speak_of_flags_and_files(spec, flags, code, words):
+    Path("spec.toml").write_text(spec)
+    done = command(*GATE, "--config", "spec.toml", *flags.split())
+    assert (done.code, words in done.err) == (code, True), done.err
+
+
+def test_several_outputs_each_in_the_format_of_its_ending():
+    flags = [
+        "--min",
+        "recall=0.8",
+        "--by",
+        "site",
+        "-o",
+        "gate.md",
+        "-o",
+        "junit.xml",
+        "-o",
+        "gate.json",
+        "-o",
+        "-",
+    ]
+    done = command(*GATE, *flags)
+    assert (done.code, b"south" in done.out) == (3, True)
+    assert json.loads(Path("gate.json").read_text())["verdict"] == "fail"
+    assert Path("gate.md").read_text().startswith("#")
+    cases = [case for suite in JUnitXml.fromfile("junit.xml") for case in suite]
+    assert [("south" in case.name, case.is_passed) for case in cases] == [(False, True), (True, False)]
+
+
+def test_no_output_is_replaced_unless_all_can_be_written():
+    Path("old.json").write_text("old")
+    done = command(*GATE, "--min", "recall=0.7", "-o", "old.json", "-o", "absent/gate.md")
+    assert (done.code, "absent/gate.md: No such file" in done.err) == (1, True)
+
+    def full_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    arguments = [*COMMAND, *GATE, "--min", "recall=0.7", "-o", "old.json"]
+    assert subprocess.run(arguments, preexec_fn=full_disk, capture_output=True).returncode == 1
+    assert (Path("old.json").read_text(), sorted(path.name for path in Path().iterdir())) == (
+        "old",
+        ["old.json", "rows.csv"],
+    )
+
+
+def test_an_output_keeps_its_link_and_its_mode_and_may_be_a_device():
+    Path("real.json").touch(0o600)
+    Path("link.json").symlink_to("real.json")
+    assert command(*GATE, "--min", "recall=0.7", "-o", "link.json", "-o", os.devnull).code == 0
+    assert (Path("link.json").is_symlink(), Path("real.json").stat().st_mode & 0o777) == (True, 0o600)
+    assert json.loads(Path("real.json").read_text())["verdict"] == "pass"
+
+
+def test_summaries_of_a_stream_and_of_no_rows():
+    flags = ["summarize", "rows.csv", "rows.csv", "--y-score", "new", "--count", "n", "--group-by", "site"]
+    assert without(command(*flags, "--exact-rows", 1).json, "losses", "calibration") == without(
+        command(*flags).json, "losses", "calibration"
+    )
+    quiet = command("summarize", piped=b"y_true,y_score\n\n").json
+    assert quiet == post("/v1/binary/summarize", {"y_true": [], "y_score": []})
+    assert "rows.csv: this is not a summary" in command("merge", "rows.csv").err
+
+
+def test_long_work_shows_progress_on_a_terminal_only():
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    os.mkfifo("slow.csv")
+    with subprocess.Popen(
+        [*COMMAND, "score", "slow.csv"], stderr=terminal, stdout=subprocess.DEVNULL
+    ) as process:
+        with Path("slow.csv").open("w") as slow:
+            # The bar waits a second before it shows.
+            time.sleep(1.2)
+            slow.write("y_true,y_score\n1,0.9\n")
+        assert process.wait() == 0
+    os.set_blocking(screen, False)
+    assert b"rows" in os.read(screen, 4000)
+    assert command("score", "rows.csv", "--y-score", "new").err == ""
