@@ -1,4 +1,4 @@
-"""Writes what is generated from the code: the OpenAPI document, and the tables of metrics and settings."""
+"""Writes what comes from the code: the OpenAPI document, the functions' types, and tables in the docs."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 from scoreline.core.metrics import CATALOG, Metric
 from scoreline.server.openapi import build_openapi
 from scoreline.settings import MIB, PREFIX, Limits, Settings
+from tools.signatures import signatures
 from tools.tables import markdown
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -63,6 +64,7 @@ def generated() -> dict[Path, str]:
     with_settings = with_block(operations.read_text(), "settings", settings_table(server))
     return {
         ROOT / "openapi/openapi.json": json.dumps(build_openapi(), indent=1) + "\n",
+        ROOT / "app/scoreline/library/signatures.pyi": signatures(),
         metrics: with_block(metrics.read_text(), "metrics", metric_tables()),
         operations: with_block(with_settings, "limits", settings_table(list(Limits.model_fields))),
     }

@@ -7,11 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from scoreline.operations.report.score import report
-from scoreline.schemas.base import validate
-from scoreline.schemas.requests import BinaryRequest
-from scoreline.settings import Limits
-from tools.simulate.population import as_labels, margins, probabilities, true_values
+import scoreline
+from tools.simulate.population import margins, probabilities, true_values
 from tools.tables import markdown
 
 TRIALS = 2000
@@ -31,12 +28,12 @@ METRICS = {
 
 def _trials(job: tuple[int, float, int, tuple[float, int], float]) -> list[tuple]:
     setting, scale, rows, (prevalence, thinning), auc = job
-    random, limits, gap = np.random.default_rng(setting), Limits(), 2**0.5 * ndtri(auc)
+    random, gap = np.random.default_rng(setting), 2**0.5 * ndtri(auc)
     found = []
     for trial in range(int(TRIALS * scale)):
         truth = random.random(rows) < prevalence / (prevalence + (1 - prevalence) / thinning)
         request = {
-            "y_true": as_labels(truth),
+            "y_true": truth,
             "y_score": probabilities(margins(truth, random.normal(size=rows), gap), gap, prevalence),
             "sample_weight": np.where(truth, 1.0, thinning) if thinning > 1 else None,
             "threshold": prevalence,
@@ -45,7 +42,7 @@ def _trials(job: tuple[int, float, int, tuple[float, int], float]) -> list[tuple
             "seed": trial,
             "max_points": 0,
         }
-        answer = report(validate(BinaryRequest, request, limits), limits)
+        answer = scoreline.score(**request)
         warned = [name for warning in answer["warnings"] for name in warning.get("metrics", ())]
         for name in METRICS:
             shifted, _, metric = name.rpartition(".")

@@ -7,11 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from scoreline.operations.gate import gate
-from scoreline.schemas.base import validate
-from scoreline.schemas.decisions import BinaryGateRequest, MulticlassGateRequest
-from scoreline.settings import Limits
-from tools.simulate.population import AT_SPECIFICITY, as_labels, margins, true_values
+import scoreline
+from tools.simulate.population import AT_SPECIFICITY, margins, true_values
 from tools.tables import markdown
 
 TRIALS = 1000
@@ -77,18 +74,16 @@ KINDS = [
 
 def _share(job: tuple[int, int, Kind, int, str, tuple[float, float]]) -> float:
     seed, trials, kind, positives, scenario, gaps = job
-    random, limits, verdicts = np.random.default_rng(seed), Limits(), Counter()
+    random, verdicts = np.random.default_rng(seed), Counter()
     check, rows = kind.check(scenario, *gaps), int(positives / SAMPLED_PREVALENCE)
     ranks = kind.slow or kind.metric == "roc_auc"
     for trial in range(trials):
         truth, shared = random.random(rows) < SAMPLED_PREVALENCE, random.normal(size=rows)
         noises = shared, CORRELATION * shared + (1 - CORRELATION**2) ** 0.5 * random.normal(size=rows)
         outputs = [margins(truth, noise, gap) for noise, gap in zip(noises, gaps, strict=True)]
-        old, new = (
-            {"y_score": output} if ranks else {"y_pred": as_labels(output >= 0)} for output in outputs
-        )
+        old, new = ({"y_score": output} if ranks else {"y_pred": output >= 0} for output in outputs)
         request = {
-            "y_true": as_labels(truth),
+            "y_true": truth,
             "candidate": new,
             "checks": [check],
             "bootstrap": SLOW_RESAMPLES if kind.slow else None,
@@ -97,8 +92,8 @@ def _share(job: tuple[int, int, Kind, int, str, tuple[float, float]]) -> float:
         request |= {"incumbent": old} if kind.limit == "margin" else {}
         request |= {"sample_weight": np.where(truth, 1.0, THINNING)} if kind.variant == "downsampled" else {}
         request |= {"target_prevalence": TARGET} if kind.variant == "target prevalence" else {}
-        model = MulticlassGateRequest if kind.variant == "multiclass" else BinaryGateRequest
-        verdicts[gate(validate(model, request, limits), limits)["verdict"]] += 1
+        task = "multiclass" if kind.variant == "multiclass" else "binary"
+        verdicts[scoreline.gate(task=task, **request)["verdict"]] += 1
     return verdicts[SCENARIOS[scenario][0]] / trials
 
 

@@ -7,7 +7,6 @@ from scipy.special import expit, logit, ndtri
 from sklearn import metrics as sk
 
 from scoreline.core.arrays import Array
-from scoreline.schemas.labels import Labels
 
 _GRID = ndtri((np.arange(200_000) + 0.5) / 200_000)
 AT_SPECIFICITY = 0.9
@@ -19,10 +18,6 @@ def margins(truth: Array, noise: Array, gap: float) -> Array:
 
 def probabilities(margin: Array, gap: float, prevalence: float) -> Array:
     return expit(gap * margin + logit(prevalence))
-
-
-def as_labels(flags: Array) -> Labels:
-    return Labels(["0", "1"], flags.astype(np.int32))
 
 
 @cache

@@ -1,0 +1,1 @@
+"""The Python door: `import scoreline`."""

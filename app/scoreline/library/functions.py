@@ -1,0 +1,152 @@
+"""A function for each operation of the registry. `signatures.pyi` is generated with their types."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeGuard
+
+from scoreline.core.rows import Task
+from scoreline.errors import InputError, path_of, quote, reword
+from scoreline.library.answer import Answer
+from scoreline.library.values import is_frame, plain, read_column, with_plain_options
+from scoreline.operations.local import answer_summaries, local_limits
+from scoreline.operations.operation import AnyOperation, Outcome
+from scoreline.operations.registry import OPERATIONS
+from scoreline.readers.inputs import Input, Inputs, ModelInput, files_at
+from scoreline.readers.requests import read_request
+from scoreline.readers.specs import validate_spec
+from scoreline.readers.summaries import gather_summaries
+from scoreline.schemas.base import validate
+from scoreline.schemas.columns import ColumnType
+from scoreline.schemas.fields import marked
+from scoreline.schemas.specs import SPEC_NAMES, model_roles
+from scoreline.settings import Limits
+
+_TERMS = {"null": "None", "true": "True", "false": "False"}
+
+
+def _function(operation: AnyOperation) -> Callable[..., Answer]:
+    def call(data: Any = None, /, *, task: Task | None = None, **fields: Any) -> Answer:
+        limits = local_limits(Limits())
+        try:
+            if task is not None and task not in list(operation.schemas):
+                raise InputError(("task",), f"{quote(task)} is not one of {', '.join(operation.schemas)}.")
+            if not operation.takes_rows:
+                return Answer(_from_summaries(operation, task, data, fields, limits))
+            return Answer(_from_rows(operation, task or "binary", data, fields, limits))
+        except InputError as error:
+            raise _in_python(error, named=data is not None) from None
+
+    call.__name__ = call.__qualname__ = operation.name
+    call.__module__, call.__doc__ = "scoreline", describe(operation)
+    return call
+
+
+def _from_summaries(
+    operation: AnyOperation, task: Task | None, data: Any, fields: dict[str, Any], limits: Limits
+) -> Outcome:
+    items = fields.pop("summaries", None) if data is None else data
+    if items is None:
+        raise InputError(
+            ("summaries",), "Give a list of summaries, or of the paths of their files.", "missing"
+        )
+    listed = [items] if isinstance(items, Mapping) or _is_path(items) else items
+    found = (each for item in listed for each in (_parts(item) if _is_path(item) else [item]))
+    summaries = gather_summaries(found, limits)
+    return answer_summaries(operation, task or summaries.task, summaries, plain(fields), limits)
+
+
+def _from_rows(
+    operation: AnyOperation, task: Task, data: Any, fields: dict[str, Any], limits: Limits
+) -> Outcome:
+    request = operation.schemas[task].request
+    models = _model_tables(model_roles(request), fields)
+    if data is None and not models:
+        for name in marked(request, ColumnType).keys() | SPEC_NAMES.values():
+            if isinstance(fields.get(name), str) or (name in SPEC_NAMES.values() and name in fields):
+                raise InputError(
+                    (name,), "This names columns, so pass their data frame or path as the first argument."
+                )
+        valid = validate(request, with_plain_options(request, fields), limits)
+        return operation.answer(read_request(task, valid, limits, read_column), limits)
+
+    from scoreline.readers.tables.sources import TableReader
+
+    for name in marked(request, ColumnType):
+        if name in fields and not _could_be_names(fields[name]):
+            message = "Beside a table, give the column's name. Or pass each column itself, and no table."
+            raise InputError((name,), message)
+    inputs = Inputs([] if data is None else _parts(data), models)
+    spec = validate_spec(request, task, plain(fields), inputs, limits)
+    return operation.answer(TableReader(task, spec, limits).read(inputs), limits)
+
+
+def _model_tables(roles: dict[str, str | None], fields: dict[str, Any]) -> list[ModelInput]:
+    """Takes out of the keywords each model that is a table of its own."""
+    models = []
+    for role, field in roles.items():
+        value = fields.get(field or role)
+        tables = value if isinstance(value, list | tuple) and field not in (None, role) else [value]
+        if tables and all(_is_path(table) or is_frame(table) for table in tables):
+            del fields[field or role]
+            for number, table in enumerate(tables, 1):
+                frame_name = f"{role} {number}" if len(tables) > 1 else role
+                models.append(
+                    ModelInput(role, os.fspath(table) if _is_path(table) else None, _parts(table, frame_name))
+                )
+    return models
+
+
+def _could_be_names(value: object) -> bool:
+    return (
+        value is None
+        or isinstance(value, str)
+        or (isinstance(value, Iterable) and all(isinstance(x, str) for x in value))
+    )
+
+
+def _is_path(value: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(value, str | os.PathLike)
+
+
+def _parts(data: Any, name: str | None = None) -> list[Input]:
+    if _is_path(data):
+        return [*files_at(os.fspath(data))]
+    if is_frame(data):
+        from scoreline.readers.frames import Frame
+
+        return [Frame(data, name)]
+    if isinstance(data, list | tuple) and data and all(_is_path(each) or is_frame(each) for each in data[:9]):
+        return [part for each in data for part in _parts(each)]
+    message = (
+        "The first argument is a data frame or a path. Pass columns by keyword, as in y_true=y, y_score=p."
+    )
+    raise InputError((), message, "list_type")
+
+
+def _in_python(error: InputError, named: bool) -> InputError:
+    terms = _TERMS | ({f"`{field}`": f"`{name}`" for field, name in SPEC_NAMES.items()} if named else {})
+    message = reword(error.msg, terms)
+    if error.loc and error.place is None:
+        message = f"{path_of(error.loc)}: {message}"
+    return InputError(error.loc, message, error.kind, error.place)
+
+
+def describe(operation: AnyOperation) -> str:
+    """The function's docstring."""
+    if operation.takes_rows:
+        usage = "Pass the columns by keyword. Or pass a data frame or a path first, and name its columns."
+    else:
+        usage = "Pass a list of summaries, or of the paths of their files."
+    keywords = {
+        name: field.description
+        for schemas in reversed([*operation.schemas.values()])
+        for name, field in schemas.request.model_fields.items()
+    }
+    lines = [f"{name}: {about}" for name, about in sorted(keywords.items())]
+    return "\n".join(
+        [f"{operation.summary}.", "", usage, "", f"task: One of {', '.join(operation.schemas)}.", *lines]
+    )
+
+
+EXPORTS: dict[str, object] = {"Answer": Answer, "InputError": InputError}
+EXPORTS |= {name: _function(operation) for name, operation in OPERATIONS.items()}

@@ -1,0 +1,102 @@
+"""Data frames and their columns, from pandas, polars or Arrow. None of those is imported but pyarrow."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from scoreline.data.columns import READERS, Column
+from scoreline.errors import InputError
+from scoreline.readers.tables.arrow_types import ArrowColumns, plain
+from scoreline.readers.tables.cells import CellReader
+from scoreline.readers.tables.decimals import Decimals
+from scoreline.readers.tables.table import Block, Hints, Table
+from scoreline.schemas.columns import ColumnType
+from scoreline.schemas.specs import ReadingOptions
+from scoreline.settings import Limits
+
+
+def _named_columns(frame: Any) -> list[tuple[str, Any]]:
+    if hasattr(frame, "iloc"):
+        # pandas' own conversion fails for the whole frame if any column, used or not, mixes types.
+        return [(str(name), column) for name, column in frame.items()]
+    if hasattr(frame, "get_columns"):
+        return [(column.name, column) for column in frame.get_columns()]
+    table = pa.table(frame)
+    return list(zip(table.column_names, table.columns, strict=True))
+
+
+def columns_of(frame: Any) -> dict[str, Any]:
+    columns = _named_columns(frame)
+    if len(dict(columns)) < len(columns):
+        raise InputError((), "Two columns of this frame have one name. Rename one.", "ambiguous_column")
+    return dict(columns)
+
+
+def _cells(column: Any, limits: Limits) -> Any:
+    """An Arrow array, or a list where the values are of several types."""
+    try:
+        if hasattr(column, "iloc") or isinstance(column, pa.Array):
+            array = column if isinstance(column, pa.Array) else pa.array(column)
+        else:
+            array = pa.chunked_array(column) if hasattr(column, "__arrow_c_stream__") else pa.array(column)
+    except (pa.ArrowException, OverflowError):
+        return [cell.tolist() if hasattr(cell, "tolist") else cell for cell in column.to_list()]
+    return plain(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array, limits)
+
+
+def read_series(column: ColumnType, parts: list[Any], limits: Limits) -> Column:
+    if not parts or not len(parts[0]):
+        return READERS[column.kind]([], limits)
+    if len(parts) > 1 and not column.wide:
+        raise InputError((), f"This frame has {len(parts)} columns. Give one of them.", "list_type")
+    try:
+        return CellReader(Decimals(None, None), limits, verbatim=True).read(
+            column, [_cells(part, limits) for part in parts]
+        )
+    except InputError as error:
+        raise error.at(error.loc if len(parts) > 1 else error.loc[:1]) from None
+
+
+class FrameTable:
+    """Only the columns that are read are converted."""
+
+    unit = "row"
+    delimiter: str | None = None
+
+    def __init__(self, frame: Any, expected: list[str], limits: Limits) -> None:
+        self._columns, self._limits = _named_columns(frame), limits
+        self.names = [name for name, _ in self._columns]
+        for name, column in self._columns.copy():
+            if dotted := [
+                each for each in expected if each.startswith(f"{name}.") and each not in self.names
+            ]:
+                self._add_fields(name, _cells(column, limits), dotted)
+
+    def _add_fields(self, name: str, cells: Any, wanted: list[str]) -> None:
+        if isinstance(cells, list) or not len(cells):
+            return
+        batch = pa.record_batch({name: cells})
+        fields = ArrowColumns(batch.schema, Hints(wanted), self._limits)
+        (block,) = fields.blocks([batch], list(range(1, len(fields.names))))
+        self._columns += [(fields.names[index], column) for index, column in block.cells.items()]
+        self.names += fields.names[1:]
+
+    def blocks(self, chosen: list[int]) -> Iterator[Block]:
+        cells = {index: _cells(self._columns[index][1], self._limits) for index in chosen}
+        # From 0, as Python counts.
+        yield Block(cells, range(len(cells[chosen[0]])))
+
+
+@dataclass(frozen=True)
+class Frame:
+    frame: Any
+    name: str | None = None
+    verbatim = True
+
+    def open(
+        self, expected: list[str], options: ReadingOptions, limits: Limits
+    ) -> AbstractContextManager[Table]:
+        return nullcontext(FrameTable(self.frame, expected, limits))

@@ -1,0 +1,187 @@
+"""`import scoreline`."""
+
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+import scoreline
+from scoreline.operations.registry import OPERATIONS
+from tests.helpers import post
+from tests.references import REFERENCES, assert_paths
+
+TRUTH, SCORES = [1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]
+CONTAINERS = {
+    "tuple": tuple,
+    "generator": iter,
+    "NumPy": np.array,
+    "NumPy scalars": lambda values: list(np.array(values)),
+    "NumPy objects": lambda values: np.array(values, object),
+    "NumPy column": lambda values: np.array(values)[:, None],
+    "pandas": lambda values: pd.Series(values, index=range(len(values), 0, -1)),
+    "pandas nullable": lambda values: pd.Series(values).convert_dtypes(),
+    "pandas categories": lambda values: pd.Series(values, dtype="category"),
+    "pandas index": pd.Index,
+    "pandas frame": pd.DataFrame,
+    "polars": pl.Series,
+    "Arrow": pa.array,
+    "Arrow chunks": lambda values: pa.chunked_array([values[:1], values[1:]]),
+}
+
+
+def test_the_public_names():
+    assert scoreline.__all__ == sorted(["Answer", "InputError", *OPERATIONS])
+    assert {"score", "threshold", "compare", "gate", "summarize", "merge"} <= set(dir(scoreline))
+    assert issubclass(scoreline.InputError, ValueError)
+    assert "pos_label: The positive label" in scoreline.score.__doc__
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("labels", [(0, 1), (False, True), (0.0, 1.0), ("true", " Ill")])
+def test_any_container_gives_the_json_answer(container, labels):
+    body = {"y_true": [labels[each] for each in TRUTH], "y_score": SCORES, "count": [1, 2, 3, 4]}
+    held = {name: CONTAINERS[container](values) for name, values in body.items()}
+    assert scoreline.score(**held, pos_label=labels[1]) == post("/v1/binary", body | {"pos_label": labels[1]})
+
+
+@pytest.mark.parametrize(
+    "container", [np.array, np.asfortranarray, pd.DataFrame, pd.Series, pl.Series, pa.array, sparse.csr_array]
+)
+def test_matrices(container):
+    body = {"y_true": [[1, 0], [1, 1], [0, 1]], "y_score": [[0.9, 0.2], [0.3, 0.8], [0.4, 0.7]]}
+    held = {name: container(values) for name, values in body.items()}
+    assert scoreline.score(task="multilabel", **held) == post("/v1/multilabel", body)
+
+
+def test_options_groups_and_label_sets_as_python_holds_them():
+    held = {
+        "y_true": [{"b", "a"}, set()],
+        "y_pred": pd.Series([["a"], ["b"]]),
+        "labels": np.array(["b", "a"]),
+    }
+    report = scoreline.score(
+        task="multilabel", **held, beta=np.float32(0.7), groups=pd.DataFrame({"g": ["x", None]})
+    )
+    body = {"y_true": [["a", "b"], []], "y_pred": [["a"], ["b"]], "labels": ["b", "a"], "beta": 0.7}
+    assert report == post("/v1/multilabel", body | {"groups": {"g": ["x", None]}})
+
+
+@pytest.mark.parametrize("read", [lambda path: path, str, pd.read_csv, pl.read_csv])
+@pytest.mark.parametrize("name", REFERENCES)
+def test_real_files_give_their_reference_values(shared, name, read):
+    task, query, expected = REFERENCES[name]
+    named = {key: [value for each, value in query if each == key] for key, _ in query}
+    keywords = {key: values if len(values) > 1 else values[0] for key, values in named.items()}
+    assert_paths(scoreline.score(read(shared / "data" / name), task=task, **keywords), expected)
+
+
+def test_an_unused_column_of_a_frame_may_hold_anything():
+    frame = pd.DataFrame({"y_true": [1, "0", True, 0], "y_score": SCORES, "notes": [object(), 1, "x", None]})
+    assert scoreline.score(frame)["metrics"]["roc_auc"] == 0.75
+
+
+def test_an_answer_is_its_json_and_can_show_and_save_itself(tmp_path):
+    report = scoreline.score(y_true=TRUTH, y_score=SCORES)
+    assert (type(report.to_dict()), report.to_dict()) == (dict, json.loads(json.dumps(report)))
+    assert pickle.loads(pickle.dumps(report)) == report
+    assert "0.750" in str(report)
+    report.save(tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text() == report._repr_html_()
+    with pytest.raises(scoreline.InputError, match="ending"):
+        report.save(tmp_path / "report.pdf")
+    assert [path.name for path in tmp_path.iterdir()] == ["report.html"]
+
+
+FRAME = pd.DataFrame({"y_true": TRUTH, "y_score": [0.9, 0.6, None, 0.1]})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords", "words"),
+    [
+        (
+            (),
+            {"y_true": TRUTH, "y_score": [0.9, None, 0, 0]},
+            "y_score[1]: Expected a finite number, not None",
+        ),
+        ((), {"y_true": TRUTH, "y_score": np.array([0, 0, np.nan, 0])}, "y_score[2]: "),
+        ((), {"y_true": TRUTH, "y_score": np.ma.array(SCORES, mask=[0, 0, 0, 1])}, "y_score[3]: "),
+        ((), {"y_true": np.array([1, np.nan]), "y_score": [1, 0]}, "y_true[1]: "),
+        ((), {"y_true": {0, 1}, "y_score": [1, 0]}, "y_true: Give a list"),
+        ((), {"y_true": ["null", "b"], "y_score": [1, 0]}, 'The labels are "b", "null"'),
+        ((), {"y_true": TRUTH, "y_score": SCORES, "treshold": 1}, "`threshold`"),
+        ((), {"y_true": TRUTH, "y_score": SCORES, "task": "regression"}, "multiclass"),
+        ((), {"y_true": "label", "y_score": "p"}, "as the first argument"),
+        ((TRUTH,), {"y_score": "p"}, "y_true=y"),
+        ((FRAME,), {"y_score": np.array(SCORES)}, "the column's name"),
+        ((FRAME,), {}, 'Row 2, column "y_score"'),
+        ((FRAME,), {"group_by": "site"}, 'no column "site"'),
+        (("absent.csv",), {}, "absent.csv: No such file"),
+    ],
+)
+def test_bad_input_is_worded_for_python(arguments, keywords, words):
+    with pytest.raises(scoreline.InputError) as caught:
+        scoreline.score(*arguments, **keywords)
+    assert words in str(caught.value)
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+def test_the_callers_arrays_are_never_written_to():
+    truth, scores = np.array(TRUTH), np.array([0.9, -0.0, 0.4, 0.1])
+    truth.flags.writeable = scores.flags.writeable = False
+    report = scoreline.score(y_true=truth, y_score=scores, sample_weight=scores, bootstrap=5)
+    assert (report["n"], np.signbit(scores[1])) == (3, True)
+
+
+UNTOUCHED = """
+import csv, gc, logging, os, sys, warnings
+import matplotlib, numpy, pyarrow
+
+def state():
+    return [
+        dict(os.environ), gc.get_threshold(), gc.get_freeze_count(), gc.isenabled(), sys.getswitchinterval(),
+        logging.root.level, list(logging.root.handlers), csv.field_size_limit(), numpy.geterr(),
+        dict.copy(matplotlib.rcParams), pyarrow.default_memory_pool().backend_name, pyarrow.cpu_count(),
+        numpy.random.get_state()[1].tolist(),
+    ]
+
+before = state()
+import scoreline
+scoreline.score(y_true=[1, 0], y_score=[0.9, 0.2])
+scoreline.score(sys.argv[1]).render("png")
+filters = list(warnings.filters)
+scoreline.score(sys.argv[1]).render("png")
+assert state() == before and warnings.filters == filters
+print(sorted({"fastapi", "starlette", "uvicorn", "polars", "scoreline.runtime"} & set(sys.modules)))
+"""
+
+
+def test_it_loads_no_web_framework_and_leaves_the_process_as_it_was(tmp_path):
+    (tmp_path / "rows.csv").write_text("y_true,y_score\n1,0.9\n0,0.2\n")
+    assert (
+        subprocess.check_output([sys.executable, "-c", UNTOUCHED, tmp_path / "rows.csv"], text=True) == "[]\n"
+    )
+
+
+TYPED = """
+import scoreline
+report = scoreline.score(y_true=[1], y_score=[0.5], threshold=0.3)
+auc: float | None = report["metrics"]["roc_auc"]
+gate = scoreline.gate("rows.csv", task="multiclass", checks=[{"metric": "accuracy", "min": 0.9}])
+verdict: str = gate.to_dict()["verdict"]
+wrong: str = report["n"]  # type: ignore[assignment]
+scoreline.threshold(y_true=[1], treshold=0.3)  # type: ignore[call-arg]
+"""
+
+
+def test_a_type_checker_sees_keywords_and_answers(tmp_path):
+    (tmp_path / "caller.py").write_text(TYPED)
+    mypy = [sys.executable, "-m", "mypy", "--strict", "--follow-imports", "silent", tmp_path / "caller.py"]
+    done = subprocess.run(mypy, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
