@@ -1,12 +1,31 @@
 """Array helpers. Weights say how much each row counts, and may have leading axes, such as resamples."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scoreline.core.progress import checkpoint
+
 Array = NDArray[Any]
+# Cells worked on at one time. A few arrays of this many floats fit a processor's second cache.
+BLOCK_CELLS = 2**16
+
+
+def row_blocks(matrix: Array, at_least: int = 0) -> Iterator[slice]:
+    """The rows of a matrix, a block of cells at a time."""
+    rows = max(1, max(BLOCK_CELLS, at_least) // matrix.shape[1])
+    for start in range(0, len(matrix), rows):
+        checkpoint()
+        yield slice(start, start + rows)
+
+
+def cells_in(block: slice, cells: Array, columns: int) -> Array:
+    """Of rising indices into a flat matrix, those in a block of rows, counted from its start."""
+    first, last = cells.searchsorted([block.start * columns, block.stop * columns])
+    inside: Array = cells[first:last] - block.start * columns
+    return inside
 
 
 def sum_by(codes: Array, weights: Array | None, size: int) -> Array:
@@ -56,14 +75,28 @@ def rank_values(values: Array) -> tuple[Array, int]:
     return ranks, len(distinct)
 
 
+def as_words(matrix: Array) -> Array:
+    """Each row of floats or bytes as one value, which sorts as the row would in a dictionary."""
+    if matrix.dtype.kind == "f":
+        # With every bit of a negative float turned, and the sign of any other, the bytes rise with the value.
+        bits = (matrix + 0.0).view(f"i{matrix.itemsize}")
+        turned = bits ^ (bits >> (8 * matrix.itemsize - 1) | np.iinfo(bits.dtype).min)
+        matrix = turned.astype(bits.dtype.newbyteorder(">"))
+    return np.ascontiguousarray(matrix).view(f"V{matrix.itemsize * matrix.shape[1]}").ravel()
+
+
 def rank_rows(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
     """Each row's place among the distinct rows in dictionary order, and one row for each place."""
     ranks, size = np.zeros(rows, np.intp), min(rows, 1)
     for column in columns:
         if size == rows:
             break
+        checkpoint()
         column_ranks, column_size = rank_values(column)
-        ranks, size = rank_values(ranks * column_size + column_ranks)
+        if size == 1:
+            ranks, size = column_ranks, column_size
+        else:
+            ranks, size = rank_values(ranks * column_size + column_ranks)
     examples = np.empty(size, np.intp)
     examples[ranks] = np.arange(rows)
     return ranks, examples

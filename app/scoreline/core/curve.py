@@ -3,21 +3,35 @@
 import numpy as np
 
 from scoreline.core.arrays import Array, starts_of_runs
+from scoreline.core.precision import as_written
 from scoreline.core.tallies.confusion import Confusion
 from scoreline.core.tallies.ranking import Ranking
+
+# Up to this many scores for each point wanted, all are candidates: `_candidates` would give about as many.
+_ALL_UP_TO = 4
+# Every point gets at least this importance, so that flat stretches can still fill the number asked for.
+_LEAST = 1e-12
+# The paths add up to a few units, so these are certain to be kept; and with room for two, the ends win.
+_LANDMARK, _END = 1e3, 1e9
+# A tilt per point that is far above a float's rounding (1e-16), and far below any real difference.
+_TILT = 1e-13
+# A point that outweighs the stride could be hit twice. One this near it is taken as certain too, so that
+# rounding in the running sum cannot do that either.
+_NEARLY = 0.999
 
 
 def curve_points(ranking: Ranking, max_points: int) -> tuple[Array, Confusion]:
     """Falling thresholds and their matrices. The first threshold is infinite: it flags nothing."""
     scale = ranking.scale
-    few = len(scale.positive) + len(scale.negative) <= 4 * max_points
-    rising = np.concatenate([scale.merged if few else _candidates(ranking, max_points), [np.inf]])
+    few = len(scale.positive) + len(scale.negative) <= _ALL_UP_TO * max_points
+    scores = scale.merged if few else _candidates(ranking, max_points)
+    rising = np.append(scores, scores.dtype.type(np.inf))
     # Searching for rising keys is the faster way.
     thresholds, cells = rising[::-1], ranking.confusion_at(scale.locate(rising)).map(lambda cell: cell[::-1])
     if len(thresholds) <= max_points:
-        return thresholds, cells
+        return as_written(thresholds), cells
     kept = _spread(_importance(cells), max_points)
-    return thresholds.take(kept), cells.map(lambda cell: cell.take(kept))
+    return as_written(thresholds.take(kept)), cells.map(lambda cell: cell.take(kept))
 
 
 def _candidates(ranking: Ranking, points: int) -> Array:
@@ -46,26 +60,27 @@ def _importance(cells: Confusion) -> Array:
     first_false = int((fpr > 0).argmax())
     log_fpr = np.log(np.maximum(fpr, fpr[first_false] or 1))
     precision = cells.tp[1:] / (cells.tp[1:] + cells.fp[1:])
+    # The log axis and precision each count half as much as an axis of the ROC curve, the plot read most.
     path = tpr + fpr + log_fpr / (2 * max(-log_fpr[0], 1))
-    moves = path[1:] - path[:-1] + 1e-12
+    moves = path[1:] - path[:-1] + _LEAST
     moves[1:] += np.abs(precision[1:] - precision[:-1]) / 2
     importance = np.empty(len(tpr))
     importance[1:-1] = moves[1:] + moves[:-1]
     # Always worth a point: the best trade-off and where each axis is left; above all, the ends.
-    importance[(tpr - fpr).argmax()] = importance[tpr.argmax()] = importance[first_false - 1] = 1e3
-    importance[0] = importance[-1] = 1e9
+    importance[(tpr - fpr).argmax()] = importance[tpr.argmax()] = importance[first_false - 1] = _LANDMARK
+    importance[0] = importance[-1] = _END
     return importance
 
 
 def _spread(importance: Array, points: int) -> Array:
     """Exactly `points` indices: the most important for certain, the others evenly by importance."""
     # Ties must fall the same way on every processor; a tilt does that faster than a stable sort.
-    importance *= 1 + np.arange(len(importance)) * 1e-13
+    importance *= 1 + np.arange(len(importance)) * _TILT
     rising = importance.argsort()
     ordered = importance.take(rising)
     # A point is certain while it outweighs the stride that the remaining points would be picked at.
     strides = ordered.cumsum()[-points:] / np.arange(1, points + 1)
-    (uncertain,) = (ordered[-points:] < strides * 0.999).nonzero()
+    (uncertain,) = (ordered[-points:] < strides * _NEARLY).nonzero()
     left = int(uncertain[-1]) + 1 if len(uncertain) else 0
     certain = rising[len(rising) - points + left :]
     importance[certain] = 0

@@ -6,10 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from scoreline.core.arrays import Array, rank_rows, sum_by
+from scoreline.core.arrays import Array, as_words, rank_rows, sum_by
+from scoreline.core.precision import at_least
 
 Task = Literal["binary", "multiclass", "multilabel"]
 TASKS: tuple[Task, ...] = ("binary", "multiclass", "multilabel")
+_COLUMNS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,26 @@ class Rows:
         return Rows("binary", truth, predicted, scores, self.count, self.weight, cluster=self.cluster)
 
     def cut_at(self, threshold: float) -> "Rows":
-        assert self.scores is not None
-        return replace(self, predicted=self.scores >= threshold)
+        return replace(self, predicted=at_least(self.given_scores, threshold))
+
+    @property
+    def given_scores(self) -> Array:
+        """For work that is only asked of rows with scores."""
+        if self.scores is None:
+            raise LookupError("These rows have no scores")
+        return self.scores
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether any row may count for other than 1."""
+        return self.count is not None or self.weight is not None
+
+    @property
+    def layers(self) -> list[Array | None]:
+        """Each row's weight, squared weight and count; or, without weights, its count alone."""
+        if self.weight is None:
+            return [self.count]
+        return [self.repeats * self.weight, self.repeats * self.weight**2, self.repeats]
 
     @property
     def weights(self) -> Array | None:
@@ -92,8 +112,13 @@ def _columns(models: Sequence[Rows]) -> Iterator[Array]:
             continue
         if column.ndim == 1:
             yield column
+        elif column.dtype == np.bool_:
+            yield from np.packbits(column, axis=1).T
         else:
-            yield from (np.packbits(column, axis=1) if column.dtype == np.bool_ else column).T
+            # The first column of scores usually tells all rows apart. If not, many are sorted at once.
+            yield column[:, 0]
+            for start in range(1, column.shape[1], _COLUMNS_AT_ONCE):
+                yield as_words(column[:, start : start + _COLUMNS_AT_ONCE])
 
 
 def split_by(codes: Array, size: int) -> list[Array]:

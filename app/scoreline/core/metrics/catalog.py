@@ -70,7 +70,9 @@ class Metric:
             if self.needs == "matrix" or tally.scores is None:
                 values = self.values(BinaryTally(tally.options, tally.classes))
             else:
-                values = np.stack([self.values(tally.of_class(index)) for index in range(tally.size)], -1)
+                values = np.empty(tally.classes.tp.shape)
+                for indices, stack in tally.stacks:
+                    values[..., indices] = self.values(stack)
             tally.per_class[self.name] = values
         return tally.per_class[self.name]
 

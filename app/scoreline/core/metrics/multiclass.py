@@ -5,6 +5,7 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.metrics.catalog import metric, proportion
 from scoreline.core.metrics.reasons import CONSTANT_TRUTH, not_in_summaries
+from scoreline.core.tallies.base import given
 from scoreline.core.tallies.tally import MulticlassTally
 
 
@@ -19,8 +20,8 @@ def coverage(t: MulticlassTally) -> tuple[Array, Array]:
 )
 def top_k_accuracy(t: MulticlassTally) -> tuple[Array, Array]:
     """Accuracy with `top_k` guesses. Of tied scores, the earlier column comes first."""
-    assert t.top_k is not None
-    return t.top_k[..., 1], t.top_k[..., 0]
+    top_k = given(t.top_k, "scores")
+    return top_k[..., 1], top_k[..., 0]
 
 
 @metric(
@@ -36,6 +37,6 @@ def roc_auc_ovo(t: MulticlassTally) -> Array:
     if t.balanced is None:
         return np.full(np.shape(t.total), np.nan)
     # With the other classes at equal weight, one AUC is the mean of a class's pairwise AUCs.
-    areas = np.stack([ranking.auc for ranking in t.balanced], -1)
+    areas = np.concatenate([stack.auc for stack in t.balanced], -1)
     mean: Array = np.nansum(areas, -1) / np.count_nonzero(~np.isnan(areas), axis=-1)
     return mean

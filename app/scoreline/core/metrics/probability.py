@@ -8,6 +8,7 @@ from scoreline.core.arrays import Array
 from scoreline.core.metrics.catalog import metric
 from scoreline.core.metrics.matrix import ONE_LABEL, OneLabel
 from scoreline.core.metrics.reasons import Reason
+from scoreline.core.tallies.base import given
 
 ZERO_PROBABILITY = Reason(
     "zero_probability_for_true_class",
@@ -45,6 +46,6 @@ def brier(t: OneLabel) -> Array:
 )
 def ece(t: OneLabel) -> Array:
     """Expected calibration error; of the top class for multiclass. Noise alone raises it above 0."""
-    assert t.calibration is not None
-    gaps: Array = np.abs(t.calibration.weights[:, 1] - t.calibration.score.sum(-1)).sum()
+    bins = given(t.calibration, "calibration")
+    gaps: Array = np.abs(bins.weights[..., 1] - bins.score.sum(-1)).sum(-1)
     return gaps / t.total

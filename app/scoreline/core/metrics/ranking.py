@@ -15,7 +15,7 @@ _ROC = {"needs": "ranking", "undefined": ONE_CLASS, "prevalence_free": True}
 @metric("Ranking (AUC)", "area under the ROC curve", interval="delong", **_ROC)
 def roc_auc(t: BinaryTally) -> Array:
     """The chance that a positive row outscores a negative one. A tie counts half."""
-    return t.ranking.auc
+    return t.steps.auc
 
 
 @metric(
@@ -26,24 +26,26 @@ def roc_auc(t: BinaryTally) -> Array:
 )
 def average_precision(t: BinaryTally) -> Array:
     """The area under the precision-recall curve, in steps, with no interpolation."""
-    ranking = t.ranking
-    precision = ranking.step_tp / (ranking.step_tp + ranking.step_fp + _TINY)
-    return dot(ranking.positives, precision) / ranking.actual_positives
+    steps = t.steps
+    precision = steps.step_tp / (steps.step_tp + steps.step_fp + _TINY)
+    return dot(steps.positives, precision) / steps.actual_positives
 
 
 @metric("Partial AUC", "area under the ROC curve from fpr 0 to max_fpr", **_ROC)
 def partial_auc(t: BinaryTally) -> Array:
     """The part of the AUC where false alarms are rare. It is at most `max_fpr`."""
-    ranking = t.ranking
-    limit = t.options.max_fpr * ranking.negatives_from[..., :1]
+    steps = t.steps
+    limit = t.options.max_fpr * steps.actual_negatives[..., None]
     # Only the steps of the highest scores begin left of the limit.
-    beyond = ranking.step_fp_before >= limit
-    first = np.count_nonzero(beyond if beyond.ndim == 1 else beyond.all(axis=0))
-    begin, end = ranking.step_fp_before[..., first:], ranking.step_fp[..., first:]
+    beyond = steps.step_fp_before >= limit
+    first = np.count_nonzero(beyond.all(axis=tuple(range(beyond.ndim - 1))))
+    begin, end = steps.step_fp_before[..., first:], steps.step_fp[..., first:]
     # A tie rises along a slope, which the limit may cut.
     slope = np.minimum(np.maximum(limit - begin, 0), end - begin)
     width = np.maximum(limit - end, 0) + slope * (slope / (2 * (end - begin) + _TINY))
-    return dot(ranking.positives[..., first:], width) / ranking.actual_positives / ranking.actual_negatives
+    # Summed one by one, the zeros that a stack keeps for the sake of its other members change no bit.
+    area: Array = (steps.positives[..., first:] * width).cumsum(-1)[..., -1:].sum(-1)
+    return area / steps.actual_positives / steps.actual_negatives
 
 
 @metric(
@@ -58,9 +60,9 @@ def partial_auc_standardized(t: BinaryTally) -> Array:
 @metric("Separation (KS)", "max of |tpr - fpr|", **_ROC)
 def ks(t: BinaryTally) -> Array:
     """The Kolmogorov-Smirnov distance between the two classes' scores, in either direction."""
-    ranking = t.ranking
-    tpr = ranking.positives_from / ranking.positives_from[..., :1]
-    negatives = ranking.negatives_from[..., :1]
-    above = (tpr[..., :-1] - ranking.step_fp / negatives).max(-1, initial=0)
-    below = (ranking.step_fp_before / negatives - tpr[..., 1:]).max(-1, initial=0)
-    return np.where(ranking.actual_positives > 0, np.maximum(above, below), np.nan)
+    steps = t.steps
+    tpr = steps.positives_from / steps.positives_from[..., :1]
+    negatives = steps.actual_negatives[..., None]
+    above = (tpr[..., :-1] - steps.step_fp / negatives).max(-1, initial=0)
+    below = (steps.step_fp_before / negatives - tpr[..., 1:]).max(-1, initial=0)
+    return np.where(steps.actual_positives > 0, np.maximum(above, below), np.nan)

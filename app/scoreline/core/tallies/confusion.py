@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from scoreline.core.arrays import Array
 
 
@@ -42,3 +44,21 @@ class Confusion:
 
     def map(self, change: Callable[[Array], Array]) -> "Confusion":
         return Confusion(change(self.tp), change(self.fp), change(self.fn), change(self.tn))
+
+
+def in_cells(truth: Array, predicted: Array) -> Confusion:
+    """For each cell, whether each decision falls in it."""
+    hits = truth & predicted
+    return Confusion(hits, predicted ^ hits, truth ^ hits, ~(truth | predicted))
+
+
+def count_cells(truth: Array, predicted: Array, weights: Array | None) -> Confusion:
+    if weights is None:
+        # Without an axis, count_nonzero takes a much faster path.
+        axis = None if truth.ndim == 1 else 0
+        counts = [np.count_nonzero(rows, axis=axis) for rows in (truth & predicted, truth, predicted)]
+        tp, positives, flagged = np.array(counts, np.float64)
+        return Confusion(tp, flagged - tp, positives - tp, len(truth) - positives - (flagged - tp))
+    # Weights are summed cell by cell: a subtraction would leave dust in an empty one.
+    floats = weights.astype(np.float64, copy=False)
+    return in_cells(truth, predicted).map(lambda flags: floats @ flags.astype(np.float64))

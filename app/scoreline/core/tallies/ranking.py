@@ -1,17 +1,21 @@
 """How much of each class lies at each distinct score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from scoreline.core.arrays import Array, dot, starts_of_runs, sum_from
+from scoreline.core.arrays import Array, starts_of_runs, sum_from
+from scoreline.core.precision import round_up
+from scoreline.core.progress import checkpoint
 from scoreline.core.tallies.confusion import Confusion
+from scoreline.core.tallies.steps import Steps
 
 
 @dataclass(frozen=True)
 class Scale:
-    """The distinct scores of each class, rising. All resamples of a batch share one scale."""
+    """The distinct scores of each class, rising, in the type they came in. Resamples share one scale."""
 
     positive: Array
     negative: Array
@@ -49,46 +53,24 @@ class Scale:
         return scores.compress(starts_of_runs(scores))
 
     def locate(self, thresholds: Array) -> tuple[Array, Array]:
-        return self.positive.searchsorted(thresholds), self.negative.searchsorted(thresholds)
+        """How many scores of each class lie below each threshold."""
+        cuts = round_up(thresholds, self.positive)
+        return self.positive.searchsorted(cuts), self.negative.searchsorted(cuts)
 
 
-class Ranking:
-    """The weight at each score of a scale.
-
-    The ROC curve rises only at positive scores, so every area is a sum over those *steps*.
-    """
+class Ranking(Steps):
+    """The weight at each score of a scale. Curves and thresholds need this much; metrics only its steps."""
 
     def __init__(self, scale: Scale, positives: Array, negatives: Array) -> None:
         self.scale = scale
-        # The weight at each score and above it.
-        self.positives_from, self.negatives_from = sum_from(positives), sum_from(negatives)
-        self.positives = positives.astype(np.float64, copy=False)
         self.negatives = negatives.astype(np.float64, copy=False)
-        # Unlike [..., 0], this gives one batch a scalar, whose arithmetic is ten times faster.
-        self.actual_positives: Array = self.positives_from.T[0]
-        self.actual_negatives: Array = self.negatives_from.T[0]
-        # True positives when each positive score is the threshold.
-        self.step_tp = self.positives_from[..., :-1]
-
-    @cached_property
-    def step_fp(self) -> Array:
-        """False positives when each positive score is the threshold."""
-        return self.negatives_from.take(self.scale.negatives_below, axis=-1)
-
-    @cached_property
-    def step_fp_before(self) -> Array:
-        """False positives just above each positive score: without the negatives tied with it."""
-        if self.scale.negatives_up_to is self.scale.negatives_below:
-            return self.step_fp
-        return self.negatives_from.take(self.scale.negatives_up_to, axis=-1)
-
-    @cached_property
-    def auc(self) -> Array:
-        pairs = self.actual_positives * self.actual_negatives
-        misordered = dot(self.positives, self.step_fp + self.step_fp_before) / 2
-        with np.errstate(invalid="ignore"):
-            area: Array = (pairs - misordered) / pairs
-        return area
+        # The negatives' weight at each of their scores and above it.
+        self.negatives_from = sum_from(negatives)
+        step_fp = before = self.negatives_from.take(scale.negatives_below, axis=-1)
+        if scale.negatives_up_to is not scale.negatives_below:
+            before = self.negatives_from.take(scale.negatives_up_to, axis=-1)
+        floats = positives.astype(np.float64, copy=False)
+        super().__init__(floats, sum_from(positives), step_fp, before, self.negatives_from.T[0])
 
     def confusion_at(self, places: tuple[Array, Array]) -> Confusion:
         """A matrix for each threshold, from `Scale.locate`, on a new last axis."""
@@ -101,11 +83,6 @@ class Ranking:
         tp = np.take_along_axis(self.positives_from, positive_place[..., None], -1)[..., 0]
         fp = np.take_along_axis(self.negatives_from, negative_place[..., None], -1)[..., 0]
         return Confusion(tp, fp, self.actual_positives - tp, self.actual_negatives - fp)
-
-    def scaled(self, positives: Array, negatives: Array) -> "Ranking":
-        return Ranking(
-            self.scale, self.positives * positives[..., None], self.negatives * negatives[..., None]
-        )
 
 
 class SortedClass:
@@ -145,3 +122,10 @@ class SortedScores:
 
     def ranking(self, weights: Array | None) -> Ranking:
         return Ranking(self.scale, self._positives.total(weights), self._negatives.total(weights))
+
+
+def rank_layers(truth: Array, scores: Array, layers: Sequence[Array | None]) -> list[Ranking]:
+    """The ranking under each of these weights."""
+    checkpoint()
+    ordered = SortedScores(truth, np.ascontiguousarray(scores), track_rows=layers[0] is not None)
+    return [ordered.ranking(weights) for weights in layers]

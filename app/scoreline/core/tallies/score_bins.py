@@ -72,24 +72,27 @@ def bin_budget(rankings: int, weighted: bool) -> int:
 
 def bin_rankings(layers: Sequence[Ranking], budget: int) -> ScoreBins:
     scale, sides = layers[0].scale, []
-    for side, scores in enumerate((scale.negative, scale.positive)):
+    for side, own in enumerate((scale.negative, scale.positive)):
         # Each class is binned alone first, so that the long arrays are never merged.
+        scores = own.astype(np.float64, copy=False)
         weights = np.stack([layer.positives if side else layer.negatives for layer in layers])
         level, starts = _partition(scores, 0, budget)
         totals = np.zeros((len(layers), 2, len(starts)))
         totals[:, side] = np.add.reduceat(weights, starts, axis=-1)
         sides.append(ScoreBins(level, scores[starts], np.diff(starts, append=len(scores)) > 1, totals))
-    return merge_bins(sides, budget)
+    return merge_bins(sides, budget, weighted=len(layers) > 1)
 
 
-def merge_bins(parts: Sequence[ScoreBins], budget: int) -> ScoreBins:
+def merge_bins(parts: Sequence[ScoreBins], budget: int, weighted: bool) -> ScoreBins:
     scores = np.concatenate([part.scores for part in parts])
     order = np.argsort(scores, kind="stable")
     scores = scores[order]
     level, starts = _partition(scores, max(part.level for part in parts), budget)
     mixed = np.logical_or.reduceat(np.concatenate([part.mixed for part in parts])[order], starts)
     mixed |= np.maximum.reduceat(scores, starts) > scores[starts]
-    weights = np.concatenate([part.weights for part in parts], axis=-1)[..., order]
+    # Without weights, each row's squared weight is its weight.
+    layers = [part.weights[[0, -1]] if weighted else part.weights for part in parts]
+    weights = np.concatenate(layers, axis=-1).take(order, axis=-1)
     return ScoreBins(level, scores[starts], mixed, np.add.reduceat(weights, starts, axis=-1))
 
 

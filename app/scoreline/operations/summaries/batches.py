@@ -7,16 +7,8 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.rows import Rows, Task
-from scoreline.core.tallies.binned import (
-    ROWS,
-    BinnedTally,
-    bin_tallies,
-    empty_binned,
-    merge_binned,
-    relabel,
-    tallies_from,
-)
-from scoreline.core.tallies.tallier import canonical, tallier_of
+from scoreline.core.tallies.binned import ROWS
+from scoreline.core.tallies.tallier import BINNED, BinnedTally, canonical, tallier_of
 from scoreline.data.dataset import Dataset, in_slice_order, metric_options
 from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError, listing, quote
@@ -84,11 +76,7 @@ def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
     budget.answer(parts * model.rows.classes * (6 * len(options.edges) if scored else 1), ("groups",))
 
     def binned(rows: Rows) -> BinnedTally:
-        return (
-            bin_tallies(tallier_of(canonical(rows), options).tallies)
-            if len(rows)
-            else empty_binned(rows.task)
-        )
+        return tallier_of(canonical(rows), options).binned() if len(rows) else BINNED[rows.task].empty()
 
     return Batch(
         dataset.task,
@@ -132,7 +120,7 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
             else np.array([place[x] for x in batch.labels])
         )
         for key, binned in [(None, batch.total), *batch.slices.items()]:
-            moved = binned if moves is None else relabel(binned, batch.task, moves, len(labels))
+            moved = binned if moves is None else binned.relabel(moves, len(labels))
             parts.setdefault(key, []).append(moved)
     limits.check("max_slices", len(parts) - 1, ("summaries",))
     mixed = any(batch.mixed_thresholds or batch.threshold != first.threshold for batch in filled.values())
@@ -148,8 +136,8 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
         mixed_thresholds=mixed,
         default_threshold=any(batch.default_threshold for batch in filled.values()),
         weighted=weighted,
-        total=merge_binned(parts[None], weighted),
-        slices={key: merge_binned(parts[key], weighted) for key in order},
+        total=parts[None][0].merge(parts[None][1:], weighted),
+        slices={key: parts[key][0].merge(parts[key][1:], weighted) for key in order},
     )
 
 
@@ -209,7 +197,7 @@ def report_on_batch(batch: Batch, request: ReportOptions, limits: Limits) -> Rep
     )
 
     def part(binned: BinnedTally, warnings: list[Notice]) -> SliceStats:
-        tallies = tallies_from(binned, batch.task, batch.classes, options, batch.weighted)
+        tallies = binned.tallies(batch.classes, options, batch.weighted)
         bound = binned.auc_error_bound
         return SliceStats(tallies, warnings=warnings + _about_bound(bound), auc_error=bound or 0.0)
 

@@ -8,13 +8,11 @@ from scoreline.core.arrays import Array
 from scoreline.core.tallies.binned import (
     ROWS,
     SQUARES,
-    UNASSIGNED,
     WEIGHT,
     BinnedScores,
-    BinnedTally,
-    cells_of,
 )
 from scoreline.core.tallies.score_bins import ScoreBins
+from scoreline.core.tallies.tallier import BinnedTally
 from scoreline.data.number_columns import MAX_WEIGHT, MIN_WEIGHT
 from scoreline.errors import InputError, Loc
 from scoreline.operations.summaries.batches import Batch
@@ -60,15 +58,12 @@ def check_batch(batch: Batch, loc: Loc) -> None:
 
 
 def _check_tally(binned: BinnedTally, batch: Batch, loc: Loc) -> None:
-    task, classes, keys = batch.task, batch.classes, binned.matrix.keys
-    require(
-        (binned.outcomes is not None) == (task == "multilabel"), (*loc, "outcomes"), "it is of another task"
-    )
-    low = [0, UNASSIGNED] if task == "multiclass" else 0
-    high = {"binary": [2, 2], "multiclass": [classes, classes], "multilabel": [classes, 2, 2]}[task]
+    classes, keys = batch.classes, binned.matrix.keys
+    require((binned.outcomes is not None) == binned.HAS_OUTCOMES, (*loc, "outcomes"), "it is of another task")
+    low, high = binned.key_range(classes)
     require(((keys >= low) & (keys < high)).all(), (*loc, "matrix"), "a key is out of range")
     _check_weights(binned.matrix.weights, batch.weighted, (*loc, "matrix"))
-    cells, totals = cells_of(binned, task, classes), binned.totals
+    cells, totals = binned.cells_of(binned.matrix, classes), binned.totals
     if binned.outcomes is not None:
         outcomes, where = binned.outcomes, (*loc, "outcomes")
         _check_weights(outcomes.weights, batch.weighted, where)
@@ -85,10 +80,10 @@ def _check_tally(binned: BinnedTally, batch: Batch, loc: Loc) -> None:
             "it contradicts `matrix`",
         )
 
-    scored, ranks_classes = bool(binned.columns), bool(binned.columns) and task == "multiclass"
+    scored, ranks_classes = bool(binned.columns), bool(binned.columns) and binned.HAS_TOP_K
     complete = (
         len(binned.columns) in (0, classes)
-        and (binned.pooled is not None) == (scored and task != "binary")
+        and (binned.pooled is not None) == (scored and binned.HAS_POOLED)
         and (binned.top_k is not None) == ranks_classes
         and (
             binned.top_label is None or (ranks_classes and all(c.losses is not None for c in binned.columns))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.tallies.binned import MATRIX_KEYS, BinnedScores, BinnedTally
+from scoreline.core.tallies.binned import BinnedScores
 from scoreline.core.tallies.score_bins import ScoreBins
+from scoreline.core.tallies.tallier import BINNED, BinnedTally
 from scoreline.core.tallies.tally import Counted
 from scoreline.errors import InputError, Loc, quote
 from scoreline.operations.summaries.batches import Batch
@@ -108,8 +109,9 @@ def _read_tally(stored: StoredTally, summary: Summary, loc: Loc) -> BinnedTally:
 
     per_bin = (len(summary.bins) - 1, 2, 3)
     top_k = shaped(stored.in_top_k, (2, 3), "in_top_k")
-    binned = BinnedTally(
-        _read_table(stored.matrix, MATRIX_KEYS[summary.task], (*loc, "matrix")),
+    kind = BINNED[summary.task]
+    binned = kind(
+        _read_table(stored.matrix, kind.KEYS, (*loc, "matrix")),
         None if stored.outcomes is None else _read_table(stored.outcomes, 3, (*loc, "outcomes")),
         [
             BinnedScores(

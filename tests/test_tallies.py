@@ -1,0 +1,169 @@
+"""Each fast path of the tallies against the plain one."""
+
+from dataclasses import astuple
+
+import numpy as np
+import pytest
+
+from scoreline.core import arrays
+from scoreline.core.arrays import as_words, rank_values
+from scoreline.core.curve import curve_points
+from scoreline.core.metrics import metrics_of
+from scoreline.core.precision import as_written, at_least
+from scoreline.core.rows import Rows
+from scoreline.core.search import SortedMarks
+from scoreline.core.tallies.stacks import class_stacks, stacks
+from scoreline.core.tallies.tallier import canonical, tallier_of
+from scoreline.core.tallies.tally import MetricOptions
+
+OPTIONS = MetricOptions()
+SHAPES = {
+    "smooth": lambda random, size: random.random(size),
+    "tied": lambda random, size: random.integers(0, 11, size) / 10,
+    "tiny": lambda random, size: random.random(size) ** 40,
+    "crowded": lambda random, size: np.where(random.random(size) < 0.1, 0, 1 - random.random(size) / 1e5),
+    "margins": lambda random, size: random.normal(size=size) * 5,
+    "vast": lambda random, size: random.uniform(-1, 1, size) * 6e4,
+}
+TYPES = [np.float64, np.float32, np.float16]
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(arrays, "BLOCK_CELLS", 50)
+
+
+def random_rows(task, seed, shape="smooth", kind=np.float64):
+    random = np.random.default_rng(seed)
+    size, classes = random.integers(1, 90), random.integers(2, 7)
+    scores = SHAPES[shape](random, (size, classes)).astype(kind)
+    count = random.integers(1, 4, size) if seed % 3 else None
+    weight = random.random(size) + 0.01 if seed % 2 else None
+    if task == "binary":
+        return Rows(task, random.random(size) < 0.1, scores[:, 0] > 0.5, scores[:, 0], count, weight)
+    if task == "multiclass":
+        return Rows(task, random.integers(0, classes, size), scores.argmax(1), scores, count, weight, classes)
+    # One column leaves [0, 1], while the others may not.
+    scores[0, 0] = -1
+    truth = random.random(scores.shape) < random.choice([0, 0.1, 0.5, 1], classes)
+    return Rows(task, truth, scores > 0.5, scores, count, weight, classes)
+
+
+def numbers(tally):
+    """All that is read of a binary tally."""
+    found = [metric.values(tally) for metric in metrics_of("binary")]
+    if tally.has("probabilities"):
+        squares = tally.loss_squares
+        found += [*astuple(tally.losses), *astuple(tally.calibration), *astuple(squares.losses)]
+        found += [squares.log, squares.squared, squares.largest]
+    return found
+
+
+def assert_same(found, expected, rtol=1e-11):
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=rtol / 100)
+
+
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_marks_are_found_where_a_binary_search_finds_them(shape, kind):
+    random = np.random.default_rng(0)
+    for size in (1, 2, 3, 30, 500):
+        values = np.append(SHAPES[shape](random, 2000), [-0.0, -6e4, 6e4]).astype(kind)
+        marks = np.append(np.unique(values[:size]), kind(np.inf))
+        places, tied = SortedMarks(marks).locate(values)
+        assert places.tolist() == marks.searchsorted(values).tolist()
+        assert tied.tolist() == np.flatnonzero(np.isin(values, marks)).tolist()
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_words_sort_as_their_rows_do(kind):
+    rows = np.random.default_rng(0).choice([-2.5, -1e-3, -0.0, 0, 1e-3, 7], (300, 3)).astype(kind)
+    expected = np.unique(rows.astype(float) + 0.0, axis=0, return_inverse=True)[1]
+    assert rank_values(as_words(rows))[0].tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("task", ["multiclass", "multilabel"])
+def test_a_matrix_of_scores_equals_its_columns_sorted_one_by_one(task, shape):
+    for seed in range(6):
+        rows = random_rows(task, seed, shape, TYPES[seed // 2])
+        tallies = tallier_of(rows, OPTIONS).tallies
+        columns = [rows.of_class(index) for index in range(rows.classes)]
+        plain = [tallier_of(column, OPTIONS).tallies for column in columns]
+        seen = []
+        for indices, stack in class_stacks(tallies):
+            seen += indices.tolist()
+            together = numbers(stack.squares)
+            for place, index in enumerate(indices):
+                assert_same([each[place] for each in together], numbers(plain[index].squares))
+        assert sorted(seen) == list(range(rows.classes))
+        assert_same(numbers(tallies.of_class(1).tally), numbers(plain[1].tally))
+        assert_same([tallies.of_class(1).tally.ranking.negatives], [plain[1].tally.ranking.negatives])
+
+        truth, weights = np.concatenate([column.truth for column in columns]), rows.weights
+        weights = None if weights is None else np.tile(weights, rows.classes)
+        pooled = tallier_of(Rows("binary", truth, truth, rows.scores.T.ravel(), weight=weights), OPTIONS)
+        for metric in metrics_of("binary", "ranking"):
+            assert_same([metric.values(tallies.tally.pooled)], [metric.values(pooled.tallies.tally)])
+
+
+def slots_by_hand(truth, scores):
+    steps = np.unique(scores[truth])
+    return 3 * steps.searchsorted(scores) + np.isin(scores, steps) + truth
+
+
+@pytest.mark.parametrize("task", ["multiclass", "multilabel"])
+def test_values_of_slots_reach_their_rows(task):
+    rows = random_rows(task, 1, "tied")
+    tallier = tallier_of(rows, OPTIONS)
+    columns = [rows.of_class(index) for index in range(rows.classes)]
+    sizes = [len(np.unique(column.scores[column.truth])) + 1 for column in columns]
+
+    def values(indices):
+        return np.array([np.arange(3 * sizes[index]).reshape(-1, 3) * (index + 1) for index in indices])
+
+    by_class = [slots_by_hand(column.truth, column.scores) for column in columns]
+    assert tallier.sum_over_classes(values).tolist() == (np.arange(1, rows.classes + 1) @ by_class).tolist()
+    assert tallier_of(columns[1], OPTIONS).per_row(values([1])[0]).tolist() == (2 * by_class[1]).tolist()
+    pooled = slots_by_hand(np.array([column.truth for column in columns]).T, rows.scores)
+    table = np.arange(3 * (tallier.tallies.tally.pooled.steps.size + 1)).reshape(-1, 3)
+    assert tallier.sum_over_pooled(table).tolist() == pooled.sum(1).tolist()
+
+
+@pytest.mark.parametrize("weighted", [0, 1])
+def test_stacked_slices_equal_the_slices_to_the_bit(weighted):
+    parts = [random_rows("binary", 2 * seed + weighted, list(SHAPES)[seed % 5]) for seed in range(40)]
+    slices = [tallier_of(rows, OPTIONS).tallies for rows in parts]
+    found = list(stacks(slices))
+    assert sorted(np.concatenate([indices for indices, _ in found])) == list(range(40)) and len(found) < 30
+    for indices, stack in found:
+        together = numbers(stack.tally)
+        for place, index in enumerate(indices):
+            assert_same([each[place] for each in together], numbers(slices[index].tally), rtol=0)
+            assert stack.uneven[place] == slices[index].weights_differ
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float16])
+def test_narrow_scores_fall_where_their_decimals_do(kind):
+    decimals = np.arange(101) / 100
+    scores, truth = decimals.astype(kind), np.arange(101) % 3 == 0
+    assert as_written(scores).tolist() == decimals.tolist()
+    cuts = np.concatenate([decimals, decimals + 1e-12, decimals - 1e-12, [-1e300, 1e300]])
+    for cut in cuts:
+        assert at_least(scores, cut).tolist() == (decimals >= cut).tolist()
+    narrow, wide = (
+        tallier_of(Rows("binary", truth, truth, each), OPTIONS).tallies.tally for each in (scores, decimals)
+    )
+    assert narrow.calibration.weights.tolist() == wide.calibration.weights.tolist()
+    assert_same(narrow.ranking.scale.locate(cuts), wide.ranking.scale.locate(cuts), rtol=0)
+    assert curve_points(narrow.ranking, 20)[0].tolist() == curve_points(wide.ranking, 20)[0].tolist()
+
+
+def test_canonical_rows_do_not_depend_on_the_order_of_many_tied_columns():
+    random = np.random.default_rng(0)
+    scores = (random.random((60, 150)) < 0.005).astype(float)
+    rows = Rows("multiclass", np.zeros(60, int), scores.argmax(1), scores, classes=150)
+    unique = canonical(rows.take(random.permutation(60)))
+    expected, count = np.unique(scores, axis=0, return_counts=True)
+    assert (unique.scores.tolist(), unique.count.tolist()) == (expected.tolist(), count.tolist())
