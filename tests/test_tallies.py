@@ -8,6 +8,7 @@ import pytest
 from scoreline.core import arrays
 from scoreline.core.arrays import as_words, rank_values
 from scoreline.core.curve import curve_points
+from scoreline.core.label_sets import sets_of_matrices
 from scoreline.core.metrics import metrics_of
 from scoreline.core.precision import as_written, at_least
 from scoreline.core.rows import Rows
@@ -46,7 +47,8 @@ def random_rows(task, seed, shape="smooth", kind=np.float64):
     # One column leaves [0, 1], while the others may not.
     scores[0, 0] = -1
     truth = random.random(scores.shape) < random.choice([0, 0.1, 0.5, 1], classes)
-    return Rows(task, truth, scores > 0.5, scores, count, weight, classes)
+    sets, codes = sets_of_matrices([truth, scores > 0.5])
+    return Rows(task, *codes, scores, count, weight, classes, sets=sets)
 
 
 def numbers(tally):

@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from scoreline.core.arrays import Array, as_words, rank_rows, sum_by
+from scoreline.core.arrays import Array, as_words, rank_rows, rank_values, sum_by
+from scoreline.core.label_sets import NO_SETS, LabelSets
 from scoreline.core.precision import at_least
 
 Task = Literal["binary", "multiclass", "multilabel"]
@@ -19,7 +20,7 @@ class Rows:
     """Truth and one model's output. Every count and weight is above zero.
 
     `truth` and `predicted` hold a boolean per row (binary), a class index per row (multiclass, where
-    the index `classes` means no usable prediction), or a boolean per row and class (multilabel).
+    the index `classes` means no usable prediction), or a code into `sets` per row (multilabel).
     Rows with the same whole number in `cluster` are not independent of one another.
     """
 
@@ -31,6 +32,8 @@ class Rows:
     weight: Array | None = None
     classes: int = 1
     cluster: Array | None = None
+    # Models of one batch share them, so equal codes mean equal sets.
+    sets: LabelSets = NO_SETS
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -48,6 +51,7 @@ class Rows:
             pick(self.weight),
             self.classes,
             pick(self.cluster),
+            self.sets,
         )
 
     def of_class(self, index: int) -> "Rows":
@@ -55,7 +59,7 @@ class Rows:
         if self.task == "multiclass":
             truth, predicted = self.truth == index, self.predicted == index
         else:
-            truth, predicted = self.truth[:, index], self.predicted[:, index]
+            truth, predicted = self.sets.holds(self.truth, index), self.sets.holds(self.predicted, index)
         scores = None if self.scores is None else self.scores[:, index]
         return Rows("binary", truth, predicted, scores, self.count, self.weight, cluster=self.cluster)
 
@@ -97,23 +101,40 @@ class Rows:
 def unique_rows(models: Sequence[Rows]) -> list[Rows]:
     """Folds equal rows into one with a count, in an order that depends on their values alone.
 
-    The models share their truth, counts, weights and clusters, and stay aligned.
+    The models share their truth, counts, weights and clusters, and stay aligned. Clusters are numbered
+    afresh, from 0.
     """
     first = models[0]
     ranks, examples = rank_rows(_columns(models), len(first))
+    cluster = None
+    if first.cluster is not None:
+        cluster = _number_by_content(first.cluster, ranks, first.repeats)
+        ranks, examples = rank_rows([ranks, cluster], len(first))
+        cluster = cluster.take(examples)
     count = sum_by(ranks, first.count, len(examples)).astype(np.int64)
-    return [replace(model.take(examples), count=count) for model in models]
+    return [replace(model.take(examples), count=count, cluster=cluster) for model in models]
+
+
+def _number_by_content(cluster: Array, ranks: Array, count: Array) -> Array:
+    """Numbers the clusters by a hash of their rows, so that their names change no sum and no draw."""
+    codes, size = rank_values(cluster)
+    # The increment, shifts and factors of SplitMix64 (Steele, Lea and Flood).
+    mixed = (ranks.astype(np.uint64) + 1) * 0x9E3779B97F4A7C15
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        mixed = (mixed ^ (mixed >> shift)) * factor
+    hashes = np.zeros(size, np.uint64)
+    np.add.at(hashes, codes, mixed * count.astype(np.uint64))
+    # Clusters with equal hashes hold equal rows, so their order does not matter.
+    return hashes.argsort().argsort().take(codes)
 
 
 def _columns(models: Sequence[Rows]) -> Iterator[Array]:
     outputs = [column for model in models for column in (model.scores, model.predicted)]
-    for column in (models[0].truth, *outputs, models[0].weight, models[0].cluster):
+    for column in (models[0].truth, *outputs, models[0].weight):
         if column is None:
             continue
         if column.ndim == 1:
             yield column
-        elif column.dtype == np.bool_:
-            yield from np.packbits(column, axis=1).T
         else:
             # The first column of scores usually tells all rows apart. If not, many are sorted at once.
             yield column[:, 0]

@@ -3,6 +3,8 @@
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.label_sets import LabelSets, sets_of_lists, sets_of_matrices
+from scoreline.core.precision import at_least
 from scoreline.core.rows import Rows
 from scoreline.data.columns import Column, Columns
 from scoreline.data.label_columns import refuse_nulls
@@ -170,25 +172,44 @@ def encode_multilabel(request: MultilabelOptions, columns: Columns, cuts: Cuts, 
     _check_widths(matrices, len(labels), minimum=1)
     if len(truth) and not labels:
         raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")
-    limits.check("max_cells", len(truth) * len(labels) * len(labelled), TRUTH, "Rows times labels count.")
+    shape = len(truth), len(labels)
+    scores = {loc[:-1]: matrix.reshape(shape) for loc, matrix in matrices.items()}
+    outputs = {(*model, "y_pred"): model for model in cuts}
+    marks = {TRUTH: truth} | {
+        loc: labelled[loc] if loc in labelled else at_least(scores[model], cuts[model])
+        for loc, model in outputs.items()
+    }
+    sets, (actual, *predictions) = _label_sets(marks, labels, len(truth), limits)
+    rows = [
+        Rows("multilabel", actual, predicted, scores.get(model), classes=len(labels), sets=sets)
+        for model, predicted in zip(cuts, predictions, strict=True)
+    ]
+    return list(labels), rows
+
+
+def _label_sets(
+    columns: dict[Loc, Column], labels: list[str], rows: int, limits: Limits
+) -> tuple[LabelSets, Array]:
+    """Lists of names stay sparse, unless they stand beside a matrix."""
+    lists = {
+        loc: (column.rows, _indices(column.labels, labels, loc, rows=column.rows))
+        for loc, column in columns.items()
+        if isinstance(column, LabelLists)
+    }
+    if len(lists) == len(columns):
+        return sets_of_lists(list(lists.values()), rows, len(labels))
+    if lists:
+        limits.check("max_cells", rows * len(labels) * len(lists), TRUTH, "Rows times labels count.")
 
     def to_matrix(column: Column, loc: Loc) -> Array:
-        if isinstance(column, LabelLists):
-            matrix = np.zeros((len(column), len(labels)), np.bool_)
-            matrix[column.rows, _indices(column.labels, labels, loc, rows=column.rows)] = True
-            return matrix
-        assert isinstance(column, np.ndarray)
-        _check_width(column, len(labels), loc)
-        return column
+        if isinstance(column, np.ndarray):
+            _check_width(column, len(labels), loc)
+            return column
+        matrix = np.zeros((rows, len(labels)), np.bool_)
+        matrix[lists[loc]] = True
+        return matrix
 
-    flags = {loc: to_matrix(column, loc) for loc, column in labelled.items()}
-    actual, rows = flags[TRUTH], []
-    for model, cut in cuts.items():
-        scores = columns.numbers(*model, "y_score")
-        scores = None if scores is None else scores.reshape(actual.shape)
-        predicted = _predicted(flags, model, scores, cut)
-        rows.append(Rows("multilabel", actual, predicted, scores, classes=len(labels)))
-    return list(labels), rows
+    return sets_of_matrices([to_matrix(column, loc) for loc, column in columns.items()])
 
 
 def _multilabel_names(columns: dict[Loc, Column], limits: Limits) -> list[str]:

@@ -97,6 +97,11 @@ class BaseTallier(Generic[T_co]):
         """Builds only what `needs` asks for. Weights of None, one per row, are for rows without counts."""
         raise NotImplementedError
 
+    @staticmethod
+    def takes_any_order(rows: Rows) -> bool:
+        """Whether the order of these rows, if they have no weights, can change no bit of any result."""
+        return False
+
     @cached_property
     def tallies(self) -> WeightedTallies[T_co]:
         return self._in_layers(self.tally)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from scoreline.core.arrays import Array, starts_of_runs, sum_by
+from scoreline.core.rows import Rows
 from scoreline.core.tallies.base import (
     BaseTallier,
     MetricOptions,
@@ -131,6 +132,11 @@ class BinnedBinary(BaseBinned):
 
 
 class BinaryTallier(BaseTallier[BinaryTally]):
+    @staticmethod
+    def takes_any_order(rows: Rows) -> bool:
+        """Cells are counted, and scores are sorted before they are summed."""
+        return True
+
     @cached_property
     def sorted(self) -> SortedScores:
         return SortedScores(self.rows.truth, self.rows.given_scores, self.rows.has_weights)

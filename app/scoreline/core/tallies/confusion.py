@@ -54,9 +54,7 @@ def in_cells(truth: Array, predicted: Array) -> Confusion:
 
 def count_cells(truth: Array, predicted: Array, weights: Array | None) -> Confusion:
     if weights is None:
-        # Without an axis, count_nonzero takes a much faster path.
-        axis = None if truth.ndim == 1 else 0
-        counts = [np.count_nonzero(rows, axis=axis) for rows in (truth & predicted, truth, predicted)]
+        counts = [np.count_nonzero(rows) for rows in (truth & predicted, truth, predicted)]
         tp, positives, flagged = np.array(counts, np.float64)
         return Confusion(tp, flagged - tp, positives - tp, len(truth) - positives - (flagged - tp))
     # Weights are summed cell by cell: a subtraction would leave dust in an empty one.

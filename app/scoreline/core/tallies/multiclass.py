@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from scoreline.core.arrays import Array, dot, sum_by
+from scoreline.core.rows import Rows
 from scoreline.core.tallies.base import MetricOptions, Needs, WeightedTallies, weighted_tallies
 from scoreline.core.tallies.binned import (
     BaseBinned,
@@ -131,6 +132,10 @@ def _pair_keys(matrix: Counted, classes: int) -> Array:
 
 
 class MulticlassTallier(ClassesTallier[MulticlassTally]):
+    @staticmethod
+    def takes_any_order(rows: Rows) -> bool:
+        return rows.scores is None
+
     @property
     def _positives(self) -> Array:
         cells: Array = np.arange(len(self.rows)) * self.rows.classes + self.rows.truth

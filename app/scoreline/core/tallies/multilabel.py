@@ -6,13 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from scoreline.core.arrays import Array, rank_rows, sum_by
+from scoreline.core.arrays import Array, sum_by
+from scoreline.core.label_sets import LabelSets
 from scoreline.core.tallies.base import MetricOptions, Needs, WeightedTallies, given, weighted_tallies
 from scoreline.core.tallies.binary import CELL_KEYS
 from scoreline.core.tallies.binned import BaseBinned, add_tables, stored_layers, three_layers
 from scoreline.core.tallies.classes import ClassesTallier, ClassesTally, binned_class_scores
-from scoreline.core.tallies.confusion import Confusion, count_cells, in_cells
+from scoreline.core.tallies.confusion import Confusion
 from scoreline.core.tallies.counted import Counted, Counter
+from scoreline.core.tallies.marked_cells import MarkedCells
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class MultilabelTally(ClassesTally):
     outcomes: Counted
     # Per true label set, the weight predicted exactly and the rest. Summaries cannot keep these.
     label_sets: tuple[Array, Array] | None = None
-    label_set_members: Array | None = None
+    label_set_members: LabelSets | None = None
 
     @property
     def total(self) -> Array:
@@ -78,27 +80,42 @@ class BinnedMultilabel(BaseBinned):
 class MultilabelTallier(ClassesTallier[MultilabelTally]):
     @property
     def _positives(self) -> Array:
-        return np.flatnonzero(self.rows.truth)
+        return self.rows.sets.cells(self.rows.truth)
+
+    @cached_property
+    def _marked(self) -> MarkedCells:
+        return MarkedCells(self.rows)
+
+    @property
+    def outcome_of_rows(self) -> Array:
+        """Each row's (tp, fp, fn)."""
+        return self._marked.outcomes
+
+    def sum_over_cells(self, values: Confusion) -> Array:
+        """From a value for each cell of each label's matrix, each row's sum over the cells it is in."""
+        return self._marked.sum_by_row(values)
 
     @cached_property
     def _outcomes(self) -> Counter:
-        cells = in_cells(self.rows.truth, self.rows.predicted)
-        return Counter([np.count_nonzero(cell, axis=1) for cell in (cells.tp, cells.fp, cells.fn)])
+        return Counter(list(self.outcome_of_rows.T))
 
     @cached_property
-    def _label_sets(self) -> tuple[Array, Array]:
+    def _label_sets(self) -> tuple[Array, LabelSets]:
         """Each row's (true label set, whether it was missed) as one code, and the sets themselves."""
-        truth = self.rows.truth
-        sets, examples = rank_rows(np.packbits(truth, axis=1).T, len(truth))
-        return 2 * sets + (truth != self.rows.predicted).any(axis=1), truth[examples]
+        rows = self.rows
+        sets = Counter([rows.truth])
+        return 2 * sets.codes + (rows.truth != rows.predicted), rows.sets.take(sets.keys[:, 0])
 
     def tally(self, weights: Array | None, needs: Needs = "probabilities") -> MultilabelTally:
-        classes = count_cells(self.rows.truth, self.rows.predicted, weights)
         codes, members = self._label_sets
         sets = sum_by(codes, weights, 2 * len(members))
-        scores, outcomes = self._class_scores(weights, needs), self._outcomes.count(weights)
         return MultilabelTally(
-            self.options, classes, scores, outcomes, (sets[..., ::2], sets[..., 1::2]), members
+            self.options,
+            self._marked.count(weights),
+            self._class_scores(weights, needs),
+            self._outcomes.count(weights),
+            (sets[..., ::2], sets[..., 1::2]),
+            members,
         )
 
     def binned(self) -> BinnedMultilabel:

@@ -40,11 +40,10 @@ def tallier_of(rows: Rows, options: MetricOptions) -> Tallier:
 
 def canonical(rows: Rows, resampled: bool = False) -> Rows:
     """Rows whose every result is the same, to the bit, whatever order they came in."""
-    # Draws, sums of weights and sums over a matrix of scores depend on order. Plain counting does not, nor
-    # does one column of scores, which is sorted anyway.
-    if resampled or rows.weight is not None:
+    # Draws and sums of floats depend on order.
+    if resampled or rows.weight is not None or rows.cluster is not None:
         return unique_rows([rows])[0]
-    if rows.scores is None or rows.scores.ndim == 1:
+    if _TALLIERS[rows.task].takes_any_order(rows):
         return rows
     (unique,) = unique_rows([rows])
     return replace(unique, count=None) if (unique.repeats == 1).all() else unique
