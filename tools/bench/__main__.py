@@ -3,12 +3,13 @@ import os
 import platform
 from importlib.metadata import version
 
-from tools.bench import core, large, load, requests
+from tools.bench import core, large, load, requests, wide
 
 PARTS = {
     "http": requests.single_requests,
     "files": requests.files,
     "core": core.run,
+    "wide": wide.run,
     "memory": requests.memory,
     "scaling": requests.scaling,
     "load": load.throughput,

@@ -34,8 +34,12 @@ def _curve(truth: np.ndarray, scores: np.ndarray) -> tuple[float, list[dict]]:
 
 def _answer(truth: np.ndarray, predicted: np.ndarray, suffix: str, metrics: dict, curves: list) -> Response:
     matrix = sk.confusion_matrix(truth, predicted)
-    found = sk.precision_recall_fscore_support(truth, predicted, average="macro" if suffix else "binary")
-    metrics = metrics | dict(zip(("precision", "recall", "f1"), found, strict=False))
+    # These come from the one matrix, which saves the baseline a second pass over the rows.
+    hits, actual, flagged = matrix.diagonal(), matrix.sum(1), matrix.sum(0)
+    shares = {"precision": (hits, flagged), "recall": (hits, actual), "f1": (2 * hits, actual + flagged)}
+    for name, (part, whole) in shares.items():
+        by_class = part / np.maximum(whole, 1)
+        metrics[name] = by_class.mean() if suffix else by_class[-1]
     metrics = {name + suffix: float(value) for name, value in metrics.items()}
     metrics["accuracy"] = float(matrix.trace() / matrix.sum())
     answer = {"confusion_matrix": {"matrix": matrix.tolist()}, "metrics": metrics, "curves": curves}

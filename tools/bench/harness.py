@@ -1,10 +1,13 @@
 """Servers, data and clocks for the benchmark. All traffic stays on loopback."""
 
 import http.client
+import io
 import os
 import socket
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +19,7 @@ import orjson
 from scoreline.runtime import ARENAS, MMAP_THRESHOLD, TRIM_THRESHOLD
 
 OURS = ["-m", "scoreline", "serve"]
+RELEASE = "e327700"
 # The allocator settings that Scoreline picks for itself, so that the peers are not at a disadvantage.
 _ALLOCATOR = {
     "MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD),
@@ -63,14 +67,17 @@ def resident_bytes(pid: int, kind: str) -> int:
 
 
 @contextmanager
-def serving(arguments: Sequence[str], tuned: bool = True) -> Iterator[Server]:
+def serving(arguments: Sequence[str], tuned: bool = True, folder: str | None = None) -> Iterator[Server]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     environment = os.environ | (_ALLOCATOR if arguments is BASELINE and tuned else {})
     started = time.perf_counter()
     process = subprocess.Popen(
-        [sys.executable, *arguments, "--port", str(port)], env=environment, stderr=subprocess.DEVNULL
+        [sys.executable, *arguments, "--port", str(port)],
+        cwd=folder,
+        env=environment,
+        stderr=subprocess.DEVNULL,
     )
     try:
         while not _ready(port):
@@ -80,6 +87,17 @@ def serving(arguments: Sequence[str], tuned: bool = True) -> Iterator[Server]:
     finally:
         process.terminate()
         process.wait()
+
+
+@contextmanager
+def serving_release() -> Iterator[Server]:
+    """The last release, unpacked from the history of this clone, on the libraries of this environment."""
+    archive = subprocess.run(["git", "archive", RELEASE, "app"], stdout=subprocess.PIPE, check=True).stdout
+    with tempfile.TemporaryDirectory() as folder:
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+        with serving(["-m", "app", "serve"], folder=folder) as server:
+            yield server
 
 
 def _ready(port: int) -> bool:

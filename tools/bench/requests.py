@@ -17,9 +17,12 @@ from tools.bench.harness import (
     random,
     ratio,
     serving,
+    serving_release,
     spread,
 )
 from tools.tables import markdown
+
+_RELEASE = ["Release, ms", "Ratio"]
 
 
 def _binary(rows: int) -> bytes:
@@ -50,9 +53,14 @@ def _race(
     cases: list[tuple[str, str, Callable[[], bytes], int]], floors: tuple[str, ...] = ()
 ) -> list[list[str]]:
     lines = []
-    with serving(OURS) as ours, serving(BASELINE) as baseline:
+    with serving(OURS) as ours, serving(BASELINE) as baseline, serving_release() as release:
         for name, path, make, turns in cases:
-            entrants = [(ours, path), (baseline, path), *((baseline, floor) for floor in floors)]
+            entrants = [
+                (ours, path),
+                (baseline, path),
+                (release, path),
+                *((baseline, floor) for floor in floors),
+            ]
             times = np.empty((turns + 1, len(entrants)))
             for turn in range(turns + 1):
                 body, answers = make(), {}
@@ -63,13 +71,15 @@ def _race(
                 for metric, value in answers[1]["metrics"].items():
                     assert math.isclose(answers[0]["metrics"][metric], value, abs_tol=1e-9), metric
             # The first turn warms both up.
-            mine, theirs, *rest = times[1:].T
+            mine, theirs, released, *rest = times[1:].T
             lines.append(
                 [
                     name,
                     spread(mine),
                     spread(theirs),
                     ratio(theirs, mine),
+                    spread(released),
+                    ratio(released, mine),
                     *(f"{np.median(r) * 1000:.3g}" for r in rest),
                 ]
             )
@@ -84,7 +94,15 @@ def single_requests() -> str:
         ("Text labels, 1,000,000 rows", "/v1/binary", partial(_text_labels, 1_000_000), 7),
         ("Multiclass, 100,000 x 10", "/v1/multiclass", partial(_multiclass, 100_000, 10), 7),
     ]
-    head = ["Request", "Scoreline, ms", "Baseline, ms", "Ratio", "Receive only", "Receive and parse"]
+    head = [
+        "Request",
+        "Scoreline, ms",
+        "Baseline, ms",
+        "Ratio",
+        *_RELEASE,
+        "Receive only",
+        "Receive and parse",
+    ]
     return markdown(head, _race(cases, ("/receive", "/parse")))
 
 
@@ -94,7 +112,9 @@ def files() -> str:
         (f"{name}, 1,000,000 rows", "/v1/binary/file", partial(_file, method), 7)
         for name, method in kinds.items()
     ]
-    return markdown(["File", "Scoreline, ms", "pandas and scikit-learn, ms", "Ratio"], _race(cases))
+    return markdown(
+        ["File", "Scoreline, ms", "pandas and scikit-learn, ms", "Ratio", *_RELEASE], _race(cases)
+    )
 
 
 def _cost(
