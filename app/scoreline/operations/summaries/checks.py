@@ -1,155 +1,131 @@
 """Whether a summary's parts agree with each other, as those of any real batch do."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.tallies.binned import (
-    ROWS,
-    SQUARES,
-    WEIGHT,
-    BinnedScores,
-)
-from scoreline.core.tallies.score_bins import ScoreBins
+from scoreline.core.progress import checkpoint
+from scoreline.core.tallies.binned import ROWS
+from scoreline.core.tallies.confusion import Confusion
+from scoreline.core.tallies.counted import Counted, Counter
 from scoreline.core.tallies.tallier import BinnedTally
 from scoreline.data.number_columns import MAX_WEIGHT, MIN_WEIGHT
-from scoreline.errors import InputError, Loc
+from scoreline.errors import Loc
 from scoreline.operations.summaries.batches import Batch
+from scoreline.operations.summaries.damage import Places, agree, at_most, require, whole
+from scoreline.operations.summaries.score_checks import check_bins, check_calibration, check_columns
 
-# Far above the rounding in any sum, and above that of stores that keep 15 digits.
-_SLACK = 1e-8
-# -ln of the smallest float.
-_WORST_LOG_LOSS = 745
-
-
-def require(holds: Any, loc: Loc, problem: str) -> None:
-    if not holds:
-        message = (
-            f"This summary is damaged: {problem}. Give it as it was returned, or summarise the rows again."
-        )
-        raise InputError(loc, message, "summary_invalid")
+# Classes of all the tallies that are checked together. More would save no time, and take more memory.
+_CLASSES_AT_ONCE = 128
+# Above any sum of squared weights that real rows reach (1e216), and far enough below overflow to add up.
+_LARGEST_SUM = 1e250
 
 
-def _agree(found: Any, expected: Any, scale: Any) -> bool:
-    return bool((np.abs(found - expected) <= _SLACK * np.abs(scale)).all())
-
-
-def _at_most(part: Any, whole: Any) -> bool:
-    return bool(((part >= 0) & (part <= whole * (1 + _SLACK))).all())
-
-
+@np.errstate(all="ignore")
 def check_batch(batch: Batch, loc: Loc) -> None:
     labels, binary = batch.labels, batch.task == "binary"
     named = (len(labels) == 2 and labels[1] is not None) if binary else None not in labels
     require(named and len(set(labels)) == len(labels), (*loc, "labels"), "a label is missing or repeated")
-    with np.errstate(all="ignore"):
-        _check_tally(batch.total, batch, (*loc, "total"))
-        sums: dict[str, Array] = {}
-        for index, ((by, _), binned) in enumerate(batch.slices.items()):
-            where = (*loc, "slices", index, "tally")
-            alike = binned.totals[ROWS] and len(binned.columns) == len(batch.total.columns)
-            require(alike, where, "a slice has no rows, or other scores than the whole")
-            _check_tally(binned, batch, where)
-            sums[by] = sums.get(by, 0) + binned.totals
-    for totals in sums.values():
-        complete = totals[ROWS] == batch.n and _agree(totals, batch.total.totals, totals)
+    tallies = [batch.total, *batch.slices.values()]
+    places = Places(lambda index: (*loc, "slices", index - 1, "tally") if index else (*loc, "total"))
+    for index, binned in enumerate(tallies):
+        alike = not index or (binned.totals[ROWS] and len(binned.columns) == len(batch.total.columns))
+        require(alike, places.of(index), "a slice has no rows, or other scores than the whole")
+        _check_parts(binned, batch.classes, places.of(index))
+    step = max(1, _CLASSES_AT_ONCE // max(batch.classes, 1))
+    for start in range(0, len(tallies), step):
+        checkpoint()
+        _check_tallies(tallies[start : start + step], batch, places.chosen(range(start, start + step)))
+    by_column: dict[str, list[Array]] = {}
+    for (by, _), binned in batch.slices.items():
+        by_column.setdefault(by, []).append(binned.totals)
+    for totals in (np.sum(parts, axis=0) for parts in by_column.values()):
+        complete = totals[ROWS] == batch.n and agree(totals, batch.total.totals, totals).all()
         require(complete, (*loc, "slices"), "the slices do not add up to the whole")
 
 
-def _check_tally(binned: BinnedTally, batch: Batch, loc: Loc) -> None:
-    classes, keys = batch.classes, binned.matrix.keys
+def _check_parts(binned: BinnedTally, classes: int, loc: Loc) -> None:
     require((binned.outcomes is not None) == binned.HAS_OUTCOMES, (*loc, "outcomes"), "it is of another task")
-    low, high = binned.key_range(classes)
-    require(((keys >= low) & (keys < high)).all(), (*loc, "matrix"), "a key is out of range")
-    _check_weights(binned.matrix.weights, batch.weighted, (*loc, "matrix"))
-    cells, totals = binned.cells_of(binned.matrix, classes), binned.totals
-    if binned.outcomes is not None:
-        outcomes, where = binned.outcomes, (*loc, "outcomes")
-        _check_weights(outcomes.weights, batch.weighted, where)
-        require(
-            (outcomes.keys >= 0).all() and (outcomes.keys.sum(1) <= classes).all(),
-            where,
-            "a key is out of range",
-        )
-        by_label = np.stack([cells.tp.sum(-1), cells.fp.sum(-1), cells.fn.sum(-1)], -1)
-        fits = (cells.total[ROWS] == totals[ROWS]).all() and _agree(cells.total, totals[:, None], cells.total)
-        require(
-            fits and _agree(outcomes.weights @ outcomes.keys, by_label, by_label),
-            where,
-            "it contradicts `matrix`",
-        )
-
-    scored, ranks_classes = bool(binned.columns), bool(binned.columns) and binned.HAS_TOP_K
+    scored = bool(binned.columns)
+    has_top_k = scored and binned.HAS_TOP_K
     complete = (
         len(binned.columns) in (0, classes)
         and (binned.pooled is not None) == (scored and binned.HAS_POOLED)
-        and (binned.top_k is not None) == ranks_classes
-        and (
-            binned.top_label is None or (ranks_classes and all(c.losses is not None for c in binned.columns))
-        )
+        and (binned.top_k is not None) == has_top_k
+        and (binned.top_label is None or (has_top_k and all(c.losses is not None for c in binned.columns)))
     )
     require(complete, (*loc, "scores"), "some of the sums over scores are missing, or belong to another task")
-    # Layers by classes by (negatives, positives).
-    sides = np.stack([cells.negatives, cells.positives], -1)
-    for index, column in enumerate(binned.columns):
-        _check_column(column, sides[:, index], batch, (*loc, "scores", index))
-    if binned.pooled is not None:
-        _check_bins(binned.pooled, sides.sum(1), (*loc, "pooled"))
-    if binned.top_k is not None:
-        _check_weights(binned.top_k, batch.weighted, (*loc, "in_top_k"))
-        require(_agree(binned.top_k.sum(-1), totals, totals), (*loc, "in_top_k"), "it contradicts `matrix`")
-    if binned.top_label is not None:
-        _check_calibration(binned.top_label, totals, batch, (*loc, "top_label"), axes=(0, 1))
 
 
-def _check_weights(weights: Array, weighted: bool, loc: Loc) -> None:
-    weight, squares, rows = weights[WEIGHT], weights[SQUARES], weights[ROWS]
-    require(((rows >= 0) & (rows % 1 == 0)).all(), loc, "a count is negative or not whole")
+def _check_tallies(tallies: Sequence[BinnedTally], batch: Batch, places: Places) -> None:
+    cells, totals = (
+        _checked_cells(tallies, batch, places.inside("matrix")),
+        np.array([t.totals for t in tallies]),
+    )
+    if outcomes := [t.outcomes for t in tallies if t.outcomes]:
+        _check_outcomes(outcomes, cells, totals, batch, places.inside("outcomes"))
+    # Tallies by classes by layers by (negatives, positives).
+    sides = np.stack([cells.negatives, cells.positives], -1).swapaxes(1, 2)
+    if columns := [column for t in tallies for column in t.columns]:
+        where = Places(lambda index: (*places.of(index // batch.classes), "scores", index % batch.classes))
+        check_columns(columns, sides.reshape(-1, 3, 2), batch.edges, where)
+    if pooled := [t.pooled for t in tallies if t.pooled]:
+        check_bins(pooled, sides.sum(1), places.inside("pooled"))
+    if top_k := [t.top_k for t in tallies if t.top_k is not None]:
+        where = places.inside("in_top_k")
+        _check_weights(np.stack(top_k, axis=1), batch.weighted, where)
+        where.require(agree(np.sum(top_k, axis=-1), totals, totals), "it contradicts `matrix`")
+    if tables := {index: t.top_label for index, t in enumerate(tallies) if t.top_label is not None}:
+        where = places.chosen(list(tables)).inside("top_label")
+        check_calibration(np.array([*tables.values()]), totals[list(tables)], batch.edges, where)
+
+
+def _join(tables: Sequence[Counted], places: Places) -> tuple[Counted, Array, Places]:
+    """The tables end to end, with the table and the place of each row."""
+    lengths = [len(table.keys) for table in tables]
+    keys, weights = np.concatenate([t.keys for t in tables]), np.concatenate([t.weights for t in tables], -1)
+    return Counted(keys, weights), np.arange(len(tables)).repeat(lengths), places.repeated(lengths)
+
+
+def _checked_cells(tallies: Sequence[BinnedTally], batch: Batch, places: Places) -> Confusion:
+    """Tallies by layers by classes."""
+    table, owners, rows = _join([t.matrix for t in tallies], places)
+    low, high = batch.total.key_range(batch.classes)
+    rows.require((table.keys >= low) & (table.keys < high), "a key is out of range")
+    _check_weights(table.weights, batch.weighted, rows)
+    distinct = Counter(list(table.keys.T))
+    weights = np.zeros((len(tallies), len(distinct.keys), 3))
+    np.add.at(weights, (owners, distinct.codes), table.weights.T)
+    layers = weights.swapaxes(1, 2).reshape(3 * len(tallies), len(distinct.keys))
+    cells = batch.total.cells_of(Counted(distinct.keys, layers), batch.classes)
+    return cells.map(lambda cell: cell.reshape(len(tallies), 3, batch.classes))
+
+
+def _check_outcomes(
+    tables: Sequence[Counted], cells: Confusion, totals: Array, batch: Batch, places: Places
+) -> None:
+    table, _, rows = _join(tables, places)
+    _check_weights(table.weights, batch.weighted, rows)
+    rows.require((table.keys >= 0).all(1) & (table.keys.sum(1) <= batch.classes), "a key is out of range")
+    by_label = np.stack([cells.tp.sum(-1), cells.fp.sum(-1), cells.fn.sum(-1)], -1)
+    by_row = np.array([each.weights @ each.keys for each in tables])
+    counted = cells.total[:, ROWS] == totals[:, ROWS, None]
+    for holds in (
+        counted,
+        agree(cells.total, totals[..., None], cells.total),
+        agree(by_row, by_label, by_label),
+    ):
+        places.require(holds, "it contradicts `matrix`")
+
+
+def _check_weights(layers: Array, weighted: bool, places: Places) -> None:
+    weight, squares, rows = layers
+    places.require((np.abs(layers) < _LARGEST_SUM).all(axis=0), "a sum is too large")
+    places.require((rows >= 0) & whole(rows), "a count is negative or not whole")
     if weighted:
-        possible = _at_most(rows * MIN_WEIGHT, weight) and _at_most(weight, rows * MAX_WEIGHT)
-        possible = possible and _at_most(squares, weight**2) and _at_most(weight**2, squares * rows)
+        possible = at_most(rows * MIN_WEIGHT, weight) & at_most(weight, rows * MAX_WEIGHT)
+        possible &= at_most(squares, weight**2) & at_most(weight**2, squares * rows)
     else:
-        possible = bool((weights == rows).all())
-    require(possible, loc, "the weights do not fit the counts")
-
-
-def _check_bins(bins: ScoreBins, sides: Array, loc: Loc) -> None:
-    weights, weighted = bins.weights, len(bins.weights) > 1
-    require((bins.scores[1:] > bins.scores[:-1]).all(), loc, "the bins are out of order")
-    possible = _at_most(weights[-1], weights[0] ** 2) if weighted else (weights % 1 == 0).all()
-    require(
-        possible and (weights >= 0).all() and weights[0].any(axis=0).all(),
-        loc,
-        "a bin's weight is impossible",
-    )
-    expected = sides[: len(weights)]
-    # Counts must match exactly.
-    scale = expected * weighted
-    matches = (
-        _agree(weights.sum(-1), expected, scale) and (weights[0].any(axis=-1) == (sides[ROWS] > 0)).all()
-    )
-    require(matches, loc, "the ranking holds other rows than `matrix`")
-
-
-def _check_column(column: BinnedScores, sides: Array, batch: Batch, loc: Loc) -> None:
-    _check_bins(column.bins, sides, (*loc, "ranking"))
-    probabilities = bool(column.bins.scores[0] >= 0 and column.bins.scores[-1] <= 1)
-    complete = (column.losses is not None) == (column.calibration is not None) == probabilities
-    require(complete, loc, "`losses` and `calibration` do not fit the range of the scores")
-    if column.losses is not None and column.calibration is not None:
-        ceilings = column.bins.weights[WEIGHT].sum(-1)[:, None] * [_WORST_LOG_LOSS, 1, 1]
-        require(_at_most(column.losses, ceilings), (*loc, "losses"), "a loss is impossible for these rows")
-        _check_calibration(column.calibration, sides, batch, (*loc, "calibration"), axes=(0,))
-
-
-def _check_calibration(table: Array, expected: Array, batch: Batch, loc: Loc, axes: tuple[int, ...]) -> None:
-    rows, weight, score = np.moveaxis(table, -1, 0)
-    edges = np.array(batch.edges)[:, None]
-    counted = ((rows >= 0) & (rows % 1 == 0) & ((rows > 0) == (weight > 0))).all() and (weight >= 0).all()
-    matches = (rows.sum(axes) == expected[ROWS]).all() and _agree(
-        weight.sum(axes), expected[WEIGHT], weight.sum()
-    )
-    require(counted and matches, loc, "the bins hold other rows than `matrix`")
-    inside = _at_most(score, weight * edges[1:]) and _at_most(weight * edges[:-1], score)
-    require(inside, loc, "a bin's mean score lies outside it")
+        possible = (weight == rows) & (squares == rows)
+    places.require(possible, "the weights do not fit the counts")

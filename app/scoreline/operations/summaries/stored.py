@@ -1,19 +1,22 @@
 """A batch to its stored form and back. Reading trusts nothing: the summary has been out in the world."""
 
 import base64
+import math
 import zlib
 from typing import Any
 
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.progress import checkpoint
 from scoreline.core.tallies.binned import BinnedScores
 from scoreline.core.tallies.score_bins import ScoreBins
 from scoreline.core.tallies.tallier import BINNED, BinnedTally
 from scoreline.core.tallies.tally import Counted
 from scoreline.errors import InputError, Loc, quote
 from scoreline.operations.summaries.batches import Batch
-from scoreline.operations.summaries.checks import check_batch, require
+from scoreline.operations.summaries.checks import check_batch
+from scoreline.operations.summaries.damage import require
 from scoreline.schemas.summaries import FORMAT_VERSION, StoredRanking, StoredTally, Summary
 
 
@@ -39,6 +42,8 @@ def write_summary(batch: Batch) -> dict[str, Any]:
 
 
 def _write_tally(binned: BinnedTally) -> dict[str, Any]:
+    checkpoint()
+
     def table(counted: Counted | None) -> Any:
         return counted and _rows(np.hstack([counted.keys, counted.weights.T]))
 
@@ -64,6 +69,7 @@ def _rows(table: Array | None) -> list[list[float]] | None:
 
 
 def _write_bins(bins: ScoreBins) -> dict[str, Any]:
+    checkpoint()
     floats = np.concatenate([bins.scores, bins.weights.ravel()]).astype("<f8")
     # All first bytes, then all second bytes, and so on: alike bytes side by side pack far better.
     packed = floats.view(np.uint8).reshape(-1, 8).T.tobytes() + np.packbits(bins.mixed).tobytes()
@@ -74,6 +80,8 @@ def _write_bins(bins: ScoreBins) -> dict[str, Any]:
     }
 
 
+# A key beyond the integers is cast to some other number, and then refused.
+@np.errstate(invalid="ignore", over="ignore")
 def read_summary(summary: Summary, loc: Loc) -> Batch:
     slices = {
         (part.by, part.value): _read_tally(part.tally, summary, (*loc, "slices", index, "tally"))
@@ -97,11 +105,13 @@ def read_summary(summary: Summary, loc: Loc) -> Batch:
 
 
 def _read_tally(stored: StoredTally, summary: Summary, loc: Loc) -> BinnedTally:
+    checkpoint()
+
     def shaped(table: Array | None, shape: tuple[int, ...], *path: str | int) -> Array | None:
         if table is None:
             return None
         require(
-            table.shape == (shape[0], int(np.prod(shape[1:]))),
+            table.shape == (shape[0], math.prod(shape[1:])),
             (*loc, *path),
             "this table has the wrong shape",
         )
@@ -132,13 +142,9 @@ def _read_tally(stored: StoredTally, summary: Summary, loc: Loc) -> BinnedTally:
 def _read_table(table: Array, keys: int, loc: Loc) -> Counted:
     require(not len(table) or table.shape[1] == keys + 3, loc, "this table has the wrong number of columns")
     table = table.reshape(-1, keys + 3)
-    require(
-        (table[:, :keys] % 1 == 0).all() and (np.abs(table[:, :keys]) < 2**31).all(),
-        loc,
-        "a key is not an index",
-    )
-    require((np.abs(table) < 1e250).all(), loc, "a sum is too large")
-    return Counted(table[:, :keys].astype(np.intp), table[:, keys:].T)
+    indices = table[:, :keys].astype(np.int32)
+    require(not np.count_nonzero(indices != table[:, :keys]), loc, "a key is not an index")
+    return Counted(indices.astype(np.intp), table[:, keys:].T)
 
 
 def floats_per_bin(weighted: bool) -> int:
@@ -159,7 +165,6 @@ def _read_bins(stored: StoredRanking, weighted: bool, loc: Loc) -> ScoreBins:
         intact, (*loc, "data"), "the packed bins fail their checksum, or do not match `size` and `weighted`"
     )
     data = np.frombuffer(packed, np.uint8)
-    floats = data[:float_bytes].reshape(8, -1).T.copy().view("<f8").ravel().astype(np.float64)
-    require(np.isfinite(floats).all(), (*loc, "data"), "a number is not finite")
-    mixed = np.unpackbits(data[float_bytes:], count=size).astype(np.bool_)
+    floats = data[:float_bytes].reshape(8, -1).T.copy().view("<f8").ravel()
+    mixed = np.unpackbits(data[float_bytes:], count=size).view(np.bool_)
     return ScoreBins(stored.level, floats[:size] + 0.0, mixed, floats[size:].reshape(-1, 2, size))
