@@ -11,6 +11,7 @@ from itertools import chain
 from typing import Any
 
 from scoreline.core.arrays import Array
+from scoreline.core.progress import checkpoint
 from scoreline.errors import InputError, Loc, quote
 from scoreline.readers.json_runs import read_digits, read_floats, read_rows, read_tokens
 from scoreline.schemas.raw import Coded, RawArray, Unparsed
@@ -18,12 +19,18 @@ from scoreline.settings import Limits
 
 # Small enough to stay in the processor's cache.
 WINDOW = 2**18
-# Under this many bytes, the standard library is faster than setting up NumPy.
+# Under this many bytes of single values, the standard library is faster than setting up NumPy.
 SHORT_RUN = 128
+_VALUES_PER_CHECKPOINT = 2**12
 
 _SPACE = re.compile(rb"[ \t\r\n]*+")
 _SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[-+.\w]++', re.DOTALL)
 _ROWS_END = re.compile(rb"\][ \t\r\n]*+\]")
+# A plain name, and if its value is a word, a short whole number or plain text, that and what follows it.
+_PLAIN_FIELD = re.compile(
+    rb'[ \t\r\n]*+"(\w++)":[ ]?+(?:(?:(null|true|false)|(0|[1-9][0-9]{0,17})|"([ !#-\[\]-~]*+)")([,}]))?'
+)
+_WORDS = {b"null": None, b"true": True, b"false": False}
 _DECODER = json.JSONDecoder()
 
 
@@ -47,6 +54,8 @@ class _Reader:
 
     def peek(self) -> bytes:
         """Skips white space, and returns the next byte."""
+        if (head := self.body[self.at : self.at + 1]) > b" ":
+            return head
         space = _SPACE.match(self.body, self.at)
         assert space
         self.at = space.end()
@@ -66,11 +75,16 @@ class _Reader:
         self.at += 1
         return found
 
-    def value(self, loc: Loc, in_column: bool = False) -> Any:
+    def _count_value(self, loc: Loc) -> None:
         self.values += 1
-        self.limits.check(
-            "max_json_values", self.values, loc, "Send a list per column, not an object per row."
-        )
+        if self.values > self.limits.max_json_values:
+            advice = _advice(loc, "Send a list per column, not an object per row.")
+            self.limits.check("max_json_values", self.values, loc, advice)
+        if not self.values % _VALUES_PER_CHECKPOINT:
+            checkpoint()
+
+    def value(self, loc: Loc, in_column: bool = False) -> Any:
+        self._count_value(loc)
         head = self.peek()
         if head not in (b"{", b"["):
             return self._scalar(loc)
@@ -99,15 +113,30 @@ class _Reader:
     def _object(self, loc: Loc) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         while True:
-            if self.peek() != b'"':
-                raise self.error(loc, "expected a field name in double quotes")
-            name = self._scalar(loc)
+            # Summaries hold many small objects, whose fields one match reads five times faster.
+            plain = _PLAIN_FIELD.match(self.body, self.at, self.at + WINDOW)
+            name = plain[1].decode() if plain else self._name(loc)
             if name in fields:
                 raise InputError((*loc, name), f"{quote(name)} is given twice. Give it once.", "duplicate")
-            self.take(loc, b":")
-            fields[name] = self.value((*loc, name))
-            if self.take(loc, b",", b"}") == b"}":
+            if plain:
+                self.at = plain.end()
+            else:
+                self.take(loc, b":")
+            if plain and plain[5]:
+                _, word, number, text, end = plain.groups()
+                self._count_value((*loc, name))
+                fields[name] = _WORDS[word] if word else int(number) if number else text.decode()
+            else:
+                fields[name] = self.value((*loc, name))
+                end = self.take(loc, b",", b"}")
+            if end == b"}":
                 return fields
+
+    def _name(self, loc: Loc) -> str:
+        if self.peek() != b'"':
+            raise self.error(loc, "expected a field name in double quotes")
+        name: str = self._scalar(loc)
+        return name
 
     def _list(self, loc: Loc, in_column: bool) -> list[Any]:
         elements: list[Any] = []
@@ -132,7 +161,7 @@ class _Reader:
             parts.append((fast, Unparsed(memoryview(self.body)[start : self.at])))
             length += elements
             self.cells += self.body.count(b",", start, self.at) + 1 if head == b"[" else elements
-            advice = "Score it in pieces with /summarize and /merge."
+            advice = _advice(loc, "Score it in pieces with /summarize and /merge.")
             self.limits.check("max_rows", length, loc, advice)
             self.limits.check("max_cells", self.cells, loc, advice)
             if self.take((*loc, length), b",", b"]") == b"]":
@@ -151,7 +180,7 @@ class _Reader:
 
     def _fast_run(self, head: bytes) -> Array | Coded | None:
         end = self._guess_end(head)
-        if end - self.at < SHORT_RUN:
+        if end - self.at < (1 if head == b"[" else SHORT_RUN):
             return None
         run = self.body[self.at : end]
         if head != b"[" and (b"[" in run or b"{" in run):
@@ -189,6 +218,10 @@ class _Reader:
             if self.at >= stop or self.peek() != b",":
                 return count
             self.at += 1
+
+
+def _advice(loc: Loc, for_rows: str) -> str:
+    return "Merge in steps: a merged summary merges again." if loc[:1] == ("summaries",) else for_rows
 
 
 def _plain(elements: list[Any], text: str) -> bool:

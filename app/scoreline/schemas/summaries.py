@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
 from scoreline.core.arrays import Array
@@ -11,12 +12,25 @@ from scoreline.data.number_columns import MAX_COUNT, read_matrix
 from scoreline.errors import InputError, quote
 from scoreline.schemas.base import WHOLE, Model, Name, at_most, limits_of
 from scoreline.schemas.options import BinEdges, PrevalenceOption, ReportOptions
+from scoreline.schemas.raw import RawArray
 from scoreline.schemas.reports import Answer, BinaryReport, MulticlassReport, MultilabelReport
+from scoreline.settings import Limits
 
 FORMAT_VERSION = 1
-Matrix = Annotated[
+
+
+def _read_table(value: object, limits: Limits) -> Array:
+    """A merge holds tables by the ten thousand. The JSON reader has most of them ready, and finite."""
+    if isinstance(value, RawArray) and len(value.parts) == 1:
+        ready = value.parts[0][0]
+        if isinstance(ready, np.ndarray) and ready.ndim == 2:
+            return ready
+    return read_matrix(value, limits)
+
+
+Table = Annotated[
     Array,
-    PlainValidator(lambda value, info: read_matrix(value, limits_of(info))),
+    PlainValidator(lambda value, info: _read_table(value, limits_of(info))),
     WithJsonSchema({"type": "array", "items": {"type": "array", "items": {"type": "number"}}}),
 ]
 
@@ -37,10 +51,10 @@ class StoredScores(Model):
     columns: ClassVar[frozenset[str]] = frozenset({"losses", "calibration"})
 
     ranking: StoredRanking = Field(description="Its order against the truth.")
-    losses: Matrix | None = Field(
+    losses: Table | None = Field(
         None, description="For negatives, then positives: [log, squared, impossible]."
     )
-    calibration: Matrix | None = Field(
+    calibration: Table | None = Field(
         None, description="Per bin, [rows, weight, sum of scores] of the negatives and then of the positives."
     )
 
@@ -51,14 +65,14 @@ class StoredTally(Model):
     columns: ClassVar[frozenset[str]] = frozenset({"matrix", "outcomes", "in_top_k", "top_label"})
 
     n: Annotated[int, Field(ge=0, le=MAX_COUNT), WHOLE] = Field(description="Rows, after `count`.")
-    matrix: Matrix = Field(
+    matrix: Table = Field(
         description="Rows keyed by [actual, predicted]; multilabel: [label, actual, predicted]."
     )
-    outcomes: Matrix | None = Field(None, description="Multilabel: rows keyed by a sample's [tp, fp, fn].")
+    outcomes: Table | None = Field(None, description="Multilabel: rows keyed by a sample's [tp, fp, fn].")
     scores: Annotated[list[StoredScores], at_most("max_classes")] = Field(description="One per score column.")
     pooled: StoredRanking | None = Field(None, description="All score columns as one.")
-    in_top_k: Matrix | None = Field(None, description="Multiclass: rows outside, then inside, the top k.")
-    top_label: Matrix | None = Field(None, description="Multiclass: calibration of the highest score.")
+    in_top_k: Table | None = Field(None, description="Multiclass: rows outside, then inside, the top k.")
+    top_label: Table | None = Field(None, description="Multiclass: calibration of the highest score.")
 
 
 class StoredSlice(Model):
