@@ -58,7 +58,7 @@ CASES = [
     ("max_cells", 600, "binary/file", lambda n: CSV + "1,0.5\n" * n, 300, 422),
     (
         "max_cells",
-        200,
+        20,
         "multilabel",
         lambda n: {"y_true": [[str(i)] for i in range(n)], "y_pred": [[]] * n},
         10,

@@ -203,7 +203,7 @@ def _label_sets(
 
     def to_matrix(column: Column, loc: Loc) -> Array:
         if isinstance(column, np.ndarray):
-            _check_width(column, len(labels), loc)
+            _check_widths({loc: column}, len(labels), minimum=1)
             return column
         matrix = np.zeros((rows, len(labels)), np.bool_)
         matrix[lists[loc]] = True

@@ -107,7 +107,9 @@ def _check_outcomes(
 ) -> None:
     table, _, rows = _join(tables, places)
     _check_weights(table.weights, batch.weighted, rows)
-    rows.require((table.keys >= 0).all(1) & (table.keys.sum(1) <= batch.classes), "a key is out of range")
+    rows.require(
+        (table.keys >= 0) & (table.keys.sum(1, keepdims=True) <= batch.classes), "a key is out of range"
+    )
     by_label = np.stack([cells.tp.sum(-1), cells.fp.sum(-1), cells.fn.sum(-1)], -1)
     by_row = np.array([each.weights @ each.keys for each in tables])
     counted = cells.total[:, ROWS] == totals[:, ROWS, None]
@@ -121,7 +123,7 @@ def _check_outcomes(
 
 def _check_weights(layers: Array, weighted: bool, places: Places) -> None:
     weight, squares, rows = layers
-    places.require((np.abs(layers) < _LARGEST_SUM).all(axis=0), "a sum is too large")
+    places.require(np.abs(layers).max(axis=0) < _LARGEST_SUM, "a sum is too large")
     places.require((rows >= 0) & whole(rows), "a count is negative or not whole")
     if weighted:
         possible = at_most(rows * MIN_WEIGHT, weight) & at_most(weight, rows * MAX_WEIGHT)
