@@ -1,69 +1,202 @@
+"""The formats. What the documents say is in test_documents.py."""
+
 import base64
 import html
+import os
 import re
 import subprocess
 import sys
 from xml.etree import ElementTree
 
 import pytest
+from junitparser import Failure, JUnitXml
+from markdown_it import MarkdownIt
+from wcwidth import wcswidth
 
-from tests.helpers import SCANS, TASKS, random_request, send
+import scoreline
+from scoreline.errors import printable
+from scoreline.operations.examples import SAMPLES
+from scoreline.operations.registry import OPERATIONS
+from scoreline.render import FORMATS
+from scoreline.render.document import Case, Cell, Document, Section, Table
+from scoreline.render.plots import Bar, Curves, Guide, Intervals, Series
+from tests.helpers import ROOT, SCANS, TASKS, random_request, send
 
-HOSTILE = ["<script>alert(1)</script>", "$\\frac{$x$", "\x1b[31mred\nline", "_hidden & --> 日本"]
-BODY = {
-    "y_true": HOSTILE,
-    "labels": HOSTILE,
-    "y_score": [[0.4, 0.3, 0.2, 0.1]] * 4,
-    "groups": {HOSTILE[0]: HOSTILE},
-}
+AWKWARD = [
+    "<script>alert(1)</script>",
+    "$\\frac{$x$",
+    "\x1b[31mred\nline\x00\ufffe",
+    "_hidden & --> 日本 ]]>",
+    "a|b\\|c `d` *e* ~f~",
+    "![x](http://example.com/a.png) www.example.com",
+    "@octocat #12 :tada: &amp;",
+    "- 1. # item",
+]
+LONG = (
+    "Invasive ductal carcinoma of the left breast, grade {}, with invasion of the vessels and clear margins"
+)
+
+
+def holding(text):
+    """A document with this text in every place that takes one."""
+    table = Table(text, [text, text], [[Cell(text), Cell(text, text, tone="bad")]] * 2, open_rows=1)
+    plots = [
+        Intervals(text, text, [Bar(text, 0.5, (0.4, 0.6))], [Guide(text, x=0.5)]),
+        Curves(text, text, "y", [Series(text, [(0, 0), (1, 1)])], x_ticks=[(0, text)]),
+    ]
+    sections = [Section([table, Table(text, table.head, table.rows, folded=True)], plots)]
+    return Document(text, text, "bad", [text], [text], sections, [text], [Case(text, text, "fail", text)])
 
 
 def svg_text(svg):
-    return list(ElementTree.fromstring(svg).itertext())
+    return [element.text for element in ElementTree.fromstring(svg).findall(".//{*}text")]
 
 
-def test_text_has_an_aligned_matrix_and_accuracy_beside_its_baseline():
-    text = send("/v1/binary?format=text", SCANS).text
-    assert "its accuracy is 90.9%, against 63.6%" in text
-    assert "  0       50 (cleared)  10 (false alarm)\n  1         5 (missed)      100 (caught)\n" in text
-    assert re.search(r"\(recall\) +0\.952 \(0\.893 to 0\.979\)", text)
+def pictures_in(page):
+    return [base64.b64decode(data) for data in re.findall(r'src="data:image/svg\+xml;base64,([^"]*)"', page)]
 
 
-def test_text_never_rounds_to_perfect():
-    assert "accuracy is 99.99%" in send("/v1/binary?format=text", SCANS | {"count": [5000, 1, 4999, 0]}).text
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [(name, task) for name, each in OPERATIONS.items() if each.document for task in each.schemas],
+)
+def test_every_operation_is_written_in_every_format(name, task):
+    operation = OPERATIONS[name]
+    path, body = f"/v1/{task}/{name}".removesuffix("/score"), operation.example(SAMPLES[task])
+    written = {each: send(f"{path}?format={each}", body) for each in operation.readable_as}
+    for each, response in written.items():
+        assert response.status_code == 200, response.text
+        assert response.headers["content-type"].startswith(FORMATS[each].media_type)
+    title = written["text"].text.split("\n")[0]
+    assert written["markdown"].text.startswith(f"### {title}\n")
+    assert f"<h1>{title}</h1>" in written["html"].text
+    assert title in svg_text(written["svg"].content)
+    assert written["png"].content.startswith(b"\x89PNG")
 
 
-def test_labels_stay_text_in_a_terminal():
-    text = send("/v1/multiclass?format=text", BODY).text
-    assert "\x1b" not in text
-    assert "\\x1b[31mred\\nline" in text
-    assert "Warnings" in text
-
-
-def test_labels_stay_text_in_svg():
-    texts = svg_text(send("/v1/multiclass?format=svg", BODY).content)
-    assert {"$\\frac{$x$", "_hidden & --> 日本", "_hidden & --> 日本: AUC 0.500"} <= set(texts)
-
-
-def test_html_is_self_contained_and_labels_stay_text():
-    page = send("/v1/multiclass?format=html", BODY).text
-    assert "<script" not in page
-    assert HOSTILE[0] in html.unescape(page)
-    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert [source.split(",")[0] for source in sources] == ["data:image/svg+xml;base64"] * 7
-    assert all(svg_text(base64.b64decode(source.split(",")[1])) for source in sources)
-
-
-@pytest.mark.parametrize("written_as", ["text", "html", "svg", "png"])
 @pytest.mark.parametrize("task", TASKS)
-def test_every_format_of_every_task_is_repeatable(task, written_as):
-    request = random_request(task, 0, weighted=True)
-    lone = {"y_true": request["y_true"][:1], "y_score": request["y_score"][:1]}
-    first, again, one_row = (
-        send(f"/v1/{task}?format={written_as}", body) for body in (request, request, lone)
+def test_one_weighted_row_can_be_drawn(task):
+    request = random_request(task, 0)
+    lone = {"y_true": request["y_true"][:1], "y_score": request["y_score"][:1], "sample_weight": [0.5]}
+    page = send(f"/v1/{task}?format=html", lone).text
+    assert f"<h1>{task.capitalize()} report: 1 row," in page
+    assert not re.search(r"\b(None|nan)\b", page.split("</style>")[1].split("base64")[0])
+
+
+@pytest.mark.parametrize("text", AWKWARD)
+def test_text_stays_text_in_markdown(text):
+    reader = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    page, harmless = (reader.render(FORMATS["markdown"].write(holding(t)).decode()) for t in (text, "xyz"))
+    bare = re.sub("</?code>", "", page)
+    assert re.findall("<[^>]*>", bare) == re.findall("<[^>]*>", harmless)
+    assert html.unescape(bare) == harmless.replace("xyz", printable(text))
+    # GitHub acts on these in any text but code.
+    assert not re.search(r"@|#\d|://|www\.|:tada:|\$", html.unescape(re.sub("<code>.*?</code>", "", page)))
+
+
+def test_text_stays_text_in_html_and_svg():
+    def shown(page):
+        return html.unescape(re.sub("<[^>]*>", "", page))
+
+    harmless = shown(FORMATS["html"].write(holding("xyz")).decode())
+    for text in AWKWARD[:4]:
+        page = FORMATS["html"].write(holding(text)).decode()
+        assert shown(page) == harmless.replace("xyz", printable(text))
+        assert "<script" not in page
+        assert len(pictures_in(page)) == len(re.findall("src=|href=|style=", page)) == 2
+        assert all(printable(text) in svg_text(picture) for picture in pictures_in(page))
+
+
+@pytest.mark.parametrize("text", AWKWARD)
+def test_text_stays_text_in_a_terminal_and_in_junit(text):
+    written = FORMATS["text"].write(holding(text)).decode()
+    assert written.replace("\n", "").isprintable()
+    assert written.startswith(printable(text))
+    [[case]] = JUnitXml.fromstring(FORMATS["junit"].write(holding(text)))
+    assert (case.name, case.result[0].message) == (printable(text), printable(text))
+
+
+def test_junit_has_a_case_for_each_check_and_slice_and_only_a_pass_passes():
+    body = {
+        "y_true": [1] * 6 + [0],
+        "count": [990, 10, 500, 500, 9, 1, 100],
+        "groups": {"site": ["a", "a", "b", "b", "c", "c", "a"]},
+        "candidate": {"y_pred": [1, 0, 1, 0, 1, 0, 0]},
+        "checks": [{"metric": "recall", "min": 0.85, "by": "site"}, {"metric": "specificity", "min": 0.5}],
+    }
+    report = JUnitXml.fromstring(send("/v1/binary/gate?format=junit", body).content)
+    cases = [case for suite in report for case in suite]
+    assert (report.tests, report.failures, report.skipped) == (4, 2, 0)
+    assert [case.is_passed for case in cases] == [True, False, False, True]
+    assert [(type(why), why.type) for case in cases for why in case.result] == [
+        (Failure, "fail"),
+        (Failure, "inconclusive"),
+    ]
+    assert cases[1].name == 'catch rate (recall) where site is "b": at least 0.85'
+
+
+def test_a_terminal_gets_aligned_columns_and_every_word_within_its_width():
+    labels = [LONG.format(1), "日本の魚", "007"]
+    text = repr(scoreline.score(task="multiclass", y_true=labels, y_pred=labels, groups={"g": labels}))
+    assert max(map(wcswidth, text.split("\n"))) <= 100
+    table = text[text.index("Each class") :].split("\n\n")[0]
+    assert all(word in table for word in " ".join(labels).split())
+    assert len({wcswidth(line.partition("1.000")[0]) for line in table.split("\n") if "1.000" in line}) == 1
+
+
+def test_markdown_fits_in_a_comment_and_says_what_it_left_out():
+    table = Table("Slices", ["name"], [[Cell(LONG.format(row))] for row in range(1000)])
+    comment = FORMATS["markdown"].write(Document("Title", "Headline", sections=[Section([table])])).decode()
+    assert len(comment) < 65_536
+    assert "The other 988 do not fit" in comment
+
+
+def test_long_names_in_a_plot_show_where_they_differ():
+    bars = [Bar(LONG.format(grade), 0.5, None) for grade in range(8)]
+    document = Document("Title", "Headline", sections=[Section(plots=[Intervals("Plot", "x", bars)])])
+    drawn = " ".join(svg_text(FORMATS["svg"].write(document)))
+    assert all(f"grade {grade}," in drawn for grade in range(8))
+
+
+def test_every_style_is_under_the_reports_class():
+    styles = (ROOT / "app/scoreline/render/templates/report.css").read_text()
+    selectors = re.findall(r"([^{}]+)\{", re.sub(r"/\*.*?\*/|\(.*?\)", "", styles))
+    assert all(
+        each.split()[0] in (".report", "@container", "@media") for s in selectors for each in s.split(",")
     )
-    assert (first.status_code, one_row.status_code, first.content) == (200, 200, again.content)
-    assert written_as.replace("text", "plain") in first.headers["content-type"]
+
+
+BEGIN = f"""
+import hashlib, os, sys, warnings, scoreline
+answer = scoreline.score(**{SCANS}, groups={{"site": ["日", "本", "日", "本"]}})
+repr(answer), answer.render("markdown")
+assert not {{"matplotlib", "jinja2"}} & set(sys.modules)
+
+def draw():
+    before = dict(os.environ), list(warnings.filters)
+    print([hashlib.sha256(answer.render(name)).hexdigest() for name in ("html", "svg", "png")])
+    assert (dict(os.environ), list(warnings.filters)) == before
+"""
+RESTYLED = """
+draw()
+import matplotlib
+matplotlib.rcParams.update({"font.size": 30, "axes.facecolor": "black"})
+settings = dict(matplotlib.rcParams.copy())
+draw()
+assert dict(matplotlib.rcParams.copy()) == settings
+assert "matplotlib.pyplot" not in sys.modules
+assert matplotlib.get_backend() == "pdf"
+"""
+
+
+def test_pictures_neither_depend_on_the_callers_settings_nor_change_them():
+    def digests(script, backend):
+        environment = os.environ | {"MPLBACKEND": backend}
+        done = subprocess.run([sys.executable, "-c", BEGIN + script], env=environment, capture_output=True)
+        assert (done.returncode, done.stderr.decode()) == (0, "")
+        return done.stdout.splitlines()
+
+    assert digests(RESTYLED, "pdf") == digests("draw()", "module://matplotlib_inline.backend_inline") * 2
 
 
 def test_json_callers_load_nothing_heavy():
@@ -73,11 +206,3 @@ def test_json_callers_load_nothing_heavy():
         "print(heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
-
-
-def test_labels_that_differ_only_in_the_middle_stay_apart_in_plots():
-    labels = [f"{'a' * 60} {middle} {'z' * 60}" for middle in "xy"]
-    body = {"y_true": labels, "y_score": [[0.8, 0.2], [0.3, 0.7]], "labels": labels}
-    picture = send("/v1/multiclass?format=svg", body).text
-    # On both axes of the matrix, and beside the intervals.
-    assert (picture.count(">#1 aaa"), picture.count(">#2 aaa")) == (3, 3)

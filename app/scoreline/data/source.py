@@ -54,6 +54,10 @@ class Source:
         names = (lines.table for origin in self.origins.values() for lines in origin.lines)
         return tuple(name for name in dict.fromkeys(names) if name is not None)
 
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for origin in self.origins.values() for name in origin.names))
+
 
 @contextmanager
 def locating(origins: Mapping[Loc, Origin]) -> Iterator[None]:

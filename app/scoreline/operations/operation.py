@@ -66,7 +66,7 @@ class Operation(Generic[Data, Request, Answer]):
         request: Any = source.request
         with locating(source.origins):
             answer = self.run(self.load(source, limits), request, limits)
-        return Outcome(self, answer, Context(source.task, request, source.tables))
+        return Outcome(self, answer, Context(source.task, request, source.tables, source.column_names))
 
 
 AnyOperation = Operation[Any, Any, Any]

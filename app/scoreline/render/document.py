@@ -31,6 +31,8 @@ class Context(Generic[Options]):
     options: Options
     # The names of the files that were read.
     sources: tuple[str, ...] = ()
+    # The columns read from them, for an answer that does not list these itself.
+    columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

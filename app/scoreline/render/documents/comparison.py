@@ -23,9 +23,10 @@ def document(answer: AnyComparison, context: Context) -> Document:
     models: Models = {model["name"]: model["report"] for model in answer["models"]}
     pairs, first = answer["pairs"], next(iter(models.values()))
     tested = list(dict.fromkeys(pair["metric"] for pair in pairs))
-    headline, tone, best = _headline(list(models), pairs)
-    telling = sorted(pairs, key=lambda pair: (_winner(pair) is None, best not in (pair["a"], pair["b"])))
-    sentences = [_sentence(pair, models) for pair in telling[:_REASONS]]
+    headline, tone = _headline(list(models), pairs)
+    leading = [_leading_pair(metric, pairs, models) for metric in tested]
+    leading.sort(key=lambda pair: _winner(pair) is None)
+    sentences = [_sentence(pair, models) for pair in leading[:_REASONS]]
     sentences += outcomes.of_models(models, context.task)
     sections = [
         Section([_differences(answer, first["confidence_level"])], _difference_plots(pairs, tested)),
@@ -42,7 +43,7 @@ def document(answer: AnyComparison, context: Context) -> Document:
         sections,
         [
             "Verdicts allow for the number of pairs, and their intervals do not.",
-            *origin.notes(context.sources, first["columns"], first["confidence_level"]),
+            *origin.notes(context.sources, context.columns, first["confidence_level"]),
         ],
     )
 
@@ -63,23 +64,31 @@ def _loser(pair: Pair) -> str:
     return pair["b"] if _winner(pair) == pair["a"] else pair["a"]
 
 
-def _headline(names: list[str], pairs: Sequence[Pair]) -> tuple[str, Tone, str | None]:
-    """With its tone, and the best model if there is one."""
+def _headline(names: list[str], pairs: Sequence[Pair]) -> tuple[str, Tone]:
     clear = [pair for pair in pairs if _winner(pair) is not None]
     if not clear:
-        return "These rows show no clear difference between the models.", "unsure", None
+        return "These rows show no clear difference between the models.", "unsure"
     unbeaten = [name for name in names if all(_loser(pair) != name for pair in clear)]
     if not unbeaten:
-        return "No model is better on every count: each loses on some metric.", "unsure", None
+        return "No model is better on every count: each loses on some metric.", "unsure"
     for name in unbeaten:
         wins = [pair for pair in clear if _winner(pair) == name]
-        if len({_loser(pair) for pair in wins}) == len(names) - 1:
-            others = words.quoted(_loser(wins[0])) if len(names) == 2 else "each other model"
-            metrics = list(dict.fromkeys(words.term(pair["metric"]) for pair in wins))
-            where = f"on {words.listed(metrics)}" if len(names) == 2 else "on at least one metric"
-            return f"{words.quoted(name)} is better than {others} {where}.", "good", name
+        if len({_loser(pair) for pair in wins}) < len(names) - 1:
+            continue
+        if len(names) > 2:
+            return f"{words.quoted(name)} is the best: it beats each other model, and loses to none.", "good"
+        metrics = words.listed([words.term(pair["metric"]) for pair in wins])
+        return f"{words.quoted(name)} is better than {words.quoted(_loser(wins[0]))} on {metrics}.", "good"
     leaders = words.listed([words.quoted(name) for name in unbeaten])
-    return f"No model is clearly the best. None is shown to beat {leaders}.", "unsure", None
+    return f"No model is clearly better than all others. Unbeaten: {leaders}.", "unsure"
+
+
+def _leading_pair(metric: str, pairs: Sequence[Pair], models: Models) -> Pair:
+    """The two best models on a metric."""
+    defined = [name for name in models if models[name]["metrics"][metric] is not None]
+    ranked = sorted(defined, key=lambda name: measures.badness(models[name], metric), reverse=True)
+    own = [pair for pair in pairs if pair["metric"] == metric]
+    return next((pair for pair in own if {pair["a"], pair["b"]} == set(ranked[:2])), own[0])
 
 
 def _sentence(pair: Pair, models: Models) -> str:

@@ -37,7 +37,7 @@ def document(answer: GateAnswer, context: Context[GateRequest]) -> Document:
         for each in ordered
     ]
     return Document(
-        f"Release gate{origin.subject(context.sources)}",
+        f"Release gate{origin.subject(context.sources)}{_models(options)}",
         _headline(answer["verdict"], Counter(each.verdict for each in results)),
         TONES[answer["verdict"]],
         sentences,
@@ -45,9 +45,18 @@ def document(answer: GateAnswer, context: Context[GateRequest]) -> Document:
         [Section([Table("Checks, worst first", head, rows, words=(0, 1, 2))], _plots(ordered))],
         [
             "A check passes when its whole interval keeps the limit, and fails when none of it does.",
-            *origin.notes(context.sources, [], options.confidence_level),
+            *origin.notes(context.sources, context.columns, options.confidence_level),
         ],
         [Case(f"check {each.row['check'] + 1}", each.name, each.verdict, each.sentence) for each in results],
+    )
+
+
+def _models(options: GateRequest) -> str:
+    if options.candidate.name is None:
+        return ""
+    against = options.incumbent.name if options.incumbent else None
+    return f": {words.label(options.candidate.name)}" + (
+        f" against {words.label(against)}" if against else ""
     )
 
 
@@ -55,7 +64,8 @@ def _headline(verdict: Verdict, counts: Counter[Verdict]) -> str:
     total, unsettled = counts.total(), counts["inconclusive"]
     checks = words.counted(total, "check")
     if verdict == "pass":
-        return f"Pass: the model meets {'its check' if total == 1 else f'all {checks}'}."
+        every = {1: "its check", 2: "both checks"}.get(total, f"all {checks}")
+        return f"Pass: the model meets {every}."
     if verdict == "inconclusive":
         return f"Inconclusive: these rows do not settle {unsettled:,} of {checks}."
     more = f", and these rows do not settle {unsettled:,} more" if unsettled else ""

@@ -37,7 +37,7 @@ def percent(share: float) -> str:
         return f"{min(100 * share, 99.9999):.4f}".rstrip("0") + "%"
     if 0 < share < 0.001:
         return f"{100 * share:.2g}%"
-    return f"{100 * share:.1f}".removesuffix(".0") + "%"
+    return f"{100 * share + 0:.1f}".removesuffix(".0") + "%"
 
 
 def amount(value: Amount) -> str:

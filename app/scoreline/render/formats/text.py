@@ -12,7 +12,7 @@ _INDENT = "  "
 # Between two columns.
 _GAP = 2
 # Words are not wrapped into a narrower column than this.
-_NARROWEST = 20
+_NARROWEST = 14
 # Where a table is too wide, its headings are wrapped to this.
 _HEADING = 13
 

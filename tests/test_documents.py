@@ -1,0 +1,214 @@
+"""What the documents say. Expected figures are worked out by hand."""
+
+import numpy as np
+import pytest
+
+from scoreline.operations.registry import OPERATIONS
+from scoreline.readers.requests import read_request
+from scoreline.render import FORMATS
+from scoreline.render.documents import words
+from scoreline.render.plots import Curves, Intervals
+from scoreline.schemas.base import validate
+from scoreline.settings import Limits
+from tests.helpers import SCANS, TASKS, post, random_request, send
+
+
+def document_of(body, name="score", task="binary"):
+    operation, limits = OPERATIONS[name], Limits()
+    request = validate(operation.schemas[task].request, body, limits)
+    return operation.answer(read_request(task, request, limits), limits).document
+
+
+def opening(document):
+    return " ".join([document.headline, *document.sentences])
+
+
+def table_of(document, start):
+    [table] = [table for table in document.tables if table.title.startswith(start)]
+    return [[str(cell) for cell in row] for row in table.rows]
+
+
+def plot_of(document, start):
+    return next(plot for plot in document.pictures if plot.title.startswith(start))
+
+
+def test_a_report_opens_with_catches_misses_and_false_alarms():
+    document = document_of(SCANS)
+    assert document.headline == "The model catches 100 of 105 positive rows (95.2%), and misses 5 of 105."
+    assert "false alarm on 10 of 60 other rows (16.7%)" in document.sentences[0]
+    assert table_of(document, "What happened") == [
+        ["0", "50 (cleared)", "10 (false alarm)"],
+        ["1", "5 (missed)", "100 (caught)"],
+    ]
+    assert table_of(document, "Metrics")[0] == [
+        "Catch rate (recall)",
+        "0.952 (0.893 to 0.979)",
+        "Of the positive rows, the share that is flagged.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("tp_fp_tn_fn", "said"),
+    [
+        ([100, 10, 50, 5], 'It beats always guessing "1": its accuracy is 90.9%, against 63.6%.'),
+        ([10, 400, 590, 0], 'It is worse than always guessing "0": its accuracy is 60%, against 99%.'),
+        ([0, 0, 990, 10], "It does not beat always guessing"),
+        ([5, 6, 84, 5], "It does not beat always guessing"),
+        ([6, 5, 85, 4], "It is not shown to beat always guessing"),
+        ([5000, 1, 4999, 0], "its accuracy is 99.99%"),
+    ],
+)
+def test_the_model_is_set_against_guessing(tp_fp_tn_fn, said):
+    assert said in opening(document_of(SCANS | {"count": tp_fp_tn_fn}))
+
+
+def test_a_multiclass_report_names_its_weakest_class_and_commonest_mistake():
+    body = {"y_true": list("aabbc"), "y_pred": list("abbac"), "count": [90, 10, 6, 4, 20]}
+    said = opening(document_of(body, task="multiclass"))
+    assert "gets 116 of 130 rows right, and 14 wrong" in said
+    assert 'weakest on "b", where it misses 4 of 10' in said
+    assert 'it says "b" for 10 of the "a" rows' in said
+
+
+def test_what_was_asked_for_is_shown_and_the_rest_is_folded():
+    def shown(**options):
+        return [row[0] for row in table_of(document_of(SCANS | options), "Metrics")]
+
+    assert shown(cost_fn=10, beta=2) == [*shown(), "Cost per row", "F-beta score"]
+    # (10 * 5 + 10) / 165
+    assert "cost 0.364 per row, at 10 for a miss and 1" in opening(document_of(SCANS | {"cost_fn": 10}))
+    # 0.01 * 100 / 105 against 0.99 * 10 / 60
+    assert "5.5% of its flags" in opening(document_of(SCANS | {"target_prevalence": 0.01}))
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_every_metric_is_in_the_report_and_accuracy_always_beside_its_baseline(task):
+    body = random_request(task, 0, rows=60) | {"groups": {"site": ["a", "b"] * 30}}
+    document, answer = document_of(body, task=task), post(f"/v1/{task}", body)
+    named = {row[0].text for table in document.tables for row in table.rows}
+    assert {words.title(name) for name, value in answer["metrics"].items() if value is not None} <= named
+    accuracy = words.title("subset_accuracy" if task == "multilabel" else "accuracy")
+    for table in document.tables:
+        names = {*table.head, *(row[0].text for row in table.rows)}
+        assert (accuracy in names) == (f"{accuracy} of always guessing" in names)
+
+
+def test_a_document_names_its_columns_and_a_merge_reads_as_its_report():
+    assert (
+        "Columns: sick and p."
+        in send("/v1/binary/file?format=text&y_true=sick&y_score=p", "sick,p\n1,.9\n0,.2\n").text
+    )
+    merged = send("/v1/binary/merge?format=text", {"summaries": [post("/v1/binary/summarize", SCANS)] * 2})
+    assert "misses 10 of 210" in merged.text
+
+
+def sliced(values, caught):
+    """Slices of 10 positives, of which so many are caught, and 10 cleared negatives."""
+    return {
+        "y_true": [1, 1, 0] * len(values),
+        "y_pred": [1, 0, 0] * len(values),
+        "count": [count for each in caught for count in (each, 10 - each, 10)],
+        "groups": {"g": [value for value in values for _ in range(3)]},
+    }
+
+
+def test_slices_come_worst_first_with_doubt_marked_in_cells_and_said_once():
+    document = document_of(sliced([f"s{i:03}" for i in range(200)], [9] * 198 + [2, 1]))
+    rows = table_of(document, "By g")
+    assert [row[0] for row in rows[:3]] == ["s199", "s198", "s000"]
+    assert (len(rows), rows[0][2]) == (200, "0.100 (0.018 to 0.404)†")
+    plot = plot_of(document, "By g")
+    assert (plot.title, plot.bars[0].name) == ("By g: the worst 15 of 200", "s199")
+    assert FORMATS["text"].write(document).decode().count("may be too narrow") == 1
+
+
+def test_a_warning_of_many_slices_is_given_once():
+    body = {"y_true": list("abc") * 20, "y_pred": list("abc") * 20, "groups": {"g": list(range(60))}}
+    [warning] = document_of(body, task="multiclass").warnings
+    assert warning.startswith("For 60 slices")
+
+
+def test_dates_are_drawn_over_time_with_their_gaps():
+    document = document_of(sliced(["2026-03-02", "2026-03-09", "2026-03-30"], [9, 8, 3]))
+    [line] = plot_of(document, "Catch rate (recall) over time").series
+    days = [((x - line.points[0][0]) / 86400, y) for x, y in line.points]
+    assert (days, len(line.bars)) == ([(0, 0.9), (7, 0.8), (28, 0.3)], 3)
+    assert [row[0] for row in table_of(document, "By g")] == ["2026-03-02", "2026-03-09", "2026-03-30"]
+
+
+@pytest.mark.parametrize("classes", [3, 12])
+def test_a_class_keeps_its_colour_in_all_plots(classes):
+    random = np.random.default_rng(0)
+    truth = np.arange(300) % classes
+    scores = random.random((300, classes)) + 0.4 * np.eye(classes)[truth]
+    plots = document_of({"y_true": truth.tolist(), "y_score": scores.tolist()}, task="multiclass").pictures
+    marks = [plot.series for plot in plots if isinstance(plot, Curves)]
+    marks += [plot.bars for plot in plots if isinstance(plot, Intervals)]
+    first, *others = (
+        {mark.colour: mark.name.split(":")[0] for mark in each if mark.colour != "faint"} for each in marks
+    )
+    assert (len(first), others) == (min(classes, 4), [first, first])
+
+
+SCORES = {
+    "y_true": [0, 0, 1, 0, 1],
+    "y_score": [0.1, 0.2031, 0.20496, 0.6, 0.9],
+    "count": [40, 10, 5, 10, 45],
+}
+
+
+def test_an_impossible_threshold_says_what_to_do():
+    limits = [{"metric": "recall", "min": 1}, {"metric": "precision", "min": 0.99}]
+    document = document_of(SCORES | {"constraints": limits}, "threshold")
+    assert document.headline.startswith("No threshold gives catch rate (recall) at least 1 and")
+    assert (document.tone, "Loosen a limit" in opening(document)) == ("bad", True)
+
+
+@pytest.mark.parametrize(
+    ("only_old_right", "headline"),
+    [(2, '"new" is better than "old" on accuracy.'), (25, "These rows show no clear difference")],
+)
+def test_a_comparison_opens_with_its_verdict(only_old_right, headline):
+    models = [{"name": "old", "y_pred": [1, 0, 0, 1]}, {"name": "new", "y_pred": [1, 0, 1, 0]}]
+    body = {"y_true": [1, 0, 1, 1], "count": [50, 100, 30, only_old_right], "models": models}
+    document = document_of(body, "compare")
+    assert document.headline.startswith(headline)
+    assert "for always guessing" in document.sentences[0]
+    [bar] = plot_of(document, "Differences").bars
+    assert (bar.name, bar.value) == (
+        "old minus new",
+        pytest.approx((only_old_right - 30) / (180 + only_old_right)),
+    )
+
+
+def gate_of(*checks):
+    rows = {"y_true": SCANS["y_true"], "count": SCANS["count"]}
+    models = {"candidate": {"y_pred": SCANS["y_pred"]}, "incumbent": {"y_pred": [1, 1, 1, 0]}}
+    return document_of(rows | models | {"checks": list(checks)}, "gate")
+
+
+def test_a_gate_opens_with_its_verdict_and_the_worst_check():
+    document = gate_of(
+        {"metric": "recall", "min": 0.8},
+        {"metric": "specificity", "min": 0.95},
+        {"metric": "fpr", "margin": 0.02},
+    )
+    assert (document.headline, document.tone) == ("Fail: the model fails 1 of 3 checks.", "bad")
+    [reason] = document.sentences
+    assert reason.startswith("Clear rate (specificity) is 0.833 (")
+    assert reason.endswith("but must be at least 0.95.")
+    bars = [(bar.limits, bar.colour) for plot in document.pictures for bar in plot.bars]
+    assert bars == [((0.95, None), "bad"), ((0.8, None), "good"), ((None, 0.02), "good")]
+
+
+@pytest.mark.parametrize(
+    ("value", "number", "percent"),
+    [(0.99996, "0.99996", "99.996%"), (1, "1.000", "100%"), (4e-5, "4e-05", "0.004%"), (-0.0, "0.000", "0%")],
+)
+def test_rounding_makes_nothing_perfect_or_absent(value, number, percent):
+    assert (words.number(value), words.percent(value)) == (number, percent)
+
+
+def test_a_message_gets_plain_names_and_keeps_the_users_values():
+    said = words.plain('The roc_auc where "roc_auc" is "`f1`" needs `y_score`, unlike `f1`.')
+    assert said == 'The ranking (AUC) where "roc_auc" is "`f1`" needs y_score, unlike F1 score.'
