@@ -2,36 +2,20 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-import numpy as np
-from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
+from pydantic import Field, WithJsonSchema, model_validator
 
-from scoreline.core.arrays import Array
 from scoreline.core.rows import Task
 from scoreline.core.tallies.score_bins import MAX_LEVEL
-from scoreline.data.number_columns import MAX_COUNT, read_matrix
+from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError, quote
-from scoreline.schemas.base import WHOLE, Model, Name, at_most, limits_of
+from scoreline.schemas.base import WHOLE, Model, Name, at_most
 from scoreline.schemas.options import BinEdges, PrevalenceOption, ReportOptions
-from scoreline.schemas.raw import RawArray
 from scoreline.schemas.reports import Answer, BinaryReport, MulticlassReport, MultilabelReport
-from scoreline.settings import Limits
 
 FORMAT_VERSION = 1
-
-
-def _read_table(value: object, limits: Limits) -> Array:
-    """A merge holds tables by the ten thousand. The JSON reader has most of them ready, and finite."""
-    if isinstance(value, RawArray) and len(value.parts) == 1:
-        ready = value.parts[0][0]
-        if isinstance(ready, np.ndarray) and ready.ndim == 2:
-            return ready
-    return read_matrix(value, limits)
-
-
+# Held as it came, like a column. `operations.summaries.reading` reads it.
 Table = Annotated[
-    Array,
-    PlainValidator(lambda value, info: _read_table(value, limits_of(info))),
-    WithJsonSchema({"type": "array", "items": {"type": "array", "items": {"type": "number"}}}),
+    object, WithJsonSchema({"type": "array", "items": {"type": "array", "items": {"type": "number"}}})
 ]
 
 

@@ -119,6 +119,7 @@ class BaseBinned:
         return max((bins.auc_error_bound for bins in score_bins), default=None)
 
     def merge(self, others: Sequence["BaseBinned"], weighted: bool) -> Self:
+        checkpoint()
         tallies: list[BaseBinned] = [self, *others]
         rankings = len(self.columns)
         outcomes, pooled = (

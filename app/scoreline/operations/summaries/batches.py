@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from scoreline.core.progress import checkpoint, tracked
 from scoreline.core.rows import Rows, Task
 from scoreline.core.tallies.binned import ROWS
 from scoreline.core.tallies.tallier import BINNED, BinnedTally, canonical, tallier_of
@@ -91,7 +92,7 @@ def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
         {
             (by, value): binned(model.rows.take(index))
             for by in dataset.groups
-            for value, index in dataset.slices(by)
+            for value, index in tracked(dataset.slices(by), "slices", len(dataset.groups[by].present))
         },
     )
 
@@ -112,23 +113,23 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
     limits.check("max_classes", len(labels), ("summaries",))
     weighted = any(batch.weighted for batch in filled.values())
     parts: dict[SliceId | None, list[BinnedTally]] = {}
+    place = {label: index for index, label in enumerate(labels)}
     for batch in filled.values():
-        place = {label: index for index, label in enumerate(labels)}
         moves = (
             None
             if batch.task == "binary" or batch.labels == labels
             else np.array([place[x] for x in batch.labels])
         )
         for key, binned in [(None, batch.total), *batch.slices.items()]:
+            checkpoint()
             moved = binned if moves is None else binned.relabel(moves, len(labels))
             parts.setdefault(key, []).append(moved)
     limits.check("max_slices", len(parts) - 1, ("summaries",))
     mixed = any(batch.mixed_thresholds or batch.threshold != first.threshold for batch in filled.values())
-    order = [
-        (by, value)
-        for by in first.group_names
-        for value in in_slice_order([k[1] for k in parts if k and k[0] == by])
-    ]
+    values: dict[str, list[str | None]] = {by: [] for by in first.group_names}
+    for by, value in filter(None, parts):
+        values[by].append(value)
+    order = [(by, value) for by, found in values.items() for value in in_slice_order(found)]
     return replace(
         first,
         labels=labels,

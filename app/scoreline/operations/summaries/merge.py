@@ -1,18 +1,26 @@
 """The two operations on stored summaries: summarize and merge."""
 
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
+from scoreline.core.arrays import starts_of_runs
+from scoreline.core.progress import tracked
 from scoreline.data.dataset import Dataset
 from scoreline.data.source import Source
 from scoreline.errors import InputError
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, report_on_batch, summarize
-from scoreline.operations.summaries.stored import floats_per_bin, read_summary, write_summary
+from scoreline.operations.summaries.reading import packed_floats, read_summary
+from scoreline.operations.summaries.writing import write_summary
 from scoreline.schemas.options import ReportOptions, RowOptions
-from scoreline.schemas.summaries import MergeRequest
+from scoreline.schemas.summaries import MergeRequest, Summary
 from scoreline.settings import Limits
 
-# Summaries unpacked at one time, which keeps memory flat however many are sent.
-_AT_ONCE = 32
+# Floats unpacked at one time, which keeps memory flat however many summaries are sent.
+_AT_ONCE = 2**21
+# Three keys and three layers.
+_TABLE_WIDTH = 6
 
 
 def summarize_rows(dataset: Dataset, request: RowOptions, limits: Limits) -> dict[str, Any]:
@@ -20,28 +28,34 @@ def summarize_rows(dataset: Dataset, request: RowOptions, limits: Limits) -> dic
 
 
 def load_summaries(source: Source, limits: Limits) -> Batch:
-    task, request, floats = source.task, source.request, 0
+    task, request = source.task, source.request
     assert isinstance(request, MergeRequest)
     for index, summary in enumerate(request.summaries):
         if summary.task != task:
             message = f"This summary's task is {summary.task}, not {task}. Merge it as {summary.task}."
             raise InputError(("summaries", index, "task"), message, "summary_mismatch")
-        tallies = [summary.total, *(part.tally for part in summary.slices)]
-        rankings = [column.ranking for tally in tallies for column in tally.scores]
-        rankings += [tally.pooled for tally in tallies if tally.pooled]
-        floats += floats_per_bin(summary.weighted) * sum(ranking.size for ranking in rankings)
-    limits.check("max_cells", floats, ("summaries",), "Merge in steps: a merged summary merges again.")
-
     so_far: list[Batch] = []
-    for start in range(0, len(request.summaries), _AT_ONCE):
-        stored = enumerate(request.summaries[start : start + _AT_ONCE], start)
-        batches = [read_summary(summary, ("summaries", index)) for index, summary in stored]
+    steps = _steps(request.summaries, limits)
+    for start, stop in tracked(steps, "merges", len(steps)):
+        stored = enumerate(request.summaries[start:stop], start)
+        batches = [read_summary(summary, ("summaries", index), limits) for index, summary in stored]
         try:
             so_far = [merge([*so_far, *batches], limits)]
         except MismatchError as error:
             loc = ("summaries", start + error.index - len(so_far), error.loc[-1])
             raise InputError(loc, error.msg, error.kind) from None
     return so_far[0]
+
+
+def _steps(summaries: list[Summary], limits: Limits) -> list[tuple[int, int]]:
+    """Where each run of summaries that is merged at one time starts and stops."""
+    packed = np.array([packed_floats(summary) for summary in summaries])
+    limits.check("max_cells", packed.sum(), ("summaries",), "Merge in steps: a merged summary merges again.")
+    # A tally may gain a row of its table for each label that only other summaries name.
+    labels = len({label for summary in summaries for label in summary.labels})
+    gained = np.array([_TABLE_WIDTH * labels * (1 + len(summary.slices)) for summary in summaries])
+    starts = np.flatnonzero(starts_of_runs((packed + gained).cumsum() // _AT_ONCE))
+    return list(pairwise([*starts.tolist(), len(summaries)]))
 
 
 def report_on_merged(merged: Batch, request: MergeRequest, limits: Limits) -> dict[str, Any]:
