@@ -2,6 +2,7 @@
 
 import base64
 import html
+import io
 import os
 import re
 import subprocess
@@ -11,6 +12,7 @@ from xml.etree import ElementTree
 import pytest
 from junitparser import Failure, JUnitXml
 from markdown_it import MarkdownIt
+from matplotlib.image import imread
 from wcwidth import wcswidth
 
 import scoreline
@@ -144,11 +146,14 @@ def test_a_terminal_gets_aligned_columns_and_every_word_within_its_width():
     assert len({wcswidth(line.partition("1.000")[0]) for line in table.split("\n") if "1.000" in line}) == 1
 
 
-def test_markdown_fits_in_a_comment_and_says_what_it_left_out():
-    table = Table("Slices", ["name"], [[Cell(LONG.format(row))] for row in range(1000)])
-    comment = FORMATS["markdown"].write(Document("Title", "Headline", sections=[Section([table])])).decode()
+@pytest.mark.parametrize(("tables", "rows"), [(1, 1000), (60, 12)])
+def test_markdown_fits_in_a_comment_and_says_that_it_left_rows_out(tables, rows):
+    table = Table("Slices", ["name"], [[Cell(LONG.format(row))] for row in range(rows)])
+    document = Document("Title", "Headline", sections=[Section([table] * tables)])
+    comment = FORMATS["markdown"].write(document).decode()
+    assert LONG.format(0) in comment
     assert len(comment) < 65_536
-    assert "The other 988 do not fit" in comment
+    assert "do not fit" in comment
 
 
 def test_long_names_in_a_plot_show_where_they_differ():
@@ -156,6 +161,25 @@ def test_long_names_in_a_plot_show_where_they_differ():
     document = Document("Title", "Headline", sections=[Section(plots=[Intervals("Plot", "x", bars)])])
     drawn = " ".join(svg_text(FORMATS["svg"].write(document)))
     assert all(f"grade {grade}," in drawn for grade in range(8))
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_merge_of_no_rows_says_so(task):
+    empty = scoreline.summarize(task=task, y_true=[], y_pred=[])
+    assert "There are no rows to score." in repr(scoreline.merge(task=task, summaries=[empty]))
+
+
+def test_the_largest_floats_can_be_drawn():
+    plots = [
+        Curves("Curve", "x", "y", [Series("", [(-1.7e308, 0), (1.7e308, 1)])], [Guide("", x=1e308)], None),
+        Intervals("Bars", "x", [Bar("a", 0.5, None, limits=(-1.7e308, 1.7e308))]),
+    ]
+    assert "Bars" in svg_text(FORMATS["svg"].write(Document("", "", sections=[Section(plots=plots)])))
+
+
+def test_nothing_reaches_the_edge_of_a_picture():
+    pixels = imread(io.BytesIO(FORMATS["png"].write(holding("WM" * 128))))
+    assert all((edge == 1).all() for edge in (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]))
 
 
 def test_every_style_is_under_the_reports_class():

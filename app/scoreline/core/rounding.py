@@ -6,6 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.precision import at_least
 
 
 def shortest_threshold(threshold: float, scores: Array) -> float:
@@ -20,8 +21,7 @@ def shortest_threshold(threshold: float, scores: Array) -> float:
         return threshold
 
     def flagged(cut: float) -> int:
-        with np.errstate(over="ignore"):
-            return int(np.count_nonzero(scores >= cut))
+        return int(np.count_nonzero(at_least(scores, cut)))
 
     wanted = flagged(threshold)
     for digits in range(1, length):

@@ -48,8 +48,6 @@ def multiclass(report: MulticlassReport) -> list[str]:
     matrix = report["confusion_matrix"]
     right = sum(row[index] for index, row in enumerate(matrix["matrix"]))
     total = sum(result["support"] for result in report["classes"])
-    if not total:
-        return ["There are no rows to score."]
     sentences = [
         f"{_the_model(total)} gets {_of(right, total)} rows right, "
         f"and {amount(max(total - right, 0))} wrong.",
@@ -125,6 +123,8 @@ def _against_guessing(report: Report, name: str, guess: str) -> str:
 
 
 def _weakest(classes: list[ClassResult]) -> list[str]:
+    if not classes:
+        return []
     worst = min(classes, key=lambda result: badness(result, "recall"))
     tp, fn = worst["confusion_matrix"]["tp"], worst["confusion_matrix"]["fn"]
     if not fn:

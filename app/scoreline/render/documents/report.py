@@ -23,6 +23,10 @@ _AT_PREVALENCE = ("precision", "npv", "f1", "accuracy")
 
 
 def document(answer: Report, context: Context) -> Document:
+    if not answer["n"]:
+        return Document(
+            f"{context.task.capitalize()} report: 0 rows", "There are no rows to score.", "unsure"
+        )
     if tasks.is_binary(answer, context.task):
         return binary(answer, context)
     if tasks.is_multiclass(answer, context.task):

@@ -99,7 +99,9 @@ def plain(message: str) -> str:
 
     def replace(match: re.Match[str]) -> str:
         name = match[1] or match[2]
-        return term(name) if name in CATALOG else name or match[0]
+        if name not in CATALOG:
+            return name or match[0]
+        return title(name) if message.endswith(". ", 0, match.start()) else term(name)
 
     return _TERMS.sub(replace, message)
 

@@ -14,7 +14,7 @@ from scoreline.core.progress import checkpoint, reserved
 from scoreline.render.document import Document
 from scoreline.render.drawing import panels
 from scoreline.render.drawing.layout import NAME_SIZE, PADDING, WIDTH, is_wide, layout_of
-from scoreline.render.drawing.lettering import Lettering
+from scoreline.render.drawing.lettering import LETTER, Lettering
 from scoreline.render.plots import Plot
 
 Kind = Literal["svg", "png"]
@@ -28,6 +28,8 @@ _STYLE = {
     "svg.fonttype": "none",
     # Fixed ids: the same answer gives the same bytes.
     "svg.hashsalt": "scoreline",
+    # Hinted text is wider than it measures.
+    "text.hinting": "no_hinting",
     "font.size": 9.5,
     "xtick.labelsize": NAME_SIZE,
     "ytick.labelsize": NAME_SIZE,
@@ -109,8 +111,7 @@ def overview(document: Document, kind: Kind) -> bytes:
 
 
 def _lines(lettering: Lettering, texts: Sequence[str], size: float, tone: str | None = None) -> list[_Line]:
-    # An average letter of the font is under 0.6 of its size wide.
-    width = int(2 * WIDTH * 72 / (0.6 * size))
+    width = int(2 * (WIDTH - PADDING) * 72 / (LETTER * size))
     colour = "black" if tone is None else panels.MEANINGS[tone]
     return [(line, size, colour) for text in texts for line in lettering.lines(text, width)]
 

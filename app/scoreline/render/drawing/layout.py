@@ -15,7 +15,7 @@ PADDING = 0.08
 # Sizes of type, in points.
 TITLE_SIZE, NAME_SIZE = 10.5, 8.5
 # Characters across a panel: in its title, its legend, its axis's label and the names at its side.
-_TITLE, _LEGEND, _LABEL, _SIDE = 48, 58, 38, 26
+_TITLE, _LEGEND, _LABEL, _SIDE = 45, 58, 38, 26
 # The height of a line of small type, and the room for an axis's label.
 _LINE, _AXIS_LABEL = 0.15, 0.3
 # A heatmap with more columns than these takes two panels' width; with more than these, it has no names.

@@ -13,6 +13,8 @@ from scoreline.errors import printable
 _GAP = "\N{HORIZONTAL ELLIPSIS}"
 # Characters kept of a name's start, and before the place where it differs from others.
 _CONTEXT = 8
+# An average letter of the font is at most this share of its size wide.
+LETTER = 0.6
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,11 @@ class Lettering:
             # A character that the font lacks would be an empty box, the same for all of them.
             font = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
             text = "".join(c if font.get_char_index(ord(c)) else ascii(c)[1:-1] for c in text)
-        lines = wrap(text, width)
+        # `width` is in average letters. Capitals need more room.
+        room, lines = width * LETTER / 72, wrap(text, width)
+        while width > 2 and (widest := max((inches_across(line, 1) for line in lines), default=0)) > room:
+            width = min(width - 1, round(width * room / widest))
+            lines = wrap(text, width)
         kept = min(len(text), width * (most or 1))
         while most is not None and len(lines) > most:
             kept -= 1

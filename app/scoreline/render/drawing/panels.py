@@ -15,6 +15,8 @@ _DASHES = ("-", "--", "-.")
 MEANINGS = {"good": "#1a7f37", "bad": "#c0362c", "unsure": "#9a6700", "plain": "#57606a", "faint": "#b6bcc2"}
 _MARKERS: dict[Colour, str] = {"bad": "X", "unsure": "D"}
 _PALE_GREEN = "#dcf1e1"
+# Scores and limits may be any float, but an axis whose length is near the largest one overflows.
+_FAR = 1e300
 
 Legend = list[tuple[Artist, str]]
 
@@ -41,15 +43,19 @@ def draw(plot: Plot, layout: Layout, figure: Figure, left: float = 0, top: float
         figure.legend(named.values(), named, loc="upper left", bbox_to_anchor=corner, borderaxespad=0)
 
 
+def _near(value: float) -> float:
+    return min(max(value, -_FAR), _FAR)
+
+
 def _colour(colour: Colour) -> str:
     return _PALETTE[colour % PALETTE_SIZE] if isinstance(colour, int) else MEANINGS[colour]
 
 
 def _guide(axes: Axes, guide: Guide) -> Artist:
     if guide.x is not None:
-        line = axes.axvline(guide.x)
+        line = axes.axvline(_near(guide.x))
     elif guide.y is not None:
-        line = axes.axhline(guide.y)
+        line = axes.axhline(_near(guide.y))
     else:
         [line] = axes.plot([0, 1], [0, 1])
     line.set(color=_colour(guide.colour), linestyle=":", linewidth=1.2, zorder=1.9)
@@ -78,7 +84,7 @@ def _curves(axes: Axes, plot: Curves, layout: Layout) -> Legend:
     legend: Legend = []
     for series in plot.series:
         colour = _colour(series.colour)
-        [line] = axes.plot(*np.reshape(series.points, (-1, 2)).T, color=colour)
+        [line] = axes.plot(*np.clip(np.reshape(series.points, (-1, 2)), -_FAR, _FAR).T, color=colour)
         if series.style == "dots":
             line.set(linestyle="", marker="o", markersize=7, markeredgecolor="white", zorder=3)
         elif series.style == "joined dots":
@@ -111,7 +117,7 @@ def _intervals(axes: Axes, plot: Intervals, layout: Layout) -> Legend:
         axes.plot(bar.value, y, marker=_MARKERS.get(bar.colour, "o"), color=colour, markersize=6)
         for limit in bar.limits:
             if limit is not None:
-                axes.plot([limit, limit], [y - 0.45, y + 0.45], color="black", linewidth=1)
+                axes.plot([_near(limit)] * 2, [y - 0.45, y + 0.45], color="black", linewidth=1)
     axes.set_yticks(range(len(plot.bars)), layout.rows)
     axes.set_ylim(len(plot.bars) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
@@ -123,6 +129,6 @@ def _intervals(axes: Axes, plot: Intervals, layout: Layout) -> Legend:
         return []
     left, right = axes.set_xlim(axes.get_xlim())
     for y, (low, high) in limited:
-        ends = [left if low is None else low, right if high is None else high]
+        ends = [left if low is None else _near(low), right if high is None else _near(high)]
         axes.fill_between(ends, y - 0.45, y + 0.45, color=_PALE_GREEN, linewidth=0, zorder=0)
     return [(Patch(color=_PALE_GREEN), ALLOWED)]

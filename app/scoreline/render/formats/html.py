@@ -1,17 +1,33 @@
 """A document as one page that needs no other file."""
 
 import base64
+import re
 from functools import cache
 from typing import TYPE_CHECKING
 
 from scoreline import __version__
+from scoreline.core.progress import reserved, tracked
 from scoreline.errors import printable
-from scoreline.render.document import Document
+from scoreline.render.document import Cell, Document, Table
 from scoreline.render.formats import Format
 from scoreline.render.plots import Plot
 
 if TYPE_CHECKING:
     from jinja2 import Template
+
+# A word so long that it must break, wherever that is, or it would push columns off the page.
+_LONG_WORD = re.compile(r"\S{15}")
+# An upper bound for a cell's markup, in the copies that filling the template makes.
+_CELL_BYTES = 2000
+
+
+def _classes(table: Table, column: int, cell: Cell | str) -> str:
+    names = ["words" if column in table.words else "number"]
+    if isinstance(cell, Cell) and cell.tone != "plain":
+        names.append(cell.tone)
+    if _LONG_WORD.search(str(cell)):
+        names.append("long")
+    return " ".join(names)
 
 
 @cache
@@ -27,6 +43,7 @@ def _template() -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals.update(classes=_classes, tracked=tracked, version=__version__)
     return environment.get_template("report.html")
 
 
@@ -38,8 +55,8 @@ def write(document: Document) -> bytes:
         # As an image, a plot keeps its styles and ids to itself.
         return f"data:image/svg+xml;base64,{base64.b64encode(single(plot)).decode()}"
 
-    page = _template().render(document=document, address=address, is_wide=is_wide, version=__version__)
-    return page.encode()
+    with reserved(_CELL_BYTES * sum(len(table.rows) * len(table.head) for table in document.tables)):
+        return _template().render(document=document, address=address, is_wide=is_wide).encode()
 
 
 FORMAT = Format("text/html", (".html", ".htm"), write)

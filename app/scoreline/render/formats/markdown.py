@@ -11,6 +11,7 @@ from scoreline.render.formats import Format
 
 # GitHub refuses a longer comment.
 _LONGEST = 65_536
+_LEFT_OUT = "Some rows do not fit in a comment, and are left out. The HTML format has them all."
 _SIGNS = {
     "good": "\N{WHITE HEAVY CHECK MARK} ",
     "bad": "\N{CROSS MARK} ",
@@ -25,32 +26,37 @@ _LIST_MARK = re.compile(r"^\s*(\d*)([-+.)])(?=\s|$|-)")
 
 
 def write(document: Document) -> bytes:
-    comment = _comment(document, complete=True)
-    if len(comment) > _LONGEST:
-        comment = _comment(document, complete=False)
-    return comment.encode()
-
-
-def _comment(document: Document, complete: bool) -> str:
-    parts = [
+    opening = [
         f"### {_text(document.title)}",
         f"{_SIGNS.get(document.tone, '')}**{_text(document.headline)}**",
         "\n".join(f"- {_paragraph(sentence)}" for sentence in document.sentences),
         *(f"> **Warning:** {_text(warning)}" for warning in document.warnings),
     ]
-    tables = [table for table in document.tables if complete or not table.folded]
-    for table in tables:
-        if table.folded:
-            parts.append(_folded(table.title, _table(table, table.rows)))
+    closing = _paragraph(" ".join(document.footnotes(document.tables)))
+    room = _LONGEST - len("\n\n".join([*opening, _LEFT_OUT, closing, ""]))
+    parts = [part for table in document.tables for part in _parts(table)]
+    # What is open gets the room first.
+    written = {}
+    for place, (table, rows, fold) in sorted(enumerate(parts), key=lambda part: bool(part[1][2])):
+        # No cell takes fewer than four characters, so a table that cannot fit is not even written.
+        if 4 * len(rows) * len(table.head) > room:
             continue
-        first, rest = table.rows[: table.open_rows], table.rows[table.open_rows :]
-        parts += [f"#### {_text(table.title)}", _table(table, first)]
-        if rest and complete:
-            parts.append(_folded(f"The other {len(rest):,}", _table(table, rest)))
-        elif rest:
-            parts.append(f"The other {len(rest):,} do not fit in a comment. The HTML format has them.")
-    parts.append(_paragraph(" ".join(document.footnotes(tables))))
-    return "\n\n".join(filter(None, parts)) + "\n"
+        grid = _table(table, rows)
+        text = _folded(fold, grid) if fold else f"#### {_text(table.title)}\n\n{grid}"
+        if len(text) + 2 <= room:
+            written[place], room = text, room - len(text) - 2
+    body = [written[place] for place in sorted(written)]
+    if len(body) < len(parts):
+        body.append(_LEFT_OUT)
+    return ("\n\n".join(filter(None, [*opening, *body, closing])) + "\n").encode()
+
+
+def _parts(table: Table) -> list[tuple[Table, Sequence[Sequence[Cell]], str]]:
+    """Each run of rows, with the summary that it is folded under, if it is."""
+    if table.folded:
+        return [(table, table.rows, table.title)]
+    first, rest = table.rows[: table.open_rows], table.rows[table.open_rows :]
+    return [(table, first, ""), (table, rest, f"The other {len(rest):,}")] if rest else [(table, first, "")]
 
 
 def _folded(summary: str, body: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scoreline.core.progress import checkpoint
+from scoreline.core.progress import tracked
 from scoreline.errors import printable
 from scoreline.render.document import Document, Table
 from scoreline.render.formats import Format
@@ -15,6 +15,8 @@ _GAP = 2
 _NARROWEST = 14
 # Where a table is too wide, its headings are wrapped to this.
 _HEADING = 13
+# Rows that tabulate lays out in a tenth of a second.
+_BATCH = 500
 
 
 def write(document: Document) -> bytes:
@@ -33,7 +35,9 @@ def write(document: Document) -> bytes:
 def _lines(text: str, width: int) -> list[str]:
     from wcwidth import wrap
 
-    return [text] if text.isascii() and len(text) <= width else wrap(text, width, break_on_hyphens=False)
+    if text.isascii() and len(text) <= width:
+        return [text]
+    return wrap(text, max(width, 1), break_on_hyphens=False)
 
 
 def _wrap(text: str, bullet: str = "") -> str:
@@ -44,7 +48,7 @@ def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
     from wcwidth import wcswidth
 
     return [
-        max(wcswidth(line) for cell in column for line in cell.split("\n"))
+        max(len(line) if line.isascii() else wcswidth(line) for cell in column for line in cell.split("\n"))
         for column in zip(*rows, strict=True)
     ]
 
@@ -67,22 +71,23 @@ def _fitted(table: Table, head: list[str], rows: list[list[str]]) -> list[int]:
 def _table(table: Table) -> str:
     from tabulate import tabulate
 
-    checkpoint()
     head = [printable(heading) for heading in table.head]
     rows = [[printable(str(cell)) for cell in row] for row in table.rows]
     widths = _fitted(table, head, rows)
-    cells = [
-        ["\n".join(_lines(cell, width)) for cell, width in zip(row, widths, strict=True)]
-        for row in (head, *rows)
-    ]
     # The head goes in as a row, since tabulate pads real headings beyond their width.
-    body = tabulate(
-        cells,
-        tablefmt="plain",
-        disable_numparse=True,
-        colalign=["left" if column in table.words else "right" for column in range(len(head))],
-    )
-    return "\n".join([_wrap(table.title), *(f"{_INDENT}{line}".rstrip() for line in body.split("\n"))])
+    rows.insert(0, head)
+    # This row, which is cut off again, gives all batches the same columns.
+    ruler = ["-" * width for width in widths]
+    sides = ["left" if column in table.words else "right" for column in range(len(head))]
+    lines = []
+    for start in tracked(range(0, len(rows), _BATCH), "pages"):
+        batch = [
+            ["\n".join(_lines(cell, width)) for cell, width in zip(row, widths, strict=True)]
+            for row in rows[start : start + _BATCH]
+        ]
+        body = tabulate([ruler, *batch], tablefmt="plain", disable_numparse=True, colalign=sides)
+        lines += body.split("\n")[1:]
+    return "\n".join([_wrap(table.title), *(f"{_INDENT}{line}".rstrip() for line in lines)])
 
 
 FORMAT = Format("text/plain", (".txt",), write)
