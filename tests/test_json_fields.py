@@ -10,7 +10,22 @@ from scoreline.readers.json_body import read_json
 from scoreline.settings import Limits
 from tests.test_json_reader import ODD, plain
 
-VALUES = [*ODD, "0", "12", '"a+b/="', '"\x7f"', "nullx", "[[1,2],[3,4.5]]", '{"n":3}']
+VALUES = [
+    *ODD,
+    "0",
+    "12",
+    '"a+b/="',
+    '"\x7f"',
+    "nullx",
+    "[[1,2],[3,4.5]]",
+    "[[1], [2,3]]",
+    "[[1]],[[2]]",
+    "[[true]]",
+    "[[01]]",
+    "[[1e999]]",
+    "[[9007199254740993]]",
+    '{"n":3}',
+]
 
 
 def test_plain_fields_read_as_the_standard_library_reads_them():

@@ -19,17 +19,21 @@ from scoreline.settings import Limits
 
 # Small enough to stay in the processor's cache.
 WINDOW = 2**18
-# Under this many bytes of single values, the standard library is faster than setting up NumPy.
+# Under this many bytes, the standard library is faster than setting up NumPy.
 SHORT_RUN = 128
 _VALUES_PER_CHECKPOINT = 2**12
 
 _SPACE = re.compile(rb"[ \t\r\n]*+")
 _SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[-+.\w]++', re.DOTALL)
 _ROWS_END = re.compile(rb"\][ \t\r\n]*+\]")
-# A plain name, and if its value is a word, a short whole number or plain text, that and what follows it.
-_PLAIN_FIELD = re.compile(
-    rb'[ \t\r\n]*+"(\w++)":[ ]?+(?:(?:(null|true|false)|(0|[1-9][0-9]{0,17})|"([ !#-\[\]-~]*+)")([,}]))?'
+# Summaries hold many small objects, whose fields one match reads several times faster than a walk.
+_SHORT_FIELD = re.compile(
+    rb"""[ \t\r\n]*+ "(\w++)": [ ]?+
+    (?: (null|true|false) | (0|[1-9][0-9]{0,17}) | "([^"]*+)" | \[ (\[[^"}]{0,4096}\]) \] ) ([,}])""",
+    re.VERBOSE,
 )
+_PLAIN_NAME = re.compile(rb'"(\w++)"')
+_NEEDS_NO_ESCAPE = bytes(set(range(32, 127)) - set(b'"\\'))
 _WORDS = {b"null": None, b"true": True, b"false": False}
 _DECODER = json.JSONDecoder()
 
@@ -83,6 +87,13 @@ class _Reader:
         if not self.values % _VALUES_PER_CHECKPOINT:
             checkpoint()
 
+    def _count_cells(self, loc: Loc, rows: int, more_cells: int) -> None:
+        self.cells += more_cells
+        if rows > self.limits.max_rows or self.cells > self.limits.max_cells:
+            advice = _advice(loc, "Score it in pieces with /summarize and /merge.")
+            self.limits.check("max_rows", rows, loc, advice)
+            self.limits.check("max_cells", self.cells, loc, advice)
+
     def value(self, loc: Loc, in_column: bool = False) -> Any:
         self._count_value(loc)
         head = self.peek()
@@ -113,30 +124,41 @@ class _Reader:
     def _object(self, loc: Loc) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         while True:
-            # Summaries hold many small objects, whose fields one match reads five times faster.
-            plain = _PLAIN_FIELD.match(self.body, self.at, self.at + WINDOW)
-            name = plain[1].decode() if plain else self._name(loc)
-            if name in fields:
-                raise InputError((*loc, name), f"{quote(name)} is given twice. Give it once.", "duplicate")
-            if plain:
-                self.at = plain.end()
-            else:
-                self.take(loc, b":")
-            if plain and plain[5]:
-                _, word, number, text, end = plain.groups()
-                self._count_value((*loc, name))
-                fields[name] = _WORDS[word] if word else int(number) if number else text.decode()
-            else:
-                fields[name] = self.value((*loc, name))
-                end = self.take(loc, b",", b"}")
+            end = self._short_field(loc, fields) or self._field(loc, fields)
             if end == b"}":
                 return fields
 
-    def _name(self, loc: Loc) -> str:
+    def _field(self, loc: Loc, fields: dict[str, Any]) -> bytes:
+        """Adds the next field, and returns the mark that follows it."""
         if self.peek() != b'"':
             raise self.error(loc, "expected a field name in double quotes")
-        name: str = self._scalar(loc)
-        return name
+        if plain := _PLAIN_NAME.match(self.body, self.at):
+            name, self.at = plain[1].decode(), plain.end()
+        else:
+            name = self._scalar(loc)
+        if name in fields:
+            raise InputError((*loc, name), f"{quote(name)} is given twice. Give it once.", "duplicate")
+        self.take(loc, b":")
+        fields[name] = self.value((*loc, name))
+        return self.take(loc, b",", b"}")
+
+    def _short_field(self, loc: Loc, fields: dict[str, Any]) -> bytes | None:
+        """The same for a word, a whole number, plain text or a small table. None leaves it to `_field`."""
+        if not (found := _SHORT_FIELD.match(self.body, self.at, self.at + WINDOW)):
+            return None
+        key, word, number, text, rows, end = found.groups()
+        name, table = key.decode(), read_rows(rows) if rows else None
+        if name in fields or (rows and table is None) or (text and text.translate(None, _NEEDS_NO_ESCAPE)):
+            return None
+        self._count_value(loc := (*loc, name))
+        if table is None:
+            fields[name] = _WORDS[word] if word else int(number) if number else text.decode()
+        else:
+            self.limits.check("max_depth", len(loc) + 2, loc)
+            self._count_cells(loc, len(table), table.size)
+            fields[name] = RawArray(len(table), [(table, Unparsed(memoryview(rows)))])
+        self.at = found.end()
+        return end
 
     def _list(self, loc: Loc, in_column: bool) -> list[Any]:
         elements: list[Any] = []
@@ -160,10 +182,8 @@ class _Reader:
             )
             parts.append((fast, Unparsed(memoryview(self.body)[start : self.at])))
             length += elements
-            self.cells += self.body.count(b",", start, self.at) + 1 if head == b"[" else elements
-            advice = _advice(loc, "Score it in pieces with /summarize and /merge.")
-            self.limits.check("max_rows", length, loc, advice)
-            self.limits.check("max_cells", self.cells, loc, advice)
+            cells = self.body.count(b",", start, self.at) + 1 if head == b"[" else elements
+            self._count_cells(loc, length, cells)
             if self.take((*loc, length), b",", b"]") == b"]":
                 return RawArray(length, parts)
 
@@ -180,7 +200,7 @@ class _Reader:
 
     def _fast_run(self, head: bytes) -> Array | Coded | None:
         end = self._guess_end(head)
-        if end - self.at < (1 if head == b"[" else SHORT_RUN):
+        if end - self.at < SHORT_RUN:
             return None
         run = self.body[self.at : end]
         if head != b"[" and (b"[" in run or b"{" in run):

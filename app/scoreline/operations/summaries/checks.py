@@ -1,6 +1,7 @@
 """Whether a summary's parts agree with each other, as those of any real batch do."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -17,26 +18,46 @@ from scoreline.operations.summaries.damage import Places, agree, at_most, requir
 from scoreline.operations.summaries.score_checks import check_bins, check_calibration, check_columns
 
 # Classes of all the tallies that are checked together. More would save no time, and take more memory.
-_CLASSES_AT_ONCE = 128
+_CLASSES_AT_ONCE = 256
 # Above any sum of squared weights that real rows reach (1e216), and far enough below overflow to add up.
 _LARGEST_SUM = 1e250
 
 
 @np.errstate(all="ignore")
-def check_batch(batch: Batch, loc: Loc) -> None:
-    labels, binary = batch.labels, batch.task == "binary"
-    named = (len(labels) == 2 and labels[1] is not None) if binary else None not in labels
-    require(named and len(set(labels)) == len(labels), (*loc, "labels"), "a label is missing or repeated")
-    tallies = [batch.total, *batch.slices.values()]
-    places = Places(lambda index: (*loc, "slices", index - 1, "tally") if index else (*loc, "total"))
-    for index, binned in enumerate(tallies):
-        alike = not index or (binned.totals[ROWS] and len(binned.columns) == len(batch.total.columns))
-        require(alike, places.of(index), "a slice has no rows, or other scores than the whole")
-        _check_parts(binned, batch.classes, places.of(index))
-    step = max(1, _CLASSES_AT_ONCE // max(batch.classes, 1))
+def check_batches(batches: Sequence[tuple[Loc, Batch]]) -> None:
+    for loc, batch in batches:
+        labels, binary = batch.labels, batch.task == "binary"
+        named = (len(labels) == 2 and labels[1] is not None) if binary else None not in labels
+        require(named and len(set(labels)) == len(labels), (*loc, "labels"), "a label is missing or repeated")
+    for _, alike in groupby(batches, lambda each: _layout(each[1])):
+        _check_alike(list(alike))
+    for loc, batch in batches:
+        _check_slices_add_up(batch, loc)
+
+
+def _layout(batch: Batch) -> tuple[object, ...]:
+    return batch.classes, batch.weighted, batch.edges, len(batch.total.columns)
+
+
+def _check_alike(batches: Sequence[tuple[Loc, Batch]]) -> None:
+    """Their tallies have arrays of the same shapes, and so are checked together."""
+    tallies, locs, first = list[BinnedTally](), list[Loc](), batches[0][1]
+    for loc, batch in batches:
+        tallies += [batch.total, *batch.slices.values()]
+        locs += [(*loc, "total"), *((*loc, "slices", index, "tally") for index in range(len(batch.slices)))]
+    for binned, loc in zip(tallies, locs, strict=True):
+        alike = loc[-1] == "total" or (
+            binned.totals[ROWS] and len(binned.columns) == len(first.total.columns)
+        )
+        require(alike, loc, "a slice has no rows, or other scores than the whole")
+        _check_parts(binned, first.classes, loc)
+    step = max(1, _CLASSES_AT_ONCE // max(first.classes, 1))
     for start in range(0, len(tallies), step):
         checkpoint()
-        _check_tallies(tallies[start : start + step], batch, places.chosen(range(start, start + step)))
+        _check_tallies(tallies[start : start + step], first, Places(locs[start : start + step].__getitem__))
+
+
+def _check_slices_add_up(batch: Batch, loc: Loc) -> None:
     by_column: dict[str, list[Array]] = {}
     for (by, _), binned in batch.slices.items():
         by_column.setdefault(by, []).append(binned.totals)

@@ -11,7 +11,7 @@ from scoreline.data.dataset import Dataset
 from scoreline.data.source import Source
 from scoreline.errors import InputError
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, report_on_batch, summarize
-from scoreline.operations.summaries.reading import packed_floats, read_summary
+from scoreline.operations.summaries.reading import packed_floats, read_summaries
 from scoreline.operations.summaries.writing import write_summary
 from scoreline.schemas.options import ReportOptions, RowOptions
 from scoreline.schemas.summaries import MergeRequest, Summary
@@ -37,8 +37,7 @@ def load_summaries(source: Source, limits: Limits) -> Batch:
     so_far: list[Batch] = []
     steps = _steps(request.summaries, limits)
     for start, stop in tracked(steps, "merges", len(steps)):
-        stored = enumerate(request.summaries[start:stop], start)
-        batches = [read_summary(summary, ("summaries", index), limits) for index, summary in stored]
+        batches = read_summaries({("summaries", i): request.summaries[i] for i in range(start, stop)}, limits)
         try:
             so_far = [merge([*so_far, *batches], limits)]
         except MismatchError as error:

@@ -3,6 +3,7 @@
 import base64
 import math
 import zlib
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from scoreline.core.tallies.tally import Counted
 from scoreline.data.number_columns import read_matrix
 from scoreline.errors import InputError, Loc
 from scoreline.operations.summaries.batches import Batch
-from scoreline.operations.summaries.checks import check_batch
+from scoreline.operations.summaries.checks import check_batches
 from scoreline.operations.summaries.damage import require
 from scoreline.schemas.raw import RawArray
 from scoreline.schemas.summaries import StoredRanking, StoredScores, StoredTally, Summary
@@ -24,14 +25,20 @@ from scoreline.settings import Limits
 
 # A key beyond the integers is cast to some other number, and then refused.
 @np.errstate(invalid="ignore", over="ignore")
-def read_summary(summary: Summary, loc: Loc, limits: Limits) -> Batch:
+def read_summaries(summaries: Mapping[Loc, Summary], limits: Limits) -> list[Batch]:
+    batches = [(loc, _read_summary(summary, loc, limits)) for loc, summary in summaries.items()]
+    check_batches(batches)
+    return [batch for _, batch in batches]
+
+
+def _read_summary(summary: Summary, loc: Loc, limits: Limits) -> Batch:
     reader = _Reader(summary, limits)
     slices = {
         (part.by, part.value): reader.tally(part.tally, (*loc, "slices", index, "tally"))
         for index, part in enumerate(summary.slices)
     }
     require(len(slices) == len(summary.slices), (*loc, "slices"), "a slice is listed twice")
-    batch = Batch(
+    return Batch(
         summary.task,
         summary.labels,
         summary.threshold,
@@ -43,8 +50,6 @@ def read_summary(summary: Summary, loc: Loc, limits: Limits) -> Batch:
         reader.tally(summary.total, (*loc, "total")),
         slices,
     )
-    check_batch(batch, loc)
-    return batch
 
 
 class _Reader:
