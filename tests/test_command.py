@@ -14,8 +14,10 @@ from sklearn.metrics import roc_auc_score
 
 from scoreline.cli import cluster
 from scoreline.cli.jobs import Job
+from scoreline.errors import InputError
 from scoreline.readers.inputs import Inputs, LocalFile
 from scoreline.settings import Limits
+from tests.commands import command
 from tests.helpers import assert_close, codes
 from tests.servers import COMMAND, free_port, running, scoreline, wait_for
 
@@ -151,8 +153,11 @@ def test_a_worker_killed_mid_job_changes_nothing(shards, tmp_path):
         Client(address, timeout=60) as client,
     ):
         client.wait_for_workers(2, timeout=60)
-        command = [*COMMAND, "score", *shards, held, "--format", "json", "--cluster", address]
-        with running(command, stdout=subprocess.PIPE) as job, os.fdopen(wait_for(lambda: open_if_read(held))):
+        arguments = [*COMMAND, "score", *shards, held, "--format", "json", "--cluster", address]
+        with (
+            running(arguments, stdout=subprocess.PIPE) as job,
+            os.fdopen(wait_for(lambda: open_if_read(held))),
+        ):
             (tmp_path / "real.csv").write_bytes(FILE)
             (tmp_path / "real.csv").replace(held)
             key = f"-{len(shards)}"
@@ -173,3 +178,30 @@ def open_if_read(pipe):
         return os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
     except OSError:
         return None
+
+
+def test_a_scheduler_of_another_version_is_named_as_such(shards, tmp_path):
+    # As in Dask 2025.1, whose scheduler does not know an argument that later clients send.
+    older = (
+        "import distributed; distributed.__version__ = '2025.1.0';"
+        "distributed.Scheduler.versions = lambda self: {'packages': {'distributed': '2025.1.0'}};"
+        "distributed.Scheduler.identity = lambda self: {};"
+        "from dask.cli import run_cli; run_cli()"
+    )
+    port, loopback = (
+        free_port(),
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    scheduler = [sys.executable, "-c", older, "scheduler", "--port", str(port), *loopback]
+    with running(scheduler, stderr=subprocess.DEVNULL, cwd=tmp_path):
+        result = scoreline("score", shards[0], "--cluster", f"tcp://127.0.0.1:{port}")
+    assert (result.returncode, b"runs version 2025.1.0 of Dask" in result.stderr) == (1, True), result.stderr
+
+
+def test_a_local_cluster_keeps_to_a_containers_share_of_the_processors(shards, monkeypatch):
+    def started(n_workers, **options):
+        raise InputError((), f"started {n_workers} workers")
+
+    monkeypatch.setattr("dask.system.CPU_COUNT", 3)
+    monkeypatch.setattr("distributed.LocalCluster", started)
+    assert "started 3 workers" in command("score", shards[0], "--cluster", "local").err

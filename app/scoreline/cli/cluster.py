@@ -1,5 +1,6 @@
 """The same job on Dask: a summary per shard, then a tree of merges."""
 
+import asyncio
 import logging
 import signal
 import uuid
@@ -41,10 +42,28 @@ def run_on_cluster(job: Job, files: Sequence[LocalFile], address: str, workers: 
             target = stack.enter_context(_local_cluster(dask, workers or CPU_COUNT))
         try:
             client = stack.enter_context(dask.Client(target, timeout=15))
-        except (OSError, ValueError) as error:
-            raise InputError((), f"No Dask scheduler answers at {address}: {error}") from None
+        # Between releases of Dask that do not fit, anything may be raised.
+        except Exception as error:
+            raise InputError((), _why_not_connected(dask, address, error)) from None
         # Each task carries the job, which therefore names no more files than it must.
         return job.finish(_run(dask, client, replace(job, inputs=Inputs(files[:1])), shards))
+
+
+def _why_not_connected(dask: Any, address: str, error: Exception) -> str:
+    async def scheduler_version() -> str:
+        async with dask.rpc(address, timeout=2) as scheduler:
+            return str((await scheduler.versions())["packages"]["distributed"])
+
+    try:
+        theirs = asyncio.run(asyncio.wait_for(scheduler_version(), 5))
+    except Exception:
+        return f"No Dask scheduler answers at {address}: {error}"
+    if theirs == dask.__version__:
+        return f"The Dask scheduler at {address} refused this client: {error}"
+    return (
+        f"The scheduler at {address} runs version {theirs} of Dask, and this command {dask.__version__}. "
+        "Install one version on every machine."
+    )
 
 
 def _local_cluster(dask: Any, workers: int | None) -> Any:
@@ -127,7 +146,9 @@ def _fetch(future: Any, subject: str) -> Any:
     try:
         result = future.result()
     except Exception as error:
-        raise InputError((), f"The cluster failed on {subject}: {type(error).__name__}: {error}") from None
+        advice = "Do all its machines run the same versions of Scoreline and Dask?"
+        message = f"The cluster failed on {subject}: {type(error).__name__}: {error}. {advice}"
+        raise InputError((), message) from None
     if isinstance(result, InputError):
         raise result
     return result
