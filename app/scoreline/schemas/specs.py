@@ -110,7 +110,7 @@ def _name_fields(request: type[BaseModel]) -> dict[str, Any]:
     for name, column in marked(request, ColumnType).items():
         declared = request.model_fields[name]
         each = is_dict(declared)
-        about = f"{declared.description} {_how_to_name(name, column, each)}"
+        about = f"{declared.description} {_how_to_name(name, column)}".strip()
         annotation = Annotated[(Names if each or column.wide else Name) | None, NamesOf(name, column, each)]  # type: ignore[valid-type]
         if name in SPEC_NAMES:
             # This takes the inherited field away.
@@ -119,13 +119,11 @@ def _name_fields(request: type[BaseModel]) -> dict[str, Any]:
     return fields
 
 
-def _how_to_name(name: str, column: ColumnType, each: bool) -> str:
-    if each:
-        return "Name the columns."
-    default = f" Default: one named {name}." if name in DEFAULT_COLUMNS else ""
-    if column.wide:
-        return f"Name a column per class, whose names are the default `labels`, or one of lists.{default}"
-    return f"Name the column.{default}"
+def _how_to_name(name: str, column: ColumnType) -> str:
+    wide = (
+        "A column per class, whose names are the default `labels`, or one of lists. " if column.wide else ""
+    )
+    return f"{wide}Default: the column {name}." if name in DEFAULT_COLUMNS else wide
 
 
 @cache
