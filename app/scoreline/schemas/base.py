@@ -17,11 +17,12 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from scoreline.errors import InputError, nearest, quote
+from scoreline.errors import InputError, quote
 from scoreline.schemas.columns import LABEL_SCHEMA, ColumnType
 from scoreline.schemas.fields import marked
 from scoreline.schemas.labels import label_from_text, label_name
 from scoreline.schemas.raw import RawArray
+from scoreline.schemas.unknown_fields import advice_on, not_taken
 from scoreline.settings import Limits
 
 _MOST_PROBLEMS = 5
@@ -41,7 +42,7 @@ class Model(BaseModel):
         known, tidied = _field_names(cls), {}
         for name, value in data.items():
             if name not in known:
-                raise InputError((name,), f"Unknown field {quote(name)}. {cls._hint(name)}", "unknown_field")
+                raise InputError((name,), f"{not_taken(name)} {cls._hint(name)}", "unknown_field")
             if (
                 isinstance(value, RawArray)
                 and name not in cls.columns
@@ -55,10 +56,7 @@ class Model(BaseModel):
 
     @classmethod
     def _hint(cls, unknown: str) -> str:
-        if not (known := _field_names(cls)):
-            return "None is taken here."
-        # By its letters y_prob is nearest to y_pred, but it holds scores.
-        return f"The nearest known one is `{nearest(unknown.replace('prob', 'score'), known)}`."
+        return advice_on(unknown, _field_names(cls))
 
 
 @cache
