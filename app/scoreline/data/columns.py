@@ -7,9 +7,17 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.data.label_columns import read_answers, read_group, read_ids, read_label_sets, read_labels
-from scoreline.data.number_columns import read_counts, read_matrix, read_numbers, read_weights
+from scoreline.data.missing import Missing, only_holes, with_holes
+from scoreline.data.number_columns import (
+    in_one_type,
+    read_counts,
+    read_matrix,
+    read_numbers,
+    read_scores,
+    read_weights,
+)
 from scoreline.errors import InputError, Loc
-from scoreline.schemas.columns import Kind
+from scoreline.schemas.columns import NUMBER_KINDS, Kind
 from scoreline.schemas.labels import LabelLists, Labels
 from scoreline.settings import Limits
 
@@ -23,10 +31,16 @@ READERS: dict[Kind, Callable[[Any, Limits], Column]] = {
     "group": read_group,
     "ids": read_ids,
     "numbers": read_numbers,
+    "scores": read_scores,
     "matrix": read_matrix,
     "counts": read_counts,
     "weights": read_weights,
 }
+
+
+def read_values(kind: Kind, value: object, missing: Missing, limits: Limits) -> Column:
+    floats = kind in NUMBER_KINDS or kind == "label_sets"
+    return missing.read(value, lambda present: READERS[kind](present, limits), floats)
 
 
 class Columns(dict[Loc, Column]):
@@ -71,17 +85,23 @@ def concatenate(parts: Sequence[Column]) -> Column:
     parts = [part for part in parts if len(part)] or parts[:1]
     if len(parts) == 1:
         return parts[0]
+    if (typical := next((part for part in parts if not only_holes(part)), None)) is not None:
+        parts = [_holes_like(typical, len(part)) if only_holes(part) else part for part in parts]
     starts = np.cumsum([0, *map(len, parts)]).tolist()
     for start, part in zip(starts, parts, strict=False):
         if _form(part) != _form(parts[0]):
             message = "the cells here are lists of another length or kind than those before."
             raise InputError((start,), message, "ragged_matrix")
     if arrays := [part for part in parts if isinstance(part, np.ndarray)]:
-        return np.concatenate(arrays)
+        return np.concatenate(in_one_type(arrays))
     if lists := [part for part in parts if isinstance(part, LabelLists)]:
         rows = np.concatenate([part.rows + start for start, part in zip(starts, lists, strict=False)])
         return LabelLists(_concatenate_labels([part.labels for part in lists]), rows, starts[-1])
     return _concatenate_labels([part for part in parts if isinstance(part, Labels)])
+
+
+def _holes_like(column: Column, rows: int) -> Column:
+    return with_holes(take(column, np.empty(0, np.intp)), np.ones(rows, np.bool_))
 
 
 def _form(column: Column) -> object:
@@ -108,5 +128,6 @@ def first_difference(a: Column, b: Column) -> int | None:
     elif isinstance(a, Labels) and isinstance(b, Labels):
         rows = np.flatnonzero(b.recode(a.names) != a.codes)
     else:
-        rows = np.nonzero(np.asarray(a) != np.asarray(b))[0]
+        # Two holes agree.
+        rows = np.nonzero(~np.isclose(np.asarray(a), np.asarray(b), 0, 0, equal_nan=True))[0]
     return int(rows[0]) if len(rows) else None

@@ -11,19 +11,19 @@ from scoreline.core.tallies.tally import MetricOptions
 from scoreline.data.columns import Columns
 from scoreline.data.encoding import TRUTH, Cuts, Encoded, encode_binary, encode_multiclass, encode_multilabel
 from scoreline.data.number_columns import check_total
+from scoreline.data.screening import rows_that_count, with_one_spelling
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Loc, within
 from scoreline.schemas.base import Model
 from scoreline.schemas.labels import Labels, in_label_order
 from scoreline.schemas.options import (
-    BinaryOptions,
     MulticlassOptions,
     MultilabelOptions,
     ReportOptions,
     RowOptions,
     ThresholdOption,
 )
-from scoreline.schemas.requests import OUTPUT_COLUMNS
+from scoreline.schemas.requests import OUTPUT_COLUMNS, BinaryTruth, Truth
 from scoreline.schemas.specs import models_in
 from scoreline.settings import Limits
 
@@ -59,6 +59,8 @@ class Dataset:
     columns: Columns
     # Each row's place in the input; None if no row was left out.
     input_rows: Array | None
+    # The rows that `missing` left out, each as many times as its count.
+    dropped: int
 
     def slices(self, by: str) -> Iterator[tuple[str | None, Array]]:
         """Each value of a group column, null last, with the numbers of its rows."""
@@ -79,12 +81,12 @@ def metric_options(request: ReportOptions, edges: list[float] | None = None, top
 def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Dataset:
     """A `partial` batch is a piece of a larger one, and may have no rows."""
     request, columns = source.request, source.columns
-    assert isinstance(request, RowOptions)
+    assert isinstance(request, Truth)
     models = models_in(request)
     _check_lengths(columns, list(models), limits, partial)
-    kept = _rows_with_weight(columns, partial)
-    if kept is not None:
-        columns = columns.take(kept)
+    columns, kept, dropped = rows_that_count(columns, request, partial)
+    if request.normalize_labels:
+        columns = with_one_spelling(columns, request, partial)
     thresholds = _thresholds(request, models, columns)
     cuts = {loc: _DEFAULT_THRESHOLD if given is None else given for loc, given in thresholds.items()}
     labels, encoded = _encode(request, columns, cuts, kept, limits)
@@ -108,7 +110,7 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
     _check_groups(groups, limits, may_be_unique=count is not None or partial)
     top_k = request.top_k if isinstance(request, MulticlassOptions) else 2
     options = metric_options(request, request.bins, top_k)
-    return Dataset(source.task, labels, predictions, groups, options, columns, kept)
+    return Dataset(source.task, labels, predictions, groups, options, columns, kept, dropped)
 
 
 def _thresholds(request: Model, models: dict[Loc, Model], columns: Columns) -> dict[Loc, float | None]:
@@ -135,7 +137,7 @@ def _columns_read(source: Source, model: Loc, models: list[Loc]) -> list[str]:
 
 def _encode(request: RowOptions, columns: Columns, cuts: Cuts, kept: Array | None, limits: Limits) -> Encoded:
     try:
-        if isinstance(request, BinaryOptions):
+        if isinstance(request, BinaryTruth):
             return encode_binary(request, columns, cuts)
         if isinstance(request, MulticlassOptions):
             return encode_multiclass(request, columns, cuts, limits)
@@ -162,19 +164,6 @@ def _check_lengths(columns: Columns, models: list[Loc], limits: Limits, partial:
         if len(column) != rows:
             message = f"This has {len(column)} rows and `y_true` has {rows}. Give one value for each row."
             raise InputError(loc, message, "length_mismatch")
-
-
-def _rows_with_weight(columns: Columns, partial: bool) -> Array | None:
-    """The rows whose count and weight are above 0, or None if that is all of them."""
-    present = None
-    for name in ("count", "sample_weight"):
-        column = columns.numbers(name)
-        if column is not None and not column.all():
-            present = column > 0 if present is None else present & (column > 0)
-            if not present.any() and not partial:
-                message = f"`{name}` is 0 in every row that counts. At least one must be above 0."
-                raise InputError((name,), message, "no_rows")
-    return None if present is None else np.flatnonzero(present)
 
 
 def _check_groups(groups: dict[str, Labels], limits: Limits, may_be_unique: bool) -> None:

@@ -8,9 +8,12 @@ from scoreline.core.precision import at_least
 from scoreline.core.rows import Rows
 from scoreline.data.columns import Column, Columns
 from scoreline.data.label_columns import refuse_nulls
+from scoreline.data.missing import USUALLY_MISSING
+from scoreline.data.spellings import rows_by_name, spelling_advice
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.labels import LabelLists, Labels, in_label_order
-from scoreline.schemas.options import BinaryOptions, MulticlassOptions, MultilabelOptions
+from scoreline.schemas.options import MulticlassOptions, MultilabelOptions
+from scoreline.schemas.requests import BinaryTruth
 from scoreline.settings import Limits
 
 TRUTH: Loc = ("y_true",)
@@ -35,50 +38,76 @@ def _names(column: Column) -> list[str]:
     return [name for name in labels.present if name is not None] if isinstance(labels, Labels) else []
 
 
-def encode_binary(request: BinaryOptions, columns: Columns, cuts: Cuts) -> Encoded:
-    labelled = _label_columns(columns, cuts)
+def encode_binary(request: BinaryTruth, columns: Columns, cuts: Cuts) -> Encoded:
+    labelled = {loc: each for loc, each in _label_columns(columns, cuts).items() if isinstance(each, Labels)}
     found = in_label_order({name for column in labelled.values() for name in _names(column)})
+    if request.labels:
+        for loc, column in labelled.items():
+            _indices(column, request.labels, loc)
+        found = in_label_order(request.labels)
     if len(found) > 2:
         raise _third_label(labelled)
-    positive = request.pos_label
-    if positive is None:
-        if not (set(found) <= {"0", "1"} or set(found) <= {"-1", "1"}):
-            message = f"Say which label is positive with `pos_label`. The labels are {listing(found)}."
-            raise InputError(("pos_label",), message, "missing")
-        positive = "1"
-    if len(found) == 2 and positive not in found:
-        message = f"{quote(positive)} is neither of the labels, {listing(found)}. Name one of them."
-        raise InputError(("pos_label",), message, "unknown_label")
-
-    flags = {loc: column.equals(positive) for loc, column in labelled.items() if isinstance(column, Labels)}
+    positive = _positive_label(request.pos_label, found)
+    negative = next((name for name in found if name != positive), None)
+    flags = {loc: column.equals(positive) for loc, column in labelled.items()}
     rows = []
     for model, cut in cuts.items():
         scores = columns.numbers(*model, "y_score")
+        if scores is not None and scores.ndim == 2:
+            scores = np.ascontiguousarray(scores[:, _score_column(request.labels, positive, negative)])
         rows.append(Rows("binary", flags[TRUTH], _predicted(flags, model, scores, cut), scores))
-    return [next((name for name in found if name != positive), None), positive], rows
+    # A batch of nothing but -1 must name the positive label as one with a +1 does.
+    return [negative, "1" if request.pos_label is None else positive], rows
+
+
+def _positive_label(stated: str | None, found: list[str]) -> str:
+    if stated is None:
+        for one in "1", "+1":
+            if set(found) - {one} in (set(), {"0"}, {"-1"}):
+                return one
+        message = f"Say which label is positive with `pos_label`. The labels are {listing(found)}."
+        raise InputError(("pos_label",), message, "missing")
+    if len(found) == 2 and stated not in found:
+        message = f"{quote(stated)} is neither of the labels, {listing(found)}. Name one of them."
+        raise InputError(("pos_label",), message + spelling_advice(stated, found), "unknown_label")
+    return stated
+
+
+def _score_column(labels: list[str] | None, positive: str, negative: str | None) -> int:
+    if labels is None and not {positive, negative} <= {"0", "1", None}:
+        message = (
+            "Give `labels`, the label of each of the two score columns in order. Only 0 and 1 need none."
+        )
+        raise InputError(("labels",), message, "missing")
+    return (labels or ["0", "1"]).index(positive)
 
 
 def _predicted(flags: dict[Loc, Array], model: Loc, scores: Array | None, cut: float) -> Array:
     """The model's own predictions, or else its scores cut at the threshold."""
     loc = (*model, "y_pred")
-    return flags[loc] if loc in flags or scores is None else scores >= cut
+    return flags[loc] if loc in flags or scores is None else at_least(scores, cut)
 
 
-def _third_label(columns: dict[Loc, Column]) -> InputError:
-    seen: list[str | None] = []
-    for loc, column in columns.items():
-        assert isinstance(column, Labels)
-        while (new := column.recode(seen) < 0).any():
-            row = int(new.argmax())
-            name = column.names[column.codes[row]]
-            if len(seen) == 2:
-                message = (
-                    f"{quote(name)} is a third label, after {listing(seen)}. Correct it, "
-                    "use the task multiclass, or give scores as `y_score`."
-                )
-                return InputError((*loc, row), message, "too_many_labels")
-            seen.append(name)
-    raise AssertionError("There is no third label")
+def _third_label(columns: dict[Loc, Labels]) -> InputError:
+    """The two most frequent labels are taken to be the right ones, and of equals those seen first."""
+    rows = rows_by_name(columns.values(), None)
+    seen = (
+        column.names[code]
+        for column in columns.values()
+        for code in column.codes[np.sort(np.unique(column.codes, return_index=True)[1])].tolist()
+    )
+    usual = sorted(dict.fromkeys(seen), key=lambda name: -rows[name or ""])[:2]
+    loc, column = next(each for each in columns.items() if not set(each[1].present) <= set(usual))
+    row = int(column.recode(usual).argmin())
+    name = column.names[column.codes[row]] or ""
+    advice = spelling_advice(name, usual)
+    if name in USUALLY_MISSING:
+        advice = " If it means missing, list it in `missing_values`."
+    message = (
+        f"{quote(name)} is a third label, beside {listing(usual)}. Correct it, "
+        f"use the task multiclass, or give scores as `y_score`.{advice}"
+    )
+    return InputError((*loc, row), message, "too_many_labels")
 
 
 def encode_multiclass(request: MulticlassOptions, columns: Columns, cuts: Cuts, limits: Limits) -> Encoded:
@@ -103,7 +132,10 @@ def encode_multiclass(request: MulticlassOptions, columns: Columns, cuts: Cuts, 
             advice = 'To count such answers as misses, set `unknown_predictions` to "wrong".'
             loc = (*model, "y_pred")
             predicted = _indices(
-                refuse_nulls(answers, loc, f"There is no prediction. {advice}"), labels, loc, advice
+                refuse_nulls(answers, loc, f"There is no prediction. `missing` can drop such rows. {advice}"),
+                labels,
+                loc,
+                advice,
             )
         rows.append(Rows("multiclass", actual, predicted, scores, classes=len(labels)))
     return list(labels), rows
@@ -160,7 +192,7 @@ def _indices(
         )
         raise InputError(
             (*loc, place if rows is None else int(rows[place])),
-            f"{message} {advice}".strip(),
+            f"{message}{spelling_advice(name or '', labels)} {advice}".strip(),
             "unknown_label",
         )
     return indices

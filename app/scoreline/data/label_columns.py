@@ -1,5 +1,6 @@
 """Columns of labels: one per row, or a set per row."""
 
+from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.data.number_columns import NUMBERS, read_matrix, refuse_where
 from scoreline.errors import InputError, Loc, quote
-from scoreline.schemas.labels import LabelLists, Labels, label_name
+from scoreline.schemas.labels import FILL_OR_DROP, LabelLists, Labels, group_name, label_name
 from scoreline.schemas.raw import Coded, as_list, pieces_of
 from scoreline.settings import Limits
 
@@ -24,21 +25,26 @@ def _encode(values: list[Any]) -> Coded:
     return Coded(list(codes), np.fromiter(map(codes.__getitem__, values), np.intp, len(values)))
 
 
-def _labels(value: Any, limits: Limits, limit: str | None, advice: str = "") -> Labels:
+def _name_or_null(value: object) -> str | None:
+    return None if value is None else label_name(value)
+
+
+def _labels(
+    value: Any,
+    limits: Limits,
+    limit: str | None,
+    advice: str = "",
+    name_of: Callable[[object], str | None] = _name_or_null,
+) -> Labels:
     """With a limit on the distinct labels, their length is limited too."""
     index: dict[str | None, int] = {}
     parts = []
-    pieces = (
-        [(0, Coded(value.names, value.codes))]
-        if isinstance(value, Labels)
-        else pieces_of(value, floats=False)
-    )
-    for start, piece in pieces:
+    for start, piece in pieces_of(value, floats=False):
         coded = piece if isinstance(piece, Coded) else _encode(as_list(piece))
         table, errors = np.empty(len(coded.values), np.int32), {}
         for code, element in enumerate(coded.values):
             try:
-                name = None if element is None else label_name(element)
+                name = name_of(element)
                 if limit and name:
                     limits.check("max_label_length", len(name), ())
                 table[code] = index.setdefault(name, len(index))
@@ -57,11 +63,13 @@ def _labels(value: Any, limits: Limits, limit: str | None, advice: str = "") -> 
             if not errors and table.tolist() == list(range(len(table)))
             else table.take(coded.codes)
         )
+    if len(parts) == 1:
+        return Labels(list(index), parts[0])
     return Labels(list(index), np.concatenate(parts) if parts else np.empty(0, np.int32))
 
 
 def refuse_nulls(
-    labels: Labels, loc: Loc = (), message: str = "This label is null. Drop the row or fill it in."
+    labels: Labels, loc: Loc = (), message: str = f"This label is null. {FILL_OR_DROP}"
 ) -> Labels:
     if None in labels.names and None in labels.present:
         raise InputError((*loc, int(labels.equals(None).argmax())), message, "label_type")
@@ -82,7 +90,7 @@ def read_ids(value: Any, limits: Limits) -> Labels:
 
 
 def read_group(value: Any, limits: Limits) -> Labels:
-    return _labels(value, limits, "max_slices", "Are these row ids? Group by something coarser.")
+    return _labels(value, limits, "max_slices", "Are these row ids? Group by something coarser.", group_name)
 
 
 def read_label_sets(value: Any, limits: Limits) -> Array | LabelLists:

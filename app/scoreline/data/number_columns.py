@@ -1,5 +1,6 @@
 """Columns of numbers: scores, counts and weights. The first faulty element is the one reported."""
 
+import re
 import sys
 from itertools import chain
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.precision import as_written
 from scoreline.errors import InputError, quote
+from scoreline.schemas.labels import FILL_OR_DROP
 from scoreline.schemas.raw import Coded, as_list, pieces_of
 from scoreline.settings import Limits
 
@@ -16,12 +19,10 @@ MAX_COUNT = 2**53 - 1
 # Within these, sums of squared weights neither overflow nor vanish.
 MIN_WEIGHT, MAX_WEIGHT = 1e-100, 1e100
 
+_FLOATS = (np.float64, np.float32, np.float16)
 NUMBERS: frozenset[type] = frozenset({int, float})
-_FIXES = {
-    str: "Remove the quotes.",
-    type(None): "Drop the row or fill it in.",
-    float: "Drop the row or fill it in.",
-}
+_QUOTED_NUMBER = re.compile(r"\s*[+-]?[0-9.]+(?:[eE][+-]?[0-9]+)?\s*")
+NOT_A_NUMBER = "Correct it or remove the row. If it means missing, list it in `missing_values`."
 
 
 def _as_floats(values: list[Any], allowed: frozenset[type] = NUMBERS) -> Array | None:
@@ -37,8 +38,13 @@ def _usable(values: Array | None) -> bool:
 
 def _refuse_element(value: Any, loc: tuple[int, ...], allowed: frozenset[type], advice: str) -> None:
     if type(value) not in allowed or not abs(value) <= sys.float_info.max:
-        message = f"Expected a finite number, not {quote(value)}. {_FIXES.get(type(value), advice)}"
-        raise InputError(loc, message, "number_type")
+        if isinstance(value, str):
+            advice = "Remove the quotes." if _QUOTED_NUMBER.fullmatch(value) else NOT_A_NUMBER
+        elif value is None or value != value:
+            advice = FILL_OR_DROP
+        elif type(value) in NUMBERS:
+            advice = "Correct it or remove the row."
+        raise InputError(loc, f"Expected a finite number, not {quote(value)}. {advice}", "number_type")
 
 
 def refuse_where(bad: Array, values: Array, message: str) -> None:
@@ -50,9 +56,23 @@ def refuse_where(bad: Array, values: Array, message: str) -> None:
         )
 
 
+def in_one_type(parts: list[Array]) -> list[Array]:
+    """Beside floats of another width, float32's 0.7 becomes 0.7, and not 0.699999988."""
+    if len({part.dtype for part in parts if part.dtype.kind == "f"}) < 2:
+        return parts
+    return [as_written(part) if part.dtype.kind == "f" else part for part in parts]
+
+
 def _join(parts: list[Any], empty: tuple[int, ...]) -> Array:
-    values = np.concatenate(parts, dtype=np.float64) if parts else np.empty(empty)
-    values += 0.0  # -0.0 becomes 0.0, so that equal scores have equal bits.
+    """Floats keep their width. One piece is not copied, and so is never written to."""
+    parts = [part if part.dtype in _FLOATS else part.astype(np.float64) for part in parts] or [
+        np.empty(empty)
+    ]
+    values: Array = np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(in_one_type(parts))
+    # -0.0 becomes 0.0, so that equal scores have equal bits. As an integer it is the lowest of all.
+    bits = values.view(f"i{values.itemsize}")
+    values = values + 0.0 if bits.min(initial=0) == np.iinfo(bits.dtype).min else values.view()
+    values.flags.writeable = False
     return values
 
 
@@ -65,11 +85,24 @@ def read_numbers(value: Any, limits: Limits) -> Array:
         else:
             values = _as_floats(piece) if isinstance(piece, list) else piece if piece.ndim == 1 else None
         if not _usable(values):
-            advice = "Give one number per row; for binary scores, that of the positive class."
             for row, element in enumerate(as_list(piece), start):
-                _refuse_element(element, (row,), NUMBERS, advice)
+                _refuse_element(element, (row,), NUMBERS, "Give one number per row.")
         parts.append(values)
     return _join(parts, (0,))
+
+
+def read_scores(value: Any, limits: Limits) -> Array:
+    """Binary scores: one in each row, or one for each of the two labels."""
+    first = next((piece for _, piece in pieces_of(value, floats=True)), [0])
+    if isinstance(first, Coded):
+        first = [first.values[first.codes[0]]]
+    if not isinstance(first[0], list | np.ndarray):
+        return read_numbers(value, limits)
+    scores = read_matrix(value, limits, advice="Give one score in every row, or two.")
+    if scores.shape[1] not in (1, 2):
+        message = f"Each row has {scores.shape[1]} scores. Give one or two, or use the task multiclass."
+        raise InputError((0,), message, "number_type")
+    return scores if scores.shape[1] == 2 else scores[:, 0]
 
 
 def read_matrix(
@@ -117,7 +150,7 @@ def _refuse_row(
 
 
 def read_counts(value: Any, limits: Limits) -> Array:
-    counts = read_numbers(value, limits)
+    counts = read_numbers(value, limits).astype(np.float64, copy=False)
     refuse_where(counts < 0, counts, "A count cannot be negative, and this is {}.")
     refuse_where(
         counts != np.floor(counts), counts, "A count is a whole number, not {}. Use `sample_weight`."
@@ -132,7 +165,7 @@ def check_total(counts: Array) -> None:
 
 
 def read_weights(value: Any, limits: Limits) -> Array:
-    weights = read_numbers(value, limits)
+    weights = read_numbers(value, limits).astype(np.float64, copy=False)
     refuse_where(weights < 0, weights, "A weight cannot be negative, and this is {}.")
     message = (
         f"A weight is 0 or between {MIN_WEIGHT} and {MAX_WEIGHT}, not {{}}. Only ratios matter: rescale them."

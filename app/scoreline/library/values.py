@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array, rank_values
-from scoreline.data.columns import READERS, Column
+from scoreline.data.columns import Column, read_values
+from scoreline.data.missing import Missing
 from scoreline.schemas.base import Model
-from scoreline.schemas.columns import ColumnType
+from scoreline.schemas.columns import NUMBER_KINDS, ColumnType
 from scoreline.schemas.fields import is_dict, marked
 from scoreline.schemas.raw import Coded
 from scoreline.schemas.specs import model_fields_of
 from scoreline.settings import Limits
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
-_NUMBER_KINDS = ("numbers", "matrix", "counts", "weights")
 
 
 def is_frame(value: object) -> bool:
@@ -73,20 +73,21 @@ def with_plain_options(request: type[Model], fields: Mapping[str, Any]) -> dict[
     return data
 
 
-def read_column(column: ColumnType, value: Any, limits: Limits) -> Column:
+def read_column(column: ColumnType, value: Any, missing: Missing, limits: Limits) -> Column:
     if hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__"):
         # Imported here, so that lists and NumPy do not wait for pyarrow.
         from scoreline.readers.frames import columns_of, read_series
 
-        return read_series(column, list(columns_of(value).values()) if is_frame(value) else [value], limits)
+        parts = list(columns_of(value).values()) if is_frame(value) else [value]
+        return read_series(column, parts, missing, limits)
     if isinstance(value, Set | Mapping | str):
         # These have no order of rows, or no rows.
-        return READERS[column.kind](value, limits)
+        return read_values(column.kind, value, missing, limits)
     if hasattr(value, "toarray"):
         value = value.toarray()
     if hasattr(value, "__array__") and not np.ma.is_masked(value):
-        return READERS[column.kind](_from_array(column, np.asarray(value)), limits)
-    return READERS[column.kind](plain(value), limits)
+        return read_values(column.kind, _from_array(column, np.asarray(value)), missing, limits)
+    return read_values(column.kind, plain(value), missing, limits)
 
 
 def _from_array(column: ColumnType, array: Array) -> object:
@@ -94,7 +95,7 @@ def _from_array(column: ColumnType, array: Array) -> object:
         array = array[:, 0]
     if not array.ndim or array.dtype.kind not in "biufU" or not array.size:
         return plain(array)
-    if column.kind in _NUMBER_KINDS:
+    if column.kind in NUMBER_KINDS:
         return array if array.dtype.kind in "iuf" else array.tolist()
     if column.kind == "label_sets" and array.dtype.kind != "U":
         return array.astype(np.float32)

@@ -1,6 +1,6 @@
 """Data frames and their columns, from pandas, polars or Arrow. None of those is imported but pyarrow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from scoreline.data.columns import READERS, Column
+from scoreline.data.missing import Missing
 from scoreline.errors import InputError
 from scoreline.readers.tables.arrow_types import ArrowColumns, plain
 from scoreline.readers.tables.cells import CellReader
@@ -47,14 +48,14 @@ def _cells(column: Any, limits: Limits) -> Any:
     return plain(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array, limits)
 
 
-def read_series(column: ColumnType, parts: list[Any], limits: Limits) -> Column:
+def read_series(column: ColumnType, parts: list[Any], missing: Missing, limits: Limits) -> Column:
     if not parts or not len(parts[0]):
         return READERS[column.kind]([], limits)
     if len(parts) > 1 and not column.wide:
         raise InputError((), f"This frame has {len(parts)} columns. Give one of them.", "list_type")
     try:
         return CellReader(Decimals(None, None), limits, verbatim=True).read(
-            column, [_cells(part, limits) for part in parts]
+            column, [_cells(part, limits) for part in parts], missing
         )
     except InputError as error:
         raise error.at(error.loc if len(parts) > 1 else error.loc[:1]) from None
@@ -66,7 +67,7 @@ class FrameTable:
     unit = "row"
     delimiter: str | None = None
 
-    def __init__(self, frame: Any, expected: list[str], limits: Limits) -> None:
+    def __init__(self, frame: Any, expected: Sequence[str], limits: Limits) -> None:
         self._columns, self._limits = _named_columns(frame), limits
         self.names = [name for name, _ in self._columns]
         for name, column in self._columns.copy():

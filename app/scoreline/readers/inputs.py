@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from typing import Any, Protocol
 
 from scoreline.errors import InputError, Place
-from scoreline.readers.tables.table import Table
+from scoreline.readers.tables.table import Hints, Table
 from scoreline.schemas.specs import ReadingOptions
 from scoreline.settings import Limits
 
@@ -27,8 +27,7 @@ class Input(Protocol):
 
     def open(
         self, expected: list[str], options: ReadingOptions, limits: Limits
-    ) -> AbstractContextManager[Table]:
-        """`expected` names columns that it should have."""
+    ) -> AbstractContextManager[Table]: ...
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Upload:
     ) -> AbstractContextManager[Table]:
         from scoreline.readers.tables.formats import open_bytes
 
-        return nullcontext(open_bytes(self.content, expected, limits))
+        return nullcontext(open_bytes(self.content, Hints(expected), limits))
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class LocalFile:
             piped = self.path == STANDARD_INPUT
             stream: Any = nullcontext(sys.stdin.buffer) if piped else Path(self.path).open("rb")  # noqa: SIM115
             with stream as opened:
-                table = open_stream(opened, expected, limits)
+                table = open_stream(opened, Hints(expected), limits)
                 if self.row_groups is not None and isinstance(table, ParquetTable):
                     table.groups = self.row_groups
                 yield table

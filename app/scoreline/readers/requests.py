@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from scoreline.core.rows import Task
-from scoreline.data.columns import READERS, Column, Columns
+from scoreline.data.columns import Column, Columns, read_values
+from scoreline.data.missing import Missing, missing_in
 from scoreline.data.source import Source
 from scoreline.errors import Loc, within
 from scoreline.schemas.base import Model
@@ -12,11 +13,11 @@ from scoreline.schemas.fields import is_dict, marked
 from scoreline.schemas.specs import model_fields_of
 from scoreline.settings import Limits
 
-ReadColumn = Callable[[ColumnType, object, Limits], Column]
+ReadColumn = Callable[[ColumnType, object, Missing, Limits], Column]
 
 
-def read_json_column(column: ColumnType, value: object, limits: Limits) -> Column:
-    return READERS[column.kind](value, limits)
+def read_json_column(column: ColumnType, value: object, missing: Missing, limits: Limits) -> Column:
+    return read_values(column.kind, value, missing, limits)
 
 
 def read_request(task: Task, request: Model, limits: Limits, read: ReadColumn = read_json_column) -> Source:
@@ -35,7 +36,7 @@ def read_request(task: Task, request: Model, limits: Limits, read: ReadColumn = 
                 found = {(*loc, name): value}
             for where, part in found.items():
                 with within(*where):
-                    columns[where] = read(column, part, limits)
+                    columns[where] = read(column, part, missing_in(where, request), limits)
         for name in model_fields_of(type(holder)):
             if isinstance(value := getattr(holder, name), list):
                 rest[name] = [move_columns(model, (name, index)) for index, model in enumerate(value)]

@@ -5,7 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic_core import CoreSchema, core_schema
 
-Kind = Literal["labels", "answers", "label_sets", "group", "ids", "numbers", "matrix", "counts", "weights"]
+Kind = Literal[
+    "labels", "answers", "label_sets", "group", "ids", "numbers", "scores", "matrix", "counts", "weights"
+]
+NUMBER_KINDS: tuple[Kind, ...] = ("numbers", "scores", "matrix", "counts", "weights")
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,15 @@ LABEL_SCHEMA = _any_of("string", "integer", "boolean")
 _LABEL_OR_NULL = _any_of("string", "integer", "boolean", "null")
 
 Numbers = Annotated[object, ColumnType("numbers", {"type": "number"})]
+_PAIR = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}
+Scores = Annotated[object, ColumnType("scores", {"anyOf": [{"type": "number"}, _PAIR]}, wide=True)]
 Matrix = Annotated[object, ColumnType("matrix", {"type": "array", "items": {"type": "number"}}, wide=True)]
 Counts = Annotated[object, ColumnType("counts", {"type": "integer", "minimum": 0})]
 Weights = Annotated[object, ColumnType("weights", {"type": "number", "minimum": 0})]
 LabelColumn = Annotated[object, ColumnType("labels", LABEL_SCHEMA)]
 Answers = Annotated[object, ColumnType("answers", _LABEL_OR_NULL)]
-GroupColumn = Annotated[object, ColumnType("group", _LABEL_OR_NULL)]
+GroupColumn = Annotated[
+    object, ColumnType("group", _any_of("string", "integer", "number", "boolean", "null"))
+]
 Ids = Annotated[object, ColumnType("ids", _any_of("string", "integer"))]
 LabelSets = Annotated[object, ColumnType("label_sets", {"type": "array", "items": LABEL_SCHEMA}, wide=True)]

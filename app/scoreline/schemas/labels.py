@@ -11,8 +11,11 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.errors import InputError, quote
 
+FILL_OR_DROP = "Fill it in or remove the row. `missing` can drop rows that lack the truth or an output."
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,4000}")
 _WHOLE_TEXT = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
+# As numpy.savetxt and C's %e write any number. A name such as 1e3 or 2E10 has another form.
+_EXPONENT_FORM = re.compile(r"-?[0-9]\.[0-9]{6,20}e\+[0-9]{2}")
 _EXACT_FLOATS = 2**53
 
 
@@ -25,11 +28,7 @@ def label_name(value: Any) -> str:
     if isinstance(value, int):
         return str(int(value))
     if not isinstance(value, float) or not np.isfinite(value):
-        advice = (
-            "Drop the row or fill it in."
-            if value is None or isinstance(value, float)
-            else "Give one per row."
-        )
+        advice = FILL_OR_DROP if value is None or isinstance(value, float) else "Give one per row."
         message = f"A label is a string, a whole number or a boolean, not {quote(value)}. {advice}"
         raise InputError((), message, "label_type")
     if not value.is_integer():
@@ -44,10 +43,19 @@ def label_name(value: Any) -> str:
     return str(int(value))
 
 
+def group_name(value: Any) -> str | None:
+    """A group's value may be a fraction too, such as a dose. Null and NaN are None."""
+    if isinstance(value, float) and not value.is_integer():
+        return None if value != value else repr(value)
+    return None if value is None else label_name(value)
+
+
 def label_from_text(text: str) -> str:
     """A label in a file or a query, where nothing tells a number or a boolean from text."""
     if whole := _WHOLE_TEXT.fullmatch(text):
         return "0" if whole[1] == "-0" else whole[1]
+    if _EXPONENT_FORM.fullmatch(text) and float(text).is_integer() and abs(float(text)) < _EXACT_FLOATS:
+        return str(int(float(text)))
     return {"true": "1", "false": "0"}.get(text.lower(), text)
 
 

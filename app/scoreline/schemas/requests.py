@@ -1,8 +1,10 @@
 """Requests for a report: the truth, one model's output, and the options."""
 
-from pydantic import Field
+from typing import Annotated, Literal
 
-from scoreline.schemas.base import Model, Name
+from pydantic import AfterValidator, Field
+
+from scoreline.schemas.base import Label, Model, Name, at_most, distinct
 from scoreline.schemas.columns import (
     Answers,
     Counts,
@@ -10,7 +12,7 @@ from scoreline.schemas.columns import (
     LabelColumn,
     LabelSets,
     Matrix,
-    Numbers,
+    Scores,
     Weights,
 )
 from scoreline.schemas.options import BinaryOptions, MulticlassOptions, MultilabelOptions, ThresholdOption
@@ -22,9 +24,26 @@ class RowDetails(Model):
     groups: dict[Name, GroupColumn] | None = Field(
         None, description="Columns to slice by, each with a value per row. Null is a value like any other."
     )
+    missing: Literal["refuse", "drop"] = Field(
+        "refuse", description="What to do with a row that lacks the truth or a model's output."
+    )
+    missing_values: Annotated[list[Label], at_most("max_classes")] | None = Field(
+        None, description="Values that mean missing, such as NA or -100, beside null, NaN and an empty cell."
+    )
+    normalize_labels: bool = Field(
+        False,
+        description="Treat labels, and group values, as one when they differ only in case, padding, "
+        "Unicode form or the spelling of a number.",
+    )
+
+
+BINARY_SCORES = "Each row's score, where higher is more positive; or its two, as predict_proba gives them."
 
 
 class BinaryTruth(BinaryOptions, RowDetails):
+    labels: Annotated[list[Label], Field(min_length=2, max_length=2), AfterValidator(distinct)] | None = (
+        Field(None, description="The two labels, in the order of two score columns. Default: 0 and 1.")
+    )
     y_true: LabelColumn = Field(description="The actual label of each row.")
 
 
@@ -47,7 +66,7 @@ class Output(Model):
 
 class BinaryOutput(Output, ThresholdOption):
     y_pred: LabelColumn | None = Field(None, description="The predicted label of each row.")
-    y_score: Numbers | None = Field(None, description="Each row's score; higher is more positive.")
+    y_score: Scores | None = Field(None, description=BINARY_SCORES)
 
 
 class MulticlassOutput(Output):

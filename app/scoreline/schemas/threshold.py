@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from scoreline.schemas.base import at_most
-from scoreline.schemas.columns import Numbers
+from scoreline.schemas.columns import Scores
 from scoreline.schemas.decisions import Constraint
 from scoreline.schemas.reports import (
     Answer,
@@ -14,6 +14,7 @@ from scoreline.schemas.reports import (
     Warned,
 )
 from scoreline.schemas.requests import (
+    BINARY_SCORES,
     BinaryTruth,
     Output,
 )
@@ -22,7 +23,7 @@ from scoreline.schemas.requests import (
 class ThresholdRequest(Output, BinaryTruth):
     """Scores, and what the threshold should achieve."""
 
-    y_score: Numbers = Field(description="Each row's score; higher is more positive.")
+    y_score: Scores = Field(description=BINARY_SCORES)
     objective: str = Field("youden_j", description="The matrix metric to make as good as possible.")
     constraints: Annotated[list[Constraint], at_most("max_checks")] = Field([], description="What must hold.")
 

@@ -198,8 +198,11 @@ def _parameters(route: Route) -> list[dict[str, Any]]:
         field |= next((form for form in forms if form.get("type") == "array"), forms[0] if forms else {})
         if name == "pos_label":
             field = {"type": "string"}
-        elif name in ("labels", "bins"):
-            field["items"] = {"type": "string" if name == "labels" else "number"}
+        elif name in ("labels", "missing_values", "bins"):
+            field["items"] = {"type": "number" if name == "bins" else "string"}
+        elif name == "y_score" and route.path.startswith("/v1/binary"):
+            # Nearly always one column, which a generated client should take without a list.
+            field = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
         parameters.append(
             {
                 "name": name,

@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scoreline.core.progress import checkpoint, reserve
+from scoreline.errors import InputError, Place
 from scoreline.readers.tables.periods import period_name
 from scoreline.readers.tables.table import TOO_LARGE, Block, FieldPath, Hints, dotted, with_nested
+from scoreline.readers.tables.vectors import dense, is_vector
 from scoreline.settings import Limits
 
 # A block costs about as much to set up as this many rows cost to read.
@@ -23,14 +25,26 @@ class ArrowColumns:
 
     def __init__(self, schema: Any, hints: Hints, limits: Limits) -> None:
         self._limits = limits
-        nested = (path for field in schema for path in _nested_paths(field.type, (field.name,)))
-        self.paths = with_nested(schema.names, nested, hints)
-        self.names = dotted(self.paths)
+        nested = (path for field in schema for path in _nested_paths(field.type, (field.name,), hints))
+        paths = with_nested(schema.names, nested, hints)
+        self.names = dotted(paths)
+        # The values of a sparse vector mean nothing without its other fields.
+        inside: dict[FieldPath, set[str]] = {}
+        for *parent, name in paths:
+            inside.setdefault(tuple(parent), set()).add(name)
+        vectors = {(*parent, "values") for parent, names in inside.items() if parent and is_vector(names)}
+        self.paths = [path[:-1] if path in vectors else path for path in paths]
 
     def blocks(self, batches: Iterable[Any], chosen: list[int], first: int = 1) -> Iterator[Block]:
         """The batches need only have the chosen columns."""
         for batch in _not_too_small(batches):
-            cells = {index: self._cells(batch, self.paths[index]) for index in chosen}
+            cells = {}
+            for index in chosen:
+                try:
+                    cells[index] = self._cells(batch, self.paths[index])
+                except InputError as error:
+                    row = first + int(error.loc[0]) if error.loc else None
+                    raise error.at((), Place(number=row, column=self.names[index], unit="row")) from None
             yield Block(cells, range(first, first + len(batch)))
             first += len(batch)
 
@@ -41,18 +55,22 @@ class ArrowColumns:
             cells = cells.storage if isinstance(cells, pa.ExtensionArray) else cells
             if pa.types.is_map(cells.type):
                 cells, field = pc.map_lookup(cells, name, "last"), cells.type.item_field
-            else:
-                place = cells.type.get_all_field_indices(name)[0]
-                cells, field = pc.struct_field(cells, [place]), cells.type.field(place)
+                continue
+            place = cells.type.get_all_field_indices(name)[0]
+            cells, field = pc.struct_field(cells, [place]), cells.type.field(place)
         return plain(cells, self._limits, field.metadata)
 
 
-def _nested_paths(kind: Any, path: FieldPath) -> Iterator[FieldPath]:
+def _nested_paths(kind: Any, path: FieldPath, hints: Hints) -> Iterator[FieldPath]:
     kind = getattr(kind, "storage_type", kind)
     if pa.types.is_struct(kind):
         for field in kind:
             yield (*path, field.name)
-            yield from _nested_paths(field.type, (*path, field.name))
+            yield from _nested_paths(field.type, (*path, field.name), hints)
+    elif pa.types.is_map(kind) and kind.key_type in (pa.string(), pa.large_string()):
+        # A schema does not list a map's keys.
+        start = ".".join((*path, ""))
+        yield from ((*path, name.removeprefix(start)) for name in hints.expected if name.startswith(start))
 
 
 def _not_too_small(batches: Iterable[Any]) -> Iterator[Any]:
@@ -96,6 +114,8 @@ def plain(cells: Any, limits: Limits, metadata: dict[bytes, bytes] | None = None
         return cells.cast(pa.large_string())
     if pa.types.is_decimal(kind) and kind.bit_width < 128:
         return cells.cast(pa.decimal128(kind.precision, kind.scale))
+    if pa.types.is_struct(kind) and is_vector(kind.names):
+        return dense(cells, limits)
     if pa.types.is_null(kind):
         return cells.cast(pa.string())
     return (

@@ -1,8 +1,5 @@
 """One block of a column as labels, numbers or lists. Errors are located by the row within the block."""
 
-import datetime
-import decimal
-import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,55 +11,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array
-from scoreline.data.columns import READERS, Column
-from scoreline.data.label_columns import read_answers, refuse_nulls
-from scoreline.data.number_columns import read_numbers
+from scoreline.core.progress import tracked
+from scoreline.data.columns import Column, read_values
+from scoreline.data.label_columns import read_answers
+from scoreline.data.missing import Missing
+from scoreline.data.number_columns import in_one_type, read_numbers
 from scoreline.errors import InputError, quote
+from scoreline.readers.tables import cell_types as types
 from scoreline.readers.tables.decimals import Decimals
+from scoreline.readers.tables.printed_lists import LIST_START, parse_list
 from scoreline.readers.tables.table import EMPTY_CELL
-from scoreline.schemas.columns import ColumnType, Kind
-from scoreline.schemas.labels import Labels, label_from_text
+from scoreline.readers.tables.vectors import dense_lists
+from scoreline.schemas.columns import NUMBER_KINDS, ColumnType, Kind
+from scoreline.schemas.labels import Labels
 from scoreline.schemas.raw import Coded
 from scoreline.settings import Limits
-
-# 1.0 as a spreadsheet with decimal commas writes it. With three zeros it could be a thousand.
-_WHOLE_WITH_COMMA = re.compile(r"(-?[0-9]+),00?")
-# A list of plain names as pandas writes it: ['a', 'b'].
-_PYTHON_NAMES = re.compile(r"\[(?:'[^'\\]*+',? *+)++\]")
-
-
-def as_label(value: Any) -> Any:
-    """A cell as the JSON value that names the same label; None if the cell is empty."""
-    if isinstance(value, str):
-        text = value.strip()
-        whole = _WHOLE_WITH_COMMA.fullmatch(text)
-        return label_from_text(whole[1] if whole else text) if text else None
-    if isinstance(value, decimal.Decimal):
-        return int(value) if value == int(value) else float(value)
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    return None if isinstance(value, float) and value != value else value
-
-
-def _is_text(kind: Any) -> bool:
-    checks = (pa.types.is_string, pa.types.is_large_string, pa.types.is_binary, pa.types.is_large_binary)
-    return any(check(kind.value_type if pa.types.is_dictionary(kind) else kind) for check in checks)
-
-
-def _is_list(kind: Any) -> bool:
-    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
-
-
-def _is_number(kind: Any) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind))
-
-
-def _distinct(cells: Any) -> Coded:
-    """Each distinct cell becomes a Python value once."""
-    if not pa.types.is_dictionary(cells.type):
-        cells = (cells.cast(pa.float32()) if cells.type == pa.float16() else cells).dictionary_encode()
-    values = (cells.dictionary.cast(pa.string()) if _is_text(cells.type) else cells.dictionary).to_pylist()
-    return Coded([*values, None], cells.indices.cast(pa.int32()).fill_null(len(values)).to_numpy())
 
 
 @dataclass(frozen=True)
@@ -74,55 +37,99 @@ class CellReader:
     # Text is taken as it is, as in JSON.
     verbatim: bool = False
 
-    def read(self, column: ColumnType, parts: list[Any]) -> Column:
+    def read(self, column: ColumnType, parts: list[Any], missing: Missing) -> Column:
         """One column of the dataset from its parts side by side. An error's `loc` is (row, part)."""
-        if not column.wide or (len(parts) == 1 and holds_lists(parts[0])):
+        kind = column.kind
+        if len(parts) == 1 and column.wide and self._holds_lists(parts[0], missing):
             with _in_part(0):
-                decoded = self._decode(column.kind, parts[0])
-                # Plain numbers need no second reading, which would copy them.
-                if column.kind == "numbers" and isinstance(decoded, np.ndarray):
-                    return decoded
-                return READERS[column.kind](decoded, self.limits)
+                return read_values(kind, self._lists(kind, parts[0], missing), missing, self.limits)
+        if len(parts) == 1 and kind not in ("matrix", "label_sets"):
+            with _in_part(0):
+                return read_values(kind, self._values(kind, parts[0], missing), missing, self.limits)
         found = []
         for index, cells in enumerate(parts):
             with _in_part(index):
-                found.append(self._numbers(cells) if column.kind == "matrix" else self._flags(cells))
-        return np.stack(found, axis=1)
+                found.append(self._side(kind, cells, missing))
+        if len(found) == 1 and missing.allowed and np.isnan(found[0]).all():
+            # Nothing shows whether these are lists, so they must not pass for a matrix of one column.
+            return read_values(kind, found[0], missing, self.limits)
+        return read_values(kind, np.stack(in_one_type(found), axis=1), missing, self.limits)
 
-    def _decode(self, kind: Kind, cells: Any) -> object:
-        match kind:
-            case "labels" | "ids":
-                return refuse_nulls(self._labels(cells, exact=kind == "ids"), message=EMPTY_CELL)
-            case "answers" | "group":
-                return self._labels(cells)
-            case "label_sets":
-                return _lists(cells) if self.verbatim else _label_lists(cells)
-            case "matrix":
-                return _matrix(cells)
-            case _:
-                return self._numbers(cells)
+    def _values(self, kind: Kind, cells: Any, missing: Missing) -> object:
+        if kind in NUMBER_KINDS:
+            return self._numbers(cells, missing)
+        labels = self._labels(cells, exact=kind == "ids")
+        if kind in ("labels", "ids") and not missing.allowed:
+            _refuse_empty(labels)
+        return labels
 
-    def _labels(self, cells: Any, exact: bool = False) -> Labels:
-        def label(value: Any) -> Any:
-            if isinstance(value, str) and (self.verbatim or exact):
-                return value if self.verbatim else value.strip() or None
-            return as_label(value)
-
-        if isinstance(cells, list):
-            return read_answers([label(cell) for cell in cells], self.limits)
-        coded = _distinct(cells)
-        return read_answers(Coded([label(value) for value in coded.values], coded.codes), self.limits)
-
-    def _flags(self, cells: Any) -> Array:
-        labels = refuse_nulls(self._labels(cells), message=EMPTY_CELL)
-        flags = labels.recode(["0", "1"])
+    def _side(self, kind: Kind, cells: Any, missing: Missing) -> Array:
+        """One class's scores or flags, with NaN where they are missing."""
+        if kind != "label_sets":
+            column = missing.read(self._numbers(cells, missing), lambda v: read_numbers(v, self.limits), True)
+            return column if isinstance(column, np.ndarray) else np.full(len(column), np.nan)
+        coded = self._labels(cells)
+        if not missing.allowed:
+            _refuse_empty(coded)
+        labels = missing.read(coded, lambda values: read_answers(values, self.limits), False)
+        assert isinstance(labels, Labels)
+        flags = labels.recode(["0", "1", None])
         if (flags < 0).any():
             row = int(flags.argmin())
             raise InputError((row,), f"expected 0 or 1, not {quote(labels.names[labels.codes[row]])}.")
-        return flags.astype(np.bool_)
+        return np.array([0, 1, np.nan], np.float32).take(flags)
 
-    def _numbers(self, cells: Any) -> Array:
-        return read_numbers(_floats(cells, self.decimals), self.limits)
+    def _label(self, value: Any, exact: bool = False) -> Any:
+        if isinstance(value, str) and (self.verbatim or exact):
+            return value if self.verbatim else value.strip() or None
+        return types.as_label(value)
+
+    def _labels(self, cells: Any, exact: bool = False) -> Coded:
+        coded = Coded(cells, np.arange(len(cells))) if isinstance(cells, list) else types.distinct(cells)
+        return Coded([self._label(value, exact) for value in coded.values], coded.codes)
+
+    def _numbers(self, cells: Any, missing: Missing) -> object:
+        if isinstance(cells, list):
+            if not any(isinstance(cell, str) for cell in cells) or self.verbatim:
+                return cells
+            # As in a column that is all text, a number may be in quotes.
+            cells = pa.array(cell if isinstance(cell, str | None) else quote(cell) for cell in cells)
+        if types.is_text(cells.type):
+            return self.decimals.read(_number_text(cells, missing))
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        if cells.null_count and not missing.allowed:
+            raise InputError((pc.index(cells.is_null(), True).as_py(),), EMPTY_CELL)
+        if not types.is_number(cells.type):
+            message = f"expected numbers, and this column holds {quote(str(cells.type))}."
+            raise InputError((0,), message, "number_type")
+        return types.floats(cells)
+
+    def _holds_lists(self, cells: Any, missing: Missing) -> bool:
+        """The first cell that is not missing tells."""
+        if not isinstance(cells, list) and not types.is_text(cells.type):
+            return types.is_list(cells.type)
+        values = cells if isinstance(cells, list) else (cell.as_py() for cell in cells)
+        first = next((value for value in values if not missing.includes(self._label(value))), None)
+        return isinstance(first, list | dict) or (
+            isinstance(first, str) and bool(re.match(LIST_START, first))
+        )
+
+    def _lists(self, kind: Kind, cells: Any, missing: Missing) -> object:
+        if isinstance(cells, list):
+            rows = cells
+        elif types.is_text(cells.type):
+            rows = _parsed(types.distinct(cells))
+        elif (cells.null_count and not missing.allowed) or (matrix := types.matrix(cells)) is None:
+            rows = types.lists(cells)
+        else:
+            return matrix
+        rows = dense_lists(rows, self.limits)
+        if kind != "label_sets":
+            return [row if isinstance(row, list) else self._label(row) for row in rows]
+        return [
+            [self._label(name) for name in row] if isinstance(row, list) else self._label(row) for row in rows
+        ]
 
 
 @contextmanager
@@ -139,71 +146,30 @@ def _in_part(index: int) -> Iterator[None]:
         ) from None
 
 
-def _floats(cells: Any, decimals: Decimals) -> Any:
-    if isinstance(cells, list):
-        return cells
-    if _is_text(cells.type):
-        if pa.types.is_dictionary(cells.type):
-            # Spelling out a long text for each row that repeats it could take any amount of memory.
-            cells = pc.utf8_slice_codeunits(cells.dictionary.cast(pa.string()), 0, 64).take(cells.indices)
-        return decimals.read(cells.cast(pa.string()))
+def _refuse_empty(labels: Coded) -> None:
+    if None in labels.values:
+        empty = np.array([value is None for value in labels.values]).take(labels.codes)
+        if empty.any():
+            raise InputError((int(empty.argmax()),), EMPTY_CELL, "label_type")
+
+
+def _number_text(cells: Any, missing: Missing) -> Any:
+    """With "nan" in place of each missing value."""
     if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
-    if cells.null_count:
-        raise InputError((pc.index(cells.is_null(), True).as_py(),), EMPTY_CELL)
-    if not _is_number(cells.type):
-        raise InputError(
-            (0,), f"expected numbers, and this column holds {quote(str(cells.type))}.", "number_type"
-        )
-    if pa.types.is_decimal(cells.type):
-        # Through text, 0.3 becomes the same float as in any other format.
-        cells = cells.cast(pa.string())
-    return cells.cast(pa.float64(), safe=False).to_numpy()
-
-
-def holds_lists(cells: Any) -> bool:
-    if not isinstance(cells, list) and not _is_text(cells.type):
-        return _is_list(cells.type)
-    first = cells[0] if isinstance(cells, list) else cells[0].as_py()
-    return isinstance(first, list) or (isinstance(first, str) and first.lstrip().startswith("["))
-
-
-def _lists(cells: Any) -> list[Any]:
-    if isinstance(cells, list):
-        return cells
-    if _is_text(cells.type):
-        coded = _distinct(cells)
-        parsed = [_parse_list(value) for value in coded.values]
-        return [parsed[code] for code in coded.codes.tolist()]
-    flat = _distinct(cells.flatten())
-    values = [flat.values[code] for code in flat.codes.tolist()]
-    lengths = pc.list_value_length(cells).to_pylist()
-    ends = np.cumsum([length or 0 for length in lengths]).tolist()
-    return [
-        None if length is None else values[end - length : end]
-        for length, end in zip(lengths, ends, strict=True)
-    ]
-
-
-def _parse_list(text: str | None) -> Any:
-    if text and _PYTHON_NAMES.fullmatch(text):
-        return text.split("'")[1::2]
-    try:
-        return json.loads(text or "null")
-    except (ValueError, RecursionError):
+        # Spelling out a long text for each row that repeats it could take any amount of memory.
+        cells = pc.utf8_slice_codeunits(cells.dictionary.cast(pa.string()), 0, 64).take(cells.indices)
+    text = cells.cast(pa.string())
+    if not missing.active:
         return text
+    marks = pa.array(["", "NaN", *missing.values])
+    return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(text.fill_null("")), marks), "nan", text)
 
 
-def _matrix(cells: Any) -> object:
-    if not isinstance(cells, list) and _is_list(cells.type) and not cells.null_count:
-        flat, lengths = cells.flatten(), pc.list_value_length(cells).to_numpy()
-        if _is_number(flat.type) and not flat.null_count and (lengths == lengths[0]).all():
-            return flat.cast(pa.float64(), safe=False).to_numpy().reshape(len(cells), lengths[0])
-    return _lists(cells)
-
-
-def _label_lists(cells: Any) -> list[Any]:
-    return [
-        [as_label(name) if isinstance(name, str) else name for name in row] if isinstance(row, list) else row
-        for row in _lists(cells)
-    ]
+def _parsed(texts: Coded) -> list[Any]:
+    parsed = []
+    for code, text in enumerate(tracked(texts.values, "lists")):
+        try:
+            parsed.append(None if text is None else parse_list(text))
+        except InputError as error:
+            raise error.at((int((texts.codes == code).argmax()),)) from None
+    return [parsed[code] for code in texts.codes.tolist()]

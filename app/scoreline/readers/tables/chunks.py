@@ -6,6 +6,7 @@ from typing import Any
 
 from scoreline.core.progress import checkpoint
 from scoreline.data.columns import READERS, Columns, concatenate
+from scoreline.data.missing import missing_in
 from scoreline.data.source import Lines, Origin, locating
 from scoreline.errors import InputError, Loc, in_source, within
 from scoreline.readers.inputs import Input
@@ -62,9 +63,8 @@ def read_chunks(
                     if loc == IDS:
                         ids = ids_of(block.cells[found[0]])
                     else:
-                        columns[loc] = reader.read(
-                            sought[loc].column, [block.cells[index] for index in found]
-                        )
+                        parts = [block.cells[index] for index in found]
+                        columns[loc] = reader.read(sought[loc].column, parts, missing_in(loc, options))
             yield Chunk(columns, origins(block.lines), ids)
         if empty:
             nothing = {loc: READERS[selection[loc].column.kind]([], limits) for loc in places if loc != IDS}

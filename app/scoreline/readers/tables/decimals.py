@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array
+from scoreline.data.number_columns import NOT_A_NUMBER
 from scoreline.errors import InputError, quote
 from scoreline.readers.tables.table import EMPTY_CELL
 
@@ -39,7 +40,7 @@ class Decimals:
             except pa.ArrowInvalid:
                 pass
             else:
-                if self._mark is None and (values != np.floor(values)).any():
+                if self._mark is None and (values > np.floor(values)).any():
                     self._mark = "."
                 return values
         written = pc.utf8_trim_whitespace(pc.fill_null(cells, ""))
@@ -97,9 +98,9 @@ def _cast(text: Any) -> Array:
 
 
 def _number(row: int, cell: str, written: Any) -> float:
-    if _NUMBER.fullmatch(cell):
+    if _NUMBER.fullmatch(cell) or cell == "nan":
         return float(cell)
     if not cell:
         raise InputError((row,), EMPTY_CELL, "number_type")
-    advice = "Write 45% as 0.45." if cell.endswith("%") else "Correct it or remove the row."
+    advice = "Write 45% as 0.45." if cell.endswith("%") else NOT_A_NUMBER
     raise InputError((row,), f"{quote(written[row].as_py())} is not a number. {advice}", "number_type")

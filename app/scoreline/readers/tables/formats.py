@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO, cast
 
-from scoreline.errors import InputError
 from scoreline.readers.compression import GZIP_MAGIC, gunzip
 from scoreline.readers.tables.json_layouts import holds_json, open_json
 from scoreline.readers.tables.table import Hints, Table, file_error
@@ -28,13 +27,13 @@ _OTHER_FORMATS = {
 }
 
 
-def open_bytes(data: bytes, hints: Hints | list[str], limits: Limits) -> Table:
+def open_bytes(data: bytes, hints: Hints, limits: Limits) -> Table:
     if data.startswith(GZIP_MAGIC):
         data = gunzip(data, limits)
     return _open(data[:8], io.BytesIO(data), hints, limits)
 
 
-def open_stream(stream: io.BufferedReader, hints: Hints | list[str], limits: Limits) -> Table:
+def open_stream(stream: io.BufferedReader, hints: Hints, limits: Limits) -> Table:
     """For a local file or a pipe, which may be far larger than memory."""
     source: io.BufferedReader | gzip.GzipFile = stream
     if stream.peek(2).startswith(GZIP_MAGIC):
@@ -52,14 +51,11 @@ def _is_parquet(start: bytes) -> bool:
     return start.startswith(b"PAR1") and start[4:5] < b" " and start[4:5] not in (b"\t", b"\r", b"\n")
 
 
-def _open(start: bytes, stream: IO[bytes], hints: Hints | list[str], limits: Limits) -> Table:
-    hints = Hints(hints) if isinstance(hints, list) else hints
+def _open(start: bytes, stream: IO[bytes], hints: Hints, limits: Limits) -> Table:
     if start.startswith(_ZIP_MAGIC):
         from scoreline.readers.tables.workbook import WorkbookTable
 
         return WorkbookTable(stream, hints, limits)
-    if hints.sheet is not None:
-        raise InputError(("sheet",), "This file is not a workbook, so it has no sheets. Drop `sheet`.")
     if _is_parquet(start):
         from scoreline.readers.tables.parquet import ParquetTable
 

@@ -7,7 +7,7 @@ import pyarrow.parquet
 
 from scoreline.readers.tables.arrow import arrow_source, readable
 from scoreline.readers.tables.arrow_types import ArrowColumns
-from scoreline.readers.tables.table import TOO_LARGE, Block, Hints
+from scoreline.readers.tables.table import TOO_LARGE, Block, FieldPath, Hints
 from scoreline.settings import Limits
 
 _CELLS_PER_BLOCK = 2**20
@@ -26,7 +26,10 @@ class ParquetTable:
         with readable("Parquet"):
             file = pyarrow.parquet.ParquetFile(self._source)
             self._columns = ArrowColumns(file.schema_arrow, hints, limits)
-            self._metadata, self._leaves = file.metadata, file.reader.column_paths
+            self._metadata, self._leaves = file.metadata, dict[FieldPath, list[int]]()
+            for leaf, path in enumerate(file.reader.column_paths):
+                for depth in range(len(path)):
+                    self._leaves.setdefault(tuple(path[: depth + 1]), []).append(leaf)
             self.group_rows = [
                 self._metadata.row_group(i).num_rows for i in range(self._metadata.num_row_groups)
             ]
@@ -36,15 +39,15 @@ class ParquetTable:
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
         paths = {self._columns.paths[index] for index in chosen}
-        leaves = [
-            leaf
-            for leaf, path in enumerate(self._leaves)
-            if any(tuple(path[:depth]) in paths for depth in range(1, len(path) + 1))
-        ]
+        leaves = sorted({leaf for path in paths for leaf in self._leaves_of(path)})
         with readable("Parquet"):
             self._check_size(leaves)
             first = sum(self.group_rows[: self.groups.start]) + 1
             yield from self._columns.blocks(self._batches(leaves), chosen, first)
+
+    def _leaves_of(self, path: FieldPath) -> list[int]:
+        """A key of a map is no part of the schema, so all of the map is read."""
+        return self._leaves.get(path) or (self._leaves_of(path[:-1]) if path else [])
 
     def _chunks(self, leaf: int) -> Iterator[Any]:
         return (self._metadata.row_group(group).column(leaf) for group in self.groups)

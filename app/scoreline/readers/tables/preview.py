@@ -3,10 +3,10 @@
 from typing import Any
 
 from scoreline.readers.inputs import Input
-from scoreline.readers.tables.cells import as_label
+from scoreline.readers.tables.cell_types import as_label
 from scoreline.readers.tables.table import Table
 from scoreline.schemas.files import FileColumn, FileColumns
-from scoreline.schemas.labels import label_name
+from scoreline.schemas.labels import group_name
 from scoreline.schemas.specs import ReadingOptions
 from scoreline.settings import Limits
 
@@ -39,8 +39,10 @@ def _values(cells: Any, limits: Limits) -> list[str]:
     for cell in cells:
         try:
             value = as_label(cell.as_py() if hasattr(cell, "as_py") else cell)
-            name = str(value) if isinstance(value, float) and not value.is_integer() else label_name(value)
+            name = group_name(value)
         except (ValueError, OverflowError):
+            continue
+        if name is None:
             continue
         if len(name) > limits.max_label_length or len(names) == _VALUES:
             break

@@ -60,7 +60,10 @@ class TableReader:
             origins.update({loc: origin for loc, origin in model.origins.items() if loc != TRUTH})
         origins.pop(IDS, None)
         return Source(
-            self._task, self._with_labels({loc: o.names for loc, o in origins.items()}), columns, origins
+            self._task,
+            self._with_labels({loc: o.names for loc, o in origins.items()}, columns),
+            columns,
+            origins,
         )
 
     def _selection(self, models: Iterable[Loc]) -> Selection:
@@ -113,7 +116,7 @@ class TableReader:
                 raise InputError((), message, "limit_exceeded")
         return join_chunks(chunks)
 
-    def _with_labels(self, names: dict[Loc, list[str]]) -> Model:
+    def _with_labels(self, names: dict[Loc, list[str]], columns: Columns) -> Model:
         """Columns side by side carry the names of their classes."""
         if getattr(self._spec, "labels", True) is not None:
             return self._spec
@@ -122,6 +125,9 @@ class TableReader:
             each for each in [names[TRUTH]] if len(each) > 1
         ]
         if not wide:
+            return self._spec
+        # Binary's two may be named anything, such as p0 and p1, where the labels are 0 and 1.
+        if self._task == "binary" and not any(_name_the_labels(each, columns) for each in wide):
             return self._spec
         if other := next((each for each in wide if each != wide[0]), None):
             message = (
@@ -135,6 +141,13 @@ class TableReader:
                 ("labels",), f"Two of {listing(wide[0])} name one label. Give `labels`.", "duplicate"
             )
         return self._spec.model_copy(update={"labels": labels})
+
+
+def _name_the_labels(names: list[str], columns: Columns) -> bool:
+    truth = columns.labels(*TRUTH)
+    return (
+        truth is not None and len(names) == 2 and {None, *map(label_from_text, names)} >= set(truth.present)
+    )
 
 
 def _require_same_truth(model: Chunk, rows: Chunk) -> None:

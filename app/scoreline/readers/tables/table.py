@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from scoreline.errors import InputError, Loc, Place, listing, quote
+from scoreline.schemas.labels import FILL_OR_DROP
 
-EMPTY_CELL = "the cell is empty. Fill it in or remove the row."
+EMPTY_CELL = f"the cell is empty. {FILL_OR_DROP}"
 CURL_HINT = "`curl -d @file` strips line breaks: use `--data-binary @file` or `-F file=@file`."
 TOO_LARGE = "Score it with `scoreline score`, or in pieces."
 # Objects that serve as maps can have any number of keys. Past this many, only fields asked for are listed.
