@@ -42,7 +42,7 @@ def test_a_column_with_a_dotted_name_comes_before_a_field():
 def test_one_line_is_a_row_or_a_table():
     line = '{"y_true": [1, 0], "y_score": [0.9, 0.2]}\n'
     assert post("/v1/binary/file", line)["n"] == 2
-    assert columns_of(line, truth_in_lists=True)["y_true"] == [[1, 0]]
+    assert post("/v1/multilabel/file", line)["n"] == 1
     assert post("/v1/multiclass/file", '{"y_true": 1, "y_score": [0.1, 0.9]}')["n"] == 1
     assert post("/v1/multilabel/file", '{"y_true": [[1], [0]], "y_score": [[0.1], [0.9]]}')["n"] == 2
 

@@ -35,6 +35,18 @@ def test_encodings_are_told_apart_wherever_the_first_accent_is(monkeypatch, enco
         assert decoded.decode("utf-8-sig") == file
 
 
+@pytest.mark.parametrize(("encoding", "label"), [("cp1251", "кот"), ("shift_jis", "表"), ("utf-32-be", "猫")])
+def test_a_named_encoding(encoding, label):
+    file = f"y_true,y_pred\n{label},{label}\n".encode(encoding)
+    assert post(f"/v1/multiclass/file?encoding={encoding}", file)["confusion_matrix"]["labels"] == [label]
+    assert refused("/v1/multiclass/file?encoding=ascii", file)["loc"] == ["body", 2]
+
+
+@pytest.mark.parametrize("name", ["klingon", "zlib", "punycode", "undefined", "%00"])
+def test_what_is_no_encoding(name):
+    assert refused(f"/v1/binary/file?encoding={name}", "y_true\n")["loc"] == ["query", "encoding"]
+
+
 def test_a_change_of_encoding_in_a_long_file_is_located(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 64)
     with pytest.raises(InputError, match=r"Line 102: .*utf-8.*`encoding`"):

@@ -7,7 +7,6 @@ import zipfile
 import openpyxl
 import pytest
 
-from scoreline.errors import InputError
 from tests.helpers import post, refused
 from tests.tables import columns_of
 
@@ -64,9 +63,9 @@ def test_a_fault_is_located_by_the_row_of_the_sheet():
 def test_choosing_a_sheet():
     sheets = {"Notes": [["see"], ["data"]], "Data": ROWS}
     assert "`sheet`" in refused("/v1/binary/file", workbook(**sheets))["msg"]
-    assert columns_of(workbook(**sheets), sheet="data")["y_true"] == ["1", "0"]
-    with pytest.raises(InputError, match='"Notes", "Data"'):
-        columns_of(workbook(**sheets), sheet="Rows")
+    assert post("/v1/binary/file?sheet=data", workbook(**sheets))["n"] == 2
+    assert post("/v1/columns?sheet=Data", workbook(**sheets))["columns"][0]["values"] == ["1", "0"]
+    assert '"Notes", "Data"' in refused("/v1/binary/file?sheet=Rows", workbook(**sheets))["msg"]
     hidden = workbook(lambda book: setattr(book["Notes"], "sheet_state", "hidden"), **sheets)
     assert post("/v1/binary/file", hidden)["n"] == 2
 

@@ -17,6 +17,7 @@ from scoreline.errors import InputError, in_source
 from scoreline.operations.operation import Outcome
 from scoreline.readers.inputs import Inputs, LocalFile
 from scoreline.readers.tables.parquet import ParquetTable
+from scoreline.readers.tables.table import Hints
 from scoreline.runtime import keep_freed_memory
 from scoreline.schemas.specs import ReadingOptions
 
@@ -83,7 +84,7 @@ def _shards(job: Job, file: LocalFile) -> Iterator[LocalFile]:
         return
     options = job.spec()
     assert isinstance(options, ReadingOptions)
-    with in_source(file.name), file.open([], options, job.limits) as table:
+    with in_source(file.name), file.open(Hints((), options.encoding, options.sheet), job.limits) as table:
         sizes = table.group_rows if isinstance(table, ParquetTable) else []
     start = rows = 0
     for group, size in enumerate(sizes[:-1], 1):

@@ -15,7 +15,6 @@ from scoreline.readers.tables.cells import CellReader
 from scoreline.readers.tables.decimals import Decimals
 from scoreline.readers.tables.table import Block, Hints, Table
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.specs import ReadingOptions
 from scoreline.settings import Limits
 
 
@@ -97,7 +96,5 @@ class Frame:
     name: str | None = None
     verbatim = True
 
-    def open(
-        self, expected: list[str], options: ReadingOptions, limits: Limits
-    ) -> AbstractContextManager[Table]:
-        return nullcontext(FrameTable(self.frame, expected, limits))
+    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[Table]:
+        return nullcontext(FrameTable(self.frame, hints.expected, limits))

@@ -10,7 +10,6 @@ from typing import Any, Protocol
 
 from scoreline.errors import InputError, Place
 from scoreline.readers.tables.table import Hints, Table
-from scoreline.schemas.specs import ReadingOptions
 from scoreline.settings import Limits
 
 STANDARD_INPUT = "-"
@@ -25,9 +24,7 @@ class Input(Protocol):
     def verbatim(self) -> bool:
         """Whether its text is taken as it is, as in JSON, and not read as a file's cells are."""
 
-    def open(
-        self, expected: list[str], options: ReadingOptions, limits: Limits
-    ) -> AbstractContextManager[Table]: ...
+    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[Table]: ...
 
 
 @dataclass(frozen=True)
@@ -52,12 +49,10 @@ class Upload:
     content: bytes
     verbatim = False
 
-    def open(
-        self, expected: list[str], options: ReadingOptions, limits: Limits
-    ) -> AbstractContextManager[Table]:
+    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[Table]:
         from scoreline.readers.tables.formats import open_bytes
 
-        return nullcontext(open_bytes(self.content, Hints(expected), limits))
+        return nullcontext(open_bytes(self.content, hints, limits))
 
 
 @dataclass(frozen=True)
@@ -72,7 +67,7 @@ class LocalFile:
         return "standard input" if self.path == STANDARD_INPUT else self.path
 
     @contextmanager
-    def open(self, expected: list[str], options: ReadingOptions, limits: Limits) -> Iterator[Table]:
+    def open(self, hints: Hints, limits: Limits) -> Iterator[Table]:
         from scoreline.readers.tables.formats import open_stream
         from scoreline.readers.tables.parquet import ParquetTable
 
@@ -80,7 +75,7 @@ class LocalFile:
             piped = self.path == STANDARD_INPUT
             stream: Any = nullcontext(sys.stdin.buffer) if piped else Path(self.path).open("rb")  # noqa: SIM115
             with stream as opened:
-                table = open_stream(opened, Hints(expected), limits)
+                table = open_stream(opened, hints, limits)
                 if self.row_groups is not None and isinstance(table, ParquetTable):
                     table.groups = self.row_groups
                 yield table

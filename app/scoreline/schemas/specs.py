@@ -1,5 +1,6 @@
 """A spec is a request with names in place of its columns. Each is derived from its request."""
 
+import codecs
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -8,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, create_model
 from pydantic.fields import FieldInfo
 
-from scoreline.errors import Loc
+from scoreline.errors import InputError, Loc, quote
 from scoreline.schemas.base import Model, Name, at_most, distinct
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import is_dict, is_list, marked, nested_model
@@ -18,6 +19,7 @@ from scoreline.schemas.requests import OUTPUT_COLUMNS, Output
 SPEC_NAMES = {"groups": "group_by"}
 # A table's columns of these very names need not be named.
 DEFAULT_COLUMNS = ("y_true", *OUTPUT_COLUMNS)
+_NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
 
 
 def _listed(value: object) -> object:
@@ -37,6 +39,16 @@ class NamesOf:
     each: bool
 
 
+def _text_encoding(name: str) -> str:
+    try:
+        # Python has codecs for host names and escapes too, in which no file is saved.
+        if "a".encode(name) and codecs.lookup(name).name not in _NOT_FOR_FILES:
+            return name
+    except (LookupError, ValueError):
+        pass
+    raise InputError((), f"{quote(name)} is not an encoding. Name one such as utf-8, cp1251 or shift_jis.")
+
+
 class ReadingOptions(Model):
     """How to read a file."""
 
@@ -44,6 +56,10 @@ class ReadingOptions(Model):
         None,
         description="The decimal mark, where a file leaves it open; the other mark then groups thousands.",
     )
+    encoding: Annotated[Name, AfterValidator(_text_encoding)] | None = Field(
+        None, description="A text file's encoding. UTF-8, UTF-16, UTF-32 and Windows-1252 need no naming."
+    )
+    sheet: Name | None = Field(None, description="The sheet of a workbook, if several hold data.")
 
 
 class TableOptions(ReadingOptions):
@@ -120,9 +136,9 @@ def _name_fields(request: type[BaseModel]) -> dict[str, Any]:
 
 
 def _how_to_name(name: str, column: ColumnType) -> str:
-    wide = (
-        "A column per class, whose names are the default `labels`, or one of lists. " if column.wide else ""
-    )
+    wide = ""
+    if column.wide and column.kind != "scores":
+        wide = "A column per class, whose names are the default `labels`, or one of lists. "
     return f"{wide}Default: the column {name}." if name in DEFAULT_COLUMNS else wide
 
 

@@ -13,7 +13,8 @@ from scoreline.readers.inputs import Input
 from scoreline.readers.tables.cells import CellReader
 from scoreline.readers.tables.decimals import Decimals
 from scoreline.readers.tables.ids import ids_of, join_ids
-from scoreline.readers.tables.selection import Selection, find_columns, id_column
+from scoreline.readers.tables.selection import TRUTH, Selection, find_columns, id_column
+from scoreline.readers.tables.table import Hints
 from scoreline.schemas.specs import TableOptions
 from scoreline.settings import Limits
 
@@ -45,7 +46,10 @@ def read_chunks(
     """At least one chunk, even of a table without rows."""
     sought = selection | ({IDS: id_column(options)} if with_ids else {})
     expected = [name for wanted in sought.values() for name in wanted.names]
-    with in_source(part.name), part.open(expected, options, limits) as table:
+    truth = sought.get(TRUTH)
+    in_lists = truth is not None and truth.column.wide and len(truth.names) == 1
+    hints = Hints(expected, options.encoding, options.sheet, in_lists)
+    with in_source(part.name), part.open(hints, limits) as table:
         places = find_columns(table.names, sought)
         reader = CellReader(Decimals(options.decimal, table.delimiter), limits, part.verbatim)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from scoreline.readers.inputs import Input
 from scoreline.readers.tables.cell_types import as_label
-from scoreline.readers.tables.table import Table
+from scoreline.readers.tables.table import Hints, Table
 from scoreline.schemas.files import FileColumn, FileColumns
 from scoreline.schemas.labels import group_name
 from scoreline.schemas.specs import ReadingOptions
@@ -14,7 +14,7 @@ _ROWS, _VALUES = 5000, 12
 
 
 def list_columns(upload: Input, options: ReadingOptions, limits: Limits) -> FileColumns:
-    with upload.open(["y_true"], options, limits) as table:
+    with upload.open(Hints(["y_true"], options.encoding, options.sheet), limits) as table:
         return {"columns": _preview(table, limits)}
 
 
