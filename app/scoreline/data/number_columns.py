@@ -98,10 +98,11 @@ def read_scores(value: Any, limits: Limits) -> Array:
         first = [first.values[first.codes[0]]]
     if not isinstance(first[0], list | np.ndarray):
         return read_numbers(value, limits)
-    scores = read_matrix(value, limits, advice="Give one score in every row, or two.")
-    if scores.shape[1] not in (1, 2):
-        message = f"Each row has {scores.shape[1]} scores. Give one or two, or use the task multiclass."
+    advice = "Give one number per row, or the two of predict_proba."
+    if len(first[0]) not in (1, 2):
+        message = f"This row has {len(first[0])} scores. {advice} For more, use the task multiclass."
         raise InputError((0,), message, "number_type")
+    scores = read_matrix(value, limits, advice=advice)
     return scores if scores.shape[1] == 2 else scores[:, 0]
 
 
