@@ -39,7 +39,7 @@ def test_encodings_are_told_apart_wherever_the_first_accent_is(monkeypatch, enco
 def test_a_named_encoding(encoding, label):
     file = f"y_true,y_pred\n{label},{label}\n".encode(encoding)
     assert post(f"/v1/multiclass/file?encoding={encoding}", file)["confusion_matrix"]["labels"] == [label]
-    assert refused("/v1/multiclass/file?encoding=ascii", file)["msg"].count("not valid ascii") == 1
+    assert "`encoding`" in refused("/v1/multiclass/file?encoding=ascii", file)["msg"]
 
 
 @pytest.mark.parametrize("name", ["klingon", "zlib", "punycode", "undefined", "%00"])
