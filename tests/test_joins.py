@@ -1,5 +1,7 @@
 """Models in files of their own: no row is dropped or misaligned silently."""
 
+import random
+
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -173,3 +175,16 @@ def test_over_http_an_error_names_its_part_and_its_line():
     assert refused(SCORES.replace("row", "key"), request=toml)["loc"] == ["query", "id"]
     assert refused(SCORES, request="checks = [")["type"] == "spec_invalid"
     assert refused(SCORES, request=toml, model="x")["loc"] == ["body", "model"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_sorting_by_fingerprint_joins_as_a_dictionary_does(seed):
+    draw = random.Random(seed)
+    # Long ids differ only before the part that a fingerprint sees.
+    tail = "x" * draw.choice([0, 0, 7, 20, 70])
+    ids = list({"".join(draw.choices("ab0é\0", k=draw.randint(1, 12))) + tail for _ in range(50)})
+    scores = {name: draw.random() for name in draw.sample(ids, len(ids))}
+    truth = [number % 2 for number in range(len(ids))]
+    model = pa.table({"row": list(scores), "y_score": list(scores.values())})
+    joined = scoreline.score(pa.table({"row": ids, "y_true": truth}), model=model, id="row")
+    assert joined["curve"] == scoreline.score(y_true=truth, y_score=[scores[name] for name in ids])["curve"]

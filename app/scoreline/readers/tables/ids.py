@@ -3,12 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scoreline.core.arrays import Array
 from scoreline.errors import InputError, within
 from scoreline.schemas.labels import label_name
 
+# Enough for a SHA-256 in hex.
+_FINGERPRINT_BYTES = 64
+_LAST_BYTES = np.array([2**64 - 2 ** (64 - 8 * size) for size in range(9)], np.uint64)
+# 2^64 over the golden ratio, the usual multiplier for hashing.
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _NO_ID = "the id is empty. Fill it in or remove the row."
 
 
@@ -43,3 +50,20 @@ def _text(value: object, row: int) -> str | None:
 
 def join_ids(parts: Sequence[Any]) -> Any:
     return pa.concat_arrays(list(parts))
+
+
+def fingerprints(ids: Any) -> Array:
+    """A number for each id, from its length and its last bytes. Equal ids get equal numbers."""
+    _, offsets, data = ids.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)
+    ends, lengths = bounds[1:], np.diff(bounds)
+    padded = bytes(_FINGERPRINT_BYTES) + (data.to_pybytes() if data else b"")
+    # Steps of one byte make every position the start of a 64-bit word.
+    words_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    keys = lengths.astype(np.uint64)
+    for back in range(0, min(int(lengths.max(initial=0)), _FINGERPRINT_BYTES), 8):
+        word = words_at[ends + (_FINGERPRINT_BYTES - 8 - back)] & _LAST_BYTES.take(
+            lengths - back, mode="clip"
+        )
+        keys = (keys ^ (keys >> np.uint64(29))) * _MIXER + word
+    return keys

@@ -49,8 +49,10 @@ class TableReader:
             tables = [(first, {TRUTH: beside_truth[TRUTH]} | output | beside_truth)]
             tables += [(parts, truth | output) for parts, output in others]
         with_ids = len(tables) > 1 and self._joins_on_id()
-        rows, *models = (self._whole(parts, selection, with_ids, exact_rows) for parts, selection in tables)
-        return self.source(rows, *(aligned(model, rows) for model in models))
+        # One at a time, so that a model's ids are freed before the next is read.
+        read = (self._whole(parts, selection, with_ids, exact_rows) for parts, selection in tables)
+        rows = next(read)
+        return self.source(rows, *aligned(read, rows))
 
     def source(self, rows: Chunk, *models: Chunk) -> Source:
         columns, origins = Columns(rows.columns), dict(rows.origins)
