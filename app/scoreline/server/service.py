@@ -16,8 +16,9 @@ from scoreline.server.telemetry import Meters
 # Each asset's package and its path there. Nothing else on disk can be reached.
 _ASSETS = {
     **{
-        name: ("scoreline.server", f"static/{name}")
-        for name in ("page.css", "page.js", "command.js", "docs.js", "example.csv", "icon.svg")
+        file.name: ("scoreline.server", f"static/{file.name}")
+        for file in files("scoreline.server").joinpath("static").iterdir()
+        if not file.name.endswith(".html")
     },
     "report.css": ("scoreline.render", "templates/report.css"),
     "swagger-ui.css": ("fastapi_offline", "static/swagger-ui.css"),
