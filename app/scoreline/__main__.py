@@ -7,8 +7,6 @@ from scoreline.runtime import configure_libraries
 
 def main() -> None:
     configure_libraries()
-    # Where pandas is installed, pyarrow imports it just to look for its types: a third of a second.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     from scoreline.cli import run
 
     sys.exit(run(sys.argv[1:]))
