@@ -100,6 +100,7 @@ def test_savetxt(delimiter, names):
 
 def test_a_name_that_starts_like_a_comment_can_be_asked_for():
     assert list(columns_of("# right,y_score\n1,0.5\n", ["# right"])) == ["# right", "y_score"]
+    assert columns_of("# y_true,b\ny_true,b\n1,2\n") == {"y_true": ["1"], "b": ["2"]}
 
 
 def test_rows_keep_their_lines_among_empty_ones():

@@ -16,18 +16,17 @@ _WEKA_ALIGNED_SCORES = re.compile(rb"(?<= )[0-9.]++(?:,[0-9.]++)++")
 
 def dialect_of(header: Header) -> tuple[Header, Callable[[bytes], bytes]]:
     """The header as it is meant, and what to do to the lines below it."""
-    if header.names[:4] == _WEKA_NAMES:
-        return _name_scores(header), _aligned_weka if header.delimiter == " " else _without_stars
-    return header, _doubled_quotes if header.delimiter == " " else bytes
+    if header.delimiter == " ":
+        return header, _aligned_weka if header.names[:4] == _WEKA_NAMES else _doubled_quotes
+    if header.names[:5] == [*_WEKA_NAMES, "distribution"]:
+        return _name_scores(header), _without_stars
+    return header, bytes
 
 
 def _name_scores(header: Header) -> Header:
     """Weka heads only the first class's scores. The others become distribution_2 and so on."""
-    names = header.names.copy()
-    if names[4:5] == ["distribution"] and header.delimiter != " ":
-        for place in range(5, len(names)):
-            names[place] = names[place] or f"distribution_{place - 3}"
-    return replace(header, names=names)
+    others = [name or f"distribution_{number}" for number, name in enumerate(header.names[5:], 2)]
+    return replace(header, names=[*header.names[:5], *others])
 
 
 def _without_stars(lines: bytes) -> bytes:

@@ -27,7 +27,7 @@ class Header:
 class _Fit:
     """How well a delimiter suits the text. The fields are in order of importance."""
 
-    known_names: int
+    known_names: float
     splits: bool
     usual_rows: int
     usual_width: int
@@ -52,8 +52,10 @@ def _split(lines: list[str], delimiter: str) -> list[list[str]]:
     return [[cell.strip() for cell in next(records([line], delimiter), [])] for line in lines]
 
 
-def _known(names: list[str], wanted: set[str]) -> int:
-    return len(wanted.intersection(map(fold, [*names, *(name.removeprefix("# ") for name in names[:1])])))
+def _known(names: list[str], wanted: set[str]) -> float:
+    """A name after a comment's mark counts half, so that a true header below the comment wins."""
+    commented = any(name.startswith("# ") and fold(name[2:]) in wanted for name in names[:1])
+    return len(wanted.intersection(map(fold, names))) + (0.5 if commented else 0)
 
 
 def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[_Fit, Header]:
@@ -62,7 +64,7 @@ def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[_Fit
     widths = Counter(len(row) for row in rows if any(row))
     usual, often = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
 
-    def fit(index: int) -> tuple[int, bool, bool, bool]:
+    def fit(index: int) -> tuple[float, bool, bool, bool]:
         # Without known names, a header is the first line as wide as the rows, about as full, and next to one.
         row, below = rows[index], next(filter(any, rows[index + 1 :]), [])
         filled, width = sum(map(bool, row)), len(row)
