@@ -4,18 +4,25 @@ import io
 import json
 import random
 import zipfile
-from contextlib import suppress
+from itertools import product
 
 import pyarrow as pa
 import pytest
 
+from scoreline.data.dataset import load_dataset
 from scoreline.errors import InputError
+from scoreline.operations.registry import SCORE
+from scoreline.readers.inputs import Inputs, Upload
+from scoreline.readers.specs import validate_spec
 from scoreline.readers.tables import json_rows
 from scoreline.readers.tables.delimited import DelimitedTable
-from tests.helpers import send
-from tests.tables import columns_of
+from scoreline.readers.tables.preview import list_columns
+from scoreline.readers.tables.sources import TableReader
+from scoreline.schemas.specs import ReadingOptions
+from tests.tables import LIMITS, columns_of
 from tests.test_arrow_files import arrow
 from tests.test_files import WAYS, frame, write
+from tests.test_score_columns import VECTORS
 from tests.test_workbooks import SHEET, edited, workbook
 
 SMALL = [["y_true", "y_score", "note"], *([str(i % 2), f"0.{i}5", f"n{i}"] for i in range(8))]
@@ -40,6 +47,8 @@ FILES = {
     "spaces": write(SMALL, delimiter=" "),
     "Arrow file": arrow(frame(SMALL).astype({"note": "category"}), compression="lz4"),
     "Arrow stream": arrow(frame(SMALL), pa.ipc.new_stream),
+    "lists": 'y_true,y_score,note\n[1 0],"(2,[0],[1.0])",a\n"[True, False]",[0.5 0.5],b\n',
+    "vectors": arrow({"y_true": [[1, 0]] * 4, "y_score": VECTORS}),
     "workbook": workbook(a=SMALL),
 }
 
@@ -65,16 +74,28 @@ def outcome(file):
     )
 
 
+def load(task, file, **fields):
+    inputs = Inputs([Upload(None, file)])
+    spec = validate_spec(SCORE.schemas[task].request, task, fields, inputs, LIMITS)
+    return load_dataset(TableReader(task, spec, LIMITS).read(inputs), LIMITS)
+
+
+READINGS = [
+    lambda file: load("binary", file, group_by=["note"]),
+    lambda file: load("multilabel", file, missing="drop", normalize_labels=True),
+    lambda file: list_columns(Upload(None, file), ReadingOptions.model_construct(), LIMITS),
+]
+
+
 @pytest.mark.parametrize("way", FILES)
 def test_fuzzed_files_never_crash(way):
-    statuses = set()
-    for number, file in enumerate(mutations(FILES[way], 150, MARKS)):
-        with suppress(InputError):
-            columns_of(file)
-        if number < 5:
-            for path in ("/v1/binary/file?group_by=note", "/v1/multilabel/file", "/v1/columns"):
-                statuses.add(send(path, file).status_code)
-    assert {200, 400, 413, 422} >= statuses != set()
+    refusals = 0
+    for file, read in product(mutations(FILES[way], 30 if way == "workbook" else 100, MARKS), READINGS):
+        try:
+            read(file)
+        except InputError:
+            refusals += 1
+    assert refusals
 
 
 def test_fuzzed_sheets_never_crash():

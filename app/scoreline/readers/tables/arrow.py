@@ -15,6 +15,8 @@ from scoreline.readers.tables.table import CURL_HINT, TOO_LARGE, Block, Hints, f
 from scoreline.settings import Limits
 
 _CELLS_PER_BLOCK = 2**22
+# Extension types, such as those of pandas, are rebuilt by Python code that trusts the file.
+_FAULTS = (pa.ArrowException, OSError, ValueError, OverflowError, LookupError, AttributeError, AssertionError)
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def readable(kind: str) -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
-    except (pa.ArrowException, OSError, ValueError, OverflowError, IndexError, AttributeError) as error:
+    except _FAULTS as error:
         if "checksum" in str(error):
             raise file_error(f"The {kind} file is damaged: a page does not match its checksum.") from None
         raise file_error(f"The {kind} file is cut short, damaged or encrypted. {CURL_HINT}") from None
