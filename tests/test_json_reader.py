@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from scoreline.data import label_columns, number_columns
+from scoreline.data.labels import LabelLists, Labels
 from scoreline.errors import InputError
 from scoreline.readers import json_body, json_runs
 from scoreline.readers.json_body import read_json
-from scoreline.schemas.labels import LabelLists, Labels
 from scoreline.schemas.raw import Coded, RawArray
 from scoreline.settings import Limits
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.data.label_columns import read_answers, read_group, read_ids, read_label_sets, read_labels
+from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.missing import Missing, only_holes, with_holes
 from scoreline.data.number_columns import (
     in_one_type,
@@ -18,7 +19,6 @@ from scoreline.data.number_columns import (
 )
 from scoreline.errors import InputError, Loc
 from scoreline.schemas.columns import NUMBER_KINDS, Kind
-from scoreline.schemas.labels import LabelLists, Labels
 from scoreline.settings import Limits
 
 Column = Array | Labels | LabelLists

@@ -10,12 +10,13 @@ from scoreline.core.rows import Rows, Task, split_by
 from scoreline.core.tallies.tally import MetricOptions
 from scoreline.data.columns import Columns
 from scoreline.data.encoding import TRUTH, Cuts, Encoded, encode_binary, encode_multiclass, encode_multilabel
+from scoreline.data.labels import Labels
 from scoreline.data.number_columns import check_total
 from scoreline.data.screening import rows_that_count, with_one_spelling
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Loc, within
 from scoreline.schemas.base import Model
-from scoreline.schemas.labels import Labels, in_label_order
+from scoreline.schemas.labels import in_label_order
 from scoreline.schemas.options import (
     MulticlassOptions,
     MultilabelOptions,

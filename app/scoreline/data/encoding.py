@@ -8,10 +8,11 @@ from scoreline.core.precision import at_least
 from scoreline.core.rows import Rows
 from scoreline.data.columns import Column, Columns
 from scoreline.data.label_columns import refuse_nulls
+from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.missing import USUALLY_MISSING
 from scoreline.data.spellings import rows_by_name, spelling_advice
 from scoreline.errors import InputError, Loc, listing, quote
-from scoreline.schemas.labels import LabelLists, Labels, in_label_order
+from scoreline.schemas.labels import in_label_order
 from scoreline.schemas.options import MulticlassOptions, MultilabelOptions
 from scoreline.schemas.requests import BinaryTruth
 from scoreline.settings import Limits

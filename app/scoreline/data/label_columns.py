@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.number_columns import NUMBERS, read_matrix, refuse_where
 from scoreline.errors import InputError, Loc, quote
-from scoreline.schemas.labels import FILL_OR_DROP, LabelLists, Labels, group_name, label_name
+from scoreline.schemas.labels import FILL_OR_DROP, group_name, label_name
 from scoreline.schemas.raw import Coded, as_list, pieces_of
 from scoreline.settings import Limits
 

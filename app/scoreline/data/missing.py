@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.data.labels import LabelLists, Labels
 from scoreline.errors import InputError, Loc
-from scoreline.schemas.labels import LabelLists, Labels, label_name
+from scoreline.schemas.labels import label_name
 from scoreline.schemas.options import MulticlassOptions
 from scoreline.schemas.raw import Coded, Piece, Pieces, pieces_of
 from scoreline.schemas.requests import OUTPUT_COLUMNS, RowDetails

@@ -4,11 +4,11 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.data.columns import Column, Columns
+from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.missing import decides_a_row, holes_in, only_holes
 from scoreline.data.number_columns import check_total
 from scoreline.data.spellings import Named, common_spellings, lookalikes, normalized, rows_by_name
 from scoreline.errors import InputError, Loc, listing, within
-from scoreline.schemas.labels import LabelLists, Labels
 from scoreline.schemas.requests import BinaryTruth, MultilabelTruth, Truth
 
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.progress import tracked
+from scoreline.data.labels import LabelLists, Labels
 from scoreline.errors import quote
-from scoreline.schemas.labels import LabelLists, Labels, label_from_text
+from scoreline.schemas.labels import label_from_text
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:e[+-]?[0-9]{1,2})?")
 # A zero-width space, a byte-order mark and a soft hyphen show as nothing.

@@ -1,14 +1,10 @@
-"""Labels: how a value gets its name, and a column of them."""
+"""How a value gets its name as a label."""
 
+import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from scoreline.core.arrays import Array
 from scoreline.errors import InputError, quote
 
 FILL_OR_DROP = "Fill it in or remove the row. `missing` can drop rows that lack the truth or an output."
@@ -27,7 +23,7 @@ def label_name(value: Any) -> str:
         return value
     if isinstance(value, int):
         return str(int(value))
-    if not isinstance(value, float) or not np.isfinite(value):
+    if not isinstance(value, float) or not math.isfinite(value):
         advice = FILL_OR_DROP if value is None or isinstance(value, float) else "Give one per row."
         message = f"A label is a string, a whole number or a boolean, not {quote(value)}. {advice}"
         raise InputError((), message, "label_type")
@@ -63,52 +59,3 @@ def in_label_order(names: Iterable[str]) -> list[str]:
     """Numeric when all are numbers, else by code point."""
     ordered = sorted(names)
     return sorted(ordered, key=int) if all(map(_WHOLE.fullmatch, ordered)) else ordered
-
-
-@dataclass(frozen=True)
-class Labels:
-    """A label per row, as an index into `names`. Names are distinct; None stands for null."""
-
-    names: list[str | None]
-    codes: Array
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    @cached_property
-    def present(self) -> list[str | None]:
-        """The names that some row has."""
-        if len(self.names) <= 4:
-            # A few comparisons beat bincount, which first widens every code to 64 bits.
-            return [name for code, name in enumerate(self.names) if (self.codes == code).any()]
-        return [self.names[code] for code in np.flatnonzero(np.bincount(self.codes)).tolist()]
-
-    def take(self, index: Array) -> "Labels":
-        return Labels(self.names, self.codes[index])
-
-    def equals(self, name: str | None) -> Array:
-        same: Array = self.codes == (self.names.index(name) if name in self.names else len(self.names))
-        return same
-
-    def recode(self, order: Iterable[str | None], missing: int = -1) -> Array:
-        """Each row's index in `order`."""
-        index = {name: code for code, name in enumerate(order)}
-        return np.array([index.get(name, missing) for name in self.names], np.intp).take(self.codes)
-
-
-@dataclass(frozen=True)
-class LabelLists:
-    """Any number of labels per row: each label with the row it belongs to."""
-
-    labels: Labels
-    rows: Array
-    length: int
-
-    def __len__(self) -> int:
-        return self.length
-
-    def take(self, index: Array) -> "LabelLists":
-        moved_to = np.full(self.length, -1)
-        moved_to[index] = np.arange(len(index))
-        kept = np.flatnonzero(moved_to[self.rows] >= 0)
-        return LabelLists(self.labels.take(kept), moved_to[self.rows[kept]], len(index))

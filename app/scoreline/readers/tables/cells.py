@@ -14,6 +14,7 @@ from scoreline.core.arrays import Array
 from scoreline.core.progress import tracked
 from scoreline.data.columns import Column, read_values
 from scoreline.data.label_columns import read_answers
+from scoreline.data.labels import Labels
 from scoreline.data.missing import Missing
 from scoreline.data.number_columns import in_one_type, read_numbers
 from scoreline.errors import InputError, quote
@@ -23,7 +24,6 @@ from scoreline.readers.tables.printed_lists import LIST_START, parse_list
 from scoreline.readers.tables.table import EMPTY_CELL
 from scoreline.readers.tables.vectors import dense_lists
 from scoreline.schemas.columns import NUMBER_KINDS, ColumnType, Kind
-from scoreline.schemas.labels import Labels
 from scoreline.schemas.raw import Coded
 from scoreline.settings import Limits
 
