@@ -73,7 +73,7 @@ def test_marks_are_found_where_a_binary_search_finds_them(shape, kind):
     for size in (1, 2, 3, 30, 500):
         values = np.append(SHAPES[shape](random, 2000), [-0.0, -6e4, 6e4]).astype(kind)
         marks = np.append(np.unique(values[:size]), kind(np.inf))
-        places, tied = SortedMarks(marks).locate(values)
+        places, tied = SortedMarks(marks, len(values)).locate(values)
         assert places.tolist() == marks.searchsorted(values).tolist()
         assert tied.tolist() == np.flatnonzero(np.isin(values, marks)).tolist()
 

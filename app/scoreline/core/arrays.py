@@ -13,9 +13,9 @@ Array = NDArray[Any]
 BLOCK_CELLS = 2**16
 
 
-def row_blocks(matrix: Array, at_least: int = 0) -> Iterator[slice]:
+def row_blocks(matrix: Array) -> Iterator[slice]:
     """The rows of a matrix, a block of cells at a time."""
-    rows = max(1, max(BLOCK_CELLS, at_least) // matrix.shape[1])
+    rows = max(1, BLOCK_CELLS // matrix.shape[1])
     for start in range(0, len(matrix), rows):
         checkpoint()
         yield slice(start, start + rows)

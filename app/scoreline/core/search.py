@@ -4,8 +4,8 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 
-# Measured on 50 million scores: fewer buckets leave more to search, and more fall out of the cache.
-_BUCKETS_PER_MARK = 8
+# With this many buckets a mark, few values share a bucket with one. The cap holds a table to 16 MB.
+_BUCKETS_PER_MARK = 16
 _MOST_BUCKETS = 2**22
 # Marks to pass one by one in a crowded bucket, before a binary search is the quicker way.
 _SHORT_WALK = 4
@@ -17,16 +17,19 @@ class SortedMarks:
     A table says how many marks lie in the buckets before a value's own. Most buckets hold none.
     """
 
-    def __init__(self, marks: Array) -> None:
+    def __init__(self, marks: Array, values: int) -> None:
+        """The table is sized for about that many `values` to be sought."""
         self._marks = marks
         keys = self._keys(marks)
         # The first mark's key is 0 and the last may be infinite, so the others set the range.
         low, high = (int(keys[1]), int(keys[-2])) if len(marks) > 2 else (0, 0)
-        self._shift = ((high - low) // min(2 * _BUCKETS_PER_MARK * len(marks), _MOST_BUCKETS)).bit_length()
+        most = min(_BUCKETS_PER_MARK * len(marks), values // 2 + 1, _MOST_BUCKETS)
+        self._shift = ((high - low) // most).bit_length()
         self._offset = (low >> self._shift) - 1
         size = (high >> self._shift) - self._offset + 2
-        counts = np.bincount(self._buckets(marks).clip(0, size - 1), minlength=size)
-        self._before = (counts.cumsum() - counts).astype(np.int32)
+        # Buckets up to the first mark's have no mark before them, up to the second's one, and so on.
+        lengths = np.diff(self._buckets(marks[:-1]).clip(0, size - 1), prepend=-1, append=size - 1)
+        self._before = np.arange(len(marks), dtype=np.int32).repeat(lengths)
 
     def _keys(self, values: Array) -> Array:
         """Whole numbers that never fall as the values rise. A float's bits are about its logarithm."""

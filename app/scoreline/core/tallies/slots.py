@@ -3,12 +3,13 @@
 A class has few positives, so placing the other scores among them is cheaper than sorting its column.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from scoreline.core.arrays import Array, cells_in, row_blocks, starts_of_runs, sum_by
+from scoreline.core.arrays import Array, cells_in, row_blocks, starts_of_runs
 from scoreline.core.progress import reserve
 from scoreline.core.search import SortedMarks
 from scoreline.core.tallies.steps import POSITIVE, SLOTS, TIED
@@ -25,10 +26,13 @@ class Slots:
         size, columns = SLOTS * self.steps, self.codes.shape[1]
         leading = () if weights is None else weights.shape[:-1]
         total = np.zeros((*leading, size))
-        # Each block pays for a whole table of sums, so it should outnumber them.
-        for block in row_blocks(self.codes, at_least=4 * size):
-            each = None if weights is None else weights[..., block].astype(np.float64).repeat(columns, -1)
-            total += sum_by(self.codes[block].ravel(), each, size)
+        # Each resample gets its own range of codes.
+        shifts = size * np.arange(math.prod(leading))[:, None]
+        for block in row_blocks(self.codes):
+            each = (
+                1.0 if weights is None else weights[..., block].astype(np.float64).repeat(columns, -1).ravel()
+            )
+            np.add.at(total.ravel(), (self.codes[block].ravel() + shifts).ravel(), each)
         return total.reshape(*leading, self.steps, SLOTS)
 
     def sum_by_row(self, values: Array) -> Array:
@@ -74,7 +78,7 @@ def _place(
 ) -> Slots:
     kind = np.min_scalar_type(SLOTS * len(marks))
     reserve(shape[0] * shape[1] * kind.itemsize)
-    codes, search = np.empty(shape, kind), SortedMarks(marks)
+    codes, search = np.empty(shape, kind), SortedMarks(marks, shape[0] * shape[1])
     for block, values in blocks:
         places, tied = search.locate(values.ravel())
         places *= SLOTS
