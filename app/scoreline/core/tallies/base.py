@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Generic, Literal, Protocol, TypeVar
 
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.caching import cached_property
 from scoreline.core.rows import Rows
 
 Needs = Literal["matrix", "ranking", "probabilities"]

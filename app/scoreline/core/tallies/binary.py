@@ -1,11 +1,11 @@
 """The binary task: its tally, how rows are tallied, and the form that merges."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from scoreline.core.arrays import Array, starts_of_runs, sum_by
+from scoreline.core.caching import cached_property
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.base import (
     BaseTallier,

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.caching import cached_property
 from scoreline.core.progress import checkpoint
 from scoreline.core.tallies.confusion import Confusion
 from scoreline.core.tallies.counted import Counted, Counter

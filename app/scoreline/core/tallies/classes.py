@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Self, TypeVar
 
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.caching import cached_property
 from scoreline.core.progress import reserved, tracked
 from scoreline.core.tallies.base import BaseTallier, MetricOptions, Needs
 from scoreline.core.tallies.binary import BinaryTally

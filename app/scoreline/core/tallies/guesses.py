@@ -1,11 +1,11 @@
 """What each row of multiclass scores says on its own."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from scoreline.core.arrays import Array, row_blocks
+from scoreline.core.caching import cached_property
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.ranking import SortedScores
 

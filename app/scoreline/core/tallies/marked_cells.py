@@ -1,12 +1,12 @@
 """The cells of a multilabel batch that the truth or the prediction marks. All others are true negatives."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from scoreline.core.arrays import Array, dot, starts_of_runs, sum_by
+from scoreline.core.caching import cached_property
 from scoreline.core.progress import checkpoint
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.confusion import Confusion

@@ -1,12 +1,12 @@
 """The multiclass task: its tally, how rows are tallied, and the form that merges."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from scoreline.core.arrays import Array, dot, sum_by
+from scoreline.core.caching import cached_property
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.base import MetricOptions, Needs, WeightedTallies, weighted_tallies
 from scoreline.core.tallies.binned import (

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from scoreline.core.arrays import Array, starts_of_runs, sum_from
+from scoreline.core.caching import cached_property
 from scoreline.core.precision import round_up
 from scoreline.core.progress import checkpoint
 from scoreline.core.tallies.confusion import Confusion

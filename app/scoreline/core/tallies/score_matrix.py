@@ -1,11 +1,11 @@
 """A matrix of scores, a column per class, to be tallied under any weights without a loop over classes."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from scoreline.core.arrays import Array, row_blocks
+from scoreline.core.caching import cached_property
 from scoreline.core.tallies.matrix_probabilities import sum_probabilities
 from scoreline.core.tallies.ranking import Ranking, rank_layers
 from scoreline.core.tallies.scored import ClassScores, Scored, group_equal

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.caching import cached_property
 from scoreline.core.tallies.probabilities import ProbabilitySums, calibrate, sum_losses
 from scoreline.core.tallies.ranking import Ranking
 from scoreline.core.tallies.steps import Steps

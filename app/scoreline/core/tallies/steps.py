@@ -6,11 +6,11 @@ A row lies in one of three *slots* of a step. One step more, above every score, 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from scoreline.core.arrays import Array, dot, sum_from
+from scoreline.core.caching import cached_property
 
 # A negative between the step and the one before, a negative tied with it, and a positive.
 BELOW, TIED, POSITIVE = range(3)
