@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -127,9 +128,13 @@ class CellReader:
         rows = dense_lists(rows, self.limits)
         if kind != "label_sets":
             return [row if isinstance(row, list) else self._label(row) for row in rows]
-        return [
-            [self._label(name) for name in row] if isinstance(row, list) else self._label(row) for row in rows
-        ]
+        # The same few names fill every row.
+        of_text = cache(self._label)
+
+        def label(name: Any) -> Any:
+            return of_text(name) if isinstance(name, str) else self._label(name)
+
+        return [list(map(label, row)) if isinstance(row, list) else label(row) for row in rows]
 
 
 @contextmanager
