@@ -234,6 +234,37 @@ def test_damage_is_named(path, value, words):
     assert (problem["type"], words in problem["msg"]) == ("summary_invalid", True), problem
 
 
+@pytest.mark.parametrize(
+    ("path", "change", "field"),
+    [
+        (["matrix", 1, 0], 7, ["matrix"]),
+        (["matrix", 0, -3], -1e6, ["matrix"]),
+        (["scores", -1, "losses", 0, 1], 1e9, ["scores", -1, "losses"]),
+        (["scores", -1, "calibration", 0, 0], 1, ["scores", -1, "calibration"]),
+    ],
+)
+@pytest.mark.parametrize("task", TASKS)
+def test_damage_is_placed_among_many_summaries_and_slices(task, path, change, field):
+    sound = summarize(random_request(task, 0, rows=60) | {"groups": {"g": [0, 1, 2] * 20}}, task)
+    damaged = copy.deepcopy(sound)
+    place = tally = damaged["slices"][1]["tally"]
+    for step in path[:-1]:
+        place = place[step]
+    place[path[-1]] += change
+    problem = refused(f"/v1/{task}/merge", {"summaries": [sound, sound, damaged, sound]})
+    field = [len(tally["scores"]) - 1 if step == -1 else step for step in field]
+    assert problem["loc"] == ["body", "summaries", 2, "slices", 1, "tally", *field]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_merging_a_few_at_a_time_changes_nothing(task, monkeypatch):
+    request = random_request(task, 0, rows=60) | {"groups": {"g": [0, 1, 2] * 20}}
+    parts = [summarize(take(request, range(start, start + 12)), task) for start in range(0, 60, 12)]
+    at_once = merge(parts, task)["report"]
+    monkeypatch.setattr("scoreline.operations.summaries.merge._AT_ONCE", 1)
+    assert_close(merge(parts, task)["report"], at_once, 1e-12)
+
+
 def places(value):
     for key, each in value.items() if isinstance(value, dict) else enumerate(value):
         yield value, key
