@@ -110,6 +110,15 @@ def test_a_matrix_of_scores_equals_its_columns_sorted_one_by_one(task, shape):
             assert_same([metric.values(tallies.tally.pooled)], [metric.values(pooled.tallies.tally)])
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_few_probabilities_are_summed_as_many_are(shape, monkeypatch):
+    parts = [random_rows("binary", seed, shape, TYPES[seed // 4]) for seed in range(12)]
+    few = [numbers(tallier_of(rows, OPTIONS).tallies.tally) for rows in parts]
+    monkeypatch.setattr("scoreline.core.tallies.scored.FEW_SCORES", 0)
+    for rows, found in zip(parts, few, strict=True):
+        assert_same(found, numbers(tallier_of(rows, OPTIONS).tallies.tally))
+
+
 def slots_by_hand(truth, scores):
     steps = np.unique(scores[truth])
     return 3 * steps.searchsorted(scores) + np.isin(scores, steps) + truth

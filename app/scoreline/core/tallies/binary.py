@@ -37,7 +37,7 @@ class BinaryTally:
     def has(self, needs: Needs) -> bool:
         if needs == "matrix":
             return True
-        return self.scored is not None and (needs == "ranking" or self.scored.sums is not None)
+        return self.scored is not None and (needs == "ranking" or self.scored.has_sums)
 
     @property
     def total(self) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.caching import cached_property
+from scoreline.core.tallies.few_probabilities import FEW_SCORES, sum_few
 from scoreline.core.tallies.probabilities import ProbabilitySums, calibrate, sum_losses
 from scoreline.core.tallies.ranking import Ranking
 from scoreline.core.tallies.steps import Steps
@@ -21,18 +22,32 @@ def _steps_only() -> NoReturn:
 @dataclass(frozen=True)
 class Scored:
     steps: Steps
-    # None unless the scores are probabilities.
-    sums: ProbabilitySums | None = None
+    summed: ProbabilitySums | None = None
     # Gives the whole ranking, which may cost a sort. A stack has none.
     rank: Callable[[], Ranking] = _steps_only
+    # A few probabilities put off their sums, since a stack of them is summed in the time of one. These
+    # are the edges to bin them by.
+    put_off: Array | None = None
 
     @staticmethod
     def of(ranking: Ranking, edges: Array | None = None) -> "Scored":
         """Given the `edges` of calibration bins, it has the sums over probabilities too."""
         if edges is None or not ranking.scale.holds_probabilities:
             return Scored(ranking, rank=lambda: ranking)
-        calibration = calibrate(ranking, edges) if ranking.positives.ndim == 1 else None
+        resampled = ranking.positives.ndim > 1
+        if not resampled and len(ranking.positives) + len(ranking.negatives) <= FEW_SCORES:
+            return Scored(ranking, rank=lambda: ranking, put_off=edges)
+        calibration = None if resampled else calibrate(ranking, edges)
         return Scored(ranking, ProbabilitySums(*sum_losses(ranking), calibration), lambda: ranking)
+
+    @property
+    def has_sums(self) -> bool:
+        return self.summed is not None or self.put_off is not None
+
+    @cached_property
+    def sums(self) -> ProbabilitySums | None:
+        """None unless the scores are probabilities."""
+        return self.summed if self.put_off is None else sum_few([self.ranking], self.put_off).take(0)
 
     @cached_property
     def ranking(self) -> Ranking:
@@ -41,12 +56,14 @@ class Scored:
     @property
     def shape(self) -> Hashable:
         """Columns stack when they agree in this. Padding would make a sum depend on its neighbours."""
-        return self.steps.size, self.sums is None
+        return self.steps.size, self.summed is None, self.put_off is None
 
     @staticmethod
     def stack(members: Sequence["Scored"]) -> "Scored":
-        sums = [member.sums for member in members if member.sums]
         steps = Steps.stack([member.steps for member in members])
+        if (edges := members[0].put_off) is not None:
+            return Scored(steps, sum_few([member.ranking for member in members], edges))
+        sums = [member.summed for member in members if member.summed]
         return Scored(steps, ProbabilitySums.stack(sums) if sums else None)
 
 
