@@ -1,7 +1,7 @@
 """The routes that compute, made from the registry. They drive both the server and its OpenAPI document."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Literal
 
@@ -113,6 +113,7 @@ class FileRoute(OperationRoute):
             read_form(body, content_type), ["file", *model_roles(self.request)], ["request"]
         )
         stated = parts.pop("request", [])
+        names = tuple(part.filename for found in parts.values() for part in found if part.filename)
         inputs, in_query = _inputs(parts), given(query, spec_of(self.request).model_fields)
         if not inputs.rows and not inputs.models:
             raise HttpError(("body", "file"), "The form has no file. Send the rows as `file`.", "missing")
@@ -120,7 +121,8 @@ class FileRoute(OperationRoute):
             fields = parse_spec(stated[0].content, limits) if stated else {}
         with fields_in(*(("body", "request") if stated else ("query",))), fields_in("query", only=in_query):
             spec = validate_spec(self.request, self.task, fields | in_query, inputs, limits)
-            return self.operation.answer(TableReader(self.task, spec, limits).read(inputs), limits)
+            outcome = self.operation.answer(TableReader(self.task, spec, limits).read(inputs), limits)
+        return replace(outcome, context=replace(outcome.context, sources=names))
 
 
 def _inputs(parts: dict[str, list[Part]]) -> Inputs:
