@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import scoreline
 from scoreline.readers.tables.formats import open_stream
 from scoreline.readers.tables.table import Hints
 from tests.helpers import post, refused
@@ -42,7 +43,7 @@ TYPES = [
     (pa.array([0, 2], pa.bool8()), [False, True]),
     (pa.RunEndEncodedArray.from_arrays([2, 3], ["a", "b"]), ["a", "a", "b"]),
     (pa.nulls(2), [None, None]),
-    (pa.array(pd.cut(pd.Series([0.2, 0.7]), [0, 0.5, 1]).astype("interval")), ["(0, 0.5]", "(0.5, 1]"]),
+    (pa.array(pd.cut(pd.Series([0.2, 0.7]), [0, 0.5, 1]).astype("interval")), ["(0.0, 0.5]", "(0.5, 1.0]"]),
 ]
 
 
@@ -77,6 +78,24 @@ def test_fields_inside_structs(write):
     for column, auc in ("out.more.q", 0), ("out.p", 0.5):
         assert post(f"/v1/binary/file?y_score={column}", file)["metrics"]["roc_auc"] == auc
     assert columns_of(write({"out": [*out, None]}))["out.more.r"] == ["x", "y", None]
+
+
+@pytest.mark.parametrize("write", [parquet, arrow])
+def test_keys_of_maps(write):
+    out = pa.array([{"ill": 0.9, "well": 0.1}, {"well": 0.8, "ill": 0.2}], pa.map_(pa.string(), pa.float64()))
+    file = write({"y_true": [1, 0], "out": out})
+    assert post("/v1/binary/file?y_score=out.ill", file)["metrics"]["roc_auc"] == 1
+    assert "empty" in refused("/v1/binary/file?y_score=out.other", file)["msg"]
+
+
+def test_periods_and_bands_in_a_frame():
+    frame = pd.DataFrame({"y_true": [1, 0], "y_pred": [1, 1], "band": pd.cut([3, 8], [0, 5, 10])})
+    report = scoreline.score(
+        frame.assign(m=pd.period_range("2024", periods=2, freq="M")), group_by=["band", "m"]
+    )
+    assert [part["value"] for part in report["slices"]] == ["(0, 5]", "(5, 10]", "2024-01", "2024-02"]
+    groups = {"band": frame["band"].array, "m": pd.period_range("2024", periods=2, freq="M")}
+    assert scoreline.score(y_true=[1, 0], y_pred=[1, 1], groups=groups)["slices"] == report["slices"]
 
 
 def test_version_2_of_duckdb(tmp_path):

@@ -126,6 +126,12 @@ def test_vectors_of_spark(column):
         assert without(post(f"/v1/binary/file?y_score={column}", file), "columns") == scored()
 
 
+def test_a_field_that_is_merely_named_values():
+    rows = [{"y_true": label, "p": {"values": p}} for label, (_, p) in zip(TRUTH, PAIRS, strict=True)]
+    for file in json.dumps(rows), parquet(pa.Table.from_pylist(rows)):
+        assert without(post("/v1/binary/file?y_score=p.values", file), "columns") == scored()
+
+
 @pytest.mark.parametrize("fault", [{"indices": [2]}, {"indices": []}, {"size": -1}, {"size": 10**9}])
 def test_faulty_vectors(fault):
     file = parquet({"y_true": TRUTH, "y_score": [*VECTORS[:3], VECTORS[3] | fault]})

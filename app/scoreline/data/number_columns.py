@@ -19,7 +19,8 @@ MAX_COUNT = 2**53 - 1
 # Within these, sums of squared weights neither overflow nor vanish.
 MIN_WEIGHT, MAX_WEIGHT = 1e-100, 1e100
 
-_FLOATS = (np.float64, np.float32, np.float16)
+# By the code of a type, whatever its byte order. All others become float64.
+_FLOATS: dict[str, type] = {"f": np.float32, "e": np.float16}
 NUMBERS: frozenset[type] = frozenset({int, float})
 _QUOTED_NUMBER = re.compile(r"\s*[+-]?[0-9.]+(?:[eE][+-]?[0-9]+)?\s*")
 NOT_A_NUMBER = "Correct it or remove the row. If it means missing, list it in `missing_values`."
@@ -65,7 +66,7 @@ def in_one_type(parts: list[Array]) -> list[Array]:
 
 def _join(parts: list[Any], empty: tuple[int, ...]) -> Array:
     """Floats keep their width. One piece is not copied, and so is never written to."""
-    parts = [part if part.dtype in _FLOATS else part.astype(np.float64) for part in parts] or [
+    parts = [part.astype(_FLOATS.get(part.dtype.char, np.float64), copy=False) for part in parts] or [
         np.empty(empty)
     ]
     values: Array = np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(in_one_type(parts))

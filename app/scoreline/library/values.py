@@ -47,6 +47,8 @@ def plain(value: Any) -> Any:
     pandas = sys.modules.get("pandas")
     if pandas and (value is pandas.NA or value is pandas.NaT):
         return None
+    if pandas and isinstance(value, pandas.Period | pandas.Interval):
+        return str(value)
     return value.isoformat() if hasattr(value, "isoformat") else value
 
 

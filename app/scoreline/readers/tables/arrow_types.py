@@ -13,7 +13,7 @@ from scoreline.core.progress import checkpoint, reserve
 from scoreline.errors import InputError, Place
 from scoreline.readers.tables.periods import period_name
 from scoreline.readers.tables.table import TOO_LARGE, Block, FieldPath, Hints, dotted, with_nested
-from scoreline.readers.tables.vectors import dense, is_vector
+from scoreline.readers.tables.vectors import dense, is_vector, may_be_sparse
 from scoreline.settings import Limits
 
 # A block costs about as much to set up as this many rows cost to read.
@@ -28,11 +28,10 @@ class ArrowColumns:
         nested = (path for field in schema for path in _nested_paths(field.type, (field.name,), hints))
         paths = with_nested(schema.names, nested, hints)
         self.names = dotted(paths)
-        # The values of a sparse vector mean nothing without its other fields.
         inside: dict[FieldPath, set[str]] = {}
         for *parent, name in paths:
             inside.setdefault(tuple(parent), set()).add(name)
-        vectors = {(*parent, "values") for parent, names in inside.items() if parent and is_vector(names)}
+        vectors = {(*parent, "values") for parent, names in inside.items() if parent and may_be_sparse(names)}
         self.paths = [path[:-1] if path in vectors else path for path in paths]
 
     def blocks(self, batches: Iterable[Any], chosen: list[int], first: int = 1) -> Iterator[Block]:
@@ -165,7 +164,7 @@ def _extension(storage: Any, name: str, details: bytes, limits: Limits) -> Any:
             "[" if closed in ("left", "both") else "(",
             "]" if closed in ("right", "both") else ")",
         )
-        ends = [pc.struct_field(storage, [side]).cast(pa.string()) for side in (0, 1)]
+        ends = [_named(pc.struct_field(storage, [side]), str).dictionary_decode() for side in (0, 1)]
         return pc.binary_join_element_wise(opening, ends[0], ", ", ends[1], closing, "")
     if name == "arrow.bool8":
         return pc.not_equal(storage, 0)

@@ -1,11 +1,12 @@
 """A JSON object of columns, each a list, or an object keyed by row as pandas writes it."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from scoreline.core.progress import checkpoint
+from scoreline.core.progress import checkpoint, reserve
 from scoreline.errors import quote
 from scoreline.readers.tables.json_rows import NAMING_ROWS
 from scoreline.readers.tables.json_stream import JsonStream
@@ -51,6 +52,7 @@ def read_members(stream: JsonStream, limits: Limits) -> dict[str, Container | No
             continue
         texts, length = [], 0
         for stretch in stream.stretches():
+            reserve(sys.getsizeof(stretch.text))
             texts.append(stretch.text)
             length += len(stretch.values)
             limits.check("max_rows", length, (), TOO_LARGE)

@@ -10,7 +10,7 @@ import orjson
 import pyarrow as pa
 
 from scoreline.readers.tables.table import FieldPath
-from scoreline.readers.tables.vectors import is_vector
+from scoreline.readers.tables.vectors import may_be_sparse
 
 _NULL = type(None)
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
@@ -57,8 +57,7 @@ def nested_paths(value: Any, path: FieldPath) -> Iterator[FieldPath]:
 def cells_at(values: list[Any], path: Iterable[str]) -> Any:
     """The field at `path` of each value, null where it has none."""
     for key in path:
-        # The values of a sparse vector mean nothing without its other fields.
-        if key == "values" and any(isinstance(value, dict) and is_vector(value) for value in values):
+        if key == "values" and any(isinstance(value, dict) and may_be_sparse(value) for value in values):
             continue
         try:
             values = list(map(dict.get, values, repeat(key)))

@@ -52,9 +52,14 @@ class ParquetTable:
     def _chunks(self, leaf: int) -> Iterator[Any]:
         return (self._metadata.row_group(group).column(leaf) for group in self.groups)
 
+    def _reads_as_dictionary(self, leaf: int) -> bool:
+        # Arrow cannot look up a map's keys in one.
+        is_key = self._metadata.schema.column(leaf).path.endswith("key_value.key")
+        return not is_key and all(_DELTAS.isdisjoint(chunk.encodings) for chunk in self._chunks(leaf))
+
     def _batches(self, leaves: list[int]) -> Iterator[Any]:
         # As dictionaries, long texts that repeat stay as small as they are in the file.
-        coded = [leaf for leaf in leaves if all(_DELTAS.isdisjoint(c.encodings) for c in self._chunks(leaf))]
+        coded = list(filter(self._reads_as_dictionary, leaves))
         file = pyarrow.parquet.ParquetFile(
             self._source,
             metadata=self._metadata,

@@ -1,6 +1,6 @@
 """Spark's vectors: all the values, or a size with the indices and values of those that are not 0."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,11 @@ _FAULTY = "this is not a valid vector: each value needs an index of its own, bel
 def is_vector(names: Iterable[str]) -> bool:
     """From the names of a struct's or an object's fields. JSON leaves out those that are null."""
     return {"type", *names} in ({"type", "values"}, {"type", *_FIELDS.names})
+
+
+def may_be_sparse(names: Collection[str]) -> bool:
+    """Then its `values` mean nothing without its other fields."""
+    return "indices" in names and is_vector(names)
 
 
 def dense_lists(rows: list[Any], limits: Limits) -> list[Any]:
