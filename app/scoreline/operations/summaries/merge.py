@@ -21,6 +21,8 @@ from scoreline.settings import Limits
 _AT_ONCE = 2**21
 # Three keys and three layers.
 _TABLE_WIDTH = 6
+# The Python objects of one tally take about as much memory as this many floats.
+_PER_TALLY = 400
 
 
 def summarize_rows(dataset: Dataset, request: RowOptions, limits: Limits) -> dict[str, Any]:
@@ -52,8 +54,8 @@ def _steps(summaries: list[Summary], limits: Limits) -> list[tuple[int, int]]:
     limits.check("max_cells", packed.sum(), ("summaries",), "Merge in steps: a merged summary merges again.")
     # A tally may gain a row of its table for each label that only other summaries name.
     labels = len({label for summary in summaries for label in summary.labels})
-    gained = np.array([_TABLE_WIDTH * labels * (1 + len(summary.slices)) for summary in summaries])
-    starts = np.flatnonzero(starts_of_runs((packed + gained).cumsum() // _AT_ONCE))
+    others = (_PER_TALLY + _TABLE_WIDTH * labels) * np.array([1 + len(each.slices) for each in summaries])
+    starts = np.flatnonzero(starts_of_runs((packed + others).cumsum() // _AT_ONCE))
     return list(pairwise([*starts.tolist(), len(summaries)]))
 
 
