@@ -52,7 +52,7 @@ def read_json(body: bytes, limits: Limits) -> Any:
 
 class _Reader:
     def __init__(self, body: bytes, limits: Limits) -> None:
-        self.body, self.limits = body, limits
+        self.body, self.view, self.limits = body, memoryview(body), limits
         self.at = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
         self.values = self.cells = 0
 
@@ -156,7 +156,9 @@ class _Reader:
         else:
             self.limits.check("max_depth", len(loc) + 2, loc)
             self._count_cells(loc, len(table), table.size)
-            fields[name] = RawArray(len(table), [(table, Unparsed(memoryview(rows)))])
+            # The copy lets go of the parser's buffer and two views, which outweigh a small table.
+            unparsed = Unparsed(self.view[found.start(5) : found.end(5)])
+            fields[name] = RawArray(len(table), [(table.copy(), unparsed)])
         self.at = found.end()
         return end
 
@@ -180,7 +182,7 @@ class _Reader:
             elements = (
                 len(fast) if fast is not None else self._plain_run(head) or self._walked_run(loc, length)
             )
-            parts.append((fast, Unparsed(memoryview(self.body)[start : self.at])))
+            parts.append((fast, Unparsed(self.view[start : self.at])))
             length += elements
             cells = self.body.count(b",", start, self.at) + 1 if head == b"[" else elements
             self._count_cells(loc, length, cells)
