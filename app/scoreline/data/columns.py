@@ -29,6 +29,8 @@ READERS: dict[Kind, Callable[[Any, Limits], Column]] = {
     "answers": read_answers,
     "label_sets": read_label_sets,
     "group": read_group,
+    # Once `readers.times` has cut them into periods.
+    "times": read_group,
     "ids": read_ids,
     "numbers": read_numbers,
     "scores": read_scores,

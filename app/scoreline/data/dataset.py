@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.periods import in_time_order
 from scoreline.core.rows import Rows, Task, split_by
 from scoreline.core.tallies.tally import MetricOptions
 from scoreline.data.columns import Columns
 from scoreline.data.encoding import TRUTH, Cuts, Encoded, encode_binary, encode_multiclass, encode_multilabel
 from scoreline.data.labels import Labels
 from scoreline.data.number_columns import check_total
+from scoreline.data.raw_times import USE_TIME, are_raw_times
 from scoreline.data.screening import rows_that_count, with_one_spelling
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Loc, within
@@ -26,6 +28,7 @@ from scoreline.schemas.options import (
 )
 from scoreline.schemas.requests import OUTPUT_COLUMNS, BinaryTruth, Truth
 from scoreline.schemas.specs import models_in
+from scoreline.schemas.times import TIME, stored_name
 from scoreline.settings import Limits
 
 _DEFAULT_THRESHOLD = 0.5
@@ -66,12 +69,13 @@ class Dataset:
     def slices(self, by: str) -> Iterator[tuple[str | None, Array]]:
         """Each value of a group column, null last, with the numbers of its rows."""
         column = self.groups[by]
-        values = in_slice_order(column.present)
+        values = in_slice_order(column.present, periods=by == TIME and (TIME,) in self.columns)
         return zip(values, split_by(column.recode(values), len(values)), strict=False)
 
 
-def in_slice_order(values: Sequence[str | None]) -> list[str | None]:
-    return [*in_label_order(value for value in values if value is not None), *([None] * (None in values))]
+def in_slice_order(values: Sequence[str | None], periods: bool = False) -> list[str | None]:
+    names = [value for value in values if value is not None]
+    return [*(in_time_order(names) if periods else in_label_order(names)), *([None] * (None in values))]
 
 
 def metric_options(request: ReportOptions, edges: list[float] | None = None, top_k: int = 2) -> MetricOptions:
@@ -109,6 +113,11 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
         by: column for by in columns.under("groups") if (column := columns.labels("groups", by)) is not None
     }
     _check_groups(groups, limits, may_be_unique=count is not None or partial)
+    if (periods := columns.labels(TIME)) is not None:
+        groups[stored_name(request) if partial else TIME] = periods
+        groups = dict(sorted(groups.items()))
+        slices = sum(len(column.present) for column in groups.values())
+        limits.check("max_slices", slices, (TIME,), "Choose a longer `period`.")
     top_k = request.top_k if isinstance(request, MulticlassOptions) else 2
     options = metric_options(request, request.bins, top_k)
     return Dataset(source.task, labels, predictions, groups, options, columns, kept, dropped)
@@ -178,4 +187,5 @@ def _check_groups(groups: dict[str, Labels], limits: Limits, may_be_unique: bool
                 f"something coarser: past {_ROW_ID_ROWS} rows some value must repeat, and "
                 f"SCORELINE_MAX_SLICES allows {limits.max_slices} slices."
             )
-            raise InputError(("groups", by), message, "limit_exceeded")
+            advice = f" {USE_TIME}" if are_raw_times(column.present) else ""
+            raise InputError(("groups", by), message + advice, "limit_exceeded")

@@ -91,7 +91,13 @@ def read_ids(value: Any, limits: Limits) -> Labels:
 
 
 def read_group(value: Any, limits: Limits) -> Labels:
-    return _labels(value, limits, "max_slices", "Are these row ids? Group by something coarser.", group_name)
+    return _labels(
+        value,
+        limits,
+        "max_slices",
+        "Are these row ids? Group by something coarser. Timestamps go in `time`.",
+        group_name,
+    )
 
 
 def read_label_sets(value: Any, limits: Limits) -> Array | LabelLists:

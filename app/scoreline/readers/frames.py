@@ -35,7 +35,7 @@ def columns_of(frame: Any) -> dict[str, Any]:
     return dict(columns)
 
 
-def _cells(column: Any, limits: Limits) -> Any:
+def arrow_cells(column: Any, limits: Limits) -> Any:
     """An Arrow array, or a list where the values are of several types."""
     try:
         if hasattr(column, "iloc") or isinstance(column, pa.Array):
@@ -44,6 +44,11 @@ def _cells(column: Any, limits: Limits) -> Any:
             array = pa.chunked_array(column) if hasattr(column, "__arrow_c_stream__") else pa.array(column)
     except (pa.ArrowException, OverflowError):
         return [cell.tolist() if hasattr(cell, "tolist") else cell for cell in column.to_list()]
+    if pa.types.is_temporal(array.type) and str(getattr(column, "dtype", "")) == "object":
+        # Arrow would read dates, times with a zone and times without one all as the first of them.
+        kinds = {(type(cell), getattr(cell, "tzinfo", None) is None) for cell in column.dropna()}
+        if len(kinds) > 1:
+            return column.where(column.notna(), None).to_list()
     return plain(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array, limits)
 
 
@@ -54,7 +59,7 @@ def read_series(column: ColumnType, parts: list[Any], missing: Missing, limits: 
         raise InputError((), f"This frame has {len(parts)} columns. Give one of them.", "list_type")
     try:
         return CellReader(Decimals(None, None), limits, verbatim=True).read(
-            column, [_cells(part, limits) for part in parts], missing
+            column, [arrow_cells(part, limits) for part in parts], missing
         )
     except InputError as error:
         raise error.at(error.loc if len(parts) > 1 else error.loc[:1]) from None
@@ -73,7 +78,7 @@ class FrameTable:
             if dotted := [
                 each for each in expected if each.startswith(f"{name}.") and each not in self.names
             ]:
-                self._add_fields(name, _cells(column, limits), dotted)
+                self._add_fields(name, arrow_cells(column, limits), dotted)
 
     def _add_fields(self, name: str, cells: Any, wanted: list[str]) -> None:
         if isinstance(cells, list) or not len(cells):
@@ -85,7 +90,7 @@ class FrameTable:
         self.names += fields.names[1:]
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
-        cells = {index: _cells(self._columns[index][1], self._limits) for index in chosen}
+        cells = {index: arrow_cells(self._columns[index][1], self._limits) for index in chosen}
         # From 0, as Python counts.
         yield Block(cells, range(len(cells[chosen[0]])))
 

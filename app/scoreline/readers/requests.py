@@ -36,7 +36,13 @@ def read_request(task: Task, request: Model, limits: Limits, read: ReadColumn = 
                 found = {(*loc, name): value}
             for where, part in found.items():
                 with within(*where):
-                    columns[where] = read(column, part, missing_in(where, request), limits)
+                    if column.kind == "times":
+                        # Imported here, so that other requests do not wait for pyarrow.
+                        from scoreline.readers.times.column import read_times
+
+                        columns[where] = read_times(part, request, limits)
+                    else:
+                        columns[where] = read(column, part, missing_in(where, request), limits)
         for name in model_fields_of(type(holder)):
             if isinstance(value := getattr(holder, name), list):
                 rest[name] = [move_columns(model, (name, index)) for index, model in enumerate(value)]

@@ -6,7 +6,17 @@ from typing import Annotated, Any, Literal
 from pydantic_core import CoreSchema, core_schema
 
 Kind = Literal[
-    "labels", "answers", "label_sets", "group", "ids", "numbers", "scores", "matrix", "counts", "weights"
+    "labels",
+    "answers",
+    "label_sets",
+    "group",
+    "ids",
+    "numbers",
+    "scores",
+    "matrix",
+    "counts",
+    "weights",
+    "times",
 ]
 NUMBER_KINDS: tuple[Kind, ...] = ("numbers", "scores", "matrix", "counts", "weights")
 

@@ -16,9 +16,10 @@ from scoreline.schemas.columns import (
     Weights,
 )
 from scoreline.schemas.options import BinaryOptions, MulticlassOptions, MultilabelOptions, ThresholdOption
+from scoreline.schemas.times import TimeDetails
 
 
-class RowDetails(Model):
+class RowDetails(TimeDetails):
     count: Counts | None = Field(None, description="How many times each row occurs.")
     sample_weight: Weights | None = Field(None, description="Each row's importance. Only the ratios matter.")
     groups: dict[Name, GroupColumn] | None = Field(

@@ -62,7 +62,7 @@ class StoredTally(Model):
 class StoredSlice(Model):
     """One slice's sums."""
 
-    by: Name = Field(description="The group column.")
+    by: Name = Field(description="The group column. For `time`, with its period and zone.")
     value: Name | None = Field(None, description="The slice's value in it.")
     tally: StoredTally = Field(description="Its sums.")
 
@@ -109,7 +109,7 @@ class MergeRequest(ReportOptions):
     def _hint(cls, unknown: str) -> str:
         if unknown in ("bootstrap", "seed"):
             return "Resampling needs the rows, which summaries do not keep."
-        if unknown in ("threshold", "bins", "top_k", "pos_label", "labels"):
+        if unknown in ("threshold", "bins", "top_k", "pos_label", "labels", "period", "timezone"):
             return "It is fixed by summarising. Send it to /summarize."
         return super()._hint(unknown)
 

@@ -1,5 +1,6 @@
 """The two operations on stored summaries: summarize and merge."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from scoreline.core.arrays import starts_of_runs
 from scoreline.core.progress import tracked
-from scoreline.data.dataset import Dataset
+from scoreline.data.dataset import Dataset, in_slice_order
 from scoreline.data.source import Source
 from scoreline.errors import InputError
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, report_on_batch, summarize
@@ -15,6 +16,7 @@ from scoreline.operations.summaries.reading import packed_floats, read_summaries
 from scoreline.operations.summaries.writing import write_summary
 from scoreline.schemas.options import ReportOptions, RowOptions
 from scoreline.schemas.summaries import MergeRequest, Summary
+from scoreline.schemas.times import TIME, is_stored_time
 from scoreline.settings import Limits
 
 # Floats unpacked at one time, which keeps memory flat however many summaries are sent.
@@ -60,12 +62,23 @@ def _steps(summaries: list[Summary], limits: Limits) -> list[tuple[int, int]]:
 
 
 def report_on_merged(merged: Batch, request: MergeRequest, limits: Limits) -> dict[str, Any]:
-    report = report_on_batch(merged, request, limits)
+    report = report_on_batch(_with_periods(merged), request, limits)
     return {
         "summary": write_summary(merged),
         "report": report,
         "roc_auc_error_bound": merged.total.auc_error_bound,
     }
+
+
+def _with_periods(batch: Batch) -> Batch:
+    """The batch with its periods as a report has them: in the group `time`, and in time order."""
+    stored = [by for by in batch.group_names if is_stored_time(by)]
+    if len(stored) != 1 or TIME in batch.group_names:
+        return batch
+    periods = in_slice_order([value for by, value in batch.slices if by == stored[0]], periods=True)
+    slices = [((TIME, value), batch.slices[stored[0], value]) for value in periods]
+    slices += [(key, binned) for key, binned in batch.slices.items() if key[0] != stored[0]]
+    return replace(batch, slices=dict(sorted(slices, key=lambda each: each[0][0])))
 
 
 def score_batch(
@@ -74,5 +87,5 @@ def score_batch(
     """The report on rows that were too many to hold."""
     if not batch.n:
         raise InputError((), "There is a header, but no rows.", "no_rows")
-    report = report_on_batch(batch, request, limits)
+    report = report_on_batch(_with_periods(batch), request, limits)
     return {**report, "columns": columns, "roc_auc_error_bound": batch.total.auc_error_bound}

@@ -15,6 +15,7 @@ from scoreline.readers.tables.decimals import Decimals
 from scoreline.readers.tables.ids import ids_of, join_ids
 from scoreline.readers.tables.selection import TRUTH, Selection, find_columns, id_column
 from scoreline.readers.tables.table import Hints
+from scoreline.readers.times.column import read_times
 from scoreline.schemas.specs import TableOptions
 from scoreline.settings import Limits
 
@@ -66,6 +67,8 @@ def read_chunks(
                 with locating(origins(block.lines)), within(*loc):
                     if loc == IDS:
                         ids = ids_of(block.cells[found[0]])
+                    elif sought[loc].column.kind == "times":
+                        columns[loc] = read_times(block.cells[found[0]], options, limits)
                     else:
                         parts = [block.cells[index] for index in found]
                         columns[loc] = reader.read(sought[loc].column, parts, missing_in(loc, options))

@@ -1,0 +1,1 @@
+"""A column of times, from any door, as the periods that they fall in."""
