@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from scoreline.core.inference.estimates import Estimand, Finding, judge_pair
+from scoreline.core.inference.estimands import Estimand
+from scoreline.core.inference.estimates import Difference, difference, difference_resamples
 from scoreline.core.inference.significance import holm
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.data.dataset import Dataset
@@ -13,7 +14,7 @@ from scoreline.errors import InputError, quote
 from scoreline.operations.budget import Budget
 from scoreline.operations.choices import choose, resamples_for
 from scoreline.operations.report.score import charge_report, prevalence_of, report_on
-from scoreline.operations.warnings import about_thin_intervals
+from scoreline.operations.warnings import about_doubtful_intervals
 from scoreline.schemas.compare import CompareRequest, Pair
 from scoreline.schemas.decisions import Named
 from scoreline.settings import Limits
@@ -30,13 +31,14 @@ def compare(dataset: Dataset, request: CompareRequest, limits: Limits) -> dict[s
     for estimand in estimands:
         budget.findings(rows, estimand.resamples, [len(rows[0])], passes=2 * len(couples))
 
-    pairs, thin = [], []
+    pairs, doubtful = [], []
     for estimand in estimands:
         family = []
         for a, b in couples:
-            finding = judge_pair(estimand, [rows[a], rows[b]], cautious=False)
-            family.append(_pair(estimand.metric, names[a], names[b], finding))
-            thin += [estimand.metric.name] * bool(finding.interval and finding.interval.thin)
+            found = difference(estimand, rows[a], rows[b])
+            family.append(_pair(estimand.metric, names[a], names[b], found))
+            if found.interval and found.interval.doubtful:
+                doubtful.append(estimand.metric.name)
         tested = [pair for pair in family if pair["p_value"] is not None]
         for pair, adjusted in zip(tested, holm([pair["p_value"] or 0.0 for pair in tested]), strict=True):
             pair["p_adjusted"] = adjusted
@@ -45,7 +47,7 @@ def compare(dataset: Dataset, request: CompareRequest, limits: Limits) -> dict[s
     return {
         "models": [{"name": name, "report": report} for name, report in zip(names, reports, strict=True)],
         "pairs": pairs,
-        "warnings": about_thin_intervals(thin),
+        "warnings": about_doubtful_intervals(doubtful),
     }
 
 
@@ -78,25 +80,27 @@ def _estimand(request: CompareRequest, dataset: Dataset, metric: Metric) -> Esti
         request.confidence_level,
         request.seed,
         prevalence_of(request),
-        score_test=metric.name == _accuracy(dataset),
+        keep_level=False,
     )
     return (
-        replace(estimand, resamples=resamples_for(metric, request)) if estimand.resamples_pair() else estimand
+        replace(estimand, resamples=resamples_for(metric, request))
+        if difference_resamples(estimand)
+        else estimand
     )
 
 
-def _pair(metric: Metric, a: str, b: str, finding: Finding) -> Pair:
-    interval, paired = finding.interval, finding.paired
+def _pair(metric: Metric, a: str, b: str, found: Difference) -> Pair:
+    interval, paired = found.interval, found.test
     return {
         "a": a,
         "b": b,
         "metric": metric.name,
-        "difference": finding.difference,
+        "difference": found.value,
         "ci_low": interval.low if interval else None,
         "ci_high": interval.high if interval else None,
         "statistic": paired.statistic if paired else None,
         "p_value": paired.p_value if paired else None,
         "p_adjusted": None,
-        "method": paired.test if paired else None,
-        "undefined": finding.undefined,
+        "method": paired.name if paired else None,
+        "undefined": found.undefined,
     }

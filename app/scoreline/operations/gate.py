@@ -5,7 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scoreline.core.inference.estimates import Estimand, Finding, judge_one, judge_pair, read
+from scoreline.core.inference.estimands import Estimand
+from scoreline.core.inference.estimates import (
+    Difference,
+    Estimate,
+    difference,
+    difference_resamples,
+    estimate,
+    estimate_resamples,
+    point_estimate,
+)
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.tally import ClassesTally, Tally
@@ -69,7 +78,7 @@ def _plan(request: GateRequest, dataset: Dataset, check: Check, loc: Loc) -> _Pl
     estimand = Estimand(
         metric, dataset.options, request.confidence_level, request.seed, prevalence_of(request), at
     )
-    if estimand.resamples_one() if check.margin is None else estimand.resamples_pair():
+    if estimate_resamples(estimand) if check.margin is None else difference_resamples(estimand):
         estimand = replace(estimand, resamples=resamples_for(metric, request))
     if check.margin is None:
         return _Plan(check, estimand, bound_of(check, metric, loc))
@@ -115,9 +124,8 @@ def _run(index: int, plan: _Plan, dataset: Dataset) -> Iterator[tuple[CheckResul
     check, models = plan.check, _models(dataset, plan.check)
     parts = [(None, np.arange(len(models[0])))] if check.by is None else dataset.slices(check.by)
     for group, members in parts:
-        finding = _find(plan, [rows.take(members) for rows in models])
-        candidate, interval = finding.estimates[0], finding.interval
-        compared = len(finding.estimates) == 2
+        candidate, incumbent, judged = _find(plan, [rows.take(members) for rows in models])
+        interval = judged.interval
         row: CheckResult = {
             "check": index,
             "metric": check.metric,
@@ -126,17 +134,19 @@ def _run(index: int, plan: _Plan, dataset: Dataset) -> Iterator[tuple[CheckResul
             "label": check.label,
             "threshold": dataset.models[0].threshold if check.at is None else candidate.threshold,
             "candidate": candidate.value,
-            "incumbent": finding.estimates[1].value if compared else None,
-            "difference": finding.difference if compared else None,
+            "incumbent": incumbent,
+            "difference": None
+            if candidate.value is None or incumbent is None
+            else candidate.value - incumbent,
             "ci_low": interval.low if interval else None,
             "ci_high": interval.high if interval else None,
             "method": interval.method if interval else None,
-            "undefined": finding.undefined,
+            "undefined": judged.undefined,
             "verdict": verdict_on(interval, plan.bound),
             "message": "",
         }
         row["message"] = explain(row, check, plan.estimand, plan.bound)
-        yield row, _classes_left_out(row, plan.estimand.metric, candidate.tallies.tally, dataset)
+        yield row, _classes_left_out(row, plan.estimand.metric, candidate.tally, dataset)
 
 
 def _classes_left_out(row: CheckResult, metric: Metric, tally: Tally, dataset: Dataset) -> list[Notice]:
@@ -150,10 +160,10 @@ def _classes_left_out(row: CheckResult, metric: Metric, tally: Tally, dataset: D
     ]
 
 
-def _find(plan: _Plan, models: list[Rows]) -> Finding:
+def _find(plan: _Plan, models: list[Rows]) -> tuple[Estimate, float | None, Estimate | Difference]:
+    """The candidate, the incumbent's value, and what the check is on."""
     if plan.check.margin is not None:
-        return judge_pair(plan.estimand, models, cautious=True)
-    finding = judge_one(plan.estimand, models[0])
-    return replace(
-        finding, estimates=[*finding.estimates, *(read(plan.estimand, rows) for rows in models[1:])]
-    )
+        found = difference(plan.estimand, *models)
+        return found.first, found.second.value, found
+    candidate = estimate(plan.estimand, models[0])
+    return candidate, point_estimate(plan.estimand, models[1]).value if len(models) > 1 else None, candidate

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scoreline.core.inference.estimates import Estimand
+from scoreline.core.inference.estimands import Estimand
 from scoreline.core.inference.intervals import Interval
 from scoreline.core.thresholds import Bound
 from scoreline.errors import quote

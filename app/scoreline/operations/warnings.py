@@ -27,7 +27,7 @@ def about_baseline(p_value: float, accuracy: float | None, baseline: float | Non
     )
 
 
-def about_thin_intervals(metrics: Sequence[str]) -> list[Notice]:
+def about_doubtful_intervals(metrics: Sequence[str]) -> list[Notice]:
     if not metrics:
         return []
     names = list(dict.fromkeys(metrics))

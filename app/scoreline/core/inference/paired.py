@@ -8,26 +8,82 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array, dot
-from scoreline.core.inference.intervals import Interval, delong_variance, percentile
+from scoreline.core.inference.estimands import Estimand, Estimator, draw, why_unusable
+from scoreline.core.inference.intervals import Interval
 from scoreline.core.inference.significance import normal_tail, sign_test, z_for
-from scoreline.core.inference.small_samples import reach_of_unseen_rows
+from scoreline.core.inference.textbook import NO_VARIANCE, delong_variance, percentiles
 from scoreline.core.metrics import Metric
+from scoreline.core.metrics.ranking import roc_auc
 from scoreline.core.tallies.tallier import Tallier
 from scoreline.core.tallies.tally import BinaryTally, WeightedTallies
 
 
 @dataclass(frozen=True)
 class PairedTest:
-    """About a - b. The interval may be a point; `reach_of_difference` tells how far to widen it."""
+    """About a - b."""
 
     interval: Interval
-    test: str
+    name: str
     p_value: float
     statistic: float | None = None
 
 
-def mcnemar(metric: Metric, a: Tallier, b: Tallier, level: float) -> PairedTest:
+class PairedMethod:
+    """A way to test the difference of two models on the same rows. `estimates.PAIRED_METHODS` lists them."""
+
+    resamples = False
+
+    def applies(self, estimand: Estimand) -> bool:
+        raise NotImplementedError
+
+    def test(self, a: Estimator, b: Estimator, gap: float) -> PairedTest | str:
+        """The test of a's value less b's, which is `gap`, or the reason that there is none."""
+        raise NotImplementedError
+
+
+class McNemar(PairedMethod):
     """McNemar's test and Tango's score interval, for a paired proportion."""
+
+    def applies(self, estimand: Estimand) -> bool:
+        metric = estimand.metric
+        if not metric.paired or estimand.at is not None:
+            return False
+        # The standard comparison resamples the rates within one class.
+        return estimand.keep_level if metric.prevalence_free else estimand.prevalence is None
+
+    def test(self, a: Estimator, b: Estimator, gap: float) -> PairedTest | str:
+        return _mcnemar(a.estimand.metric, a.tallier, b.tallier, a.estimand.level)
+
+
+class PairedDeLong(PairedMethod):
+    def applies(self, estimand: Estimand) -> bool:
+        return estimand.metric is roc_auc
+
+    def test(self, a: Estimator, b: Estimator, gap: float) -> PairedTest | str:
+        return _delong(a.tallier, b.tallier, a.estimand.level)
+
+
+class PairedBootstrap(PairedMethod):
+    resamples = True
+
+    def applies(self, estimand: Estimand) -> bool:
+        return True
+
+    def test(self, a: Estimator, b: Estimator, gap: float) -> PairedTest | str:
+        draws, level = draw([a, b]), a.estimand.level
+        if problem := why_unusable(draws, level):
+            return problem
+        low, high, doubtful = percentiles(draws, level)
+        defined = draws[~np.isnan(draws)]
+        # The slack keeps rounding from turning a tie into a win.
+        against = min(np.count_nonzero(defined <= 1e-13), np.count_nonzero(defined >= -1e-13))
+        p_value = min(1.0, 2 * (int(against) + 1) / (len(defined) + 1))
+        return PairedTest(
+            Interval(float(low), float(high), "bootstrap", bool(doubtful)), "bootstrap", p_value
+        )
+
+
+def _mcnemar(metric: Metric, a: Tallier, b: Tallier, level: float) -> PairedTest:
     share, unique = metric.share, a.rows
     assert share is not None
     # Where the predictions differ, at most one model has a hit.
@@ -76,27 +132,26 @@ def _edge(holds: Callable[[float], bool], inside: float, outside: float) -> floa
     return inside
 
 
-def paired_delong(a: Tallier, b: Tallier, level: float) -> PairedTest | None:
+def _delong(a: Tallier, b: Tallier, level: float) -> PairedTest | str:
     tallies: WeightedTallies[Any] = a.tallies
     unique, cells = a.rows, tallies.tally.cells
     (auc_a, placements_a), (auc_b, placements_b) = _placements(a), _placements(b)
     gap = auc_a - auc_b
     spread = unique.weigh(unique.weigh(unique.repeats)) * np.square(placements_a - placements_b - gap)
-    variance = delong_variance(
-        tallies.rows.cells,
-        float(dot(spread, unique.truth) / cells.positives**2),
-        float(dot(spread, ~unique.truth) / cells.negatives**2),
-    )
-    if variance is None:
-        return None
-    if variance < 1e-26:
+    sides = dot(spread, unique.truth) / cells.positives**2, dot(spread, ~unique.truth) / cells.negatives**2
+    variance = float(delong_variance(tallies.rows.cells, *sides))
+    if math.isnan(variance):
+        return "too_few_rows"
+    if variance < NO_VARIANCE:
         # Every row gains the same. A class of m rows shows that by luck once in 2^(m - 1) batches.
         smaller = int(min(tallies.rows.cells.positives, tallies.rows.cells.negatives))
         same = abs(gap) < 1e-13
         p_value = 1.0 if same else min(1.0, 2 * sign_test(smaller, 0))
         return PairedTest(Interval(gap, gap, "delong"), "delong", p_value, 0.0 if same else None)
-    z, reach = gap / math.sqrt(variance), z_for(level) * math.sqrt(variance)
-    return PairedTest(Interval(gap - reach, gap + reach, "delong"), "delong", 2 * normal_tail(abs(z)), z)
+    z, half_width = gap / math.sqrt(variance), z_for(level) * math.sqrt(variance)
+    return PairedTest(
+        Interval(gap - half_width, gap + half_width, "delong"), "delong", 2 * normal_tail(abs(z)), z
+    )
 
 
 def _placements(model: Tallier) -> tuple[float, Array]:
@@ -114,23 +169,3 @@ def _placements(model: Tallier) -> tuple[float, Array]:
     placements[truth] = 1 - share_above(ranking.scale.negative, ranking.negatives_from, scores[truth])
     placements[~truth] = share_above(ranking.scale.positive, ranking.positives_from, scores[~truth])
     return float(ranking.auc), placements
-
-
-def paired_bootstrap(differences: Array, level: float) -> PairedTest | None:
-    interval = percentile(differences, level)
-    if interval is None:
-        return None
-    defined = differences[~np.isnan(differences)]
-    # The slack keeps rounding from turning a tie into a win.
-    against = min(np.count_nonzero(defined <= 1e-13), np.count_nonzero(defined >= -1e-13))
-    return PairedTest(interval, "bootstrap", min(1.0, 2 * (int(against) + 1) / (len(defined) + 1)))
-
-
-def reach_of_difference(
-    metric: Metric, a: WeightedTallies[Any], b: WeightedTallies[Any], rows: float, prevalence: float | None
-) -> tuple[float, float]:
-    """How far down and up a - b could move through that many unseen rows on which the models disagree."""
-    (a_down, a_up), (b_down, b_up) = (reach_of_unseen_rows(metric, side, rows, prevalence) for side in (a, b))
-    if isinstance(a.tally, BinaryTally) and metric.needs == "matrix":
-        return a_down + b_up, a_up + b_down
-    return max(a_down, b_up), max(a_up, b_down)

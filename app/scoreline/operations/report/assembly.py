@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from scoreline.core.inference.intervals import Confidence, Sample
 from scoreline.core.inference.significance import against_baseline
 from scoreline.core.metrics import metrics_of
 from scoreline.core.rows import Task
 from scoreline.core.tallies.tally import BinaryTally, MulticlassTally, MultilabelTally, WeightedTallies
 from scoreline.operations import warnings as warn
-from scoreline.operations.report.measures import Draws, measure
+from scoreline.operations.report.measures import Draws, measures_of
 from scoreline.operations.report.tables import (
     as_amounts,
     binary_matrix,
@@ -103,14 +104,18 @@ class Assembler:
         tallies: WeightedTallies[BinaryTally] = part.tallies
         negative, positive = self.labels
         labels = [{"1": "0", "0": "1"}.get(positive or "") if negative is None else negative, positive]
-        measures, thin = measure(metrics_of("binary"), tallies, self.level, part.draws.overall)
+        measures, doubtful = measures_of(
+            metrics_of("binary"), Sample(tallies, draws=part.draws.overall), Confidence(self.level)
+        )
         _widen_auc(measures, part.auc_error)
         at_prevalence: AtPrevalence | None = None
         if self.prevalence is not None:
             matrix_metrics, draws = metrics_of("binary", "matrix"), part.draws.at_prevalence
-            shifted, more_thin = measure(matrix_metrics, tallies, self.level, draws, self.prevalence)
+            shifted, more = measures_of(
+                matrix_metrics, Sample(tallies, self.prevalence, draws), Confidence(self.level)
+            )
             at_prevalence = {"prevalence": self.prevalence, **shifted}
-            thin += [f"at_prevalence.{name}" for name in more_thin]
+            doubtful += [f"at_prevalence.{name}" for name in more]
         baseline, warnings = _baseline(tallies, labels, measures["metrics"])
         return {
             "n": tallies.n,
@@ -121,12 +126,14 @@ class Assembler:
             "warnings": warnings
             + warn.about_direction(measures)
             + part.warnings
-            + warn.about_thin_intervals(thin),
+            + warn.about_doubtful_intervals(doubtful),
         }
 
     def _multiclass(self, part: SliceStats) -> MulticlassResult:
         tallies: WeightedTallies[MulticlassTally] = part.tallies
-        measures, thin = measure(metrics_of("multiclass"), tallies, self.level, part.draws.overall)
+        measures, doubtful = measures_of(
+            metrics_of("multiclass"), Sample(tallies, draws=part.draws.overall), Confidence(self.level)
+        )
         baseline, warnings = _baseline(tallies, self.labels, measures["metrics"])
         warnings += warn.about_direction(measures)
         warnings += warn.about_classes_left_out(tallies.tally, self._names)
@@ -135,13 +142,15 @@ class Assembler:
             "confusion_matrix": multiclass_matrix(tallies.tally, self._names, tallies.weighted),
             **measures,
             "baseline": baseline,
-            "warnings": warnings + part.warnings + warn.about_thin_intervals(thin),
+            "warnings": warnings + part.warnings + warn.about_doubtful_intervals(doubtful),
         }
 
     def _multilabel(self, part: SliceStats) -> MultilabelResult:
         tallies: WeightedTallies[MultilabelTally] = part.tallies
         tally = tallies.tally
-        measures, thin = measure(metrics_of("multilabel"), tallies, self.level, part.draws.overall)
+        measures, doubtful = measures_of(
+            metrics_of("multilabel"), Sample(tallies, draws=part.draws.overall), Confidence(self.level)
+        )
         warnings = warn.about_direction(measures) + warn.about_classes_left_out(tally, self._names)
         warnings += warn.about_rows_left_out(tally)
         baseline: MultilabelBaseline | None = None
@@ -155,7 +164,7 @@ class Assembler:
             "confusion_matrix": binary_matrix(tally.pooled.cells, ["0", "1"], tallies.weighted),
             **measures,
             "baseline": baseline,
-            "warnings": warnings + part.warnings + warn.about_thin_intervals(thin),
+            "warnings": warnings + part.warnings + warn.about_doubtful_intervals(doubtful),
         }
 
     def _classes(self, part: SliceStats) -> list[ClassResult]:
@@ -164,7 +173,7 @@ class Assembler:
         for index, label in enumerate(self._names):
             tallies = part.tallies.of_class(index)
             draws = {name: values[:, index] for name, values in part.draws.per_class.items()}
-            measures, thin = measure(metrics, tallies, self.level, draws)
+            measures, doubtful = measures_of(metrics, Sample(tallies, draws=draws), Confidence(self.level))
             _widen_auc(measures, part.auc_error)
             rows.append(
                 {
@@ -173,7 +182,7 @@ class Assembler:
                     "confusion_matrix": binary_matrix(tallies.tally.cells, ["0", "1"], tallies.weighted),
                     **measures,
                     "curve": curve_rows(tallies, self.max_points),
-                    "warnings": warn.about_thin_intervals(thin),
+                    "warnings": warn.about_doubtful_intervals(doubtful),
                 }
             )
         return rows

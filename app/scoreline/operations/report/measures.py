@@ -1,16 +1,16 @@
 """The catalog applied to one tally: values, reasons and intervals."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-
-import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.inference.bootstrap import resample
-from scoreline.core.inference.intervals import interval_of, needs_resampling
+from scoreline.core.inference.intervals import Confidence, Sample
+from scoreline.core.inference.measure import measure
+from scoreline.core.inference.textbook import is_resampled
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.tallies.tallier import Tallier
-from scoreline.core.tallies.tally import BinaryTally, Tally, WeightedTallies
+from scoreline.core.tallies.tally import BinaryTally
 from scoreline.schemas.reports import Measures
 
 
@@ -25,12 +25,12 @@ class Draws:
 
 def draw(tallier: Tallier, resamples: int, seed: int, prevalence: float | None, with_classes: bool) -> Draws:
     def resampled(metrics: Iterable[Metric], prevalence: float | None = None) -> list[Metric]:
-        return [metric for metric in metrics if needs_resampling(metric, prevalence)]
+        return [metric for metric in metrics if is_resampled(metric, prevalence)]
 
     overall, binary = resampled(metrics_of(tallier.rows.task)), resampled(metrics_of("binary"))
     shifting = resampled(metrics_of("binary", "matrix"), prevalence)
 
-    def measure(counts: Array) -> dict[tuple[str, str], Array]:
+    def redo(counts: Array) -> dict[tuple[str, str], Array]:
         tally = tallier.tally(tallier.rows.weigh(counts))
         found = {("overall", metric.name): metric.values(tally) for metric in overall}
         if not isinstance(tally, BinaryTally):
@@ -43,36 +43,28 @@ def draw(tallier: Tallier, resamples: int, seed: int, prevalence: float | None, 
         return found
 
     draws = Draws()
-    for (part, name), values in resample(tallier.rows, resamples, seed, measure).items():
+    for (part, name), values in resample(tallier.rows, resamples, seed, redo).items():
         getattr(draws, part)[name] = values
     return draws
 
 
-@np.errstate(all="ignore")
-def measure(
-    metrics: Iterable[Metric],
-    tallies: WeightedTallies[Tally],
-    level: float,
-    draws: Mapping[str, Array],
-    prevalence: float | None = None,
+def measures_of(
+    metrics: Sequence[Metric], sample: Sample, confidence: Confidence
 ) -> tuple[Measures, list[str]]:
-    """Also returns the metrics whose interval rests on thin evidence."""
-    tally = tallies.tally
-    judged = tally.at_prevalence(prevalence) if isinstance(tally, BinaryTally) else tally
+    """Also returns the metrics whose interval is doubtful."""
+    found = measure(metrics, sample, confidence)
     measures: Measures = {"metrics": {}, "undefined": {}, "intervals": {}}
-    thin = []
-    for metric in metrics:
-        value = measures["metrics"][metric.name] = metric.value(judged)
-        if value is None:
-            measures["undefined"][metric.name] = metric.why_undefined(tally, prevalence)
+    doubtful = []
+    columns = (found.values, found.low, found.high, found.methods, found.doubtful)
+    for metric, value, low, high, method, doubt in zip(metrics, *(c.tolist() for c in columns), strict=True):
+        measures["metrics"][metric.name] = value if value == value else None
+        if value != value:
+            measures["undefined"][metric.name] = metric.why_undefined(sample.tallies.tally, sample.prevalence)
         # At a target prevalence, its own value is given and the rates are those of the plain report.
-        elif prevalence is None or not (metric.prevalence_free or metric.name == "prevalence"):
-            interval = interval_of(metric, value, tallies, level, draws.get(metric.name), prevalence)
-            if interval is not None:
-                measures["intervals"][metric.name] = {
-                    "ci_low": interval.low,
-                    "ci_high": interval.high,
-                    "method": interval.method,
-                }
-                thin += [metric.name] * interval.thin
-    return measures, thin
+        elif low == low and (
+            sample.prevalence is None or not (metric.prevalence_free or metric.name == "prevalence")
+        ):
+            measures["intervals"][metric.name] = {"ci_low": low, "ci_high": high, "method": method}
+            if doubt:
+                doubtful.append(metric.name)
+    return measures, doubtful

@@ -1,0 +1,163 @@
+"""The textbook intervals. They match other tools, and warn where they are known to cover too little."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from scoreline.core.arrays import Array, dot
+from scoreline.core.inference import small_samples
+from scoreline.core.inference.intervals import Confidence, Ends, Method, Sample, expit
+from scoreline.core.inference.significance import z_for
+from scoreline.core.metrics import Metric
+from scoreline.core.metrics.matrix import fnr, fpr, npv, precision, recall, specificity
+from scoreline.core.metrics.ranking import roc_auc
+from scoreline.core.tallies.confusion import Confusion
+from scoreline.core.tallies.tally import Tally, WeightedTallies
+
+# Weights leave rounding dust where a variance is truly 0.
+NO_VARIANCE = 1e-26
+
+
+class Wilson(Method):
+    """Wilson's (1927) score interval for a share of rows."""
+
+    name = "wilson"
+
+    def applies(self, metric: Metric, sample: Sample, confidence: Confidence) -> bool:
+        return metric.share is not None and not sample.reweights(metric)
+
+    def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:
+        rows = _hits_and_misses(metrics, sample.tallies.rows)
+        pull = z_for(confidence.level) ** 2 / _effective_sizes(metrics, sample.tallies, rows)
+        centre, half_width = values + pull / 2, np.sqrt(pull * (values * (1 - values) + pull / 4))
+        return Ends(
+            np.where(values == 0, 0, (centre - half_width) / (1 + pull)),
+            np.where(values == 1, 1, (centre + half_width) / (1 + pull)),
+            small_samples.few_of_an_outcome(rows, sample.tallies),
+        )
+
+
+def _hits_and_misses(metrics: Sequence[Metric], tally: Tally) -> Array:
+    return np.array([metric.share(tally) for metric in metrics if metric.share]).swapaxes(0, 1)
+
+
+def _effective_sizes(metrics: Sequence[Metric], tallies: WeightedTallies[Tally], rows: Array) -> Array:
+    """How many equally weighted rows would pin each share as well as the batch does."""
+    plain: Array = rows[0] + rows[1]
+    if not tallies.weighted:
+        return plain
+    weights = _hits_and_misses(metrics, tallies.tally)
+    total = weights[0] + weights[1]
+    hits, misses = weights / total
+    hit_squares, miss_squares = _hits_and_misses(metrics, tallies.squares) / total / total
+    variance = hit_squares * misses**2 + miss_squares * hits**2
+    sizes = np.where(variance > 0, hits * misses / variance, 1 / (hit_squares + miss_squares))
+    return np.where(tallies.weights_differ, sizes, plain)
+
+
+class DeLong(Method):
+    """The normal interval of DeLong, DeLong and Clarke-Pearson (1988) for the AUC."""
+
+    name = "delong"
+    can_collapse = True
+
+    def applies(self, metric: Metric, sample: Sample, confidence: Confidence) -> bool:
+        return metric is roc_auc
+
+    def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:
+        variance = _auc_variance(sample.tallies)
+        half_width = z_for(confidence.level) * np.sqrt(variance * (variance > NO_VARIANCE))
+        return Ends(values - half_width, values + half_width, small_samples.few_rows(roc_auc, sample))
+
+
+def delong_variance(rows: Confusion, of_positives: Array, of_negatives: Array) -> Array:
+    """Joins each class's spread of placements; NaN without two rows of each class."""
+    positives, negatives = rows.positives, rows.negatives
+    variance = of_positives * positives / (positives - 1) + of_negatives * negatives / (negatives - 1)
+    return np.where(np.minimum(positives, negatives) < 2, np.nan, variance)
+
+
+def _auc_variance(tallies: WeightedTallies) -> Array:  # type: ignore[type-arg]
+    ranking, squares = tallies.tally.ranking, tallies.squares.ranking
+    auc, positives, negatives = float(ranking.auc), ranking.actual_positives, ranking.actual_negatives
+    # A row's placement is the share of the other class that it beats; each is taken less the AUC.
+    of_positives = 1 - auc - (ranking.step_fp + ranking.step_fp_before) / (2 * negatives)
+    # All negatives between two steps share a placement, as do those tied with a step.
+    between = ranking.positives_from / positives - auc
+    in_gaps = np.concatenate([squares.negatives_from[:1], squares.step_fp_before])
+    in_gaps[:-1] -= squares.step_fp
+    spread = dot(in_gaps, np.square(between))
+    if squares.step_fp is not squares.step_fp_before:
+        spread += dot(squares.step_fp - squares.step_fp_before, np.square((between[1:] + between[:-1]) / 2))
+    return delong_variance(
+        tallies.rows.cells,
+        dot(squares.positives, np.square(of_positives)) / positives**2,
+        spread / negatives**2,
+    )
+
+
+class Logit(Method):
+    """Mercaldo, Lau and Zhou (2007): a predictive value's odds are the prior odds times a ratio of rates."""
+
+    name = "logit"
+    can_collapse = True
+
+    def applies(self, metric: Metric, sample: Sample, confidence: Confidence) -> bool:
+        return sample.prevalence is not None and (metric is precision or metric is npv)
+
+    def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:
+        z = z_for(confidence.level)
+        low, high = np.array([self._ends(metric, sample, z) for metric in metrics]).swapaxes(0, 1)
+        return Ends(np.minimum(low, values), np.maximum(high, values), small_samples.few_rows(npv, sample))
+
+    def _ends(self, metric: Metric, sample: Sample, z: float) -> tuple[Array, Array]:
+        tallies, prevalence = sample.tallies, sample.prevalence or 0.0
+        log_odds = math.log(prevalence / (1 - prevalence))
+        ratio, prior = ((recall, fpr), log_odds) if metric is precision else ((specificity, fnr), -log_odds)
+        rates = np.array([rate.compute(tallies.tally) for rate in ratio])
+        sizes = _effective_sizes(ratio, tallies, _hits_and_misses(ratio, tallies.rows))
+        # An empty cell has no logit or no variance, so each gets z^2 / 2 rows more.
+        added = z * z * ((rates == 0).any(0) | (rates == 1).all(0))
+        rates, sizes = (rates * sizes + added / 2) / (sizes + added), sizes + added
+        centre = prior + np.log(rates[0]) - np.log(rates[1])
+        half_width = z * np.sqrt(((1 - rates) / rates / sizes).sum(0))
+        return expit(centre - half_width), expit(centre + half_width)
+
+
+class Percentile(Method):
+    """Efron's percentile interval, over the resamples in which the metric is defined."""
+
+    name = "bootstrap"
+    can_collapse = True
+
+    def applies(self, metric: Metric, sample: Sample, confidence: Confidence) -> bool:
+        return metric.name in sample.draws
+
+    def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:
+        draws = np.stack([sample.draws[metric.name] for metric in metrics], axis=1)
+        low, high, doubtful = percentiles(draws, confidence.level)
+        defined = ~np.isnan(values).reshape(len(metrics), -1).all(1)
+        few = np.zeros(values.shape, np.bool_)
+        for index in np.flatnonzero(defined).tolist():
+            few[index] = small_samples.few_rows(metrics[index], sample)
+        return Ends(low, high, doubtful | few)
+
+
+def percentiles(draws: Array, level: float) -> Ends:
+    """Over the first axis."""
+    shares, columns = [(1 - level) / 2, (1 + level) / 2], draws.reshape(len(draws), -1)
+    defined = np.count_nonzero(~np.isnan(columns), axis=0)
+    ends = np.quantile(columns, shares, axis=0)
+    # `nanquantile` goes column by column, so it gets only those that need it.
+    if (partly := (defined > 0) & (defined < len(draws))).any():
+        ends[:, partly] = np.nanquantile(columns[:, partly], shares, axis=0)
+    low, high = ends.reshape(2, *draws.shape[1:])
+    return Ends(low, high, small_samples.few_resamples(defined, len(draws), level).reshape(low.shape))
+
+
+def is_resampled(metric: Metric, prevalence: float | None = None) -> bool:
+    """Whether `bootstrap` gives this metric its interval: no textbook formula does."""
+    if prevalence is None or metric.prevalence_free:
+        return metric.interval == "bootstrap"
+    return metric.interval is not None and metric is not precision and metric is not npv
