@@ -1,13 +1,14 @@
 """Warnings about the rows as they came, which every answer made from them carries."""
 
 from collections.abc import Iterable, Mapping
+from typing import cast
 
 from scoreline.data.dataset import Dataset
 from scoreline.data.missing import USUALLY_MISSING
 from scoreline.data.screening import label_columns
 from scoreline.data.spellings import labels_in, lookalikes
 from scoreline.errors import listing, quote
-from scoreline.schemas.reports import Notice
+from scoreline.schemas.reports import ClassResult, MulticlassReport, Notice, Report
 
 _CODE = "lookalike_labels"
 _EXAMPLES = 3
@@ -23,7 +24,9 @@ def about_input(dataset: Dataset) -> list[Notice]:
     }
     names = set[str]().union(*found.values())
     groups = {by: column.present for by, column in dataset.groups.items()}
-    notices = about_dropped(dataset.dropped) + about_spellings([*names, *dataset.labels], groups)
+    # Binary's labels call a +1 in the rows 1.
+    stated = set(dataset.labels) - {"1"} if dataset.task == "binary" else dataset.labels
+    notices = _about_dropped(dataset.dropped) + _about_spellings([*names, *stated], groups)
     truth = found.pop(("y_true",), None)
     # A small batch of 0s may well be predicted as all 1s.
     if truth and not (dataset.task == "binary" and names <= _PLAIN_BINARY):
@@ -31,14 +34,26 @@ def about_input(dataset: Dataset) -> list[Notice]:
     return notices
 
 
-def about_dropped(dropped: int) -> list[Notice]:
+def about_merged(report: Report, labels: Names) -> list[Notice]:
+    """The same for summaries, of whose rows only a report is left."""
+    groups: dict[str, list[str | None]] = {}
+    for part in report["slices"]:
+        groups.setdefault(part["by"], []).append(part["value"])
+    classes: list[ClassResult] = cast(MulticlassReport, report).get("classes", [])
+    cells = {each["label"]: each["confusion_matrix"] for each in classes}
+    truth = {label for label, counts in cells.items() if counts["tp"] or counts["fn"]}
+    predicted = {label for label, counts in cells.items() if counts["tp"] or counts["fp"]}
+    strangers = _about_strangers(truth, [predicted]) if truth else []
+    return _about_dropped(report["dropped"]) + _about_spellings(labels, groups) + strangers
+
+
+def _about_dropped(dropped: int) -> list[Notice]:
     rows = "1 row lacks" if dropped == 1 else f"{dropped:,} rows lack"
     message = f"{rows} the truth or a model's output. The numbers describe only the other rows."
     return [{"code": "rows_dropped", "message": message}] if dropped else []
 
 
-def about_spellings(labels: Names, groups: Mapping[str, Names]) -> list[Notice]:
-    """This needs only the names, so it serves merged summaries too."""
+def _about_spellings(labels: Names, groups: Mapping[str, Names]) -> list[Notice]:
     names = {name for name in labels if name is not None}
     messages = [] if names <= _PLAIN_BINARY else _about_alike("labels", names)
     if suspects := sorted(names & USUALLY_MISSING):

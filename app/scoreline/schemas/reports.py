@@ -187,6 +187,8 @@ class ReportDetails(Answer):
     """The coverage of the intervals."""
     columns: list[str]
     """For a file, the columns that were used; otherwise empty."""
+    dropped: int
+    """The rows that `missing` left out."""
 
 
 class BinaryReport(BinaryResult, ReportDetails):

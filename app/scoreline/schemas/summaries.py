@@ -83,6 +83,9 @@ class Summary(Model):
     weighted: bool = Field(description="Whether a part had `sample_weight`.")
     total: StoredTally = Field(description="The sums over all rows.")
     slices: Annotated[list[StoredSlice], at_most("max_slices")] = Field(description="The sums of each slice.")
+    dropped: Annotated[int, Field(ge=0, le=MAX_COUNT), WHOLE] | None = Field(
+        None, description="The rows that `missing` left out. Absent if there were none."
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -73,6 +73,7 @@ class Assembler:
                 "threshold": self.threshold,
                 "confidence_level": level,
                 "columns": [],
+                "dropped": 0,
                 "curve": curve_rows(tallies, self.max_points),
                 "calibration": calibration_rows(tallies),
                 "slices": [{**key, **self._binary(part)} for key, part in slices],
@@ -82,6 +83,7 @@ class Assembler:
                 **self._multiclass(whole),
                 "confidence_level": level,
                 "columns": [],
+                "dropped": 0,
                 "classes": self._classes(whole),
                 "calibration": calibration_rows(tallies),
                 "slices": [{**key, **self._multiclass(part)} for key, part in slices],
@@ -92,6 +94,7 @@ class Assembler:
             "threshold": self.threshold,
             "confidence_level": level,
             "columns": [],
+            "dropped": 0,
             "classes": self._classes(whole),
             "slices": [{**key, **self._multilabel(part)} for key, part in slices],
         }

@@ -7,6 +7,7 @@ from scoreline.core.tallies.tallier import canonical, tallier_of
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.operations import warnings as warn
 from scoreline.operations.budget import Budget
+from scoreline.operations.input_warnings import about_input
 from scoreline.operations.report.assembly import Assembler, SliceStats, curve_length
 from scoreline.operations.report.measures import Draws, draw
 from scoreline.schemas.options import RowOptions
@@ -48,5 +49,6 @@ def report_on(options: RowOptions, dataset: Dataset, model: Predictions) -> Repo
         dataset.task, dataset.labels, model.threshold, options.confidence_level, points, prevalence
     )
     report = assembler.report(part(model.rows, whole=True), slices())
-    report["columns"] = model.columns
+    report["columns"], report["dropped"] = model.columns, dataset.dropped
+    report["warnings"] = about_input(dataset) + report["warnings"]
     return report

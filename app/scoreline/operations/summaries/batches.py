@@ -15,6 +15,7 @@ from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError, listing, quote
 from scoreline.operations import warnings as warn
 from scoreline.operations.budget import Budget
+from scoreline.operations.input_warnings import about_merged
 from scoreline.operations.report.assembly import Assembler, SliceStats, curve_length
 from scoreline.operations.report.score import prevalence_of
 from scoreline.schemas.labels import in_label_order
@@ -40,6 +41,7 @@ class Batch:
     weighted: bool
     total: BinnedTally
     slices: dict[SliceId, BinnedTally]
+    dropped: int = 0
 
     @property
     def n(self) -> int:
@@ -94,14 +96,16 @@ def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
             for by in dataset.groups
             for value, index in tracked(dataset.slices(by), "slices", len(dataset.groups[by].present))
         },
+        dataset.dropped,
     )
 
 
 def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
     # A batch without rows agrees with anything: a quiet hour knows neither its labels nor its columns.
     filled = {index: batch for index, batch in enumerate(batches) if batch.n}
+    dropped = min(sum(batch.dropped for batch in batches), MAX_COUNT)
     if not filled:
-        return batches[0]
+        return replace(batches[0], dropped=dropped)
     first, total = next(iter(filled.values())), 0
     for index, batch in filled.items():
         _check_alike(first, batch, index)
@@ -137,6 +141,7 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
         mixed_thresholds=mixed,
         default_threshold=any(batch.default_threshold for batch in filled.values()),
         weighted=weighted,
+        dropped=dropped,
         total=parts[None][0].merge(parts[None][1:], weighted),
         slices={key: parts[key][0].merge(parts[key][1:], weighted) for key in order},
     )
@@ -216,7 +221,10 @@ def report_on_batch(batch: Batch, request: ReportOptions, limits: Limits) -> Rep
     assembler = Assembler(
         batch.task, batch.labels, batch.threshold, request.confidence_level, points, prevalence_of(request)
     )
-    return assembler.report(part(batch.total, warnings), slices())
+    report = assembler.report(part(batch.total, warnings), slices())
+    report["dropped"] = batch.dropped
+    report["warnings"] = about_merged(report, batch.labels) + report["warnings"]
+    return report
 
 
 def _about_bound(bound: float | None) -> list[Notice]:

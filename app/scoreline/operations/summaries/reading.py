@@ -49,6 +49,7 @@ def _read_summary(summary: Summary, loc: Loc, limits: Limits) -> Batch:
         summary.weighted,
         reader.tally(summary.total, (*loc, "total")),
         slices,
+        summary.dropped or 0,
     )
 
 

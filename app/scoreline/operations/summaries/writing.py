@@ -34,6 +34,8 @@ def write_summary(batch: Batch) -> dict[str, Any]:
         "slices": [
             {"by": by, "value": value, "tally": _write_tally(d)} for (by, value), d in batch.slices.items()
         ],
+        # Other summaries stay as earlier releases read them.
+        **({"dropped": batch.dropped} if batch.dropped else {}),
     }
 
 

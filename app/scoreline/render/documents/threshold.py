@@ -39,7 +39,7 @@ def document(answer: ThresholdAnswer, context: Context[ThresholdRequest]) -> Doc
         title=f"{title}: {rows}, positive label {words.label(at_cut['pos_label'])}",
         headline=f"Flag the rows that score {cut} or more.",
         sentences=[reason, scored.headline, *scored.sentences, *_stability(answer)],
-        warnings=[*warnings.of_whole(answer["warnings"]), *scored.warnings],
+        warnings=list(dict.fromkeys([*warnings.of_whole(answer["warnings"]), *scored.warnings])),
         sections=[matrix, Section(plots=_trade_off(at_cut, answer["threshold"], cut, options)), *rest],
     )
 
