@@ -3,11 +3,12 @@ import os
 import platform
 from importlib.metadata import version
 
-from tools.bench import core, large, load, requests, wide
+from tools.bench import core, formats, large, load, requests, wide
 
 PARTS = {
     "http": requests.single_requests,
     "files": requests.files,
+    "formats": formats.run,
     "core": core.run,
     "wide": wide.run,
     "memory": requests.memory,
