@@ -3,7 +3,6 @@
 A class has few positives, so placing the other scores among them is cheaper than sorting its column.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -17,37 +16,57 @@ from scoreline.core.tallies.steps import POSITIVE, SLOTS, TIED
 
 @dataclass(frozen=True)
 class Slots:
-    # For each cell, SLOTS times its step plus its slot.
+    # For each cell, SLOTS times its step plus its slot, less its column's offset: so they fit a narrow type.
     codes: Array
+    offsets: Array
     steps: int
+
+    def _blocks(self) -> Iterator[tuple[slice, Array]]:
+        """Blocks of rows, each with the whole codes of its cells."""
+        for block, offsets in _with_offsets(self.codes, self.offsets):
+            yield block, self.codes[block].ravel() + offsets
 
     def weigh(self, weights: Array | None) -> Array:
         """The weight in each slot of each step, on the last two axes."""
         size, columns = SLOTS * self.steps, self.codes.shape[1]
         leading = () if weights is None else weights.shape[:-1]
         total = np.zeros((*leading, size))
-        # Each resample gets its own range of codes.
-        shifts = size * np.arange(math.prod(leading))[:, None]
-        for block in row_blocks(self.codes):
+        for block, codes in self._blocks():
             each = (
                 1.0 if weights is None else weights[..., block].astype(np.float64).repeat(columns, -1).ravel()
             )
-            np.add.at(total.ravel(), (self.codes[block].ravel() + shifts).ravel(), each)
+            # Each resample gets its own range of codes.
+            shifted = (codes + size * np.arange(len(total))[:, None]).ravel() if leading else codes
+            np.add.at(total.ravel(), shifted, each)
         return total.reshape(*leading, self.steps, SLOTS)
 
     def sum_by_row(self, values: Array) -> Array:
         """From a value for each slot of each step, the sum over each row's cells."""
         table, ones = values.ravel(), np.ones(self.codes.shape[1])
-        return np.concatenate([table.take(self.codes[block]) @ ones for block in row_blocks(self.codes)])
+        return np.concatenate(
+            [table.take(codes).reshape(-1, len(ones)) @ ones for _, codes in self._blocks()]
+        )
+
+
+def _with_offsets(matrix: Array, offsets: Array) -> Iterator[tuple[slice, Array]]:
+    """Blocks of rows, each with an offset for every cell: NumPy adds slowly along a short last axis."""
+    tiled = offsets[:0]
+    for block in row_blocks(matrix):
+        rows = len(matrix[block])
+        if len(tiled) != rows * len(offsets):
+            tiled = np.tile(offsets, rows)
+        yield block, tiled
 
 
 def pooled_slots(scores: Array, positives: Array) -> Slots:
     """All cells as one column. `positives` are the positive ones, as rising indices into the flat matrix."""
     steps = np.sort(scores.take(positives))
     marks = np.append(steps.compress(starts_of_runs(steps)), scores.dtype.type(np.inf))
+    starts = np.zeros(scores.shape[1], np.intp)
     if len(marks) == 1:
-        return Slots(np.zeros(scores.shape, np.uint8), 1)
-    return _place(marks, ((block, scores[block]) for block in row_blocks(scores)), scores.shape, positives)
+        return Slots(np.zeros(scores.shape, np.uint8), starts, 1)
+    blocks = (scores[block].ravel() for block in row_blocks(scores))
+    return _place(blocks, marks, starts, len(marks), len(scores), positives)
 
 
 def class_slots(pooled: Slots, positives: Array) -> tuple[Slots, Array]:
@@ -63,26 +82,28 @@ def class_slots(pooled: Slots, positives: Array) -> tuple[Slots, Array]:
     marks = np.sort(np.concatenate([steps, offsets + (span - 1)]))
     marks = marks.compress(starts_of_runs(marks))
 
-    def keys() -> Iterator[tuple[slice, Array]]:
-        for block in row_blocks(pooled.codes):
-            codes = np.add(pooled.codes[block], offsets, dtype=offsets.dtype, casting="unsafe")
-            codes.ravel()[cells_in(block, positives, classes)] -= POSITIVE - TIED
-            yield block, codes
+    def keys() -> Iterator[Array]:
+        for block, tiled in _with_offsets(pooled.codes, offsets):
+            codes = np.add(pooled.codes[block].ravel(), tiled, dtype=offsets.dtype, casting="unsafe")
+            codes[cells_in(block, positives, classes)] -= POSITIVE - TIED
+            yield codes
 
-    slots = _place(marks, keys(), pooled.codes.shape, positives)
-    return slots, np.append(marks.searchsorted(offsets), len(marks))
+    starts = np.append(marks.searchsorted(offsets), len(marks))
+    return _place(keys(), marks, starts[:-1], np.diff(starts).max(), len(pooled.codes), positives), starts
 
 
 def _place(
-    marks: Array, blocks: Iterator[tuple[slice, Array]], shape: tuple[int, ...], positives: Array
+    blocks: Iterator[Array], marks: Array, starts: Array, most_steps: int, rows: int, positives: Array
 ) -> Slots:
-    kind = np.min_scalar_type(SLOTS * len(marks))
-    reserve(shape[0] * shape[1] * kind.itemsize)
-    codes, search = np.empty(shape, kind), SortedMarks(marks, shape[0] * shape[1])
-    for block, values in blocks:
-        places, tied = search.locate(values.ravel())
+    """From the values of each block of rows. Each column's steps begin at its entry of `starts`."""
+    kind, cells = np.min_scalar_type(SLOTS * most_steps), rows * len(starts)
+    reserve(cells * kind.itemsize)
+    codes, search = np.empty((rows, len(starts)), kind), SortedMarks(marks, cells)
+    for values, (block, first) in zip(blocks, _with_offsets(codes, starts.astype(np.int32)), strict=True):
+        places, tied = search.locate(values)
+        places -= first
         places *= SLOTS
         places[tied] += TIED
-        codes[block] = places.reshape(values.shape)
+        codes[block] = places.reshape(-1, len(starts))
     codes.ravel()[positives] += POSITIVE - TIED
-    return Slots(codes, len(marks))
+    return Slots(codes, SLOTS * starts, len(marks))
