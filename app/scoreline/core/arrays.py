@@ -88,9 +88,9 @@ def as_words(matrix: Array) -> Array:
 def rank_rows(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
     """Each row's place among the distinct rows in dictionary order, and one row for each place."""
     ranks, size = np.zeros(rows, np.intp), min(rows, 1)
-    for column in columns:
-        if size == rows:
-            break
+    pending = iter(columns)
+    # A column may be costly to make, so none is asked for once all rows are told apart.
+    while size < rows and (column := next(pending, None)) is not None:
         checkpoint()
         column_ranks, column_size = rank_values(column)
         if size == 1:
