@@ -10,6 +10,8 @@ Tone = Literal["plain", "good", "bad", "unsure"]
 # A place in the palette, which a class or a model keeps in all panels; or a meaning; or the background.
 Colour = int | Tone | Literal["faint"]
 PALETTE_SIZE = 7
+# A plot of more intervals is too tall for a screen. Its table has the rest.
+MOST_BARS = 15
 Point = tuple[float, float]
 Span = tuple[float, float]
 

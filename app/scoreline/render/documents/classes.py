@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from scoreline.render.document import Cell, Section, Table
 from scoreline.render.documents import curves, measures, words
-from scoreline.render.plots import PALETTE_SIZE, Colour, Intervals
+from scoreline.render.plots import MOST_BARS, PALETTE_SIZE, Colour, Intervals
 from scoreline.schemas.reports import ClassResult
 
 # With more classes than colours, only this many get one: the weakest.
 _COLOURED_OF_MANY = 4
-_MOST_BARS = 15
 
 
 def section(classes: Sequence[ClassResult], noun: str) -> Section:
@@ -26,8 +25,8 @@ def section(classes: Sequence[ClassResult], noun: str) -> Section:
         for result in ordered
         if (bar := measures.bar(words.label(result["label"]), result, "recall", colour(result)))
     ]
-    part = f": the worst {_MOST_BARS} of {len(bars):,}" if len(bars) > _MOST_BARS else ", worst first"
-    caught = Intervals(f"Caught of each {noun}{part}", words.title("recall"), bars[:_MOST_BARS])
+    part = words.selection(len(bars), "worst")
+    caught = Intervals(f"Caught of each {noun}{part}", words.title("recall"), bars[:MOST_BARS])
     lines = [
         curves.Ranked(words.label(result["label"]), result, result["curve"], colour(result))
         for result in classes

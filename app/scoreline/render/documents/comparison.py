@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from scoreline.core.metrics import CATALOG
 from scoreline.render.document import Cell, Context, Document, Section, Table
 from scoreline.render.documents import curves, measures, origin, outcomes, tasks, warnings, words
-from scoreline.render.plots import Bar, Guide, Intervals, Plot, Tone
+from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals, Plot, Tone
 from scoreline.schemas.compare import BinaryComparison, MulticlassComparison, MultilabelComparison, Pair
 from scoreline.schemas.reports import Report
 
@@ -13,7 +13,6 @@ AnyComparison = BinaryComparison | MulticlassComparison | MultilabelComparison
 Models = dict[str, Report]
 
 _REASONS = 3
-_MOST_BARS = 15
 _PLOTTED_METRICS = 4
 # Models side by side in one table.
 _ABREAST = 3
@@ -35,7 +34,7 @@ def document(answer: AnyComparison, context: Context) -> Document:
     parts = [(f"the model {words.quoted(name)}", report["warnings"]) for name, report in models.items()]
     about = f"{words.counted(len(models), 'model')} on {words.counted(first['n'], 'row')}"
     return Document(
-        f"Comparison{origin.subject(context.sources)}: {about}",
+        origin.title("Comparison", context.sources, [about]),
         headline,
         tone,
         sentences,
@@ -140,9 +139,9 @@ def _difference_plots(pairs: Sequence[Pair], tested: Sequence[str]) -> list[Plot
             if pair["metric"] == metric and pair["difference"] is not None
         ]
         title = f"Differences in {words.term(metric)}"
-        if len(bars) > _MOST_BARS:
-            title += f": the largest {_MOST_BARS} of {len(bars):,}"
-            bars = sorted(bars, key=lambda bar: -abs(bar.value))[:_MOST_BARS]
+        if len(bars) > MOST_BARS:
+            title += words.selection(len(bars), "largest")
+            bars = sorted(bars, key=lambda bar: -abs(bar.value))[:MOST_BARS]
         if bars:
             plots.append(
                 Intervals(title, "Difference (green: beyond chance)", bars, [Guide("No difference", x=0)])

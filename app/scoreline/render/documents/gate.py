@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from scoreline.render.document import Case, Cell, Context, Document, Section, Table
 from scoreline.render.documents import origin, warnings, words
 from scoreline.render.documents.checks import TONES, Judged
-from scoreline.render.plots import Bar, Intervals
+from scoreline.render.plots import MOST_BARS, Bar, Intervals
 from scoreline.schemas.decisions import Verdict
 from scoreline.schemas.gate import GateAnswer, GateRequest
 
 _WORST_FIRST: list[Verdict] = ["fail", "inconclusive", "pass"]
 _REASONS = 3
-_MOST_BARS = 15
 _MOST_PLOTS = 12
 
 
@@ -37,7 +36,7 @@ def document(answer: GateAnswer, context: Context[GateRequest]) -> Document:
         for each in ordered
     ]
     return Document(
-        f"Release gate{origin.subject(context.sources)}{_models(options)}",
+        origin.title("Release gate", context.sources, _models(options)),
         _headline(answer["verdict"], Counter(each.verdict for each in results)),
         TONES[answer["verdict"]],
         sentences,
@@ -51,13 +50,11 @@ def document(answer: GateAnswer, context: Context[GateRequest]) -> Document:
     )
 
 
-def _models(options: GateRequest) -> str:
+def _models(options: GateRequest) -> list[str]:
     if options.candidate.name is None:
-        return ""
-    against = options.incumbent.name if options.incumbent else None
-    return f": {words.label(options.candidate.name)}" + (
-        f" against {words.label(against)}" if against else ""
-    )
+        return []
+    names = (options.candidate.name, options.incumbent.name if options.incumbent else None)
+    return [" against ".join(words.label(name) for name in names if name is not None)]
 
 
 def _headline(verdict: Verdict, counts: Counter[Verdict]) -> str:
@@ -95,12 +92,12 @@ def _plot(results: Sequence[Judged]) -> Intervals:
             TONES[each.verdict],
             each.limits,
         )
-        for each in results[:_MOST_BARS]
+        for each in results[:MOST_BARS]
         if each.value is not None
     ]
     title = "Checks against their limits"
     if first.sliced:
         title = f"{words.capitalized(first.measure)} by {words.label(first.row['by'])}"
-    if len(results) > _MOST_BARS:
-        title += f": the worst {_MOST_BARS} of {len(results):,}"
+    if len(results) > MOST_BARS:
+        title += words.selection(len(results), "worst")
     return Intervals(title, first.scale, bars)

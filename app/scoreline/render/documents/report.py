@@ -43,15 +43,8 @@ def binary(report: BinaryReport, context: Context, leading: tuple[str, ...] = ()
     if shifted := report["at_prevalence"]:
         title = f"Where {words.percent(shifted['prevalence'])} of rows are positive"
         names = [*leading, *_AT_PREVALENCE, *measures.asked_for(options)]
-        sections.append(
-            Section(
-                [
-                    measures.metric_table(
-                        title, shifted, names, measures.at_prevalence(report["warnings"]), options
-                    )
-                ]
-            )
-        )
+        doubts = measures.at_prevalence(report["warnings"])
+        sections.append(Section([measures.metric_table(title, shifted, names, doubts, options)]))
     cut = "" if report["threshold"] is None else f"threshold {words.exact(report['threshold'])}"
     model = curves.Ranked("The model", report, report["curve"])
     plots = [
@@ -61,8 +54,7 @@ def binary(report: BinaryReport, context: Context, leading: tuple[str, ...] = ()
     sections += slices.sections(report, context.task)
     if plots:
         sections.append(Section(plots=plots, title="The scores"))
-    facts = [f"positive label {words.label(report['pos_label'])}", cut]
-    return _assemble(report, context, outcomes.binary(report, options), sections, facts)
+    return _assemble(report, context, outcomes.binary(report, options), sections)
 
 
 def _multiclass(report: MulticlassReport, context: Context) -> Document:
@@ -74,8 +66,7 @@ def _multiclass(report: MulticlassReport, context: Context) -> Document:
         replace(each, plots=[*each.plots, *calibration]),
         *slices.sections(report, context.task),
     ]
-    facts = [words.counted(len(report["classes"]), "class", "classes")]
-    return _assemble(report, context, outcomes.multiclass(report), sections, facts)
+    return _assemble(report, context, outcomes.multiclass(report), sections)
 
 
 def _multilabel(report: MultilabelReport, context: Context) -> Document:
@@ -84,10 +75,7 @@ def _multilabel(report: MultilabelReport, context: Context) -> Document:
         classes.section(report["classes"], "label"),
         *slices.sections(report, context.task),
     ]
-    facts = [words.counted(len(report["classes"]), "label")]
-    if report["threshold"] is not None:
-        facts.append(f"threshold {words.exact(report['threshold'])}")
-    return _assemble(report, context, outcomes.multilabel(report), sections, facts)
+    return _assemble(report, context, outcomes.multilabel(report), sections)
 
 
 def _metrics(report: Report, context: Context[ReportOptions], leading: tuple[str, ...] = ()) -> Section:
@@ -109,15 +97,15 @@ def _assemble(
     context: Context,
     sentences: list[str],
     sections: list[Section],
-    facts: list[str],
 ) -> Document:
     every: Sequence[slices.Slice] = report["slices"]
     parts = [
         (f"{words.label(each['by'])} = {words.label(each['value'])}", each["warnings"]) for each in every
     ]
-    about = ", ".join(filter(None, [words.counted(report["n"], "row"), *facts]))
     return Document(
-        f"{context.task.capitalize()} report{origin.subject(context.sources)}: {about}",
+        origin.title(
+            f"{context.task.capitalize()} report", context.sources, origin.facts(report, context.task)
+        ),
         sentences[0],
         sentences=sentences[1:],
         warnings=warnings.of_parts(report["warnings"], parts, "slices"),

@@ -11,12 +11,11 @@ from scoreline.core.rows import Task
 from scoreline.render.document import Section, Table
 from scoreline.render.documents import measures, words
 from scoreline.render.documents.tasks import OF_SLICES, baseline_of
-from scoreline.render.plots import Curves, Guide, Intervals, Plot, Series
+from scoreline.render.plots import MOST_BARS, Curves, Guide, Intervals, Plot, Series
 from scoreline.schemas.reports import BinarySlice, MulticlassSlice, MultilabelSlice, Report
 
 Slice = BinarySlice | MulticlassSlice | MultilabelSlice
 
-_MOST_BARS = 15
 # A plot takes a tenth of a second to draw, so further group columns get only their tables.
 _PLOTTED_GROUPS = 6
 _PLOTS_OF_A_GROUP = 2
@@ -78,8 +77,8 @@ def _worst_first(report: Report, by: str, slices: Sequence[Slice], name: str) ->
     if baseline := baseline_of(name):
         floor = report["metrics"][baseline]
         guides.append(Guide(f"Always guessing, on all rows: {words.number(floor)}", x=floor, colour="bad"))
-    part = f": the worst {_MOST_BARS} of {len(bars):,}" if len(bars) > _MOST_BARS else ", worst first"
-    return Intervals(f"By {words.label(by)}{part}", words.title(name), bars[:_MOST_BARS], guides)
+    part = words.selection(len(bars), "worst")
+    return Intervals(f"By {words.label(by)}{part}", words.title(name), bars[:MOST_BARS], guides)
 
 
 def _times(slices: Sequence[Slice]) -> list[tuple[float, Slice]]:

@@ -12,18 +12,18 @@ from scoreline.schemas.threshold import ThresholdAnswer, ThresholdRequest
 
 def document(answer: ThresholdAnswer, context: Context[ThresholdRequest]) -> Document:
     options, at_cut = context.options, answer["report"]
-    title = f"Threshold{origin.subject(context.sources)}"
     required = words.listed(
         [f"{words.term(each.metric)} {words.limits(each.min, each.max)}" for each in options.constraints], 8
     )
     if at_cut is None or answer["threshold"] is None:
         goal = required or f"a defined {words.term(answer['objective'])}"
         return Document(
-            title,
+            origin.title("Threshold", context.sources),
             f"No threshold gives {goal}.",
             "bad",
             ["Loosen a limit, score more rows of both classes, or improve the model."],
             warnings.of_whole(w for w in answer["warnings"] if w["code"] != "no_feasible_threshold"),
+            notes=origin.notes(context.sources, context.columns),
         )
     cut, objective = words.exact(answer["threshold"]), answer["objective"]
     best = "lowest" if CATALOG[objective].direction == "lower" else "highest"
@@ -32,11 +32,12 @@ def document(answer: ThresholdAnswer, context: Context[ThresholdRequest]) -> Doc
     reason += f", of all thresholds with {required}." if required else "."
     leading = (objective, *(each.metric for each in options.constraints))
     scored = report.binary(at_cut, context, leading)
-    rows = words.counted(at_cut["n"], "row")
     matrix, *rest = scored.sections
     return replace(
         scored,
-        title=f"{title}: {rows}, positive label {words.label(at_cut['pos_label'])}",
+        title=origin.title(
+            "Threshold", context.sources, origin.facts(at_cut, "binary", with_threshold=False)
+        ),
         headline=f"Flag the rows that score {cut} or more.",
         sentences=[reason, scored.headline, *scored.sentences, *_stability(answer)],
         warnings=list(dict.fromkeys([*warnings.of_whole(answer["warnings"]), *scored.warnings])),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from scoreline.core.metrics import CATALOG
 from scoreline.render.document import Cell
+from scoreline.render.plots import MOST_BARS
 from scoreline.schemas.reports import Amount
 
 # In an answer's message: a user's value, which stays as it is; or a field's name; or a metric's bare name.
@@ -78,6 +79,11 @@ def listed(names: Sequence[str], most: int = 4) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def selection(bars: int, first: str) -> str:
+    """For the title of a plot of so many intervals, with the `first` ones on top."""
+    return f": the {first} {MOST_BARS} of {bars:,}" if bars > MOST_BARS else f", {first} first"
 
 
 def capitalized(text: str) -> str:
