@@ -13,7 +13,7 @@ import pytest
 import scoreline
 from scoreline.readers.times.parsing import from_uniform_text, from_values
 from tests.commands import command
-from tests.helpers import post, refused
+from tests.helpers import codes, post, refused
 
 ZONES = ["UTC", "Europe/Berlin", "America/Sao_Paulo", "Australia/Lord_Howe", "Asia/Kathmandu"]
 
@@ -191,6 +191,13 @@ def test_options_of_time_need_the_column(option):
 def test_missing_values_are_the_null_period_and_a_row_per_period_is_no_row_id():
     days = pd.date_range("2026-01-01", periods=101).astype(str).tolist()
     assert periods([*days, "NA"], missing_values=["NA"]) == [(day, 1) for day in [*days, None]]
+
+
+@pytest.mark.parametrize(("step", "warned"), [("7s", True), ("h", False), ("D", False)])
+def test_raw_timestamps_as_a_group_get_a_hint(step, warned):
+    times = pd.date_range("2026-01-01", periods=20, freq=step).astype(str).tolist()
+    report = scoreline.score(y_true=[1] * 20, y_pred=[1] * 20, groups={"at": times})
+    assert ("times_as_group" in codes(report)) == warned
 
 
 def test_raw_timestamps_that_are_refused_as_a_group_point_to_time():

@@ -22,7 +22,7 @@ from scoreline.settings import Limits
 
 _CELLS_PER_SUMMARY = 2_000_000
 # The options that summaries cannot serve.
-_NEED_ROWS = ("bootstrap", "cluster_id")
+_NEED_ROWS = ("bootstrap", "cluster_id", "extras")
 
 
 @dataclass(frozen=True)

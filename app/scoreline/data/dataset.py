@@ -14,6 +14,7 @@ from scoreline.data.encoding import TRUTH, Cuts, Encoded, encode_binary, encode_
 from scoreline.data.labels import Labels
 from scoreline.data.number_columns import check_total
 from scoreline.data.raw_times import USE_TIME, are_raw_times
+from scoreline.data.scales import are_rising_numbers
 from scoreline.data.screening import rows_that_count, with_one_spelling
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Loc, within
@@ -22,6 +23,7 @@ from scoreline.schemas.labels import in_label_order
 from scoreline.schemas.options import (
     MulticlassOptions,
     MultilabelOptions,
+    OrdinalOption,
     ReportOptions,
     RowOptions,
     ThresholdOption,
@@ -80,6 +82,8 @@ def in_slice_order(values: Sequence[str | None], periods: bool = False) -> list[
 
 def metric_options(request: ReportOptions, edges: list[float] | None = None, top_k: int = 2) -> MetricOptions:
     options = MetricOptions(request.beta, request.cost_fp, request.cost_fn, request.max_fpr, top_k)
+    if isinstance(request, OrdinalOption):
+        options = replace(options, ordinal=request.ordinal)
     return options if edges is None else replace(options, edges=np.array(edges))
 
 
@@ -95,6 +99,16 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
     thresholds = _thresholds(request, models, columns)
     cuts = {loc: _DEFAULT_THRESHOLD if given is None else given for loc, given in thresholds.items()}
     labels, encoded = _encode(request, columns, cuts, kept, limits)
+    if (
+        isinstance(request, MulticlassOptions)
+        and request.ordinal
+        and not request.labels
+        and not are_rising_numbers(labels)
+    ):
+        message = (
+            "`ordinal` needs `labels`, from lowest to highest. Only whole numbers have an order of their own."
+        )
+        raise InputError(("labels",), message, "missing")
     count, weight = columns.numbers("count"), columns.numbers("sample_weight")
     if count is not None:
         # A table is read in blocks, each of which may be within the limit.

@@ -67,6 +67,12 @@ class BinaryGateRequest(GateOptions, ThresholdOption, BinaryTruth):
     candidate: Annotated[BinaryModel, _CANDIDATE]
     incumbent: Annotated[BinaryModel | None, _INCUMBENT] = None
 
+    def model_post_init(self, context: object) -> None:
+        if self.extras:
+            raise InputError(
+                ("extras",), "`extras` are parts of a report, and a gate has none. Leave them out."
+            )
+
 
 class MulticlassGateRequest(GateOptions, MulticlassTruth):
     """A candidate and its checks."""

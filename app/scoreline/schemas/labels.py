@@ -55,7 +55,11 @@ def label_from_text(text: str) -> str:
     return {"true": "1", "false": "0"}.get(text.lower(), text)
 
 
+def are_whole_numbers(names: Iterable[str]) -> bool:
+    return all(map(_WHOLE.fullmatch, names))
+
+
 def in_label_order(names: Iterable[str]) -> list[str]:
     """Numeric when all are numbers, else by code point."""
     ordered = sorted(names)
-    return sorted(ordered, key=int) if all(map(_WHOLE.fullmatch, ordered)) else ordered
+    return sorted(ordered, key=int) if are_whole_numbers(ordered) else ordered

@@ -91,7 +91,13 @@ class MultilabelOptions(RowOptions):
     labels: ClassLabels | None = Field(None, description="The labels, in the order of the matrices' columns.")
 
 
-class MulticlassOptions(RowOptions):
+class OrdinalOption(Model):
+    ordinal: bool = Field(
+        False, description="The order of the labels is a scale. It defines kappa_linear and kappa_quadratic."
+    )
+
+
+class MulticlassOptions(RowOptions, OrdinalOption):
     labels: ClassLabels | None = Field(
         None,
         description="The classes, in the order of the score columns. "

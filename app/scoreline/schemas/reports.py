@@ -119,6 +119,31 @@ class CalibrationBin(Answer):
     """The share that is positive (multiclass: whose top class is right); null in an empty bin."""
 
 
+class Fitted(Range):
+    value: float
+    """The maximum-likelihood estimate."""
+    method: str
+    """Of the interval: `wald`, `sandwich` for uneven weights, or `clustered`."""
+
+
+class CalibrationFit(Answer):
+    slope: Fitted | None
+    """Of the logistic regression of the truth on the score's logit. 1 is ideal."""
+    intercept: Fitted | None
+    """Of the same with the slope held at 1. 0 is ideal."""
+    undefined: dict[str, str]
+    """For each of the two that is null, a code that says why."""
+
+
+class NetBenefit(Answer):
+    threshold: float
+    """The risk from which acting is worth it."""
+    net_benefit: float
+    """True positives less false positives times the threshold's odds, per row."""
+    treat_all: float
+    """The same for acting on every row. Acting on none gives 0."""
+
+
 class AtPrevalence(Measures):
     prevalence: float
     """The share of positives that the classes were reweighted to."""
@@ -200,6 +225,10 @@ class BinaryReport(BinaryResult, ReportDetails):
     """The ROC and precision-recall curve, by falling threshold."""
     calibration: list[CalibrationBin]
     """Empty unless the scores are probabilities."""
+    calibration_fit: CalibrationFit | None
+    """Null unless `extras` asks for it."""
+    decision_curve: list[NetBenefit]
+    """At the thresholds 0.01 to 0.99. Empty unless `extras` asks for it and the scores are probabilities."""
     slices: list[BinarySlice]
     """A result for each value of each group column."""
 

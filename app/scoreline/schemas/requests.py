@@ -45,6 +45,9 @@ class BinaryTruth(BinaryOptions, RowDetails):
     labels: Annotated[list[Label], Field(min_length=2, max_length=2), AfterValidator(distinct)] | None = (
         Field(None, description="The two labels, in the order of two score columns. Default: 0 and 1.")
     )
+    extras: list[Literal["calibration_fit", "decision_curve"]] | None = Field(
+        None, description="Further parts of the report to fill: calibration_fit, decision_curve."
+    )
     y_true: LabelColumn = Field(description="The actual label of each row.")
 
 

@@ -9,7 +9,7 @@ from scoreline.core.tallies.score_bins import MAX_LEVEL
 from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError, quote
 from scoreline.schemas.base import WHOLE, Model, Name, at_most
-from scoreline.schemas.options import BinEdges, PrevalenceOption, ReportOptions
+from scoreline.schemas.options import BinEdges, OrdinalOption, PrevalenceOption, ReportOptions
 from scoreline.schemas.reports import Answer, BinaryReport, MulticlassReport, MultilabelReport
 
 FORMAT_VERSION = 1
@@ -112,12 +112,18 @@ class MergeRequest(ReportOptions):
     def _hint(cls, unknown: str) -> str:
         if unknown in ("bootstrap", "seed"):
             return "Resampling needs the rows, which summaries do not keep."
+        if unknown == "extras":
+            return "They need the rows, which summaries do not keep."
         if unknown in ("threshold", "bins", "top_k", "pos_label", "labels", "period", "timezone"):
             return "It is fixed by summarising. Send it to /summarize."
         return super()._hint(unknown)
 
 
 class BinaryMergeRequest(MergeRequest, PrevalenceOption):
+    """Summaries to add up, and the options of their report."""
+
+
+class MulticlassMergeRequest(MergeRequest, OrdinalOption):
     """Summaries to add up, and the options of their report."""
 
 

@@ -7,6 +7,8 @@ from scoreline.errors import quote
 
 # Fields that only some tasks take.
 TASKS_OF = {
+    "extras": ("binary",),
+    "ordinal": ("multiclass",),
     "pos_label": ("binary",),
     "target_prevalence": ("binary",),
     "threshold": ("binary", "multilabel"),

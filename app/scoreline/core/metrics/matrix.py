@@ -199,6 +199,14 @@ def lr_negative(t: BinaryTally) -> Array:
     return fnr.compute(t) / specificity.compute(t)
 
 
+@metric(
+    "Lift", "precision / prevalence", high=math.inf, undefined=(NO_ACTUAL_POSITIVES, NO_PREDICTED_POSITIVES)
+)
+def lift(t: BinaryTally) -> Array:
+    """How many times as common positives are among the flagged rows as among all rows."""
+    return precision.compute(t) / prevalence.compute(t)
+
+
 @proportion("Share positive (prevalence)", "(tp + fn) / n", direction="neutral")
 def prevalence(t: BinaryTally) -> Split:
     """The share of rows that is positive."""

@@ -23,6 +23,7 @@ class MetricOptions:
     max_fpr: float = 0.1
     top_k: int = 2
     edges: Array = field(default_factory=lambda: np.arange(11) / 10)
+    ordinal: bool = False
 
 
 class _HasTotal(Protocol):

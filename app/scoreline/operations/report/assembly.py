@@ -76,6 +76,8 @@ class Assembler:
                 "dropped": 0,
                 "curve": curve_rows(tallies, self.max_points),
                 "calibration": calibration_rows(tallies),
+                "calibration_fit": None,
+                "decision_curve": [],
                 "slices": [{**key, **self._binary(part)} for key, part in slices],
             }
         if self.task == "multiclass":

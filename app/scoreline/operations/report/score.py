@@ -1,6 +1,7 @@
 """How good is this model?"""
 
 from collections.abc import Iterator
+from typing import cast
 
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.tallier import canonical, tallier_of
@@ -9,9 +10,12 @@ from scoreline.operations import warnings as warn
 from scoreline.operations.budget import Budget
 from scoreline.operations.input_warnings import about_input
 from scoreline.operations.report.assembly import Assembler, SliceStats, curve_length
+from scoreline.operations.report.extras import WORK_PER_ROW, add_extras
+from scoreline.operations.report.hints import about_raw_times, about_scale
 from scoreline.operations.report.measures import Draws, draw
-from scoreline.schemas.options import RowOptions
-from scoreline.schemas.reports import Report, SliceKey
+from scoreline.schemas.options import MulticlassOptions, RowOptions
+from scoreline.schemas.reports import BinaryReport, Report, SliceKey
+from scoreline.schemas.requests import BinaryTruth
 from scoreline.settings import Limits
 
 
@@ -29,6 +33,8 @@ def charge_report(budget: Budget, options: RowOptions, dataset: Dataset, model: 
     budget.report(
         dataset, model.rows, curve_length(options.max_points, model.rows.classes), options.bootstrap or 0
     )
+    if isinstance(options, BinaryTruth) and options.extras:
+        budget.spend(WORK_PER_ROW * len(model.rows), ("extras",))
 
 
 def report_on(options: RowOptions, dataset: Dataset, model: Predictions) -> Report:
@@ -51,4 +57,9 @@ def report_on(options: RowOptions, dataset: Dataset, model: Predictions) -> Repo
     report = assembler.report(part(model.rows, whole=True), slices())
     report["columns"], report["dropped"] = model.columns, dataset.dropped
     report["warnings"] = about_input(dataset) + report["warnings"]
+    report["warnings"] += about_raw_times(dataset.groups)
+    if isinstance(options, MulticlassOptions) and options.ordinal and not options.labels:
+        report["warnings"] += about_scale(dataset.labels)
+    if isinstance(options, BinaryTruth):
+        add_extras(cast(BinaryReport, report), options, model.rows)
     return report

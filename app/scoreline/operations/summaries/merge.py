@@ -9,12 +9,15 @@ import numpy as np
 from scoreline.core.arrays import starts_of_runs
 from scoreline.core.progress import tracked
 from scoreline.data.dataset import Dataset, in_slice_order
+from scoreline.data.scales import are_rising_numbers
 from scoreline.data.source import Source
-from scoreline.errors import InputError
+from scoreline.errors import InputError, listing
+from scoreline.operations.report.hints import about_scale
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, report_on_batch, summarize
 from scoreline.operations.summaries.reading import packed_floats, read_summaries
 from scoreline.operations.summaries.writing import write_summary
-from scoreline.schemas.options import ReportOptions, RowOptions
+from scoreline.schemas.options import MulticlassOptions, OrdinalOption, ReportOptions, RowOptions
+from scoreline.schemas.requests import BinaryTruth
 from scoreline.schemas.summaries import MergeRequest, Summary
 from scoreline.schemas.times import TIME, is_stored_time
 from scoreline.settings import Limits
@@ -28,6 +31,8 @@ _PER_TALLY = 400
 
 
 def summarize_rows(dataset: Dataset, request: RowOptions, limits: Limits) -> dict[str, Any]:
+    if isinstance(request, BinaryTruth) and request.extras:
+        raise InputError(("extras",), "`extras` need the rows, which summaries do not keep. Leave them out.")
     return write_summary(summarize(dataset, request, limits))
 
 
@@ -38,6 +43,8 @@ def load_summaries(source: Source, limits: Limits) -> Batch:
         if summary.task != task:
             message = f"This summary's task is {summary.task}, not {task}. Merge it as {summary.task}."
             raise InputError(("summaries", index, "task"), message, "summary_mismatch")
+    if isinstance(request, OrdinalOption) and request.ordinal:
+        _check_one_scale(request.summaries)
     so_far: list[Batch] = []
     steps = _steps(request.summaries, limits)
     for start, stop in tracked(steps, "merges", len(steps)):
@@ -48,6 +55,21 @@ def load_summaries(source: Source, limits: Limits) -> Batch:
             loc = ("summaries", start + error.index - len(so_far), error.loc[-1])
             raise InputError(loc, error.msg, error.kind) from None
     return so_far[0]
+
+
+def _check_one_scale(summaries: list[Summary]) -> None:
+    """A merge sorts labels that differ between summaries, which only numbers survive as a scale."""
+    scales = {index: summary.labels for index, summary in enumerate(summaries) if summary.total.n}
+    if all(map(are_rising_numbers, scales.values())):
+        return
+    first = next(iter(scales.values()))
+    for index, labels in scales.items():
+        if labels != first:
+            message = (
+                f"`ordinal` needs one scale: {listing(labels)} here, {listing(first)} before. "
+                "Summarise them all with the same `labels`."
+            )
+            raise InputError(("summaries", index, "labels"), message, "summary_mismatch")
 
 
 def _steps(summaries: list[Summary], limits: Limits) -> list[tuple[int, int]]:
@@ -63,6 +85,8 @@ def _steps(summaries: list[Summary], limits: Limits) -> list[tuple[int, int]]:
 
 def report_on_merged(merged: Batch, request: MergeRequest, limits: Limits) -> dict[str, Any]:
     report = report_on_batch(_with_periods(merged), request, limits)
+    if isinstance(request, OrdinalOption) and request.ordinal:
+        report["warnings"] += about_scale(merged.labels)
     return {
         "summary": write_summary(merged),
         "report": report,
@@ -88,4 +112,6 @@ def score_batch(
     if not batch.n:
         raise InputError((), "There is a header, but no rows.", "no_rows")
     report = report_on_batch(_with_periods(batch), request, limits)
+    if isinstance(request, MulticlassOptions) and request.ordinal and not request.labels:
+        report["warnings"] += about_scale(batch.labels)
     return {**report, "columns": columns, "roc_auc_error_bound": batch.total.auc_error_bound}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from scoreline.core.metrics import CATALOG
 from scoreline.render.document import Cell, Context, Document, Section, Table
-from scoreline.render.documents import curves, measures, origin, outcomes, tasks, warnings, words
+from scoreline.render.documents import curves, extras, measures, origin, outcomes, tasks, warnings, words
 from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals, Plot, Tone
 from scoreline.schemas.compare import BinaryComparison, MulticlassComparison, MultilabelComparison, Pair
 from scoreline.schemas.reports import Report
@@ -31,6 +31,9 @@ def document(answer: AnyComparison, context: Context) -> Document:
         Section([_differences(answer, first["confidence_level"])], _difference_plots(pairs, tested)),
         Section(_side_by_side(models, tested, context), _overlays(models, context)),
     ]
+    for name, report in models.items():
+        if tasks.is_binary(report, context.task):
+            sections += extras.sections(report, words.quoted(name))
     parts = [(f"the model {words.quoted(name)}", report["warnings"]) for name, report in models.items()]
     about = f"{words.counted(len(models), 'model')} on {words.counted(first['n'], 'row')}"
     return Document(

@@ -8,6 +8,7 @@ from scoreline.render.documents import (
     classes,
     confusions,
     curves,
+    extras,
     measures,
     origin,
     outcomes,
@@ -54,6 +55,7 @@ def binary(report: BinaryReport, context: Context, leading: tuple[str, ...] = ()
     sections += slices.sections(report, context.task)
     if plots:
         sections.append(Section(plots=plots, title="The scores"))
+    sections += extras.sections(report)
     return _assemble(report, context, outcomes.binary(report, options), sections)
 
 
