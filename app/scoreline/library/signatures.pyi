@@ -56,6 +56,10 @@ class _BinaryReport(Answer):
     @overload
     def __getitem__(self, key: Literal['calibration'], /) -> list[scoreline.schemas.reports.CalibrationBin]: ...
     @overload
+    def __getitem__(self, key: Literal['calibration_fit'], /) -> scoreline.schemas.reports.CalibrationFit | None: ...
+    @overload
+    def __getitem__(self, key: Literal['decision_curve'], /) -> list[scoreline.schemas.reports.NetBenefit]: ...
+    @overload
     def __getitem__(self, key: Literal['slices'], /) -> list[scoreline.schemas.reports.BinarySlice]: ...
     def to_dict(self) -> scoreline.schemas.reports.BinaryReport: ...
 
@@ -216,6 +220,7 @@ def score(
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
+    extras: Iterable[Literal['calibration_fit', 'decision_curve']] | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
@@ -264,6 +269,7 @@ def score(
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
+    ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -330,6 +336,7 @@ def threshold(
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
+    extras: Iterable[Literal['calibration_fit', 'decision_curve']] | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
@@ -367,6 +374,7 @@ def compare(
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
+    extras: Iterable[Literal['calibration_fit', 'decision_curve']] | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
@@ -418,6 +426,7 @@ def compare(
     missing_values: Iterable[_Label] | None = ...,
     models: Iterable[Mapping[str, Any] | _Table] | None = ...,
     normalize_labels: bool | None = ...,
+    ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -486,6 +495,7 @@ def gate(
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
+    extras: Iterable[Literal['calibration_fit', 'decision_curve']] | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
@@ -537,6 +547,7 @@ def gate(
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
+    ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -605,6 +616,7 @@ def summarize(
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
+    extras: Iterable[Literal['calibration_fit', 'decision_curve']] | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
@@ -653,6 +665,7 @@ def summarize(
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
+    ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -729,6 +742,7 @@ def merge(
     cost_fp: float | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
 ) -> _MulticlassMerged: ...
 
