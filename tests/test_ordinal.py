@@ -83,6 +83,13 @@ def test_a_merge_keeps_the_scale_or_says_that_it_has_none():
     assert "check_label_order" in codes(alone)
 
 
+def test_other_tasks_refuse_a_scale():
+    body = {"y_true": [1, 0], "y_pred": [1, 0]}
+    summaries = {"summaries": [post("/v1/binary/summarize", body)]}
+    for path, request in ("/v1/binary", body), ("/v1/binary/merge", summaries):
+        assert "task multiclass" in refused(path, request | {"ordinal": True})["msg"]
+
+
 def test_lift_is_precision_over_prevalence():
     report = scoreline.score(y_true=[1, 1, 0, 0], y_pred=[1, 0, 1, 0], count=[30, 20, 10, 940], bootstrap=200)
     assert report["metrics"]["lift"] == pytest.approx(0.75 / 0.05)

@@ -728,6 +728,7 @@ def merge(
     cost_fp: float | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
     target_prevalence: float | None = ...,
 ) -> _BinaryMerged: ...
@@ -756,5 +757,6 @@ def merge(
     cost_fp: float | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
 ) -> _MultilabelMerged: ...

@@ -101,7 +101,7 @@ MERGE = Operation(
     "summaries",
     {
         "binary": Schemas(summaries.BinaryMergeRequest, summaries.BinaryMerged),
-        "multiclass": Schemas(summaries.MulticlassMergeRequest, summaries.MulticlassMerged),
+        "multiclass": Schemas(summaries.MergeRequest, summaries.MulticlassMerged),
         "multilabel": Schemas(summaries.MergeRequest, summaries.MultilabelMerged),
     },
     load_summaries,

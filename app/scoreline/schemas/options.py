@@ -93,7 +93,7 @@ class MultilabelOptions(RowOptions):
 
 class OrdinalOption(Model):
     ordinal: bool = Field(
-        False, description="The order of the labels is a scale. It defines kappa_linear and kappa_quadratic."
+        False, description="The order of multiclass labels is a scale, for kappa_linear and kappa_quadratic."
     )
 
 

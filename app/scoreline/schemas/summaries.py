@@ -101,7 +101,7 @@ class Summary(Model):
         return data
 
 
-class MergeRequest(ReportOptions):
+class MergeRequest(ReportOptions, OrdinalOption):
     """Summaries to add up, and the options of their report."""
 
     summaries: list[Summary] = Field(
@@ -120,10 +120,6 @@ class MergeRequest(ReportOptions):
 
 
 class BinaryMergeRequest(MergeRequest, PrevalenceOption):
-    """Summaries to add up, and the options of their report."""
-
-
-class MulticlassMergeRequest(MergeRequest, OrdinalOption):
     """Summaries to add up, and the options of their report."""
 
 

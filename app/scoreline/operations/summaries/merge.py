@@ -16,7 +16,7 @@ from scoreline.operations.report.hints import about_scale
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, report_on_batch, summarize
 from scoreline.operations.summaries.reading import packed_floats, read_summaries
 from scoreline.operations.summaries.writing import write_summary
-from scoreline.schemas.options import MulticlassOptions, OrdinalOption, ReportOptions, RowOptions
+from scoreline.schemas.options import MulticlassOptions, ReportOptions, RowOptions
 from scoreline.schemas.requests import BinaryTruth
 from scoreline.schemas.summaries import MergeRequest, Summary
 from scoreline.schemas.times import TIME, is_stored_time
@@ -43,7 +43,9 @@ def load_summaries(source: Source, limits: Limits) -> Batch:
         if summary.task != task:
             message = f"This summary's task is {summary.task}, not {task}. Merge it as {summary.task}."
             raise InputError(("summaries", index, "task"), message, "summary_mismatch")
-    if isinstance(request, OrdinalOption) and request.ordinal:
+    if request.ordinal:
+        if task != "multiclass":
+            raise InputError(("ordinal",), "`ordinal` is an option of the task multiclass.")
         _check_one_scale(request.summaries)
     so_far: list[Batch] = []
     steps = _steps(request.summaries, limits)
@@ -85,7 +87,7 @@ def _steps(summaries: list[Summary], limits: Limits) -> list[tuple[int, int]]:
 
 def report_on_merged(merged: Batch, request: MergeRequest, limits: Limits) -> dict[str, Any]:
     report = report_on_batch(_with_periods(merged), request, limits)
-    if isinstance(request, OrdinalOption) and request.ordinal:
+    if request.ordinal:
         report["warnings"] += about_scale(merged.labels)
     return {
         "summary": write_summary(merged),
