@@ -25,6 +25,10 @@ _EXAMPLES = {
         "test.csv --candidate-score p_new --min recall=0.9 --by site",
         "test.csv --config gate.toml -o gate.md",
     ],
+    "diagnose": [
+        "test.csv --group-by site --group-by device --features age --id row -o faults.html",
+        "test.csv --time seen_at --period week --metrics recall",
+    ],
     "summarize": ["monday.csv --group-by site -o monday.json"],
     "merge": ["monday.json tuesday.json -o week.json -o week.html"],
 }

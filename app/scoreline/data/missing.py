@@ -99,6 +99,9 @@ _REFUSED = Missing()
 
 def missing_in(loc: Loc, request: object) -> Missing:
     """The rule for the column at `loc`."""
+    if loc[0] == "features" and isinstance(request, RowDetails):
+        # The rows that lack a number are a slice of their own.
+        return Missing(True, request.missing_values or ())
     if not isinstance(request, RowDetails) or not (request.missing == "drop" or request.missing_values):
         return _REFUSED
     values = request.missing_values or ()

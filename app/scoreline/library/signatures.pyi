@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Protocol, TypeAlias, overload
 
 import scoreline.schemas.compare
+import scoreline.schemas.diagnose
 import scoreline.schemas.gate
 import scoreline.schemas.reports
 import scoreline.schemas.summaries
@@ -14,7 +15,7 @@ import scoreline.schemas.threshold
 from scoreline.errors import InputError as InputError
 from scoreline.library.answer import Answer as Answer
 
-__all__ = ['Answer', 'InputError', 'score', 'threshold', 'compare', 'gate', 'summarize', 'merge']
+__all__ = ['Answer', 'InputError', 'score', 'threshold', 'compare', 'gate', 'diagnose', 'summarize', 'merge']
 
 class _Arrow(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = ..., /) -> object: ...
@@ -175,6 +176,51 @@ class _GateAnswer(Answer):
     @overload
     def __getitem__(self, key: Literal['checks'], /) -> list[scoreline.schemas.gate.CheckResult]: ...
     def to_dict(self) -> scoreline.schemas.gate.GateAnswer: ...
+
+class _BinaryDiagnosis(Answer):
+    @overload
+    def __getitem__(self, key: Literal['weak_slices'], /) -> list[scoreline.schemas.diagnose.WeakSlice]: ...
+    @overload
+    def __getitem__(self, key: Literal['slices_tried'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['gaps'], /) -> list[scoreline.schemas.diagnose.GroupGap]: ...
+    @overload
+    def __getitem__(self, key: Literal['confusions'], /) -> list[scoreline.schemas.diagnose.ConfusedPair]: ...
+    @overload
+    def __getitem__(self, key: Literal['mistakes'], /) -> list[scoreline.schemas.diagnose.Mistake]: ...
+    @overload
+    def __getitem__(self, key: Literal['report'], /) -> scoreline.schemas.reports.BinaryReport: ...
+    def to_dict(self) -> scoreline.schemas.diagnose.BinaryDiagnosis: ...
+
+class _MulticlassDiagnosis(Answer):
+    @overload
+    def __getitem__(self, key: Literal['weak_slices'], /) -> list[scoreline.schemas.diagnose.WeakSlice]: ...
+    @overload
+    def __getitem__(self, key: Literal['slices_tried'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['gaps'], /) -> list[scoreline.schemas.diagnose.GroupGap]: ...
+    @overload
+    def __getitem__(self, key: Literal['confusions'], /) -> list[scoreline.schemas.diagnose.ConfusedPair]: ...
+    @overload
+    def __getitem__(self, key: Literal['mistakes'], /) -> list[scoreline.schemas.diagnose.Mistake]: ...
+    @overload
+    def __getitem__(self, key: Literal['report'], /) -> scoreline.schemas.reports.MulticlassReport: ...
+    def to_dict(self) -> scoreline.schemas.diagnose.MulticlassDiagnosis: ...
+
+class _MultilabelDiagnosis(Answer):
+    @overload
+    def __getitem__(self, key: Literal['weak_slices'], /) -> list[scoreline.schemas.diagnose.WeakSlice]: ...
+    @overload
+    def __getitem__(self, key: Literal['slices_tried'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['gaps'], /) -> list[scoreline.schemas.diagnose.GroupGap]: ...
+    @overload
+    def __getitem__(self, key: Literal['confusions'], /) -> list[scoreline.schemas.diagnose.ConfusedPair]: ...
+    @overload
+    def __getitem__(self, key: Literal['mistakes'], /) -> list[scoreline.schemas.diagnose.Mistake]: ...
+    @overload
+    def __getitem__(self, key: Literal['report'], /) -> scoreline.schemas.reports.MultilabelReport: ...
+    def to_dict(self) -> scoreline.schemas.diagnose.MultilabelDiagnosis: ...
 
 class _Summary(Answer):
     ...
@@ -601,6 +647,131 @@ def gate(
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
 ) -> _GateAnswer: ...
+
+@overload
+def diagnose(
+    data: _Table | Iterable[_Table] | None = None, /, *,
+    task: Literal['binary'] = ...,
+    model: _Table | None = ...,
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    confidence_level: float | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    extras: Iterable[Literal['calibration_fit', 'decision_curve']] | None = ...,
+    features: _Column | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: _Column | None = ...,
+    labels: Iterable[_Label] | None = ...,
+    limit: int | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
+    missing: Literal['refuse', 'drop'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    pos_label: _Label | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    target_prevalence: float | None = ...,
+    threshold: float | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+    y_pred: _Column | None = ...,
+    y_score: _Column | None = ...,
+    y_true: _Column | None = ...,
+) -> _BinaryDiagnosis: ...
+
+@overload
+def diagnose(
+    data: _Table | Iterable[_Table] | None = None, /, *,
+    task: Literal['multiclass'],
+    model: _Table | None = ...,
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    confidence_level: float | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    features: _Column | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: _Column | None = ...,
+    labels: Iterable[_Label] | None = ...,
+    limit: int | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
+    missing: Literal['refuse', 'drop'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    ordinal: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+    top_k: int | None = ...,
+    unknown_predictions: Literal['refuse', 'wrong'] | None = ...,
+    y_pred: _Column | None = ...,
+    y_score: _Column | None = ...,
+    y_true: _Column | None = ...,
+) -> _MulticlassDiagnosis: ...
+
+@overload
+def diagnose(
+    data: _Table | Iterable[_Table] | None = None, /, *,
+    task: Literal['multilabel'],
+    model: _Table | None = ...,
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    confidence_level: float | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    features: _Column | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: _Column | None = ...,
+    labels: Iterable[_Label] | None = ...,
+    limit: int | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
+    missing: Literal['refuse', 'drop'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    threshold: float | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+    y_pred: _Column | None = ...,
+    y_score: _Column | None = ...,
+    y_true: _Column | None = ...,
+) -> _MultilabelDiagnosis: ...
 
 @overload
 def summarize(

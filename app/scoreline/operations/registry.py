@@ -5,6 +5,7 @@ from functools import partial
 from scoreline.core.rows import TASKS
 from scoreline.data.dataset import load_dataset
 from scoreline.operations.compare import compare
+from scoreline.operations.diagnose.diagnose import diagnose
 from scoreline.operations.examples import Sample
 from scoreline.operations.gate import gate
 from scoreline.operations.operation import READABLE, AnyOperation, Operation, Schemas
@@ -13,9 +14,10 @@ from scoreline.operations.summaries.merge import load_summaries, report_on_merge
 from scoreline.operations.summaries.writing import write_summary
 from scoreline.operations.threshold import choose_threshold
 from scoreline.readers.requests import read_request
-from scoreline.render.documents import comparison, report, threshold
+from scoreline.render.documents import comparison, diagnosis, report, threshold
 from scoreline.render.documents import gate as gate_document
 from scoreline.schemas import compare as compared
+from scoreline.schemas import diagnose as diagnosed
 from scoreline.schemas import gate as gated
 from scoreline.schemas import reports, requests, summaries
 from scoreline.schemas.base import validate
@@ -85,6 +87,20 @@ GATE = Operation(
     verdict=lambda answer: answer["verdict"],
     blocks=True,
 )
+DIAGNOSE = Operation(
+    "diagnose",
+    "Find where a model fails",
+    "reports",
+    {
+        "binary": Schemas(diagnosed.BinaryDiagnoseRequest, diagnosed.BinaryDiagnosis),
+        "multiclass": Schemas(diagnosed.MulticlassDiagnoseRequest, diagnosed.MulticlassDiagnosis),
+        "multilabel": Schemas(diagnosed.MultilabelDiagnoseRequest, diagnosed.MultilabelDiagnosis),
+    },
+    load_dataset,
+    diagnose,
+    example=lambda sample: sample.rows | {"limit": 5},
+    document=diagnosis.document,
+)
 SUMMARIZE = Operation(
     "summarize",
     "Summarise a batch, to merge it later",
@@ -110,7 +126,7 @@ MERGE = Operation(
     document=lambda answer, context: report.document(answer["report"], context),
 )
 
-_ALL: list[AnyOperation] = [SCORE, THRESHOLD, COMPARE, GATE, SUMMARIZE, MERGE]
+_ALL: list[AnyOperation] = [SCORE, THRESHOLD, COMPARE, GATE, DIAGNOSE, SUMMARIZE, MERGE]
 OPERATIONS = {operation.name: operation for operation in _ALL}
 
 

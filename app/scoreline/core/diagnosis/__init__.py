@@ -1,0 +1,1 @@
+"""Where a model fails: weak slices, gaps between groups, confusions and mistakes."""

@@ -1,0 +1,145 @@
+"""Where does this model fail, and is that more than chance?"""
+
+from collections.abc import Iterator
+
+from scoreline.core.diagnosis.candidates import Candidates, count_candidates
+from scoreline.core.diagnosis.gaps import gap_between
+from scoreline.core.diagnosis.weak_slices import Search
+from scoreline.core.inference.estimands import Estimand
+from scoreline.core.metrics import CATALOG, Metric, metrics_of
+from scoreline.core.progress import reserved
+from scoreline.core.rows import Task
+from scoreline.data.dataset import Dataset
+from scoreline.errors import InputError
+from scoreline.operations.budget import Budget, slice_sizes
+from scoreline.operations.choices import choose
+from scoreline.operations.diagnose.columns import SearchColumn, columns_to_search
+from scoreline.operations.diagnose.sentences import about_gap, about_weakness
+from scoreline.operations.diagnose.wrong_rows import list_confusions, list_mistakes
+from scoreline.operations.report.score import charge_report, report_on
+from scoreline.schemas.diagnose import DiagnoseRequest, Diagnosis, GroupGap, WeakSlice
+from scoreline.settings import Limits
+
+_DEFAULT_METRICS: dict[Task, list[str]] = {
+    "binary": ["recall", "specificity"],
+    "multiclass": ["accuracy"],
+    "multilabel": ["subset_accuracy"],
+}
+# About 26 features with the default metrics of binary. Past this, the correction drowns all but huge faults.
+_MOST_CANDIDATES = 2_000_000
+# A candidate's sums, table, p-values and their temporaries; a row's codes, outcome and indices.
+_BYTES_PER_CANDIDATE = 250
+_BYTES_PER_ROW = 60
+# In the budget's units: sorting a row of a feature; and how many rows one unit counts into a table.
+_PER_SORTED_ROW = 5
+_PASSES_PER_UNIT = 5
+_VALUES_PER_FINDING = 40
+
+
+def diagnose(dataset: Dataset, request: DiagnoseRequest, limits: Limits) -> Diagnosis:
+    model, budget = dataset.models[0], Budget(limits)
+    metrics = _metrics(dataset, request)
+    compared = _compared(dataset, metrics)
+    charge_report(budget, request, dataset, model)
+    budget.answer(3 * _VALUES_PER_FINDING * min(request.limit, len(model.rows)), ("limit",))
+    budget.spend(_PER_SORTED_ROW * len(model.rows) * len(dataset.columns.under("features")), ("features",))
+    for by in dataset.groups:
+        budget.findings([model.rows], 0, slice_sizes(dataset, by), len(compared))
+    directed = [metric for metric in metrics if metric.direction != "neutral"]
+    weak_slices, tried = _weak_slices(dataset, request, columns_to_search(dataset), directed, budget)
+    return {
+        "weak_slices": weak_slices,
+        "slices_tried": tried,
+        "gaps": [
+            gap for by in dataset.groups for gap in _gaps(dataset, by, compared, request.confidence_level)
+        ],
+        "confusions": list_confusions(dataset, request.limit),
+        "mistakes": list_mistakes(dataset, request.limit),
+        "report": report_on(request, dataset, model),
+    }
+
+
+def _metrics(dataset: Dataset, request: DiagnoseRequest) -> list[Metric]:
+    shares = [metric for metric in metrics_of(dataset.task) if metric.share]
+    metrics = []
+    for index, name in enumerate(request.metrics or _DEFAULT_METRICS[dataset.task]):
+        metric = choose(name, shares, ("metrics", index), f"a {dataset.task} metric that is a share of rows")
+        if metric.needs != "matrix" and dataset.models[0].rows.scores is None:
+            raise InputError(("metrics", index), f"`{name}` needs `y_score`.", "missing")
+        metrics.append(metric)
+    return metrics
+
+
+def _compared(dataset: Dataset, metrics: list[Metric]) -> list[Metric]:
+    """The metrics whose gaps are given."""
+    names = [metric.name for metric in metrics]
+    if dataset.task == "binary":
+        names.append("selection_rate")
+        if dataset.models[0].rows.scores is not None:
+            names.append("roc_auc")
+    return [CATALOG[name] for name in dict.fromkeys(names)]
+
+
+def _weak_slices(
+    dataset: Dataset,
+    request: DiagnoseRequest,
+    columns: list[SearchColumn],
+    metrics: list[Metric],
+    budget: Budget,
+) -> tuple[list[WeakSlice], int]:
+    rows, axes = dataset.models[0].rows, [column.axis for column in columns]
+    size = count_candidates(axes) * len(metrics)
+    loc = ("features",) if dataset.columns.under("features") else ("groups",)
+    if size > _MOST_CANDIDATES:
+        message = (
+            f"These columns and metrics make {size:,} candidate slices, and at most {_MOST_CANDIDATES:,} "
+            "can be tried. Give fewer `features` or `metrics`, or fewer or coarser `groups`."
+        )
+        raise InputError(loc, message, "limit_exceeded")
+    if not size:
+        return [], 0
+
+    def spend(passes: int) -> None:
+        budget.spend(passes // _PASSES_PER_UNIT, loc)
+
+    with reserved(_BYTES_PER_CANDIDATE * size + (_BYTES_PER_ROW + len(columns)) * len(rows) * len(metrics)):
+        search = Search(rows, [column.codes for column in columns], Candidates(axes), dataset.options, spend)
+        found, tried = search.run(metrics, request.confidence_level, request.limit)
+    return [
+        {
+            "where": [columns[span.column].condition(span) for span in weak.where],
+            "metric": weak.metric.name,
+            "n": weak.rows,
+            "support": weak.support,
+            "value": weak.value,
+            "rest": weak.rest,
+            "ci_low": weak.interval[0],
+            "ci_high": weak.interval[1],
+            "p_adjusted": weak.p_adjusted,
+            "message": about_weakness(weak, [columns[span.column].words(span) for span in weak.where], tried),
+        }
+        for weak in found
+    ], tried
+
+
+def _gaps(dataset: Dataset, by: str, metrics: list[Metric], level: float) -> Iterator[GroupGap]:
+    slices = dict(dataset.slices(by))
+    names, groups = list(slices), [dataset.models[0].rows.take(index) for index in slices.values()]
+    for metric in metrics:
+        gap = gap_between(Estimand(metric, dataset.options, level), groups)
+        if gap is None:
+            continue
+        lowest, highest = float(gap.values[gap.lowest]), float(gap.values[gap.highest])
+        row: GroupGap = {
+            "by": by,
+            "metric": metric.name,
+            "lowest": {"group": names[gap.lowest], "value": lowest},
+            "highest": {"group": names[gap.highest], "value": highest},
+            "difference": gap.difference,
+            "ci_low": gap.interval.low,
+            "ci_high": gap.interval.high,
+            "ratio": lowest / highest if highest else None,
+            "p_value": gap.p_value,
+            "message": "",
+        }
+        yield row | {"message": about_gap(row, metric, level)}
