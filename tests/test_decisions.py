@@ -154,6 +154,7 @@ def test_tango_inverts_the_score_test(wins, losses, rows):
 def test_a_model_against_itself_on_every_metric(task, weighted):
     request = random_request(task, 0, rows=300, weighted=weighted)
     model = {"y_score": request.pop("y_score")}
+    request |= {"ordinal": True} if task == "multiclass" else {}
     names = [metric.name for metric in metrics_of(task) if metric.interval]
     pairs = post(f"/v1/{task}/compare", request | {"models": [model] * 2, "metrics": names, "bootstrap": 50})[
         "pairs"
@@ -216,14 +217,15 @@ def test_a_gate_warns_of_what_would_make_its_pass_hollow():
     (warning,) = gate(rows | {"labels": ["a", "b", "rare"], "checks": checks}, "multiclass")["warnings"]
     assert (warning["code"], '"rare"' in warning["message"]) == ("classes_left_out", True)
     misspelt = {"y_true": ["spam"], "pos_label": "Spam", "candidate": {"y_score": [0.1]}}
-    assert codes(gate(misspelt | {"checks": [{"metric": "accuracy", "min": 0.1}]})) == ["pos_label_not_found"]
+    answer = gate(misspelt | {"checks": [{"metric": "accuracy", "min": 0.1}]})
+    assert codes(answer) == ["lookalike_labels", "pos_label_not_found"]
 
 
 @pytest.mark.parametrize("metric", ["recall", "fnr", "f1", "roc_auc", "average_precision"])
 @pytest.mark.parametrize(("rows", "verdict"), [(10, "inconclusive"), (1000, "pass")])
 def test_agreeing_on_few_rows_is_no_proof(metric, rows, verdict):
-    model = {"y_score": [0.9, 0.2, 0.6, 0.1]}
-    body = {"y_true": [1, 1, 0, 0], "count": [rows] * 4, "candidate": model, "incumbent": model}
+    models = {"candidate": {"y_score": [0.9, 0.2, 0.6, 0.1]}, "incumbent": {"y_score": [0.8, 0.2, 0.6, 0.1]}}
+    body = {"y_true": [1, 1, 0, 0], "count": [rows] * 4, **models}
     assert gate(body | {"checks": [{"metric": metric, "margin": 0.02}]})["verdict"] == verdict
 
 

@@ -1,11 +1,15 @@
-"""Metric names in a request, looked up in the catalog."""
+"""What the decisions share: metric names looked up in the catalog, and the size of the evidence."""
 
+import math
 from collections.abc import Iterable
+
+import numpy as np
 
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.thresholds import Bound
+from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError, Loc, quote
-from scoreline.schemas.decisions import Bounded
+from scoreline.schemas.decisions import Bounded, Extent
 from scoreline.schemas.options import RowOptions
 
 _DEFAULT_RESAMPLES = 1000
@@ -54,3 +58,23 @@ def describe(bound: Bound) -> str:
     if bound.low is not None and bound.high is not None:
         return f"between {bound.low:g} and {bound.high:g}"
     return f"at least {bound.low:g}" if bound.low is not None else f"at most {bound.high:g}"
+
+
+def require_scores(models: Iterable[Predictions], loc: Loc) -> None:
+    if any(model.rows.scores is None for model in models):
+        raise InputError(loc, "`at` chooses a threshold, so each model needs `y_score`.", "missing")
+
+
+def extent_of(dataset: Dataset) -> Extent:
+    rows = dataset.models[0].rows
+    clusters = None if rows.cluster is None else int(np.count_nonzero(np.bincount(rows.cluster)))
+    return {"n": int(rows.repeats.sum()), "clusters": clusters, "dropped": dataset.dropped}
+
+
+def rows_for(factor: float | None, dataset: Dataset) -> int | None:
+    """That many times the dataset's rows, and at least one more; None past what JSON holds."""
+    if factor is None:
+        return None
+    rows = int(dataset.models[0].rows.repeats.sum())
+    needed = max(factor * rows - 0.02, rows + 1)
+    return math.ceil(needed) if needed < 2**53 else None

@@ -1,169 +1,179 @@
 """May this model ship?"""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from scoreline.core.inference.estimands import Estimand
-from scoreline.core.inference.estimates import (
-    Difference,
-    Estimate,
-    difference,
-    difference_resamples,
-    estimate,
-    estimate_resamples,
-    point_estimate,
-)
-from scoreline.core.metrics import Metric, metrics_of
+from scoreline.core.arrays import Array
+from scoreline.core.inference.estimates import Difference, Estimate, difference, estimate, point_estimate
+from scoreline.core.inference.gaps import Gap, widest_gap
+from scoreline.core.inference.intervals import Interval
+from scoreline.core.inference.sample_size import factor_to_settle
+from scoreline.core.progress import tracked
 from scoreline.core.rows import Rows
-from scoreline.core.tallies.tally import ClassesTally, Tally
-from scoreline.core.thresholds import Bound
-from scoreline.data.dataset import Dataset
-from scoreline.errors import InputError, Loc, listing, quote
+from scoreline.core.tallies.tally import ClassesTally
+from scoreline.data.dataset import Dataset, Predictions
+from scoreline.errors import quote
 from scoreline.operations import warnings as warn
 from scoreline.operations.budget import Budget, slice_sizes
-from scoreline.operations.choices import bound_of, choose, choose_constraint, choose_objective, resamples_for
-from scoreline.operations.report.score import prevalence_of
+from scoreline.operations.checks import Plan, plan_check
+from scoreline.operations.choices import extent_of, rows_for
+from scoreline.operations.input_warnings import about_input
 from scoreline.operations.verdicts import explain, verdict_on
 from scoreline.schemas.decisions import Verdict
-from scoreline.schemas.gate import Check, CheckResult, GateAnswer, GateRequest
+from scoreline.schemas.gate import CheckResult, GateAnswer, GateRequest, SliceValue
 from scoreline.schemas.reports import Notice
 from scoreline.settings import Limits
 
-
-@dataclass(frozen=True)
-class _Plan:
-    check: Check
-    estimand: Estimand
-    # On the candidate's value, or for a margin on candidate - incumbent.
-    bound: Bound
+_WORST_FIRST: list[Verdict] = ["fail", "inconclusive", "pass"]
+_IDENTICAL = Interval(0.0, 0.0, "identical")
 
 
 def gate(dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:
-    plans = [_plan(request, dataset, check, ("checks", i)) for i, check in enumerate(request.checks)]
+    plans = [plan_check(request, dataset, check, ("checks", i)) for i, check in enumerate(request.checks)]
     budget = Budget(limits)
     for plan in plans:
-        models, by = _models(dataset, plan.check), plan.check.by
-        sizes = [len(models[0])] if by is None else slice_sizes(dataset, by)
-        passes = (1 if plan.check.margin is None else 2) * (1 if plan.check.at is None else 2)
-        budget.findings(models, plan.estimand.resamples, sizes, passes)
+        check = plan.check
+        sizes = [len(plan.models[0])] if check.by is None else slice_sizes(dataset, check.by)
+        # `rows_needed` measures again.
+        passes = 2 * (1 if check.kind is None else 2) * (1 if check.at is None else 2)
+        budget.findings(plan.models, plan.estimand.resamples, sizes, passes)
 
-    results = [result for index, plan in enumerate(plans) for result in _run(index, plan, dataset)]
-    rows = [row for row, _ in results]
-    order: list[Verdict] = ["fail", "inconclusive", "pass"]
-    verdict = min((row["verdict"] for row in rows), key=order.index)
-    cut = any(plan.check.at is None and plan.estimand.metric.needs == "matrix" for plan in plans)
-    warnings = [warning for model in dataset.models if cut for warning in warn.about_threshold(model)]
+    judge = _Judge(dataset)
+    rows = [
+        row
+        for index, plan in enumerate(tracked(plans, "checks", len(plans)))
+        for row in judge.run(index, plan)
+    ]
+    warnings = about_input(dataset)
+    if any(plan.check.at is None and plan.estimand.metric.needs == "matrix" for plan in plans):
+        warnings += [warning for model in dataset.models for warning in warn.about_threshold(model)]
     if dataset.task == "binary":
         warnings += warn.about_positive_label(dataset.labels, not dataset.models[0].rows.truth.any())
-    warnings += [warning for _, found in results for warning in found]
-    distinct = {warning["message"]: warning for warning in warnings}
-    return {"verdict": verdict, "checks": rows, "warnings": list(distinct.values())}
+    return {
+        "verdict": min((row["verdict"] for row in rows), key=_WORST_FIRST.index),
+        "checks": rows,
+        **extent_of(dataset),
+        "warnings": list({warning["message"]: warning for warning in warnings + judge.warnings}.values()),
+    }
 
 
-def _plan(request: GateRequest, dataset: Dataset, check: Check, loc: Loc) -> _Plan:
-    _check_references(dataset, check, loc)
-    task = dataset.task if check.label is None else "binary"
-    if check.at is not None:
-        metric = choose_objective(check.metric, (*loc, "metric"))
-    else:
-        allowed = [
-            m for m in metrics_of(task) if m.interval and (check.margin is None or m.direction != "neutral")
-        ]
-        role = f"a {task} metric that this kind of check can judge"
-        role += "" if task == "binary" else " (for a metric of one class, add `label`)"
-        metric = choose(check.metric, allowed, (*loc, "metric"), role)
-    at = None if check.at is None else choose_constraint(check.at, (*loc, "at"))
-    estimand = Estimand(
-        metric, dataset.options, request.confidence_level, request.seed, prevalence_of(request), at
-    )
-    if estimate_resamples(estimand) if check.margin is None else difference_resamples(estimand):
-        estimand = replace(estimand, resamples=resamples_for(metric, request))
-    if check.margin is None:
-        return _Plan(check, estimand, bound_of(check, metric, loc))
-    if check.margin >= metric.high - metric.low:
-        message = f"No model could miss so wide a margin on `{metric.name}`. Write 2 points as 0.02."
-        raise InputError((*loc, "margin"), message)
-    higher = metric.direction == "higher"
-    return _Plan(
-        check, estimand, Bound(metric, -check.margin if higher else None, None if higher else check.margin)
-    )
+class _Judge:
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+        self._unchanged = len(dataset.models) == 2 and _identical(*dataset.models)
+        self.warnings: list[Notice] = []
 
+    def run(self, index: int, plan: Plan) -> Iterator[CheckResult]:
+        if plan.check.by is None:
+            yield self._judge(index, plan, None, plan.models)
+            return
+        slices = dict(self._dataset.slices(plan.check.by))
+        if plan.check.max_gap is not None:
+            yield self._judge_gap(index, plan, slices)
+            return
+        for group, members in tracked(slices.items(), "slices", len(slices)):
+            yield self._judge(index, plan, group, [rows.take(members) for rows in plan.models])
 
-def _check_references(dataset: Dataset, check: Check, loc: Loc) -> None:
-    if check.margin is not None and len(dataset.models) < 2:
-        message = "A `margin` is measured from the `incumbent`. Give one, or use `min` or `max`."
-        raise InputError((*loc, "margin"), message, "missing")
-    if check.by is not None and check.by not in dataset.groups:
-        message = f"{quote(check.by)} is not a key of `groups`. Its keys are: {listing(dataset.groups)}."
-        raise InputError((*loc, "by"), message)
-    if check.label is not None and check.label not in (classes := dataset.labels[dataset.task == "binary" :]):
-        message = (
-            f"{quote(check.label)} is not a class that can be checked. Use one of: {listing(classes, 20)}."
-        )
-        raise InputError((*loc, "label"), message, "unknown_label")
-    if check.at is None:
-        return
-    if dataset.task != "binary" and check.label is None:
-        raise InputError(
-            (*loc, "label"), "`at` cuts the scores of one class. Name it with `label`.", "missing"
-        )
-    if any(model.rows.scores is None for model in dataset.models[: 1 if check.margin is None else 2]):
-        raise InputError((*loc, "at"), "`at` chooses a threshold, so each model needs `y_score`.", "missing")
+    def _judge(self, index: int, plan: Plan, group: str | None, models: list[Rows]) -> CheckResult:
+        judged: Estimate | Difference
+        if not plan.check.compares:
+            judged = candidate = estimate(plan.estimand, models[0])
+            incumbent = point_estimate(plan.estimand, models[1]).value if len(models) > 1 else None
+            row = self._row(index, plan, judged, models[:1])
+        elif self._unchanged:
+            candidate = point_estimate(plan.estimand, models[0])
+            incumbent = candidate.value
+            row = self._row(index, plan, Difference(candidate, candidate, 0.0, interval=_IDENTICAL), models)
+        else:
+            judged = difference(plan.estimand, *models)
+            candidate, incumbent = judged.first, judged.second.value
+            row = self._row(index, plan, judged, models)
+        row["group"], row["candidate"], row["incumbent"] = group, candidate.value, incumbent
+        if candidate.value is not None and incumbent is not None:
+            row["difference"] = candidate.value - incumbent
+        if plan.check.at is not None:
+            row["threshold"] = candidate.threshold
+        row["message"] = explain(row, plan)
+        self._warn_of_classes(plan, group, candidate)
+        return row
 
+    def _judge_gap(self, index: int, plan: Plan, slices: dict[str | None, Array]) -> CheckResult:
+        parts = [plan.models[0].take(members) for members in slices.values()]
+        gap = widest_gap(plan.estimand, parts)
+        row, values = self._row(index, plan, gap, parts), dict(zip(slices, gap.slices, strict=True))
+        row["candidate"] = gap.value
+        if plan.check.at is not None:
+            row["threshold"] = None
+        if gap.value is None:
+            row["group"] = next((group for group, each in values.items() if each.undefined), None)
+        else:
+            ends: list[SliceValue] = [
+                {"group": group, "value": each.value or 0.0} for group, each in values.items()
+            ]
+            ends.sort(key=lambda end: end["value"])
+            row["lowest"], row["highest"] = ends[0], ends[-1]
+        row["message"] = explain(row, plan)
+        for group, each in values.items():
+            self._warn_of_classes(plan, group, each)
+        return row
 
-def _models(dataset: Dataset, check: Check) -> list[Rows]:
-    models = [model.rows for model in dataset.models]
-    if check.label is None or dataset.task == "binary":
-        return models
-    return [rows.of_class(dataset.labels.index(check.label)) for rows in models]
-
-
-def _run(index: int, plan: _Plan, dataset: Dataset) -> Iterator[tuple[CheckResult, list[Notice]]]:
-    check, models = plan.check, _models(dataset, plan.check)
-    parts = [(None, np.arange(len(models[0])))] if check.by is None else dataset.slices(check.by)
-    for group, members in parts:
-        candidate, incumbent, judged = _find(plan, [rows.take(members) for rows in models])
-        interval = judged.interval
-        row: CheckResult = {
+    def _row(
+        self, index: int, plan: Plan, judged: Estimate | Difference | Gap, rows: Sequence[Rows]
+    ) -> CheckResult:
+        interval, verdict, factor = judged.interval, verdict_on(judged.interval, plan.bound), None
+        if verdict == "inconclusive" and interval is not None and judged.value is not None:
+            level = plan.estimand.level
+            factor = factor_to_settle(
+                judged.value, interval, plan.bound, level, rows, partial(_interval, plan)
+            )
+        return {
             "check": index,
-            "metric": check.metric,
-            "by": check.by,
-            "group": group,
-            "label": check.label,
-            "threshold": dataset.models[0].threshold if check.at is None else candidate.threshold,
-            "candidate": candidate.value,
-            "incumbent": incumbent,
-            "difference": None
-            if candidate.value is None or incumbent is None
-            else candidate.value - incumbent,
+            "metric": plan.check.metric,
+            "by": plan.check.by,
+            "group": None,
+            "label": plan.check.label,
+            "threshold": self._dataset.models[0].threshold,
+            "candidate": None,
+            "incumbent": None,
+            "difference": None,
+            "lowest": None,
+            "highest": None,
             "ci_low": interval.low if interval else None,
             "ci_high": interval.high if interval else None,
             "method": interval.method if interval else None,
             "undefined": judged.undefined,
-            "verdict": verdict_on(interval, plan.bound),
+            "verdict": verdict,
+            "rows_needed": rows_for(factor, self._dataset),
             "message": "",
         }
-        row["message"] = explain(row, check, plan.estimand, plan.bound)
-        yield row, _classes_left_out(row, plan.estimand.metric, candidate.tally, dataset)
+
+    def _warn_of_classes(self, plan: Plan, group: str | None, found: Estimate) -> None:
+        """A macro average can pass while saying nothing of a class that the rows lack."""
+        if plan.estimand.metric.macro and isinstance(found.tally, ClassesTally):
+            where = (
+                "" if plan.check.by is None else f" This is where {quote(plan.check.by)} is {quote(group)}."
+            )
+            labels = [label or "" for label in self._dataset.labels]
+            for warning in warn.about_classes_left_out(found.tally, labels):
+                self.warnings.append({**warning, "message": warning["message"] + where})
 
 
-def _classes_left_out(row: CheckResult, metric: Metric, tally: Tally, dataset: Dataset) -> list[Notice]:
-    """A macro average can pass while saying nothing of a class that the rows lack."""
-    if not metric.macro or not isinstance(tally, ClassesTally):
-        return []
-    where = "" if row["by"] is None else f" This is where {quote(row['by'])} is {quote(row['group'])}."
-    return [
-        {**warning, "message": warning["message"] + where}
-        for warning in warn.about_classes_left_out(tally, [label or "" for label in dataset.labels])
-    ]
+def _interval(plan: Plan, rows: Sequence[Rows]) -> Interval | None:
+    if plan.check.max_gap is not None:
+        return widest_gap(plan.estimand, rows).interval
+    return (
+        difference(plan.estimand, *rows) if plan.check.compares else estimate(plan.estimand, *rows)
+    ).interval
 
 
-def _find(plan: _Plan, models: list[Rows]) -> tuple[Estimate, float | None, Estimate | Difference]:
-    """The candidate, the incumbent's value, and what the check is on."""
-    if plan.check.margin is not None:
-        found = difference(plan.estimand, *models)
-        return found.first, found.second.value, found
-    candidate = estimate(plan.estimand, models[0])
-    return candidate, point_estimate(plan.estimand, models[1]).value if len(models) > 1 else None, candidate
+def _identical(candidate: Predictions, incumbent: Predictions) -> bool:
+    """Two models that differ at all give other scores somewhere. Equal labels can be luck."""
+    ours, theirs = candidate.rows.scores, incumbent.rows.scores
+    if ours is None or theirs is None or candidate.threshold != incumbent.threshold:
+        return False
+    if not np.array_equal(ours[:1], theirs[:1]) or not np.array_equal(ours, theirs):
+        return False
+    labels = bool(np.isin(ours, (0, 1)).all() or np.isin(ours, (-1, 1)).all())
+    return not labels and np.array_equal(candidate.rows.predicted, incumbent.rows.predicted)

@@ -67,3 +67,12 @@ class Difference(Answer):
     """How the interval, or the test, was made."""
     undefined: str | None
     """Why there is no value or no interval."""
+
+
+class Extent(Answer):
+    n: int
+    """The rows, after `count`."""
+    clusters: int | None
+    """The distinct values of `cluster_id`, if that was sent."""
+    dropped: int
+    """The rows that `missing` left out."""

@@ -11,12 +11,14 @@ from scoreline.schemas.decisions import (
     Bounded,
     Constraint,
     Difference,
+    Extent,
     MulticlassModel,
     MultilabelModel,
     Verdict,
 )
 from scoreline.schemas.options import ThresholdOption
 from scoreline.schemas.reports import (
+    Answer,
     Warned,
 )
 from scoreline.schemas.requests import (
@@ -25,28 +27,54 @@ from scoreline.schemas.requests import (
     MultilabelTruth,
 )
 
+_DIFFERENCES = ("margin", "min_gain", "max_gap")
+
 
 class Check(Bounded):
-    """One condition of a release: `min` and `max`, or `margin`."""
+    """One condition of a release: `min` and `max`, or `margin`, `min_gain` or `max_gap`."""
 
     margin: float | None = Field(
         None, ge=0, description="How much worse than the incumbent is still acceptable."
     )
+    min_gain: float | None = Field(None, ge=0, description="How much better than the incumbent it must be.")
+    max_gap: float | None = Field(
+        None, ge=0, description="The most by which any two slices of `by` may differ."
+    )
     at: Constraint | None = Field(
         None, description="Cut each model at its best threshold under this constraint."
     )
-    by: Name | None = Field(None, description="A key of `groups`: the check is made on each of its slices.")
+    by: Name | None = Field(None, description="A group column: the check is made on each of its slices.")
     label: Label | None = Field(
         None, description="A class: the check takes a binary metric of it against the rest."
     )
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.min is None and self.max is None) == (self.margin is None):
-            raise InputError(
-                (), "A check takes either `min` and/or `max`, or `margin`. For both, write two checks."
-            )
+        limited = self.min is not None or self.max is not None
+        if limited + sum(getattr(self, name) is not None for name in _DIFFERENCES) != 1:
+            kinds = "`min` and/or `max`, or one of `margin`, `min_gain` and `max_gap`"
+            raise InputError((), f"A check takes {kinds}. For several, write a check each.")
+        if self.max_gap is not None and self.by is None:
+            raise InputError(("by",), "`max_gap` is between slices. Name their column with `by`.", "missing")
         return self
+
+    @property
+    def kind(self) -> str | None:
+        """The field that limits a difference; None for `min` and `max`."""
+        return next((name for name in _DIFFERENCES if getattr(self, name) is not None), None)
+
+    @property
+    def compares(self) -> bool:
+        """Whether it is on the difference from the incumbent."""
+        return self.kind in ("margin", "min_gain")
+
+    def limits(self, higher_is_better: bool) -> tuple[float | None, float | None]:
+        """The lowest and the highest that what is judged may be."""
+        if self.max_gap is not None:
+            return None, self.max_gap
+        if (gain := self.min_gain if self.margin is None else -self.margin) is None:
+            return self.min, self.max
+        return (gain, None) if higher_is_better else (None, -gain)
 
 
 class GateOptions(Model):
@@ -58,7 +86,7 @@ class GateOptions(Model):
 
 
 _CANDIDATE = Field(description="The model that asks to ship.")
-_INCUMBENT = Field(description="The model in use. A `margin` needs it.")
+_INCUMBENT = Field(description="The model in use. `margin` and `min_gain` need it.")
 
 
 class BinaryGateRequest(GateOptions, ThresholdOption, BinaryTruth):
@@ -91,6 +119,13 @@ class MultilabelGateRequest(GateOptions, ThresholdOption, MultilabelTruth):
 GateRequest = BinaryGateRequest | MulticlassGateRequest | MultilabelGateRequest
 
 
+class SliceValue(Answer):
+    group: str | None
+    """The slice's value in its group column."""
+    value: float
+    """The metric on its rows."""
+
+
 class CheckResult(Difference):
     check: int
     """The check's index in the request."""
@@ -103,19 +138,31 @@ class CheckResult(Difference):
     threshold: float | None
     """Where the candidate's scores were cut."""
     candidate: float | None
-    """The candidate's value. For `min` and `max`, the interval is on this."""
+    """The candidate's value, or for `max_gap` its widest gap. `min`, `max` and `max_gap` limit this."""
     incumbent: float | None
     """The incumbent's value."""
     difference: float | None
-    """candidate - incumbent. For `margin`, the interval is on this."""
+    """candidate - incumbent. `margin` and `min_gain` limit this. The interval is on what is limited."""
+    lowest: SliceValue | None
+    """For `max_gap`: the slice with the lowest value."""
+    highest: SliceValue | None
+    """For `max_gap`: the slice with the highest."""
     verdict: Verdict
     """`pass` or `fail` when the whole interval is on one side of the limit."""
+    rows_needed: int | None
+    """If inconclusive: the total rows, of this mix, to settle it 80% of the time. Null if none would."""
     message: str
     """The finding in a sentence."""
 
 
-class GateAnswer(Warned):
+class GateAnswer(Extent, Warned):
     verdict: Verdict
     """The worst verdict of any check."""
     checks: list[CheckResult]
     """A row per check and slice."""
+
+
+def what_would_settle(rows_needed: int | None) -> str:
+    if rows_needed is None:
+        return "It is so near the limit that more rows would not help."
+    return f"About {rows_needed:,} rows in all would likely settle it."

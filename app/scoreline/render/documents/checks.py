@@ -8,7 +8,7 @@ from scoreline.render.document import Cell
 from scoreline.render.documents import words
 from scoreline.render.plots import Span, Tone
 from scoreline.schemas.decisions import Verdict
-from scoreline.schemas.gate import Check, CheckResult
+from scoreline.schemas.gate import Check, CheckResult, what_would_settle
 
 TONES: dict[Verdict, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
 
@@ -24,12 +24,12 @@ class Judged:
 
     @property
     def sliced(self) -> bool:
-        return self.row["by"] is not None
+        return self.row["by"] is not None and self.check.max_gap is None
 
     @property
     def compared(self) -> bool:
         """Whether the limit is on the difference from the incumbent."""
-        return self.check.margin is not None
+        return self.check.compares
 
     @property
     def measure(self) -> str:
@@ -42,6 +42,8 @@ class Judged:
 
     @property
     def subject(self) -> str:
+        if self.check.max_gap is not None:
+            return f"the widest gap in {self.measure} by {words.label(self.row['by'])}"
         if not self.sliced:
             return self.measure
         group = words.quoted(self.row["group"], "missing")
@@ -49,8 +51,10 @@ class Judged:
 
     @property
     def requirement(self) -> str:
+        if self.check.min_gain is not None:
+            return f"at least {words.exact(self.check.min_gain)} better than the incumbent"
         if self.check.margin is None:
-            return words.limits(self.check.min, self.check.max)
+            return words.limits(*self.limits)
         return f"at most {words.exact(self.check.margin)} worse than the incumbent"
 
     @property
@@ -60,10 +64,7 @@ class Judged:
 
     @property
     def limits(self) -> tuple[float | None, float | None]:
-        if self.check.margin is None:
-            return self.check.min, self.check.max
-        higher = CATALOG[self.row["metric"]].direction == "higher"
-        return (-self.check.margin, None) if higher else (None, self.check.margin)
+        return self.check.limits(CATALOG[self.row["metric"]].direction == "higher")
 
     @property
     def value(self) -> float | None:
@@ -89,6 +90,8 @@ class Judged:
     def scale(self) -> str:
         metric = CATALOG[self.row["metric"]]
         unit = "" if metric.high == 1 else f" in {words.term(metric.name)}"
+        if self.check.max_gap is not None:
+            return f"Gap between slices{unit}"
         if self.compared:
             return f"Candidate minus incumbent{unit}"
         return "The candidate's value" if metric.high == 1 else metric.title
@@ -96,6 +99,8 @@ class Judged:
     @property
     def measured(self) -> Cell:
         text = words.signed(self.value) if self.compared else words.number(self.value)
+        if self.row["method"] == "identical":
+            return Cell("unchanged")
         return Cell(text, words.span(self.row["ci_low"], self.row["ci_high"]))
 
     @property
@@ -106,6 +111,9 @@ class Judged:
             facts.append(
                 f"candidate {words.number(row['candidate'])}, incumbent {words.number(row['incumbent'])}"
             )
+        for end in row["lowest"], row["highest"]:
+            if end is not None:
+                facts.append(f"{words.quoted(end['group'], 'missing')} {words.number(end['value'])}")
         if row["threshold"] is not None and CATALOG[row["metric"]].needs == "matrix":
             facts.append(f"threshold {words.exact(row['threshold'])}")
         return "; ".join(facts)
@@ -116,7 +124,9 @@ class Judged:
         if self.interval is None:
             return words.plain(row["message"])
         found = f"{words.capitalized(self.subject)} is {self.measured}"
-        if self.compared:
+        if row["method"] == "identical":
+            found = f"Both models give the same scores, so {self.subject} is unchanged"
+        elif self.compared:
             found = (
                 f"{words.capitalized(self.subject)} is {words.number(row['candidate'])} against the "
                 f"incumbent's {words.number(row['incumbent'])}, a difference of {self.measured}"
@@ -125,4 +135,5 @@ class Judged:
             return f"{found}: {self.requirement}, as required."
         if self.verdict == "fail":
             return f"{found}, but must be {self.requirement}."
-        return f"{found}, which does not settle whether it is {self.requirement}. Score more rows."
+        advice = what_would_settle(row["rows_needed"])
+        return f"{found}, which does not settle whether it is {self.requirement}. {advice}"
