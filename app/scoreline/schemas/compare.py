@@ -1,11 +1,18 @@
 """The requests and answers of compare."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
 from scoreline.schemas.base import Model, at_most, distinct
-from scoreline.schemas.decisions import BinaryModel, Difference, MulticlassModel, MultilabelModel
+from scoreline.schemas.decisions import (
+    BinaryModel,
+    Constraint,
+    Difference,
+    Extent,
+    MulticlassModel,
+    MultilabelModel,
+)
 from scoreline.schemas.options import ThresholdOption
 from scoreline.schemas.reports import (
     Answer,
@@ -36,6 +43,9 @@ class BinaryCompareRequest(CompareOptions, ThresholdOption, BinaryTruth):
     """Models to compare. `threshold` serves those that have none of their own."""
 
     models: Annotated[list[BinaryModel], _MODELS, at_most("max_models")]
+    at: Constraint | None = Field(
+        None, description="Cut each model at its best threshold under this constraint."
+    )
 
 
 class MulticlassCompareRequest(CompareOptions, MulticlassTruth):
@@ -53,11 +63,18 @@ class MultilabelCompareRequest(CompareOptions, ThresholdOption, MultilabelTruth)
 CompareRequest = BinaryCompareRequest | MulticlassCompareRequest | MultilabelCompareRequest
 
 
+PairVerdict = Literal["a_better", "b_better", "no_clear_difference"]
+
+
 class Pair(Difference):
     a: str
     """The first model's name."""
     b: str
     """The second model's name."""
+    a_value: float | None
+    """The first model's value."""
+    b_value: float | None
+    """The second model's."""
     difference: float | None
     """a - b. The interval is on this."""
     statistic: float | None
@@ -66,9 +83,13 @@ class Pair(Difference):
     """Two-sided."""
     p_adjusted: float | None
     """With Holm's correction over this metric's pairs."""
+    verdict: PairVerdict
+    """A model is better when `p_adjusted` is at most 1 - `confidence_level`."""
+    message: str
+    """The finding in a sentence."""
 
 
-class Comparison(Warned):
+class Comparison(Extent, Warned):
     pairs: list[Pair]
     """For each metric, every pair of models."""
 
@@ -80,7 +101,7 @@ class ModelName(Answer):
 
 class BinaryModelReport(ModelName):
     report: BinaryReport
-    """As if it had been sent alone."""
+    """As if it had been sent alone; with `at`, at its threshold for the first matrix metric."""
 
 
 class MulticlassModelReport(ModelName):
@@ -106,3 +127,6 @@ class MulticlassComparison(Comparison):
 class MultilabelComparison(Comparison):
     models: list[MultilabelModelReport]
     """In the order sent."""
+
+
+AnyComparison = BinaryComparison | MulticlassComparison | MultilabelComparison

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-from scoreline.core.metrics import CATALOG
 from scoreline.render.document import Cell, Context, Document, Section, Table
 from scoreline.render.documents import curves, extras, measures, origin, outcomes, tasks, warnings, words
 from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals, Plot, Tone
-from scoreline.schemas.compare import BinaryComparison, MulticlassComparison, MultilabelComparison, Pair
+from scoreline.schemas.compare import AnyComparison, BinaryCompareRequest, CompareRequest, Pair
 from scoreline.schemas.reports import Report
 
-AnyComparison = BinaryComparison | MulticlassComparison | MultilabelComparison
 Models = dict[str, Report]
 
 _REASONS = 3
@@ -18,7 +16,7 @@ _PLOTTED_METRICS = 4
 _ABREAST = 3
 
 
-def document(answer: AnyComparison, context: Context) -> Document:
+def document(answer: AnyComparison, context: Context[CompareRequest]) -> Document:
     models: Models = {model["name"]: model["report"] for model in answer["models"]}
     pairs, first = answer["pairs"], next(iter(models.values()))
     tested = list(dict.fromkeys(pair["metric"] for pair in pairs))
@@ -26,6 +24,9 @@ def document(answer: AnyComparison, context: Context) -> Document:
     leading = [_leading_pair(metric, pairs, models) for metric in tested]
     leading.sort(key=lambda pair: _winner(pair) is None)
     sentences = [_sentence(pair, models) for pair in leading[:_REASONS]]
+    if isinstance(context.options, BinaryCompareRequest) and (at := context.options.at):
+        kept = f"{words.term(at.metric)} {words.limits(at.min, at.max)}"
+        sentences.append(f"Each model is cut at its own best threshold with {kept}.")
     sentences += outcomes.of_models(models, context.task)
     sections = [
         Section([_differences(answer, first["confidence_level"])], _difference_plots(pairs, tested)),
@@ -51,15 +52,7 @@ def document(answer: AnyComparison, context: Context) -> Document:
 
 
 def _winner(pair: Pair) -> str | None:
-    direction = CATALOG[pair["metric"]].direction
-    if (
-        pair["p_adjusted"] is None
-        or pair["p_adjusted"] > 0.05
-        or not pair["difference"]
-        or direction == "neutral"
-    ):
-        return None
-    return pair["a"] if (pair["difference"] > 0) == (direction == "higher") else pair["b"]
+    return {"a_better": pair["a"], "b_better": pair["b"]}.get(pair["verdict"])
 
 
 def _loser(pair: Pair) -> str:
@@ -99,7 +92,8 @@ def _sentence(pair: Pair, models: Models) -> str:
     if pair["p_adjusted"] is None:
         names = f"{words.quoted(one)} and {words.quoted(other)}"
         return f"{names} cannot be compared on {words.term(metric)}. {words.reason(pair['undefined'] or '')}"
-    first, second = (words.number(models[name]["metrics"][metric]) for name in (one, other))
+    values = {pair["a"]: pair["a_value"], pair["b"]: pair["b_value"]}
+    first, second = (words.number(values[name]) for name in (one, other))
     finding = "The gap may be chance." if winner is None else "The gap is more than chance."
     text = f"{words.title(metric)} is {first} for {words.quoted(one)} and {second} for {words.quoted(other)}"
     if baseline := tasks.baseline_of(metric):
