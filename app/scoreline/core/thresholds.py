@@ -7,6 +7,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.metrics import Metric
+from scoreline.core.precision import as_written
 from scoreline.core.tallies.ranking import Scale
 from scoreline.core.tallies.tally import BinaryTally
 
@@ -41,12 +42,21 @@ class Sweep:
         positives, negatives = scale.locate(rising)
         self._places = positives[::-1].copy(), negatives[::-1].copy()
 
-    def best(self, tally: BinaryTally) -> Array:
-        """The index of the best threshold for each entry of the leading axes; -1 where none is feasible."""
+    def threshold(self, index: int) -> float:
+        """As a caller would send it."""
+        return float(as_written(self.thresholds[index : index + 1])[0])
+
+    def judged(self, tally: BinaryTally) -> BinaryTally:
+        """The matrix at each threshold, on a new last axis."""
         cells = tally.ranking.confusion_at(self._places)
-        judged = BinaryTally(tally.options, cells).at_prevalence(self._prevalence)
+        return BinaryTally(tally.options, cells).at_prevalence(self._prevalence)
+
+    def best(self, tally: BinaryTally, allowed: Array | bool = True) -> Array:
+        """The index of the best threshold for each entry of the leading axes; -1 where none is feasible."""
+        judged = self.judged(tally)
+        cells = judged.cells
         merit = self._objective.values(judged) * (1 if self._objective.direction == "higher" else -1)
-        feasible = ~np.isnan(merit)
+        feasible = ~np.isnan(merit) & allowed
         for bound in self._bounds:
             feasible &= bound.holds(bound.metric.values(judged))
         merit[~feasible] = -np.inf

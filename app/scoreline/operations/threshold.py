@@ -5,18 +5,25 @@ from typing import cast
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.inference.assurance import Assurance, tests_needed
 from scoreline.core.inference.bootstrap import left_out, resample
+from scoreline.core.inference.estimands import Estimand
 from scoreline.core.metrics import Metric
+from scoreline.core.precision import as_written
 from scoreline.core.tallies.tallier import BinaryTallier, canonical
 from scoreline.core.thresholds import Bound, Sweep
 from scoreline.data.dataset import Dataset
 from scoreline.operations.budget import Budget
-from scoreline.operations.choices import choose_constraint, choose_objective, describe
+from scoreline.operations.choices import choose_constraint, choose_objective, describe, extent_of, rows_for
+from scoreline.operations.input_warnings import about_input
 from scoreline.operations.report.score import charge_report, report_on
 from scoreline.operations.warnings import warning_if
 from scoreline.schemas.reports import BinaryReport, Notice, Range
 from scoreline.schemas.threshold import OutOfBag, ThresholdAnswer, ThresholdRequest
 from scoreline.settings import Limits
+
+# Testing a threshold counts the rows, which is this much quicker than sorting them.
+_TESTS_PER_SORT = 5
 
 
 def choose_threshold(dataset: Dataset, request: ThresholdRequest, limits: Limits) -> ThresholdAnswer:
@@ -29,32 +36,54 @@ def choose_threshold(dataset: Dataset, request: ThresholdRequest, limits: Limits
 
     tallier = BinaryTallier(canonical(rows, resampled=resamples > 0), dataset.options)
     sweep = Sweep(tallier.sorted.scale, objective, bounds, request.target_prevalence)
-    best = int(sweep.best(tallier.tally(tallier.rows.weights, "ranking")))
+    tally = tallier.tally(tallier.rows.weights, "ranking")
+    allowed, as_chosen, factor = np.array(True), sweep, None
+    if request.assurance is not None:
+        budget.findings([rows], 0, [len(rows)], passes=tests_needed(bounds) // _TESTS_PER_SORT)
+        asked = Estimand(
+            objective, dataset.options, request.assurance, request.seed, request.target_prevalence
+        )
+        assurance = Assurance(asked, tallier.rows, sweep, tally, bounds)
+        allowed, stricter = assurance.thresholds()
+        as_chosen = Sweep(tallier.sorted.scale, objective, stricter, request.target_prevalence)
+        factor = None if allowed.any() else assurance.factor_needed()
+    best = int(sweep.best(tally, allowed))
     answer: ThresholdAnswer = {
         "feasible": best >= 0,
         "threshold": None,
         "objective": objective.name,
+        "assurance": request.assurance,
+        "rows_needed": rows_for(factor, dataset),
         "report": None,
         "threshold_interval": None,
         "out_of_bag": None,
-        "warnings": [],
+        **extent_of(dataset),
+        "warnings": about_input(dataset),
     }
     if best < 0:
-        wanted = [f"{bound.metric.name} {describe(bound)}" for bound in bounds] + [
-            f"a defined {objective.name}"
-        ]
-        answer["warnings"] = warning_if(
-            "no_feasible_threshold", f"No threshold gives {' and '.join(wanted)}."
-        )
+        answer["warnings"] += warning_if("no_feasible_threshold", _why_none(answer, bounds))
         return answer
-    cut = answer["threshold"] = float(sweep.thresholds[best])
+    cut = answer["threshold"] = sweep.threshold(best)
     report = answer["report"] = cast(BinaryReport, report_on(request, dataset, dataset.models[0].cut_at(cut)))
-    answer["warnings"] = [warning for bound in bounds for warning in _uncertain(bound, report)]
+    if request.assurance is None:
+        answer["warnings"] += [warning for bound in bounds for warning in _uncertain(bound, report)]
     if resamples:
         answer["threshold_interval"], answer["out_of_bag"] = _hold_out(
-            request, tallier, sweep, objective, bounds
+            request, tallier, as_chosen, objective, bounds
         )
     return answer
+
+
+def _why_none(answer: ThresholdAnswer, bounds: list[Bound]) -> str:
+    wanted = [f"{bound.metric.name} {describe(bound)}" for bound in bounds]
+    if answer["rows_needed"] is None:
+        wanted.append(f"a defined {answer['objective']}")
+        assured = "" if answer["assurance"] is None else " with that `assurance`"
+        return f"No threshold gives {' and '.join(wanted)}{assured}."
+    return (
+        f"These {answer['n']:,} rows are too few to assure {' and '.join(wanted)}. "
+        f"That takes at least {answer['rows_needed']:,} in all, or a lower `assurance`."
+    )
 
 
 def _uncertain(bound: Bound, report: BinaryReport) -> list[Notice]:
@@ -67,7 +96,8 @@ def _uncertain(bound: Bound, report: BinaryReport) -> list[Notice]:
     return warning_if(
         "constraint_not_assured",
         f"{bound.metric.name} is {describe(bound)} on these rows, but its interval runs from "
-        f"{interval['ci_low']:.3g} to {interval['ci_high']:.3g}. New rows may break the limit.",
+        f"{interval['ci_low']:.3g} to {interval['ci_high']:.3g}. New rows may break the limit. "
+        "Set `assurance` for a cut that keeps it.",
         not bound.holds(np.array([interval["ci_low"], interval["ci_high"]])).all(),
     )
 
@@ -93,6 +123,7 @@ def _hold_out(
     if len(cuts := defined["threshold"]):
         tail = (1 - request.confidence_level) / 2
         # Real thresholds, not points between them.
-        low, high = np.quantile(cuts, tail, method="lower"), np.quantile(cuts, 1 - tail, method="higher")
-        interval = {"ci_low": float(low), "ci_high": float(high)}
+        ends = np.quantile(cuts, tail, method="lower"), np.quantile(cuts, 1 - tail, method="higher")
+        low, high = as_written(np.array(ends, sweep.thresholds.dtype)).tolist()
+        interval = {"ci_low": low, "ci_high": high}
     return interval, {"metrics": means, "feasible_share": float(held.mean())}

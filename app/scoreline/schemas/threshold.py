@@ -1,12 +1,13 @@
 """The request and answer of threshold."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from scoreline.errors import InputError
 from scoreline.schemas.base import at_most
 from scoreline.schemas.columns import Scores
-from scoreline.schemas.decisions import Constraint
+from scoreline.schemas.decisions import Constraint, Extent
 from scoreline.schemas.reports import (
     Answer,
     BinaryReport,
@@ -26,6 +27,21 @@ class ThresholdRequest(Output, BinaryTruth):
     y_score: Scores = Field(description=BINARY_SCORES)
     objective: str = Field("youden_j", description="The matrix metric to make as good as possible.")
     constraints: Annotated[list[Constraint], at_most("max_checks")] = Field([], description="What must hold.")
+    assurance: float | None = Field(
+        None,
+        gt=0.5,
+        le=0.9999,
+        description="The chance, such as 0.95, that the constraints hold on new rows.",
+    )
+
+    @model_validator(mode="after")
+    def _something_to_assure(self) -> Self:
+        if self.assurance is not None and not self.constraints:
+            message = (
+                "`assurance` is the chance that constraints hold, and there are none. Add `constraints`."
+            )
+            raise InputError(("assurance",), message, "missing")
+        return self
 
 
 class OutOfBag(Answer):
@@ -35,13 +51,17 @@ class OutOfBag(Answer):
     """The share of resamples whose threshold also kept the constraints on the rows left out."""
 
 
-class ThresholdAnswer(Warned):
+class ThresholdAnswer(Extent, Warned):
     feasible: bool
-    """Whether any threshold keeps the constraints."""
+    """Whether any threshold keeps the constraints, and with `assurance` is shown to."""
     threshold: float | None
     """The best one."""
     objective: str
     """The metric it is best for."""
+    assurance: float | None
+    """As asked."""
+    rows_needed: int | None
+    """If these rows are too few for `assurance`: the fewest in all, of this mix, that could give it."""
     report: BinaryReport | None
     """The report at that threshold."""
     threshold_interval: Range | None

@@ -17,11 +17,15 @@ def document(answer: ThresholdAnswer, context: Context[ThresholdRequest]) -> Doc
     )
     if at_cut is None or answer["threshold"] is None:
         goal = required or f"a defined {words.term(answer['objective'])}"
+        headline, advice = f"No threshold gives {goal}.", "Loosen a limit, or improve the model."
+        if answer["rows_needed"] is not None:
+            headline = f"These {words.counted(answer['n'], 'row')} are too few to be sure of {goal}."
+            advice = f"That takes at least {answer['rows_needed']:,} rows of this mix, or a lower assurance."
         return Document(
             origin.title("Threshold", context.sources),
-            f"No threshold gives {goal}.",
-            "bad",
-            ["Loosen a limit, score more rows of both classes, or improve the model."],
+            headline,
+            "bad" if answer["rows_needed"] is None else "unsure",
+            [advice],
             warnings.of_whole(w for w in answer["warnings"] if w["code"] != "no_feasible_threshold"),
             notes=origin.notes(context.sources, context.columns),
         )
@@ -29,7 +33,11 @@ def document(answer: ThresholdAnswer, context: Context[ThresholdRequest]) -> Doc
     best = "lowest" if CATALOG[objective].direction == "lower" else "highest"
     value = (at_cut["at_prevalence"] or at_cut)["metrics"][objective]
     reason = f"That gives the {best} {words.term(objective)}, {words.number(value)}"
-    reason += f", of all thresholds with {required}." if required else "."
+    if answer["assurance"] is not None:
+        sure = words.level(answer["assurance"])
+        reason += f", of all thresholds that are {sure} sure to keep {required} on new rows."
+    else:
+        reason += f", of all thresholds with {required}." if required else "."
     leading = (objective, *(each.metric for each in options.constraints))
     scored = report.binary(at_cut, context, leading)
     matrix, *rest = scored.sections

@@ -1,0 +1,172 @@
+"""The thresholds at which limits hold in the population, and not only on the rows at hand.
+
+Thresholds are tested in an order that the labels play no part in, each with a one-sided interval, until one
+fails. The first false claim in that order is then made no more often than a single test errs. This is the
+fixed-sequence form of Learn then Test (Angelopoulos and others).
+For recall it is the rule of order statistics.
+"""
+
+import bisect
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.core.inference.estimands import Estimand
+from scoreline.core.inference.estimates import estimate
+from scoreline.core.inference.sample_size import replicated
+from scoreline.core.metrics import Metric
+from scoreline.core.progress import checkpoint
+from scoreline.core.rows import Rows, unique_rows
+from scoreline.core.tallies.confusion import Confusion
+from scoreline.core.tallies.tally import BinaryTally, MetricOptions
+from scoreline.core.thresholds import Bound, Sweep
+
+# The steps from one start to the next, where a metric is not monotone in the threshold.
+_STEPS = 25
+# Where those walks start, as the rows flagged over the positives. Too few rows flagged prove nothing.
+_STARTS = (1 / 8, 1 / 4, 1 / 2, 1)
+_TRIED_FOR_MORE_ROWS = 9
+_LARGEST_FACTOR = 2.0**20
+
+
+def one_sided(bounds: Sequence[Bound]) -> list[Bound]:
+    lows = [replace(bound, high=None) for bound in bounds if bound.low is not None]
+    return lows + [replace(bound, low=None) for bound in bounds if bound.high is not None]
+
+
+def tests_needed(bounds: Sequence[Bound]) -> int:
+    """About the most thresholds that are tested: a bisection, or the whole grid."""
+    return sum(_STEPS * (1 if _safe_end(bound)[1] else 8) for bound in one_sided(bounds))
+
+
+class Assurance:
+    """The limits share the risk equally."""
+
+    def __init__(
+        self, estimand: Estimand, rows: Rows, sweep: Sweep, tally: BinaryTally, bounds: Sequence[Bound]
+    ) -> None:
+        """The estimand's level is the chance that all limits hold. Its metric is not read."""
+        self._estimand, self._rows, self._sweep, self._bounds = estimand, rows, sweep, one_sided(bounds)
+        self._judged = sweep.judged(tally)
+
+    def thresholds(self) -> tuple[Array, list[Bound]]:
+        """Which of the sweep's are assured, and the stricter limits on these rows that this amounts to."""
+        assured, stricter = np.ones(len(self._sweep.thresholds), np.bool_), []
+        for bound in self._bounds:
+            assured &= (own := self._assured(bound))
+            if len(values := bound.metric.values(self._judged)[own]):
+                stricter.append(
+                    replace(bound, low=values.min())
+                    if bound.high is None
+                    else replace(bound, high=values.max())
+                )
+        return assured, stricter
+
+    def factor_needed(self) -> float | None:
+        """How many times the rows, of the same mix, would assure some threshold; None if none would."""
+        held = [bound.holds(bound.metric.values(self._judged)) for bound in self._bounds]
+        (feasible,) = np.all(held, axis=0).nonzero()
+        if not len(feasible):
+            return None
+        tried = np.unique(feasible[np.linspace(0, len(feasible) - 1, _TRIED_FOR_MORE_ROWS).astype(np.intp)])
+        factor = min(self._factor_at(self._cut(index)) for index in tried)
+        return factor if factor < _LARGEST_FACTOR else None
+
+    def _factor_at(self, rows: Rows) -> float:
+        def enough(factor: float) -> bool:
+            return all(self._holds(bound, replicated(rows, factor)) for bound in self._bounds)
+
+        low, high, size = 1.0, _LARGEST_FACTOR, float(rows.repeats.sum())
+        if size * high > 2**53 or not enough(high):
+            return math.inf
+        while (high - low) * size > 0.01 and high / low > 1 + 1e-9:
+            middle = math.sqrt(low * high)
+            low, high = (low, middle) if enough(middle) else (middle, high)
+        return high * self._design_effect(rows)
+
+    def _design_effect(self, rows: Rows) -> float:
+        if rows.cluster is None:
+            return 1.0
+        effects = [1.0]
+        for bound in self._bounds:
+            seen, independent = (self._margin(bound, each) for each in (rows, replicated(rows, 1.0)))
+            # A margin that is all padding grows with the effect itself, and any other with its root.
+            effects.append((seen / independent) ** 2 if seen and independent else 1.0)
+        return max(effects)
+
+    def _assured(self, bound: Bound) -> Array:
+        assured, size = np.zeros(len(self._sweep.thresholds), np.bool_), len(self._sweep.thresholds)
+        on_these_rows = bound.holds(bound.metric.values(self._judged))
+
+        def holds(index: int) -> bool:
+            return bool(on_these_rows[index]) and self._holds(bound, self._cut(index))
+
+        direction, monotone = _safe_end(bound)
+        if monotone:
+            order = range(size)[::direction]
+            assured[order[: bisect.bisect_left(order, True, key=lambda index: not holds(index))]] = True
+            return assured
+        for walk in self._walks(direction):
+            for index in walk:
+                if not (assured[index] or holds(index)):
+                    break
+                assured[index] = True
+        return assured
+
+    def _walks(self, direction: int) -> Iterator[list[int]]:
+        """Indices of thresholds, from each start away from the safe end; both ways if there is none."""
+        cells = self._judged.cells
+        flagged, positives = cells.predicted_positives, cells.positives[0]
+        if direction < 0:
+            flagged, positives = cells.predicted_negatives[::-1], cells.negatives[0]
+        # Finely around the starts, and evenly beyond them.
+        shares = np.append(2 ** np.arange(-6, 1, 1 / _STEPS) * positives, np.linspace(0, flagged[-1], _STEPS))
+        grid = np.unique(flagged.searchsorted(shares).clip(max=len(flagged) - 1))
+        for share in _STARTS:
+            start = min(int(grid.searchsorted(flagged.searchsorted(share * positives))), len(grid) - 1)
+            yield (len(flagged) - 1 - grid[start:] if direction < 0 else grid[start:]).tolist()
+            if not direction:
+                yield grid[start::-1].tolist()
+
+    def _cut(self, index: int) -> Rows:
+        """Without their scores, few rows are unique."""
+        checkpoint()
+        return unique_rows([replace(self._rows.cut_at(self._sweep.threshold(index)), scores=None)])[0]
+
+    def _holds(self, bound: Bound, rows: Rows) -> bool:
+        interval = estimate(self._one_sided(bound), rows).interval
+        return interval is not None and bool(bound.holds(np.array([interval.low, interval.high])).all())
+
+    def _margin(self, bound: Bound, rows: Rows) -> float | None:
+        found = estimate(self._one_sided(bound), rows)
+        if found.value is None or found.interval is None:
+            return None
+        return found.value - found.interval.low if bound.high is None else found.interval.high - found.value
+
+    def _one_sided(self, bound: Bound) -> Estimand:
+        direction, monotone = _safe_end(bound)
+        walks = 1 if monotone else len(_STARTS) * (1 if direction else 2)
+        risk = (1 - self._estimand.level) / len(self._bounds) / walks
+        return replace(self._estimand, metric=bound.metric, level=1 - 2 * risk)
+
+
+def _safe_end(bound: Bound) -> tuple[int, bool]:
+    """Where a good model keeps the limit best: 1 at high thresholds, -1 at low ones, 0 in between.
+
+    Also whether that is so for any model, as it is for recall but not for precision.
+    """
+    good, bad = (_trend(bound.metric, power) for power in (1 / 3, 3))
+    return good if bound.high is not None else -good, good == bad != 0
+
+
+@functools.cache
+def _trend(metric: Metric, power: float) -> int:
+    """1 if the metric only rises as the threshold falls, -1 if it only falls, on the ROC curve fpr^power."""
+    fpr = np.linspace(0.01, 0.99, 50)
+    cells = Confusion(fpr**power, fpr, 1 - fpr**power, 1 - fpr)
+    steps = np.diff(metric.values(BinaryTally(MetricOptions(), cells)))
+    return int((steps >= -1e-12).all()) - int((steps <= 1e-12).all())
