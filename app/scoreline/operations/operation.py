@@ -24,7 +24,6 @@ Request = TypeVar("Request", bound=Model)
 Answer = TypeVar("Answer", bound=Mapping[str, object])
 
 JSON = "json"
-READABLE = ("text", "markdown", "html", "svg", "png")
 
 
 @dataclass(frozen=True)
@@ -45,18 +44,18 @@ class Operation(Generic[Data, Request, Answer]):
     run: Callable[[Data, Request, Limits], Answer]
     example: Callable[[Sample], dict[str, Any]]
     document: Callable[[Answer, Context[Request]], Document] | None = None
-    # Beside JSON, if it has a document.
-    readable_as: tuple[str, ...] = READABLE
     # Decides the command's exit code.
     verdict: Callable[[Answer], Verdict] | None = None
-    # Whether a verdict other than a pass is an error over HTTP too.
+    # Whether it stands in a pipeline's way: its document has test cases, and only a pass is a 200.
     blocks: bool = False
     # The answer from summaries, for more rows than memory holds.
     from_batch: Callable[[Batch, Request, list[str], Limits], Mapping[str, object]] | None = None
 
     @property
     def formats(self) -> tuple[str, ...]:
-        return (JSON, *self.readable_as) if self.document else (JSON,)
+        if self.document is None:
+            return (JSON,)
+        return (JSON, *(name for name, each in FORMATS.items() if self.blocks or not each.needs_cases))
 
     @property
     def takes_rows(self) -> bool:

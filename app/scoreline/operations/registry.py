@@ -8,7 +8,7 @@ from scoreline.operations.compare import compare
 from scoreline.operations.diagnose.diagnose import diagnose
 from scoreline.operations.examples import Sample
 from scoreline.operations.gate import gate
-from scoreline.operations.operation import READABLE, AnyOperation, Operation, Schemas
+from scoreline.operations.operation import AnyOperation, Operation, Schemas
 from scoreline.operations.report.score import score
 from scoreline.operations.summaries.merge import load_summaries, report_on_merged, score_batch, summarize_rows
 from scoreline.operations.summaries.writing import write_summary
@@ -52,7 +52,7 @@ THRESHOLD = Operation(
     document=threshold.document,
     verdict=lambda answer: "pass" if answer["feasible"] else "fail",
 )
-COMPARE = AnyOperation(
+COMPARE = Operation(
     "compare",
     "Test which model is better",
     "decisions",
@@ -83,7 +83,6 @@ GATE = Operation(
         sample.truth | {"candidate": sample.good, "incumbent": sample.poor, "checks": [sample.check]}
     ),
     document=gate_document.document,
-    readable_as=(*READABLE, "junit"),
     verdict=lambda answer: answer["verdict"],
     blocks=True,
 )
