@@ -11,6 +11,8 @@ import textwrap
 
 import httpx2
 import pytest
+import yaml
+from junitparser import JUnitXml
 
 from tests.helpers import ROOT, SCANS, need
 from tests.servers import TOOLS, serving
@@ -48,6 +50,30 @@ def test_examples_print_what_the_page_shows(page, server, tmp_path):
         # Each Python has its own release of NumPy, which may draw other resamples from a seed.
         slack = 0.03 if re.search("bootstrap|/compare|/gate", example[1]) else 0
         assert (words, numbers) == (shown[0], pytest.approx(shown[1], rel=1e-9, abs=slack)), example[1]
+
+
+def test_python_examples_print_what_the_page_shows(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    names = {}
+    examples = re.findall(
+        r"```python\n(.*?)```\n\n```text\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL
+    )
+    for code, shown in examples:
+        exec(code, names)
+        assert capsys.readouterr().out == shown
+    assert len(examples) == (ROOT / "docs/python.md").read_text().count("```python")
+
+
+def test_the_github_step_runs_and_writes_its_summary(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (step,) = yaml.safe_load(
+        re.search(r"```yaml\n(.*?)```", (ROOT / "docs/command.md").read_text(), re.DOTALL)[1]
+    )
+    run_example(f"GITHUB_STEP_SUMMARY=step_summary_1; {step['run']}", tmp_path, 0)
+    assert (tmp_path / "step_summary_1").read_text().startswith("#")
+    assert [case.is_passed for suite in JUnitXml.fromfile(tmp_path / "junit.xml") for case in suite] == [
+        True
+    ] * 3
 
 
 def test_the_metric_that_the_guide_adds_needs_no_other_change(tmp_path):

@@ -3,7 +3,7 @@ import os
 import platform
 from importlib.metadata import version
 
-from tools.bench import core, formats, large, load, requests, wide
+from tools.bench import core, formats, gate, large, load, requests, wide
 
 PARTS = {
     "http": requests.single_requests,
@@ -11,6 +11,7 @@ PARTS = {
     "formats": formats.run,
     "core": core.run,
     "wide": wide.run,
+    "gate": gate.run,
     "memory": requests.memory,
     "scaling": requests.scaling,
     "load": load.throughput,
