@@ -1,157 +1,203 @@
 // Whatever comes from a file is written with textContent, never as markup.
+import * as choices from "./choices.js";
 import { curlCommand } from "./command.js";
+import { Problem, fetchText, post } from "./server.js";
+import * as slider from "./slider.js";
 
 const $ = (id) => document.getElementById(id);
-const ROLES = ["y_true", "y_pred", "y_score", "group_by", "count", "sample_weight"];
-const SEVERAL = { binary: [], multiclass: ["y_score"], multilabel: ["y_true", "y_pred", "y_score"] };
-const SLIDER_POINTS = 1000;
 const SETTLE_MS = 300;
+const EXAMPLE = { y_true: "mail", y_score: "p_spam", other_y_score: "p_old", pos_label: "spam", group_by: "inbox" };
+const ROLES = { file: "holds rows", model: "holds one model's output" };
 
-let file, columns, scored, stops, settling, running, retry;
+// The chosen files, each with its role and its columns.
+let parts = [];
+// The curl command of the answer on screen, which tells whether the choices still match it.
+let shown = null;
+let running, settling, remedy, chosenCut;
 
-async function post(url, signal) {
-  const headers = { "Content-Type": "application/octet-stream" };
-  if ($("key").value) headers.Authorization = `Bearer ${$("key").value}`;
-  const response = await fetch(url, { method: "POST", body: file, headers, signal });
-  if (response.ok) return response;
-  if (response.status === 401) $("key-form").hidden = false;
-  const answer = await response.json().catch(() => null);
-  throw new Error(answer?.detail?.map((problem) => problem.msg).join(" ") ?? `The server answered ${response.status}.`);
-}
+const ask = (request, more, signal) => post(request, more, $("key").value, signal);
+const askJson = async (...all) => JSON.parse(await ask(...all));
+const command = () => curlCommand(choices.request(parts), false);
 
-// One request at a time: a newer one cancels the last, so a late answer cannot replace a fresh one.
-async function attempt(message, work) {
+function stop() {
   running?.abort();
   clearTimeout(settling);
+  $("status").textContent = "";
+}
+
+// One piece of work at a time: a newer one cancels the last, so a late answer cannot replace a fresh one.
+async function attempt(message, work) {
+  stop();
   const { signal } = (running = new AbortController());
-  retry = () => attempt(message, work);
   $("error").hidden = true;
   $("status").textContent = message;
   try {
     await work(signal);
   } catch (error) {
     if (signal.aborted) return;
-    $("error").textContent = error.message;
-    $("error").hidden = false;
+    if (!(error instanceof Problem)) reportError(error);
+    showError(error, () => attempt(message, work));
   }
   if (!signal.aborted) $("status").textContent = "";
 }
 
-function address(path, query = []) {
-  const url = new URL(path, document.baseURI);
-  url.search = new URLSearchParams(query);
-  return url;
+function showError(error, again) {
+  const kind = error instanceof Problem ? error.remedy : "retry";
+  remedy = kind === "file" ? () => $("file").click() : again;
+  $("error-text").textContent = error instanceof Problem ? choices.inScreenWords(error.message) : "The server's answer could not be read.";
+  $("recover").hidden = !kind;
+  $("key-field").hidden = kind !== "key";
+  $("retry").textContent = { retry: "Try again", key: "Use this key", file: "Choose it again" }[kind] ?? "";
+  $("error").hidden = false;
+  $("error").scrollIntoView({ block: "nearest" });
+  if (kind === "key") $("key").focus();
 }
 
-function open(chosen, preset) {
-  file = chosen;
-  for (const id of ["choices", "cut", "result"]) $(id).hidden = true;
-  return attempt("Reading the columns…", async (signal) => {
-    ({ columns } = await (await post(address("v1/columns"), signal)).json());
-    $("file-name").textContent = file.name;
-    $("pos_label").value = preset?.pos_label ?? "";
-    if (preset) $("task").value = "binary";
-    for (const role of ROLES) {
-      const wanted = preset?.[role] ?? (role.startsWith("y_") ? role : null);
-      const options = columns.map(({ name }) => new Option(name, name, false, name.toLowerCase() === wanted));
-      $(role).replaceChildren(new Option("(none)", ""), ...options);
-    }
-    fitToChoices();
-    $("choices").hidden = false;
-    if (chosenIn("y_true").length && [...chosenIn("y_pred"), ...chosenIn("y_score")].length) await score(signal);
-  });
+// Brings the curl command and the link to save up to the choices, and dims an answer that is not for them.
+function refresh() {
+  choices.fit(parts);
+  const current = shown?.command === command();
+  $("command").textContent = curlCommand(choices.request(parts), Boolean($("key").value));
+  $("stale").hidden = current;
+  $("report").classList.toggle("stale", !current);
+  $("use-cut").hidden = !current || chosenCut == null;
+  if (current) $("download").href = shown.address;
+  else $("download").removeAttribute("href");
 }
 
-const chosenIn = (role) => [...$(role).selectedOptions].map((option) => option.value).filter(Boolean);
-
-function fitToChoices() {
-  const task = $("task").value;
-  for (const role of ROLES) $(role).multiple = SEVERAL[task].includes(role);
-  $("several").hidden = task === "binary";
-  $("pos-label-field").hidden = task !== "binary";
-  const values = columns.find(({ name }) => name === $("y_true").value)?.values ?? [];
-  $("known-labels").replaceChildren(...values.map((value) => new Option(value, value)));
-}
-
-async function score(signal) {
-  const task = $("task").value;
-  const query = ROLES.flatMap((role) => chosenIn(role).map((name) => [role, name]));
-  if (task === "binary" && $("pos_label").value) query.push(["pos_label", $("pos_label").value]);
-  if ($("decimal").value) query.push(["decimal", $("decimal").value]);
-  scored = { path: `v1/${task}/file`, query };
-  $("cut").hidden = $("result").hidden = true;
-  if (task === "binary" && chosenIn("y_score").length && !chosenIn("y_pred").length) {
-    const response = await post(address(scored.path, [...query, ["max_points", SLIDER_POINTS]]), signal);
-    setUpSlider(await response.json());
+async function open(files, signal, preset) {
+  // One of several files, chosen again, takes its own place.
+  const again = files.every((file) => parts.some((part) => part.file.name === file.name));
+  const wanted = again ? parts.map(({ file }) => files.find(({ name }) => name === file.name) ?? file) : files;
+  $("result").hidden = $("choices").hidden = true;
+  $("reading").hidden = false;
+  $("reading").onsubmit = (event) => {
+    event.preventDefault();
+    attempt("Reading the columns…", (signal) => open(files, signal, preset));
+  };
+  const opened = [];
+  for (const file of wanted) {
+    const request = { path: "v1/columns", query: choices.readingOptions(), parts: [{ role: "file", file }] };
+    opened.push({ file, columns: (await askJson(request, [], signal)).columns });
   }
-  await showReport(query, signal);
+  const namesIn = (some) => JSON.stringify(some.map(({ columns }) => columns.map(({ name }) => name)));
+  const related = !preset && namesIn(opened) === namesIn(parts);
+  const keep = !preset && (again || related);
+  // Files with the first one's columns are more of its rows. Others are likely models' outputs.
+  const role = (part, index) => (keep ? parts[index].role : namesIn([part]) === namesIn([opened[0]]) ? "file" : "model");
+  parts = opened.map((part, index) => ({ ...part, role: role(part, index) }));
+  const columns = new Map(parts.toReversed().flatMap(({ columns }) => columns.map((column) => [column.name, column])));
+  const names = new Set(parts.flatMap((part) => part.columns.map(({ name }) => name)));
+  choices.offer([...names].map((name) => columns.get(name)), keep, preset);
+  $("files").replaceChildren(...parts.map(listed));
+  $("example-file").hidden = !preset;
+  $("choices").hidden = false;
+  refresh();
+  if (choices.isComplete()) await answer(signal);
 }
 
-async function showReport(query, signal) {
-  const html = await (await post(address(scored.path, [...query, ["format", "html"]]), signal)).text();
-  // Only the body is parsed: the report's own <style> is what this page's policy forbids.
-  const markup = html.slice(html.indexOf("<body>"));
-  const report = new DOMParser().parseFromString(markup, "text/html").querySelector(".report");
+function listed(part) {
+  const item = document.createElement("li");
+  item.append(part.file.name);
+  if (parts.length > 1) {
+    const select = document.createElement("select");
+    select.ariaLabel = `What ${part.file.name} holds`;
+    select.append(...Object.entries(ROLES).map(([role, words]) => new Option(words, role, false, role === part.role)));
+    select.addEventListener("change", () => {
+      part.role = select.value;
+      changed();
+    });
+    item.append(select);
+  }
+  return item;
+}
+
+function choose(files) {
+  if (!files.length) return;
+  if (!files.every((file) => parts.some((part) => part.file.name === file.name))) $("reading").reset();
+  attempt("Reading the columns…", (signal) => open(files, signal));
+}
+
+async function answer(signal) {
+  const request = choices.request(parts);
+  const slides = choices.question() === "score" && $("task").value === "binary" && !$("threshold").disabled;
+  chosenCut = null;
+  if (slides) {
+    const report = await askJson(request, [["max_points", slider.POINTS]], signal);
+    slider.setUp(report, report.threshold);
+  } else if (choices.question() === "threshold") {
+    chosenCut = (await askJson(request, [["max_points", 0]], signal)).report?.shortest_threshold;
+  }
+  await showDocument(signal);
+  $("cut").hidden = !slides;
+  $("result").scrollIntoView();
+}
+
+async function showDocument(signal) {
+  const [request, asked] = [choices.request(parts), command()];
+  const html = await ask(request, [["format", "html"]], signal);
+  // Only the body is parsed: the document's own <style> is what this page's policy forbids.
+  const report = new DOMParser().parseFromString(html.slice(html.indexOf("<body>")), "text/html").querySelector(".report");
+  for (const item of report.querySelectorAll(".warnings li")) item.textContent = choices.inScreenWords(item.textContent);
   $("report").replaceChildren(...report.childNodes);
-  $("report").ariaBusy = "false";
-  $("command").textContent = curlCommand(address(scored.path, query), file.name, Boolean($("key").value));
-  URL.revokeObjectURL($("download").href);
-  $("download").href = URL.createObjectURL(new Blob([html], { type: "text/html" }));
+  if (shown) URL.revokeObjectURL(shown.address);
+  shown = { command: asked, address: URL.createObjectURL(new Blob([html], { type: "text/html" })) };
   $("result").hidden = false;
+  refresh();
 }
 
-// Each stop is a real point of the curve, so the matrix is exact without asking the server.
-function setUpSlider(report) {
-  const start = { ...report.confusion_matrix, threshold: report.threshold };
-  const others = report.curve.filter(({ threshold }) => threshold !== null && threshold !== start.threshold);
-  stops = [start, ...others].sort((a, b) => a.threshold - b.threshold);
-  const [negative, positive] = report.confusion_matrix.labels;
-  for (const cell of $("live").querySelectorAll(".negative")) cell.textContent = negative ?? "(other)";
-  for (const cell of $("live").querySelectorAll(".positive")) cell.textContent = positive;
-  $("threshold").max = stops.length - 1;
-  $("threshold").value = stops.indexOf(start);
-  showStop();
-  $("cut").hidden = false;
+function changed() {
+  stop();
+  // Its stops were for the earlier choices.
+  if (shown?.command !== command()) $("cut").hidden = true;
+  refresh();
 }
 
-function showStop() {
-  const stop = stops[$("threshold").value];
-  const { tp, fp, fn, tn } = stop;
-  const share = (part, whole) => (whole ? (part / whole).toFixed(3) : "undefined");
-  const total = tp + fp + fn + tn;
-  $("threshold-value").textContent = $("threshold").ariaValueText = stop.threshold;
-  for (const cell of ["tp", "fp", "fn", "tn"]) $(cell).textContent = stop[cell].toLocaleString("en");
-  $("rates").textContent =
-    `Precision ${share(tp, tp + fp)}, recall ${share(tp, tp + fn)}, specificity ${share(tn, tn + fp)}. ` +
-    `Accuracy ${share(tp + tn, total)} against a baseline of ${share(Math.max(tp + fn, tn + fp), total)}.`;
-  return stop;
-}
-
-$("threshold").addEventListener("input", () => {
-  const query = [...scored.query, ["threshold", showStop().threshold]];
-  $("report").ariaBusy = "true";
-  running?.abort();
-  clearTimeout(settling);
-  settling = setTimeout(() => attempt("", (signal) => showReport(query, signal)), SETTLE_MS);
+$("slider").addEventListener("input", () => {
+  stop();
+  $("threshold").value = slider.show();
+  refresh();
+  const settle = async (signal) => {
+    const report = await askJson(choices.request(parts), [["max_points", 0]], signal);
+    $("threshold").value = slider.show(report.shortest_threshold);
+    refresh();
+    await showDocument(signal);
+  };
+  settling = setTimeout(() => attempt("", settle), SETTLE_MS);
 });
-$("file").addEventListener("change", ({ target }) => target.files[0] && open(target.files[0]));
-$("example").addEventListener("click", async () => {
-  const example = new File([await (await fetch("static/example.csv")).blob()], "example.csv");
-  open(example, { y_true: "mail", y_score: "p_spam", pos_label: "spam", group_by: "inbox" });
+$("use-cut").addEventListener("click", () => {
+  $("choices").elements.question.value = "score";
+  $("y_pred").value = "";
+  $("threshold").value = chosenCut;
+  changed();
+  attempt("Working…", answer);
 });
-$("choices").addEventListener("change", fitToChoices);
+$("file").addEventListener("change", ({ target }) => {
+  choose([...target.files]);
+  // Or choosing the same file again would go unnoticed.
+  target.value = "";
+});
+$("example").addEventListener("click", () => {
+  $("reading").reset();
+  attempt("Reading the columns…", async (signal) => {
+    const { text } = await fetchText("static/example.csv", { signal });
+    await open([new File([text], "example.csv")], signal, EXAMPLE);
+  });
+});
+$("choices").addEventListener("input", changed);
+$("reading").addEventListener("input", () => parts.length && changed());
 $("choices").addEventListener("submit", (event) => {
   event.preventDefault();
-  attempt("Scoring…", score);
+  attempt("Working…", answer);
 });
-$("key-form").addEventListener("submit", (event) => {
+$("recover").addEventListener("submit", (event) => {
   event.preventDefault();
-  retry();
+  remedy();
 });
 for (const kind of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(kind, (event) => {
     event.preventDefault();
     $("drop").classList.toggle("over", kind === "dragover");
-    if (kind === "drop" && event.dataTransfer.files[0]) open(event.dataTransfer.files[0]);
+    if (kind === "drop") choose([...event.dataTransfer.files]);
   });
 }
