@@ -181,6 +181,20 @@ def test_a_comparison_opens_with_its_verdict(only_old_right, headline):
     )
 
 
+def test_a_diagnosis_opens_with_its_weakest_slice():
+    def diagnosis(caught):
+        body = sliced(["east", "north", "west"], caught)
+        return document_of(body | {"count": [10 * count for count in body["count"]]}, "diagnose")
+
+    document = diagnosis([3, 9, 9])
+    assert document.headline == 'The model is weak where g is "east".'
+    assert (
+        document.sentences[0] == "In those 200 rows, its catch rate (recall) is 30%, against 90% elsewhere."
+    )
+    assert [bar.value for bar in plot_of(document, "Weak slices").bars] == [pytest.approx(-0.6)]
+    assert diagnosis([9, 9, 9]).headline == "No slice is worse than the rest by more than chance."
+
+
 def gate_of(*checks):
     rows = {"y_true": SCANS["y_true"], "count": SCANS["count"]}
     models = {"candidate": {"y_pred": SCANS["y_pred"]}, "incumbent": {"y_pred": [1, 1, 1, 0]}}

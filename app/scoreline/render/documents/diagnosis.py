@@ -9,7 +9,7 @@ from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals, Tone
 from scoreline.schemas.diagnose import Condition, Diagnosis, GroupGap, GroupValue, WeakSlice
 from scoreline.schemas.reports import Report
 
-# Findings of each kind that get a sentence.
+# Weak slices that get a sentence, and sentences of the report that follow its headline.
 _TOLD = 2
 
 
@@ -18,11 +18,12 @@ def document(answer: Diagnosis, context: Context) -> Document:
     scored = report.document(whole, context)
     gaps = sorted(answer["gaps"], key=lambda gap: gap["p_value"])
     clear = [gap for gap in gaps if _is_clear(gap, whole)]
-    sentences = [*map(_weak_sentence, weak[:_TOLD]), *map(_gap_sentence, clear[:_TOLD])]
+    sentences = [_weak_sentence(each, named=each is weak[0]) for each in weak[:_TOLD]]
+    sentences += map(_gap_sentence, clear[:1])
     tone: Tone = "bad" if weak else "plain"
     if weak:
         headline = f"The model is weak where {_where(weak[0]['where'])}."
-        if len(weak) > 1:
+        if len(weak) > _TOLD:
             sentences.append(f"The table lists {len(weak):,} weak slices.")
     elif tried:
         headline = "No slice is worse than the rest by more than chance."
@@ -40,7 +41,7 @@ def document(answer: Diagnosis, context: Context) -> Document:
         title=origin.title("Diagnosis", context.sources, origin.facts(whole, context.task)),
         headline=headline,
         tone=tone,
-        sentences=[*sentences, scored.headline, *scored.sentences],
+        sentences=[*sentences, scored.headline, *scored.sentences[:_TOLD]],
         sections=[*(section for section in sections if section.tables), *scored.sections],
         notes=[*notes, *scored.notes],
     )
@@ -64,10 +65,12 @@ def _metric(name: str, whole: Report) -> Cell:
     return Cell(words.title(name), f"always guessing: {words.number(whole['metrics'][baseline])} on all rows")
 
 
-def _weak_sentence(weak: WeakSlice) -> str:
+def _weak_sentence(weak: WeakSlice, named: bool) -> str:
+    """`named` if the headline has just said where."""
     rows = words.counted(weak["n"], "row")
+    place = f"In those {rows}" if named else f"Where {_where(weak['where'])} ({rows})"
     return (
-        f"Where {_where(weak['where'])} ({rows}), its {words.term(weak['metric'])} "
+        f"{place}, its {words.term(weak['metric'])} "
         f"is {words.percent(weak['value'])}, against {words.percent(weak['rest'])} elsewhere."
     )
 
@@ -145,15 +148,11 @@ def _gaps(gaps: Sequence[GroupGap], whole: Report) -> Section:
         bars.append(
             Bar(name, gap["difference"], (gap["ci_low"], gap["ci_high"]), "bad" if clear else "plain")
         )
-    head = ["Gap", "Lowest", "Highest", "Difference", "Beyond chance?"]
+    head = ["Gap", "Lowest", "Highest", "Difference", "Beyond chance"]
     title = f"Gaps between groups{words.selection(len(gaps), 'surest')}"
     return Section(
         [Table("Gaps between groups, surest first", head, rows, (0, 1, 2, 4))],
-        [
-            Intervals(
-                title, "Highest minus lowest (red: beyond chance)", bars[:MOST_BARS], [Guide("No gap", x=0)]
-            )
-        ],
+        [Intervals(title, "Gap (red: beyond chance)", bars[:MOST_BARS], [Guide("No gap", x=0)])],
     )
 
 

@@ -60,7 +60,7 @@ def _fitted(table: Table, head: list[str], rows: list[list[str]]) -> list[int]:
     if sum(widths) > room:
         wrapped = _widths([["\n".join(_lines(heading, _HEADING)) for heading in head]])
         widths = list(map(max, wrapped, _widths(rows) or wrapped))
-    while sum(widths) > room:
+    while sum(widths) > room and table.words:
         widest = max(table.words, key=lambda column: widths[column])
         if widths[widest] <= _NARROWEST:
             break
