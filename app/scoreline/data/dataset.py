@@ -114,9 +114,10 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
         # A table is read in blocks, each of which may be within the limit.
         with within("count"):
             check_total(count)
+    cluster = None if (ids := columns.labels("cluster_id")) is None else ids.codes
     predictions = [
         Predictions(
-            replace(rows, count=count, weight=weight),
+            replace(rows, count=count, weight=weight, cluster=cluster),
             None if (*loc, "y_pred") in columns or source.task == "multiclass" else cuts[loc],
             thresholds[loc] is None,
             _columns_read(source, loc, list(models)),

@@ -37,6 +37,8 @@ class _BinaryReport(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
+    @overload
     def __getitem__(self, key: Literal['confusion_matrix'], /) -> scoreline.schemas.reports.BinaryMatrix: ...
     @overload
     def __getitem__(self, key: Literal['baseline'], /) -> scoreline.schemas.reports.Baseline: ...
@@ -52,6 +54,8 @@ class _BinaryReport(Answer):
     def __getitem__(self, key: Literal['pos_label'], /) -> str: ...
     @overload
     def __getitem__(self, key: Literal['threshold'], /) -> float | None: ...
+    @overload
+    def __getitem__(self, key: Literal['shortest_threshold'], /) -> float | None: ...
     @overload
     def __getitem__(self, key: Literal['curve'], /) -> list[scoreline.schemas.reports.CurvePoint]: ...
     @overload
@@ -75,6 +79,8 @@ class _MulticlassReport(Answer):
     def __getitem__(self, key: Literal['warnings'], /) -> list[scoreline.schemas.reports.Notice]: ...
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['confusion_matrix'], /) -> scoreline.schemas.reports.MulticlassMatrix: ...
     @overload
@@ -105,6 +111,8 @@ class _MultilabelReport(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
+    @overload
     def __getitem__(self, key: Literal['confusion_matrix'], /) -> scoreline.schemas.reports.BinaryMatrix: ...
     @overload
     def __getitem__(self, key: Literal['baseline'], /) -> scoreline.schemas.reports.MultilabelBaseline | None: ...
@@ -118,6 +126,8 @@ class _MultilabelReport(Answer):
     def __getitem__(self, key: Literal['labels'], /) -> list[str]: ...
     @overload
     def __getitem__(self, key: Literal['threshold'], /) -> float | None: ...
+    @overload
+    def __getitem__(self, key: Literal['shortest_threshold'], /) -> float | None: ...
     @overload
     def __getitem__(self, key: Literal['classes'], /) -> list[scoreline.schemas.reports.ClassResult]: ...
     @overload
@@ -294,6 +304,7 @@ def score(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -304,6 +315,7 @@ def score(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -334,6 +346,7 @@ def score(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -343,6 +356,7 @@ def score(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -373,6 +387,7 @@ def score(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -382,6 +397,7 @@ def score(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -410,6 +426,7 @@ def threshold(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     constraints: Iterable[Mapping[str, Any]] | None = ...,
     cost_fn: float | None = ...,
@@ -421,6 +438,7 @@ def threshold(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -450,6 +468,7 @@ def compare(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -460,6 +479,7 @@ def compare(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -491,6 +511,7 @@ def compare(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -500,6 +521,7 @@ def compare(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -531,6 +553,7 @@ def compare(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -540,6 +563,7 @@ def compare(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -571,6 +595,7 @@ def gate(
     bootstrap: int | None = ...,
     candidate: Mapping[str, Any] | _Table | None = ...,
     checks: Iterable[Mapping[str, Any]] | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -582,6 +607,7 @@ def gate(
     groups: _Column | None = ...,
     id: str | None = ...,
     incumbent: Mapping[str, Any] | _Table | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -613,6 +639,7 @@ def gate(
     bootstrap: int | None = ...,
     candidate: Mapping[str, Any] | _Table | None = ...,
     checks: Iterable[Mapping[str, Any]] | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -623,6 +650,7 @@ def gate(
     groups: _Column | None = ...,
     id: str | None = ...,
     incumbent: Mapping[str, Any] | _Table | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -654,6 +682,7 @@ def gate(
     bootstrap: int | None = ...,
     candidate: Mapping[str, Any] | _Table | None = ...,
     checks: Iterable[Mapping[str, Any]] | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -664,6 +693,7 @@ def gate(
     groups: _Column | None = ...,
     id: str | None = ...,
     incumbent: Mapping[str, Any] | _Table | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -692,6 +722,7 @@ def diagnose(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -703,6 +734,7 @@ def diagnose(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: _Column | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     limit: int | None = ...,
     max_fpr: float | None = ...,
@@ -735,6 +767,7 @@ def diagnose(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -745,6 +778,7 @@ def diagnose(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: _Column | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     limit: int | None = ...,
     max_fpr: float | None = ...,
@@ -777,6 +811,7 @@ def diagnose(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -787,6 +822,7 @@ def diagnose(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: _Column | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     limit: int | None = ...,
     max_fpr: float | None = ...,
@@ -817,6 +853,7 @@ def summarize(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -827,6 +864,7 @@ def summarize(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -857,6 +895,7 @@ def summarize(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -866,6 +905,7 @@ def summarize(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -896,6 +936,7 @@ def summarize(
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -905,6 +946,7 @@ def summarize(
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
     id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
@@ -933,6 +975,7 @@ def merge(
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     ordinal: bool | None = ...,
@@ -948,6 +991,7 @@ def merge(
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     ordinal: bool | None = ...,
@@ -962,6 +1006,7 @@ def merge(
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     ordinal: bool | None = ...,

@@ -2,6 +2,7 @@
 
 import math
 
+from scoreline.core.inference.measure import default_method
 from scoreline.core.metrics import CATALOG
 from scoreline.schemas.service import Catalog
 
@@ -19,7 +20,7 @@ def catalog() -> Catalog:
                 "direction": metric.direction,
                 "min": metric.low,
                 "max": metric.high if math.isfinite(metric.high) else None,
-                "interval": metric.interval,
+                "interval": default_method(metric),
                 "undefined": [{"code": reason.code, "meaning": reason.meaning} for reason in metric.reasons],
             }
             for metric in CATALOG.values()

@@ -111,7 +111,7 @@ def _hold_out(
 
     def measure(counts: Array) -> dict[str, Array]:
         chosen = sweep.best(tallier.tally(unique.weigh(counts), "ranking"))
-        unseen = tallier.tally(unique.weigh(left_out(unique.repeats, counts)), "ranking")
+        unseen = tallier.tally(unique.weigh(left_out(unique, counts)), "ranking")
         values = {name: sweep.value_at(metric, unseen, chosen) for name, metric in metrics.items()}
         return values | {"threshold": np.where(chosen >= 0, sweep.thresholds[chosen], np.nan)}
 

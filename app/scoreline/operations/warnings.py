@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.inference.clusters import ONE_CLUSTER
 from scoreline.core.tallies.tally import BinaryTally, ClassesTally, MultilabelTally
 from scoreline.data.dataset import Predictions
 from scoreline.errors import listing, quote
@@ -32,9 +33,19 @@ def about_doubtful_intervals(metrics: Sequence[str]) -> list[Notice]:
         return []
     names = list(dict.fromkeys(metrics))
     message = (
-        f"These intervals rest on few rows, errors or resamples, and may be too narrow: {', '.join(names)}."
+        f"These intervals rest on few rows, errors or resamples, and may be too narrow: {', '.join(names)}. "
+        'Set `interval_method` to "padded" for intervals that hold.'
     )
     return [{"code": "interval_may_be_too_narrow", "message": message, "metrics": names}]
+
+
+def about_clusters(clusters: int | None) -> list[Notice]:
+    return warning_if(
+        ONE_CLUSTER,
+        "All rows have the same `cluster_id`. One cluster cannot show how clusters differ, so there are no "
+        "intervals. Give rows of more clusters.",
+        clusters == 1,
+    )
 
 
 def about_direction(measures: Measures) -> list[Notice]:

@@ -57,6 +57,11 @@ class ReportOptions(Model):
     cost_fp: float = Field(1, ge=0, le=1e15, description="What one false positive costs.")
     cost_fn: float = Field(1, ge=0, le=1e15, description="What one false negative costs.")
     confidence_level: float = Field(0.95, ge=0.01, lt=1, description="The coverage of every interval.")
+    interval_method: Literal["standard", "padded"] = Field(
+        "standard",
+        description="`standard` uses the textbook interval where there is one, to match other tools. "
+        "`padded` uses the padded interval for all, which holds on few rows too.",
+    )
     max_points: Annotated[int, Field(ge=0, le=2**53), WHOLE, AfterValidator(_points)] | None = Field(
         None, description="Most points in a curve; 0 for none. Default 200, or 0 with over 20 classes."
     )
@@ -71,7 +76,7 @@ class PrevalenceOption(Model):
 class RowOptions(ReportOptions):
     bootstrap: Annotated[int, Field(ge=0, le=2**53), WHOLE, AfterValidator(_resamples)] | None = Field(
         None,
-        description="Resamples for metrics with no formula for an interval. "
+        description="Resamples, for percentile intervals in place of the default padded ones. "
         "Default 0; a comparison or a check that needs them takes 1000.",
     )
     seed: Annotated[int, Field(ge=0, le=2**63 - 1), WHOLE] = Field(0, description="Fixes the resamples.")

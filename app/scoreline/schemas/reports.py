@@ -32,7 +32,7 @@ class Range(Answer):
 
 class Interval(Range):
     method: str
-    """`wilson`, `delong`, `logit`, `bootstrap` or `rule_of_three`."""
+    """`wilson`, `delong`, `logit`, `bootstrap`, `rule_of_three`, `padded` or `padded_bootstrap`."""
 
 
 class Measures(Answer):
@@ -117,6 +117,10 @@ class CalibrationBin(Answer):
     """Their mean score; null in an empty bin."""
     positive_rate: float | None
     """The share that is positive (multiclass: whose top class is right); null in an empty bin."""
+    ci_low: float | None
+    """The lower end of that share's padded interval; null where there is none."""
+    ci_high: float | None
+    """The upper end."""
 
 
 class Fitted(Range):
@@ -152,6 +156,8 @@ class AtPrevalence(Measures):
 class Result(Measures, Warned):
     n: int
     """Rows, after `count`. Rows of weight 0 are absent."""
+    clusters: int | None
+    """How many values of `cluster_id` those rows have; null without it."""
 
 
 class BinaryResult(Result):
@@ -221,6 +227,8 @@ class BinaryReport(BinaryResult, ReportDetails):
     """The positive label."""
     threshold: float | None
     """Where the scores were cut. Null when the matrix comes from predictions or from several cuts."""
+    shortest_threshold: float | None
+    """The number with the fewest digits that cuts these rows as `threshold` does."""
     curve: list[CurvePoint]
     """The ROC and precision-recall curve, by falling threshold."""
     calibration: list[CalibrationBin]
@@ -247,6 +255,8 @@ class MultilabelReport(MultilabelResult, ReportDetails):
     """The labels, in the order of `classes`."""
     threshold: float | None
     """Where the scores were cut. Null when the matrices come from predictions or from several cuts."""
+    shortest_threshold: float | None
+    """The number with the fewest digits that cuts these rows as `threshold` does."""
     classes: list[ClassResult]
     """Each label as a binary problem."""
     slices: list[MultilabelSlice]

@@ -9,6 +9,7 @@ from scoreline.schemas.columns import (
     Answers,
     Counts,
     GroupColumn,
+    Ids,
     LabelColumn,
     LabelSets,
     Matrix,
@@ -22,6 +23,10 @@ from scoreline.schemas.times import TimeDetails
 class RowDetails(TimeDetails):
     count: Counts | None = Field(None, description="How many times each row occurs.")
     sample_weight: Weights | None = Field(None, description="Each row's importance. Only the ratios matter.")
+    cluster_id: Ids | None = Field(
+        None,
+        description="Rows with one value, such as a patient's, are not independent. Intervals allow for it.",
+    )
     groups: dict[Name, GroupColumn] | None = Field(
         None, description="Columns to slice by, each with a value per row. Null is a value like any other."
     )

@@ -51,7 +51,7 @@ class CatalogEntry(Answer):
     max: float | None
     """Its highest value; null if there is none."""
     interval: str | None
-    """The method of its interval; null if it has none."""
+    """The method of its interval in a default report; `bootstrap` if only that gives it one; else null."""
     undefined: list[UndefinedReason]
     """Why it can be null."""
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.progress import checkpoint
 from scoreline.core.rows import Rows
 
 K = TypeVar("K", bound=Hashable)
@@ -17,13 +18,22 @@ _ROWS_PER_UNIQUE_ROW = 12
 
 
 def redraw(unique: Rows, resamples: int, seed: int) -> Iterator[Array]:
-    """Yields the unique rows' counts in each resample, some resamples at a time."""
-    count, size = unique.repeats, len(unique)
-    rows = int(count.sum())
+    """Yields the unique rows' counts in each resample, some resamples at a time. Clusters stay whole."""
+    size = len(unique)
     random = np.random.default_rng(seed)
     one_class_each = unique.task == "multiclass" and unique.scores is None
     cells = size + unique.classes if one_class_each else size * unique.classes
     chunk = max(1, _CHUNK_CELLS // cells)
+    if unique.cluster is None:
+        yield from _redraw(unique.repeats, resamples, chunk, random)
+        return
+    clusters = np.ones(unique.cluster.max() + 1, np.int64)
+    for drawn in _redraw(clusters, resamples, chunk, random):
+        yield drawn.take(unique.cluster, axis=1) * unique.repeats
+
+
+def _redraw(count: Array, resamples: int, chunk: int, random: np.random.Generator) -> Iterator[Array]:
+    rows, size = int(count.sum()), len(count)
     by_row = rows <= min(_ROWS_PER_UNIQUE_ROW * size, 2**31)
     owners = np.repeat(np.arange(size), count) if by_row and rows > size else None
     for done in range(0, resamples, chunk):
@@ -61,10 +71,12 @@ def resample(
                 results[key] = np.empty((resamples, *values.shape[1:]))
             results[key][done : done + len(counts)] = values
         done += len(counts)
+        checkpoint()
     return results
 
 
-def left_out(count: Array, drawn: Array) -> Array:
+def left_out(unique: Rows, drawn: Array) -> Array:
     """How many copies of each unique row a resample misses; with several copies, the expected number."""
-    missed: Array = count * (1 - 1 / count) ** drawn
+    count = unique.repeats
+    missed: Array = count * (1 - 1 / count) ** drawn if unique.cluster is None else count * (drawn == 0)
     return missed

@@ -11,7 +11,7 @@ from scoreline.core.inference.intervals import Sample
 from scoreline.core.inference.small_samples import MAX_UNDEFINED_SHARE
 from scoreline.core.metrics import Metric
 from scoreline.core.rows import Rows
-from scoreline.core.tallies.tallier import BinaryTallier, tallier_of
+from scoreline.core.tallies.tallier import BinaryTallier, Tallier, tallier_of
 from scoreline.core.tallies.tally import BinaryTally, MetricOptions
 from scoreline.core.thresholds import Bound, Sweep
 
@@ -37,7 +37,7 @@ class Estimator:
 
     def __init__(self, estimand: Estimand, rows: Rows) -> None:
         self.estimand, self.tallier = estimand, tallier_of(rows, estimand.options)
-        self.sample = Sample(self.tallier.tallies, estimand.prevalence)
+        self.sample = Sample(self.tallier.tallies, estimand.prevalence, tallier=self.tallier)
         self.threshold: float | None = None
         self.value: float | None = None
         self._sweep: Sweep | None = None
@@ -48,6 +48,24 @@ class Estimator:
             self.value = estimand.metric.value(self.sample.judged(estimand.metric))
         if self.value is None:
             self.undefined = estimand.metric.why_undefined(self.sample.tallies.tally, estimand.prevalence)
+        elif (
+            estimand.keep_level
+            and estimand.metric.needs != "matrix"
+            and self.sample.reweights(estimand.metric)
+        ):
+            self._reweight(estimand.prevalence or 0.0)
+
+    @property
+    def judged(self) -> Tallier:
+        """The rows behind `sample`."""
+        return self.sample.tallier or self.tallier
+
+    def _reweight(self, prevalence: float) -> None:
+        """Moves the prevalence into the rows' weights, since the influence of a score knows only those."""
+        rows, cells = self.tallier.rows, self.sample.tallies.tally.cells
+        factors = np.where(rows.truth, prevalence / cells.positives, (1 - prevalence) / cells.negatives)
+        tallier = tallier_of(replace(rows, weight=rows.weigh(factors)), self.estimand.options)
+        self.sample = Sample(tallier.tallies, tallier=tallier)
 
     def _choose_threshold(self, bound: Bound) -> str | None:
         """Cuts the sample at the best threshold, or says why there is none."""
@@ -60,7 +78,7 @@ class Estimator:
             return "no_feasible_threshold"
         self.threshold = float(self._sweep.thresholds[best])
         at_threshold = replace(tallier.rows.cut_at(self.threshold), scores=None)
-        self.sample = Sample(tallier_of(at_threshold, estimand.options).tallies, estimand.prevalence)
+        self.sample = replace(self.sample, tallies=tallier_of(at_threshold, estimand.options).tallies)
         return None
 
     def redo(self, counts: Array) -> Array:

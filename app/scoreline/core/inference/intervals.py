@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.caching import cached_property
 from scoreline.core.metrics import Metric
-from scoreline.core.tallies.tally import BinaryTally, Tally, WeightedTallies
+from scoreline.core.tallies.tallier import Tallier
+from scoreline.core.tallies.tally import Tally, WeightedTallies
+from scoreline.core.thresholds import Bound
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,12 @@ class Confidence:
     """What the caller asks of intervals."""
 
     level: float
+    # True rules out the textbook methods, which cover too little on few rows.
+    keep_level: bool = False
+    resamples: int = 0
+    seed: int = 0
+    # The threshold was chosen on these rows, as the best under this.
+    at: Bound | None = None
 
 
 @dataclass(frozen=True)
@@ -43,16 +51,20 @@ class Sample:
     prevalence: float | None = None
     # By metric, its value in each resample, on a new first axis.
     draws: Mapping[str, Array] = field(default_factory=dict)
+    # Its rows, which summaries and stacks lack. With clusters they must be unique rows.
+    tallier: Tallier | None = None
+    # What several metrics of one form share.
+    memo: dict[object, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def _at_prevalence(self) -> Tally:
-        tally: Tally = self.tallies.tally
-        return tally.at_prevalence(self.prevalence) if isinstance(tally, BinaryTally) else tally
+        tally: Tally = self.tallies.tally.at_prevalence(self.prevalence)
+        return tally
 
     def judged(self, metric: Metric) -> Tally:
         """The tally that gives this metric its value."""
         tally: Tally = self.tallies.tally
-        if self.prevalence is None or not isinstance(tally, BinaryTally):
+        if self.prevalence is None:
             return tally
         if metric.needs == "matrix":
             return self._at_prevalence
@@ -68,16 +80,19 @@ class Ends(NamedTuple):
     low: Array
     high: Array
     doubtful: Array | bool = False
+    # Why one is missing.
+    undefined: str | None = None
 
 
 class Method:
     """A way to put an interval on metrics. `measure.METHODS` lists them."""
 
     name: str
+    needs_rows = False
     # Whether a batch without errors can give it an interval of no width.
     can_collapse = False
 
-    def applies(self, metric: Metric, sample: Sample, confidence: Confidence) -> bool:
+    def applies(self, metric: Metric, confidence: Confidence, prevalence: float | None) -> bool:
         raise NotImplementedError
 
     def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:

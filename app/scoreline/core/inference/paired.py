@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scoreline.core.arrays import Array, dot
+from scoreline.core.arrays import Array
+from scoreline.core.inference import rule_of_three, small_samples
 from scoreline.core.inference.estimands import Estimand, Estimator, draw, why_unusable
 from scoreline.core.inference.intervals import Interval
 from scoreline.core.inference.significance import normal_tail, sign_test, z_for
-from scoreline.core.inference.textbook import NO_VARIANCE, delong_variance, percentiles
+from scoreline.core.inference.spreads.ranked import has_pairs, of_ranked
+from scoreline.core.inference.spreads.spread import variance_of
+from scoreline.core.inference.textbook import NO_VARIANCE, percentiles
 from scoreline.core.metrics import Metric
-from scoreline.core.metrics.ranking import roc_auc
+from scoreline.core.metrics.ranking import AUC, roc_auc
 from scoreline.core.tallies.tallier import Tallier
-from scoreline.core.tallies.tally import BinaryTally, WeightedTallies
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class PairedMethod:
 
     resamples = False
 
-    def applies(self, estimand: Estimand) -> bool:
+    def applies(self, estimand: Estimand, plain: bool) -> bool:
+        """`plain` rows are independent, and of equal weight."""
         raise NotImplementedError
 
     def test(self, a: Estimator, b: Estimator, gap: float) -> PairedTest | str:
@@ -44,9 +46,9 @@ class PairedMethod:
 class McNemar(PairedMethod):
     """McNemar's test and Tango's score interval, for a paired proportion."""
 
-    def applies(self, estimand: Estimand) -> bool:
+    def applies(self, estimand: Estimand, plain: bool) -> bool:
         metric = estimand.metric
-        if not metric.paired or estimand.at is not None:
+        if not metric.paired or estimand.at is not None or (estimand.keep_level and not plain):
             return False
         # The standard comparison resamples the rates within one class.
         return estimand.keep_level if metric.prevalence_free else estimand.prevalence is None
@@ -56,31 +58,42 @@ class McNemar(PairedMethod):
 
 
 class PairedDeLong(PairedMethod):
-    def applies(self, estimand: Estimand) -> bool:
-        return estimand.metric is roc_auc
+    def applies(self, estimand: Estimand, plain: bool) -> bool:
+        return estimand.metric is roc_auc and not estimand.keep_level
 
     def test(self, a: Estimator, b: Estimator, gap: float) -> PairedTest | str:
-        return _delong(a.tallier, b.tallier, a.estimand.level)
+        return _checked(_delong(a, b, gap), a, b, gap) if has_pairs(a.sample.tallies) else "too_few_rows"
 
 
 class PairedBootstrap(PairedMethod):
     resamples = True
 
-    def applies(self, estimand: Estimand) -> bool:
-        return True
+    def applies(self, estimand: Estimand, plain: bool) -> bool:
+        return not estimand.keep_level
 
     def test(self, a: Estimator, b: Estimator, gap: float) -> PairedTest | str:
         draws, level = draw([a, b]), a.estimand.level
         if problem := why_unusable(draws, level):
             return problem
-        low, high, doubtful = percentiles(draws, level)
+        low, high, doubtful, _ = percentiles(draws, level)
         defined = draws[~np.isnan(draws)]
         # The slack keeps rounding from turning a tie into a win.
         against = min(np.count_nonzero(defined <= 1e-13), np.count_nonzero(defined >= -1e-13))
         p_value = min(1.0, 2 * (int(against) + 1) / (len(defined) + 1))
-        return PairedTest(
-            Interval(float(low), float(high), "bootstrap", bool(doubtful)), "bootstrap", p_value
-        )
+        interval = Interval(float(low), float(high), "bootstrap", bool(doubtful))
+        return _checked(PairedTest(interval, "bootstrap", p_value), a, b, gap)
+
+
+def _checked(test: PairedTest, a: Estimator, b: Estimator, gap: float) -> PairedTest:
+    """Doubts an interval that a few unseen disagreements could leave. A point gives way to their range."""
+    metric, interval = a.estimand.metric, test.interval
+    rows = rule_of_three.unseen_rows((1 - a.estimand.level) / 2)
+    down, up = rule_of_three.shifts_of_difference(metric, a.sample, b.sample, rows)
+    widened = interval.covering(gap - down, gap + up)
+    few = any(small_samples.few_rows(metric, side.sample) for side in (a, b))
+    doubtful = interval.doubtful or few or widened != interval
+    is_point = rule_of_three.is_point(np.array(interval.low), np.array(interval.high))
+    return replace(test, interval=replace(widened if is_point else interval, doubtful=doubtful))
 
 
 def _mcnemar(metric: Metric, a: Tallier, b: Tallier, level: float) -> PairedTest:
@@ -122,50 +135,29 @@ def tango(wins: float, losses: float, size: float, level: float) -> Interval:
         variance = (root - linear) / 2 + difference * (1 - difference)
         return size * (gap - difference) ** 2 <= z * z * variance
 
-    return Interval(_edge(plausible, gap, -1.0), _edge(plausible, gap, 1.0), "tango")
+    return Interval(edge(plausible, gap, -1.0), edge(plausible, gap, 1.0), "tango")
 
 
-def _edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
+def edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
     for _ in range(64):
         middle = (inside + outside) / 2
         inside, outside = (middle, outside) if holds(middle) else (inside, middle)
     return inside
 
 
-def _delong(a: Tallier, b: Tallier, level: float) -> PairedTest | str:
-    tallies: WeightedTallies[Any] = a.tallies
-    unique, cells = a.rows, tallies.tally.cells
-    (auc_a, placements_a), (auc_b, placements_b) = _placements(a), _placements(b)
-    gap = auc_a - auc_b
-    spread = unique.weigh(unique.weigh(unique.repeats)) * np.square(placements_a - placements_b - gap)
-    sides = dot(spread, unique.truth) / cells.positives**2, dot(spread, ~unique.truth) / cells.negatives**2
-    variance = float(delong_variance(tallies.rows.cells, *sides))
-    if math.isnan(variance):
-        return "too_few_rows"
+def _delong(a: Estimator, b: Estimator, gap: float) -> PairedTest:
+    rows, cells = a.tallier.rows, a.sample.tallies.rows.cells
+    first, second = (
+        of_ranked(roc_auc, AUC, np.array(gap), side.sample).influence(side.tallier) for side in (a, b)
+    )
+    of_class = np.where(rows.truth, cells.positives, cells.negatives)
+    variance = float(variance_of((first - second) * np.sqrt(of_class / (of_class - 1)), rows))
     if variance < NO_VARIANCE:
         # Every row gains the same. A class of m rows shows that by luck once in 2^(m - 1) batches.
-        smaller = int(min(tallies.rows.cells.positives, tallies.rows.cells.negatives))
         same = abs(gap) < 1e-13
-        p_value = 1.0 if same else min(1.0, 2 * sign_test(smaller, 0))
+        p_value = 1.0 if same else min(1.0, 2 * sign_test(int(of_class.min()), 0))
         return PairedTest(Interval(gap, gap, "delong"), "delong", p_value, 0.0 if same else None)
-    z, half_width = gap / math.sqrt(variance), z_for(level) * math.sqrt(variance)
+    z, half_width = gap / math.sqrt(variance), z_for(a.estimand.level) * math.sqrt(variance)
     return PairedTest(
         Interval(gap - half_width, gap + half_width, "delong"), "delong", 2 * normal_tail(abs(z)), z
     )
-
-
-def _placements(model: Tallier) -> tuple[float, Array]:
-    """The AUC, and for each unique row the share of the other class that is on the right side of it."""
-    tally, truth, scores = model.tallies.tally, model.rows.truth, model.rows.scores
-    assert isinstance(tally, BinaryTally) and scores is not None
-    ranking = tally.ranking
-
-    def share_above(other_scores: Array, weight_from: Array, own: Array) -> Array:
-        lower, upper = np.searchsorted(other_scores, own), np.searchsorted(other_scores, own, side="right")
-        share: Array = (weight_from[lower] + weight_from[upper]) / (2 * weight_from[0])
-        return share
-
-    placements = np.empty(len(scores))
-    placements[truth] = 1 - share_above(ranking.scale.negative, ranking.negatives_from, scores[truth])
-    placements[~truth] = share_above(ranking.scale.positive, ranking.positives_from, scores[~truth])
-    return float(ranking.auc), placements

@@ -43,7 +43,7 @@ def shifts(metric: Metric, sample: Sample, rows: float) -> tuple[Array, Array]:
         size = smallest * present.sum(-1)
     else:
         size = np.square(tally.total) / squares.total
-    share = rows / leading_negatives(metric, sample)
+    share = rows / _leading_negatives(metric, sample)
     if not np.any(share):
         return rows / size, rows / size
     # What a perfect ranking would lose to that many negatives above all its positives.
@@ -59,7 +59,7 @@ def shifts_of_difference(metric: Metric, a: Sample, b: Sample, rows: float) -> t
     return max(a_down, b_up), max(a_up, b_down)
 
 
-def leading_negatives(metric: Metric, sample: Sample) -> Array | float:
+def _leading_negatives(metric: Metric, sample: Sample) -> Array | float:
     """How many negative rows weigh as much as all positives; infinite where that does not matter.
 
     Precision along a ranking hangs on the few negatives at its top. Where each of them stands for many

@@ -2,14 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
-
-from scoreline.core.arrays import Array
-from scoreline.core.tallies.tally import MultilabelTally, Tally, WeightedTallies
 
 # From here on the normal curve matches the binomial to about eight digits.
 _NORMAL_FROM = 10**8
@@ -25,6 +21,7 @@ def normal_tail(z: float) -> float:
     return math.erfc(z / math.sqrt(2)) / 2
 
 
+@lru_cache(maxsize=4096)
 def sign_test(wins: int, losses: int) -> float:
     """The chance of at least `wins` heads in wins + losses tosses of a fair coin."""
     tosses = wins + losses
@@ -49,37 +46,3 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
     return [min(1.0, float(value)) for value in adjusted]
-
-
-@dataclass(frozen=True)
-class BaselineTest:
-    # The most common class, or label set.
-    index: int
-    p_value: float
-
-
-def against_baseline(tallies: WeightedTallies[Tally]) -> BaselineTest | None:
-    """One-sided McNemar test of the model against always answering with the most common truth."""
-    by_weight = _hits_and_misses(tallies.tally)
-    if by_weight is None or not tallies.n:
-        return None
-    hits, misses = by_weight
-    sizes = hits + misses
-    # Of equally large classes, the worst-predicted one is the hardest to beat: names play no part.
-    largest = sizes >= sizes.max() * (1 - (1e-12 if tallies.weighted else 0))
-    index = int(np.where(largest, misses, -1).argmax())
-
-    def disagreements(tally: Tally) -> tuple[float, float]:
-        counts = _hits_and_misses(tally)
-        assert counts is not None
-        return float(counts[0][:index].sum() + counts[0][index + 1 :].sum()), float(counts[1][index])
-
-    if not tallies.weights_differ:
-        wins, losses = disagreements(tallies.rows)
-        return BaselineTest(index, sign_test(int(wins), int(losses)))
-    (wins, losses), variance = disagreements(tallies.tally), sum(disagreements(tallies.squares))
-    return BaselineTest(index, normal_tail((wins - losses) / math.sqrt(variance)) if variance else 1.0)
-
-
-def _hits_and_misses(tally: Tally) -> tuple[Array, Array] | None:
-    return tally.label_sets if isinstance(tally, MultilabelTally) else (tally.classes.tp, tally.classes.fn)

@@ -6,14 +6,12 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.inference.intervals import Sample
-from scoreline.core.inference.rule_of_three import leading_negatives
 from scoreline.core.metrics import Metric
 from scoreline.core.tallies.tally import BinaryTally, MultilabelTally, Tally, WeightedTallies
 
 _FEW_FOR_WILSON = 5
 _FEW_CELL_ROWS = 10
 _FEW_CLASS_ROWS = 30
-_FEW_LEADING_NEGATIVES = 300
 _FEW_IN_A_TAIL = 5
 # A result that so many resamples leave undefined says little about the batch.
 MAX_UNDEFINED_SHARE = 0.025
@@ -26,7 +24,7 @@ def few_of_an_outcome(hits_and_misses: Array, tallies: WeightedTallies[Tally]) -
     few: Array = np.where(rarer > 0, rarer, hits + misses) < _FEW_FOR_WILSON
     if tallies.weighted:
         # One heavy row that the batch happens to lack can outweigh all it holds.
-        few |= (rarer < _FEW_CELL_ROWS) & tallies.weights_differ
+        few |= (rarer < _FEW_CELL_ROWS) & tallies.uneven
     return few
 
 
@@ -37,16 +35,21 @@ def few_rows(metric: Metric, sample: Sample) -> Array:
         sizes = rows.classes.positives
         wrong = rows.pooled.wrong if isinstance(rows, MultilabelTally) else rows.wrong
         smallest = sizes.min(where=sizes > 0, initial=math.inf) if metric.macro else rows.total
+        if metric.macro:
+            # Every class counts the same, so one without errors hides its share of the doubt.
+            wrong = np.minimum(wrong, np.min(rows.classes.in_order, where=sizes > 0, initial=math.inf))
         few = (smallest < _FEW_CLASS_ROWS) | (wrong < _FEW_CELL_ROWS)
     elif metric.needs == "matrix":
         few = np.min(rows.cells.in_order, axis=0) < _FEW_CELL_ROWS
     else:
         smaller, auc = (
             np.minimum(rows.cells.positives, rows.cells.negatives),
-            sample.tallies.tally.ranking.auc,
+            sample.tallies.tally.steps.auc,
         )
         few = (smaller < _FEW_CLASS_ROWS) | (smaller * np.minimum(auc, 1 - auc) < _FEW_CELL_ROWS)
-        few = np.logical_or(few, leading_negatives(metric, sample) < _FEW_LEADING_NEGATIVES)
+        if metric.needs == "ranking" and not metric.prevalence_free:
+            # Precision hangs on the few negatives at the top, and a batch usually lacks the heaviest.
+            few = few | sample.tallies.uneven | (sample.prevalence is not None)
     return np.asarray(few)
 
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scoreline.core.arrays import Array, dot
+from scoreline.core.arrays import Array
 from scoreline.core.inference import small_samples
 from scoreline.core.inference.intervals import Confidence, Ends, Method, Sample, expit
 from scoreline.core.inference.significance import z_for
+from scoreline.core.inference.spreads.ranked import has_pairs, ranked_variance
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics.matrix import fnr, fpr, npv, precision, recall, specificity
-from scoreline.core.metrics.ranking import roc_auc
-from scoreline.core.tallies.confusion import Confusion
+from scoreline.core.metrics.ranking import AUC, roc_auc
 from scoreline.core.tallies.tally import Tally, WeightedTallies
 
 # Weights leave rounding dust where a variance is truly 0.
@@ -24,8 +24,8 @@ class Wilson(Method):
 
     name = "wilson"
 
-    def applies(self, metric: Metric, sample: Sample, confidence: Confidence) -> bool:
-        return metric.share is not None and not sample.reweights(metric)
+    def applies(self, metric: Metric, confidence: Confidence, prevalence: float | None) -> bool:
+        return metric.share is not None and (prevalence is None or metric.prevalence_free)
 
     def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:
         rows = _hits_and_misses(metrics, sample.tallies.rows)
@@ -53,7 +53,7 @@ def _effective_sizes(metrics: Sequence[Metric], tallies: WeightedTallies[Tally],
     hit_squares, miss_squares = _hits_and_misses(metrics, tallies.squares) / total / total
     variance = hit_squares * misses**2 + miss_squares * hits**2
     sizes = np.where(variance > 0, hits * misses / variance, 1 / (hit_squares + miss_squares))
-    return np.where(tallies.weights_differ, sizes, plain)
+    return np.where(tallies.uneven, sizes, plain)
 
 
 class DeLong(Method):
@@ -62,39 +62,13 @@ class DeLong(Method):
     name = "delong"
     can_collapse = True
 
-    def applies(self, metric: Metric, sample: Sample, confidence: Confidence) -> bool:
+    def applies(self, metric: Metric, confidence: Confidence, prevalence: float | None) -> bool:
         return metric is roc_auc
 
     def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:
-        variance = _auc_variance(sample.tallies)
+        variance = np.where(has_pairs(sample.tallies), ranked_variance(AUC, sample)[1], np.nan)
         half_width = z_for(confidence.level) * np.sqrt(variance * (variance > NO_VARIANCE))
         return Ends(values - half_width, values + half_width, small_samples.few_rows(roc_auc, sample))
-
-
-def delong_variance(rows: Confusion, of_positives: Array, of_negatives: Array) -> Array:
-    """Joins each class's spread of placements; NaN without two rows of each class."""
-    positives, negatives = rows.positives, rows.negatives
-    variance = of_positives * positives / (positives - 1) + of_negatives * negatives / (negatives - 1)
-    return np.where(np.minimum(positives, negatives) < 2, np.nan, variance)
-
-
-def _auc_variance(tallies: WeightedTallies) -> Array:  # type: ignore[type-arg]
-    ranking, squares = tallies.tally.ranking, tallies.squares.ranking
-    auc, positives, negatives = float(ranking.auc), ranking.actual_positives, ranking.actual_negatives
-    # A row's placement is the share of the other class that it beats; each is taken less the AUC.
-    of_positives = 1 - auc - (ranking.step_fp + ranking.step_fp_before) / (2 * negatives)
-    # All negatives between two steps share a placement, as do those tied with a step.
-    between = ranking.positives_from / positives - auc
-    in_gaps = np.concatenate([squares.negatives_from[:1], squares.step_fp_before])
-    in_gaps[:-1] -= squares.step_fp
-    spread = dot(in_gaps, np.square(between))
-    if squares.step_fp is not squares.step_fp_before:
-        spread += dot(squares.step_fp - squares.step_fp_before, np.square((between[1:] + between[:-1]) / 2))
-    return delong_variance(
-        tallies.rows.cells,
-        dot(squares.positives, np.square(of_positives)) / positives**2,
-        spread / negatives**2,
-    )
 
 
 class Logit(Method):
@@ -103,8 +77,8 @@ class Logit(Method):
     name = "logit"
     can_collapse = True
 
-    def applies(self, metric: Metric, sample: Sample, confidence: Confidence) -> bool:
-        return sample.prevalence is not None and (metric is precision or metric is npv)
+    def applies(self, metric: Metric, confidence: Confidence, prevalence: float | None) -> bool:
+        return prevalence is not None and (metric is precision or metric is npv)
 
     def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:
         z = z_for(confidence.level)
@@ -131,12 +105,12 @@ class Percentile(Method):
     name = "bootstrap"
     can_collapse = True
 
-    def applies(self, metric: Metric, sample: Sample, confidence: Confidence) -> bool:
-        return metric.name in sample.draws
+    def applies(self, metric: Metric, confidence: Confidence, prevalence: float | None) -> bool:
+        return confidence.resamples > 0
 
     def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:
         draws = np.stack([sample.draws[metric.name] for metric in metrics], axis=1)
-        low, high, doubtful = percentiles(draws, confidence.level)
+        low, high, doubtful, _ = percentiles(draws, confidence.level)
         defined = ~np.isnan(values).reshape(len(metrics), -1).all(1)
         few = np.zeros(values.shape, np.bool_)
         for index in np.flatnonzero(defined).tolist():
@@ -154,10 +128,3 @@ def percentiles(draws: Array, level: float) -> Ends:
         ends[:, partly] = np.nanquantile(columns[:, partly], shares, axis=0)
     low, high = ends.reshape(2, *draws.shape[1:])
     return Ends(low, high, small_samples.few_resamples(defined, len(draws), level).reshape(low.shape))
-
-
-def is_resampled(metric: Metric, prevalence: float | None = None) -> bool:
-    """Whether `bootstrap` gives this metric its interval: no textbook formula does."""
-    if prevalence is None or metric.prevalence_free:
-        return metric.interval == "bootstrap"
-    return metric.interval is not None and metric is not precision and metric is not npv

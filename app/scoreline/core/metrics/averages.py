@@ -6,6 +6,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array, dot
 from scoreline.core.metrics.catalog import Metric, register
+from scoreline.core.metrics.forms import Form, Ranked, RankedMean, RankedPooled, class_mean, pooled
 from scoreline.core.metrics.matrix import f1, precision, recall
 from scoreline.core.metrics.ranking import average_precision, roc_auc
 from scoreline.core.metrics.reasons import NO_ACTUAL_NEGATIVES, NO_ACTUAL_POSITIVES
@@ -26,8 +27,19 @@ def _average(base: Metric, tally: ClassesTally, importance: Array) -> Array:
     return mean
 
 
+def _forms(base: Metric) -> tuple[Form, Form, Form]:
+    """Of the macro, the weighted and the micro average."""
+    if isinstance(form := base.form, Ranked):
+        return (
+            RankedMean(form, base.per_class, False),
+            RankedMean(form, base.per_class, True),
+            RankedPooled(form),
+        )
+    return class_mean(base.compute, False), class_mean(base.compute, True), pooled(base.compute)
+
+
 def _declare_averages(base: Metric) -> None:
-    name = base.name
+    name, forms = base.name, _forms(base)
     reasons = (NO_ACTUAL_POSITIVES.of_pooled(), *([_NO_CLASS_HAS_BOTH] if base is roc_auc else []))
     macro = Metric(
         f"{name}_macro",
@@ -39,6 +51,7 @@ def _declare_averages(base: Metric) -> None:
         needs=base.needs,
         undefined=reasons,
         macro=True,
+        form=forms[0],
     )
     weighted = replace(
         macro,
@@ -48,6 +61,7 @@ def _declare_averages(base: Metric) -> None:
         compute=lambda t: _average(base, t, t.classes.positives),
         formula=f"mean of the classes' {name}, weighted by support",
         macro=False,
+        form=forms[1],
     )
     micro = replace(
         weighted,
@@ -57,6 +71,7 @@ def _declare_averages(base: Metric) -> None:
         compute=lambda t: base.compute(t.pooled),
         formula=f"{name} of the pooled decisions",
         undefined=tuple(reason.of_pooled() for reason in base.undefined),
+        form=forms[2],
     )
     for average in (macro, weighted, micro):
         register(average)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.metrics.forms import Form, Moments, RowMean
 from scoreline.core.metrics.reasons import (
     NO_ROWS,
     NO_SCORES,
@@ -21,7 +22,6 @@ from scoreline.core.rows import Task
 from scoreline.core.tallies.tally import BinaryTally, ClassesTally, Needs, Tally
 
 Direction = Literal["higher", "lower", "neutral"]
-Method = Literal["wilson", "delong", "bootstrap"]
 # The weight of hits and of misses. Both are sums of cells, so they apply to squared weights too.
 Share = Callable[[Any], tuple[Array, Array]]
 
@@ -40,7 +40,13 @@ class Metric:
     low: float = 0
     high: float = 1
     undefined: tuple[Reason, ...] = ()
-    interval: Method | None = "bootstrap"
+    # False where noise alone moves the value, so that it estimates nothing.
+    interval: bool = True
+    # The largest of several estimates, which runs high. Only resampling gives it an interval.
+    is_maximum: bool = False
+    form: Form | None = None
+    # From a tally, its lowest and highest value, where the options or the task narrow `low` and `high`.
+    limits: Callable[[Any], tuple[float, float]] | None = None
     share: Share | None = None
     # A hit or a miss per row, decided by the prediction, over rows that the truth alone selects.
     paired: bool = False
@@ -63,6 +69,9 @@ class Metric:
             return None
         value = float(self.compute(tally))
         return float(min(max(value, self.low), self.high)) if math.isfinite(value) else None
+
+    def range_on(self, tally: Tally) -> tuple[float, float]:
+        return self.limits(tally) if self.limits else (self.low, self.high)
 
     def per_class(self, tally: ClassesTally) -> Array:
         """This binary metric for each class against the rest, on a new last axis."""
@@ -106,8 +115,13 @@ def metric(title: str, formula: str, **traits: Any) -> Callable[[Callable[[Any],
     return declare
 
 
-def proportion(title: str, formula: str, **traits: Any) -> Callable[[Share], Metric]:
-    """Declares a share of rows, from a function that returns its hits and misses."""
+def proportion(
+    title: str, formula: str, hits: Callable[[Any], Array] | None = None, **traits: Any
+) -> Callable[[Share], Metric]:
+    """Declares a share of rows, from a function that returns its hits and misses.
+
+    Beyond the binary task, `hits` tells from a tallier which rows are hits.
+    """
 
     def declare(share: Share) -> Metric:
         def compute(tally: Tally) -> Array:
@@ -115,10 +129,13 @@ def proportion(title: str, formula: str, **traits: Any) -> Callable[[Share], Met
             value: Array = hits / (hits + misses)
             return value
 
+        def moments(tally: Tally) -> Moments:
+            right, wrong = share(tally)
+            return Moments(right + wrong, right, right)
+
+        form = RowMean(hits, moments) if hits else None
         name, description = share.__name__, inspect.getdoc(share) or ""
-        return register(
-            Metric(name, title, description, compute, formula, interval="wilson", share=share, **traits)
-        )
+        return register(Metric(name, title, description, compute, formula, form=form, share=share, **traits))
 
     return declare
 

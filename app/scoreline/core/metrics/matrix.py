@@ -1,11 +1,13 @@
 """Metrics of the confusion matrix."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.metrics.catalog import metric, proportion
+from scoreline.core.metrics.forms import ClassSum, class_mean
 from scoreline.core.metrics.reasons import (
     CONSTANT_TRUTH,
     NO_ACTUAL_NEGATIVES,
@@ -17,6 +19,7 @@ from scoreline.core.metrics.reasons import (
     Reason,
 )
 from scoreline.core.tallies.confusion import Confusion
+from scoreline.core.tallies.tallier import Tallier
 from scoreline.core.tallies.tally import BinaryTally, MulticlassTally
 
 OneLabel = BinaryTally | MulticlassTally
@@ -30,13 +33,49 @@ NO_FALSE_POSITIVES = Reason("no_false_positives", "There is no false positive.",
 NO_TRUE_NEGATIVES = Reason("no_true_negatives", "There is no true negative.", lambda t: t.cells.tn == 0)
 
 
-@proportion("Accuracy", "correct / n", tasks=ONE_LABEL, paired=True)
+def is_right(tallier: Tallier) -> Array:
+    right: Array = tallier.rows.truth == tallier.rows.predicted
+    return right
+
+
+def _agreement(classes: Confusion) -> Array:
+    # Class by class: the textbook form subtracts two squares of n, and loses a rare class to rounding.
+    agreement: Array = classes.tp * classes.tn - classes.fp * classes.fn
+    return agreement
+
+
+def _mcc_terms(classes: Confusion) -> list[Array]:
+    predicted = classes.predicted_positives
+    spreads = classes.positives * classes.negatives, predicted * classes.predicted_negatives
+    return [_agreement(classes), *spreads, predicted]
+
+
+def _mcc_of(sums: Sequence[Array], unassigned: Array | float) -> Array:
+    covariance, truth_spread, spread, predicted = sums
+    # In this order a perfect model gets exactly 1, and no product has more than two counts.
+    value: Array = covariance / truth_spread * np.sqrt(truth_spread / (spread + unassigned * predicted))
+    return value
+
+
+def _kappa_terms(classes: Confusion) -> list[Array]:
+    return [_agreement(classes), classes.positives * classes.predicted_negatives]
+
+
+_MCC = ClassSum(
+    lambda t: [*_mcc_terms(t.cells), t.cells.fn - t.cells.fp], lambda _, sums: _mcc_of(sums[:-1], sums[-1])
+)
+_KAPPA = ClassSum(lambda t: _kappa_terms(t.cells), lambda _, sums: sums[0] / sums[1])
+
+
+@proportion("Accuracy", "correct / n", is_right, tasks=ONE_LABEL, paired=True)
 def accuracy(t: OneLabel) -> Split:
     """The share of rows predicted right. Read it beside `baseline_accuracy`."""
     return t.correct, t.wrong
 
 
-@metric("Accuracy of always guessing", "largest class / n", tasks=ONE_LABEL, direction="neutral")
+@metric(
+    "Accuracy of always guessing", "largest class / n", tasks=ONE_LABEL, direction="neutral", is_maximum=True
+)
 def baseline_accuracy(t: OneLabel) -> Array:
     """The accuracy of a model that answers with the most common class every time."""
     largest: Array = t.classes.positives.max(-1, initial=0)
@@ -50,6 +89,7 @@ def baseline_accuracy(t: OneLabel) -> Array:
     undefined=ONE_CLASS,
     prevalence_free=True,
     macro=True,
+    form=class_mean(lambda t: t.cells.tp / t.cells.positives, weighted=False),
 )
 def balanced_accuracy(t: OneLabel) -> Array:
     """Accuracy as if the classes were of one size. Binary needs both; multiclass takes those with rows."""
@@ -140,13 +180,11 @@ def fbeta(t: BinaryTally) -> Array:
     tasks=ONE_LABEL,
     low=-1,
     undefined=(CONSTANT_TRUTH, CONSTANT_PREDICTION),
+    form=_MCC,
 )
 def mcc(t: OneLabel) -> Array:
     """Matthews' correlation of truth and prediction: 0 is chance."""
-    truth_spread = (t.classes.positives * t.classes.negatives).sum(-1)
-    # In this order a perfect model gets exactly 1, and no product has more than two counts.
-    value: Array = _covariance(t) / truth_spread * np.sqrt(truth_spread / _prediction_spread(t))
-    return value
+    return _mcc_of([term.sum(-1) for term in _mcc_terms(t.classes)], t.unassigned)
 
 
 @metric(
@@ -155,10 +193,12 @@ def mcc(t: OneLabel) -> Array:
     tasks=ONE_LABEL,
     low=-1,
     undefined=(CONSTANT_TRUTH,),
+    form=_KAPPA,
 )
 def kappa(t: OneLabel) -> Array:
     """Cohen's agreement beyond what the two sets of class shares give by chance."""
-    value: Array = _covariance(t) / (t.classes.positives * t.classes.predicted_negatives).sum(-1)
+    agreement, possible = _kappa_terms(t.classes)
+    value: Array = agreement.sum(-1) / possible.sum(-1)
     return value
 
 
@@ -219,7 +259,13 @@ def selection_rate(t: BinaryTally) -> Split:
     return t.cells.predicted_positives, t.cells.predicted_negatives
 
 
-@metric("Cost per row", "(cost_fp * fp + cost_fn * fn) / n", direction="lower", high=math.inf)
+@metric(
+    "Cost per row",
+    "(cost_fp * fp + cost_fn * fn) / n",
+    direction="lower",
+    high=math.inf,
+    limits=lambda t: (0, max(t.options.cost_fp, t.options.cost_fn)),
+)
 def cost(t: BinaryTally) -> Array:
     """What the mistakes cost, per row."""
     return (t.options.cost_fp * t.cells.fp + t.options.cost_fn * t.cells.fn) / t.total
@@ -228,12 +274,6 @@ def cost(t: BinaryTally) -> Array:
 def _f_score(cells: Confusion, beta: float) -> Array:
     hits = (1 + beta**2) * cells.tp
     return hits / (hits + beta**2 * cells.fn + cells.fp)
-
-
-def _covariance(t: OneLabel) -> Array:
-    # Class by class: the textbook form subtracts two squares of n, and loses a rare class to rounding.
-    covariance: Array = (t.classes.tp * t.classes.tn - t.classes.fp * t.classes.fn).sum(-1)
-    return covariance
 
 
 def _prediction_spread(t: OneLabel) -> Array:

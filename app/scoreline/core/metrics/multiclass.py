@@ -4,19 +4,30 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.metrics.catalog import metric, proportion
+from scoreline.core.metrics.forms import RankedBalanced
+from scoreline.core.metrics.ranking import AUC
 from scoreline.core.metrics.reasons import CONSTANT_TRUTH, not_in_summaries
 from scoreline.core.tallies.base import given
 from scoreline.core.tallies.tally import MulticlassTally
 
 
-@proportion("Share answered (coverage)", "rows with a usable prediction / n", tasks=("multiclass",))
+@proportion(
+    "Share answered (coverage)",
+    "rows with a usable prediction / n",
+    lambda tallier: tallier.rows.predicted < tallier.rows.classes,
+    tasks=("multiclass",),
+)
 def coverage(t: MulticlassTally) -> tuple[Array, Array]:
     """The share of rows where the model named a known class."""
     return t.pooled.cells.predicted_positives, t.unassigned
 
 
 @proportion(
-    "Top-k accuracy", "rows whose class is among the top_k scores / n", tasks=("multiclass",), needs="ranking"
+    "Top-k accuracy",
+    "rows whose class is among the top_k scores / n",
+    lambda tallier: tallier.guesses.in_top_k,
+    tasks=("multiclass",),
+    needs="ranking",
 )
 def top_k_accuracy(t: MulticlassTally) -> tuple[Array, Array]:
     """Accuracy with `top_k` guesses. Of tied scores, the earlier column comes first."""
@@ -31,6 +42,7 @@ def top_k_accuracy(t: MulticlassTally) -> tuple[Array, Array]:
     needs="ranking",
     undefined=(not_in_summaries("balanced"), CONSTANT_TRUTH),
     macro=True,
+    form=RankedBalanced(AUC),
 )
 def roc_auc_ovo(t: MulticlassTally) -> Array:
     """Hand and Till's AUC, which does not depend on the sizes of the classes."""

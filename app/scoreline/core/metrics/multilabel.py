@@ -4,15 +4,18 @@ import numpy as np
 
 from scoreline.core.arrays import Array, dot
 from scoreline.core.metrics.catalog import Metric, metric, proportion, register
-from scoreline.core.metrics.matrix import f1, jaccard, precision, recall
+from scoreline.core.metrics.forms import Moments, RowMean, pooled
+from scoreline.core.metrics.matrix import f1, is_right, jaccard, precision, recall
 from scoreline.core.metrics.reasons import NO_ACTUAL_POSITIVES, NO_POSITIVES, Reason, not_in_summaries
 from scoreline.core.tallies.confusion import Confusion
-from scoreline.core.tallies.tally import BinaryTally, MultilabelTally
+from scoreline.core.tallies.tally import BinaryTally, MetricOptions, MultilabelTally
 
 MULTILABEL = ("multilabel",)
 
 
-@proportion("Exact-match accuracy", "rows with every label right / n", tasks=MULTILABEL, paired=True)
+@proportion(
+    "Exact-match accuracy", "rows with every label right / n", is_right, tasks=MULTILABEL, paired=True
+)
 def subset_accuracy(t: MultilabelTally) -> tuple[Array, Array]:
     """The share of rows predicted exactly. Read it beside `baseline_subset_accuracy`."""
     missed = t.outcomes.keys[:, 1] + t.outcomes.keys[:, 2] > 0
@@ -24,6 +27,7 @@ def subset_accuracy(t: MultilabelTally) -> tuple[Array, Array]:
     "rows with the most common label set / n",
     tasks=MULTILABEL,
     direction="neutral",
+    is_maximum=True,
     undefined=(not_in_summaries("label_sets"),),
 )
 def baseline_subset_accuracy(t: MultilabelTally) -> Array:
@@ -34,19 +38,35 @@ def baseline_subset_accuracy(t: MultilabelTally) -> Array:
     return largest / t.total
 
 
-@metric("Wrong labels (Hamming loss)", "wrong cells / (n * labels)", tasks=MULTILABEL, direction="lower")
+@metric(
+    "Wrong labels (Hamming loss)",
+    "wrong cells / (n * labels)",
+    tasks=MULTILABEL,
+    direction="lower",
+    form=pooled(lambda t: t.wrong / t.total),
+)
 def hamming_loss(t: MultilabelTally) -> Array:
     """The share of single label decisions that is wrong."""
     return t.pooled.wrong / t.pooled.total
 
 
 def _declare_row_average(base: Metric, reason: Reason) -> None:
-    def compute(t: MultilabelTally) -> Array:
-        tp, fp, fn = t.outcomes.keys.T.astype(np.float64)
-        values = base.values(BinaryTally(t.options, Confusion(tp, fp, fn, np.zeros_like(tp))))
+    def of_outcomes(outcomes: Array, options: MetricOptions) -> Array:
+        """From each row's (tp, fp, fn). NaN for a row that does not count."""
+        tp, fp, fn = outcomes.T.astype(np.float64)
+        values = base.values(BinaryTally(options, Confusion(tp, fp, fn, np.zeros_like(tp))))
         # As with classes: predicting nothing for a row that has labels scores 0.
-        counted = ~np.isnan(values) | (tp + fn > 0)
-        return dot(t.outcomes.weights, np.nan_to_num(values)) / dot(t.outcomes.weights, counted)
+        return np.where(np.isnan(values) & (tp + fn > 0), 0, values)
+
+    def moments(t: MultilabelTally) -> Moments:
+        values = of_outcomes(t.outcomes.keys, t.options)
+        counted = ~np.isnan(values)
+        values[~counted] = 0
+        return Moments(*(dot(t.outcomes.weights, power) for power in (counted, values, values * values)))
+
+    def compute(t: MultilabelTally) -> Array:
+        sums = moments(t)
+        return sums.first / sums.weight
 
     register(
         Metric(
@@ -57,6 +77,7 @@ def _declare_row_average(base: Metric, reason: Reason) -> None:
             f"mean of the rows' {base.name}",
             tasks=("multilabel",),
             undefined=(reason.of_pooled(),),
+            form=RowMean(lambda tallier: of_outcomes(tallier.outcome_of_rows, tallier.options), moments),
         )
     )
 

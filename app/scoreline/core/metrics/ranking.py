@@ -3,16 +3,19 @@
 import numpy as np
 
 from scoreline.core.arrays import Array, dot
+from scoreline.core.metrics import influence
 from scoreline.core.metrics.catalog import metric
+from scoreline.core.metrics.forms import Ranked
+from scoreline.core.metrics.influence import TINY
 from scoreline.core.metrics.reasons import NO_ACTUAL_POSITIVES, ONE_CLASS
 from scoreline.core.tallies.tally import BinaryTally
 
-# Keeps 0 / 0 out of steps that have no weight, and so add nothing.
-_TINY = np.finfo(np.float64).tiny
+AUC = Ranked(influence.of_auc)
+_PARTIAL_AUC = Ranked(influence.of_partial_auc)
 _ROC = {"needs": "ranking", "undefined": ONE_CLASS, "prevalence_free": True}
 
 
-@metric("Ranking (AUC)", "area under the ROC curve", interval="delong", **_ROC)
+@metric("Ranking (AUC)", "area under the ROC curve", form=AUC, **_ROC)
 def roc_auc(t: BinaryTally) -> Array:
     """The chance that a positive row outscores a negative one. A tie counts half."""
     return t.steps.auc
@@ -23,15 +26,22 @@ def roc_auc(t: BinaryTally) -> Array:
     "sum of (gain in recall * precision)",
     needs="ranking",
     undefined=(NO_ACTUAL_POSITIVES,),
+    form=Ranked(influence.of_average_precision, influence.bias_of_average_precision),
 )
 def average_precision(t: BinaryTally) -> Array:
     """The area under the precision-recall curve, in steps, with no interpolation."""
     steps = t.steps
-    precision = steps.step_tp / (steps.step_tp + steps.step_fp + _TINY)
+    precision = steps.step_tp / (steps.step_tp + steps.step_fp + TINY)
     return dot(steps.positives, precision) / steps.actual_positives
 
 
-@metric("Partial AUC", "area under the ROC curve from fpr 0 to max_fpr", **_ROC)
+@metric(
+    "Partial AUC",
+    "area under the ROC curve from fpr 0 to max_fpr",
+    form=_PARTIAL_AUC,
+    limits=lambda t: (0, t.options.max_fpr),
+    **_ROC,
+)
 def partial_auc(t: BinaryTally) -> Array:
     """The part of the AUC where false alarms are rare. It is at most `max_fpr`."""
     steps = t.steps
@@ -42,14 +52,18 @@ def partial_auc(t: BinaryTally) -> Array:
     begin, end = steps.step_fp_before[..., first:], steps.step_fp[..., first:]
     # A tie rises along a slope, which the limit may cut.
     slope = np.minimum(np.maximum(limit - begin, 0), end - begin)
-    width = np.maximum(limit - end, 0) + slope * (slope / (2 * (end - begin) + _TINY))
+    width = np.maximum(limit - end, 0) + slope * (slope / (2 * (end - begin) + TINY))
     # Summed one by one, the zeros that a stack keeps for the sake of its other members change no bit.
     area: Array = (steps.positives[..., first:] * width).cumsum(-1)[..., -1:].sum(-1)
     return area / steps.actual_positives / steps.actual_negatives
 
 
 @metric(
-    "Partial AUC, rescaled", "(1 + (partial_auc - max_fpr^2 / 2) / (max_fpr - max_fpr^2 / 2)) / 2", **_ROC
+    "Partial AUC, rescaled",
+    "(1 + (partial_auc - max_fpr^2 / 2) / (max_fpr - max_fpr^2 / 2)) / 2",
+    form=_PARTIAL_AUC,
+    limits=lambda t: ((1 - t.options.max_fpr) / (2 - t.options.max_fpr), 1),
+    **_ROC,
 )
 def partial_auc_standardized(t: BinaryTally) -> Array:
     """McClish's rescaling of `partial_auc`: chance is 0.5 and a perfect ranking is 1."""
@@ -57,7 +71,7 @@ def partial_auc_standardized(t: BinaryTally) -> Array:
     return (1 + (partial_auc.compute(t) - chance) / (t.options.max_fpr - chance)) / 2
 
 
-@metric("Separation (KS)", "max of |tpr - fpr|", **_ROC)
+@metric("Separation (KS)", "max of |tpr - fpr|", is_maximum=True, **_ROC)
 def ks(t: BinaryTally) -> Array:
     """The Kolmogorov-Smirnov distance between the two classes' scores, in either direction."""
     steps = t.steps

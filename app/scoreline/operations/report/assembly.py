@@ -1,16 +1,19 @@
 """Tallies to a report, whether they come from rows or from merged summaries."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
+import numpy as np
+
+from scoreline.core.inference.baseline import against_baseline
+from scoreline.core.inference.clusters import count_clusters
 from scoreline.core.inference.intervals import Confidence, Sample
-from scoreline.core.inference.significance import against_baseline
 from scoreline.core.metrics import metrics_of
+from scoreline.core.progress import checkpoint
 from scoreline.core.rows import Task
-from scoreline.core.tallies.tally import BinaryTally, MulticlassTally, MultilabelTally, WeightedTallies
 from scoreline.operations import warnings as warn
-from scoreline.operations.report.measures import Draws, measures_of
+from scoreline.operations.report.measures import Measured, SliceStats, measure_classes, measure_parts
 from scoreline.operations.report.tables import (
     as_amounts,
     binary_matrix,
@@ -29,26 +32,22 @@ from scoreline.schemas.reports import (
     MultilabelResult,
     Notice,
     Report,
+    Result,
     SliceKey,
 )
 
+T = TypeVar("T")
+
 _DEFAULT_POINTS = 200
 _CURVES_UP_TO_CLASSES = 20
-
-
-@dataclass(frozen=True)
-class SliceStats:
-    """The whole batch, or one slice of it."""
-
-    tallies: WeightedTallies[Any]
-    draws: Draws = field(default_factory=Draws)
-    warnings: list[Notice] = field(default_factory=list)
-    # The most by which binning the scores can have moved an AUC.
-    auc_error: float = 0.0
+# Slices are measured together until their scores number this many, which bounds the tallies held at once.
+_SCORES_AT_ONCE = 250_000
 
 
 def curve_length(asked: int | None, classes: int) -> int:
-    return _DEFAULT_POINTS * (classes <= _CURVES_UP_TO_CLASSES) if asked is None else asked
+    if asked is not None:
+        return asked
+    return _DEFAULT_POINTS if classes <= _CURVES_UP_TO_CLASSES else 0
 
 
 @dataclass(frozen=True)
@@ -56,14 +55,16 @@ class Assembler:
     task: Task
     labels: list[str | None]
     threshold: float | None
-    level: float
+    shortest_threshold: float | None
+    confidence: Confidence
     max_points: int
     prevalence: float | None
 
     def report(self, whole: SliceStats, slices: Iterable[tuple[SliceKey, SliceStats]]) -> Report:
-        tallies, level = whole.tallies, self.level
+        tallies, level = whole.tallies, self.confidence.level
+        sample = Sample(tallies, tallier=whole.tallier)
         if self.task == "binary":
-            result = self._binary(whole)
+            (result,) = self._binary([whole])
             result["warnings"] += warn.about_binary_scores(tallies.tally)
             no_positives = tallies.tally.total and not tallies.tally.cells.positives
             result["warnings"] += warn.about_positive_label(self.labels, no_positives)
@@ -71,138 +72,170 @@ class Assembler:
                 **result,
                 "pos_label": self._names[-1],
                 "threshold": self.threshold,
+                "shortest_threshold": self.shortest_threshold,
                 "confidence_level": level,
                 "columns": [],
                 "dropped": 0,
                 "curve": curve_rows(tallies, self.max_points),
-                "calibration": calibration_rows(tallies),
+                "calibration": calibration_rows(sample, level),
                 "calibration_fit": None,
                 "decision_curve": [],
-                "slices": [{**key, **self._binary(part)} for key, part in slices],
+                "slices": [{**key, **each} for key, each in self._in_batches(slices, self._binary)],
             }
         if self.task == "multiclass":
             return {
-                **self._multiclass(whole),
+                **self._multiclass([whole])[0],
                 "confidence_level": level,
                 "columns": [],
                 "dropped": 0,
                 "classes": self._classes(whole),
-                "calibration": calibration_rows(tallies),
-                "slices": [{**key, **self._multiclass(part)} for key, part in slices],
+                "calibration": calibration_rows(sample, level),
+                "slices": [{**key, **each} for key, each in self._in_batches(slices, self._multiclass)],
             }
         return {
-            **self._multilabel(whole),
+            **self._multilabel([whole])[0],
             "labels": self._names,
             "threshold": self.threshold,
+            "shortest_threshold": self.shortest_threshold,
             "confidence_level": level,
             "columns": [],
             "dropped": 0,
             "classes": self._classes(whole),
-            "slices": [{**key, **self._multilabel(part)} for key, part in slices],
+            "slices": [{**key, **each} for key, each in self._in_batches(slices, self._multilabel)],
         }
 
     @property
     def _names(self) -> list[str]:
         return [label for label in self.labels if label is not None]
 
-    def _binary(self, part: SliceStats) -> BinaryResult:
-        tallies: WeightedTallies[BinaryTally] = part.tallies
+    def _in_batches(
+        self, slices: Iterable[tuple[SliceKey, SliceStats]], results: Callable[[list[SliceStats]], list[T]]
+    ) -> Iterator[tuple[SliceKey, T]]:
+        keys, parts, scores = [], [], 0
+        for key, part in slices:
+            keys.append(key)
+            parts.append(part)
+            scores += len(part.tallier.rows) if part.tallier else part.tallies.n
+            # Only binary slices stack.
+            if scores > _SCORES_AT_ONCE or self.task != "binary" or self.confidence.resamples:
+                yield from zip(keys, results(parts), strict=True)
+                keys, parts, scores = [], [], 0
+        if parts:
+            yield from zip(keys, results(parts), strict=True)
+
+    def _measure(self, parts: Sequence[SliceStats]) -> Iterator[tuple[SliceStats, Measured]]:
+        return zip(parts, measure_parts(metrics_of(self.task), parts, self.confidence), strict=True)
+
+    def _binary(self, parts: list[SliceStats]) -> list[BinaryResult]:
         negative, positive = self.labels
         labels = [{"1": "0", "0": "1"}.get(positive or "") if negative is None else negative, positive]
-        measures, doubtful = measures_of(
-            metrics_of("binary"), Sample(tallies, draws=part.draws.overall), Confidence(self.level)
-        )
-        _widen_auc(measures, part.auc_error)
-        at_prevalence: AtPrevalence | None = None
-        if self.prevalence is not None:
-            matrix_metrics, draws = metrics_of("binary", "matrix"), part.draws.at_prevalence
-            shifted, more = measures_of(
-                matrix_metrics, Sample(tallies, self.prevalence, draws), Confidence(self.level)
+        results: list[BinaryResult] = []
+        for (part, (measures, doubtful)), (shifted, more) in zip(
+            self._measure(parts), self._at_prevalence(parts), strict=True
+        ):
+            _widen_auc(measures, part.auc_error)
+            baseline, warnings = _baseline(part, labels, measures["metrics"])
+            cells = as_amounts(np.array(part.tallies.tally.cells.in_order), part.tallies.weighted)
+            results.append(
+                {
+                    **_result(part, measures, doubtful + more, warnings + warn.about_direction(measures)),
+                    "confusion_matrix": binary_matrix(cells, labels),
+                    "baseline": baseline,
+                    "at_prevalence": shifted,
+                }
             )
-            at_prevalence = {"prevalence": self.prevalence, **shifted}
-            doubtful += [f"at_prevalence.{name}" for name in more]
-        baseline, warnings = _baseline(tallies, labels, measures["metrics"])
-        return {
-            "n": tallies.n,
-            "confusion_matrix": binary_matrix(tallies.tally.cells, labels, tallies.weighted),
-            **measures,
-            "baseline": baseline,
-            "at_prevalence": at_prevalence,
-            "warnings": warnings
-            + warn.about_direction(measures)
-            + part.warnings
-            + warn.about_doubtful_intervals(doubtful),
-        }
+        return results
 
-    def _multiclass(self, part: SliceStats) -> MulticlassResult:
-        tallies: WeightedTallies[MulticlassTally] = part.tallies
-        measures, doubtful = measures_of(
-            metrics_of("multiclass"), Sample(tallies, draws=part.draws.overall), Confidence(self.level)
-        )
-        baseline, warnings = _baseline(tallies, self.labels, measures["metrics"])
-        warnings += warn.about_direction(measures)
-        warnings += warn.about_classes_left_out(tallies.tally, self._names)
-        return {
-            "n": tallies.n,
-            "confusion_matrix": multiclass_matrix(tallies.tally, self._names, tallies.weighted),
-            **measures,
-            "baseline": baseline,
-            "warnings": warnings + part.warnings + warn.about_doubtful_intervals(doubtful),
-        }
+    def _at_prevalence(self, parts: list[SliceStats]) -> Iterator[tuple[AtPrevalence | None, list[str]]]:
+        """Also the names of its doubtful intervals."""
+        if self.prevalence is None:
+            yield from ((None, []) for _ in parts)
+            return
+        metrics = metrics_of("binary", "matrix")
+        for measures, doubtful in measure_parts(metrics, parts, self.confidence, self.prevalence):
+            # The prevalence is given here, not estimated.
+            measures["intervals"].pop("prevalence", None)
+            names = [f"at_prevalence.{name}" for name in doubtful if name in measures["intervals"]]
+            yield {"prevalence": self.prevalence, **measures}, names
 
-    def _multilabel(self, part: SliceStats) -> MultilabelResult:
-        tallies: WeightedTallies[MultilabelTally] = part.tallies
-        tally = tallies.tally
-        measures, doubtful = measures_of(
-            metrics_of("multilabel"), Sample(tallies, draws=part.draws.overall), Confidence(self.level)
-        )
-        warnings = warn.about_direction(measures) + warn.about_classes_left_out(tally, self._names)
-        warnings += warn.about_rows_left_out(tally)
-        baseline: MultilabelBaseline | None = None
-        if (test := against_baseline(tallies)) and tally.label_set_members is not None:
-            members = zip(self._names, tally.label_set_members[test.index], strict=True)
-            baseline = {"labels": [name for name, member in members if member], "p_value": test.p_value}
-            values = (measures["metrics"][name] for name in ("subset_accuracy", "baseline_subset_accuracy"))
-            warnings += warn.about_baseline(test.p_value, *values)
-        return {
-            "n": tallies.n,
-            "confusion_matrix": binary_matrix(tally.pooled.cells, ["0", "1"], tallies.weighted),
-            **measures,
-            "baseline": baseline,
-            "warnings": warnings + part.warnings + warn.about_doubtful_intervals(doubtful),
-        }
+    def _multiclass(self, parts: list[SliceStats]) -> list[MulticlassResult]:
+        results: list[MulticlassResult] = []
+        for part, (measures, doubtful) in self._measure(parts):
+            tally = part.tallies.tally
+            baseline, warnings = _baseline(part, self.labels, measures["metrics"])
+            warnings += warn.about_direction(measures) + warn.about_classes_left_out(tally, self._names)
+            results.append(
+                {
+                    **_result(part, measures, doubtful, warnings),
+                    "confusion_matrix": multiclass_matrix(tally, self._names, part.tallies.weighted),
+                    "baseline": baseline,
+                }
+            )
+        return results
+
+    def _multilabel(self, parts: list[SliceStats]) -> list[MultilabelResult]:
+        results: list[MultilabelResult] = []
+        for part, (measures, doubtful) in self._measure(parts):
+            tally = part.tallies.tally
+            warnings = warn.about_direction(measures) + warn.about_classes_left_out(tally, self._names)
+            warnings += warn.about_rows_left_out(tally)
+            baseline: MultilabelBaseline | None = None
+            if (test := against_baseline(part.tallies, part.tallier)) and tally.label_set_members is not None:
+                members = zip(self._names, tally.label_set_members[test.index], strict=True)
+                baseline = {"labels": [name for name, member in members if member], "p_value": test.p_value}
+                values = (
+                    measures["metrics"][name] for name in ("subset_accuracy", "baseline_subset_accuracy")
+                )
+                warnings += warn.about_baseline(test.p_value, *values)
+            cells = as_amounts(np.array(tally.pooled.cells.in_order), part.tallies.weighted)
+            results.append(
+                {
+                    **_result(part, measures, doubtful, warnings),
+                    "confusion_matrix": binary_matrix(cells, ["0", "1"]),
+                    "baseline": baseline,
+                }
+            )
+        return results
 
     def _classes(self, part: SliceStats) -> list[ClassResult]:
+        tallies, classes, names = part.tallies, part.tallies.tally.classes, self._names
+        cells = as_amounts(np.array(classes.in_order).T, tallies.weighted)
+        support = as_amounts(classes.positives, tallies.weighted)
         rows: list[ClassResult] = []
-        metrics = metrics_of("binary")
-        for index, label in enumerate(self._names):
-            tallies = part.tallies.of_class(index)
-            draws = {name: values[:, index] for name, values in part.draws.per_class.items()}
-            measures, doubtful = measures_of(metrics, Sample(tallies, draws=draws), Confidence(self.level))
+        for index, (measures, doubtful) in enumerate(measure_classes(part, self.confidence)):
+            checkpoint()
             _widen_auc(measures, part.auc_error)
             rows.append(
                 {
-                    "label": label,
-                    "support": as_amounts(tallies.tally.cells.positives, tallies.weighted),
-                    "confusion_matrix": binary_matrix(tallies.tally.cells, ["0", "1"], tallies.weighted),
+                    "label": names[index],
+                    "support": support[index],
+                    "confusion_matrix": binary_matrix(cells[index], ["0", "1"]),
                     **measures,
-                    "curve": curve_rows(tallies, self.max_points),
+                    "curve": curve_rows(tallies.of_class(index), self.max_points) if self.max_points else [],
                     "warnings": warn.about_doubtful_intervals(doubtful),
                 }
             )
         return rows
 
 
+def _result(part: SliceStats, measures: Measures, doubtful: list[str], warnings: list[Notice]) -> Result:
+    clusters = count_clusters(part.tallier.rows) if part.tallier else None
+    warnings = (
+        warnings + part.warnings + warn.about_clusters(clusters) + warn.about_doubtful_intervals(doubtful)
+    )
+    return {"n": part.tallies.n, "clusters": clusters, **measures, "warnings": warnings}
+
+
 def _widen_auc(measures: Measures, error: float) -> None:
-    if interval := measures["intervals"].get("roc_auc"):
+    if error and (interval := measures["intervals"].get("roc_auc")):
         interval["ci_low"] = max(interval["ci_low"] - error, 0.0)
         interval["ci_high"] = min(interval["ci_high"] + error, 1.0)
 
 
 def _baseline(
-    tallies: WeightedTallies[Any], labels: list[str | None], metrics: dict[str, float | None]
+    part: SliceStats, labels: list[str | None], metrics: dict[str, float | None]
 ) -> tuple[Baseline, list[Notice]]:
-    test = against_baseline(tallies)
+    test = against_baseline(part.tallies, part.tallier)
     if test is None:
         return {"label": None, "p_value": 1.0}, []
     warnings = warn.about_baseline(test.p_value, metrics["accuracy"], metrics["baseline_accuracy"])

@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from typing import cast
 
+from scoreline.core.inference.intervals import Confidence
+from scoreline.core.progress import tracked
+from scoreline.core.rounding import shortest_threshold
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.tallier import canonical, tallier_of
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.operations import warnings as warn
 from scoreline.operations.budget import Budget
 from scoreline.operations.input_warnings import about_input
-from scoreline.operations.report.assembly import Assembler, SliceStats, curve_length
+from scoreline.operations.report.assembly import Assembler, curve_length
 from scoreline.operations.report.extras import WORK_PER_ROW, add_extras
 from scoreline.operations.report.hints import about_raw_times, about_scale
-from scoreline.operations.report.measures import Draws, draw
+from scoreline.operations.report.measures import Draws, SliceStats, draw
 from scoreline.schemas.options import MulticlassOptions, RowOptions
 from scoreline.schemas.reports import BinaryReport, Report, SliceKey
 from scoreline.schemas.requests import BinaryTruth
@@ -39,20 +42,27 @@ def charge_report(budget: Budget, options: RowOptions, dataset: Dataset, model: 
 
 def report_on(options: RowOptions, dataset: Dataset, model: Predictions) -> Report:
     resamples, prevalence = options.bootstrap or 0, prevalence_of(options)
+    keep_level = options.interval_method == "padded" or model.rows.cluster is not None
+    confidence = Confidence(options.confidence_level, keep_level, resamples, options.seed)
 
     def part(rows: Rows, whole: bool = False) -> SliceStats:
         tallier = tallier_of(canonical(rows, resampled=resamples > 0), dataset.options)
-        draws = draw(tallier, resamples, options.seed, prevalence, whole) if resamples else Draws()
-        return SliceStats(tallier.tallies, draws, warn.about_threshold(model) if whole else [])
+        draws = draw(tallier, confidence, prevalence, whole) if resamples else Draws()
+        return SliceStats(
+            tallier.tallies, draws, warn.about_threshold(model) if whole else [], tallier=tallier
+        )
 
     def slices() -> Iterator[tuple[SliceKey, SliceStats]]:
         for by in dataset.groups:
-            for value, index in dataset.slices(by):
+            for value, index in tracked(dataset.slices(by), "slices", len(dataset.groups[by].present)):
                 yield {"by": by, "value": value}, part(model.rows.take(index))
 
     points = curve_length(options.max_points, model.rows.classes)
+    shortest = model.threshold
+    if shortest is not None and model.rows.scores is not None:
+        shortest = shortest_threshold(shortest, model.rows.scores)
     assembler = Assembler(
-        dataset.task, dataset.labels, model.threshold, options.confidence_level, points, prevalence
+        dataset.task, dataset.labels, model.threshold, shortest, confidence, points, prevalence
     )
     report = assembler.report(part(model.rows, whole=True), slices())
     report["columns"], report["dropped"] = model.columns, dataset.dropped

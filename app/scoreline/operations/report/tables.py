@@ -1,5 +1,6 @@
 """A tally's arrays as the rows of an answer: matrices, curves and calibration bins."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.curve import curve_points
-from scoreline.core.tallies.confusion import Confusion
+from scoreline.core.inference.calibration import bin_intervals
+from scoreline.core.inference.intervals import Sample
 from scoreline.core.tallies.tally import BinaryTally, MulticlassTally, WeightedTallies
-from scoreline.schemas.reports import BinaryMatrix, CalibrationBin, CurvePoint, MulticlassMatrix
+from scoreline.schemas.reports import Amount, BinaryMatrix, CalibrationBin, CurvePoint, MulticlassMatrix
 
 
 def as_amounts(values: Array, weighted: bool) -> Any:
@@ -17,13 +19,17 @@ def as_amounts(values: Array, weighted: bool) -> Any:
     return np.asarray(values, np.float64 if weighted else np.int64).tolist()
 
 
+def _or_null(values: Array) -> list[float | None]:
+    return [value if value == value else None for value in values.tolist()]
+
+
 def _shares(part: Array, whole: Array) -> list[float | None]:
     with np.errstate(invalid="ignore"):
-        return [share if share == share else None for share in (part / whole).tolist()]
+        return _or_null(part / whole)
 
 
-def binary_matrix(cells: Confusion, labels: list[str | None], weighted: bool) -> BinaryMatrix:
-    tn, fp, fn, tp = as_amounts(np.array(cells.in_order), weighted)
+def binary_matrix(cells: Sequence[Amount], labels: list[str | None]) -> BinaryMatrix:
+    tn, fp, fn, tp = cells
     return {"labels": labels, "matrix": [[tn, fp], [fn, tp]], "tn": tn, "fp": fp, "fn": fn, "tp": tp}
 
 
@@ -64,7 +70,8 @@ def curve_rows(tallies: WeightedTallies[BinaryTally], max_points: int) -> list[C
     ]
 
 
-def calibration_rows(tallies: WeightedTallies[BinaryTally | MulticlassTally]) -> list[CalibrationBin]:
+def calibration_rows(sample: Sample, level: float) -> list[CalibrationBin]:
+    tallies = sample.tallies
     by_weight, by_rows = tallies.tally.calibration, tallies.rows.calibration
     if by_weight is None or by_rows is None:
         return []
@@ -74,8 +81,17 @@ def calibration_rows(tallies: WeightedTallies[BinaryTally | MulticlassTally]) ->
         as_amounts(by_rows.weights.sum(-1), weighted=False),
         _shares(by_weight.score.sum(-1), weights),
         _shares(by_weight.weights[:, 1], weights),
+        *(_or_null(end) for end in bin_intervals(sample, level)),
     )
     return [
-        {"low": low, "high": high, "n": rows, "mean_score": score, "positive_rate": rate}
-        for (low, high), rows, score, rate in zip(*columns, strict=True)
+        {
+            "low": low,
+            "high": high,
+            "n": rows,
+            "mean_score": score,
+            "positive_rate": rate,
+            "ci_low": ci_low,
+            "ci_high": ci_high,
+        }
+        for (low, high), rows, score, rate, ci_low, ci_high in zip(*columns, strict=True)
     ]

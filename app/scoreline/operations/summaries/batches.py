@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from scoreline.core.inference.intervals import Confidence
 from scoreline.core.progress import checkpoint, tracked
 from scoreline.core.rows import Rows, Task
 from scoreline.core.tallies.binned import ROWS
@@ -16,7 +17,8 @@ from scoreline.errors import InputError, listing, quote
 from scoreline.operations import warnings as warn
 from scoreline.operations.budget import Budget
 from scoreline.operations.input_warnings import about_merged
-from scoreline.operations.report.assembly import Assembler, SliceStats, curve_length
+from scoreline.operations.report.assembly import Assembler, curve_length
+from scoreline.operations.report.measures import SliceStats
 from scoreline.operations.report.score import prevalence_of
 from scoreline.schemas.labels import in_label_order
 from scoreline.schemas.options import MulticlassOptions, ReportOptions, RowOptions
@@ -73,6 +75,11 @@ def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
         message = "Give `labels`: a batch that lacks a class would take predictions of it for unknown ones."
         raise InputError(("labels",), message, "missing")
     model, options = dataset.models[0], dataset.options
+    if model.rows.cluster is not None:
+        message = (
+            "Summaries do not keep `cluster_id`, so their intervals would be too narrow. Score the rows."
+        )
+        raise InputError(("cluster_id",), message, "not_in_summaries")
     budget, scored = Budget(limits), model.rows.scores is not None
     parts = 1 + sum(len(column.present) for column in dataset.groups.values())
     budget.results(parts, model.rows.classes, scored, False, ("groups",))
@@ -218,8 +225,9 @@ def report_on_batch(batch: Batch, request: ReportOptions, limits: Limits) -> Rep
         batch.mixed_thresholds,
     )
     warnings += warn.raw_default_threshold(batch.default_threshold and any(c.losses is None for c in columns))
+    confidence = Confidence(request.confidence_level, keep_level=request.interval_method == "padded")
     assembler = Assembler(
-        batch.task, batch.labels, batch.threshold, request.confidence_level, points, prevalence_of(request)
+        batch.task, batch.labels, batch.threshold, batch.threshold, confidence, points, prevalence_of(request)
     )
     report = assembler.report(part(batch.total, warnings), slices())
     report["dropped"] = batch.dropped

@@ -1,0 +1,128 @@
+"""The padded interval: this project's own, and the one that keeps its level on few rows.
+
+For its lower end, add the worst row that the batch could have had; for its upper end, the best. Then take the
+quantile of a Beta distribution with that mean and variance.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.core.inference.beta import padded_ends
+from scoreline.core.inference.clusters import (
+    ONE_CLUSTER,
+    Clustering,
+    clustering_of,
+    count_clusters,
+    variance_ratio,
+)
+from scoreline.core.inference.estimands import Estimand, Estimator
+from scoreline.core.inference.intervals import Confidence, Ends, Method, Sample
+from scoreline.core.inference.significance import z_for
+from scoreline.core.inference.spreads import has_spread, spreads_of
+from scoreline.core.inference.spreads.resampled import of_resamples
+from scoreline.core.inference.spreads.spread import UNKNOWN, Spread
+from scoreline.core.metrics import Metric
+from scoreline.core.tallies.tallier import Tallier, canonical
+
+# For a variance to within a tenth, where the request names no number.
+FEW_RESAMPLES = 200
+_BELOW_ONE = np.nextafter(1, 0)
+
+
+class Padded(Method):
+    name = "padded"
+
+    def applies(self, metric: Metric, confidence: Confidence, prevalence: float | None) -> bool:
+        return confidence.at is None and has_spread(metric)
+
+    def spreads(
+        self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence
+    ) -> list[Spread]:
+        return spreads_of(metrics, values, sample)
+
+    def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:
+        tallier, effect = sample.tallier, None
+        clusters = None if tallier is None else count_clusters(tallier.rows)
+        if clusters == 1:
+            return Ends(values * np.nan, values * np.nan, undefined=ONE_CLUSTER)
+        spreads = self.spreads(metrics, values, sample, confidence)
+        if tallier and clusters:
+            effect = np.array([_design_effects(spread, tallier, confidence.level) for spread in spreads]).T
+        table = np.empty((5, *values.shape))
+        for index, spread in enumerate(spreads):
+            table[0, index], table[1, index], table[2, index] = spread.down, spread.up, spread.variance
+            table[3, index], table[4, index] = spread.bias, spread.down_rows
+        ranges = np.array([metric.range_on(sample.tallies.tally) for metric in metrics]).T
+        floor, ceiling = ranges.reshape(2, -1, *(1 for _ in values.shape[1:]))
+        low, high = _on_the_unit_scale(values - floor, ceiling - floor, table, confidence.level, effect)
+        # An estimate that runs high may be further above the truth, but is no nearer for it.
+        bias, none = table[3], 0 * table[2]
+        low = np.maximum(np.minimum(low + floor, values) - np.maximum(bias, none), floor)
+        high = np.maximum(np.minimum(high + floor - np.minimum(bias, none), ceiling), values)
+        return Ends(low, high, undefined=next((s.undefined for s in spreads if s.undefined), None))
+
+
+def _on_the_unit_scale(
+    values: Array, span: Array, table: Array, level: float, effect: Array | None
+) -> tuple[Array, Array]:
+    """Both ends for values from 0 to `span`, which map to x / span, or if unbounded to x / (1 + x)."""
+    ratio = np.isinf(span)
+    scale = np.where(ratio, 1 + values, span)
+    room = np.array([values, np.maximum(scale - values, 0)]) / scale
+    slope = np.where(ratio, room[1], 1) / scale
+    shift = table[:2] * slope / (1 + ratio * np.array([-table[0], table[1]]) / scale)
+    rows = np.array([table[4], np.ones_like(values)])
+    ends = np.array(padded_ends(room, table[2] * slope * slope, shift, level, rows, effect))
+    low, high = ends * np.where(ratio, 1 / (1 - np.minimum(ends, _BELOW_ONE)), span)
+    return low, high
+
+
+def _design_effects(spread: Spread, tallier: Tallier, level: float) -> list[float]:
+    """For the lower and the upper end."""
+    if np.isnan(spread.variance):
+        return [1.0, 1.0]
+    clustering, variance = clustering_on(spread, tallier), float(spread.variance)
+    return [clustering.design_effect(z_for(level), variance, float(s)) for s in (spread.down, spread.up)]
+
+
+def clustering_on(spread: Spread, tallier: Tallier) -> Clustering:
+    rows, ratio = tallier.rows, spread.cluster_ratio
+    ratio = variance_ratio(spread.influence(tallier), rows) if ratio is None else ratio
+    return clustering_of(ratio, spread.members(rows), rows)
+
+
+class PaddedBootstrap(Padded):
+    """The same, with the variance and the bias from resamples."""
+
+    name = "padded_bootstrap"
+    needs_rows = True
+
+    def applies(self, metric: Metric, confidence: Confidence, prevalence: float | None) -> bool:
+        return not metric.is_maximum or confidence.resamples > 0
+
+    def spreads(
+        self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence
+    ) -> list[Spread]:
+        if sample.tallier is None:
+            return [UNKNOWN for _ in metrics]
+        rows, options = canonical(sample.tallier.rows, resampled=True), sample.tallier.options
+        level, resamples = confidence.level, confidence.resamples
+        estimands = [
+            Estimand(
+                metric,
+                options,
+                level,
+                confidence.seed,
+                sample.prevalence,
+                confidence.at,
+                True,
+                resamples or FEW_RESAMPLES,
+            )
+            for metric in metrics
+        ]
+        return [
+            of_resamples([Estimator(estimand, rows)], value)
+            for estimand, value in zip(estimands, values.tolist(), strict=True)
+        ]
