@@ -10,12 +10,11 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.precision import as_written
 from scoreline.errors import InputError, quote
+from scoreline.schemas.base import MAX_COUNT
 from scoreline.schemas.labels import FILL_OR_DROP
 from scoreline.schemas.raw import Coded, as_list, pieces_of
 from scoreline.settings import Limits
 
-# Past this, a count no longer survives a trip through JavaScript.
-MAX_COUNT = 2**53 - 1
 # Within these, sums of squared weights neither overflow nor vanish.
 MIN_WEIGHT, MAX_WEIGHT = 1e-100, 1e100
 

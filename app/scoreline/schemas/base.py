@@ -25,6 +25,8 @@ from scoreline.schemas.raw import RawArray
 from scoreline.schemas.unknown_fields import advice_on, not_taken
 from scoreline.settings import Limits
 
+# Past this, a count no longer survives a trip through JavaScript.
+MAX_COUNT = 2**53 - 1
 _MOST_PROBLEMS = 5
 
 

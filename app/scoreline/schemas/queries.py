@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
-from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError
-from scoreline.schemas.base import WHOLE, M, Model, validate
+from scoreline.schemas.base import MAX_COUNT, WHOLE, M, Model, validate
 from scoreline.schemas.fields import is_list
 from scoreline.schemas.options import BinaryOptions
 from scoreline.settings import Limits

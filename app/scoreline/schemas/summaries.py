@@ -6,9 +6,8 @@ from pydantic import Field, WithJsonSchema, model_validator
 
 from scoreline.core.rows import Task
 from scoreline.core.tallies.score_bins import MAX_LEVEL
-from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError, quote
-from scoreline.schemas.base import WHOLE, Model, Name, at_most
+from scoreline.schemas.base import MAX_COUNT, WHOLE, Model, Name, at_most
 from scoreline.schemas.options import BinEdges, OrdinalOption, PrevalenceOption, ReportOptions
 from scoreline.schemas.reports import Answer, BinaryReport, MulticlassReport, MultilabelReport
 

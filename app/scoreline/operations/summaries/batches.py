@@ -12,7 +12,6 @@ from scoreline.core.rows import Rows, Task
 from scoreline.core.tallies.binned import ROWS
 from scoreline.core.tallies.tallier import BINNED, BinnedTally, canonical, tallier_of
 from scoreline.data.dataset import Dataset, in_slice_order, metric_options
-from scoreline.data.number_columns import MAX_COUNT
 from scoreline.errors import InputError, listing, quote
 from scoreline.operations import warnings as warn
 from scoreline.operations.budget import Budget
@@ -20,6 +19,7 @@ from scoreline.operations.input_warnings import about_merged
 from scoreline.operations.report.assembly import Assembler, curve_length
 from scoreline.operations.report.measures import SliceStats
 from scoreline.operations.report.score import prevalence_of
+from scoreline.schemas.base import MAX_COUNT
 from scoreline.schemas.labels import in_label_order
 from scoreline.schemas.options import MulticlassOptions, ReportOptions, RowOptions
 from scoreline.schemas.reports import Notice, Report, SliceKey
