@@ -7,15 +7,13 @@ A `shell` block sets something up, and is not run.
 import re
 import shutil
 import subprocess
-import textwrap
 
-import httpx2
 import pytest
 import yaml
 from junitparser import JUnitXml
 
-from tests.helpers import ROOT, SCANS, need
-from tests.servers import TOOLS, serving
+from tests.helpers import ROOT, need
+from tests.servers import TOOLS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```sh\n(.*?)^```\n(?:\n```(?:text|json)\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
@@ -74,25 +72,6 @@ def test_the_github_step_runs_and_writes_its_summary(tmp_path):
     assert [case.is_passed for suite in JUnitXml.fromfile(tmp_path / "junit.xml") for case in suite] == [
         True
     ] * 3
-
-
-def test_the_metric_that_the_guide_adds_needs_no_other_change(tmp_path):
-    shutil.copytree(ROOT / "app", tmp_path / "app")
-    added = re.search(r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.DOTALL)[1]
-    with (tmp_path / "app/scoreline/core/metrics/matrix.py").open("a") as family:
-        family.write(textwrap.dedent(added))
-    name, scored = "false_discovery_rate", {"y_true": [1, 0, 1], "y_score": [0.9, 0.8, 0.7]}
-    gate = {
-        "y_true": SCANS["y_true"],
-        "count": SCANS["count"],
-        "candidate": {"y_pred": SCANS["y_pred"]},
-        "checks": [{"metric": name, "max": 0.2}],
-    }
-    with serving(cwd=tmp_path / "app") as server, httpx2.Client(base_url=server.url) as http:
-        assert http.post("/v1/binary", json=SCANS).json()["metrics"][name] == pytest.approx(10 / 110)
-        assert http.post("/v1/binary/threshold", json=scored | {"objective": name}).json()["threshold"] == 0.9
-        assert http.post("/v1/binary/gate", json=gate).json()["verdict"] == "pass"
-        assert name in http.get("/v1/catalog").text
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

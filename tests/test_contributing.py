@@ -1,0 +1,86 @@
+"""The four additions that CONTRIBUTING.md shows, made to a copy of the package."""
+
+import json
+import math
+import re
+import shutil
+import subprocess
+import sys
+
+import httpx2
+import pytest
+
+from tests.helpers import ROOT, SCANS
+from tests.servers import serving
+
+BLOCK = re.compile(r"```python\n# (\S+\.py)(, in _ALL)?\n(.*?)```", re.DOTALL)
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+@pytest.fixture(scope="module")
+def extended(tmp_path_factory):
+    folder = shutil.copytree(ROOT / "app", tmp_path_factory.mktemp("guide") / "app")
+    package = folder / "scoreline"
+    for name, registered, code in BLOCK.findall((ROOT / "CONTRIBUTING.md").read_text()):
+        if registered:
+            start = "_ALL: list[AnyOperation] = ["
+            edit(package / name, start, f"from scoreline.operations import workload\n{start}{code},")
+        else:
+            with (package / name).open("a") as file:
+                file.write(code)
+    edit(package / "core/inference/measure.py", "import DeLong,", "import Hoeffding, DeLong,")
+    edit(package / "core/inference/measure.py", "(Wilson(),", "(Hoeffding(), Wilson(),")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def http(extended):
+    with serving(cwd=extended) as server, httpx2.Client(base_url=server.url) as client:
+        yield client
+
+
+def test_a_metric_reaches_reports_decisions_and_the_catalog(http):
+    name, scored = "false_discovery_rate", {"y_true": [1, 0, 1], "y_score": [0.9, 0.8, 0.7]}
+    gate = {
+        "y_true": SCANS["y_true"],
+        "count": SCANS["count"],
+        "candidate": {"y_pred": SCANS["y_pred"]},
+        "checks": [{"metric": name, "max": 0.2}],
+    }
+    report = http.post("/v1/binary", json=SCANS).json()
+    assert report["metrics"][name] == pytest.approx(10 / 110)
+    assert report["intervals"][name]["ci_low"] < 10 / 110 < report["intervals"][name]["ci_high"]
+    assert http.post("/v1/binary/threshold", json=scored | {"objective": name}).json()["threshold"] == 0.9
+    assert http.post("/v1/binary/gate", json=gate).json()["verdict"] == "pass"
+    assert name in http.get("/v1/catalog").text
+
+
+def test_an_operation_gets_every_door(http, extended):
+    def python(*arguments):
+        done = subprocess.run([sys.executable, *arguments], cwd=extended, capture_output=True, check=True)
+        return json.loads(done.stdout)
+
+    table = "y_true,y_pred\n1,1\n0,1\n0,0\n"
+    (extended / "rows.csv").write_text(table)
+    assert http.post("/v1/binary/workload", json=SCANS | {"minutes": 6}).json() == {"hours": 11}
+    assert http.post("/v1/binary/workload/file?minutes=90", content=table).json() == {"hours": 3}
+    assert python("-m", "scoreline", "workload", "rows.csv", "--minutes", "90") == {"hours": 3}
+    assert python("-c", "import scoreline; print(scoreline.workload('rows.csv', minutes=90)['hours'])") == 3
+    assert "/v1/binary/workload/file" in http.get("/openapi.json").json()["paths"]
+
+
+def test_an_interval_method_reaches_reports(http):
+    rows = {"y_true": [1, 0], "y_score": [0.5, 0.5], "count": [100, 100]}
+    interval = http.post("/v1/binary", json=rows).json()["intervals"]["brier"]
+    assert interval["method"] == "hoeffding"
+    assert interval["ci_high"] == pytest.approx(0.25 + math.sqrt(math.log(40) / 400))
+
+
+def test_a_format_writes_every_document(http):
+    response = http.post("/v1/binary?format=headline", json=SCANS)
+    assert response.headers["content-type"].startswith("text/x-headline")
+    assert "100 of 105" in response.text
