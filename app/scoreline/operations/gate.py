@@ -1,6 +1,7 @@
 """May this model ship?"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,9 @@ from scoreline.core.inference.estimates import Difference, Estimate, difference,
 from scoreline.core.inference.gaps import Gap, widest_gap
 from scoreline.core.inference.intervals import Interval
 from scoreline.core.inference.sample_size import factor_to_settle
+from scoreline.core.metrics import CATALOG
 from scoreline.core.progress import tracked
+from scoreline.core.rounding import shortest_threshold
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.tally import ClassesTally
 from scoreline.data.dataset import Dataset, Predictions
@@ -94,7 +97,11 @@ class _Judge:
         if candidate.value is not None and incumbent is not None:
             row["difference"] = candidate.value - incumbent
         if plan.check.at is not None:
-            row["threshold"] = candidate.threshold
+            cut = row["threshold"] = candidate.threshold
+            row["shortest_threshold"] = (
+                None if cut is None else shortest_threshold(cut, models[0].given_scores)
+            )
+        row["baseline"] = _baseline(plan, models[0])
         row["message"] = explain(row, plan)
         self._warn_of_classes(plan, group, candidate)
         return row
@@ -103,9 +110,9 @@ class _Judge:
         parts = [plan.models[0].take(members) for members in slices.values()]
         gap = widest_gap(plan.estimand, parts)
         row, values = self._row(index, plan, gap, parts), dict(zip(slices, gap.slices, strict=True))
-        row["candidate"] = gap.value
+        row["candidate"], row["baseline"] = gap.value, _baseline(plan, plan.models[0])
         if plan.check.at is not None:
-            row["threshold"] = None
+            row["threshold"] = row["shortest_threshold"] = None
         if gap.value is None:
             row["group"] = next((group for group, each in values.items() if each.undefined), None)
         else:
@@ -135,8 +142,10 @@ class _Judge:
             "group": None,
             "label": plan.check.label,
             "threshold": self._dataset.models[0].threshold,
+            "shortest_threshold": self._dataset.models[0].threshold,
             "candidate": None,
             "incumbent": None,
+            "baseline": None,
             "difference": None,
             "lowest": None,
             "highest": None,
@@ -158,6 +167,11 @@ class _Judge:
             labels = [label or "" for label in self._dataset.labels]
             for warning in warn.about_classes_left_out(found.tally, labels):
                 self.warnings.append({**warning, "message": warning["message"] + where})
+
+
+def _baseline(plan: Plan, rows: Rows) -> float | None:
+    metric = CATALOG.get(f"baseline_{plan.check.metric}")
+    return point_estimate(replace(plan.estimand, metric=metric, at=None), rows).value if metric else None
 
 
 def _interval(plan: Plan, rows: Sequence[Rows]) -> Interval | None:

@@ -137,10 +137,14 @@ class CheckResult(Difference):
     """The class, for a check on one."""
     threshold: float | None
     """Where the candidate's scores were cut."""
+    shortest_threshold: float | None
+    """With `at`: the number with the fewest digits that cuts these rows alike. Else `threshold`."""
     candidate: float | None
     """The candidate's value, or for `max_gap` its widest gap. `min`, `max` and `max_gap` limit this."""
     incumbent: float | None
     """The incumbent's value."""
+    baseline: float | None
+    """For a check on accuracy: that of always giving the most common answer, on the same rows."""
     difference: float | None
     """candidate - incumbent. `margin` and `min_gain` limit this. The interval is on what is limited."""
     lowest: SliceValue | None
