@@ -157,6 +157,32 @@ SCORES = {
 }
 
 
+def test_a_threshold_is_shown_with_the_fewest_digits_that_give_the_same_matrix():
+    chosen = document_of(
+        SCORES | {"objective": "specificity", "constraints": [{"metric": "recall", "min": 1}]}, "threshold"
+    )
+    assert chosen.headline == "Flag the rows that score 0.204 or more."
+    assert "0.205" not in FORMATS["text"].write(chosen).decode()
+    assert plot_of(chosen, "Catches against").series[-1].name == "At the threshold 0.204"
+    assert plot_of(chosen, "What each threshold").guides[0].name == "The threshold 0.204"
+    assert table_of(document_of(SCORES | {"threshold": 0.204}), "What") == table_of(chosen, "What")
+    assert document_of(SCORES | {"threshold": 0.20496}).title.endswith("threshold 0.204")
+    assert document_of(SCORES | {"threshold": 0.35}).title.endswith("threshold 0.35")
+
+
+def test_calibration_has_error_bars():
+    [line] = plot_of(document_of(SCORES), "Do the scores").series
+    assert [x for x, _, _ in line.bars] == [x for x, _ in line.points]
+    assert all(
+        low <= y <= high and low < high for (_, y), (_, low, high) in zip(line.points, line.bars, strict=True)
+    )
+
+
+def test_a_title_counts_clusters_and_rows_left_out():
+    body = {"y_true": [1, 0, 1, None], "y_pred": [1, 0, 0, 1], "cluster_id": list("aabb"), "missing": "drop"}
+    assert "3 rows in 2 clusters (1 more left out)" in document_of(body).title
+
+
 def test_an_impossible_threshold_says_what_to_do():
     limits = [{"metric": "recall", "min": 1}, {"metric": "precision", "min": 0.99}]
     document = document_of(SCORES | {"constraints": limits}, "threshold")
@@ -199,6 +225,26 @@ def gate_of(*checks):
     rows = {"y_true": SCANS["y_true"], "count": SCANS["count"]}
     models = {"candidate": {"y_pred": SCANS["y_pred"]}, "incumbent": {"y_pred": [1, 1, 1, 0]}}
     return document_of(rows | models | {"checks": list(checks)}, "gate")
+
+
+def test_a_check_on_accuracy_has_the_baseline_of_its_own_slice():
+    body = {
+        "y_true": [1, 0, 1, 0],
+        "count": [90, 10, 30, 70],
+        "groups": {"site": list("aabb")},
+        "candidate": {"y_pred": [1, 0, 0, 0]},
+        "checks": [{"metric": "accuracy", "min": 0.5, "by": "site"}, {"metric": "npv", "min": 0.5}],
+    }
+    assert [row["baseline"] for row in post("/v1/binary/gate", body)["checks"]] == [0.9, 0.7, None]
+    document = document_of(body, "gate")
+    assert document.cases[1].message.endswith("Always guessing gets 0.700.")
+    assert "always guessing 0.700" in table_of(document, "Checks")[0][0]
+
+
+def test_a_check_shows_the_shortest_form_of_the_threshold_that_it_chose():
+    check = {"metric": "specificity", "min": 0.5, "at": {"metric": "recall", "min": 1}}
+    body = {"y_true": SCORES["y_true"], "count": SCORES["count"], "candidate": {"y_score": SCORES["y_score"]}}
+    assert "(threshold 0.204)" in table_of(document_of(body | {"checks": [check]}, "gate"), "Checks")[0][0]
 
 
 def test_a_gate_opens_with_its_verdict_and_the_worst_check():

@@ -107,19 +107,27 @@ class Judged:
     def background(self) -> str:
         """What else it takes to read the value."""
         row, facts = self.row, []
+        if self.compared:
+            facts.append(f"candidate {words.number(row['candidate'])}")
         if row["incumbent"] is not None:
-            facts.append(
-                f"candidate {words.number(row['candidate'])}, incumbent {words.number(row['incumbent'])}"
-            )
+            facts.append(f"incumbent {words.number(row['incumbent'])}")
+        if row["baseline"] is not None:
+            facts.append(f"always guessing {words.number(row['baseline'])}")
         for end in row["lowest"], row["highest"]:
             if end is not None:
                 facts.append(f"{words.quoted(end['group'], 'missing')} {words.number(end['value'])}")
-        if row["threshold"] is not None and CATALOG[row["metric"]].needs == "matrix":
-            facts.append(f"threshold {words.exact(row['threshold'])}")
-        return "; ".join(facts)
+        if row["shortest_threshold"] is not None and CATALOG[row["metric"]].needs == "matrix":
+            facts.append(f"threshold {words.exact(row['shortest_threshold'])}")
+        return ", ".join(facts)
 
     @property
     def sentence(self) -> str:
+        if self.row["baseline"] is None:
+            return self._finding
+        return f"{self._finding} Always guessing gets {words.number(self.row['baseline'])}."
+
+    @property
+    def _finding(self) -> str:
         row = self.row
         if self.interval is None:
             return words.plain(row["message"])

@@ -36,7 +36,7 @@ def document(answer: AnyComparison, context: Context[CompareRequest]) -> Documen
         if tasks.is_binary(report, context.task):
             sections += extras.sections(report, words.quoted(name))
     parts = [(f"the model {words.quoted(name)}", report["warnings"]) for name, report in models.items()]
-    about = f"{words.counted(len(models), 'model')} on {words.counted(first['n'], 'row')}"
+    about = f"{words.counted(len(models), 'model')} on {origin.rows(answer)}"
     return Document(
         origin.title("Comparison", context.sources, [about]),
         headline,
@@ -164,6 +164,9 @@ def _side_by_side(models: Models, tested: Sequence[str], context: Context) -> li
             ]
             for metric in metrics
         ]
+        cuts = [origin.threshold(models[name], context.task) for name in shown]
+        if any(cuts):
+            rows.append(words.cells("Threshold", *(cut or "-" for cut in cuts)))
         title = "Each model, continued" if start else "Each model"
         tables.append(Table(title, ["Metric", *map(words.label, shown)], rows, open_rows=len(rows)))
     meanings = [words.cells(words.title(metric), words.meaning(metric)) for metric in metrics]

@@ -66,8 +66,13 @@ def calibration_plots(
             for each in bins
             if (score := each["mean_score"]) is not None and (rate := each["positive_rate"]) is not None
         ]
+        bars = [
+            (each["mean_score"], each["ci_low"], each["ci_high"])
+            for each in bins
+            if each["mean_score"] is not None and each["ci_low"] is not None and each["ci_high"] is not None
+        ]
         if points:
-            series.append(Series(name, points, colour, "joined dots"))
+            series.append(Series(name, points, colour, "joined dots", bars))
     if not series:
         return []
     x, y = ("Score", "Share that is positive") if binary else ("Highest score", "Share that is right")

@@ -36,7 +36,7 @@ def document(answer: GateAnswer, context: Context[GateRequest]) -> Document:
         for each in ordered
     ]
     return Document(
-        origin.title("Release gate", context.sources, _models(options)),
+        origin.title("Release gate", context.sources, [*_models(options), origin.rows(answer)]),
         _headline(answer["verdict"], Counter(each.verdict for each in results)),
         TONES[answer["verdict"]],
         sentences,
@@ -79,14 +79,17 @@ def _plots(results: Sequence[Judged]) -> list[Intervals]:
 
 
 def _short_name(result: Judged) -> str:
-    return words.label(result.row["group"]) if result.sliced else words.capitalized(result.subject)
+    name = words.label(result.row["group"]) if result.sliced else words.capitalized(result.subject)
+    if result.row["baseline"] is not None:
+        name += f" (guessing {words.number(result.row['baseline'])})"
+    return f"{name}: {result.verdict}"
 
 
 def _plot(results: Sequence[Judged]) -> Intervals:
     first = results[0]
     bars = [
         Bar(
-            f"{_short_name(each)}: {each.verdict}",
+            _short_name(each),
             each.value,
             each.interval,
             TONES[each.verdict],

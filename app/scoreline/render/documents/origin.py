@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from scoreline.core.rows import Task
 from scoreline.render.documents import tasks, words
+from scoreline.schemas.decisions import Extent
 from scoreline.schemas.reports import Report
 
 
@@ -12,19 +13,34 @@ def title(kind: str, sources: Sequence[str], facts: Sequence[str] = ()) -> str:
     return f"{subject}: {', '.join(facts)}" if facts else subject
 
 
+def rows(answer: Report | Extent) -> str:
+    text = words.counted(answer["n"], "row")
+    if answer["clusters"] is not None:
+        text += f" in {words.counted(answer['clusters'], 'cluster')}"
+    return f"{text} ({answer['dropped']:,} more left out)" if answer["dropped"] else text
+
+
+def threshold(report: Report, task: Task) -> str | None:
+    """A short one stays as the caller wrote it: 0.35 would not be recognised as 0.4."""
+    if not (tasks.is_binary(report, task) or tasks.is_multilabel(report, task)):
+        return None
+    full, shortest = report["threshold"], report["shortest_threshold"]
+    if full is None or shortest is None:
+        return None
+    return words.exact(full if float(f"{full:.4g}") == full else shortest)
+
+
 def facts(report: Report, task: Task, with_threshold: bool = True) -> list[str]:
     """What a title says of the rows."""
-    found = [words.counted(report["n"], "row")]
+    found = [rows(report)]
     if tasks.is_binary(report, task):
         found.append(f"positive label {words.label(report['pos_label'])}")
     elif tasks.is_multiclass(report, task):
         found.append(words.counted(len(report["classes"]), "class", "classes"))
     elif tasks.is_multilabel(report, task):
         found.append(words.counted(len(report["classes"]), "label"))
-    if tasks.is_binary(report, task) or tasks.is_multilabel(report, task):
-        cut = report["threshold"]
-        if with_threshold and cut is not None:
-            found.append(f"threshold {words.exact(cut)}")
+    if with_threshold and (cut := threshold(report, task)):
+        found.append(f"threshold {cut}")
     return found
 
 

@@ -37,8 +37,10 @@ def document(answer: Report, context: Context) -> Document:
     raise ValueError(f"No document is written for the task {context.task}")
 
 
-def binary(report: BinaryReport, context: Context, leading: tuple[str, ...] = ()) -> Document:
-    """`leading` are metrics to show before the usual ones."""
+def binary(
+    report: BinaryReport, context: Context, leading: tuple[str, ...] = (), cut: str | None = None
+) -> Document:
+    """`leading` are metrics to show before the usual ones. `cut` is how to write a chosen threshold."""
     options = context.options
     sections = [Section([confusions.binary(report["confusion_matrix"])]), _metrics(report, context, leading)]
     if shifted := report["at_prevalence"]:
@@ -46,10 +48,10 @@ def binary(report: BinaryReport, context: Context, leading: tuple[str, ...] = ()
         names = [*leading, *_AT_PREVALENCE, *measures.asked_for(options)]
         doubts = measures.at_prevalence(report["warnings"])
         sections.append(Section([measures.metric_table(title, shifted, names, doubts, options)]))
-    cut = "" if report["threshold"] is None else f"threshold {words.exact(report['threshold'])}"
+    cut = cut or origin.threshold(report, "binary")
     model = curves.Ranked("The model", report, report["curve"])
     plots = [
-        *curves.ranking_plots([model], f"At the {cut}" if cut else "Its predictions"),
+        *curves.ranking_plots([model], f"At the threshold {cut}" if cut else "Its predictions"),
         *curves.calibration_plots([("The model", report["calibration"], 0)], binary=True),
     ]
     sections += slices.sections(report, context.task)

@@ -15,21 +15,21 @@ def document(answer: ThresholdAnswer, context: Context[ThresholdRequest]) -> Doc
     required = words.listed(
         [f"{words.term(each.metric)} {words.limits(each.min, each.max)}" for each in options.constraints], 8
     )
-    if at_cut is None or answer["threshold"] is None:
+    if at_cut is None or at_cut["shortest_threshold"] is None:
         goal = required or f"a defined {words.term(answer['objective'])}"
         headline, advice = f"No threshold gives {goal}.", "Loosen a limit, or improve the model."
         if answer["rows_needed"] is not None:
             headline = f"These {words.counted(answer['n'], 'row')} are too few to be sure of {goal}."
             advice = f"That takes at least {answer['rows_needed']:,} rows of this mix, or a lower assurance."
         return Document(
-            origin.title("Threshold", context.sources),
+            origin.title("Threshold", context.sources, [origin.rows(answer)]),
             headline,
             "bad" if answer["rows_needed"] is None else "unsure",
             [advice],
             warnings.of_whole(w for w in answer["warnings"] if w["code"] != "no_feasible_threshold"),
             notes=origin.notes(context.sources, context.columns),
         )
-    cut, objective = words.exact(answer["threshold"]), answer["objective"]
+    cut, objective = words.exact(at_cut["shortest_threshold"]), answer["objective"]
     best = "lowest" if CATALOG[objective].direction == "lower" else "highest"
     value = (at_cut["at_prevalence"] or at_cut)["metrics"][objective]
     reason = f"That gives the {best} {words.term(objective)}, {words.number(value)}"
@@ -39,7 +39,7 @@ def document(answer: ThresholdAnswer, context: Context[ThresholdRequest]) -> Doc
     else:
         reason += f", of all thresholds with {required}." if required else "."
     leading = (objective, *(each.metric for each in options.constraints))
-    scored = report.binary(at_cut, context, leading)
+    scored = report.binary(at_cut, context, leading, cut)
     matrix, *rest = scored.sections
     return replace(
         scored,
@@ -49,7 +49,11 @@ def document(answer: ThresholdAnswer, context: Context[ThresholdRequest]) -> Doc
         headline=f"Flag the rows that score {cut} or more.",
         sentences=[reason, scored.headline, *scored.sentences, *_stability(answer)],
         warnings=list(dict.fromkeys([*warnings.of_whole(answer["warnings"]), *scored.warnings])),
-        sections=[matrix, Section(plots=_trade_off(at_cut, answer["threshold"], cut, options)), *rest],
+        sections=[
+            matrix,
+            Section(plots=_trade_off(at_cut, at_cut["shortest_threshold"], cut, options)),
+            *rest,
+        ],
     )
 
 
