@@ -9,7 +9,7 @@ from scoreline.schemas.reports import Report
 
 
 def title(kind: str, sources: Sequence[str], facts: Sequence[str] = ()) -> str:
-    subject = f"{kind} of {words.listed(sources, 3)}" if sources else kind
+    subject = f"{kind} of {words.listed(sources, 2)}" if sources else kind
     return f"{subject}: {', '.join(facts)}" if facts else subject
 
 
