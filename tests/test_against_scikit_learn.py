@@ -99,10 +99,10 @@ def test_multiclass(seed, weighted):
         # scikit-learn breaks ties towards the last column, so it gets the columns reversed.
         "top_k_accuracy": sk.top_k_accuracy_score(truth.max() - truth, scores[:, ::-1], **weights),
     }
-    weights, pairs = np.array(request.get("sample_weight", np.ones(len(truth)))), []
+    row_weights, pairs = np.array(request.get("sample_weight", np.ones(len(truth)))), []
     for i, j in zip(*np.nonzero(1 - np.eye(scores.shape[1])), strict=True):
         both = (truth == i) | (truth == j)
-        pairs.append(sk.roc_auc_score(truth[both] == i, scores[both, i], sample_weight=weights[both]))
+        pairs.append(sk.roc_auc_score(truth[both] == i, scores[both, i], sample_weight=row_weights[both]))
     expected["roc_auc_ovo"] = np.mean(pairs)
     if seed % 3 != 2:
         expected |= {
@@ -110,9 +110,9 @@ def test_multiclass(seed, weighted):
             "brier": sk.brier_score_loss(truth, scores, **weights),
         }
         gaps = np.bincount(
-            np.ceil(scores.max(1) * 10).astype(int), weights * ((predicted == truth) - scores.max(1))
+            np.ceil(scores.max(1) * 10).astype(int), row_weights * ((predicted == truth) - scores.max(1))
         )
-        expected["ece"] = np.abs(gaps).sum() / weights.sum()
+        expected["ece"] = np.abs(gaps).sum() / row_weights.sum()
     assert_metrics(report, expected)
     np.testing.assert_allclose(
         report["confusion_matrix"]["matrix"], sk.confusion_matrix(truth, predicted, **weights)
