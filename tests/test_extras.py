@@ -9,8 +9,6 @@ from scipy import stats
 from scipy.special import expit, logit
 
 import scoreline
-from scoreline.core.calibration_fit import calibration_fit
-from scoreline.core.rows import Rows
 from tests.commands import command
 from tests.helpers import assert_close, codes, post, refused
 
@@ -73,14 +71,14 @@ def test_counts_are_repeated_rows_and_neither_order_nor_even_weights_matter():
 def test_copies_of_a_row_in_one_cluster_add_no_evidence():
     truth, scores, _ = rows(6, 2000)
     truth, scores, cluster = (np.repeat(column, 4) for column in (truth, scores, np.arange(2000)))
-    fit = calibration_fit(Rows("binary", truth == 1, truth == 1, scores, cluster=cluster), 0.95)
+    fit = extras(truth, scores, cluster_id=cluster)["calibration_fit"]
     for name, model in models(truth, scores).items():
         result = model.fit(tol=1e-13, cov_type="cluster", cov_kwds={"groups": cluster})
-        half = fit[name].high - fit[name].value
-        assert fit[name].value == pytest.approx(result.params[-1])
+        half = fit[name]["ci_high"] - fit[name]["value"]
+        assert fit[name]["value"] == pytest.approx(result.params[-1])
         # Ours counts effective clusters, which are fewer.
         assert 1 <= half / (stats.norm.ppf(0.975) * result.bse[-1]) < 1.01
-        assert fit[name].method == "clustered"
+        assert fit[name]["method"] == "clustered"
 
 
 def test_scores_far_out_in_the_tails_solve_the_likelihood_equations():

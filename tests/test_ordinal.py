@@ -34,11 +34,11 @@ def test_weighted_kappa_equals_scikit_learn(seed):
 
 def test_on_many_rows_the_interval_nears_that_of_statsmodels():
     truth, predicted, _ = graded(3, 20_000)
-    intervals = score(truth, predicted, labels=GRADES, bootstrap=2000)["intervals"]
+    intervals = score(truth, predicted, labels=GRADES)["intervals"]
     for name, kind in KAPPAS.items():
         expected = cohens_kappa(confusion_matrix(truth, predicted, labels=GRADES), wt=kind)
-        assert intervals[name]["ci_low"] == pytest.approx(expected.kappa_low, abs=1e-3)
-        assert intervals[name]["ci_high"] == pytest.approx(expected.kappa_upp, abs=1e-3)
+        assert intervals[name]["ci_low"] == pytest.approx(expected.kappa_low, abs=5e-4)
+        assert intervals[name]["ci_high"] == pytest.approx(expected.kappa_upp, abs=5e-4)
 
 
 def test_no_answer_is_off_by_the_whole_scale():
@@ -91,7 +91,7 @@ def test_other_tasks_refuse_a_scale():
 
 
 def test_lift_is_precision_over_prevalence():
-    report = scoreline.score(y_true=[1, 1, 0, 0], y_pred=[1, 0, 1, 0], count=[30, 20, 10, 940], bootstrap=200)
+    report = scoreline.score(y_true=[1, 1, 0, 0], y_pred=[1, 0, 1, 0], count=[30, 20, 10, 940])
     assert report["metrics"]["lift"] == pytest.approx(0.75 / 0.05)
     assert report["intervals"]["lift"]["ci_low"] < 15 < report["intervals"]["lift"]["ci_high"]
     assert scoreline.score(y_true=[1, 0], y_pred=[0, 0])["undefined"]["lift"] == "no_predicted_positives"
