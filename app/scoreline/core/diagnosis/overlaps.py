@@ -78,13 +78,15 @@ class Sieve:
 
     def _next(self) -> tuple[int, float] | None:
         evidence = np.array([stratum.log_p for stratum in self._strata])
+        # What shows inside a listed slice speaks only for a slice that lies wholly in listed ones.
+        evidence[1:, self._strata[0].sums[-1, :, :-1].any(0)] = 0
         best, strata = evidence.min(0), evidence.argmin(0)
         passing = np.flatnonzero(self._open & (best <= self._cutoffs))
         for index in passing[np.lexsort((self._overall[passing], best[passing]))].tolist():
             among = self._stratum_of == strata[index]
             if (log_p := self._confirm(index, among)) is None:
                 continue
-            for parent in self._parents_that_explain(index, int(strata[index]), among):
+            for parent in self._parents_that_explain(index, evidence[strata[index]], among):
                 if (of_parent := self._confirm(parent, among)) is not None:
                     return parent, of_parent
             return index, log_p
@@ -100,9 +102,9 @@ class Sieve:
         log_p = self._log_p(inside, ~inside)
         return log_p if log_p <= self._cutoffs[index] else None
 
-    def _parents_that_explain(self, index: int, stratum: int, among: Array) -> Iterator[int]:
+    def _parents_that_explain(self, index: int, evidence: Array, among: Array) -> Iterator[int]:
         """A second condition must mark out rows that are worse than the first one's others, beyond chance."""
-        evidence, inside = self._strata[stratum].log_p, self._inside(index)
+        inside = self._inside(index)
         numbers = self._candidates.parents(int(self._numbers[index]))
         parents = np.flatnonzero(np.isin(self._numbers, numbers) & (evidence <= self._cutoffs))
         for parent in parents[evidence[parents].argsort(kind="stable")].tolist():
