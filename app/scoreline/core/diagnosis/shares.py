@@ -6,6 +6,8 @@ import numpy as np
 
 from scoreline.core.arrays import Array, rank_rows, sum_by
 from scoreline.core.diagnosis.fisher import log_fisher
+from scoreline.core.inference.beta import share_interval
+from scoreline.core.inference.clusters import clustering_of, variance_ratio
 from scoreline.core.metrics import Metric
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.guesses import Guesses
@@ -75,19 +77,31 @@ class Contrast:
 
     def table(self, z: float) -> Array:
         """The effective rows, for a test or an interval that reaches z standard errors."""
-        return effective_tables(sums_of(self.first), sums_of(self.second))
+        table = effective_tables(sums_of(self.first), sums_of(self.second))
+        effects = [[_design_effect(self.first, z, lower=True)], [_design_effect(self.second, z, lower=False)]]
+        table /= np.array(effects)
+        return table
 
     def log_p(self, z: float) -> float:
         return float(log_fisher(self.table(z)[..., None])[0])
 
     def interval(self, level: float, z: float) -> tuple[float, float]:
         """Of the difference: the margins of the two padded intervals join by their squares (MOVER)."""
-        from scipy.special import betaincinv
-
         table = self.table(z)
         sizes = table.sum(1)
         shares = table[:, 1] / sizes
-        low = np.nan_to_num(betaincinv(table[:, 1], table[:, 0] + 1, (1 - level) / 2))
-        high = 1 - np.nan_to_num(betaincinv(table[:, 0], table[:, 1] + 1, (1 - level) / 2))
+        low, high = share_interval(shares, sizes, level)
         down, up, difference = shares - low, high - shares, shares[0] - shares[1]
         return float(difference - np.hypot(down[0], up[1])), float(difference + np.hypot(up[0], down[1]))
+
+
+def _design_effect(trials: Rows, z: float, lower: bool) -> float:
+    """For the lower or the upper end of the share of events."""
+    if trials.cluster is None:
+        return 1.0
+    others, events = sums_of(trials)[0]
+    share = events / (others + events)
+    ratio = variance_ratio((trials.truth - share) / (others + events), trials)
+    clustering = clustering_of(ratio, np.ones(len(trials)), trials)
+    shift = (share if lower else 1 - share) / (clustering.rows + 1)
+    return clustering.design_effect(z, share * (1 - share) / clustering.rows, shift)

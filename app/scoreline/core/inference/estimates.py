@@ -1,5 +1,6 @@
 """A metric of one model, or the difference between two, with its interval."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -83,18 +84,25 @@ def point_estimate(estimand: Estimand, rows: Rows) -> Estimate:
 
 def estimate(estimand: Estimand, rows: Rows) -> Estimate:
     """With the interval of a report that keeps its level."""
+    return estimates_at(estimand, rows, [estimand.level])[0]
+
+
+def estimates_at(estimand: Estimand, rows: Rows, levels: Sequence[float]) -> list[Estimate]:
+    """The same at each of several levels, from one tally."""
     estimand = replace(estimand, keep_level=True)
     # Weights for a prevalence are summed in the order of the rows.
     in_order = estimand.prevalence is not None
     estimator = Estimator(estimand, canonical(_needed(estimand, rows), in_order))
     found = _value_of(estimator)
     if found.value is None:
-        return found
-    measured = measure([estimand.metric], estimator.sample, _confidence(estimand))
-    interval = measured.interval(0)
-    return replace(
-        found, interval=interval, undefined=None if interval else measured.undefined or "too_few_rows"
-    )
+        return [found for _ in levels]
+    by_level = {}
+    for level in set(levels):
+        measured = measure([estimand.metric], estimator.sample, replace(_confidence(estimand), level=level))
+        interval = measured.interval(0)
+        undefined = None if interval else measured.undefined or "too_few_rows"
+        by_level[level] = replace(found, interval=interval, undefined=undefined)
+    return [by_level[level] for level in levels]
 
 
 @np.errstate(all="ignore")

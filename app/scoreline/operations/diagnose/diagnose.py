@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from scoreline.core.diagnosis.candidates import Candidates, count_candidates
-from scoreline.core.diagnosis.gaps import gap_between
+from scoreline.core.diagnosis.gaps import p_value_of
 from scoreline.core.diagnosis.weak_slices import Search
 from scoreline.core.inference.estimands import Estimand
+from scoreline.core.inference.gaps import widest_known_gap
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
 from scoreline.core.progress import reserved
 from scoreline.core.rows import Task
@@ -17,7 +18,7 @@ from scoreline.operations.diagnose.columns import SearchColumn, columns_to_searc
 from scoreline.operations.diagnose.sentences import about_gap, about_weakness
 from scoreline.operations.diagnose.wrong_rows import list_confusions, list_mistakes
 from scoreline.operations.report.score import charge_report, report_on
-from scoreline.schemas.diagnose import DiagnoseRequest, Diagnosis, GroupGap, WeakSlice
+from scoreline.schemas.diagnose import DiagnoseRequest, Diagnosis, GroupGap, GroupValue, WeakSlice
 from scoreline.settings import Limits
 
 _DEFAULT_METRICS: dict[Task, list[str]] = {
@@ -46,12 +47,12 @@ def diagnose(dataset: Dataset, request: DiagnoseRequest, limits: Limits) -> Diag
     for by in dataset.groups:
         budget.findings([model.rows], 0, slice_sizes(dataset, by), len(compared))
     directed = [metric for metric in metrics if metric.direction != "neutral"]
-    weak_slices, tried = _weak_slices(dataset, request, columns_to_search(dataset), directed, budget)
+    weak_slices, tried = find_weak_slices(dataset, request, columns_to_search(dataset), directed, budget)
     return {
         "weak_slices": weak_slices,
         "slices_tried": tried,
         "gaps": [
-            gap for by in dataset.groups for gap in _gaps(dataset, by, compared, request.confidence_level)
+            gap for by in dataset.groups for gap in find_gaps(dataset, by, compared, request.confidence_level)
         ],
         "confusions": list_confusions(dataset, request.limit),
         "mistakes": list_mistakes(dataset, request.limit),
@@ -80,7 +81,7 @@ def _compared(dataset: Dataset, metrics: list[Metric]) -> list[Metric]:
     return [CATALOG[name] for name in dict.fromkeys(names)]
 
 
-def _weak_slices(
+def find_weak_slices(
     dataset: Dataset,
     request: DiagnoseRequest,
     columns: list[SearchColumn],
@@ -122,24 +123,32 @@ def _weak_slices(
     ], tried
 
 
-def _gaps(dataset: Dataset, by: str, metrics: list[Metric], level: float) -> Iterator[GroupGap]:
+def find_gaps(dataset: Dataset, by: str, metrics: list[Metric], level: float) -> Iterator[GroupGap]:
     slices = dict(dataset.slices(by))
     names, groups = list(slices), [dataset.models[0].rows.take(index) for index in slices.values()]
     for metric in metrics:
-        gap = gap_between(Estimand(metric, dataset.options, level), groups)
-        if gap is None:
+        estimand = Estimand(metric, dataset.options, level)
+        gap = widest_known_gap(estimand, groups)
+        if gap.interval is None:
             continue
-        lowest, highest = float(gap.values[gap.lowest]), float(gap.values[gap.highest])
+        values: list[GroupValue] = [
+            {"group": name, "value": each.value}
+            for name, each in zip(names, gap.slices, strict=True)
+            if each.value is not None
+        ]
+        lowest, *_, highest = sorted(values, key=lambda each: each["value"])
+        p_value = p_value_of(gap, estimand, groups)
         row: GroupGap = {
             "by": by,
             "metric": metric.name,
-            "lowest": {"group": names[gap.lowest], "value": lowest},
-            "highest": {"group": names[gap.highest], "value": highest},
-            "difference": gap.difference,
-            "ci_low": gap.interval.low,
+            "lowest": lowest,
+            "highest": highest,
+            "difference": highest["value"] - lowest["value"],
+            # The interval claims no gap that the test does not.
+            "ci_low": gap.interval.low if p_value <= 1 - level else 0.0,
             "ci_high": gap.interval.high,
-            "ratio": lowest / highest if highest else None,
-            "p_value": gap.p_value,
+            "ratio": lowest["value"] / highest["value"] if highest["value"] else None,
+            "p_value": p_value,
             "message": "",
         }
         yield row | {"message": about_gap(row, metric, level)}
