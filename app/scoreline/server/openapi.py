@@ -56,7 +56,10 @@ class _Schemas(GenerateJsonSchema):
             if name not in described.get("required", ()) and "anyOf" not in field:
                 # An optional field sent as null is absent.
                 about = {key: field.pop(key) for key in ("default", "description") if key in field}
-                described["properties"][name] = {"anyOf": [field, {"type": "null"}], **about}
+                field = described["properties"][name] = {"anyOf": [field, {"type": "null"}], **about}
+            # openapi-typescript takes a field with a default for a required one.
+            if (default := field.pop("default", None)) not in (None, []):
+                field["description"] = f"{field.get('description', '')} Default: {json.dumps(default)}."
         if schema["cls"].__name__.startswith(("Stored", "Summary")):
             # Summaries are answers too, and a client must carry a later format's fields unchanged.
             described.pop("additionalProperties", None)
@@ -140,9 +143,9 @@ def _read_only(operation_id: str, summary: str, content: dict[str, Any]) -> dict
 
 
 def _operation(route: Route, content: dict[Any, dict[str, Any]]) -> dict[str, Any]:
-    answer = dict(content[route.answer])
-    for name in route.formats:
-        answer.setdefault(media_type_of(name), {"schema": _BINARY if name == "png" else {"type": "string"}})
+    # Each format writes the same answer. openapi-typescript joins their schemas in one union, so with a
+    # string among them no field of the JSON could be read without a cast.
+    answer = dict.fromkeys(map(media_type_of, route.formats), content[route.answer]["application/json"])
     responses: dict[str, Any] = {"200": {"description": "The answer.", "content": answer}}
     if issubclass(route.query, VerdictQuery):
         responses["409"] = {"description": "The verdict is `fail` or `inconclusive`.", "content": answer}
@@ -210,6 +213,8 @@ def _parameters(route: Route) -> list[dict[str, Any]]:
                 "required": name in schema.get("required", ()),
                 "description": route.query.model_fields[name].description,
                 "schema": {key: value for key, value in field.items() if key != "description"},
+                # The reference page fills in a parameter's own example, and not its schema's.
+                **({"example": field["examples"][0]} if "examples" in field else {}),
             }
         )
     return parameters
