@@ -88,8 +88,8 @@ def connect(server, sent=b""):
     return connection
 
 
-def begin_upload(server, announced, sent):
-    head = f"POST /v1/binary HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {announced}\r\n\r\n"
+def begin_upload(server, announced, sent, headers=""):
+    head = f"POST /v1/binary HTTP/1.1\r\n{headers}Expect: 100-continue\r\nContent-Length: {announced}\r\n\r\n"
     connection = connect(server, head.encode())
     assert b"100 Continue" in connection.recv(100)
     connection.sendall(sent)
