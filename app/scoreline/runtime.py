@@ -8,6 +8,7 @@ import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 MMAP_THRESHOLD, TRIM_THRESHOLD, ARENAS = 32 * 2**20, 256 * 2**20, 1
+_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def configure_libraries() -> None:
@@ -19,7 +20,7 @@ def configure_libraries() -> None:
 
 
 def keep_freed_memory() -> None:
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC:
         # By default each large array is mapped afresh, and faulting its pages in costs more than the
         # arithmetic. One heap that keeps up to 256 MiB of freed memory lets the next array reuse it.
         mallopt = ctypes.CDLL(None).mallopt
@@ -34,3 +35,8 @@ def tune_for_serving() -> None:
     sys.setswitchinterval(0.0005)
     # Imported modules never become garbage, so collections need not walk them.
     gc.freeze()
+
+
+def release_freed_memory() -> None:
+    if _GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)

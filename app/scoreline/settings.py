@@ -42,19 +42,19 @@ class Limits(BaseSettings):
 
     max_body_bytes: int = _limit(256 * MIB, "bytes in a body as sent")
     max_decompressed_bytes: int = _limit(512 * MIB, "bytes in a body after gzip")
-    max_parquet_bytes: int = _limit(1024 * MIB, "bytes in a Parquet file's used columns once decoded")
+    max_parquet_bytes: int = _limit(1024 * MIB, "bytes of a Parquet, Arrow or Excel file once decoded")
     max_depth: int = Field(16, gt=0, le=200, description="levels of nesting in JSON")
-    max_json_values: int = _limit(1_000_000, "JSON values outside the columns")
+    max_json_values: int = _limit(2_000_000, "JSON values outside the columns")
     max_rows: int = _limit(10_000_000, "rows, before `count`")
     max_cells: int = _limit(100_000_000, "values in all columns together")
-    max_classes: int = _limit(2_000, "classes")
+    max_classes: int = _limit(10_000, "classes")
     max_slices: int = _limit(10_000, "slices")
     max_models: int = _limit(20, "models")
     max_checks: int = _limit(100, "checks or constraints")
     max_label_length: int = _limit(1_000, "characters in a label or a name")
     max_bootstrap: int = _limit(100_000, "resamples")
     max_work: int = _limit(5_000_000_000, "units of work (resamples x rows x classes, over all slices)")
-    max_answer_values: int = _limit(10_000_000, "numbers in an answer")
+    max_answer_values: int = _limit(20_000_000, "numbers in an answer")
 
     def check(self, name: str, amount: float, loc: Loc, advice: str = "") -> None:
         """Refuses an amount over the named limit."""
@@ -109,6 +109,12 @@ class Settings(Limits):
     max_concurrent: int = _limit(2, "large requests computed at once; small ones run beside them")
     max_queue: int = Field(128, ge=0, description="requests waiting for their turn")
     max_bytes_in_flight: int = _limit(1024 * MIB, "bytes of all bodies held at once")
+    max_memory_bytes: int | None = Field(
+        None,
+        gt=0,
+        description="bytes for all requests and unsent answers; unset, it follows the container",
+    )
+    max_seconds: float = _seconds(300, "seconds that one request may compute")
     queue_timeout: float = _seconds(5, "seconds that a request waits for its turn")
     stall_timeout: float = _seconds(15, "seconds that headers may take, or a body or an answer stand still")
     upload_timeout: float = _seconds(300, "seconds that sending a whole body or answer may take")

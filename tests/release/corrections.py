@@ -4,6 +4,9 @@ Each key is a pattern for `case: path.to.value`, and its value is the reason.
 """
 
 CORRECTIONS = {
+    r"settings: .*(?i:max_classes|max_answer_values|max_json_values).*": (
+        "These defaults refused ordinary jobs, and were raised once memory had a budget of its own."
+    ),
     r"(\w+ gate \d|corner [78]): answer\.checks\.\d+\.(method|ci_low|ci_high)": (
         "Gates use the padded interval. The widened textbook ones passed and failed too often on luck."
     ),

@@ -71,6 +71,12 @@ class Columns(dict[Loc, Column]):
     def cells(self) -> int:
         return sum(map(_cells, self.values()))
 
+    @property
+    def nbytes(self) -> int:
+        return sum(
+            each.nbytes if isinstance(each, np.ndarray) else 8 * _cells(each) for each in self.values()
+        )
+
 
 def _cells(column: Column) -> int:
     if isinstance(column, LabelLists):

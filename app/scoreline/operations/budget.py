@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from scoreline.core.progress import reserve
 from scoreline.core.rows import Rows, unique_rows
 from scoreline.data.dataset import Dataset
 from scoreline.errors import Loc
@@ -17,6 +18,8 @@ _PER_SORTED_ROW = 10
 # Numbers in the answer for one set of metrics with their intervals, and for one curve point.
 _VALUES_PER_RESULT = 100
 _VALUES_PER_POINT = 8
+# As a Python object in a dictionary, and again as text.
+_BYTES_PER_VALUE = 40
 _ADVICE = "Ask for fewer resamples, slices, models or curve points."
 
 
@@ -34,6 +37,7 @@ class Budget:
     def answer(self, values: int, loc: Loc) -> None:
         self._values += values
         self._limits.check("max_answer_values", self._values, loc, _ADVICE)
+        reserve(_BYTES_PER_VALUE * values)
 
     def results(self, count: int, classes: int, scored: bool, square: bool, loc: Loc) -> None:
         """That many sets of metrics, each with a matrix of classes by classes if `square`."""

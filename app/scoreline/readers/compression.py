@@ -4,7 +4,7 @@ import gzip
 import io
 import zlib
 
-from scoreline.core.progress import checkpoint
+from scoreline.core.progress import checkpoint, reserve
 from scoreline.errors import InputError
 from scoreline.settings import Limits
 
@@ -24,6 +24,7 @@ def gunzip(data: bytes, limits: Limits) -> bytes:
     try:
         with gzip.GzipFile(fileobj=_Watched(data)) as stream:
             while block := stream.read(2**20):
+                reserve(len(block))
                 unpacked.write(block)
                 limits.check("max_decompressed_bytes", unpacked.tell(), (), "Score it in pieces.")
     except (OSError, EOFError, zlib.error):

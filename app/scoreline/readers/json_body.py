@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any
 
 from scoreline.core.arrays import Array
-from scoreline.core.progress import checkpoint
+from scoreline.core.progress import checkpoint, reserve
 from scoreline.errors import InputError, Loc, quote
 from scoreline.readers.json_runs import read_digits, read_floats, read_rows, read_tokens
 from scoreline.schemas.raw import Coded, RawArray, Unparsed
@@ -21,6 +21,8 @@ from scoreline.settings import Limits
 WINDOW = 2**18
 # Under this many bytes, the standard library is faster than setting up NumPy.
 SHORT_RUN = 128
+# A float; and a Python object with its key and its validated copy.
+_CELL_BYTES, _VALUE_BYTES = 8, 550
 _VALUES_PER_CHECKPOINT = 2**12
 
 _SPACE = re.compile(rb"[ \t\r\n]*+")
@@ -86,6 +88,7 @@ class _Reader:
             self.limits.check("max_json_values", self.values, loc, advice)
         if not self.values % _VALUES_PER_CHECKPOINT:
             checkpoint()
+            reserve(_VALUES_PER_CHECKPOINT * _VALUE_BYTES)
 
     def _count_cells(self, loc: Loc, rows: int, more_cells: int) -> None:
         self.cells += more_cells
@@ -186,6 +189,8 @@ class _Reader:
             length += elements
             cells = self.body.count(b",", start, self.at) + 1 if head == b"[" else elements
             self._count_cells(loc, length, cells)
+            # Once in pieces, and once joined.
+            reserve(2 * _CELL_BYTES * cells)
             if self.take((*loc, length), b",", b"]") == b"]":
                 return RawArray(length, parts)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import io
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from fastapi import Request
 
@@ -41,7 +41,9 @@ def announced_size(request: Request, settings: Settings) -> int:
     return size
 
 
-async def receive_body(request: Request, settings: Settings, claim: Callable[[int], None]) -> bytes:
+async def receive_body(
+    request: Request, settings: Settings, claim: Callable[[int], Awaitable[None]]
+) -> bytes:
     loop, body = asyncio.get_running_loop(), io.BytesIO()
     deadline = loop.time() + settings.upload_timeout
     try:
@@ -53,7 +55,9 @@ async def receive_body(request: Request, settings: Settings, claim: Callable[[in
                     raise InputError((), "The client left before the body was complete.", "disconnected")
                 chunk = message.get("body", b"")
                 settings.check("max_body_bytes", body.tell() + len(chunk), (), _TOO_LARGE)
-                claim(len(chunk))
+                # Waiting for memory is not the client's stall.
+                timer.reschedule(None)
+                await claim(len(chunk))
                 body.write(chunk)
                 if not message.get("more_body"):
                     return body.getvalue()

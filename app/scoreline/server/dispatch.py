@@ -1,26 +1,29 @@
 """What happens to a request that computes: key, query, body, a turn on a thread, and the answer."""
 
 import asyncio
-import gc
 from functools import partial
 
 from fastapi import Request, Response
 from starlette import routing
-from starlette.types import Scope
+from starlette.types import Receive, Scope, Send
 
+from scoreline.core.progress import watching
 from scoreline.errors import InputError
 from scoreline.readers.compression import gunzip
 from scoreline.schemas.base import Model
 from scoreline.schemas.queries import validate_query
 from scoreline.server.access import require_key
-from scoreline.server.admission import Admission
+from scoreline.server.admission import SMALL_BODY, Admission
 from scoreline.server.body import announced_size, is_gzipped, receive_body, require_json
 from scoreline.server.errors import error_response, fields_in, unavailable
+from scoreline.server.memory import Share
 from scoreline.server.routes import Route
+from scoreline.server.watchers import Brief, PostponedError
 from scoreline.settings import Settings
 
+# A longer answer is sent in pieces of this size.
+_PIECE = 2**18
 # Within these, a request takes a few milliseconds.
-_SMALL_BODY = 2**18
 _SMALL_LIMITS = {
     "max_json_values": 200,
     "max_work": 300_000,
@@ -67,39 +70,71 @@ class Endpoint:
             require_json(request)
         gzipped = is_gzipped(request)
         admission.check_room(announced_size(request, settings))
-        with admission.holding() as claim:
-            body = b"" if route.body is None else await receive_body(request, settings, claim)
-            plain = route.body != "file" and getattr(query, "format", "json") in ("json", "text")
-            if plain and not gzipped and len(body) <= _SMALL_BODY:
-                response = await admission.run_small(partial(self._if_small, query, body))
-                if response is not None:
-                    return response
-            form = request.headers.get("content-type", "")
-            return await admission.run_heavy(partial(self._in_full, query, body, gzipped, form))
+        share = Share(admission.memory)
+        try:
+            with admission.holding(share) as claim:
+                body = b"" if route.body is None else await receive_body(request, settings, claim)
+                response = await self._compute(request, query, body, gzipped, share)
+        finally:
+            share.resize(0)
+        return response if len(response.body) <= _PIECE else _LongAnswer(response, share)
+
+    async def _compute(
+        self, request: Request, query: Model, body: bytes, gzipped: bool, share: Share
+    ) -> Response:
+        plain = self._route.body != "file" and getattr(query, "format", "json") in ("json", "text")
+        if plain and not gzipped and len(body) <= SMALL_BODY:
+            response = await self._admission.run_small(partial(self._if_small, query, body))
+            if response is not None:
+                return response
+        work = partial(self._in_full, query, body, gzipped, request.headers.get("content-type", ""))
+        return await self._admission.run_large(work, share, request.receive)
 
     def _if_small(self, query: Model, body: bytes) -> Response | None:
-        """Tight limits prove that a request is small, before its work is done."""
+        """Tight limits prove that a request is small before its work is done. A watcher catches the rest."""
         try:
-            return _answer(self._route, query, body, "", self._small_limits)
+            with watching(Brief()):
+                return _answer(self._route, query, body, "", self._small_limits)
+        except PostponedError:
+            return None
         except InputError as error:
-            return (
-                None
-                if any(p.kind == "limit_exceeded" for p in (error, *error.others))
-                else error_response(error)
-            )
+            over_limit = any(problem.kind == "limit_exceeded" for problem in (error, *error.others))
+            return None if over_limit else error_response(error)
 
     def _in_full(self, query: Model, body: bytes, gzipped: bool, content_type: str) -> Response:
         try:
             content = gunzip(body, self._settings) if gzipped else body
             return _answer(self._route, query, content, content_type, self._settings)
         except InputError as error:
-            refusal = error_response(error)
+            return error_response(error)
         except MemoryError:
-            refusal = error_response(unavailable("The server is out of memory."))
-        if gzipped or len(body) > _SMALL_BODY:
-            # An exception's frames form cycles, which would hold on to the body and its arrays.
-            gc.collect()
-        return refusal
+            return error_response(unavailable("The server is out of memory."))
+
+
+class _LongAnswer(Response):
+    """It counts as memory until it has left. Sent whole, it would be copied into the connection's buffer."""
+
+    def __init__(self, response: Response, share: Share) -> None:
+        super().__init__(response.body, response.status_code, response.headers)
+        self._share = share
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._share.resize(len(self.body))
+        try:
+            await send(
+                {"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers}
+            )
+            for start in range(0, len(self.body), _PIECE):
+                more = start + _PIECE < len(self.body)
+                await send(
+                    {
+                        "type": "http.response.body",
+                        "body": self.body[start : start + _PIECE],
+                        "more_body": more,
+                    }
+                )
+        finally:
+            self._share.resize(0)
 
 
 def _answer(route: Route, query: Model, body: bytes, content_type: str, settings: Settings) -> Response:

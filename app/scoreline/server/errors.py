@@ -91,6 +91,10 @@ def unavailable(cause: str) -> HttpError:
     return HttpError((), f"{cause} Try again in a moment.", "overloaded")
 
 
+def overloaded(setting: str) -> HttpError:
+    return unavailable(f"The server is at capacity (SCORELINE_{setting}).")
+
+
 async def on_http_error(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     if error.status_code == 405:

@@ -9,7 +9,7 @@ from python_multipart import create_form_parser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, parse_options_header
 
-from scoreline.core.progress import checkpoint
+from scoreline.core.progress import checkpoint, reserve
 from scoreline.errors import InputError, quote
 from scoreline.server.errors import HttpError
 
@@ -30,6 +30,7 @@ def read_form(body: bytes, content_type: str) -> list[Part]:
     if parse_options_header(content_type)[0].lower() != b"multipart/form-data":
         return [Part("file", None, body)]
     parts: list[Part] = []
+    reserve(len(body))
 
     def keep(part: Field | File) -> None:
         if len(parts) == MAX_PARTS:

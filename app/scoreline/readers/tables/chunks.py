@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from scoreline.core.progress import checkpoint
+from scoreline.core.progress import checkpoint, reserve
 from scoreline.data.columns import READERS, Columns, concatenate
 from scoreline.data.missing import missing_in
 from scoreline.data.source import Lines, Origin, locating
@@ -21,6 +21,7 @@ from scoreline.settings import Limits
 
 # Where a chunk keeps the origin of its ids. No field has this name.
 IDS: Loc = ("(id)",)
+_ID_COPIES = 4
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ def read_chunks(
                     else:
                         parts = [block.cells[index] for index in found]
                         columns[loc] = reader.read(sought[loc].column, parts, missing_in(loc, options))
+            # Once in chunks, and once joined. Ids are sorted too.
+            reserve(2 * columns.nbytes + (0 if ids is None else _ID_COPIES * ids.nbytes))
             yield Chunk(columns, origins(block.lines), ids)
         if empty:
             nothing = {loc: READERS[selection[loc].column.kind]([], limits) for loc in places if loc != IDS}

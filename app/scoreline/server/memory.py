@@ -1,0 +1,72 @@
+"""One worker's budget of memory, and each request's share of it."""
+
+import sys
+import threading
+
+from scoreline.errors import InputError, TooLargeError
+from scoreline.runtime import MMAP_THRESHOLD, release_freed_memory
+from scoreline.server.capacity import resident_bytes
+from scoreline.settings import MIB
+
+# Memory is freed by other threads and by the event loop, so those who wait for it look this often.
+POLL_SECONDS = 0.02
+
+
+class Memory:
+    def __init__(self, capacity: int, ceiling: int = sys.maxsize) -> None:
+        self.capacity, self._ceiling = capacity, ceiling
+        # The requests at work, the oldest first. Only that one waits for more, so none waits for another.
+        self.working: list[Share] = []
+        self.awaited = False
+        self._held = self._most_held = 0
+        self._lock = threading.Lock()
+
+    def take(self, size: int, overdraft: int = 0) -> bool:
+        with self._lock:
+            if self._held + size > self.capacity + overdraft:
+                return False
+            self._held += size
+            # The heap may still keep as much as was ever held, and a large array is mapped beside it.
+            crowded = size >= MMAP_THRESHOLD and self._held + self._most_held > self.capacity
+            self._most_held = self._held if crowded else max(self._most_held, self._held)
+        if crowded:
+            release_freed_memory()
+        return True
+
+    def is_exhausted(self) -> bool:
+        """Grants rest on estimates. This looks at what the process really holds."""
+        if resident_bytes() <= self._ceiling:
+            return False
+        release_freed_memory()
+        return resident_bytes() > self._ceiling
+
+    def adjust(self, size: int) -> None:
+        with self._lock:
+            self._held += size
+
+
+class Share:
+    """What one request holds, from its first byte until its answer has left."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory, self.size = memory, 0
+
+    def take(self, size: int, overdraft: int = 0) -> bool:
+        if taken := self.memory.take(size, overdraft):
+            self.size += size
+        return taken
+
+    def resize(self, size: int) -> None:
+        """To what is in use already, so it cannot be refused."""
+        self.memory.adjust(size - self.size)
+        self.size = size
+
+    def check_fits(self, size: int, error: type[InputError] = TooLargeError) -> None:
+        """Refuses a request that would not fit even if it were alone."""
+        if self.size + size > self.memory.capacity:
+            message = (
+                f"This request needs at least {-(-(self.size + size) // MIB)} MiB of memory, and "
+                f"SCORELINE_MAX_MEMORY_BYTES leaves a worker {self.memory.capacity // MIB} MiB. "
+                "Ask for less, or score it in pieces."
+            )
+            raise error((), message, "limit_exceeded")

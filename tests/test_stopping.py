@@ -1,0 +1,134 @@
+"""Work ends when nobody waits for it, and memory is granted before it is taken."""
+
+import gzip
+import json
+import threading
+import time
+
+import httpx2
+import numpy as np
+import psutil
+import pytest
+
+from scoreline.core.progress import checkpoint, reserve
+from scoreline.errors import InputError
+from scoreline.server.capacity import container_limits, worker_capacity
+from scoreline.server.memory import Memory, Share
+from scoreline.server.watchers import Job
+from scoreline.settings import MIB, Settings
+from tests.helpers import problem_of, refused, send
+from tests.servers import connect, serving, wait_for
+
+
+def long_work():
+    """A minute or more."""
+    scores = np.random.default_rng(0).random(30_000).round(6).tolist()
+    return json.dumps({"y_true": [0, 1] * 15_000, "y_score": scores, "bootstrap": 100_000}).encode()
+
+
+def post_raw(server, body):
+    return connect(server, b"POST /v1/binary HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+
+
+def start_long_work(server):
+    process = psutil.Process(server.process.pid)
+    before = process.cpu_times().user
+    connection = post_raw(server, long_work())
+    wait_for(lambda: process.cpu_times().user > before + 0.5)
+    return connection
+
+
+def test_work_stops_when_its_client_leaves_and_when_the_server_does():
+    with serving(max_concurrent=1, shutdown_timeout=1) as server:
+        start_long_work(server).close()
+        rows = {"y_true": [0, 1] * 50_000, "y_pred": [1] * 100_000}
+        assert httpx2.post(f"{server.url}/v1/binary", json=rows, timeout=30).status_code == 200
+        with start_long_work(server) as connection:
+            server.process.terminate()
+            assert b" 503 " in connection.recv(100)
+            server.process.wait(10)
+
+
+def test_work_stops_at_its_deadline():
+    assert "SCORELINE_MAX_SECONDS" in refused("/v1/binary", long_work(), max_seconds=0.2)["msg"]
+
+
+def test_what_could_never_fit_is_refused():
+    zeros = {"y_true": [0] * 2000, "y_score": [[0] * 1000] * 2000, "sample_weight": [1] * 2000}
+    file = gzip.compress(json.dumps(zeros).encode())
+    assert "MAX_MEMORY_BYTES" in refused("/v1/multiclass/file", file, max_memory_bytes=32 * MIB)["msg"]
+    assert (
+        "MAX_MEMORY_BYTES" in problem_of(send("/v1/binary", b" " * 2 * MIB, max_memory_bytes=MIB), 413)["msg"]
+    )
+
+
+def test_an_unread_answer_holds_its_memory_until_its_client_is_dropped():
+    scores = np.random.default_rng(0).random(100_000).round(7).tolist()
+    body = json.dumps({"y_true": [0, 1] * 50_000, "y_score": scores, "max_points": 100_000}).encode()
+    with serving(stall_timeout=1) as server, post_raw(server, body) as connection:
+        head = connection.recv(200)
+        length = int(head.split(b"content-length: ")[1].split()[0])
+        wait_for(lambda: '"route":"/v1/binary"' in server.log.read_text())
+        received = 0
+        with pytest.raises((ConnectionResetError, EOFError)):
+            while data := connection.recv(MIB):
+                received += len(data)
+            raise EOFError
+        assert received < length - 200
+
+
+def test_work_that_does_not_fit_now_waits_for_its_turn():
+    memory, settings, started, events = Memory(100), Settings(), threading.Event(), []
+
+    def run(name, work):
+        share = Share(memory)
+        Job(settings, share).run(work)
+        events.append(name)
+        share.resize(0)
+
+    def first():
+        reserve(60)
+        started.set()
+        time.sleep(0.1)
+        reserve(30)
+
+    def second():
+        reserve(35)
+        time.sleep(0.2)
+        reserve(35)
+
+    older = threading.Thread(target=run, args=("first", first))
+    older.start()
+    started.wait()
+    run("second", second)
+    older.join()
+    assert events == ["first", "second"]
+    assert memory.take(100)
+
+
+def test_memory_that_nobody_asked_for_stops_the_work():
+    memory, hoard = Memory(32 * MIB, ceiling=psutil.Process().memory_info().rss + 64 * MIB), []
+
+    def grow():
+        for _ in range(40):
+            hoard.append(np.ones(MIB))
+            time.sleep(0.01)
+            checkpoint()
+
+    with pytest.raises(InputError, match="MAX_MEMORY_BYTES"):
+        Job(Settings(), Share(memory)).run(grow)
+    assert len(hoard) < 40
+
+
+def test_the_budget_follows_the_container(tmp_path):
+    files = {
+        "proc/self/cgroup": "0::/pod/app\n4:memory:/old\n3:cpu:/\n",
+        "sys/fs/cgroup/pod/app/memory.max": "max\n",
+        "sys/fs/cgroup/pod/memory.max": "1000\n",
+        "sys/fs/cgroup/memory/memory.limit_in_bytes": "2000\n",
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    assert list(container_limits(tmp_path)) == [1000, 2000]
+    assert worker_capacity(Settings(max_memory_bytes=1000, workers=4)) == 250
