@@ -38,8 +38,8 @@ def factor_to_settle(
     """None if the value is on a limit, so that no number of rows would do.
 
     On k times the rows, an end lies a / sqrt(k) + b / k from the value: sampling error, and padding. The
-    intervals on these rows and on four copies of them give a and b. The value itself has the standard error
-    a / z / sqrt(k), so k solves (1 + 0.84 / z) a / sqrt(k) + b / k = the distance to the limit.
+    widths on these rows and on four copies of them give a, and that end on the copies gives b. The value
+    has the standard error a / z / sqrt(k), so k solves (1 + 0.84 / z) a / sqrt(k) + b / k = the distance.
     """
     # Each limit that decides the matter, and the side of the value that it is on.
     limits = [limit for limit in (bound.low, bound.high) if limit is not None]
@@ -49,20 +49,23 @@ def factor_to_settle(
     larger = interval_on([replicated(rows, float(_TRIAL_FACTOR)) for rows in models])
     if independent is None or larger is None:
         return None
-    factor, root = 1.0, math.sqrt(_TRIAL_FACTOR)
+    now, later = ((each.high - each.low) / 2 for each in (independent, larger))
+    root = math.sqrt(_TRIAL_FACTOR)
+    error = min(max((_TRIAL_FACTOR * later - now) / (root - 1), 0), root * later)
+    linear, factor = (1 + _POWER_Z / z_for(level)) * error, 1.0
     for limit in limits:
         if (distance := abs(limit - value)) < 1e-12:
             return None
-        seen, now, later = (
-            max(value - each.low if limit < value else each.high - value, 0.0)
-            for each in (interval, independent, larger)
-        )
-        if not now:
-            continue
-        error = min(max((_TRIAL_FACTOR * later - now) / (root - 1), 0), now)
-        linear, padding = (1 + _POWER_Z / z_for(level)) * error, now - error
-        needed = ((linear + math.sqrt(linear**2 + 4 * padding * distance)) / (2 * distance)) ** 2
-        # Clusters multiply the variance, and the padding, by their design effect.
-        effect = ((math.sqrt(error**2 + 4 * padding * seen) - error) / (2 * padding)) ** 2 if padding else 0
-        factor = max(factor, needed * max(effect or (seen / now) ** 2, 1))
-    return factor
+        margin = value - larger.low if limit < value else larger.high - value
+        # Skew can make it negative.
+        padding = _TRIAL_FACTOR * margin - root * error
+        spread = math.sqrt(max(linear**2 + 4 * padding * distance, 0))
+        factor = max(factor, ((linear + spread) / (2 * distance)) ** 2)
+    return factor * _design_effect(error, max(now - error, 0), (interval.high - interval.low) / 2)
+
+
+def _design_effect(error: float, padding: float, seen: float) -> float:
+    """Clusters multiply the variance and the padding alike, so D solves a sqrt(D) + b D = the half width."""
+    if not error and not padding:
+        return 1.0
+    return max((2 * seen / (error + math.sqrt(error**2 + 4 * padding * seen))) ** 2, 1)
