@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.inference.assurance import Assurance, tests_needed
+from scoreline.core.inference.assurance import Assurance, furthest, tests_needed
 from scoreline.core.inference.bootstrap import left_out, resample
 from scoreline.core.inference.estimands import Estimand
 from scoreline.core.metrics import Metric
@@ -48,6 +48,8 @@ def choose_threshold(dataset: Dataset, request: ThresholdRequest, limits: Limits
         as_chosen = Sweep(tallier.sorted.scale, objective, stricter, request.target_prevalence)
         factor = None if allowed.any() else assurance.factor_needed()
     best = int(sweep.best(tally, allowed))
+    if request.assurance is not None:
+        best = furthest(objective, allowed, best)
     answer: ThresholdAnswer = {
         "feasible": best >= 0,
         "threshold": None,

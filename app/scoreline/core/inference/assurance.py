@@ -15,6 +15,7 @@ from dataclasses import replace
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.inference.beta import exact_share_interval
 from scoreline.core.inference.estimands import Estimand
 from scoreline.core.inference.estimates import estimate
 from scoreline.core.inference.sample_size import replicated
@@ -138,8 +139,16 @@ class Assurance:
         return unique_rows([replace(self._rows.cut_at(self._sweep.threshold(index)), scores=None)])[0]
 
     def _holds(self, bound: Bound, rows: Rows) -> bool:
-        interval = estimate(self._one_sided(bound), rows).interval
-        return interval is not None and bool(bound.holds(np.array([interval.low, interval.high])).all())
+        estimand = self._one_sided(bound)
+        found, metric = estimate(estimand, rows), bound.metric
+        if found.interval is None:
+            return False
+        ends = [found.interval.low, found.interval.high]
+        independent = rows.weight is None and rows.cluster is None
+        if metric.share and independent and (estimand.prevalence is None or metric.prevalence_free):
+            hits, misses = metric.share(found.tally)
+            ends = exact_share_interval(float(hits), float(misses), estimand.level)
+        return bool(bound.holds(np.array(ends)).all())
 
     def _margin(self, bound: Bound, rows: Rows) -> float | None:
         found = estimate(self._one_sided(bound), rows)
@@ -152,6 +161,17 @@ class Assurance:
         walks = 1 if monotone else len(_STARTS) * (1 if direction else 2)
         risk = (1 - self._estimand.level) / len(self._bounds) / walks
         return replace(self._estimand, metric=bound.metric, level=1 - 2 * risk)
+
+
+def furthest(objective: Metric, allowed: Array, best: int) -> int:
+    """For an objective that moves one way with the threshold, the last allowed one that way.
+
+    It may only tie with `best` on these rows, but is the better on new ones.
+    """
+    good, bad = (_trend(objective, power) for power in (1 / 3, 3))
+    if best < 0 or good != bad or not good:
+        return best
+    return int(np.flatnonzero(allowed)[-1 if (good > 0) == (objective.direction == "higher") else 0])
 
 
 def _safe_end(bound: Bound) -> tuple[int, bool]:

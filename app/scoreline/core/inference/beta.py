@@ -64,6 +64,15 @@ def share_interval(share: Array, size: Array, level: float) -> tuple[Array, Arra
     return padded_ends(room, room[0] * room[1] / size, room / (size + 1), level)
 
 
+def exact_share_interval(hits: float, misses: float, level: float) -> list[float]:
+    """The same from exact quantiles, for where a single row decides the answer."""
+    from scipy.special import betaincinv
+
+    tail = (1 - level) / 2
+    low = float(betaincinv(hits, misses + 1, tail)) if hits else 0.0
+    return [low, 1 - float(betaincinv(misses, hits + 1, tail)) if misses else 1.0]
+
+
 def half_width(variance: float, shift: float, rows: float, z: float) -> float:
     """How far one end of a difference lies from it.
 
