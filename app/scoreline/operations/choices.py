@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterable
 
-import numpy as np
-
+from scoreline.core.inference.clusters import count_clusters
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset, Predictions
@@ -67,8 +66,7 @@ def require_scores(models: Iterable[Predictions], loc: Loc) -> None:
 
 def extent_of(dataset: Dataset) -> Extent:
     rows = dataset.models[0].rows
-    clusters = None if rows.cluster is None else int(np.count_nonzero(np.bincount(rows.cluster)))
-    return {"n": int(rows.repeats.sum()), "clusters": clusters, "dropped": dataset.dropped}
+    return {"n": int(rows.repeats.sum()), "clusters": count_clusters(rows), "dropped": dataset.dropped}
 
 
 def rows_for(factor: float | None, dataset: Dataset) -> int | None:

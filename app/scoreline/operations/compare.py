@@ -117,7 +117,7 @@ def _metrics(request: CompareRequest, dataset: Dataset, at: Bound | None) -> lis
 def _estimand(request: CompareRequest, dataset: Dataset, metric: Metric, at: Bound | None) -> Estimand:
     at = at if metric.needs == "matrix" else None
     # Plain percentiles double the bias of a tuned threshold.
-    keep_level = at is not None or getattr(request, "interval_method", None) == "padded"
+    keep_level = at is not None or request.interval_method == "padded"
     level, prevalence = request.confidence_level, prevalence_of(request)
     estimand = Estimand(metric, dataset.options, level, request.seed, prevalence, at, keep_level)
     if difference_resamples(estimand):

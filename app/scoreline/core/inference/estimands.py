@@ -76,7 +76,7 @@ class Estimator:
         best = int(self._sweep.best(self.sample.tallies.tally))
         if best < 0:
             return "no_feasible_threshold"
-        self.threshold = float(self._sweep.thresholds[best])
+        self.threshold = self._sweep.threshold(best)
         at_threshold = replace(tallier.rows.cut_at(self.threshold), scores=None)
         self.sample = replace(self.sample, tallies=tallier_of(at_threshold, estimand.options).tallies)
         return None
