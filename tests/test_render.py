@@ -23,6 +23,7 @@ from scoreline.render import FORMATS
 from scoreline.render.document import Case, Cell, Document, Section, Table
 from scoreline.render.plots import Bar, Curves, Guide, Intervals, Series
 from tests.helpers import ROOT, SCANS, TASKS, random_request, send
+from tests.test_page import browser  # noqa: F401
 
 AWKWARD = [
     "<script>alert(1)</script>",
@@ -65,7 +66,7 @@ def pictures_in(page):
 def test_every_operation_is_written_in_every_format(name, task):
     operation = OPERATIONS[name]
     path, body = f"/v1/{task}/{name}".removesuffix("/score"), operation.example(SAMPLES[task])
-    written = {each: send(f"{path}?format={each}", body) for each in operation.readable_as}
+    written = {each: send(f"{path}?format={each}", body) for each in operation.formats if each in FORMATS}
     for each, response in written.items():
         assert response.status_code == 200, response.text
         assert response.headers["content-type"].startswith(FORMATS[each].media_type)
@@ -180,6 +181,18 @@ def test_the_largest_floats_can_be_drawn():
 def test_nothing_reaches_the_edge_of_a_picture():
     pixels = imread(io.BytesIO(FORMATS["png"].write(holding("WM" * 128))))
     assert all((edge == 1).all() for edge in (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]))
+
+
+def test_no_table_is_wider_than_a_phone_a_sheet_or_a_screen(browser):  # noqa: F811
+    labels = ["lymphovascular invasion", "W" * 200]
+    groups = {labels[1]: labels}
+    answer = scoreline.score(y_true=labels, y_pred=labels, pos_label=labels[0], groups=groups)
+    page = browser.new_page()
+    page.set_content(answer.render("html").decode().replace("<details>", "<details open>"))
+    for width, media in [(360, "screen"), (718, "print"), (1100, "screen")]:
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
 def test_every_style_is_under_the_reports_class():
