@@ -9,6 +9,9 @@ from scipy import stats
 from sklearn import metrics
 
 import scoreline
+from scoreline.data.label_columns import read_answers, read_ids
+from scoreline.schemas.raw import Coded, Pieces
+from scoreline.settings import Limits
 from tests.test_diagnose import batch, diagnose, two_faults
 
 PEERS = {
@@ -164,6 +167,19 @@ def test_mistakes_keep_their_place_in_the_input(ids):
         answer["mistakes"][0]["message"]
         == 'Row 4 (id "14") is "0", but was predicted "1", with a score of 0.95.'
     )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_ids_are_named_as_labels_are(seed):
+    random = np.random.default_rng(seed)
+    pool = [7, "7", "007", -1, 2**70, "a", "", "é", 7.0, True][: 4 + seed % 7]
+    values = [pool[index] for index in random.integers(0, len(pool), seed)]
+    column = Pieces(
+        [values[:3], Coded(pool, random.integers(0, len(pool), seed).astype(np.uint8)), values[3:]]
+    )
+    for given in values, column:
+        fast, plain = read_ids(given, Limits()), read_answers(given, Limits())
+        assert (fast.names, fast.codes.tolist()) == (plain.names, plain.codes.tolist())
 
 
 def test_without_scores_mistakes_go_by_id():

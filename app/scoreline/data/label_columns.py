@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.progress import checkpoint
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.number_columns import NUMBERS, read_matrix, refuse_where
 from scoreline.errors import InputError, Loc, quote
@@ -86,7 +87,29 @@ def read_answers(value: Any, limits: Limits) -> Labels:
     return _labels(value, limits, None)
 
 
+def _plain_ids(value: Any) -> Labels | None:
+    """Ids seldom repeat, so whole numbers and ASCII text are named without a Python call for each."""
+    names: list[Any] = []
+    parts = [np.empty(0, np.intp)]
+    for _, piece in pieces_of(value, floats=False):
+        checkpoint()
+        values = piece.values if isinstance(piece, Coded) else as_list(piece)
+        if not set(map(type, values)) <= {int, str}:
+            return None
+        codes = piece.codes.astype(np.intp) if isinstance(piece, Coded) else np.arange(len(values))
+        parts.append(codes + len(names))
+        names += map(str, values)
+    if not all(map(str.isascii, names)):
+        return None
+    if len(set(names)) == len(names):
+        return Labels(names, np.concatenate(parts))
+    distinct = _encode(names)
+    return Labels(distinct.values, distinct.codes.take(np.concatenate(parts)))
+
+
 def read_ids(value: Any, limits: Limits) -> Labels:
+    if (ids := _plain_ids(value)) is not None:
+        return ids
     return refuse_nulls(_labels(value, limits, None), message="This id is null. Drop the row or fill it in.")
 
 

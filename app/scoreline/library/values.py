@@ -106,4 +106,6 @@ def _from_array(column: ColumnType, array: Array) -> object:
     codes, size = rank_values(array)
     examples = np.empty(size, np.intp)
     examples[codes] = np.arange(len(codes))
+    if array.dtype.kind != "f":
+        return Coded(array[examples].tolist(), codes)
     return Coded([None if value != value else value for value in plain(array[examples])], codes)
