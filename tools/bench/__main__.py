@@ -3,7 +3,7 @@ import os
 import platform
 from importlib.metadata import version
 
-from tools.bench import core, formats, gate, large, load, requests, wide
+from tools.bench import core, diagnose, formats, gate, large, load, requests, wide
 
 PARTS = {
     "http": requests.single_requests,
@@ -12,6 +12,7 @@ PARTS = {
     "core": core.run,
     "wide": wide.run,
     "gate": gate.run,
+    "diagnose": diagnose.run,
     "memory": requests.memory,
     "scaling": requests.scaling,
     "load": load.throughput,
