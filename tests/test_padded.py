@@ -1,0 +1,136 @@
+"""The padded interval against exact quantiles, published values and resampled rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from statsmodels.stats.proportion import proportion_confint
+
+from scoreline.core.inference.clusters import cluster_sums
+from scoreline.core.inference.intervals import Sample
+from scoreline.core.inference.spreads import has_spread, spreads_of
+from scoreline.core.label_sets import sets_of_matrices
+from scoreline.core.metrics import CATALOG, metrics_of
+from scoreline.core.rows import Rows
+from scoreline.core.tallies.tallier import tallier_of
+from scoreline.core.tallies.tally import MetricOptions
+from tests.helpers import SCANS, TASKS, codes, post, random_request, refused, span, take
+
+PADDED = {"interval_method": "padded"}
+
+
+@pytest.mark.parametrize(("tp", "fn"), [(0, 10), (10, 0), (1, 9), (5, 5), (100, 5), (10**9, 10**6)])
+def test_a_share_gets_the_interval_of_clopper_and_pearson(tp, fn):
+    report = post("/v1/binary", SCANS | PADDED | {"count": [tp, 3, 4, fn]})
+    assert report["confusion_matrix"]["fn"] == fn
+    expected = proportion_confint(tp, tp + fn, method="beta")
+    assert span(report["intervals"]["recall"]) == pytest.approx(expected, abs=0.002)
+
+
+def test_the_values_worked_out_with_exact_quantiles(shared):
+    scans = post("/v1/binary", SCANS | PADDED)["intervals"]
+    table = pd.read_csv(shared / "data/two_class_example.csv")
+    request = {"y_true": (table.truth == "Class1").tolist(), "y_score": table.Class1.tolist()}
+    scored = post("/v1/binary", request | PADDED)["intervals"]
+    found = [scans["f1"], scans["mcc"], scans["recall"], scored["roc_auc"], scored["brier"]]
+    expected = [[0.8860, 0.9615], [0.6827, 0.8871], [0.8924, 0.9844], [0.9136, 0.9571], [0.0870, 0.1276]]
+    np.testing.assert_allclose([span(interval) for interval in found], expected, atol=0.002)
+
+
+def influence_on(metric, rows, options):
+    tallier = tallier_of(rows, options)
+    with np.errstate(all="ignore"):
+        value = np.array([metric.value(tallier.tallies.tally)])
+        return spreads_of([metric], value, Sample(tallier.tallies, tallier=tallier))[0].influence(tallier)
+
+
+def test_influence_summed_by_patient_gives_the_standard_error_of_obuchowskis_example(shared):
+    table = pd.read_csv(shared / "data/obuchowski_mra.csv")
+    truth, patient = table.y.to_numpy() == 1, pd.factorize(table.patient)[0]
+    rows = Rows("binary", truth, truth, table.reader1.to_numpy(float), cluster=patient)
+    sums = cluster_sums(influence_on(CATALOG["roc_auc"], rows, MetricOptions()), rows)
+    assert np.sqrt(sums @ sums * 36 / 35) == pytest.approx(0.0107750092, abs=1e-9)
+
+
+def plain_rows(task, size=600):
+    random = np.random.default_rng(0)
+    weight, member = random.uniform(0.5, 2, size), random.random((size, 3)) < 0.4
+    if task == "multiclass":
+        member = random.integers(0, 3, (size, 1)) == np.arange(3)
+    odds = np.exp((random.normal(size=member.shape) + 1.5 * member).round(1))
+    if task == "multiclass":
+        scores = odds / odds.sum(1, keepdims=True)
+        return Rows(task, member.argmax(1), scores.argmax(1), scores, weight=weight, classes=3)
+    scores = odds / (2 + odds)
+    if task == "binary":
+        return Rows(task, member[:, 0], scores[:, 0] > 0.5, scores[:, 0], weight=weight)
+    sets, codes = sets_of_matrices([member, scores > 0.5])
+    return Rows(task, *codes, scores, weight=weight, classes=3, sets=sets)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_rows_influence_is_the_derivative_by_its_weight(task):
+    rows, options, step = plain_rows(task), MetricOptions(ordinal=True, max_fpr=0.3), 1e-4
+    tallier = tallier_of(rows, options)
+    nudged = tallier.tally(rows.weight + step * np.eye(41, len(rows), -1))
+    for metric in metrics_of(task):
+        if metric.interval and has_spread(metric) and nudged.has(metric.needs):
+            values = metric.values(nudged)
+            expected = (values[1:] - values[0]) / step
+            # Leaving a row out, and n / (n - 1), differ from the derivative by about one part in the rows.
+            tolerance = 0.03 * np.abs(expected).max() + 1e-9
+            found = influence_on(metric, rows, options)[:40]
+            np.testing.assert_allclose(found, expected, atol=tolerance, err_msg=metric.name)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_every_estimate_has_an_interval_by_default(task):
+    request = random_request(task, 0, rows=200, weighted=True) | {"groups": {"g": [0, 1] * 100}}
+    report = post(f"/v1/{task}", request)
+    for result in report, *report["slices"], *report.get("classes", []):
+        defined = {name for name, value in result["metrics"].items() if value is not None}
+        lacking = defined - result["intervals"].keys()
+        assert lacking <= {"ece", "ks", "baseline_accuracy", "baseline_subset_accuracy"}
+        for name, interval in result["intervals"].items():
+            assert interval["ci_low"] <= result["metrics"][name] <= interval["ci_high"], name
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_copies_of_a_row_in_its_cluster_add_nothing(task):
+    request = random_request(task, 0, rows=300) | PADDED
+    copies = take(request, np.arange(300).repeat(5))
+    once, blind = (post(f"/v1/{task}", each)["intervals"] for each in (request, copies))
+    clustered = post(f"/v1/{task}", copies | {"cluster_id": np.arange(300).repeat(5).tolist()})
+    assert clustered["clusters"] == 300 and clustered["intervals"].keys() == once.keys()
+    for name, interval in clustered["intervals"].items():
+        width, expected, narrow = (np.ptp(span(each)) for each in (interval, once[name], blind[name]))
+        assert interval["method"] == "padded" and width > narrow, name
+        assert width == pytest.approx(expected, rel=0.3), name
+
+
+def test_the_names_of_clusters_change_nothing():
+    request = random_request("binary", 0, rows=90) | {"groups": {"g": [0, 1] * 45}}
+    numbered, named = (
+        post("/v1/binary", request | {"cluster_id": [name(row // 3) for row in range(90)]})
+        for name in (int, lambda number: f"patient {-number}")
+    )
+    assert numbered == named
+
+
+def test_one_cluster_has_no_intervals_and_says_why():
+    report = post("/v1/binary", SCANS | {"cluster_id": ["a"] * 4})
+    assert (report["intervals"], report["clusters"]) == ({}, 1) and "one_cluster" in codes(report)
+
+
+def test_summaries_refuse_clusters():
+    assert refused("/v1/binary/summarize", SCANS | {"cluster_id": [1, 2, 3, 4]})["loc"] == [
+        "body",
+        "cluster_id",
+    ]
+
+
+def test_calibration_bins_get_the_interval_of_clopper_and_pearson():
+    request = {"y_true": [1, 0, 1, 0], "y_score": [0.2, 0.2, 0.9, 0.9], "count": [3, 17, 40, 2], "bins": 4}
+    low, empty, _, high = post("/v1/binary", request)["calibration"]
+    assert span(low) == pytest.approx(proportion_confint(3, 20, method="beta"), abs=0.002)
+    assert span(high) == pytest.approx(proportion_confint(40, 42, method="beta"), abs=0.002)
+    assert empty["ci_low"] is None
