@@ -22,7 +22,27 @@ from tests.helpers import (
 )
 
 ONLY_FROM_ROWS = ("warnings", "roc_auc_ovo", "baseline_subset_accuracy")
+RANKED = [
+    f"{name}_{how}" for name in ("roc_auc", "average_precision") for how in ("macro", "weighted", "micro")
+]
+BY_LABEL = [f"{name}_{how}" for name in ("precision", "recall", "f1") for how in ("macro", "weighted")]
+# Their intervals need the rows.
+NEED_ROWS = {"binary": [], "multiclass": [*RANKED, "brier"], "multilabel": [*RANKED, *BY_LABEL]}
 ROWS = {"y_true": [1, 0, 1], "y_score": [0.9, 0.2, 0.4]}
+
+
+def assert_same_report(found, expected):
+    """Padded intervals take derivatives in steps of 1e-4, which magnify rounding by as much."""
+    assert_close(found, expected, 1e-8)
+    assert_close(with_textbook_intervals(found), with_textbook_intervals(expected), 1e-12)
+
+
+def with_textbook_intervals(part):
+    if isinstance(part, dict):
+        return (
+            {} if part.get("method") == "padded" else {k: with_textbook_intervals(v) for k, v in part.items()}
+        )
+    return list(map(with_textbook_intervals, part)) if isinstance(part, list) else part
 
 
 def summarize(body, task="binary"):
@@ -58,7 +78,15 @@ def test_merged_parts_give_the_report_of_the_whole(task, seed):
         (*ONLY_FROM_ROWS, *["baseline"] * (task == "multilabel")),
     )
     assert merged["roc_auc_error_bound"] == 0
-    assert_close(without(merged["report"], *ignored), without(post(f"/v1/{task}", request), *ignored), 1e-12)
+    expected = without(post(f"/v1/{task}", request), *ignored)
+    for result in expected, *expected["slices"]:
+        result["intervals"] = without(result["intervals"], *NEED_ROWS[task])
+    if "sample_weight" in request:
+        expected["calibration"] = [
+            b | {"ci_low": None, "ci_high": None} for b in expected.get("calibration", [])
+        ]
+    found = without(merged["report"], *ignored)
+    assert_same_report({"calibration": []} | found, {"calibration": []} | expected)
 
 
 SHAPES = {
@@ -154,7 +182,9 @@ def test_options_that_come_too_late_say_so(field, words):
 def test_batches_that_lack_a_class_merge(task, rows):
     merged = merge([summarize(take(rows, [row]), task) for row in range(3)], task)
     ignored = (*ONLY_FROM_ROWS, "baseline")
-    assert without(merged["report"], *ignored) == without(post(f"/v1/{task}", rows), *ignored)
+    expected = without(post(f"/v1/{task}", rows), *ignored)
+    expected["intervals"] = without(expected["intervals"], *NEED_ROWS[task])
+    assert without(merged["report"], *ignored) == expected
 
 
 def test_score_columns_in_another_order_are_lined_up():
@@ -262,7 +292,7 @@ def test_merging_a_few_at_a_time_changes_nothing(task, monkeypatch):
     parts = [summarize(take(request, range(start, start + 12)), task) for start in range(0, 60, 12)]
     at_once = merge(parts, task)["report"]
     monkeypatch.setattr("scoreline.operations.summaries.merge._AT_ONCE", 1)
-    assert_close(merge(parts, task)["report"], at_once, 1e-12)
+    assert_same_report(merge(parts, task)["report"], at_once)
 
 
 def places(value):
@@ -316,7 +346,7 @@ def test_saved_summaries_still_open_and_merge_with_new_ones(path):
     saved = json.loads(path.read_text())
     task, stored = saved["summary"]["task"], as_other_systems_store_it(saved["summary"])
     fresh = summarize(saved["request"], task)
-    assert_close(merge([stored, fresh], task)["report"], merge([fresh, fresh], task)["report"], 1e-12)
+    assert_same_report(merge([stored, fresh], task)["report"], merge([fresh, fresh], task)["report"])
     report = merge([stored], task)["report"]
     assert_close({name: report["metrics"][name] for name in saved["metrics"]}, saved["metrics"], 1e-12)
 
