@@ -10,7 +10,7 @@ from scoreline.core.arrays import Array
 from scoreline.core.inference.estimates import Difference, Estimate, difference, estimate, point_estimate
 from scoreline.core.inference.gaps import Gap, widest_gap
 from scoreline.core.inference.intervals import Interval
-from scoreline.core.inference.sample_size import factor_to_settle
+from scoreline.core.inference.sample_size import FEW_COPIES, MANY_COPIES, factor_to_settle
 from scoreline.core.metrics import CATALOG
 from scoreline.core.progress import tracked
 from scoreline.core.rounding import shortest_threshold
@@ -39,8 +39,8 @@ def gate(dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:
     for plan in plans:
         check = plan.check
         sizes = [len(plan.models[0])] if check.by is None else slice_sizes(dataset, check.by)
-        # `rows_needed` measures again.
-        passes = 2 * (1 if check.kind is None else 2) * (1 if check.at is None else 2)
+        # `rows_needed` measures twice more.
+        passes = 3 * (1 if check.kind is None else 2) * (1 if check.at is None else 2)
         budget.findings(plan.models, plan.estimand.resamples, sizes, passes)
 
     judge = _Judge(dataset)
@@ -131,9 +131,9 @@ class _Judge:
     ) -> CheckResult:
         interval, verdict, factor = judged.interval, verdict_on(judged.interval, plan.bound), None
         if verdict == "inconclusive" and interval is not None and judged.value is not None:
-            level = plan.estimand.level
+            level, copies = plan.estimand.level, MANY_COPIES if plan.check.at is None else FEW_COPIES
             factor = factor_to_settle(
-                judged.value, interval, plan.bound, level, rows, partial(_interval, plan)
+                judged.value, interval, plan.bound, level, rows, partial(_interval, plan), copies
             )
         return {
             "check": index,

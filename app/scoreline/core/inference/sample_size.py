@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -13,8 +14,10 @@ from scoreline.core.thresholds import Bound
 
 # The normal quantile for settling it in 80% of batches.
 _POWER_Z = 0.8416
-# Large enough to tell the two parts of a half width apart, and small enough that ties stay rare in resamples.
-_TRIAL_FACTOR = 4
+# On this many copies of the rows, the padding is gone and the sampling error is all that is left.
+MANY_COPIES = 1024
+# Copies are ties, and many of them would steady a threshold that is chosen in each resample.
+FEW_COPIES = 4
 
 
 def replicated(rows: Rows, factor: float) -> Rows:
@@ -34,34 +37,48 @@ def factor_to_settle(
     level: float,
     models: Sequence[Rows],
     interval_on: Callable[[Sequence[Rows]], Interval | None],
+    most_copies: int,
 ) -> float | None:
     """None if the value is on a limit, so that no number of rows would do.
 
-    On k times the rows, an end lies a / sqrt(k) + b / k from the value: sampling error, and padding. The
-    widths on these rows and on four copies of them give a, and that end on the copies gives b. The value
-    has the standard error a / z / sqrt(k), so k solves (1 + 0.84 / z) a / sqrt(k) + b / k = the distance.
+    On k times the rows, an end lies about a / sqrt(k) + b / k from the value: sampling error, and padding
+    or skew. The value has the standard error a / z / sqrt(k), so k solves
+    (1 + 0.84 / z) a / sqrt(k) + b / k = the distance to the limit. The interval on the most copies of the
+    rows gives a. That on these rows gives b and a first k, and that on k copies gives a better b.
     """
-    # Each limit that decides the matter, and the side of the value that it is on.
+    # Each limit that decides the matter.
     limits = [limit for limit in (bound.low, bound.high) if limit is not None]
     if not bound.holds(np.array(value)):
         limits = [min(limits, key=lambda limit: abs(limit - value))]
-    independent = interval if models[0].cluster is None else interval_on([replicated(m, 1.0) for m in models])
-    larger = interval_on([replicated(rows, float(_TRIAL_FACTOR)) for rows in models])
-    if independent is None or larger is None:
+    if any(abs(limit - value) < 1e-12 for limit in limits):
         return None
-    now, later = ((each.high - each.low) / 2 for each in (independent, larger))
-    root = math.sqrt(_TRIAL_FACTOR)
-    error = min(max((_TRIAL_FACTOR * later - now) / (root - 1), 0), root * later)
-    linear, factor = (1 + _POWER_Z / z_for(level)) * error, 1.0
-    for limit in limits:
-        if (distance := abs(limit - value)) < 1e-12:
-            return None
-        margin = value - larger.low if limit < value else larger.high - value
-        # Skew can make it negative.
-        padding = _TRIAL_FACTOR * margin - root * error
-        spread = math.sqrt(max(linear**2 + 4 * padding * distance, 0))
-        factor = max(factor, ((linear + spread) / (2 * distance)) ** 2)
-    return factor * _design_effect(error, max(now - error, 0), (interval.high - interval.low) / 2)
+
+    @cache
+    def on_copies(copies: int) -> Interval | None:
+        if copies == 1 and models[0].cluster is None:
+            return interval
+        return interval_on([replicated(rows, float(copies)) for rows in models])
+
+    most_copies = min(most_copies, 2**53 // int(models[0].repeats.sum()))
+    independent, largest = on_copies(1), on_copies(most_copies)
+    if independent is None or largest is None:
+        return None
+    error = math.sqrt(most_copies) * _half_width(largest)
+    linear = (1 + _POWER_Z / z_for(level)) * error
+
+    def factor_for(limit: float, copies: int, found: Interval) -> float:
+        margin, distance = value - found.low if limit < value else found.high - value, abs(limit - value)
+        padding = copies * margin - math.sqrt(copies) * error
+        return ((linear + math.sqrt(max(linear**2 + 4 * padding * distance, 0))) / (2 * distance)) ** 2
+
+    copies = min(math.ceil(max(1, *(factor_for(limit, 1, independent) for limit in limits))), most_copies)
+    factor = max(factor_for(limit, copies, on_copies(copies) or largest) for limit in limits)
+    effect = _design_effect(error, max(_half_width(independent) - error, 0), _half_width(interval))
+    return max(factor * effect, 1)
+
+
+def _half_width(interval: Interval) -> float:
+    return (interval.high - interval.low) / 2
 
 
 def _design_effect(error: float, padding: float, seen: float) -> float:
