@@ -211,3 +211,10 @@ def test_fuzzed_lists_are_read_as_python_reads_them_or_not_at_all():
                 assert_close(found, [None if each == "None" else float(each) for each in spaced])
                 read += 1
     assert read > 100
+
+
+def test_a_sparse_float32_score_reaches_its_threshold():
+    scores = pd.Series(pd.arrays.SparseArray(np.array([0.7, 0, 0], np.float32), fill_value=0))
+    frame = pd.DataFrame({"y_true": [1, 0, 0], "y_score": scores})
+    assert scoreline.score(frame, threshold=0.7)["metrics"]["recall"] == 1
+    assert scoreline.score(y_true=[1, 0, 0], y_score=scores, threshold=0.7)["metrics"]["recall"] == 1

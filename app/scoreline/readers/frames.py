@@ -37,6 +37,9 @@ def columns_of(frame: Any) -> dict[str, Any]:
 
 def arrow_cells(column: Any, limits: Limits) -> Any:
     """An Arrow array, or a list where the values are of several types."""
+    if str(getattr(column, "dtype", "")).startswith("Sparse["):
+        # Arrow takes no sparse column, and a list would widen its float32.
+        column = column.sparse.to_dense().astype(column.dtype.subtype)
     try:
         if hasattr(column, "iloc") or isinstance(column, pa.Array):
             array = column if isinstance(column, pa.Array) else pa.array(column)
