@@ -21,6 +21,14 @@ ALIKE = [
     ("7", "007"),
     ("0.5", ".50"),
     ("1000", "1e3"),
+    ("oak", "['oak']"),
+    ("it's", '["it\'s"]'),
+    ("oak", "b'oak'"),
+    ("oak", "np.str_('oak')"),
+    ("1", "[1.]"),
+    ("1", "[ True]"),
+    ("2", "tensor(2, device='cuda:0')"),
+    ("2", "array([2], dtype=int32)"),
 ]
 
 
@@ -52,6 +60,9 @@ def test_different_names_stay_apart():
         "1-",
         "a b",
         "ab",
+        "[ab]",
+        "[1, 0]",
+        "['a', 'b']",
         "e",
         "é",
         "9007199254740993",
@@ -146,3 +157,10 @@ def test_messages_name_the_cause(fields, words, not_these):
     message = refused("/v1/binary", ROWS | fields)["msg"]
     assert words in message
     assert not_these not in message
+
+
+def test_a_bare_label_is_preferred_to_a_printed_list_of_it():
+    file = "y_true,y_pred\noak,['oak']\nelm,['oak']\n"
+    report = post("/v1/multiclass/file?normalize_labels=true", file)
+    assert report["confusion_matrix"]["labels"] == ["elm", "oak"]
+    assert report["metrics"]["accuracy"] == 0.5

@@ -17,18 +17,28 @@ from scoreline.schemas.labels import label_from_text
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:e[+-]?[0-9]{1,2})?")
 # A zero-width space, a byte-order mark and a soft hyphen show as nothing.
 _UNSEEN = str.maketrans({"\u200b": None, "\ufeff": None, "\xad": None, "\N{MINUS SIGN}": "-"})
+# One label as Python prints a list, an array or a tensor of it, a NumPy scalar, or bytes. In lower case.
+_VALUE = rf"""(?:'([^']*+)'|"([^"]*+)"|({_NUMBER.pattern}|true|false))"""
+_PRINTED = re.compile(
+    rf"""\[ ?{_VALUE}\]|(?:tensor|array|np\.\w++)\(\[?{_VALUE}\]?(?:, \w++=[^()]*+)?\)|b'([^']*+)'"""
+)
 
 Named = Labels | LabelLists
 
 
 def normal_form(name: str) -> str:
-    """The same for names that differ only in case, padding, Unicode form or the spelling of a number."""
+    """The same for names that differ only in case, padding, Unicode form or the spelling of a number.
+
+    A label that was printed in a wrapping, such as ['oak'] or tensor(1), has the form of the bare label.
+    """
     if not name.isascii():
         name = unicodedata.normalize(
             "NFKC", unicodedata.normalize("NFKD", name.translate(_UNSEEN)).casefold()
         )
     # Fixed-width exports pad with NUL.
     text = " ".join(name.lower().replace("\0", " ").split())
+    if printed := _PRINTED.fullmatch(text):
+        text = printed[printed.lastindex or 0].strip() or text
     if not _NUMBER.fullmatch(text):
         return label_from_text(text)
     digits = f"{Decimal(text):f}"
@@ -69,11 +79,11 @@ def rows_by_name(columns: Iterable[Named], count: Array | None) -> Counter[str]:
 
 
 def common_spellings(rows: Counter[str]) -> list[str]:
-    """The likeliest spellings first: a plain number, or else the most frequent, and then the shortest."""
+    """The likeliest spellings first: a plain number, or the most frequent bare one, then the shortest."""
 
-    def order(name: str) -> tuple[bool, int, int, str]:
+    def order(name: str) -> tuple[bool, bool, int, int, str]:
         plain_number = _NUMBER.fullmatch(name) and normal_form(name) == name
-        return not plain_number, -rows[name], len(name), name
+        return not plain_number, bool(_PRINTED.fullmatch(name.lower())), -rows[name], len(name), name
 
     return sorted(tracked(rows, "labels"), key=order)
 
