@@ -2,6 +2,7 @@
 
 import random
 
+import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -188,3 +189,23 @@ def test_sorting_by_fingerprint_joins_as_a_dictionary_does(seed):
     model = pa.table({"row": list(scores), "y_score": list(scores.values())})
     joined = scoreline.score(pa.table({"row": ids, "y_true": truth}), model=model, id="row")
     assert joined["curve"] == scoreline.score(y_true=truth, y_score=[scores[name] for name in ids])["curve"]
+
+
+@pytest.mark.parametrize("by", [["site"], ["site", "y_true"], ["y_true", "y_pred", "site"]])
+@pytest.mark.parametrize("writer", ["pandas", "duckdb"])
+def test_columns_in_the_names_of_folders(writer, by):
+    frame = pd.DataFrame(
+        {
+            "row": range(5),
+            "y_true": [1, 0, 1, 0, 1],
+            "y_pred": [1, 0, 0, 0, 1],
+            "site": ["a b+c", "a b+c", "x/y=é", None, "007"],
+        }
+    )
+    if writer == "pandas":
+        frame.to_parquet("parts", partition_cols=by)
+    else:
+        duckdb.from_df(frame).write_csv("parts", partition_by=by)
+    report = scoreline.score("parts", group_by=["site"])
+    assert report["metrics"]["accuracy"] == 0.8
+    assert report == scoreline.score(frame, group_by=["site"])

@@ -70,6 +70,7 @@ class LocalFile:
     def open(self, hints: Hints, limits: Limits) -> Iterator[Table]:
         from scoreline.readers.tables.formats import open_stream
         from scoreline.readers.tables.parquet import ParquetTable
+        from scoreline.readers.tables.partitions import with_partitions
 
         with unreadable_as_error(self.name):
             piped = self.path == STANDARD_INPUT
@@ -78,7 +79,7 @@ class LocalFile:
                 table = open_stream(opened, hints, limits)
                 if self.row_groups is not None and isinstance(table, ParquetTable):
                     table.groups = self.row_groups
-                yield table
+                yield with_partitions(table, self.path, hints)
 
 
 @contextmanager
