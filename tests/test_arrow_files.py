@@ -1,6 +1,9 @@
 """Parquet and Arrow, with the types and encodings that their writers use."""
 
 import io
+import json
+import subprocess
+import sys
 import uuid
 from decimal import Decimal
 
@@ -153,3 +156,21 @@ def test_a_local_file_from_polars(tmp_path, write):
 def test_rows_are_counted_across_batches():
     file = arrow({"y_true": [1] * 9000, "y_score": [0.5] * 8999 + [None]}, pa.ipc.new_stream, rows=70)
     assert refused("/v1/binary/file", file)["loc"] == ["body", 9000, "y_score"]
+
+
+def test_bands_from_pandas_cut_in_feather(tmp_path):
+    frame = pd.DataFrame({"y_true": [1, 0, 1], "y_pred": 1, "age": pd.cut([30, 35, 70], [0, 50, 100])})
+    frame.to_feather(tmp_path / "a")
+    # In a process of its own: once pandas has registered its types, pyarrow cannot open such a file at all.
+    arguments = [
+        sys.executable,
+        "-m",
+        "scoreline",
+        "score",
+        tmp_path / "a",
+        "--group-by=age",
+        "--format=json",
+    ]
+    report = json.loads(subprocess.run(arguments, capture_output=True, check=True).stdout)
+    assert [(each["value"], each["n"]) for each in report["slices"]] == [("(0, 50]", 2), ("(50, 100]", 1)]
+    refused("/v1/binary/file", (tmp_path / "a").read_bytes())

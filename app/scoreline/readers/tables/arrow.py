@@ -16,7 +16,16 @@ from scoreline.settings import Limits
 
 _CELLS_PER_BLOCK = 2**22
 # Extension types, such as those of pandas, are rebuilt by Python code that trusts the file.
-_FAULTS = (pa.ArrowException, OSError, ValueError, OverflowError, LookupError, AttributeError, AssertionError)
+_FAULTS = (
+    pa.ArrowException,
+    OSError,
+    ValueError,
+    OverflowError,
+    LookupError,
+    AttributeError,
+    AssertionError,
+    TypeError,
+)
 
 
 @contextmanager

@@ -100,11 +100,12 @@ def plain(cells: Any, limits: Limits, metadata: dict[bytes, bytes] | None = None
     if isinstance(cells, pa.ExtensionArray):
         details = kind.__arrow_ext_serialize__() if isinstance(kind, pa.ExtensionType) else b""
         return _extension(cells.storage, kind.extension_name, details, limits)
+    if pa.types.is_dictionary(kind):
+        # The field of pandas' categories names the type of their values.
+        values = plain(cells.dictionary, limits, metadata)
+        return _taken(values, cells.indices) if values.type != kind.value_type else cells
     if name := metadata.get(b"ARROW:extension:name"):
         return _extension(cells, name.decode(), metadata.get(b"ARROW:extension:metadata", b""), limits)
-    if pa.types.is_dictionary(kind):
-        values = plain(cells.dictionary, limits)
-        return _taken(values, cells.indices) if values.type != kind.value_type else cells
     if pa.types.is_run_end_encoded(kind):
         runs = pa.RunEndEncodedArray.from_arrays(cells.run_ends, np.arange(len(cells.values)))
         return _taken(plain(cells.values, limits), pc.run_end_decode(runs.slice(cells.offset, len(cells))))
