@@ -174,3 +174,10 @@ def test_bands_from_pandas_cut_in_feather(tmp_path):
     report = json.loads(subprocess.run(arguments, capture_output=True, check=True).stdout)
     assert [(each["value"], each["n"]) for each in report["slices"]] == [("(0, 50]", 2), ("(50, 100]", 1)]
     refused("/v1/binary/file", (tmp_path / "a").read_bytes())
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_durations_as_groups(unit):
+    lead = pa.array([6 * 3600, 30 * 3600], pa.duration("s")).cast(pa.duration(unit))
+    report = post("/v1/binary/file?group_by=lead", arrow({"y_true": [1, 0], "y_pred": [1, 0], "lead": lead}))
+    assert {each["value"] for each in report["slices"]} == {"6:00:00", "1 day, 6:00:00"}

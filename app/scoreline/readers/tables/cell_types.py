@@ -28,6 +28,9 @@ def as_label(value: Any) -> Any:
         return int(value) if value == int(value) else float(value)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        # As a workbook's durations are named, and not as pandas' subclass prints them.
+        return datetime.timedelta.__str__(value)
     return None if isinstance(value, float) and value != value else value
 
 
