@@ -218,3 +218,21 @@ def test_a_sparse_float32_score_reaches_its_threshold():
     frame = pd.DataFrame({"y_true": [1, 0, 0], "y_score": scores})
     assert scoreline.score(frame, threshold=0.7)["metrics"]["recall"] == 1
     assert scoreline.score(y_true=[1, 0, 0], y_score=scores, threshold=0.7)["metrics"]["recall"] == 1
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "tensor({p})",
+        "tensor({p}, device='cuda:0', grad_fn=<SigmoidBackward0>)",
+        "array({p}, dtype=float32)",
+        "[[{p}]]",
+        "[[{q} {p}]]",
+        "[[{q}, {p}]]",
+        "tensor([[{q}, {p}]], device='cuda:0')",
+    ],
+)
+def test_scores_of_a_model_called_row_by_row(form):
+    scores = [form.format(p=p, q=1 - p) for p in (0.75, 0.5, 0.25, 0.125)]
+    file = pd.DataFrame({"y_true": [1, 0, 1, 0], "y_score": scores}).to_csv()
+    assert post("/v1/binary/file", file)["metrics"]["roc_auc"] == 0.75

@@ -14,6 +14,9 @@ _LIST = re.compile(
     r"|\[(?P<square>.*)\]|(?:c|set)?\((?P<round>.*)\)|\{(?P<curly>.*)\}",
     re.DOTALL,
 )
+# A model that is called row by row gives a batch of one row, or a tensor of one number.
+_BATCH_OF_ONE = re.compile(r"\A((?:array\(|tensor\()?)\[(\[[^\[\]]*+\])\]")
+_LONE_NUMBER = re.compile(r"\A(array\(|tensor\()([^\[\](),]++)")
 _SPARSE = re.compile(r"\(([0-9]{1,9}), ?(\[[^\]]*+\]), ?(\[[^\]]*+\])\)")
 _QUOTED = r"""'(?:[^'\\\n]|\\[\\'ntrxuU])*+'|"(?:[^"\\\n]|\\[\\"ntrxuU])*+\""""
 _NUMBER = r"[+-]?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?+|inf|nan|NaN)"
@@ -31,13 +34,15 @@ _BARE_NAME = re.compile(r"""[^\[\](){}'",\n]++""")
 def parse_list(text: str) -> Any:
     """The list, or a Spark vector as JSON has it. Other text is returned as it is."""
     text = text.strip()
+    if "[[" in text:
+        text = _BATCH_OF_ONE.sub(r"\1\2", text)
     try:
         return json.loads(text) if text != "{}" else []
     except (ValueError, RecursionError):
         pass
     if sparse := _SPARSE.fullmatch(text):
         return {"size": int(sparse[1]), "indices": parse_list(sparse[2]), "values": parse_list(sparse[3])}
-    if not (found := _LIST.fullmatch(text)):
+    if not (found := _LIST.fullmatch(_LONE_NUMBER.sub(r"\1[\2]", text))):
         return text
     inside = found[found.lastgroup or 0].strip()
     if (elements := _elements(inside)) is not None:
