@@ -58,6 +58,8 @@ ROW = '{"y_true": 1, "y_score": 0.5}'
     ("file", "words"),
     [
         (f"# run 7\n{ROW}\n", "Line 1: invalid JSON"),
+        (f"// run 7\n[{ROW}, {ROW}]", "Line 1: invalid JSON"),
+        (f"```json\n[\n  {ROW}\n]\n```\n", "Line 1: invalid JSON"),
         (f"[\n{ROW},\n{ROW}\n{ROW}]", "Line 4: invalid JSON"),
         (f"[{ROW}, {ROW}", "cut short"),
         (f"[{ROW}]\n[{ROW}]", "Line 2: more text follows"),

@@ -21,7 +21,9 @@ from scoreline.settings import Limits
 
 # A header or a title in delimited text may start with a bracket too, as in "[draft] results".
 _JSON = re.compile(rb"\s*+(?:\{|\[\s*+(?:[\[{]|\]\s*+$))")
-_JSON_UNDER_COMMENTS = re.compile(rb'(?:\s*+(?://|#|/\*)[^\n]*+\n)++\s*+(?:\{"[^\n]*\}|[\[{])\r?\n')
+_JSON_UNDER_COMMENTS = re.compile(
+    rb'(?:\s*+(?://|#|/\*|```)[^\n]*+\n)++\s*+(?:\[\s*+\{\s*+"|(?:\{"[^\n]*\}|[\[{])\r?\n)'
+)
 _FIRST_MEMBER = re.compile(r'\s*+\{\s*+("(?:[^"\\]|\\.)*+")\s*+:\s*+(.)')
 _LINE_END = re.compile(r"[\r\n]")
 
