@@ -143,3 +143,9 @@ def test_empty_lines_count_against_the_limit_on_rows(start):
     file = gzip.compress((start + "\n" * 50_000).encode())
     assert post("/v1/binary/file", file)["n"] == 1
     assert "empty lines" in refused("/v1/binary/file", file, max_rows=49_999)["msg"]
+
+
+@pytest.mark.parametrize("site", ["a", "ab", "é"])
+def test_a_stray_nul_is_located(site):
+    file = f"y_true,y_score,site\n1,0.9,b\n0,0.2,{site}\0\n1,0.4,b\n"
+    assert "Line 3: this is not text" in refused("/v1/binary/file", file)["msg"]

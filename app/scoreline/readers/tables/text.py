@@ -21,7 +21,8 @@ _NAME_IT = "Save it as UTF-8, or name its `encoding`."
 def _encoding_of(data: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    candidates, judged = _WITH_NUL if b"\0" in data else _WITHOUT_NUL
+    # A stray NUL, in fewer than half of the lines, is a fault to locate and no sign of an encoding.
+    candidates, judged = _WITH_NUL if 2 * data.count(b"\0") > data.count(b"\n") else _WITHOUT_NUL
     match = from_bytes(
         data, 1, judged, threshold=float("inf"), cp_isolation=candidates, preemptive_behaviour=False
     ).best()
