@@ -236,3 +236,7 @@ def test_scores_of_a_model_called_row_by_row(form):
     scores = [form.format(p=p, q=1 - p) for p in (0.75, 0.5, 0.25, 0.125)]
     file = pd.DataFrame({"y_true": [1, 0, 1, 0], "y_score": scores}).to_csv()
     assert post("/v1/binary/file", file)["metrics"]["roc_auc"] == 0.75
+
+
+def test_labels_without_brackets_are_told_of_lists():
+    assert "lists in brackets" in refused("/v1/multilabel/file", "y_true,y_pred\na|b,a\nb,b\n")["msg"]

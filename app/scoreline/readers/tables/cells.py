@@ -77,7 +77,11 @@ class CellReader:
         flags = labels.recode(["0", "1", None])
         if (flags < 0).any():
             row = int(flags.argmin())
-            raise InputError((row,), f"expected 0 or 1, not {quote(labels.names[labels.codes[row]])}.")
+            message = (
+                f"expected 0 or 1, not {quote(labels.names[labels.codes[row]])}. "
+                'Give a 0/1 column per label, or one column of lists in brackets, such as ["a", "b"].'
+            )
+            raise InputError((row,), message)
         return np.array([0, 1, np.nan], np.float32).take(flags)
 
     def _label(self, value: Any, exact: bool = False) -> Any:
