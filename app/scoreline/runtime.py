@@ -35,6 +35,8 @@ def tune_for_serving() -> None:
     sys.setswitchinterval(0.0005)
     # Imported modules never become garbage, so collections need not walk them.
     gc.freeze()
+    # At the default of 700, collections take a third of the time of a merge of many summaries.
+    gc.set_threshold(100_000)
 
 
 def release_freed_memory() -> None:
