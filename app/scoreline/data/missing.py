@@ -7,12 +7,12 @@ model's file lacks is dropped for every model.
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.caching import cached_property
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.errors import InputError, Loc
 from scoreline.schemas.labels import label_name

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import orjson
 
+from scoreline.core.caching import cached_property
 from scoreline.core.rows import Task
 from scoreline.data.source import Source, locating
 from scoreline.operations.examples import Sample

@@ -3,9 +3,9 @@
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol
 
+from scoreline.core.caching import cached_property
 from scoreline.errors import InputError, Loc, Place, listing, quote
 from scoreline.schemas.labels import FILL_OR_DROP
 
