@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from scoreline.errors import InputError
-from scoreline.readers.tables import text
+from scoreline.readers.tables import delimited, text
 from tests.helpers import post, refused
 from tests.tables import columns_of
 
@@ -106,6 +106,12 @@ def test_a_name_that_starts_like_a_comment_can_be_asked_for():
 def test_rows_keep_their_lines_among_empty_ones():
     file = 'y_true,b\n\n,\n"",""\n \n," "\n"",\n1,2\n\n"",""""\n\n\n3,4'
     assert columns_of(file, lines=True) == ({"y_true": ["1", "", "3"], "b": ["2", '"', "4"]}, [8, 10, 13])
+
+
+def test_wide_blocks_are_read_alike(monkeypatch):
+    file = 'y_true,b,\n1,"x, y",\n0,,\n1,NA,\n'
+    monkeypatch.setattr(delimited, "ROOM_BYTES", 0)
+    assert columns_of(file) == {"y_true": ["1", "0", "1"], "b": ["x, y", "", "NA"]}
 
 
 def test_spaces_inside_cells_delimit_nothing():

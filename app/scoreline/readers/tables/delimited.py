@@ -17,6 +17,8 @@ from scoreline.readers.tables.table import Block, Hints, file_error, fold
 from scoreline.readers.tables.text import TextLines
 from scoreline.settings import Limits
 
+ROOM_BYTES = 2**26
+
 
 class DelimitedTable:
     unit = "line"
@@ -64,20 +66,23 @@ class DelimitedTable:
         names = [str(index) for index in range(len(self.names))]
         unnamed = names[self._width : self._width + 1]
         read = [*(names[index] for index in chosen), *unnamed]
+        # For each column of plain text, pyarrow sets aside room for the whole block.
+        kind = pa.string() if len(read) * len(data) < ROOM_BYTES else pa.dictionary(pa.int32(), pa.string())
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
                 pyarrow.csv.ParseOptions(delimiter=delimiter),
                 pyarrow.csv.ConvertOptions(
-                    check_utf8=False, include_columns=read, column_types=dict.fromkeys(read, pa.string())
+                    check_utf8=False, include_columns=read, column_types=dict.fromkeys(read, kind)
                 ),
             )
         except pa.ArrowInvalid:
             return None
-        if len(table) != lines or any(pc.any(pc.not_equal(table[name], "")).as_py() for name in unnamed):
+        texts = {name: table[name].combine_chunks().cast(pa.string()) for name in read}
+        if len(table) != lines or any(pc.any(pc.not_equal(texts[name], "")).as_py() for name in unnamed):
             return None
-        cells = {index: table[names[index]].combine_chunks() for index in chosen}
+        cells = {index: texts[names[index]] for index in chosen}
         # Empty rows and repeated headers show in any column. The first is often the truth, with few values.
         values = cells[chosen[0]]
         if len(values[:256].unique()) <= 128:
