@@ -26,7 +26,12 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-Names = Annotated[list[Name], AfterValidator(distinct), at_most("max_classes"), BeforeValidator(_listed)]
+Names = Annotated[
+    list[Name],
+    AfterValidator(distinct),
+    at_most("max_classes"),
+    BeforeValidator(_listed, json_schema_input_type=list[str] | str),
+]
 
 
 @dataclass(frozen=True)
