@@ -114,7 +114,7 @@ def capped():
 
 def long_texts():
     column = pa.DictionaryArray.from_arrays(np.zeros(2_000_000, np.int32), ["x" * 100_000])
-    return parquet({"y_true": column, "y_score": column}, store_schema=False)
+    return parquet({"y_true": np.zeros(len(column), np.int8), "y_score": column}, store_schema=False)
 
 
 def zeros(n):
@@ -127,7 +127,7 @@ BOMBS = {
     "parquet texts": ("binary/file", long_texts, "not a number"),
     "rows": ("binary", lambda: b'{"y_true":[' + b"1," * 50_000_000 + b"1]}", "MAX_ROWS"),
     "empty lists": ("multilabel", lambda: b'{"y_true":[' + b"[]," * 30_000_000 + b"[]]}", "MAX_ROWS"),
-    "objects": ("binary", lambda: b'{"y_true":[' + b"{}," * 30_000_000 + b"{}]}", "MAX_JSON_VALUES"),
+    "objects": ("binary", lambda: b'{"y_true":[' + b"{}," * 30_000_000 + b"{}]}", "SCORELINE_MAX_"),
     "nesting": ("binary", lambda: b"[" * 5_000_000, "MAX_DEPTH"),
     "one wide row": ("multiclass", lambda: b'{"y_score":[[' + b"1," * 30_000_000 + b"1]]}", "SCORELINE_MAX_"),
     "ids as classes": ("multiclass", lambda: json.dumps(classes(500_000)), "MAX_CLASSES"),

@@ -4,6 +4,7 @@ import gzip
 import json
 import threading
 import time
+from dataclasses import replace
 
 import httpx2
 import numpy as np
@@ -18,6 +19,8 @@ from scoreline.server.watchers import Job
 from scoreline.settings import MIB, Settings
 from tests.helpers import problem_of, refused, send
 from tests.servers import connect, serving, wait_for
+from tools.stress.search import search
+from tools.stress.shapes import draw
 
 
 def long_work():
@@ -118,6 +121,13 @@ def test_memory_that_nobody_asked_for_stops_the_work():
     with pytest.raises(InputError, match="MAX_MEMORY_BYTES"):
         Job(Settings(), Share(memory)).run(grow)
     assert len(hoard) < 40
+
+
+def test_a_slice_of_the_search_over_shapes():
+    shapes = [replace(draw(seed, 3000), bootstrap=0, format="json", summaries=2) for seed in range(12)]
+    # Beside other tests, times say little: this looks for crashes.
+    outcome = search(shapes, 10**9, seconds=2, callers=1, slack=60, log=print)
+    assert (outcome.faults, outcome.statuses[200] > 5) == ([], True)
 
 
 def test_the_budget_follows_the_container(tmp_path):

@@ -45,6 +45,8 @@ def request_for(shape: Shape, ask: Callable[[Request], bytes | None]) -> Request
         spec = _fields(shape, lambda name, column: _add_column(table, shape, name, column))
         if groups := spec.pop("groups", None):
             spec["group_by"] = list(groups)
+        if features := spec.get("features"):
+            spec["features"] = list(features)
         parts = {
             "data": {"request": orjson.dumps(spec).decode()},
             "files": {"file": _file(table, shape.body)},

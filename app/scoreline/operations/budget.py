@@ -13,13 +13,14 @@ from scoreline.settings import Limits
 # A unit is one unique row in one resample, some tens of nanoseconds. These are fixed costs in that unit.
 _PER_RESULT = 30_000
 _PER_RANKING = 10_000
+_PER_CLASS = 200
 _PER_RESAMPLED_CLASS = 20
 _PER_SORTED_ROW = 10
 # Numbers in the answer for one set of metrics with their intervals, and for one curve point.
 _VALUES_PER_RESULT = 100
 _VALUES_PER_POINT = 8
-# As a Python object in a dictionary, and again as text.
-_BYTES_PER_VALUE = 40
+# Measured bytes of a number in an answer: in a row of a table, among metrics with intervals, in a matrix.
+_BYTES_IN_ROW, _BYTES_IN_RESULT, _BYTES_IN_MATRIX = 110, 220, 16
 _ADVICE = "Ask for fewer resamples, slices, models or curve points."
 
 
@@ -34,15 +35,17 @@ class Budget:
         self._work += work
         self._limits.check("max_work", self._work, loc, _ADVICE)
 
-    def answer(self, values: int, loc: Loc) -> None:
+    def answer(self, values: int, loc: Loc, bytes_each: int = _BYTES_IN_ROW) -> None:
         self._values += values
         self._limits.check("max_answer_values", self._values, loc, _ADVICE)
-        reserve(_BYTES_PER_VALUE * values)
+        reserve(bytes_each * values)
 
     def results(self, count: int, classes: int, scored: bool, square: bool, loc: Loc) -> None:
         """That many sets of metrics, each with a matrix of classes by classes if `square`."""
-        self.answer(count * (_VALUES_PER_RESULT + square * classes**2), loc)
-        self.spend(count * (_PER_RESULT + scored * classes * _PER_RANKING), loc)
+        self.answer(count * _VALUES_PER_RESULT, loc, _BYTES_IN_RESULT)
+        if square:
+            self.answer(count * classes**2, loc, _BYTES_IN_MATRIX)
+        self.spend(count * (_PER_RESULT + classes * (_PER_RANKING if scored else _PER_CLASS)), loc)
 
     def curves(self, classes: int, points: int) -> None:
         self.answer(classes * (_VALUES_PER_RESULT + _VALUES_PER_POINT * points), ("max_points",))

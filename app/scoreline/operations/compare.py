@@ -41,7 +41,9 @@ def compare(dataset: Dataset, request: CompareRequest, limits: Limits) -> AnyCom
     for model in dataset.models:
         charge_report(budget, request, dataset, model)
     for estimand in estimands:
-        budget.findings(rows, estimand.resamples, [len(rows[0])], passes=2 * len(couples))
+        # Counting both models' cells costs about as much as ranking one model's scores.
+        passes = 1 if estimand.metric.needs == "matrix" and at is None else 2
+        budget.findings(rows, estimand.resamples, [len(rows[0])], passes * len(couples))
 
     pairs, doubtful = [], []
     for estimand in estimands:
