@@ -185,3 +185,34 @@ def test_a_type_checker_sees_keywords_and_answers(tmp_path):
     mypy = [sys.executable, "-m", "mypy", "--strict", "--follow-imports", "silent", tmp_path / "caller.py"]
     done = subprocess.run(mypy, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+PETS = {"dog": [0.8, 0.1, 0.2], "cat": [0.1, 0.7, 0.1], "fox": [0.1, 0.2, 0.7]}
+HAS = {"dog": [1, 0, 0], "cat": [0, 1, 0], "fox": [0, 0, 1]}
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_of_classes_names_them(frame):
+    multiclass = scoreline.score(task="multiclass", y_true=list(PETS), y_score=frame(PETS))
+    assert multiclass["metrics"]["accuracy"] == 1
+    for truth in frame(HAS), [[name] for name in PETS]:
+        multilabel = scoreline.score(task="multilabel", y_true=truth, y_score=frame(PETS))
+        assert (multilabel["labels"], multilabel["metrics"]["subset_accuracy"]) == (list(PETS), 1)
+    for names in ("1", "0"), ("p0", "p1"):
+        columns = {name: SCORES if "1" in name else [1 - p for p in SCORES] for name in names}
+        assert scoreline.score(y_true=TRUTH, y_score=frame(columns))["metrics"]["roc_auc"] == 0.75
+
+
+def test_frames_of_classes_in_two_orders_are_refused():
+    scores, turned = pd.DataFrame(PETS), pd.DataFrame(PETS).iloc[:, ::-1]
+    with pytest.raises(scoreline.InputError, match=r"y_score: .* y_true has .* one order"):
+        scoreline.score(task="multilabel", y_true=pd.DataFrame(HAS), y_score=turned)
+    with pytest.raises(scoreline.InputError, match=r"y_score: .* labels has .* one order"):
+        scoreline.score(task="multiclass", y_true=list(PETS), y_score=turned, labels=list(PETS))
+    with pytest.raises(scoreline.InputError, match=r"models\[1\].y_score: .* one order"):
+        scoreline.compare(
+            task="multiclass", y_true=list(PETS), models=[{"y_score": scores}, {"y_score": turned}]
+        )
+    unnamed = pd.DataFrame(scores.to_numpy())
+    report = scoreline.score(task="multiclass", y_true=[2, 0, 1], y_score=unnamed, labels=[2, 0, 1])
+    assert report["metrics"]["accuracy"] == 1

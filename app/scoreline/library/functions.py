@@ -7,6 +7,7 @@ from typing import Any, TypeGuard
 from scoreline.core.rows import Task
 from scoreline.errors import InputError, path_of, quote, reword
 from scoreline.library.answer import Answer
+from scoreline.library.classes import with_classes_of_frames
 from scoreline.library.values import is_frame, plain, read_column, with_plain_options
 from scoreline.operations.local import answer_summaries, local_limits
 from scoreline.operations.operation import AnyOperation, Outcome
@@ -67,7 +68,8 @@ def _from_rows(
                     (name,), "This names columns, so pass their data frame or path as the first argument."
                 )
         valid = validate(request, with_plain_options(request, fields), limits)
-        return operation.answer(read_request(task, valid, limits, read_column), limits)
+        source = read_request(task, valid, limits, read_column)
+        return operation.answer(with_classes_of_frames(source, fields), limits)
 
     from scoreline.readers.tables.sources import TableReader
 
