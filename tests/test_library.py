@@ -216,3 +216,14 @@ def test_frames_of_classes_in_two_orders_are_refused():
     unnamed = pd.DataFrame(scores.to_numpy())
     report = scoreline.score(task="multiclass", y_true=[2, 0, 1], y_score=unnamed, labels=[2, 0, 1])
     assert report["metrics"]["accuracy"] == 1
+
+
+def test_an_output_beside_the_truth_serves_models_without_a_table_too():
+    checks = [{"metric": "recall", "min": 0.001}]
+    expected = post("/v1/binary/gate", {"y_true": TRUTH, "candidate": {"y_score": SCORES}, "checks": checks})
+    assert scoreline.gate(y_true=TRUTH, y_score=SCORES, checks=checks) == expected
+    models = [{"threshold": 0.3}, {"y_pred": TRUTH}]
+    expected = post(
+        "/v1/binary/compare", {"y_true": TRUTH, "models": [models[0] | {"y_score": SCORES}, models[1]]}
+    )
+    assert scoreline.compare(y_true=TRUTH, y_score=SCORES, models=models) == expected

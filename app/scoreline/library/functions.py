@@ -16,10 +16,11 @@ from scoreline.readers.inputs import Input, Inputs, ModelInput, files_at
 from scoreline.readers.requests import read_request
 from scoreline.readers.specs import validate_spec
 from scoreline.readers.summaries import gather_summaries
-from scoreline.schemas.base import validate
+from scoreline.schemas.base import Model, validate
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.fields import marked
-from scoreline.schemas.specs import SPEC_NAMES, model_roles
+from scoreline.schemas.fields import is_list, marked
+from scoreline.schemas.requests import OUTPUT_COLUMNS
+from scoreline.schemas.specs import SPEC_NAMES, model_fields_of, model_roles
 from scoreline.settings import Limits
 
 _TERMS = {"null": "None", "true": "True", "false": "False"}
@@ -62,6 +63,7 @@ def _from_rows(
     request = operation.schemas[task].request
     models = _model_tables(model_roles(request), fields)
     if data is None and not models:
+        fields = _with_shared_output(request, fields)
         for name in marked(request, ColumnType).keys() | SPEC_NAMES.values():
             if isinstance(fields.get(name), str) or (name in SPEC_NAMES.values() and name in fields):
                 raise InputError(
@@ -80,6 +82,28 @@ def _from_rows(
     inputs = Inputs([] if data is None else _parts(data), models)
     spec = validate_spec(request, task, plain(fields), inputs, limits)
     return operation.answer(TableReader(task, spec, limits).read(inputs), limits)
+
+
+def _with_shared_output(request: type[Model], fields: dict[str, Any]) -> dict[str, Any]:
+    """As in a spec, an output beside the truth serves each model that has none of its own."""
+    shared = {name: fields[name] for name in OUTPUT_COLUMNS if fields.get(name) is not None}
+    if not shared or not model_fields_of(request):
+        return fields
+
+    def served(model: object) -> object:
+        if isinstance(model, list | tuple):
+            return [served(each) for each in model]
+        if isinstance(model, Mapping) and all(model.get(name) is None for name in OUTPUT_COLUMNS):
+            return {**model, **shared}
+        return model
+
+    rest = {name: value for name, value in fields.items() if name not in OUTPUT_COLUMNS}
+    for name in model_fields_of(request):
+        field = request.model_fields[name]
+        if rest.get(name) is None and field.is_required() and not is_list(field):
+            rest[name] = {}
+        rest[name] = served(rest.get(name))
+    return rest
 
 
 def _model_tables(roles: dict[str, str | None], fields: dict[str, Any]) -> list[ModelInput]:
