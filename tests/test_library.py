@@ -227,3 +227,19 @@ def test_an_output_beside_the_truth_serves_models_without_a_table_too():
         "/v1/binary/compare", {"y_true": TRUTH, "models": [models[0] | {"y_score": SCORES}, models[1]]}
     )
     assert scoreline.compare(y_true=TRUTH, y_score=SCORES, models=models) == expected
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("table", "keywords", "words"),
+    [
+        (None, {"y_true": TRUTH, "candidate": np.array(SCORES)}, 'A model is one such as {"y_score": p}'),
+        (FRAME, {"candidate": "p_new"}, 'For a column, give {"y_score": "p_new"}'),
+        (pl.LazyFrame({"y_true": TRUTH}), {}, "Collect it first"),
+    ],
+)
+def test_a_newcomers_gate_is_told_what_to_write(table, keywords, words):
+    with pytest.raises(scoreline.InputError) as caught:
+        scoreline.gate(table, **keywords, checks=[{"metric": "recall", "min": 0.1}])
+    assert words in str(caught.value)
+    assert "JSON" not in str(caught.value)

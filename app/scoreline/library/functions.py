@@ -1,7 +1,8 @@
 """A function for each operation of the registry. `signatures.pyi` is generated with their types."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypeGuard
 
 from scoreline.core.rows import Task
@@ -36,7 +37,8 @@ def _function(operation: AnyOperation) -> Callable[..., Answer]:
                 return Answer(_from_summaries(operation, task, data, fields, limits))
             return Answer(_from_rows(operation, task or "binary", data, fields, limits))
         except InputError as error:
-            raise _in_python(error, named=data is not None) from None
+            request = next(iter(operation.schemas.values())).request
+            raise _in_python(error, data is not None, model_fields_of(request)) from None
 
     call.__name__ = call.__qualname__ = operation.name
     call.__module__, call.__doc__ = "scoreline", describe(operation)
@@ -114,6 +116,14 @@ def _model_tables(roles: dict[str, str | None], fields: dict[str, Any]) -> list[
         tables = value if isinstance(value, list | tuple) and field not in (None, role) else [value]
         if tables and all(_is_path(table) or is_frame(table) for table in tables):
             del fields[field or role]
+            for table in tables:
+                if isinstance(table, str) and not Path(table).suffix and not Path(table).exists():
+                    way = f'{{"y_score": {quote(table)}}}' if field else "it as `y_score`"
+                    raise InputError(
+                        (field or role,),
+                        f"There is no file {quote(table)}. For a column, give {way}.",
+                        "file_invalid",
+                    )
             for number, table in enumerate(tables, 1):
                 frame_name = f"{role} {number}" if len(tables) > 1 else role
                 models.append(
@@ -143,15 +153,21 @@ def _parts(data: Any, name: str | None = None) -> list[Input]:
         return [Frame(data, name)]
     if isinstance(data, list | tuple) and data and all(_is_path(each) or is_frame(each) for each in data[:9]):
         return [part for each in data for part in _parts(each)]
+    if hasattr(data, "collect"):
+        raise InputError((), "This frame is lazy. Collect it first.", "list_type")
     message = (
         "The first argument is a data frame or a path. Pass columns by keyword, as in y_true=y, y_score=p."
     )
     raise InputError((), message, "list_type")
 
 
-def _in_python(error: InputError, named: bool) -> InputError:
+def _in_python(error: InputError, named: bool, model_fields: Container[str]) -> InputError:
     terms = _TERMS | ({f"`{field}`": f"`{name}`" for field, name in SPEC_NAMES.items()} if named else {})
     message = reword(error.msg, terms)
+    if error.kind == "object_type":
+        message = message.replace("a JSON object with named fields", "a dictionary")
+        if error.loc and error.loc[0] in model_fields:
+            message += ' A model is one such as {"y_score": p}.'
     if error.loc and error.place is None:
         message = f"{path_of(error.loc)}: {message}"
     return InputError(error.loc, message, error.kind, error.place)

@@ -21,8 +21,8 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 def is_frame(value: object) -> bool:
     """Of pandas, polars or Arrow, or anything else that hands over named columns as Arrow does."""
-    named = hasattr(value, "columns") or hasattr(value, "schema")
-    return named and hasattr(value, "__arrow_c_stream__")
+    # In this order: a lazy frame of polars warns when asked for its columns.
+    return hasattr(value, "__arrow_c_stream__") and (hasattr(value, "columns") or hasattr(value, "schema"))
 
 
 def plain(value: Any) -> Any:
