@@ -200,3 +200,11 @@ def test_long_work_shows_progress_on_a_terminal_only():
     os.set_blocking(screen, False)
     assert b"rows" in os.read(screen, 4000)
     assert command("score", "rows.csv", "--y-score", "new").err == ""
+
+
+def test_an_ending_that_names_no_format_gets_a_notice():
+    score = ["score", "rows.csv", "--y-score", "new"]
+    done = command(*score, "-o", "report.pdf")
+    assert (done.code, "report.pdf: the ending names no format, so it gets text" in done.err) == (0, True)
+    assert command(*score, "-o", "report", "-o", "report.txt").err == ""
+    assert command(*score, "-o", "report.log", "--format", "text").err == ""

@@ -47,6 +47,8 @@ class Outputs:
                 parser.error("--output would overwrite an input file")
             if format_name not in operation.formats:
                 parser.error(f"{printable(str(path))}: this command does not write {format_name}")
+            if path.suffix and not options.format and format_of(path) is None:
+                say(f"{printable(str(path))}: the ending names no format, so it gets {format_name}.")
 
     def write(self, outcome: Outcome) -> None:
         def written(format_name: str) -> bytes:
