@@ -208,3 +208,9 @@ def test_an_ending_that_names_no_format_gets_a_notice():
     assert (done.code, "report.pdf: the ending names no format, so it gets text" in done.err) == (0, True)
     assert command(*score, "-o", "report", "-o", "report.txt").err == ""
     assert command(*score, "-o", "report.log", "--format", "text").err == ""
+
+
+def test_merging_a_report_says_that_it_is_no_summary():
+    command("score", "rows.csv", "--y-score", "new", "-o", "report.json")
+    done = command("merge", "report.json")
+    assert (done.code, "report.json: this is not a summary" in done.err) == (1, True)

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from scoreline.core.progress import tracked
 from scoreline.core.rows import TASKS, Task
-from scoreline.errors import InputError, in_source
+from scoreline.errors import InputError, Place, in_source
 from scoreline.readers.compression import GZIP_MAGIC, gunzip
 from scoreline.readers.inputs import STANDARD_INPUT, LocalFile, unreadable_as_error
 from scoreline.readers.json_body import read_json
 from scoreline.settings import Limits
+
+_NO_SUMMARY = "this is not a summary. Make one with `summarize`."
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,11 @@ def gather_summaries(items: Iterable[LocalFile | object], limits: Limits) -> Sum
         file = item if isinstance(item, LocalFile) else None
         value = _read(file, limits) if file else item
         # An earlier merge's answer holds its summary beside its report.
-        summaries.values.append(value.get("summary", value) if isinstance(value, dict) else value)
+        value = value.get("summary", value) if isinstance(value, dict) else value
+        if isinstance(value, dict) and "format_version" not in value:
+            loc, place = ("summaries", len(summaries.values)), Place(file.name) if file else None
+            raise InputError(loc, _NO_SUMMARY, "summary_invalid", place)
+        summaries.values.append(value)
         summaries.files.append(file.name if file else None)
     return summaries
 
@@ -44,5 +50,5 @@ def _read(file: LocalFile, limits: Limits) -> object:
         content = sys.stdin.buffer.read() if file.path == STANDARD_INPUT else Path(file.path).read_bytes()
         content = gunzip(content, limits) if content.startswith(GZIP_MAGIC) else content
         if b"{" not in content[:64]:
-            raise InputError((), "this is not a summary. Make one with `summarize`.", "summary_invalid")
+            raise InputError((), _NO_SUMMARY, "summary_invalid")
         return read_json(content, limits)
