@@ -214,3 +214,15 @@ def test_merging_a_report_says_that_it_is_no_summary():
     command("score", "rows.csv", "--y-score", "new", "-o", "report.json")
     done = command("merge", "report.json")
     assert (done.code, "report.json: this is not a summary" in done.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("compare rows.csv --y-score new --y-score old", "its column with --model-score"),
+        ("gate rows.csv --model-score new --min recall=0.5", "The nearest is --candidate-score"),
+    ],
+)
+def test_another_commands_flag_for_a_model_leads_to_the_right_one(line, words):
+    done = command(*line.split())
+    assert (done.code, words in done.err) == (2, True), done.err

@@ -44,4 +44,6 @@ def _refuse(parser: argparse.ArgumentParser, argument: str) -> None:
             f"{printable(argument)} follows no flag. Put files first, and repeat a flag for each value"
         )
     flags = [word.rstrip(",") for word in parser.format_help().split() if word.startswith("--")]
-    parser.error(f"{printable(argument)} is not a flag here. The nearest is {nearest(argument, flags)}")
+    # A gate calls its model the candidate.
+    meant = argument.replace("--model", "--candidate") if "--candidate" in flags else argument
+    parser.error(f"{printable(argument)} is not a flag here. The nearest is {nearest(meant, flags)}")

@@ -81,6 +81,10 @@ class ModelFlags:
                     own["threshold"] = threshold
                 if own:
                     spec[field] = stated | own if isinstance(stated := spec.get(field), dict) else own
+            elif not columns and not getattr(options, role) and field not in spec:
+                parser.error(
+                    f"name each model's file with --{role}, or its column with --{role}-score or -pred"
+                )
             elif len({len(names) for names in columns.values()}) > 1:
                 parser.error(f"give --{role}-score and --{role}-pred equally often, once for each model")
             elif columns:
