@@ -205,9 +205,9 @@ def test_a_frame_of_classes_names_them(frame):
 
 def test_frames_of_classes_in_two_orders_are_refused():
     scores, turned = pd.DataFrame(PETS), pd.DataFrame(PETS).iloc[:, ::-1]
-    with pytest.raises(scoreline.InputError, match=r"y_score: .* y_true has .* one order"):
+    with pytest.raises(scoreline.InputError, match=r"y_score: .* `y_true` has .* one order"):
         scoreline.score(task="multilabel", y_true=pd.DataFrame(HAS), y_score=turned)
-    with pytest.raises(scoreline.InputError, match=r"y_score: .* labels has .* one order"):
+    with pytest.raises(scoreline.InputError, match=r"y_score: .* `labels` has .* one order"):
         scoreline.score(task="multiclass", y_true=list(PETS), y_score=turned, labels=list(PETS))
     with pytest.raises(scoreline.InputError, match=r"models\[1\].y_score: .* one order"):
         scoreline.compare(

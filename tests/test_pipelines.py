@@ -226,3 +226,15 @@ def test_merging_a_report_says_that_it_is_no_summary():
 def test_another_commands_flag_for_a_model_leads_to_the_right_one(line, words):
     done = command(*line.split())
     assert (done.code, words in done.err) == (2, True), done.err
+
+
+def test_a_models_file_with_the_truths_columns_in_another_order_is_refused():
+    Path("truth.csv").write_text("id,cat,dog\n1,1,0\n2,0,1\n")
+    Path("model.csv").write_text("id,dog,cat\n1,0.1,0.9\n2,0.8,0.2\n")
+    line = (
+        "score truth.csv --model model.csv --id id --task multilabel --y-true cat --y-true dog --format json"
+    )
+    done = command(*line.split(), "--y-score", "dog", "--y-score", "cat")
+    assert (done.code, '--y-true has "cat", "dog"' in done.err) == (1, True), done.err
+    done = command(*line.split(), "--y-score", "cat", "--y-score", "dog")
+    assert done.json["metrics"]["subset_accuracy"] == 1

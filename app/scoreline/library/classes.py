@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.source import Source
-from scoreline.errors import InputError, Loc, listing, path_of
+from scoreline.errors import Loc
 from scoreline.library.values import is_frame
+from scoreline.readers.class_order import require_one_order
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import marked
@@ -22,9 +23,9 @@ def with_classes_of_frames(source: Source, fields: Mapping[str, object]) -> Sour
     if not frames:
         return source
     if stated := getattr(source.request, "labels", None):
-        _require_one_order({("labels",): stated} | frames)
+        require_one_order({("labels",): stated} | frames)
         return source
-    _require_one_order(frames)
+    require_one_order(frames)
     truth = source.columns.get(_TRUTH)
     truth = truth.labels if isinstance(truth, LabelLists) else truth
     if isinstance(truth, Labels):
@@ -50,15 +51,3 @@ def _named_frames(request: type[Model], fields: object, loc: Loc) -> Iterator[tu
                 yield (*loc, name), names
     for name, output in model_fields_of(request).items():
         yield from _named_frames(output, fields.get(name), (*loc, name))
-
-
-def _require_one_order(classes: Mapping[Loc, list[str]]) -> None:
-    first: dict[frozenset[str], Loc] = {}
-    for loc, names in classes.items():
-        other = first.setdefault(frozenset(names), loc)
-        if names != classes[other]:
-            message = (
-                f"Its columns are {listing(names)}, and {path_of(other)} has {listing(classes[other])}. "
-                "Classes are matched by position, so put them in one order."
-            )
-            raise InputError(loc, message, "class_order")

@@ -8,6 +8,7 @@ from scoreline.core.rows import Task
 from scoreline.data.columns import Columns, first_difference
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Loc, listing
+from scoreline.readers.class_order import require_one_order
 from scoreline.readers.inputs import Input, Inputs
 from scoreline.readers.tables.chunks import IDS, Chunk, join_chunks, read_chunks
 from scoreline.readers.tables.joins import aligned
@@ -61,12 +62,10 @@ class TableReader:
             columns.update({loc: column for loc, column in model.columns.items() if loc != TRUTH})
             origins.update({loc: origin for loc, origin in model.origins.items() if loc != TRUTH})
         origins.pop(IDS, None)
-        return Source(
-            self._task,
-            self._with_labels({loc: o.names for loc, o in origins.items()}, columns),
-            columns,
-            origins,
-        )
+        names = {loc: origin.names for loc, origin in origins.items()}
+        spec = self._with_labels(names, columns)
+        require_one_order(names)
+        return Source(self._task, spec, columns, origins)
 
     def _selection(self, models: Iterable[Loc]) -> Selection:
         shared = shared_columns(self._spec)
