@@ -69,6 +69,8 @@ class Dataset:
     input_rows: Array | None
     # The rows that `missing` left out, each as many times as its count.
     dropped: int
+    # The request's `labels`: the class of each column of a matrix.
+    stated_labels: list[str] | None
 
     def slices(self, by: str) -> Iterator[tuple[str | None, Array]]:
         """Each value of a group column, null last, with the numbers of its rows."""
@@ -138,7 +140,7 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
         limits.check("max_slices", slices, (TIME,), "Choose a longer `period`.")
     top_k = request.top_k if isinstance(request, MulticlassOptions) else 2
     options = metric_options(request, request.bins, top_k)
-    return Dataset(source.task, labels, predictions, groups, options, columns, kept, dropped)
+    return Dataset(source.task, labels, predictions, groups, options, columns, kept, dropped, request.labels)
 
 
 def _thresholds(request: Model, models: dict[Loc, Model], columns: Columns) -> dict[Loc, float | None]:

@@ -1,12 +1,12 @@
 """Warnings about the rows as they came, which every answer made from them carries."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
 from scoreline.data.dataset import Dataset
 from scoreline.data.missing import USUALLY_MISSING
 from scoreline.data.screening import label_columns
-from scoreline.data.spellings import labels_in, lookalikes
+from scoreline.data.spellings import labels_in, lookalikes, normal_form
 from scoreline.errors import listing, quote
 from scoreline.schemas.reports import ClassResult, MulticlassReport, Notice, Report
 
@@ -27,6 +27,8 @@ def about_input(dataset: Dataset) -> list[Notice]:
     # Binary's labels call a +1 in the rows 1.
     stated = set(dataset.labels) - {"1"} if dataset.task == "binary" else dataset.labels
     notices = _about_dropped(dataset.dropped) + _about_spellings([*names, *stated], groups)
+    for columns in dict.fromkeys(tuple(model.columns) for model in dataset.models):
+        notices += about_column_order(dataset.stated_labels, columns)
     truth = found.pop(("y_true",), None)
     # A small batch of 0s may well be predicted as all 1s.
     if truth and not (dataset.task == "binary" and names <= _PLAIN_BINARY):
@@ -45,6 +47,23 @@ def about_merged(report: Report, labels: Names) -> list[Notice]:
     predicted = {label for label, counts in cells.items() if counts["tp"] or counts["fp"]}
     strangers = _about_strangers(truth, [predicted]) if truth else []
     return _about_dropped(report["dropped"]) + _about_spellings(labels, groups) + strangers
+
+
+def about_column_order(labels: list[str] | None, columns: Sequence[str]) -> list[Notice]:
+    """Columns per class go by position, even where their names are the labels in another order."""
+    if not labels or len(columns) < len(labels):
+        return []
+    stated = [normal_form(label) for label in labels]
+    known = set(stated)
+    named = [name for name in columns if normal_form(name) in known]
+    found = [normal_form(name) for name in named]
+    if found == stated or sorted(found) != sorted(stated):
+        return []
+    message = (
+        f"The columns {listing(named)} are read by position, as the labels {listing(labels)}. "
+        "To go by their names, list both in one order."
+    )
+    return [{"code": "check_label_order", "message": message}]
 
 
 def _about_dropped(dropped: int) -> list[Notice]:

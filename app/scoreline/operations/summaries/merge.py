@@ -12,6 +12,7 @@ from scoreline.data.dataset import Dataset, in_slice_order
 from scoreline.data.scales import are_rising_numbers
 from scoreline.data.source import Source
 from scoreline.errors import InputError, listing
+from scoreline.operations.input_warnings import about_column_order
 from scoreline.operations.report.hints import about_scale
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, report_on_batch, summarize
 from scoreline.operations.summaries.reading import packed_floats, read_summaries
@@ -116,4 +117,5 @@ def score_batch(
     report = report_on_batch(_with_periods(batch), request, limits)
     if isinstance(request, MulticlassOptions) and request.ordinal and not request.labels:
         report["warnings"] += about_scale(batch.labels)
+    report["warnings"] = about_column_order(getattr(request, "labels", None), columns) + report["warnings"]
     return {**report, "columns": columns, "roc_auc_error_bound": batch.total.auc_error_bound}
