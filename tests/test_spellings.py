@@ -164,3 +164,20 @@ def test_a_bare_label_is_preferred_to_a_printed_list_of_it():
     report = post("/v1/multiclass/file?normalize_labels=true", file)
     assert report["confusion_matrix"]["labels"] == ["elm", "oak"]
     assert report["metrics"]["accuracy"] == 0.5
+
+
+@pytest.mark.parametrize(("route", "more"), [("multiclass", {}), ("binary", {"pos_label": "oak"})])
+def test_a_checks_label_is_normalized_too(route, more):
+    def request(label, normalize):
+        rows = {"y_true": ["oak", "elm", "oak"], "candidate": {"y_pred": ["oak", "elm", "elm"]}}
+        return (
+            rows
+            | more
+            | {"checks": [{"metric": "recall", "min": 0.001, "label": label}], "normalize_labels": normalize}
+        )
+
+    path = f"/v1/{route}/gate?fail_status=200"
+    (check,) = post(path, request(" OAK", True))["checks"]
+    assert (check["label"], check["candidate"]) == ("oak", 0.5)
+    assert "set `normalize_labels`" in refused(path, request(" OAK", False))["msg"]
+    assert '"Ash" is not a class' in refused(path, request("Ash", True))["msg"]

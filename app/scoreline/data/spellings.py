@@ -53,13 +53,16 @@ def lookalikes(names: Iterable[str]) -> list[list[str]]:
     return sorted(sorted(each) for each in spellings.values() if len(each) > 1)
 
 
+def spelt_as_in(name: str, labels: Iterable[str | None]) -> str | None:
+    """The first of the labels that looks like this name."""
+    form = normal_form(name)
+    return next((label for label in labels if label is not None and normal_form(label) == form), None)
+
+
 def spelling_advice(name: str, labels: Iterable[str | None]) -> str:
     """For an error about a name that is not among the labels: a further sentence, or nothing."""
-    form = normal_form(name)
-    for label in labels:
-        if label is not None and normal_form(label) == form:
-            return f" To read it as {quote(label)}, set `normalize_labels`."
-    return ""
+    label = spelt_as_in(name, labels)
+    return "" if label is None else f" To read it as {quote(label)}, set `normalize_labels`."
 
 
 def labels_in(column: Named) -> Labels:

@@ -8,6 +8,7 @@ from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.rows import Rows
 from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset
+from scoreline.data.spellings import spelling_advice, spelt_as_in
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.operations.choices import (
     bound_of,
@@ -32,6 +33,8 @@ class Plan:
 
 
 def plan_check(request: GateRequest, dataset: Dataset, check: Check, loc: Loc) -> Plan:
+    if request.normalize_labels and check.label is not None:
+        check = check.model_copy(update={"label": spelt_as_in(check.label, dataset.labels) or check.label})
     _check_references(dataset, check, loc)
     metric = _metric(dataset, check, (*loc, "metric"))
     at = None if check.at is None else choose_constraint(check.at, (*loc, "at"))
@@ -79,7 +82,7 @@ def _check_references(dataset: Dataset, check: Check, loc: Loc) -> None:
         message = (
             f"{quote(check.label)} is not a class that can be checked. Use one of: {listing(classes, 20)}."
         )
-        raise InputError((*loc, "label"), message, "unknown_label")
+        raise InputError((*loc, "label"), message + spelling_advice(check.label, classes), "unknown_label")
     if check.at is None:
         return
     if dataset.task != "binary" and check.label is None:
