@@ -2,6 +2,7 @@
 
 import json
 import random
+from urllib.parse import urlencode
 
 import numpy as np
 import pandas as pd
@@ -126,3 +127,18 @@ def test_the_command_counts_dropped_rows_when_it_turns_to_summaries(tmp_path):
     flags = ["--missing", "drop", "--missing-values", "NA", "--exact-rows", 1, "--format", "json"]
     report = command("score", tmp_path / "a", tmp_path / "b", *flags).json
     assert (report["n"], report["dropped"], codes(report)[0]) == (4, 2, "rows_dropped")
+
+
+@pytest.mark.parametrize("mark", [-99.9, 1e20, -3.4e38, 1e-05])
+def test_any_number_may_mean_missing(mark):
+    rows = {"y_true": [1, 0, mark, 1], "y_score": [0.9, 0.2, 0.5, mark]}
+    options = {"missing": "drop", "missing_values": [mark]}
+    frame = pd.DataFrame(rows)
+    reports = [
+        post("/v1/binary", rows | options),
+        post("/v1/binary/file?" + urlencode(options, doseq=True), frame.to_csv(index=False)),
+        scoreline.score(frame, **options),
+        scoreline.score(**frame.astype({"y_score": "float32"}), **options),
+        scoreline.score(**rows, missing="drop", missing_values=[None, np.nan, mark]),
+    ]
+    assert [(report["n"], report["dropped"]) for report in reports] == [(2, 2)] * 5

@@ -10,7 +10,7 @@ from typing_extensions import get_type_hints, is_typeddict
 
 from scoreline.operations.operation import AnyOperation, Schemas
 from scoreline.operations.registry import OPERATIONS
-from scoreline.schemas.base import Label
+from scoreline.schemas.base import Label, MissingMark
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import is_list, marked, parts_of
 from scoreline.schemas.specs import NamesOf, model_roles, spec_of
@@ -42,7 +42,7 @@ _Label: TypeAlias = str | int | float | bool
 
 def _spell(annotation: Any, modules: set[str], sequence: str = "list") -> str:
     origin, arguments = get_origin(annotation), get_args(annotation)
-    if annotation == Label:
+    if annotation in (Label, MissingMark):
         return "_Label"
     if origin is Annotated:
         return _spell(arguments[0], modules, sequence)

@@ -20,7 +20,7 @@ from pydantic_core import ErrorDetails
 from scoreline.errors import InputError, quote
 from scoreline.schemas.columns import LABEL_SCHEMA, ColumnType
 from scoreline.schemas.fields import marked
-from scoreline.schemas.labels import label_from_text, label_name
+from scoreline.schemas.labels import label_from_text, label_name, mark_name
 from scoreline.schemas.raw import RawArray
 from scoreline.schemas.unknown_fields import advice_on, not_taken
 from scoreline.settings import Limits
@@ -112,11 +112,23 @@ def _label(value: Any, info: ValidationInfo) -> str:
     return label_from_text(name) if _context(info).as_in_files else name
 
 
+def _mark(value: Any, info: ValidationInfo) -> str:
+    return _label(mark_name(value), info)
+
+
+def without_nulls(values: Any) -> Any:
+    if not isinstance(values, list):
+        return values
+    return [value for value in values if value is not None and value == value]
+
+
 def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 Label = Annotated[str, PlainValidator(_label), WithJsonSchema(LABEL_SCHEMA)]
+_MARK_SCHEMA = {"anyOf": [*LABEL_SCHEMA["anyOf"], {"type": "number"}]}
+MissingMark = Annotated[str, PlainValidator(_mark), WithJsonSchema(_MARK_SCHEMA)]
 Name = Annotated[str, AfterValidator(_name)]
 # For `int` fields, after their bounds: 10.0 is as good as 10, while true and "10" stay refused.
 WHOLE = BeforeValidator(_whole)

@@ -46,6 +46,13 @@ def group_name(value: Any) -> str | None:
     return None if value is None else label_name(value)
 
 
+def mark_name(value: Any) -> str:
+    """What marks a missing value may be any number, such as -99.9 or 1e20."""
+    if isinstance(value, float) and not (value.is_integer() and abs(value) < _EXACT_FLOATS):
+        return repr(value)
+    return label_name(value)
+
+
 def label_from_text(text: str) -> str:
     """A label in a file or a query, where nothing tells a number or a boolean from text."""
     if whole := _WHOLE_TEXT.fullmatch(text):

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from scoreline.schemas.base import Label, Model, Name, at_most, distinct
+from scoreline.schemas.base import Label, MissingMark, Model, Name, at_most, distinct, without_nulls
 from scoreline.schemas.columns import (
     Answers,
     Counts,
@@ -18,6 +18,9 @@ from scoreline.schemas.columns import (
 )
 from scoreline.schemas.options import BinaryOptions, MulticlassOptions, MultilabelOptions, ThresholdOption
 from scoreline.schemas.times import TimeDetails
+
+# Null and NaN are always missing, so listing them adds nothing.
+_MissingMarks = Annotated[list[MissingMark], BeforeValidator(without_nulls), at_most("max_classes")]
 
 
 class RowDetails(TimeDetails):
@@ -33,7 +36,7 @@ class RowDetails(TimeDetails):
     missing: Literal["refuse", "drop"] = Field(
         "refuse", description="What to do with a row that lacks the truth or a model's output."
     )
-    missing_values: Annotated[list[Label], at_most("max_classes")] | None = Field(
+    missing_values: _MissingMarks | None = Field(
         None, description="Values that mean missing, such as NA or -100, beside null, NaN and an empty cell."
     )
     normalize_labels: bool = Field(
