@@ -181,3 +181,18 @@ def test_a_checks_label_is_normalized_too(route, more):
     assert (check["label"], check["candidate"]) == ("oak", 0.5)
     assert "set `normalize_labels`" in refused(path, request(" OAK", False))["msg"]
     assert '"Ash" is not a class' in refused(path, request("Ash", True))["msg"]
+
+
+@pytest.mark.parametrize(
+    ("values", "order"),
+    [
+        ([10.5, None, 0.5, 2.5, -1.5, 3, 1e-05], ["-1.5", "1e-05", "0.5", "2.5", "3", "10.5", None]),
+        (["10.50", "2.5", "2.50"], ["2.5", "2.50", "10.50"]),
+        ([10.5, 2.5, "high"], ["10.5", "2.5", "high"]),
+    ],
+)
+def test_slices_of_fractions_come_in_numeric_order(values, order):
+    rows = {"y_true": [1] * len(values), "y_pred": [1] * len(values), "groups": {"dose": values}}
+    merged = post("/v1/binary/merge", {"summaries": [post("/v1/binary/summarize", rows)]})
+    for report in post("/v1/binary", rows), merged["report"]:
+        assert [part["value"] for part in report["slices"]] == order

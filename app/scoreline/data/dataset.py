@@ -21,7 +21,7 @@ from scoreline.data.screening import rows_that_count, with_one_spelling
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Loc, within
 from scoreline.schemas.base import Model
-from scoreline.schemas.labels import in_label_order
+from scoreline.schemas.labels import in_group_order
 from scoreline.schemas.options import (
     MulticlassOptions,
     MultilabelOptions,
@@ -81,7 +81,7 @@ class Dataset:
 
 def in_slice_order(values: Sequence[str | None], periods: bool = False) -> list[str | None]:
     names = [value for value in values if value is not None]
-    return [*(in_time_order(names) if periods else in_label_order(names)), *([None] * (None in values))]
+    return [*(in_time_order(names) if periods else in_group_order(names)), *([None] * (None in values))]
 
 
 def metric_options(request: ReportOptions, edges: list[float] | None = None, top_k: int = 2) -> MetricOptions:

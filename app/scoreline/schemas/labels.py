@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 from scoreline.errors import InputError, quote
 
 FILL_OR_DROP = "Fill it in or remove the row. `missing` can drop rows that lack the truth or an output."
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,4000}")
+_DECIMAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:e[+-][0-9]{2,3})?|inf)")
 _WHOLE_TEXT = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 # As numpy.savetxt and C's %e write any number. A name such as 1e3 or 2E10 has another form.
 _EXPONENT_FORM = re.compile(r"-?[0-9]\.[0-9]{6,20}e\+[0-9]{2}")
@@ -70,3 +72,9 @@ def in_label_order(names: Iterable[str]) -> list[str]:
     """Numeric when all are numbers, else by code point."""
     ordered = sorted(names)
     return sorted(ordered, key=int) if are_whole_numbers(ordered) else ordered
+
+
+def in_group_order(names: Iterable[str]) -> list[str]:
+    """The same for a group's values, whose numbers may be fractions."""
+    ordered = sorted(names)
+    return sorted(ordered, key=Decimal) if all(map(_DECIMAL.fullmatch, ordered)) else ordered
