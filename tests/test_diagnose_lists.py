@@ -197,3 +197,16 @@ def test_a_perfect_model_has_no_findings(task):
         id=[1, 2],
     )
     assert answer["weak_slices"] == answer["confusions"] == answer["mistakes"] == []
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize(("task", "shape"), [("binary", 60), ("multilabel", (60, 3))])
+def test_narrow_floats_give_the_mistakes_of_their_decimals(task, shape, dtype):
+    draw = np.random.default_rng(0)
+    truth, scores = draw.integers(0, 2, shape), draw.integers(1, 10, shape) / 10
+    for limit in 1, 3, 8, 60:
+        narrow, wide = (
+            scoreline.diagnose(task=task, y_true=truth, y_score=each, limit=limit)["mistakes"]
+            for each in (scores.astype(dtype), scores)
+        )
+        assert narrow == wide != []
