@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.helpers import client, problem_of, refused
+from tests.helpers import client, post, problem_of, refused
 
 OK = {"y_true": [1, 0, 1], "y_score": [0.9, 0.2, 0.4]}
 CLASSES = {"y_true": ["a", "b"], "y_score": [[0.6, 0.4], [0.3, 0.7]], "labels": ["a", "b"]}
@@ -173,3 +173,13 @@ def test_errors_stay_small_whatever_was_sent(text):
 )
 def test_errors_of_the_protocol(method, path, headers, status, words):
     assert words in problem_of(client().request(method, path, headers=headers, content=b"{}"), status)["msg"]
+
+
+@pytest.mark.parametrize("path", ["/v1/binary", "/v1/multiclass/diagnose"])
+def test_rows_as_objects_are_pointed_to_the_file_route(path):
+    rows = [{"y_true": 1, "y_pred": 1}, {"y_true": 0, "y_pred": 1}]
+    for body in rows, {"rows": rows}:
+        assert f"to {path}/file." in refused(path, body)["msg"]
+    assert "/file route" in refused(path, rows * 50, max_json_values=100)["msg"]
+    assert "/file" not in refused("/v1/binary/merge", rows)["msg"]
+    assert post(f"{path}/file", rows) == post(f"{path}/file", "y_true,y_pred\n1,1\n0,1\n")

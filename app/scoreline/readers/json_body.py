@@ -84,7 +84,7 @@ class _Reader:
     def _count_value(self, loc: Loc) -> None:
         self.values += 1
         if self.values > self.limits.max_json_values:
-            advice = _advice(loc, "Send a list per column, not an object per row.")
+            advice = _advice(loc, "Send a list per column. For an object per row, use the /file route.")
             self.limits.check("max_json_values", self.values, loc, advice)
         if not self.values % _VALUES_PER_CHECKPOINT:
             checkpoint()

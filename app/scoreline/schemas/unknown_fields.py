@@ -29,7 +29,7 @@ _MEANT = {
     ("na_values", "ignore_index"): ("missing_values",),
     ("cutoff",): ("threshold",),
 }
-_ROWS = ("rows", "records", "data", "instances")
+ROW_FIELDS = ("rows", "records", "data", "instances")
 _FILES_ONLY = ("decimal", "encoding", "sheet", "same_order")
 # difflib's own default for a close match.
 _ALIKE = 0.6
@@ -48,8 +48,8 @@ def advice_on(name: str, known: Collection[str]) -> str:
         return f"It is an option of the task {' or '.join(TASKS_OF[name])}."
     if name in _FILES_ONLY and name not in known:
         return "It is an option for reading a file."
-    if name in _ROWS and "y_true" in known:
-        return "Give a list for each column, such as `y_true`, or send the array of rows as a file."
+    if name in ROW_FIELDS and "y_true" in known:
+        return "Give a list for each column, such as `y_true`."
     meant = [field for names, fields in _MEANT.items() if name in names for field in fields if field in known]
     if nearest := meant or difflib.get_close_matches(name, known, 1, _ALIKE):
         return f"The nearest known one is `{nearest[0]}`."

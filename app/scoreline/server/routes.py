@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 import orjson
 
 from scoreline.core.rows import Task
+from scoreline.errors import InputError
 from scoreline.operations.counts import score_counts
 from scoreline.operations.operation import JSON, AnyOperation, Outcome, media_type_of
 from scoreline.operations.registry import OPERATIONS, SCORE
@@ -20,6 +21,7 @@ from scoreline.schemas.base import Model, validate
 from scoreline.schemas.files import FileColumns
 from scoreline.schemas.queries import CountsQuery, VerdictQuery, with_formats
 from scoreline.schemas.specs import ReadingOptions, flat_part, given, model_roles, spec_of
+from scoreline.schemas.unknown_fields import ROW_FIELDS
 from scoreline.server.errors import HttpError, fields_in
 from scoreline.server.forms import Part, parts_by_name, read_form
 from scoreline.settings import Limits
@@ -90,8 +92,19 @@ class JsonRoute(OperationRoute):
 
     def _outcome(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
         # In one expression, so that the raw columns are freed before the work starts.
-        source = read_request(self.task, validate(self.request, read_json(body, limits), limits), limits)
+        source = read_request(self.task, self._validated(body, limits), limits)
         return self.operation.answer(source, limits)
+
+    def _validated(self, body: bytes, limits: Limits) -> Model:
+        try:
+            return validate(self.request, read_json(body, limits), limits)
+        except InputError as error:
+            bare = error.kind == "object_type" and not error.loc
+            wrapped = error.kind == "unknown_field" and error.loc[0] in ROW_FIELDS
+            if not self.operation.takes_rows or not (bare or wrapped):
+                raise
+            advice = f"Send an array with an object per row to {self.path}/file."
+            raise InputError(error.loc, f"{error.msg} {advice}", error.kind) from None
 
 
 class FileRoute(OperationRoute):
