@@ -50,7 +50,7 @@ def gate(dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:
         for row in judge.run(index, plan)
     ]
     warnings = about_input(dataset)
-    if any(plan.check.at is None and plan.estimand.metric.needs == "matrix" for plan in plans):
+    if any(map(_reads_the_cut, plans)):
         warnings += [warning for model in dataset.models for warning in warn.about_threshold(model)]
     if dataset.task == "binary":
         warnings += warn.about_positive_label(dataset.labels, not dataset.models[0].rows.truth.any())
@@ -65,7 +65,8 @@ def gate(dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:
 class _Judge:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
-        self._unchanged = len(dataset.models) == 2 and _identical(*dataset.models)
+        self._same_scores = len(dataset.models) == 2 and _same_scores(*dataset.models)
+        self._same_cut = self._same_scores and _same_cut(*dataset.models)
         self.warnings: list[Notice] = []
 
     def run(self, index: int, plan: Plan) -> Iterator[CheckResult]:
@@ -85,7 +86,7 @@ class _Judge:
             judged = candidate = estimate(plan.estimand, models[0])
             incumbent = point_estimate(plan.estimand, models[1]).value if len(models) > 1 else None
             row = self._row(index, plan, judged, models[:1])
-        elif self._unchanged:
+        elif self._same_cut if _reads_the_cut(plan) else self._same_scores:
             candidate = point_estimate(plan.estimand, models[0])
             incumbent = candidate.value
             row = self._row(index, plan, Difference(candidate, candidate, 0.0, interval=_IDENTICAL), models)
@@ -182,12 +183,22 @@ def _interval(plan: Plan, rows: Sequence[Rows]) -> Interval | None:
     ).interval
 
 
-def _identical(candidate: Predictions, incumbent: Predictions) -> bool:
+def _reads_the_cut(plan: Plan) -> bool:
+    """Whether the check judges the models' own predictions, and not their scores alone."""
+    return plan.check.at is None and plan.estimand.metric.needs == "matrix"
+
+
+def _same_cut(candidate: Predictions, incumbent: Predictions) -> bool:
+    return candidate.threshold == incumbent.threshold and np.array_equal(
+        candidate.rows.predicted, incumbent.rows.predicted
+    )
+
+
+def _same_scores(candidate: Predictions, incumbent: Predictions) -> bool:
     """Two models that differ at all give other scores somewhere. Equal labels can be luck."""
     ours, theirs = candidate.rows.scores, incumbent.rows.scores
-    if ours is None or theirs is None or candidate.threshold != incumbent.threshold:
+    if ours is None or theirs is None:
         return False
     if not np.array_equal(ours[:1], theirs[:1]) or not np.array_equal(ours, theirs):
         return False
-    labels = bool(np.isin(ours, (0, 1)).all() or np.isin(ours, (-1, 1)).all())
-    return not labels and np.array_equal(candidate.rows.predicted, incumbent.rows.predicted)
+    return not (np.isin(ours, (0, 1)).all() or np.isin(ours, (-1, 1)).all())
