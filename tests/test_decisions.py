@@ -319,3 +319,11 @@ def test_equal_weights_keep_the_exact_test_and_unequal_ones_get_the_score_test()
     )
     assert (equal["method"], span(equal)) == ("mcnemar_exact", span(plain))
     assert (unequal["method"], unequal["statistic"]) == ("mcnemar_score", pytest.approx(6 / np.sqrt(24)))
+
+
+def test_no_number_of_rows_assures_a_threshold_on_one_cluster():
+    rows = {"y_true": [1, 0], "y_score": [0.9, 0.1], "count": [500, 500], "cluster_id": ["a", "a"]}
+    asked = {"constraints": [{"metric": "recall", "min": 0.5}], "assurance": 0.9}
+    answer = post("/v1/binary/threshold", rows | asked)
+    assert (answer["feasible"], answer["rows_needed"]) == (False, None)
+    assert codes(answer) == ["no_feasible_threshold", "one_cluster"]

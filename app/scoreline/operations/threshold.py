@@ -7,6 +7,7 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.inference.assurance import Assurance, furthest, tests_needed
 from scoreline.core.inference.bootstrap import left_out, resample
+from scoreline.core.inference.clusters import count_clusters
 from scoreline.core.inference.estimands import Estimand
 from scoreline.core.metrics import Metric
 from scoreline.core.precision import as_written
@@ -17,7 +18,7 @@ from scoreline.operations.budget import Budget
 from scoreline.operations.choices import choose_constraint, choose_objective, describe, extent_of, rows_for
 from scoreline.operations.input_warnings import about_input
 from scoreline.operations.report.score import charge_report, report_on
-from scoreline.operations.warnings import warning_if
+from scoreline.operations.warnings import about_clusters, warning_if
 from scoreline.schemas.reports import BinaryReport, Notice, Range
 from scoreline.schemas.threshold import OutOfBag, ThresholdAnswer, ThresholdRequest
 from scoreline.settings import Limits
@@ -46,7 +47,9 @@ def choose_threshold(dataset: Dataset, request: ThresholdRequest, limits: Limits
         assurance = Assurance(asked, tallier.rows, sweep, tally, bounds)
         allowed, stricter = assurance.thresholds()
         as_chosen = Sweep(tallier.sorted.scale, objective, stricter, request.target_prevalence)
-        factor = None if allowed.any() else assurance.factor_needed()
+        # More rows of the only cluster would assure nothing.
+        if not allowed.any() and count_clusters(rows) != 1:
+            factor = assurance.factor_needed()
     best = int(sweep.best(tally, allowed))
     if request.assurance is not None:
         best = furthest(objective, allowed, best)
@@ -64,6 +67,8 @@ def choose_threshold(dataset: Dataset, request: ThresholdRequest, limits: Limits
     }
     if best < 0:
         answer["warnings"] += warning_if("no_feasible_threshold", _why_none(answer, bounds))
+        if request.assurance is not None:
+            answer["warnings"] += about_clusters(answer["clusters"])
         return answer
     cut = answer["threshold"] = sweep.threshold(best)
     report = answer["report"] = cast(BinaryReport, report_on(request, dataset, dataset.models[0].cut_at(cut)))
