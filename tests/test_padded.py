@@ -134,3 +134,11 @@ def test_calibration_bins_get_the_interval_of_clopper_and_pearson():
     assert span(low) == pytest.approx(proportion_confint(3, 20, method="beta"), abs=0.002)
     assert span(high) == pytest.approx(proportion_confint(40, 42, method="beta"), abs=0.002)
     assert empty["ci_low"] is None
+
+
+@pytest.mark.parametrize("max_fpr", [0.01, 0.1, 0.3, 0.7])
+def test_the_interval_holds_a_value_at_the_end_of_its_range(max_fpr):
+    rows = {"y_true": [1, 1, 0, 0], "y_score": [0.1, 0.2, 0.8, 0.9], "max_fpr": max_fpr}
+    report = post("/v1/binary", rows)
+    for name, interval in report["intervals"].items():
+        assert interval["ci_low"] <= report["metrics"][name] <= interval["ci_high"], name

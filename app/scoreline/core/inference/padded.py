@@ -60,6 +60,8 @@ class Padded(Method):
         # An estimate that runs high may be further above the truth, but is no nearer for it.
         bias, none = table[3], 0 * table[2]
         low = np.maximum(np.minimum(low + floor, values) - np.maximum(bias, none), floor)
+        # Rounding can leave a value just under its floor.
+        low = np.minimum(low, values)
         high = np.maximum(np.minimum(high + floor - np.minimum(bias, none), ceiling), values)
         return Ends(low, high, undefined=next((s.undefined for s in spreads if s.undefined), None))
 
