@@ -142,3 +142,13 @@ def test_the_interval_holds_a_value_at_the_end_of_its_range(max_fpr):
     report = post("/v1/binary", rows)
     for name, interval in report["intervals"].items():
         assert interval["ci_low"] <= report["metrics"][name] <= interval["ci_high"], name
+
+
+def test_rows_without_any_label_do_not_make_a_metric_certain():
+    rows = {"y_true": [[0, 0]], "y_pred": [[1, 1]], "count": [10]}
+    intervals = post("/v1/multilabel", rows)["intervals"]
+    # Of 20 labels given, none was right. They are no more evidence than 20 independent ones.
+    unseen = proportion_confint(0, 20, method="beta")[1] - 0.002
+    assert intervals["precision_micro"]["ci_high"] > unseen
+    assert intervals["f1_micro"]["ci_high"] > unseen
+    assert intervals["hamming_loss"]["ci_low"] < 1 - unseen

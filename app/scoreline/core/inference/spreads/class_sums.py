@@ -48,6 +48,8 @@ def of_class_sums(metrics: Sequence[Metric], values: Array, sample: Sample) -> l
     slopes = changes[:, 4:] / np.array([steps[form.of_ratios] for form in forms])
     slopes[~np.isfinite(slopes)] = 0
     present = cells[_TP] + cells[_FN] > 0
+    # Where no row has a label, the next may have any.
+    present |= ~present.any()
     down, up = _extremes(changes[:, :4], present, positive / negative, labels_per_row(tallies))
     bias = -(slopes * cells).sum((1, 2))
 
