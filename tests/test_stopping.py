@@ -65,6 +65,13 @@ def test_what_could_never_fit_is_refused():
     )
 
 
+def test_a_merge_too_large_is_refused_before_it_is_read():
+    # Reading would end at the fault.
+    body = b'{"summaries": [' + b'{"n": 1},' * 50_000 + b"fault]}"
+    problem = refused("/v1/binary/merge", body, max_json_values=40_000)
+    assert ("at least 50001" in problem["msg"], "steps" in problem["msg"]) == (True, True)
+
+
 def test_an_unread_answer_holds_its_memory_until_its_client_is_dropped():
     scores = np.random.default_rng(0).random(100_000).round(7).tolist()
     body = json.dumps({"y_true": [0, 1] * 50_000, "y_score": scores, "max_points": 100_000}).encode()

@@ -56,7 +56,7 @@ class _Reader:
     def __init__(self, body: bytes, limits: Limits) -> None:
         self.body, self.view, self.limits = body, memoryview(body), limits
         self.at = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
-        self.values = self.cells = 0
+        self.values = self.expected = self.cells = 0
 
     def peek(self) -> bytes:
         """Skips white space, and returns the next byte."""
@@ -88,7 +88,17 @@ class _Reader:
             self.limits.check("max_json_values", self.values, loc, advice)
         if not self.values % _VALUES_PER_CHECKPOINT:
             checkpoint()
-            reserve(_VALUES_PER_CHECKPOINT * _VALUE_BYTES)
+            self._expect_values(loc)
+
+    def _expect_values(self, loc: Loc) -> None:
+        """Summaries are nearly all named values, so a merge too large is refused before it is read."""
+        expected = self.values
+        if loc[:1] == ("summaries",) and not self.expected:
+            expected = max(expected, self.body.count(b'":'))
+            self.limits.check("max_json_values", expected, loc[:1], _advice(loc, ""))
+        if expected > self.expected:
+            reserve(_VALUE_BYTES * (expected - self.expected))
+            self.expected = expected
 
     def _count_cells(self, loc: Loc, rows: int, more_cells: int) -> None:
         self.cells += more_cells
