@@ -145,7 +145,7 @@ ROWS = {"y_true": [1, 0], "y_score": [0.9, 0.1]}
         ({"y_score": [0.9, "0.1"]}, "Remove the quotes", "missing"),
         ({"y_score": [0.9, None]}, "`missing`", "quotes"),
         ({"rows": [{"y_true": 1}]}, "a list for each column", "groups"),
-        ({"cluster": [1, 2]}, "cluster", "one is `count`"),
+        ({"cluster": [1, 2]}, "`cluster_id`", "count"),
         ({"weights": [1, 2]}, "`sample_weight`", "count"),
         ({"zzz": 1}, "The known ones are", "nearest"),
         ({"top_k": 1}, "multiclass", "Unknown"),
