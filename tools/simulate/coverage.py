@@ -1,96 +1,154 @@
-"""How often each 95% interval of a binary report holds the true value."""
+"""How often each 95% interval holds the true value, and how wide it is."""
 
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from itertools import product
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
-import scoreline
-from tools.simulate.population import margins, probabilities, true_values
+from scoreline.core.arrays import Array
+from scoreline.core.inference.estimands import Estimand
+from scoreline.core.inference.estimates import difference, point_estimate
+from scoreline.core.inference.intervals import Confidence, Sample
+from scoreline.core.inference.measure import Measured, measure, method_of
+from scoreline.core.metrics import CATALOG, Metric, metrics_of
+from scoreline.core.rows import TASKS, Rows
+from scoreline.core.tallies.tallier import canonical, tallier_of
+from scoreline.core.tallies.tally import MetricOptions
+from scoreline.operations.report.measures import draw
+from tools.simulate.batches import SAMPLINGS, Population, Setting, settings
 from tools.tables import markdown
 
-TRIALS = 2000
-# By rows: how many of the trials also resample, which is slow.
-RESAMPLED = {30: 1000, 100: 1000, 1000: 800, 10_000: 250}
-# The share of positives, and one negative in how many is kept.
-SAMPLINGS = [(0.01, 1), (0.1, 1), (0.5, 1), (0.01, 20)]
-AUCS = [0.7, 0.9, 0.99]
-RESAMPLES, TARGET = 400, 0.05
-METRICS = {
-    **dict.fromkeys(["accuracy", "precision", "recall", "specificity", "npv"], "Wilson"),
-    "roc_auc": "DeLong",
-    **dict.fromkeys(["at_prevalence.precision", "at_prevalence.npv"], "logit"),
-    **dict.fromkeys(["f1", "mcc", "average_precision", "brier", "log_loss"], "bootstrap"),
-}
+# The methods were fixed on the settings of seed 0. The published figures are from these.
+SEED = 1
+TRIALS, WIDTH_TRIALS, RESAMPLES = 400, 6, 300
+# For each task and way of sampling.
+SETTINGS = 8
+LEVEL, TARGET, OPTIONS = 0.95, 0.02, MetricOptions(beta=2, cost_fn=5, ordinal=True)
+PADDED, STANDARD = Confidence(LEVEL, keep_level=True), Confidence(LEVEL)
+# Each batch of a binary setting also tests the difference in one of these, which the settings take in turn.
+DIFFERENCES = ("roc_auc", "f1", "average_precision", "accuracy", "log_loss")
 
 
-def _trials(job: tuple[int, float, int, tuple[float, int], float]) -> list[tuple]:
-    setting, scale, rows, (prevalence, thinning), auc = job
-    random, gap = np.random.default_rng(setting), 2**0.5 * ndtri(auc)
-    found = []
-    for trial in range(int(TRIALS * scale)):
-        truth = random.random(rows) < prevalence / (prevalence + (1 - prevalence) / thinning)
-        request = {
-            "y_true": truth,
-            "y_score": probabilities(margins(truth, random.normal(size=rows), gap), gap, prevalence),
-            "sample_weight": np.where(truth, 1.0, thinning) if thinning > 1 else None,
-            "threshold": prevalence,
-            "target_prevalence": TARGET,
-            "bootstrap": RESAMPLES if trial < RESAMPLED[rows] * scale else 0,
-            "seed": trial,
-            "max_points": 0,
-        }
-        answer = scoreline.score(**request)
-        warned = [name for warning in answer["warnings"] for name in warning.get("metrics", ())]
-        for name in METRICS:
-            shifted, _, metric = name.rpartition(".")
-            if interval := (answer[shifted] if shifted else answer)["intervals"].get(metric):
-                true = true_values(gap, TARGET if shifted else prevalence)[metric]
-                found.append(
-                    (
-                        name,
-                        setting,
-                        rows,
-                        thinning > 1,
-                        interval["ci_low"] <= true <= interval["ci_high"],
-                        name in warned,
-                    )
-                )
-    return found
+def _measured(rows: Rows, metrics: list[Metric], confidence: Confidence, target: float | None) -> Measured:
+    tallier = tallier_of(canonical(rows, confidence.resamples > 0), OPTIONS)
+    draws = draw(tallier, confidence, None, with_classes=False).overall
+    return measure(metrics, Sample(tallier.tallies, target, draws, tallier), confidence)
 
 
-def simulate(scale: float) -> pd.DataFrame:
-    settings = enumerate(product(RESAMPLED, SAMPLINGS, AUCS))
-    jobs = [(index, scale, *setting) for index, setting in settings]
-    with ProcessPoolExecutor() as pool:
-        rows = [row for part in pool.map(_trials, jobs) for row in part]
-    return pd.DataFrame(rows, columns=["metric", "setting", "rows", "downsampled", "covered", "warned"])
+def _family(metric: Metric, task: str) -> str:
+    kind = {"matrix": "Matrix metrics", "ranking": "Ranking metrics", "probabilities": "Losses"}[metric.needs]
+    return f"{kind}, {task}"
+
+
+def _views(setting: Setting) -> Iterator[tuple[str | None, list[Metric], Confidence, float | None]]:
+    """What is measured on each batch: its line in the table, or None for the family's, and how."""
+    metrics = [metric for metric in metrics_of(setting.task) if method_of(metric, PADDED)]
+    yield None, metrics, PADDED, None
+    if setting.task == "binary":
+        shifted = [m for m in metrics_of("binary", "matrix") if m in metrics and not m.prevalence_free]
+        yield "At a target prevalence", [m for m in shifted if m.name != "prevalence"], PADDED, TARGET
+
+
+def _coverage(job: tuple[Setting, int, str]) -> list[dict]:
+    setting, trials, compared = job
+    population, views = Population(setting), list(_views(setting))
+    textbook = [CATALOG[name] for name in ("recall", "precision", "accuracy", "roc_auc")]
+    if setting.task == "binary" and setting.sampling != "clustered":
+        views.append(("Wilson and DeLong", textbook, STANDARD, None))
+    whole = tallier_of(population.models[0], OPTIONS).tallies.tally
+    truths = [
+        np.array([m.values(whole.at_prevalence(target, m.needs)) for m in ms]) for _, ms, _, target in views
+    ]
+    estimand = Estimand(CATALOG[compared], OPTIONS, LEVEL) if compared else None
+    gap = np.subtract(*(point_estimate(estimand, m).value for m in population.models)) if estimand else None
+    ends: list[list] = [[] for _ in range(len(views) + 1)]
+    for _ in range(trials):
+        first, second = population.batch()
+        tallier = tallier_of(canonical(first), OPTIONS)
+        for (_, metrics, confidence, target), found in zip(views, ends, strict=False):
+            measured = measure(metrics, Sample(tallier.tallies, target, tallier=tallier), confidence)
+            found.append((measured.low, measured.high))
+        if estimand and (interval := difference(estimand, first, second).interval):
+            ends[-1].append((interval.low, interval.high))
+    results = [
+        _result(setting, line or _family(metric, setting.task), metric.name, truth, *columns)
+        for (line, metrics, _, _), true, found in zip(views, truths, ends, strict=False)
+        for metric, truth, columns in zip(metrics, true, np.transpose(found, (2, 1, 0)), strict=True)
+    ]
+    if estimand:
+        results.append(_result(setting, "Differences", compared, gap, *np.transpose(ends[-1])))
+    return results
+
+
+def _result(setting: Setting, line: str, metric: str, truth: float, low: Array, high: Array) -> dict:
+    """Of the batches that give the metric an interval."""
+    missed = ((low > truth + 1e-12) | (high < truth - 1e-12))[~np.isnan(low)]
+    return asdict(setting) | {
+        "line": line,
+        "metric": metric,
+        "covered": 1 - np.mean(missed),
+    }
+
+
+def _widths(setting: Setting) -> list[dict]:
+    """The padded width over that of Wilson's, DeLong's or the percentile interval."""
+    population = Population(setting)
+    _, metrics, _, _ = next(_views(setting))
+    widths = np.zeros((2, len(metrics)))
+    for _ in range(WIDTH_TRIALS):
+        rows = population.batch()[0]
+        for total, confidence in zip(widths, (PADDED, Confidence(LEVEL, resamples=RESAMPLES)), strict=True):
+            measured = _measured(rows, metrics, confidence, None)
+            total += np.nan_to_num(measured.high - measured.low)
+    return [
+        {"line": _family(metric, setting.task), "metric": metric.name, "size": setting.size, "ratio": ratio}
+        for metric, ratio in zip(metrics, widths[0] / widths[1], strict=True)
+    ]
+
+
+def jobs(scale: float, seed: int) -> list[tuple[Setting, int, str]]:
+    return [
+        (setting, max(int(TRIALS * scale), 1), DIFFERENCES[index % 5] if task == "binary" else "")
+        for task in TASKS
+        for sampling in SAMPLINGS
+        for index, setting in enumerate(settings(task, sampling, SETTINGS, seed))
+    ]
+
+
+def width_settings(seed: int) -> list[Setting]:
+    """500 independent rows of the rarest class, and an AUC of 0.75 or 0.9."""
+    return [
+        Setting(task, "independent", "calibrated", 2 if task == "binary" else 3, 0.25, auc, 500, 1, seed)
+        for task in TASKS
+        for auc in (0.75, 0.9)
+    ]
+
+
+def table(coverage: pd.DataFrame, widths: pd.DataFrame) -> str:
+    """Each cell is the worst pair of setting and metric, and the mean."""
+
+    def cell(part: pd.DataFrame) -> str:
+        return f"{part.covered.min():.1%} / {part.covered.mean():.1%}" if len(part) else ""
+
+    ratios = widths[widths.metric != "log_loss"].groupby("line").ratio
+    lines = [
+        [
+            line,
+            *(cell(own[own.sampling == sampling]) for sampling in SAMPLINGS),
+            f"{ratios.max()[line]:.2f} / {ratios.mean()[line]:.2f}" if line in ratios.groups else "",
+        ]
+        for line, own in coverage.groupby("line", sort=False)
+    ]
+    return markdown(["Intervals", "Independent", "Weighted", "Clustered", "Width"], lines)
 
 
 def run(scale: float) -> str:
-    results = simulate(scale)
-
-    def cell(part: pd.DataFrame) -> str:
-        return f"{part.covered.mean():.1%} ({part.warned.mean():.0%})"
-
-    def line(name: str) -> list[str]:
-        own = results[results.metric == name]
-        silent = (~own.covered & ~own.warned).groupby(own.setting).mean()
-        return [
-            f"`{name}`, {METRICS[name]}",
-            *(cell(own[(own.rows == rows) & ~own.downsampled]) for rows in RESAMPLED),
-            cell(own[own.downsampled]),
-            f"{own[~own.warned].covered.mean():.1%}",
-            f"{silent.max():.1%}",
-        ]
-
-    head = [
-        "Interval",
-        *(f"{rows:,} rows" for rows in RESAMPLED),
-        "Downsampled",
-        "No warning",
-        "Worst silent miss",
-    ]
-    return markdown(head, map(line, METRICS))
+    with ProcessPoolExecutor() as pool:
+        coverage, widths = (
+            pd.DataFrame([result for part in pool.map(simulate, work) for result in part])
+            for simulate, work in ((_coverage, jobs(scale, SEED)), (_widths, width_settings(SEED)))
+        )
+    worst = coverage[coverage.line != "Wilson and DeLong"].nsmallest(10, "covered")
+    return f"{table(coverage, widths)}\n\nThe worst settings:\n\n{worst.to_string(index=False)}"
