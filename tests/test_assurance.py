@@ -71,3 +71,11 @@ def test_precision_and_recall_together_hold_in_the_population():
 
 def test_rows_left_out_bear_out_an_assured_cut():
     assert assured(400, 0.9, bootstrap=200)["out_of_bag"]["feasible_share"] > 0.8
+
+
+def test_resamples_keep_an_assured_cut_that_is_far_from_the_next_score():
+    rows = {"y_true": [1, 0, 1, 0, 0], "y_score": [3, 3, 2, 2, 1], "count": [500, 5, 500, 400, 9595]}
+    limits = [{"metric": "fpr", "max": 0.01}]
+    answer = scoreline.threshold(**rows, objective="recall", constraints=limits, assurance=0.9, bootstrap=100)
+    assert answer["threshold_interval"] == {"ci_low": 3, "ci_high": 3}
+    assert answer["out_of_bag"]["metrics"]["recall"] == pytest.approx(0.5, abs=0.02)

@@ -59,12 +59,8 @@ class Assurance:
         assured, stricter = np.ones(len(self._sweep.thresholds), np.bool_), []
         for bound in self._bounds:
             assured &= (own := self._assured(bound))
-            if len(values := bound.metric.values(self._judged)[own]):
-                stricter.append(
-                    replace(bound, low=values.min())
-                    if bound.high is None
-                    else replace(bound, high=values.max())
-                )
+            if own.any():
+                stricter.append(_between(bound, bound.metric.values(self._judged), own))
         return assured, stricter
 
     def factor_needed(self) -> float | None:
@@ -161,6 +157,15 @@ class Assurance:
         walks = 1 if monotone else len(_STARTS) * (1 if direction else 2)
         risk = (1 - self._estimand.level) / len(self._bounds) / walks
         return replace(self._estimand, metric=bound.metric, level=1 - 2 * risk)
+
+
+def _between(bound: Bound, values: Array, assured: Array) -> Bound:
+    """A limit halfway from the last assured value to the next, as the true boundary is somewhere between."""
+    sign, limit = (1, bound.low) if bound.high is None else (-1, bound.high)
+    last = (sign * values[assured]).min()
+    beyond = (sign * values)[sign * values < last].max(initial=sign * (limit or 0.0))
+    middle = sign * float(last + beyond) / 2
+    return replace(bound, low=middle) if bound.high is None else replace(bound, high=middle)
 
 
 def furthest(objective: Metric, allowed: Array, best: int) -> int:
