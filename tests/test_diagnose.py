@@ -255,7 +255,7 @@ def test_the_command_the_server_and_python_agree(tmp_path):
 @pytest.mark.parametrize(
     ("fields", "loc", "words"),
     [
-        ({"features": {"age": [1, "old", 3]}}, ("features", "age", 1), '"old"'),
+        ({"features": {"age": [1, "old", 3]}}, ("features", "age", 1), '"old".*as a group'),
         ({"features": {"age": [1, 2]}}, ("features", "age"), "has 2 rows"),
         ({"features": {"a": [1, 2, 3]}, "groups": {"a": [1, 2, 2]}}, ("features", "a"), "both a group"),
         ({"metrics": ["recall", "f1"]}, ("metrics", 1), "a share of rows"),
@@ -269,6 +269,13 @@ def test_bad_input_names_its_cause(fields, loc, words):
     with pytest.raises(scoreline.InputError, match=words) as raised:
         scoreline.diagnose(y_true=[0, 1, 1], y_pred=[0, 1, 0], **fields)
     assert raised.value.loc == loc
+
+
+def test_a_files_text_column_as_a_feature_is_sent_to_the_groups(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("y_true,y_pred,site\n1,1,north\n0,1,south\n")
+    with pytest.raises(scoreline.InputError, match=r'Line 2, column "site": "north".*as a group'):
+        scoreline.diagnose(path, features=["site"])
 
 
 @pytest.mark.parametrize("values", [[None, None, None], [5, 5, 5], [5, None, 5], [-1.7e308, 0, 1.7e308]])

@@ -1,6 +1,7 @@
 """Columns once read, each under its place in the request. JSON, tables and arrays all come to this."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scoreline.data.label_columns import read_answers, read_group, read_ids, rea
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.missing import Missing, only_holes, with_holes
 from scoreline.data.number_columns import (
+    NOT_A_NUMBER,
     in_one_type,
     read_counts,
     read_matrix,
@@ -17,7 +19,7 @@ from scoreline.data.number_columns import (
     read_scores,
     read_weights,
 )
-from scoreline.errors import InputError, Loc
+from scoreline.errors import InputError, Loc, within
 from scoreline.schemas.columns import NUMBER_KINDS, Kind
 from scoreline.settings import Limits
 
@@ -38,6 +40,19 @@ READERS: dict[Kind, Callable[[Any, Limits], Column]] = {
     "counts": read_counts,
     "weights": read_weights,
 }
+
+
+@contextmanager
+def in_column(loc: Loc) -> Iterator[None]:
+    """Errors raised inside are about this column. Text in a feature is more often a category than a typo."""
+    try:
+        with within(*loc):
+            yield
+    except InputError as error:
+        if loc[0] != "features" or not error.msg.endswith(NOT_A_NUMBER):
+            raise
+        message = f"{error.msg} If the column holds categories, give it as a group, and not in `features`."
+        raise InputError(error.loc, message, error.kind, error.place) from None
 
 
 def read_values(kind: Kind, value: object, missing: Missing, limits: Limits) -> Column:

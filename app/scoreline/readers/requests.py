@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from scoreline.core.rows import Task
-from scoreline.data.columns import Column, Columns, read_values
+from scoreline.data.columns import Column, Columns, in_column, read_values
 from scoreline.data.missing import Missing, missing_in
 from scoreline.data.source import Source
-from scoreline.errors import Loc, within
+from scoreline.errors import Loc
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import is_dict, marked
@@ -35,7 +35,7 @@ def read_request(task: Task, request: Model, limits: Limits, read: ReadColumn = 
             else:
                 found = {(*loc, name): value}
             for where, part in found.items():
-                with within(*where):
+                with in_column(where):
                     if column.kind == "times":
                         # Imported here, so that other requests do not wait for pyarrow.
                         from scoreline.readers.times.column import read_times

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scoreline.core.progress import checkpoint, reserve
-from scoreline.data.columns import READERS, Columns, concatenate
+from scoreline.data.columns import READERS, Columns, concatenate, in_column
 from scoreline.data.missing import missing_in
 from scoreline.data.source import Lines, Origin, locating
 from scoreline.errors import InputError, Loc, in_source, within
@@ -65,7 +65,7 @@ def read_chunks(
                 continue
             empty, columns, ids = False, Columns(), None
             for loc, found in places.items():
-                with locating(origins(block.lines)), within(*loc):
+                with locating(origins(block.lines)), in_column(loc):
                     if loc == IDS:
                         ids = ids_of(block.cells[found[0]])
                     elif sought[loc].column.kind == "times":
