@@ -38,7 +38,8 @@ def percent(share: float) -> str:
         return f"{min(100 * share, 99.9999):.4f}".rstrip("0") + "%"
     if 0 < share < 0.001:
         return f"{100 * share:.2g}%"
-    return f"{100 * share + 0:.1f}".removesuffix(".0") + "%"
+    # Rounded first, as `number` does it: 0.6845 must not be 0.684 there and 68.5% here.
+    return f"{100 * round(float(share), 3) + 0:.1f}".removesuffix(".0") + "%"
 
 
 def amount(value: Amount) -> str:
