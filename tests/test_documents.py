@@ -277,3 +277,11 @@ def test_a_message_gets_plain_names_and_keeps_the_users_values():
 def test_a_share_has_the_same_digits_in_a_sentence_and_in_a_table():
     for share in np.arange(2, 1998) / 2000:
         assert float(words.percent(share)[:-1]) == pytest.approx(100 * float(words.number(share)))
+
+
+def test_a_limit_that_only_these_rows_can_keep_is_not_called_impossible():
+    body = SCORES | {"constraints": [{"metric": "recall", "min": 1}]}
+    [warning] = document_of(body, "threshold").warnings
+    assert warning.count("assurance") == 1
+    assured = document_of(body | {"assurance": 0.95}, "threshold")
+    assert assured.headline == "No threshold is 95% sure to keep catch rate (recall) at least 1 on new rows."

@@ -20,7 +20,12 @@ def document(answer: ThresholdAnswer, context: Context[ThresholdRequest]) -> Doc
         headline, advice = f"No threshold gives {goal}.", "Loosen a limit, or improve the model."
         if answer["rows_needed"] is not None:
             headline = f"These {words.counted(answer['n'], 'row')} are too few to be sure of {goal}."
-            advice = f"That takes at least {answer['rows_needed']:,} rows of this mix, or a lower assurance."
+            advice = (
+                f"That takes at least {answer['rows_needed']:,} rows of this mix, or a lower “assurance”."
+            )
+        elif answer["assurance"] is not None:
+            headline = f"No threshold is {words.level(answer['assurance'])} sure to keep {goal} on new rows."
+            advice = "Loosen a limit, ask for less “assurance”, or improve the model."
         return Document(
             origin.title("Threshold", context.sources, [origin.rows(answer)]),
             headline,

@@ -12,7 +12,6 @@ _SHOWN_ELSEWHERE = (DOUBT_CODE, "accuracy_not_above_baseline")
 _ADVICE = {
     "classes_left_out": "Add rows of those classes to have them judged.",
     "rows_left_out": "If those rows were never labelled, take them out.",
-    "constraint_not_assured": "Set assurance to choose a threshold with room to spare.",
     "no_feasible_threshold": "Loosen a limit, or improve the model.",
 }
 # What to say when the whole is sound, and only some slices or models have the warning.
