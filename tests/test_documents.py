@@ -271,7 +271,7 @@ def test_rounding_makes_nothing_perfect_or_absent(value, number, percent):
 
 def test_a_message_gets_plain_names_and_keeps_the_users_values():
     said = words.plain('The roc_auc where "roc_auc" is "`f1`" needs `y_score`, unlike `f1`.')
-    assert said == 'The ranking (AUC) where "roc_auc" is "`f1`" needs y_score, unlike F1 score.'
+    assert said == 'The ranking (AUC) where "roc_auc" is "`f1`" needs “y_score”, unlike F1 score.'
 
 
 def test_a_share_has_the_same_digits_in_a_sentence_and_in_a_table():

@@ -18,7 +18,7 @@ Options = TypeVar("Options", covariant=True, default=ReportOptions)
 DOUBT_MARK = "\N{DAGGER}"
 DOUBT = (
     f"An interval marked {DOUBT_MARK} rests on few rows or mistakes, and may be too narrow. "
-    'Score more rows, or set interval_method to "padded".'
+    'Score more rows, or set “interval_method” to "padded".'
 )
 
 

@@ -29,7 +29,7 @@ def document(answer: Diagnosis, context: Context) -> Document:
         headline = "No slice is worse than the rest by more than chance."
     else:
         headline = "There were no slices to search."
-        sentences.append("Name group columns or numeric features to look for weak spots.")
+        sentences.append("Name columns as “groups” or “features” to look for weak spots.")
     sections = [_weak_slices(weak, whole), _gaps(gaps, whole), _errors(answer, context)]
     notes = (
         [f"The p-values of weak slices allow for the {tried:,} tried; their intervals do not."]

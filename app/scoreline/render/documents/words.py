@@ -102,12 +102,13 @@ def term(metric: str) -> str:
 
 
 def plain(message: str) -> str:
-    """A message of the answer, with metrics by their titles and no backticks."""
+    """A message of the answer, with metrics by their titles and fields in “quotes”."""
 
     def replace(match: re.Match[str]) -> str:
         name = match[1] or match[2]
         if name not in CATALOG:
-            return name or match[0]
+            # The page finds a field by its quotes, and puts in the name that it has on the screen.
+            return f"“{name}”" if match[1] else match[0]
         return title(name) if message.endswith(". ", 0, match.start()) else term(name)
 
     return _TERMS.sub(replace, message)
