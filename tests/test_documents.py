@@ -285,3 +285,10 @@ def test_a_limit_that_only_these_rows_can_keep_is_not_called_impossible():
     assert warning.count("assurance") == 1
     assured = document_of(body | {"assurance": 0.95}, "threshold")
     assert assured.headline == "No threshold is 95% sure to keep catch rate (recall) at least 1 on new rows."
+
+
+def test_a_diagnosis_names_a_place_once_and_says_when_it_turns_to_all_rows():
+    body = {"y_true": [1, 1, 0, 0] * 2, "y_pred": [1, 0, 0, 1] * 2, "groups": {"g": list("aaaabbbb")}}
+    said = opening(document_of(body | {"count": [50, 50, 50, 50, 90, 10, 90, 10]}, "diagnose"))
+    assert (said.count('g is "a"'), said.count("In the same rows")) == (1, 1)
+    assert "Over all rows, the model catches 140 of 200" in said

@@ -18,7 +18,7 @@ def document(answer: Diagnosis, context: Context) -> Document:
     scored = report.document(whole, context)
     gaps = sorted(answer["gaps"], key=lambda gap: gap["p_value"])
     clear = [gap for gap in gaps if _is_clear(gap, whole)]
-    sentences = [_weak_sentence(each, named=each is weak[0]) for each in weak[:_TOLD]]
+    sentences = [_weak_sentence(each, weak[0]) for each in weak[:_TOLD]]
     sentences += map(_gap_sentence, clear[:1])
     tone: Tone = "bad" if weak else "plain"
     if weak:
@@ -30,6 +30,7 @@ def document(answer: Diagnosis, context: Context) -> Document:
     else:
         headline = "There were no slices to search."
         sentences.append("Name columns as “groups” or “features” to look for weak spots.")
+    overall = f"Over all rows, {scored.headline[0].lower()}{scored.headline[1:]}"
     sections = [_weak_slices(weak, whole), _gaps(gaps, whole), _errors(answer, context)]
     notes = (
         [f"The p-values of weak slices allow for the {tried:,} tried; their intervals do not."]
@@ -41,7 +42,7 @@ def document(answer: Diagnosis, context: Context) -> Document:
         title=origin.title("Diagnosis", context.sources, origin.facts(whole, context.task)),
         headline=headline,
         tone=tone,
-        sentences=[*sentences, scored.headline, *scored.sentences[:_TOLD]],
+        sentences=[*sentences, overall, *scored.sentences[:_TOLD]],
         sections=[*(section for section in sections if section.tables), *scored.sections],
         notes=[*notes, *scored.notes],
     )
@@ -65,10 +66,12 @@ def _metric(name: str, whole: Report) -> Cell:
     return Cell(words.title(name), f"always guessing: {words.number(whole['metrics'][baseline])} on all rows")
 
 
-def _weak_sentence(weak: WeakSlice, named: bool) -> str:
-    """`named` if the headline has just said where."""
+def _weak_sentence(weak: WeakSlice, named: WeakSlice) -> str:
+    """The headline has just said where `named` is."""
     rows = words.counted(weak["n"], "row")
-    place = f"In those {rows}" if named else f"Where {_where(weak['where'])} ({rows})"
+    place = f"Where {_where(weak['where'])} ({rows})"
+    if weak["where"] == named["where"]:
+        place = f"In those {rows}" if weak is named else "In the same rows"
     return (
         f"{place}, its {words.term(weak['metric'])} "
         f"is {words.percent(weak['value'])}, against {words.percent(weak['rest'])} elsewhere."
