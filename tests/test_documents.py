@@ -117,8 +117,8 @@ def test_slices_come_worst_first_with_doubt_marked_in_cells_and_said_once():
     rows = table_of(document, "By g")
     assert [row[0] for row in rows[:3]] == ["s199", "s198", "s000"]
     assert (len(rows), rows[0][2]) == (200, "0.100 (0.018 to 0.404)†")
-    plot = plot_of(document, "By g")
-    assert (plot.title, plot.bars[0].name) == ("By g: the worst 15 of 200", "s199")
+    plot = plot_of(document, "Catch rate")
+    assert (plot.title, plot.bars[0].name) == ("Catch rate (recall) by g: the worst 15 of 200", "s199")
     assert FORMATS["text"].write(document).decode().count("may be too narrow") == 1
 
 

@@ -78,7 +78,8 @@ def _worst_first(report: Report, by: str, slices: Sequence[Slice], name: str) ->
         floor = report["metrics"][baseline]
         guides.append(Guide(f"Always guessing, on all rows: {words.number(floor)}", x=floor, colour="bad"))
     part = words.selection(len(bars), "worst")
-    return Intervals(f"By {words.label(by)}{part}", words.title(name), bars[:MOST_BARS], guides)
+    title = f"{words.title(name)} by {words.label(by)}{part}"
+    return Intervals(title, words.title(name), bars[:MOST_BARS], guides)
 
 
 def _times(slices: Sequence[Slice]) -> list[tuple[float, Slice]]:
