@@ -204,6 +204,13 @@ def test_messages_use_the_words_on_screen_and_come_into_view(page):
     expect(page.locator("#report .headline")).to_be_in_viewport()
 
 
+def test_warnings_and_tasks_take_the_words_on_screen_too(page):
+    page.set_input_files("#file", upload("a.csv", "y_true,y_score\n1,0.1\n0,0.9\n"))
+    expect(page.locator("#report .warnings")).to_contain_text("Is “Positive label” right")
+    page.set_input_files("#file", upload("b.csv", "y_true,y_pred\n0,0\n1,1\n2,2\n"))
+    expect(page.get_by_role("alert")).to_contain_text("the task “one class of many”")
+
+
 def test_settings_do_not_carry_over_to_an_unrelated_file(page):
     try_the_example(page)
     page.fill("#threshold", "0.9")

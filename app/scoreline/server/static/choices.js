@@ -116,13 +116,15 @@ function model(prefix) {
   return { name: own[0]?.[1][0], ...Object.fromEntries(own.map(([field, names]) => [field, names.length > 1 ? names : names[0]])) };
 }
 
-// The server names fields in backticks. Here they take the names on the screen; users' values, in quotes, stay.
-export function inScreenWords(message) {
-  return message.replace(/"(?:[^"\\]|\\.)*"|`([^`]*)`/g, (whole, field) => {
+// An error names fields in backticks, and a document in curly quotes. Here they and tasks take the names on the
+// screen; users' values, in straight quotes, stay. With `unfold`, a field that is folded away is shown.
+export function inScreenWords(message, unfold = false) {
+  return message.replace(/"(?:[^"\\]|\\.)*"|[`“]([^`”]*)[`”]|task (binary|multiclass|multilabel)/g, (whole, field, task) => {
+    if (task) return `task “${$("task").querySelector(`[value="${task}"]`).text}”`;
     if (field === undefined) return whole;
     const name = CSS.escape(field);
     const words = field && document.querySelector(`[data-names~="${name}"], label:has([name="${name}"]) > span`);
-    words?.closest("details")?.setAttribute("open", "");
+    if (unfold) words?.closest("details")?.setAttribute("open", "");
     return `“${words?.textContent ?? field}”`;
   });
 }

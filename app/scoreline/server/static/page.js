@@ -44,7 +44,7 @@ async function attempt(message, work) {
 function showError(error, again) {
   const kind = error instanceof Problem ? error.remedy : "retry";
   remedy = kind === "file" ? () => $("file").click() : again;
-  $("error-text").textContent = error instanceof Problem ? choices.inScreenWords(error.message) : "The server's answer could not be read.";
+  $("error-text").textContent = error instanceof Problem ? choices.inScreenWords(error.message, true) : "The server's answer could not be read.";
   $("recover").hidden = !kind;
   $("key-field").hidden = kind !== "key";
   $("retry").textContent = { retry: "Try again", key: "Use this key", file: "Choose it again" }[kind] ?? "";
@@ -138,7 +138,9 @@ async function showDocument(signal) {
   const html = await ask(request, [["format", "html"]], signal);
   // Only the body is parsed: the document's own <style> is what this page's policy forbids.
   const report = new DOMParser().parseFromString(html.slice(html.indexOf("<body>")), "text/html").querySelector(".report");
-  for (const item of report.querySelectorAll(".warnings li")) item.textContent = choices.inScreenWords(item.textContent);
+  for (const item of report.querySelectorAll(".answer p, .warnings li, .note")) {
+    item.textContent = choices.inScreenWords(item.textContent);
+  }
   $("report").replaceChildren(...report.childNodes);
   if (shown) URL.revokeObjectURL(shown.address);
   shown = { command: asked, address: URL.createObjectURL(new Blob([html], { type: "text/html" })) };
