@@ -211,6 +211,14 @@ def test_warnings_and_tasks_take_the_words_on_screen_too(page):
     expect(page.get_by_role("alert")).to_contain_text("the task “one class of many”")
 
 
+def test_a_comparison_of_one_model_says_what_to_choose(page):
+    page.set_input_files("#file", upload("a.csv", "y_true,y_score\n1,0.9\n0,0.1\n"))
+    settled(page)
+    page.get_by_label("Which model is better?").check()
+    page.click("#score")
+    expect(page.get_by_role("alert")).to_contain_text("Choose a second model's column")
+
+
 def test_settings_do_not_carry_over_to_an_unrelated_file(page):
     try_the_example(page)
     page.fill("#threshold", "0.9")
@@ -230,12 +238,15 @@ def test_files_dropped_together_are_all_used_and_models_in_them_are_compared(pag
         return all;
     }"""
     page.dispatch_event("#drop", "drop", {"dataTransfer": page.evaluate_handle(script, files)})
-    page.get_by_label("Which model is better?").check()
+    expect(page.get_by_label("Which model is better?")).to_be_checked()
     for role, column in {"y_true": "ill", "y_score": "risk", "id": "scan"}.items():
         page.select_option(f"#{role}", column)
     page.click("#score")
     expect(page.locator("#report .headline")).to_contain_text("new")
     assert {pair["verdict"] for pair in run_shown_command(page, folder)["pairs"]} == {"a_better"}
+    page.get_by_label("How good is it?").check()
+    page.click("#score")
+    expect(page.get_by_role("alert")).to_contain_text("2 files hold a model's output")
 
 
 def test_the_examples_command_runs_on_the_file_that_the_page_offers(page, tmp_path):

@@ -110,6 +110,21 @@ export function request(parts) {
   return { path: `v1/${$("task").value}${operation}/file`, query, spec, parts };
 }
 
+// What is amiss in the choices, where the server could say it only in the terms of a request.
+export function objection(parts) {
+  const files = parts.filter(({ role }) => role === "model").length;
+  if (question() !== "compare") {
+    return files > 1 && `${files} files hold a model's output, and this question takes one. Ask “Which model is better?”, or choose fewer files.`;
+  }
+  if (files) return files < 2 && "Only one file holds a model's output. Comparing takes one for each model.";
+  const { models } = request(parts).spec;
+  if (!model("").name) return "Choose the first model's column as “Score” or “Predicted label”.";
+  if (models.length < 2 || models[0].name === models[1].name) {
+    return "Choose a second model's column as “Other model's score” or “Other model's label”.";
+  }
+  return false;
+}
+
 // A model in columns beside the truth, named after the first of them.
 function model(prefix) {
   const own = ["y_score", "y_pred"].map((field) => [field, chosenIn(prefix + field)]).filter(([, names]) => names.length);

@@ -89,6 +89,7 @@ async function open(files, signal, preset) {
   const columns = new Map(parts.toReversed().flatMap(({ columns }) => columns.map((column) => [column.name, column])));
   const names = new Set(parts.flatMap((part) => part.columns.map(({ name }) => name)));
   choices.offer([...names].map((name) => columns.get(name)), keep, preset);
+  if (!keep && parts.filter(({ role }) => role === "model").length > 1) $("choices").elements.question.value = "compare";
   $("files").replaceChildren(...parts.map(listed));
   $("example-file").hidden = !preset;
   $("choices").hidden = false;
@@ -119,6 +120,8 @@ function choose(files) {
 }
 
 async function answer(signal) {
+  const objection = choices.objection(parts);
+  if (objection) throw new Problem(objection);
   const request = choices.request(parts);
   const slides = choices.question() === "score" && $("task").value === "binary" && !$("threshold").disabled;
   chosenCut = null;
