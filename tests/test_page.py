@@ -219,6 +219,20 @@ def test_a_comparison_of_one_model_says_what_to_choose(page):
     expect(page.get_by_role("alert")).to_contain_text("Choose a second model's column")
 
 
+def test_a_threshold_may_have_a_decimal_comma(page):
+    page.set_input_files("#file", upload("a.csv", "y_true,y_score\n1,0.4\n0,0.1\n"))
+    settled(page)
+    for typed in ("30%", "1,000"):
+        page.fill("#threshold", typed)
+        page.click("#score")
+        expect(page.get_by_role("alert")).to_have_text("Type “Threshold” as a plain number, such as 0.3.")
+    page.fill("#threshold", "0,05")
+    page.click("#score")
+    settled(page)
+    assert counts(page) == [0, 1, 0, 1]
+    expect(page.locator("#live")).to_contain_text("0 of 1 positive, with 1 false alarm among 1 other.")
+
+
 def test_settings_do_not_carry_over_to_an_unrelated_file(page):
     try_the_example(page)
     page.fill("#threshold", "0.9")

@@ -95,9 +95,12 @@ function classField(column) {
 
 export const readingOptions = () => [...new FormData($("reading"))].filter(([, value]) => value !== "");
 
+// In many countries a phone's keypad has only the comma. 1,000 could be a thousand, so it is left to be refused.
+const typedThreshold = () => $("threshold").value.trim().replace(/^(?!-?[1-9]\d{0,2},\d{3}$)(-?\d*),(\d+)$/, "$1.$2");
+
 export function request(parts) {
   const stated = [...new FormData(form)].filter(([name, value]) => value !== "" && !OWN.includes(name));
-  let query = [...stated, ...readingOptions()];
+  let query = [...stated.map(([name, value]) => [name, name === "threshold" ? typedThreshold() : value]), ...readingOptions()];
   let spec = null;
   if (question() === "threshold") {
     // Dividing by 100 alone would turn 99.9 into 0.9990000000000001.
@@ -112,6 +115,7 @@ export function request(parts) {
 
 // What is amiss in the choices, where the server could say it only in the terms of a request.
 export function objection(parts) {
+  if (!$("threshold").disabled && Number.isNaN(Number(typedThreshold()))) return "Type “Threshold” as a plain number, such as 0.3.";
   const files = parts.filter(({ role }) => role === "model").length;
   if (question() !== "compare") {
     return files > 1 && `${files} files hold a model's output, and this question takes one. Ask “Which model is better?”, or choose fewer files.`;

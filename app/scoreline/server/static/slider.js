@@ -20,9 +20,10 @@ export function show(spelling) {
   stop.threshold = spelling ?? stop.threshold;
   const { tp, fp, fn, tn, threshold } = stop;
   const count = (value) => value.toLocaleString("en");
+  const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
   $("slider-value").textContent = $("slider").ariaValueText = threshold;
   $("live").textContent =
-    `Catches ${count(tp)} and misses ${count(fn)} of ${count(tp + fn)} positives, ` +
-    `with ${count(fp)} false alarms among ${count(fp + tn)} others.`;
+    `Catches ${count(tp)} and misses ${count(fn)} of ${counted(tp + fn, "positive")}, ` +
+    `with ${counted(fp, "false alarm")} among ${counted(fp + tn, "other")}.`;
   return threshold;
 }
