@@ -233,6 +233,16 @@ def test_a_threshold_may_have_a_decimal_comma(page):
     expect(page.locator("#live")).to_contain_text("0 of 1 positive, with 1 false alarm among 1 other.")
 
 
+def test_a_goal_starts_with_a_share_that_suits_it_and_a_fraction_is_pointed_out(page):
+    page.set_input_files("#file", upload("a.csv", "ill,risk\n1,0.4\n0,0.1\n"))
+    page.get_by_label("Where should I cut?").check()
+    for goal, share in (("fpr", "5"), ("recall", "95")):
+        page.select_option("#goal", goal)
+        assert (page.input_value("#share"), page.is_visible("#fraction")) == (share, False)
+    page.fill("#share", "0.95")
+    assert page.is_visible("#fraction")
+
+
 def test_settings_do_not_carry_over_to_an_unrelated_file(page):
     try_the_example(page)
     page.fill("#threshold", "0.9")

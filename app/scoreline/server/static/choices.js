@@ -52,6 +52,9 @@ export function fit(parts) {
   $("known-labels").replaceChildren(...known.map((value) => new Option(value, value)));
   offerClasses(known);
 
+  // A share that the user has typed stays.
+  $("share").defaultValue = $("goal").value === "fpr" ? 5 : 95;
+
   const [decided, scored] = ["y_pred", "y_score"].map((id) => chosenIn(id).length > 0);
   const facts = {
     [task]: true,
@@ -60,6 +63,7 @@ export function fit(parts) {
     decided,
     scored,
     cuts: task !== "multiclass" && scored && !decided,
+    fraction: $("share").value > 0 && $("share").value < 1,
     wide: chosenIn("y_score").length > 1,
     timed: chosenIn("time").length > 0,
     joins: parts.some(({ role }) => role === "model"),
