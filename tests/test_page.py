@@ -293,8 +293,8 @@ def test_a_cut_for_a_goal_can_be_taken_into_the_report(page):
     page.click("#score")
     page.click("#use-cut")
     expect(page.locator("#slider")).to_be_visible()
-    # 95% of the 199 spam mails are 189.05.
-    assert counts(page)[2:] == [9, 190]
+    # 95% of the 199 spam mails are 189.05. Catching 190 or 191 takes the same 106 false alarms.
+    assert counts(page)[1:] == [106, 8, 191]
 
 
 def test_the_page_says_where_the_model_fails(page):
