@@ -203,16 +203,28 @@ def test_a_frame_of_classes_names_them(frame):
         assert scoreline.score(y_true=TRUTH, y_score=frame(columns))["metrics"]["roc_auc"] == 0.75
 
 
-def test_frames_of_classes_in_two_orders_are_refused():
-    scores, turned = pd.DataFrame(PETS), pd.DataFrame(PETS).iloc[:, ::-1]
-    with pytest.raises(scoreline.InputError, match=r"y_score: .* `y_true` has .* one order"):
-        scoreline.score(task="multilabel", y_true=pd.DataFrame(HAS), y_score=turned)
-    with pytest.raises(scoreline.InputError, match=r"y_score: .* `labels` has .* one order"):
-        scoreline.score(task="multiclass", y_true=list(PETS), y_score=turned, labels=list(PETS))
-    with pytest.raises(scoreline.InputError, match=r"models\[1\].y_score: .* one order"):
-        scoreline.compare(
-            task="multiclass", y_true=list(PETS), models=[{"y_score": scores}, {"y_score": turned}]
-        )
+@pytest.mark.parametrize("names", [list(PETS), [0, 1, 2]])
+@pytest.mark.parametrize("order", [[2, 1, 0], [1, 2, 0]])
+def test_frames_of_classes_are_matched_by_name(names, order):
+    scores, has = (pd.DataFrame(each).set_axis(names, axis=1) for each in (PETS, HAS))
+    turned = scores.iloc[:, order]
+    report = scoreline.score(task="multilabel", y_true=has, y_score=turned)
+    assert report["metrics"]["subset_accuracy"] == 1
+    for labels in None, names:
+        report = scoreline.score(task="multiclass", y_true=names, y_score=turned, labels=labels)
+        assert report["metrics"]["accuracy"] == 1
+    gate = scoreline.gate(
+        task="multiclass",
+        y_true=names,
+        candidate={"y_score": turned},
+        incumbent={"y_score": scores},
+        checks=[{"metric": "accuracy", "margin": 0.1}],
+    )
+    assert (gate["checks"][0]["candidate"], gate["checks"][0]["incumbent"]) == (1, 1)
+
+
+def test_columns_that_pandas_numbered_go_by_position():
+    scores = pd.DataFrame(PETS)
     unnamed = pd.DataFrame(scores.to_numpy())
     report = scoreline.score(task="multiclass", y_true=[2, 0, 1], y_score=unnamed, labels=[2, 0, 1])
     assert report["metrics"]["accuracy"] == 1
