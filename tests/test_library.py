@@ -122,6 +122,11 @@ FRAME = pd.DataFrame({"y_true": TRUTH, "y_score": [0.9, 0.6, None, 0.1]})
         ((FRAME,), {"y_score": np.array(SCORES)}, "the column's name"),
         ((FRAME,), {}, 'Row 2, column "y_score"'),
         ((FRAME,), {"group_by": "site"}, 'no column "site"'),
+        (([{"y_true": 1, "y_score": 0.5}, {"y_true": 0}],), {}, 'Row 1, column "y_score"'),
+        (([{"y_true": 1, "y_score": 0.5}, 7],), {}, "Row 1 is 7"),
+        (({"y_true": TRUTH, "y_score": SCORES[1:]},), {}, '"y_score" has 3 rows and "y_true" has 4'),
+        (({"y_true": 1, "y_score": 0.5},), {}, '"y_true" is 1. Give a list'),
+        (({"y_true": [], "y_score": []},), {}, "no rows"),
         (("absent.csv",), {}, "absent.csv: No such file"),
     ],
 )
@@ -247,7 +252,6 @@ def test_an_output_beside_the_truth_serves_models_without_a_table_too():
     [
         (None, {"y_true": TRUTH, "candidate": np.array(SCORES)}, 'A model is one such as {"y_score": p}'),
         (FRAME, {"candidate": "p_new"}, 'For a column, give {"y_score": "p_new"}'),
-        (pl.LazyFrame({"y_true": TRUTH}), {}, "Collect it first"),
     ],
 )
 def test_a_newcomers_gate_is_told_what_to_write(table, keywords, words):
@@ -255,3 +259,39 @@ def test_a_newcomers_gate_is_told_what_to_write(table, keywords, words):
         scoreline.gate(table, **keywords, checks=[{"metric": "recall", "min": 0.1}])
     assert words in str(caught.value)
     assert "JSON" not in str(caught.value)
+
+
+TABLES = {
+    "rows": lambda frame: frame.to_dict("records"),
+    "rows of NumPy scalars": lambda frame: [
+        dict(zip(frame, row, strict=True)) for row in frame.to_records(index=False)
+    ],
+    "lazy": lambda frame: pl.from_pandas(frame).lazy(),
+    "Arrow columns": lambda frame: {name: pa.array(frame[name]) for name in frame},
+    **{
+        f"dictionary of {kind}": lambda frame, kind=kind: {
+            name: CONTAINERS[kind](frame[name].tolist()) for name in frame
+        }
+        for kind in CONTAINERS
+    },
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("table", TABLES)
+def test_any_table_gives_the_answer_of_a_frame(table):
+    frame = pd.DataFrame(
+        {"ill": TRUTH, "p": SCORES, "site": ["a", " b", "a", " b"], "dose": [0.5, 1, 1, 2.5]}
+    )
+    names = {"y_true": "ill", "y_score": "p", "group_by": ["site", "dose"]}
+    assert scoreline.score(TABLES[table](frame), **names) == scoreline.score(frame, **names)
+
+
+def test_tables_of_python_may_hold_matrices_fields_and_gaps():
+    columns = {"y_true": [0, 1, None], "y_score": np.array([[0.3, 0.7]] * 3, np.float32)}
+    rows = [{"y_true": y, "model": {"p": p}} for y, p in zip(*columns.values(), strict=True)]
+    for table, name in (columns, "y_score"), (rows, "model.p"):
+        report = scoreline.score(table, y_score=name, threshold=0.7, missing="drop")
+        assert (report["confusion_matrix"]["matrix"], report["dropped"]) == ([[0, 1], [0, 1]], 1)
+    model = pl.LazyFrame({"y_score": SCORES})
+    assert scoreline.score({"y_true": TRUTH}, model=model, same_order=True)["metrics"]["roc_auc"] == 0.75

@@ -33,7 +33,10 @@ __all__ = {exports}
 class _Arrow(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = ..., /) -> object: ...
 
-_Table: TypeAlias = str | os.PathLike[str] | _Arrow
+class _Lazy(Protocol):
+    def collect_schema(self) -> object: ...
+
+_Table: TypeAlias = str | os.PathLike[str] | _Arrow | _Lazy
 # The values, or beside a table their names.
 _Column: TypeAlias = Iterable[Any] | _Arrow
 _Label: TypeAlias = str | int | float | bool
@@ -77,7 +80,7 @@ def _signature(operation: AnyOperation, task: str, schemas: Schemas) -> Iterator
     data = "Iterable[Mapping[str, Any] | _Table] | _Table"
     if marked(request, ColumnType):
         fields |= spec_of(request).model_fields
-        data = "_Table | Iterable[_Table]"
+        data = "_Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]]"
     if len(operation.schemas) > 1:
         yield "@overload"
     yield f"def {operation.name}("

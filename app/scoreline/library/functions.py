@@ -3,17 +3,18 @@
 import os
 from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import Any
 
 from scoreline.core.rows import Task
 from scoreline.errors import InputError, path_of, quote, reword
 from scoreline.library.answer import Answer
 from scoreline.library.classes import with_classes_of_frames
-from scoreline.library.values import is_frame, plain, read_column, with_plain_options
+from scoreline.library.tables import is_path, is_table, parts_of_table
+from scoreline.library.values import plain, read_column, with_plain_options
 from scoreline.operations.local import answer_summaries, local_limits
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
-from scoreline.readers.inputs import Input, Inputs, ModelInput, files_at
+from scoreline.readers.inputs import Inputs, ModelInput
 from scoreline.readers.requests import read_request
 from scoreline.readers.specs import validate_spec
 from scoreline.readers.summaries import gather_summaries
@@ -53,8 +54,8 @@ def _from_summaries(
         raise InputError(
             ("summaries",), "Give a list of summaries, or of the paths of their files.", "missing"
         )
-    listed = [items] if isinstance(items, Mapping) or _is_path(items) else items
-    found = (each for item in listed for each in (_parts(item) if _is_path(item) else [item]))
+    listed = [items] if isinstance(items, Mapping) or is_path(items) else items
+    found = (each for item in listed for each in (parts_of_table(item) if is_path(item) else [item]))
     summaries = gather_summaries(found, limits)
     return answer_summaries(operation, task or summaries.task, summaries, plain(fields), limits)
 
@@ -81,7 +82,7 @@ def _from_rows(
         if name in fields and not _could_be_names(fields[name]):
             message = "Beside a table, give the column's name. Or pass each column itself, and no table."
             raise InputError((name,), message)
-    inputs = Inputs([] if data is None else _parts(data), models)
+    inputs = Inputs([] if data is None else parts_of_table(data), models)
     spec = validate_spec(request, task, plain(fields), inputs, limits)
     return operation.answer(TableReader(task, spec, limits).read(inputs), limits)
 
@@ -114,7 +115,7 @@ def _model_tables(roles: dict[str, str | None], fields: dict[str, Any]) -> list[
     for role, field in roles.items():
         value = fields.get(field or role)
         tables = value if isinstance(value, list | tuple) and field not in (None, role) else [value]
-        if tables and all(_is_path(table) or is_frame(table) for table in tables):
+        if tables and all(is_table(table) for table in tables):
             del fields[field or role]
             for table in tables:
                 if isinstance(table, str) and not Path(table).suffix and not Path(table).exists():
@@ -127,7 +128,9 @@ def _model_tables(roles: dict[str, str | None], fields: dict[str, Any]) -> list[
             for number, table in enumerate(tables, 1):
                 frame_name = f"{role} {number}" if len(tables) > 1 else role
                 models.append(
-                    ModelInput(role, os.fspath(table) if _is_path(table) else None, _parts(table, frame_name))
+                    ModelInput(
+                        role, os.fspath(table) if is_path(table) else None, parts_of_table(table, frame_name)
+                    )
                 )
     return models
 
@@ -138,27 +141,6 @@ def _could_be_names(value: object) -> bool:
         or isinstance(value, str)
         or (isinstance(value, Iterable) and all(isinstance(x, str) for x in value))
     )
-
-
-def _is_path(value: object) -> TypeGuard[str | os.PathLike[str]]:
-    return isinstance(value, str | os.PathLike)
-
-
-def _parts(data: Any, name: str | None = None) -> list[Input]:
-    if _is_path(data):
-        return [*files_at(os.fspath(data))]
-    if is_frame(data):
-        from scoreline.readers.frames import Frame
-
-        return [Frame(data, name)]
-    if isinstance(data, list | tuple) and data and all(_is_path(each) or is_frame(each) for each in data[:9]):
-        return [part for each in data for part in _parts(each)]
-    if hasattr(data, "collect"):
-        raise InputError((), "This frame is lazy. Collect it first.", "list_type")
-    message = (
-        "The first argument is a data frame or a path. Pass columns by keyword, as in y_true=y, y_score=p."
-    )
-    raise InputError((), message, "list_type")
 
 
 def _in_python(error: InputError, named: bool, model_fields: Container[str]) -> InputError:

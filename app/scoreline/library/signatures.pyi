@@ -20,7 +20,10 @@ __all__ = ['Answer', 'InputError', 'score', 'threshold', 'compare', 'gate', 'dia
 class _Arrow(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = ..., /) -> object: ...
 
-_Table: TypeAlias = str | os.PathLike[str] | _Arrow
+class _Lazy(Protocol):
+    def collect_schema(self) -> object: ...
+
+_Table: TypeAlias = str | os.PathLike[str] | _Arrow | _Lazy
 # The values, or beside a table their names.
 _Column: TypeAlias = Iterable[Any] | _Arrow
 _Label: TypeAlias = str | int | float | bool
@@ -298,7 +301,7 @@ class _MultilabelMerged(Answer):
 
 @overload
 def score(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['binary'] = ...,
     model: _Table | None = ...,
     beta: float | None = ...,
@@ -340,7 +343,7 @@ def score(
 
 @overload
 def score(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['multiclass'],
     model: _Table | None = ...,
     beta: float | None = ...,
@@ -381,7 +384,7 @@ def score(
 
 @overload
 def score(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['multilabel'],
     model: _Table | None = ...,
     beta: float | None = ...,
@@ -419,7 +422,7 @@ def score(
 ) -> _MultilabelReport: ...
 
 def threshold(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['binary'] = ...,
     model: _Table | None = ...,
     assurance: float | None = ...,
@@ -462,7 +465,7 @@ def threshold(
 
 @overload
 def compare(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['binary'] = ...,
     at: Mapping[str, Any] | None = ...,
     beta: float | None = ...,
@@ -506,7 +509,7 @@ def compare(
 
 @overload
 def compare(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['multiclass'],
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
@@ -548,7 +551,7 @@ def compare(
 
 @overload
 def compare(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['multilabel'],
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
@@ -588,7 +591,7 @@ def compare(
 
 @overload
 def gate(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['binary'] = ...,
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
@@ -632,7 +635,7 @@ def gate(
 
 @overload
 def gate(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['multiclass'],
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
@@ -675,7 +678,7 @@ def gate(
 
 @overload
 def gate(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['multilabel'],
     beta: float | None = ...,
     bins: int | Iterable[float] | None = ...,
@@ -716,7 +719,7 @@ def gate(
 
 @overload
 def diagnose(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['binary'] = ...,
     model: _Table | None = ...,
     beta: float | None = ...,
@@ -761,7 +764,7 @@ def diagnose(
 
 @overload
 def diagnose(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['multiclass'],
     model: _Table | None = ...,
     beta: float | None = ...,
@@ -805,7 +808,7 @@ def diagnose(
 
 @overload
 def diagnose(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['multilabel'],
     model: _Table | None = ...,
     beta: float | None = ...,
@@ -847,7 +850,7 @@ def diagnose(
 
 @overload
 def summarize(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['binary'] = ...,
     model: _Table | None = ...,
     beta: float | None = ...,
@@ -889,7 +892,7 @@ def summarize(
 
 @overload
 def summarize(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['multiclass'],
     model: _Table | None = ...,
     beta: float | None = ...,
@@ -930,7 +933,7 @@ def summarize(
 
 @overload
 def summarize(
-    data: _Table | Iterable[_Table] | None = None, /, *,
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['multilabel'],
     model: _Table | None = ...,
     beta: float | None = ...,

@@ -13,13 +13,15 @@ from scoreline.errors import InputError
 from scoreline.readers.tables.arrow_types import ArrowColumns, plain
 from scoreline.readers.tables.cells import CellReader
 from scoreline.readers.tables.decimals import Decimals
+from scoreline.readers.tables.json_rows import JsonRowsTable
+from scoreline.readers.tables.json_values import cells_at
 from scoreline.readers.tables.table import Block, Hints, Table
 from scoreline.schemas.columns import ColumnType
 from scoreline.settings import Limits
 
 
 def _named_columns(frame: Any) -> list[tuple[str, Any]]:
-    if hasattr(frame, "iloc"):
+    if isinstance(frame, dict) or hasattr(frame, "iloc"):
         # pandas' own conversion fails for the whole frame if any column, used or not, mixes types.
         return [(str(name), column) for name, column in frame.items()]
     if hasattr(frame, "get_columns"):
@@ -37,6 +39,8 @@ def columns_of(frame: Any) -> dict[str, Any]:
 
 def arrow_cells(column: Any, limits: Limits) -> Any:
     """An Arrow array, or a list where the values are of several types."""
+    if isinstance(column, list):
+        return cells_at(column, ())
     if str(getattr(column, "dtype", "")).startswith("Sparse["):
         # Arrow takes no sparse column, and a list would widen its float32.
         column = column.sparse.to_dense().astype(column.dtype.subtype)
@@ -106,3 +110,15 @@ class Frame:
 
     def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[Table]:
         return nullcontext(FrameTable(self.frame, hints.expected, limits))
+
+
+@dataclass(frozen=True)
+class RowDicts:
+    """A dictionary of JSON's types for each row."""
+
+    rows: list[dict[str, object]]
+    name: str | None = None
+    verbatim = True
+
+    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[Table]:
+        return nullcontext(JsonRowsTable(iter([(self.rows, range(len(self.rows)))]), "row", hints))
