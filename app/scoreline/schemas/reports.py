@@ -264,4 +264,3 @@ class MultilabelReport(MultilabelResult, ReportDetails):
 
 
 Report = BinaryReport | MulticlassReport | MultilabelReport
-REPORTS = {"binary": BinaryReport, "multiclass": MulticlassReport, "multilabel": MultilabelReport}
