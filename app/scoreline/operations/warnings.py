@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.inference.baseline import SIGNIFICANT
 from scoreline.core.inference.clusters import ONE_CLUSTER
 from scoreline.core.tallies.tally import BinaryTally, ClassesTally, MultilabelTally
 from scoreline.data.dataset import Predictions
 from scoreline.errors import listing, quote
 from scoreline.schemas.reports import Measures, Notice
-
-_SIGNIFICANT = 0.05
 
 
 def warning_if(code: str, message: str, applies: object = True) -> list[Notice]:
@@ -19,7 +18,7 @@ def warning_if(code: str, message: str, applies: object = True) -> list[Notice]:
 
 
 def about_baseline(p_value: float, accuracy: float | None, baseline: float | None) -> list[Notice]:
-    if p_value <= _SIGNIFICANT or accuracy is None or baseline is None:
+    if p_value <= SIGNIFICANT or accuracy is None or baseline is None:
         return []
     return warning_if(
         "accuracy_not_above_baseline",

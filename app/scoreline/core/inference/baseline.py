@@ -13,6 +13,9 @@ from scoreline.core.tallies.base import given
 from scoreline.core.tallies.tallier import Tallier
 from scoreline.core.tallies.tally import Tally, WeightedTallies
 
+# The customary level. Up to this p-value, a model is said to beat the baseline.
+SIGNIFICANT = 0.05
+
 
 @dataclass(frozen=True)
 class BaselineTest:

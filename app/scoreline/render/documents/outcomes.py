@@ -1,5 +1,6 @@
 """What a model gets right and wrong, in sentences."""
 
+from scoreline.core.inference.baseline import SIGNIFICANT
 from scoreline.core.rows import Task
 from scoreline.render.documents import tasks, words
 from scoreline.render.documents.confusions import commonest
@@ -16,8 +17,6 @@ from scoreline.schemas.reports import (
     Report,
 )
 
-# The level at which a report's own test calls a model better than guessing.
-_SIGNIFICANT = 0.05
 _TOLD_MODELS = 3
 
 
@@ -107,9 +106,9 @@ def _standing(report: Report, name: str) -> str | None:
     if report["baseline"] is None or accuracy is None or floor is None:
         return None
     p_value, interval = report["baseline"]["p_value"], report["intervals"].get(name)
-    if p_value <= _SIGNIFICANT:
+    if p_value <= SIGNIFICANT:
         return "beats"
-    if p_value >= 1 - _SIGNIFICANT and interval and interval["ci_high"] < floor:
+    if p_value >= 1 - SIGNIFICANT and interval and interval["ci_high"] < floor:
         return "is worse than"
     return "does not beat" if accuracy <= floor else "is not shown to beat"
 
