@@ -4,11 +4,12 @@ import json
 import re
 import signal
 import time
+from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.helpers import SCANS
+from tests.helpers import SCANS, need
 from tests.servers import begin_upload, connect, serving, wait_for
 
 BODY = json.dumps(SCANS).encode()
@@ -70,3 +71,25 @@ def test_a_paused_worker_delays_neither_its_replacement_nor_the_shutdown():
         server.process.terminate()
         server.process.wait(20)
         assert not second.is_running()
+
+
+def catches_sigterm(process):
+    caught = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{process.pid}/status").read_text())[1]
+    return int(caught, 16) >> (signal.SIGTERM - 1) & 1
+
+
+def test_a_worker_that_is_still_loading_does_not_keep_the_port_open_in_a_drain():
+    need(psutil.LINUX, "signal handlers are read from /proc")
+    with serving(workers=2) as server:
+        first, _ = workers_of(server, 2)
+        children = psutil.Process(server.process.pid).children
+        before = set(children())
+        psutil.Process(first).kill()
+        (loading,) = wait_for(lambda: set(children()) - before)
+        wait_for(lambda: catches_sigterm(loading))
+        loading.suspend()
+        server.process.terminate()
+        wait_for(lambda: f"Terminated child process [{loading.pid}]" in server.log.read_text())
+        loading.resume()
+        server.process.wait(20)
+        assert f"Started server process [{loading.pid}]" not in server.log.read_text()

@@ -28,6 +28,10 @@ class _Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """SIGTERM lets running requests finish. Ctrl-C does not."""
+        if self.config.workers > 1 and not self.started:
+            # It has no requests, and would hold the shared socket open until it had loaded.
+            signal.signal(sig, signal.SIG_DFL)
+            signal.raise_signal(sig)
         if sig == signal.SIGINT:
             # A worker hears it twice: from the terminal and from its supervisor.
             if self._interrupted:
