@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
+from scoreline.core.inference import textbook
 from scoreline.core.progress import checkpoint, reserve
 from scoreline.errors import InputError
 from scoreline.server.capacity import container_limits, worker_capacity
@@ -63,6 +64,22 @@ def test_what_could_never_fit_is_refused():
     assert (
         "MAX_MEMORY_BYTES" in problem_of(send("/v1/binary", b" " * 2 * MIB, max_memory_bytes=MIB), 413)["msg"]
     )
+
+
+def test_the_resamples_of_every_class_are_granted_before_they_are_drawn():
+    body = {"y_true": list(range(200)), "y_pred": [0] * 200, "bootstrap": 5000}
+    assert "MAX_MEMORY_BYTES" in refused("/v1/multiclass", body, max_memory_bytes=64 * MIB)["msg"]
+    assert send("/v1/multiclass", body | {"bootstrap": 100}, max_memory_bytes=64 * MIB).status_code == 200
+
+
+def test_percentiles_are_taken_in_pieces_between_which_the_work_can_stop(monkeypatch):
+    draws, stops = np.random.default_rng(0).random((50, 3, 5)), []
+    draws[::4, 1:, ::2] = np.nan
+    monkeypatch.setattr(textbook, "_DRAWS_AT_ONCE", 200)
+    monkeypatch.setattr(textbook, "checkpoint", lambda: stops.append(1))
+    ends = textbook.percentiles(draws, 0.5)
+    np.testing.assert_allclose([ends.low, ends.high], np.nanquantile(draws, [0.25, 0.75], axis=0))
+    assert len(stops) == 4
 
 
 def test_a_merge_too_large_is_refused_before_it_is_read():

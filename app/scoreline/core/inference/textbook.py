@@ -13,10 +13,13 @@ from scoreline.core.inference.spreads.ranked import has_pairs, ranked_variance
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics.matrix import fnr, fpr, npv, precision, recall, specificity
 from scoreline.core.metrics.ranking import AUC, roc_auc
+from scoreline.core.progress import checkpoint
 from scoreline.core.tallies.tally import Tally, WeightedTallies
 
 # Weights leave rounding dust where a variance is truly 0.
 NO_VARIANCE = 1e-26
+# Draws that are copied and put in order at one time, in some tens of milliseconds.
+_DRAWS_AT_ONCE = 2**20
 
 
 class Wilson(Method):
@@ -121,10 +124,16 @@ class Percentile(Method):
 def percentiles(draws: Array, level: float) -> Ends:
     """Over the first axis."""
     shares, columns = [(1 - level) / 2, (1 + level) / 2], draws.reshape(len(draws), -1)
-    defined = np.count_nonzero(~np.isnan(columns), axis=0)
-    ends = np.quantile(columns, shares, axis=0)
-    # `nanquantile` goes column by column, so it gets only those that need it.
-    if (partly := (defined > 0) & (defined < len(draws))).any():
-        ends[:, partly] = np.nanquantile(columns[:, partly], shares, axis=0)
+    ends, defined = np.empty((2, columns.shape[1])), np.empty(columns.shape[1], np.int64)
+    step = max(1, _DRAWS_AT_ONCE // len(draws))
+    for start in range(0, columns.shape[1], step):
+        checkpoint()
+        span = slice(start, start + step)
+        block = columns[:, span]
+        defined[span] = counts = np.count_nonzero(~np.isnan(block), axis=0)
+        ends[:, span] = np.quantile(block, shares, axis=0)
+        # `nanquantile` goes column by column, so it gets only those that need it.
+        if (partly := np.flatnonzero((counts > 0) & (counts < len(draws)))).size:
+            ends[:, start + partly] = np.nanquantile(block[:, partly], shares, axis=0)
     low, high = ends.reshape(2, *draws.shape[1:])
     return Ends(low, high, small_samples.few_resamples(defined, len(draws), level).reshape(low.shape))
