@@ -78,7 +78,7 @@ def output_after_a_503(server, command):
 
     before, environment = (
         refusals(),
-        os.environ | {"SCORELINE_URL": server.url, "SCORELINE_API_KEY": "sesame"},
+        os.environ | {"SCORELINE_URL": server.url, "SCORELINE_API_KEY": "sesame\n"},
     )
     with (
         begin_upload(server, 1000, b" " * 999, "X-API-Key: sesame\r\n") as upload,
