@@ -9,7 +9,6 @@ from scoreline.cli.flags import flag
 from scoreline.errors import InputError, printable, quote
 from scoreline.schemas.decisions import Bounded
 from scoreline.schemas.fields import is_list, nested_model, parts_of
-from scoreline.schemas.times import TIME
 
 _AT = "at"
 
@@ -86,12 +85,6 @@ class LimitFlags:
             stated = spec.get(self._field, [])
             kept = [self._without(limit, added) for limit in stated] if isinstance(stated, list) else [stated]
             spec[self._field] = [limit for limit in kept if limit is not None] + added
-        # The periods of `time` are a group already, and no column of the table.
-        if slices := [by for by in getattr(options, "by", None) or () if by != TIME or TIME not in spec]:
-            named = spec.get("group_by", [])
-            spec["group_by"] = list(
-                dict.fromkeys([*(named if isinstance(named, list) else [named]), *slices])
-            )
 
     def describe(self, error: InputError, spec: dict[str, Any]) -> str | None:
         """The limit that an error is about, if it is about one."""

@@ -12,6 +12,7 @@ from scoreline.readers.json_body import read_json
 from scoreline.schemas.base import Model, validate
 from scoreline.schemas.fields import is_list
 from scoreline.schemas.specs import model_roles, spec_of
+from scoreline.schemas.times import TIME
 from scoreline.settings import Limits
 
 
@@ -50,10 +51,23 @@ def validate_spec(
         _at_most_one(role, own)
         if field is not None and (own or request.model_fields[field].is_required()):
             data[field] = _named(data.get(field, {}), names[id(own[0])] if own else None)
+    _group_by_checked(data)
     as_in_files = not all(
         part.verbatim for part in (*inputs.rows, *(p for m in inputs.models for p in m.parts))
     )
     return validate(spec_of(request), data, limits, as_in_files=as_in_files)
+
+
+def _group_by_checked(data: dict[str, Any]) -> None:
+    """A column that a check slices by is a group, without being named twice."""
+    checks = data.get("checks")
+    stated = [each.get("by") for each in checks if isinstance(each, dict)] if isinstance(checks, list) else []
+    named = data.get("group_by", [])
+    named = named if isinstance(named, list) else [named]
+    # The periods of `time` are a group already, and no column of the table.
+    known = [*named, TIME] if TIME in data else named
+    if added := [by for by in stated if isinstance(by, str) and by not in known]:
+        data["group_by"] = [*named, *dict.fromkeys(added)]
 
 
 def _at_most_one(role: str, own: list[ModelInput]) -> None:
