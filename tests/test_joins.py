@@ -40,7 +40,7 @@ def test_rows_meet_by_id_in_any_order():
 
 def test_position_must_be_asked_for(files):
     refused = score()
-    assert (refused.code, "--id" in refused.err, "--same-order" in refused.err) == (1, True, True)
+    assert (refused.code, "--id" in refused.err, "--same-order" in refused.err) == (2, True, True)
     assert score("--same-order").json["metrics"]["roc_auc"] == 0.5
     files(model=SCORES + "e,0.5\n")
     assert "5 rows and labels.csv has 4" in score("--same-order").err

@@ -93,8 +93,8 @@ class Summary(Model):
         version = data.get("format_version") if isinstance(data, dict) else FORMAT_VERSION
         if version != FORMAT_VERSION or isinstance(version, bool):
             message = (
-                f"`format_version` is {quote(version)}, and this release reads {FORMAT_VERSION}. Send what "
-                "/summarize returned, or `summary` from /merge; a newer format needs a newer Scoreline."
+                f"`format_version` is {quote(version)}, and this release reads {FORMAT_VERSION}. Give what "
+                "summarize returned, or the `summary` of a merge; a newer format needs a newer Scoreline."
             )
             raise InputError(("format_version",), message, "summary_version")
         return data
