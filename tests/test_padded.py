@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
+import scoreline
 from scoreline.core.inference.clusters import cluster_sums
 from scoreline.core.inference.intervals import Sample
 from scoreline.core.inference.spreads import has_spread, spreads_of
@@ -152,3 +153,11 @@ def test_rows_without_any_label_do_not_make_a_metric_certain():
     assert intervals["precision_micro"]["ci_high"] > unseen
     assert intervals["f1_micro"]["ci_high"] > unseen
     assert intervals["hamming_loss"]["ci_low"] < 1 - unseen
+
+
+@pytest.mark.parametrize(("flagged", "warned"), [(1, True), (4, True), (5, False)])
+def test_lift_on_a_few_flagged_rows_is_doubted(flagged, warned):
+    rows = {"y_true": [1, 1, 0], "y_pred": [1, 0, 0], "count": [flagged, 10, 470]}
+    report = scoreline.score(**rows, interval_method="padded")
+    doubts = [each["metrics"] for each in report["warnings"] if each["code"] == "interval_may_be_too_narrow"]
+    assert doubts == ([["lift"]] if warned else [])

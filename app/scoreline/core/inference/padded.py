@@ -20,6 +20,7 @@ from scoreline.core.inference.clusters import (
 from scoreline.core.inference.estimands import Estimand, Estimator
 from scoreline.core.inference.intervals import Confidence, Ends, Method, Sample
 from scoreline.core.inference.significance import z_for
+from scoreline.core.inference.small_samples import few_flagged
 from scoreline.core.inference.spreads import has_spread, spreads_of
 from scoreline.core.inference.spreads.resampled import of_resamples
 from scoreline.core.inference.spreads.spread import UNKNOWN, Spread
@@ -63,7 +64,8 @@ class Padded(Method):
         # Rounding can leave a value just under its floor.
         low = np.minimum(low, values)
         high = np.maximum(np.minimum(high + floor - np.minimum(bias, none), ceiling), values)
-        return Ends(low, high, undefined=next((s.undefined for s in spreads if s.undefined), None))
+        undefined = next((spread.undefined for spread in spreads if spread.undefined), None)
+        return Ends(low, high, few_flagged(metrics, sample), undefined)
 
 
 def _on_the_unit_scale(

@@ -1,12 +1,14 @@
-"""When a batch is too small for a textbook interval. The cut-offs come from `scripts/simulate coverage`."""
+"""When a batch is too small for an interval. The cut-offs come from `scripts/simulate coverage`."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.inference.intervals import Sample
 from scoreline.core.metrics import Metric
+from scoreline.core.metrics.matrix import lift
 from scoreline.core.tallies.tally import BinaryTally, MultilabelTally, Tally, WeightedTallies
 
 _FEW_FOR_WILSON = 5
@@ -51,6 +53,15 @@ def few_rows(metric: Metric, sample: Sample) -> Array:
             # Precision hangs on the few negatives at the top, and a batch usually lacks the heaviest.
             few = few | sample.tallies.uneven | (sample.prevalence is not None)
     return np.asarray(few)
+
+
+def few_flagged(metrics: Sequence[Metric], sample: Sample) -> Array | bool:
+    """For the padded interval. Lift has no upper bound, so one lucky flagged row lifts its lower end too."""
+    if not any(metric is lift for metric in metrics):
+        return False
+    few = sample.tallies.rows.cells.predicted_positives < _FEW_FOR_WILSON
+    doubtful: Array = np.logical_and.outer([metric is lift for metric in metrics], few)
+    return doubtful
 
 
 def few_resamples(defined: Array, resamples: int, level: float) -> Array:
