@@ -4,9 +4,9 @@ from scoreline.runtime import configure_libraries, keep_freed_memory
 
 configure_libraries()
 
-from tools.simulate import coverage, diagnose, gate  # noqa: E402
+from tools.simulate import assurance, coverage, diagnose, gate  # noqa: E402
 
-PARTS = {"coverage": coverage, "gate": gate, "diagnose": diagnose}
+PARTS = {"coverage": coverage, "gate": gate, "assurance": assurance, "diagnose": diagnose}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="scripts/simulate")

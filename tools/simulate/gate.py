@@ -1,127 +1,209 @@
-"""How often each kind of check gives the wrong verdict, and the right one."""
+"""How often each kind of check gives a wrong verdict, and how often its `rows_needed` settle it."""
 
-from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 import scoreline
-from tools.simulate.population import AT_SPECIFICITY, margins, true_values
+from scoreline.core.arrays import Array
+from scoreline.core.inference.estimands import Estimand
+from scoreline.core.inference.estimates import point_estimate
+from scoreline.core.metrics import CATALOG
+from scoreline.core.rows import Rows, Task
+from scoreline.core.tallies.tally import MetricOptions
+from scoreline.core.thresholds import Bound
+from tools.simulate.batches import Population, Setting, settings
+from tools.simulate.hard_cases import HARD_CASES
 from tools.tables import markdown
 
-TRIALS = 1000
-# Checks that resample a ranking are slow, so they get fewer trials for each number of positives.
-SLOW_TRIALS, SLOW_RESAMPLES = {20: 1000, 100: 1000, 500: 400, 5000: 250}, 200
-SAMPLED_PREVALENCE, THINNING, TARGET = 0.25, 20, 0.05
-# The incumbent's gap between the classes (AUC 0.80 and 0.98), and how alike the two models' errors are.
-FAIR, STRONG, CORRELATION = 1.2, 2.8, 0.98
-# Per scenario: the verdict that is counted, and its pairs of the incumbent's and the candidate's gap.
-SCENARIOS = {
-    "equal": ("fail", [(FAIR, FAIR), (STRONG, STRONG)]),
-    "just beyond": ("pass", [(FAIR, FAIR - 0.3), (STRONG, STRONG - 0.3)]),
-    "worse": ("fail", [(STRONG, 0.01)]),
-    "better": ("pass", [(FAIR / 2, 5.0)]),
-}
+SEED, SETTINGS, TRIALS, RESAMPLES = 2, 4, 400, 200
+AT, TARGET = Bound(CATALOG["specificity"], 0.9, None), 0.05
+# `rows_needed` is tried on this share of the batches, where it is at most this many times their rows.
+FOLLOWED, MOST_GROWTH = 0.25, 20
 
 
 @dataclass(frozen=True)
 class Kind:
     limit: str
     metric: str
-    variant: str = ""
+    variant: str = "independent"
+    task: Task = "binary"
 
     @property
-    def prevalence(self) -> float:
-        odds = SAMPLED_PREVALENCE / (1 - SAMPLED_PREVALENCE) / THINNING
-        return {"downsampled": odds / (1 + odds), "target prevalence": TARGET}.get(
-            self.variant, SAMPLED_PREVALENCE
+    def name(self) -> str:
+        notes = [word for word in (self.task, self.variant) if word not in ("binary", "independent")]
+        return ", ".join([f"`{self.limit}` on `{self.metric}`", *notes])
+
+    @property
+    def sampling(self) -> str:
+        return self.variant if self.variant in ("weighted", "clustered") else "independent"
+
+    def value(self, rows: Rows) -> float:
+        prevalence, at = (
+            TARGET if self.variant == "prevalence" else None,
+            AT if self.variant == "at" else None,
         )
-
-    @property
-    def slow(self) -> bool:
-        return self.variant == "at" or self.metric == "average_precision"
-
-    def check(self, scenario: str, old: float, new: float) -> dict:
-        """The limit sits at the incumbent's true value, or a hair on the wrong side of the candidate's."""
-        name = f"{self.metric} at" if self.variant == "at" else self.metric
-        was, now = (true_values(gap, self.prevalence)[name] for gap in (old, new))
-        beyond = scenario == "just beyond"
-        limit = {"min": now + 1e-6 if beyond else was, "margin": was - now - 1e-6 if beyond else 0.0}[
-            self.limit
-        ]
-        at = {"metric": "specificity", "min": AT_SPECIFICITY} if self.variant == "at" else None
-        return {"metric": self.metric, self.limit: float(limit), "at": at}
+        value = point_estimate(Estimand(CATALOG[self.metric], MetricOptions(), 0.95, 0, prevalence, at), rows)
+        return value.value
 
 
 KINDS = [
-    Kind(limit, *rest)
-    for limit in ("min", "margin")
-    for rest in (
-        ["recall"],
-        ["roc_auc"],
-        ["f1"],
-        ["average_precision"],
-        ["recall", "at"],
-        ["precision", "downsampled"],
-        ["precision", "target prevalence"],
-        ["average_precision", "downsampled"],
-        ["f1_macro", "multiclass"],
-    )
+    *(Kind("min", metric) for metric in ("recall", "f1", "roc_auc", "average_precision")),
+    Kind("max", "log_loss"),
+    Kind("min", "recall", "at"),
+    Kind("min", "precision", "prevalence"),
+    Kind("min", "precision", "weighted"),
+    Kind("min", "roc_auc", "clustered"),
+    Kind("min", "f1_macro", task="multiclass"),
+    Kind("min", "f1_micro", task="multilabel"),
+    *(Kind("margin", metric) for metric in ("recall", "f1", "roc_auc", "average_precision", "log_loss")),
+    Kind("margin", "recall", "at"),
+    Kind("margin", "precision", "weighted"),
+    Kind("margin", "accuracy", "clustered"),
+    Kind("margin", "f1_macro", task="multiclass"),
+    Kind("min_gain", "roc_auc"),
+    Kind("min_gain", "roc_auc", "clustered"),
+    Kind("max_gap", "recall"),
+    Kind("max_gap", "recall", "equal slices"),
 ]
 
 
-def _share(job: tuple[int, int, Kind, int, str, tuple[float, float]]) -> float:
-    seed, trials, kind, positives, scenario, gaps = job
-    random, verdicts = np.random.default_rng(seed), Counter()
-    check, rows = kind.check(scenario, *gaps), int(positives / SAMPLED_PREVALENCE)
-    ranks = kind.slow or kind.metric == "roc_auc"
+class Outcome(NamedTuple):
+    name: str
+    trials: int
+    passes: int
+    fails: int
+    followed: int
+    settled: int
+
+
+def _labels(rows: Rows, codes: Array) -> Array:
+    if rows.task != "multilabel":
+        return codes
+    return np.column_stack([rows.sets.holds(codes, index) for index in range(rows.classes)])
+
+
+def _request(kind: Kind, models: list[Rows], limit: float, site: Array | None = None) -> dict:
+    rows, check = models[0], {"metric": kind.metric, kind.limit: limit}
+    request = {"task": rows.task, "y_true": _labels(rows, rows.truth), "count": rows.count}
+    request |= {"sample_weight": rows.weight, "cluster_id": rows.cluster, "bootstrap": RESAMPLES}
+    if rows.task == "multiclass":
+        request["labels"] = list(range(rows.classes))
+    for role, model in zip(("candidate", "incumbent"), models, strict=False):
+        scored = kind.variant == "at" or CATALOG[kind.metric].needs != "matrix"
+        request[role] = {"y_score": model.scores} if scored else {"y_pred": _labels(model, model.predicted)}
+    if kind.variant == "at":
+        check["at"] = {"metric": AT.metric.name, "min": AT.low}
+    if kind.variant == "prevalence":
+        request["target_prevalence"] = TARGET
+    if site is not None:
+        request["groups"], check["by"] = {"site": site}, "site"
+    return request | {"checks": [check]}
+
+
+def _batches(
+    kind: Kind, population: Population
+) -> tuple[float, Callable[[], tuple[list[Rows], Array | None]]]:
+    """The true value, on which the limit is put, and a way to draw the models' rows and their sites."""
+    first, second = (kind.value(model) for model in population.models)
+    better = 0 if (first > second) == (CATALOG[kind.metric].direction == "higher") else 1
+
+    def draw() -> tuple[list[Rows], Array | None]:
+        models = population.batch()
+        if kind.limit in ("min", "max"):
+            return models[:1], None
+        if kind.limit != "max_gap":
+            candidate = better if kind.limit == "min_gain" else 1 - better
+            return [models[candidate], models[1 - candidate]], None
+        # Four sites, of which the last has the other model's errors.
+        sites = [population.batch()[int(site == 3 and kind.variant == "independent")] for site in range(4)]
+        truth, predicted = (
+            np.concatenate([getattr(s, name) for s in sites]) for name in ("truth", "predicted")
+        )
+        return [Rows("binary", truth, predicted)], np.arange(4).repeat(len(sites[0]))
+
+    if kind.variant == "equal slices":
+        return 1e-9, draw
+    return first if kind.limit in ("min", "max") else abs(first - second), draw
+
+
+def _grown(models: list[Rows], site: Array | None, size: int, random: np.random.Generator) -> tuple:
+    """That many rows, drawn from these, so that their measured values are the true ones."""
+    rows = models[0]
+    if rows.cluster is None:
+        count = random.multinomial(size, np.full(len(rows), 1 / len(rows)))
+        return [replace(model, count=count) for model in models], site
+    members = list(pd.Series(rows.cluster).groupby(rows.cluster).indices.values())
+    chosen = [members[i] for i in random.integers(len(members), size=round(size * len(members) / len(rows)))]
+    cluster = np.arange(len(chosen)).repeat([len(each) for each in chosen])
+    return [replace(model.take(np.concatenate(chosen)), cluster=cluster) for model in models], site
+
+
+def _fresh(draw: Callable[[], tuple[list[Rows], None]], size: int) -> list[Rows]:
+    batches = [draw()[0] for _ in range(MOST_GROWTH)]
+    columns = ("truth", "predicted", "scores")
+    return [
+        Rows("binary", *(np.concatenate([getattr(rows, name) for rows in own])[:size] for name in columns))
+        for own in zip(*batches, strict=True)
+    ]
+
+
+def _judge(request: dict) -> dict:
+    return scoreline.gate(**request)["checks"][0]
+
+
+def _try_setting(job: tuple[Kind, Setting, int]) -> Outcome:
+    kind, setting, trials = job
+    (limit, draw), random = _batches(kind, Population(setting)), np.random.default_rng(setting.seed)
+    verdicts, settled = [], []
     for trial in range(trials):
-        truth, shared = random.random(rows) < SAMPLED_PREVALENCE, random.normal(size=rows)
-        noises = shared, CORRELATION * shared + (1 - CORRELATION**2) ** 0.5 * random.normal(size=rows)
-        outputs = [margins(truth, noise, gap) for noise, gap in zip(noises, gaps, strict=True)]
-        old, new = ({"y_score": output} if ranks else {"y_pred": output >= 0} for output in outputs)
-        request = {
-            "y_true": truth,
-            "candidate": new,
-            "checks": [check],
-            "bootstrap": SLOW_RESAMPLES if kind.slow else None,
-            "seed": trial,
-        }
-        request |= {"incumbent": old} if kind.limit == "margin" else {}
-        request |= {"sample_weight": np.where(truth, 1.0, THINNING)} if kind.variant == "downsampled" else {}
-        request |= {"target_prevalence": TARGET} if kind.variant == "target prevalence" else {}
-        task = "multiclass" if kind.variant == "multiclass" else "binary"
-        verdicts[scoreline.gate(task=task, **request)["verdict"]] += 1
-    return verdicts[SCENARIOS[scenario][0]] / trials
+        models, site = draw()
+        found = _judge(_request(kind, models, limit, site))
+        verdicts.append(found["verdict"])
+        if trial >= FOLLOWED * trials or not 0 < (found["rows_needed"] or 0) <= MOST_GROWTH * len(models[0]):
+            continue
+        moved = limit
+        if kind.variant == "at":
+            # Copies of a batch tie at the threshold. So draw new rows, and keep the limit's distance.
+            models = _fresh(draw, found["rows_needed"])
+            moved += limit - (found["candidate"] if kind.limit == "min" else -found["difference"])
+        else:
+            models, site = _grown(models, site, found["rows_needed"], random)
+        if moved >= 0 and (moved <= 1 or kind.metric == "log_loss"):
+            settled.append(_judge(_request(kind, models, moved, site))["verdict"] != "inconclusive")
+    return Outcome(
+        kind.name, trials, verdicts.count("pass"), verdicts.count("fail"), len(settled), sum(settled)
+    )
+
+
+def _try_hard_case(job: tuple[str, int]) -> Outcome:
+    (name, trials), random = job, np.random.default_rng(SEED)
+    case = HARD_CASES[name]
+    population, kind = case.population(random), Kind(case.limit, case.metric)
+    limit = kind.value(population)
+    batches = (population.take(random.integers(len(population), size=case.rows)) for _ in range(trials))
+    verdicts = [_judge(_request(kind, [batch], limit))["verdict"] for batch in batches]
+    return Outcome(f"{kind.name}: {name}", trials, verdicts.count("pass"), verdicts.count("fail"), 0, 0)
 
 
 def run(scale: float) -> str:
-    cases, sizes = [], []
-    for kind, positives, scenario in product(KINDS, SLOW_TRIALS, SCENARIOS):
-        pairs = SCENARIOS[scenario][1]
-        trials = SLOW_TRIALS[positives] if kind.slow else TRIALS
-        for gaps in pairs[:1] if kind.slow and positives == 5000 else pairs:
-            cases.append((kind, positives, scenario, gaps))
-            # The clear cases are near 100%, which fewer trials show.
-            sizes.append(int(trials * scale / (10 if scenario in ("worse", "better") else 1)))
+    trials = max(int(TRIALS * scale), 1)
+    jobs = [
+        (kind, setting, trials)
+        for index, kind in enumerate(KINDS)
+        for setting in settings(kind.task, kind.sampling, SETTINGS, 100 * SEED + index)
+    ]
     with ProcessPoolExecutor() as pool:
-        shares = pool.map(
-            _share,
-            [(seed, max(size, 1), *case) for seed, (size, case) in enumerate(zip(sizes, cases, strict=True))],
-        )
-        worst: dict[tuple, float] = {}
-        for case, share in zip(cases, shares, strict=True):
-            worst[case[:3]] = max(share, worst.get(case[:3], 0))
+        found = [*pool.map(_try_setting, jobs), *pool.map(_try_hard_case, [(n, trials) for n in HARD_CASES])]
 
-    def line(kind: Kind) -> list[str]:
-        digits = {"equal": 1, "just beyond": 1, "worse": 0, "better": 0}
-        cells = (
-            " / ".join(f"{100 * worst[kind, size, name]:.{digits[name]}f}" for size in SLOW_TRIALS)
-            for name in SCENARIOS
-        )
-        return [f"`{kind.limit}` on `{kind.metric}`{', ' * bool(kind.variant)}{kind.variant}", *cells]
+    def line(name: str, own: pd.DataFrame) -> list[str]:
+        errors = [f"{100 * (own[verdict] / own.trials).max():.1f}" for verdict in ("passes", "fails")]
+        followed = own.followed.sum()
+        return [name, *errors, f"{100 * own.settled.sum() / followed:.0f} of {followed}" if followed else ""]
 
-    head = ["Check", "Equal: fails", "Just beyond: passes", "Clearly worse: fails", "Clearly better: passes"]
-    return markdown(head, map(line, KINDS))
+    head = ["Check", "False passes, %", "False fails, %", "`rows_needed` settle, %"]
+    return markdown(head, (line(*group) for group in pd.DataFrame(found).groupby("name", sort=False)))
