@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from scoreline.core import arrays
-from scoreline.core.arrays import as_words, rank_values
+from scoreline.core.arrays import as_words, rank_rows, rank_values
 from scoreline.core.curve import curve_points
 from scoreline.core.label_sets import sets_of_matrices
 from scoreline.core.metrics import metrics_of
@@ -76,6 +76,16 @@ def test_marks_are_found_where_a_binary_search_finds_them(shape, kind):
         places, tied = SortedMarks(marks, len(values)).locate(values)
         assert places.tolist() == marks.searchsorted(values).tolist()
         assert tied.tolist() == np.flatnonzero(np.isin(values, marks)).tolist()
+
+
+@pytest.mark.parametrize("distinct", [1, 5, 150, 400, 5000])
+def test_rows_are_ranked_in_dictionary_order_however_many_are_tied(distinct):
+    for seed in range(10):
+        table = np.random.default_rng(seed).integers(0, [distinct, 2, 1, 3], (200, 4))
+        ranks, examples = rank_rows([table[:, 0], table[:, 1] > 0, as_words(table[:, 2:] / 2)], 200)
+        unique, expected = np.unique(table, axis=0, return_inverse=True)
+        assert ranks.tolist() == expected.tolist()
+        assert table[examples].tolist() == unique.tolist()
 
 
 @pytest.mark.parametrize("kind", TYPES)

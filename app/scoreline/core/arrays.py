@@ -85,6 +85,27 @@ def as_words(matrix: Array) -> Array:
     return np.ascontiguousarray(matrix).view(f"V{matrix.itemsize * matrix.shape[1]}").ravel()
 
 
+def _break_ties(ranks: Array, column: Array) -> tuple[Array, int]:
+    """As `rank_values`, of the pairs of a rank and a value."""
+    column_ranks, column_size = rank_values(column)
+    return rank_values(ranks * column_size + column_ranks)
+
+
+def _break_few_ties(ranks: Array, column: Array) -> tuple[Array, int]:
+    """The same, but it sorts only the rows that share their rank."""
+    shared = np.bincount(ranks) > 1
+    tied = np.flatnonzero(shared.take(ranks))
+    among_tied, size = _break_ties(ranks.take(tied), column.take(tied))
+    old_ranks = np.empty(size, np.intp)
+    old_ranks[among_tied] = ranks.take(tied)
+    # A rank gives way to as many as it has distinct values.
+    parts = np.maximum(np.bincount(old_ranks, minlength=len(shared)), 1)
+    # A tied row follows the earlier rows that stand alone, and the tied ones that come before it.
+    refined = (parts.cumsum() - 1).take(ranks)
+    refined[tied] = (~shared).cumsum().take(ranks.take(tied)) + among_tied
+    return refined, int(parts.sum())
+
+
 def rank_rows(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
     """Each row's place among the distinct rows in dictionary order, and one row for each place."""
     ranks, size = np.zeros(rows, np.intp), min(rows, 1)
@@ -92,11 +113,12 @@ def rank_rows(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
     # A column may be costly to make, so none is asked for once all rows are told apart.
     while size < rows and (column := next(pending, None)) is not None:
         checkpoint()
-        column_ranks, column_size = rank_values(column)
         if size == 1:
-            ranks, size = column_ranks, column_size
+            ranks, size = rank_values(column)
+        elif 2 * size > rows:
+            ranks, size = _break_few_ties(ranks, column)
         else:
-            ranks, size = rank_values(ranks * column_size + column_ranks)
+            ranks, size = _break_ties(ranks, column)
     examples = np.empty(size, np.intp)
     examples[ranks] = np.arange(rows)
     return ranks, examples
