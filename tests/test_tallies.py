@@ -12,7 +12,7 @@ from scoreline.core.label_sets import sets_of_matrices
 from scoreline.core.metrics import metrics_of
 from scoreline.core.precision import as_written, at_least
 from scoreline.core.rows import Rows
-from scoreline.core.search import SortedMarks
+from scoreline.core.search import SortedMarks, count_lower
 from scoreline.core.tallies.stacks import class_stacks, stacks
 from scoreline.core.tallies.tallier import canonical, tallier_of
 from scoreline.core.tallies.tally import MetricOptions
@@ -78,6 +78,15 @@ def test_marks_are_found_where_a_binary_search_finds_them(shape, kind):
         assert tied.tolist() == np.flatnonzero(np.isin(values, marks)).tolist()
 
 
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_few_marks_are_counted_as_a_binary_search_counts_them(shape, kind):
+    values = SHAPES[shape](np.random.default_rng(0), 5000).astype(kind)
+    for size in (1, 10, 32, 300):
+        marks = np.sort(values[:size])
+        assert count_lower(marks, values).tolist() == marks.searchsorted(values).tolist()
+
+
 @pytest.mark.parametrize("distinct", [1, 5, 150, 400, 5000])
 def test_rows_are_ranked_in_dictionary_order_however_many_are_tied(distinct):
     for seed in range(10):
@@ -118,6 +127,17 @@ def test_a_matrix_of_scores_equals_its_columns_sorted_one_by_one(task, shape):
         pooled = tallier_of(Rows("binary", truth, truth, rows.scores.T.ravel(), weight=weights), OPTIONS)
         for metric in metrics_of("binary", "ranking"):
             assert_same([metric.values(tallies.tally.pooled)], [metric.values(pooled.tallies.tally)])
+
+
+def test_a_large_matrix_is_calibrated_as_its_columns_are(monkeypatch):
+    monkeypatch.setattr(arrays, "BLOCK_CELLS", 2**16)
+    random = np.random.default_rng(0)
+    scores = random.integers(0, 101, (5000, 30)) / 100
+    rows = Rows("multiclass", random.integers(0, 30, 5000), scores.argmax(1), scores, classes=30)
+    tally = tallier_of(rows, OPTIONS).tallies.tally
+    for index in (0, 29):
+        plain = tallier_of(rows.of_class(index), OPTIONS).tallies.tally
+        assert_same(astuple(tally.of_class(index).calibration), astuple(plain.calibration))
 
 
 @pytest.mark.parametrize("shape", SHAPES)

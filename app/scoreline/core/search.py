@@ -9,6 +9,16 @@ _BUCKETS_PER_MARK = 16
 _MOST_BUCKETS = 2**22
 # Marks to pass one by one in a crowded bucket, before a binary search is the quicker way.
 _SHORT_WALK = 4
+# Comparing with every mark beats a binary search up to this many marks, from this many values.
+_FEW_MARKS, _MANY_VALUES = 32, 4096
+
+
+def count_lower(marks: Array, values: Array) -> Array:
+    """How many of the rising marks are lower than each value."""
+    if len(marks) > _FEW_MARKS or len(values) < _MANY_VALUES:
+        return marks.searchsorted(values)
+    lower: Array = (marks[:, None] < values).sum(0, dtype=np.uint8)
+    return lower
 
 
 class SortedMarks:

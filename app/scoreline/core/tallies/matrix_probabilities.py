@@ -4,6 +4,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array, cells_in, row_blocks, sum_by
 from scoreline.core.precision import round_down
+from scoreline.core.search import count_lower
 from scoreline.core.tallies.probabilities import Calibration, Losses, LossSquares, ProbabilitySums
 
 # The sums that each side of each column gets. Resamples need only the first three.
@@ -71,9 +72,11 @@ def _calibrate(scores: Array, positives: Array, weights: Array, edges: Array) ->
     sums = np.zeros((2, columns, len(upper), 2))
 
     def add(cells: Array, side: int) -> None:
-        rows, column = np.divmod(cells, columns)
+        # Only plain division by one number is vectorised; `divmod` is not.
+        rows = cells // columns
+        column = cells - rows * columns
         values, weight = scores.take(cells), weights.take(rows)
-        codes = 2 * (column * len(upper) + upper.searchsorted(values)) + side
+        codes = 2 * (column * len(upper) + count_lower(upper, values)) + side
         np.add.at(sums[0].ravel(), codes, weight)
         np.add.at(sums[1].ravel(), codes, weight * values)
 

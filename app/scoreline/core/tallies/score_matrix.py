@@ -31,16 +31,28 @@ class ScoreMatrix:
         return inside
 
     @cached_property
-    def _stacks(self) -> list[tuple[Array, Array]]:
-        """The classes of each stack, and for each of them the indices of its steps."""
+    def _stacks(self) -> list[tuple[Array, Array | slice]]:
+        """The classes of each stack, and their steps, class after class."""
         sizes = np.diff(self._starts)
         groups = group_equal(zip(sizes.tolist(), self._probabilities.tolist(), strict=True))
-        return [(classes, self._starts[classes, None] + np.arange(sizes[classes[0]])) for classes in groups]
+        return [(classes, self._steps_of(classes)) for classes in groups]
+
+    def _steps_of(self, classes: Array) -> Array | slice:
+        first, end = self._starts[classes[0] : classes[0] + 2]
+        # A large class is mostly alone in its stack, and a slice is far quicker than its indices.
+        if len(classes) == 1:
+            return slice(first, end)
+        steps: Array = self._starts[classes, None] + np.arange(end - first)
+        return steps.ravel()
 
     def steps(self, weights: Array | None) -> list[Steps]:
         """The steps of each stack of classes."""
         in_slots = self._slots.weigh(weights)
-        return [Steps.from_slots(in_slots.take(steps, axis=-2)) for _, steps in self._stacks]
+        stacks = []
+        for classes, steps in self._stacks:
+            own = in_slots[..., steps, :] if isinstance(steps, slice) else in_slots.take(steps, axis=-2)
+            stacks.append(Steps.from_slots(own.reshape(*own.shape[:-2], len(classes), -1, SLOTS)))
+        return stacks
 
     def tally(self, weights: Array | None, edges: Array | None) -> ClassScores:
         """Given the `edges` of calibration bins, it has the sums over probabilities too."""
@@ -62,5 +74,5 @@ class ScoreMatrix:
         """Each row's sum. `values` takes a stack's classes, and gives one for each class, step and slot."""
         table = np.empty((self._slots.steps, SLOTS))
         for classes, steps in self._stacks:
-            table[steps] = values(classes)
+            table[steps] = values(classes).reshape(-1, SLOTS)
         return self._slots.sum_by_row(table)

@@ -33,7 +33,9 @@ class Steps:
     def from_slots(weights: Array) -> "Steps":
         """From the weight in each slot of each step, on the last two axes."""
         positives = np.ascontiguousarray(weights[..., :-1, POSITIVE])
-        negatives_from = sum_from(weights[..., :POSITIVE].reshape(*weights.shape[:-2], -1))
+        # Slot by slot, because NumPy copies slowly along a short last axis.
+        negatives = np.stack([weights[..., BELOW], weights[..., TIED]], axis=-1)
+        negatives_from = sum_from(negatives.reshape(*weights.shape[:-2], -1))
         step_fp, before = negatives_from[..., 1:-2:2], negatives_from[..., 2:-1:2]
         return Steps(positives, sum_from(positives), step_fp, before, _first(negatives_from))
 

@@ -107,7 +107,8 @@ def of_ranked_mean(metric: Metric, form: RankedMean, value: Array, sample: Sampl
     down, up, down_rows, bias = np.zeros((4, len(values)))
     for classes, stack in class_stacks(tallies):
         influence = _influence_on(form.base, stack)
-        table = _in_slots(influence) * shares[classes, None, None]
+        table = _in_slots(influence)
+        table *= shares[classes, None, None]
         table[..., POSITIVE] *= np.sqrt(_bessel(rows[classes, None]))
         table[..., POSITIVE] += for_class[classes, None]
         tables[classes[0]] = table
@@ -131,7 +132,8 @@ def of_ranked_mean(metric: Metric, form: RankedMean, value: Array, sample: Sampl
 def _table_of(tables: dict[int, Array], classes: Array) -> Array:
     """A class that cannot be ranked has no influence."""
     table = tables[classes[0]]
-    return np.where(np.isnan(table), 0, table)
+    table[np.isnan(table)] = 0
+    return table
 
 
 def of_ranked_balanced(metric: Metric, form: RankedBalanced, value: Array, sample: Sample) -> Spread:
