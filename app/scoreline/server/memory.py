@@ -67,6 +67,6 @@ class Share:
             message = (
                 f"This request needs at least {-(-(self.size + size) // MIB)} MiB of memory, and "
                 f"SCORELINE_MAX_MEMORY_BYTES leaves a worker {self.memory.capacity // MIB} MiB. "
-                "Ask for less, score it in pieces, or merge in steps."
+                "Ask for less, or send it in pieces as summaries and merge a few at a time."
             )
             raise error((), message, "limit_exceeded")
