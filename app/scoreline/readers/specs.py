@@ -51,23 +51,20 @@ def validate_spec(
         _at_most_one(role, own)
         if field is not None and (own or request.model_fields[field].is_required()):
             data[field] = _named(data.get(field, {}), names[id(own[0])] if own else None)
-    _group_by_checked(data)
     as_in_files = not all(
         part.verbatim for part in (*inputs.rows, *(p for m in inputs.models for p in m.parts))
     )
-    return validate(spec_of(request), data, limits, as_in_files=as_in_files)
+    return _with_checked_groups(validate(spec_of(request), data, limits, as_in_files=as_in_files))
 
 
-def _group_by_checked(data: dict[str, Any]) -> None:
+def _with_checked_groups(spec: Model) -> Model:
     """A column that a check slices by is a group, without being named twice."""
-    checks = data.get("checks")
-    stated = [each.get("by") for each in checks if isinstance(each, dict)] if isinstance(checks, list) else []
-    named = data.get("group_by", [])
-    named = named if isinstance(named, list) else [named]
+    fields = dict(spec)
+    named = fields.get("group_by") or []
     # The periods of `time` are a group already, and no column of the table.
-    known = [*named, TIME] if TIME in data else named
-    if added := [by for by in stated if isinstance(by, str) and by not in known]:
-        data["group_by"] = [*named, *dict.fromkeys(added)]
+    known = [None, *named, *([TIME] if fields.get(TIME) else [])]
+    added = dict.fromkeys(check.by for check in fields.get("checks", ()) if check.by not in known)
+    return spec.model_copy(update={"group_by": [*named, *added]}) if added else spec
 
 
 def _at_most_one(role: str, own: list[ModelInput]) -> None:
