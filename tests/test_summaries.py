@@ -117,7 +117,7 @@ def test_the_true_auc_is_within_the_bound_however_it_is_merged(shape, weighted):
     assert (
         abs(merged["report"]["metrics"]["roc_auc"] - exact) <= merged["roc_auc_error_bound"] + 1e-12 < 0.001
     )
-    assert_close(without(merged, "summary"), without(whole, "summary"), 1e-12)
+    assert_same_report(without(merged, "summary"), without(whole, "summary"))
     assert "approximate_ranking" in codes(merged["report"])
 
 
