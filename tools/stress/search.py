@@ -48,7 +48,7 @@ def search(
         def ask(request: Request) -> bytes | None:
             took, status, answer = _send(server.port, request)
             probe, slowest.value = slowest.value, 0
-            error = {"msg": "", "type": ""} if status in (0, 200) else orjson.loads(answer)["detail"][0]
+            error = {"msg": "", "type": ""} if status in (0, 200, 409) else orjson.loads(answer)["detail"][0]
             faults = {
                 "no answer": status == 0,
                 "a 500": status == 500,
