@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from scoreline.core.caching import cached_property
+from scoreline.core.progress import checkpoint
 from scoreline.errors import InputError, Loc, Place, listing, quote
 from scoreline.schemas.labels import FILL_OR_DROP
 
@@ -82,6 +83,8 @@ def dotted(paths: Iterable[FieldPath]) -> list[str]:
 
 
 def find_column(names: list[str], wanted: str, loc: Loc) -> int | None:
+    # Thousands of classes each search thousands of names.
+    checkpoint()
     folded = fold(wanted)
     matches = [i for i, name in enumerate(names) if name == wanted] or [
         i for i, name in enumerate(names) if fold(name) == folded
