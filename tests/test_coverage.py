@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from scipy import special, stats
-from sklearn.metrics import average_precision_score, f1_score, log_loss
+from sklearn.metrics import average_precision_score, f1_score, log_loss, roc_auc_score
 
 from scoreline.core.inference.estimands import Estimand
-from scoreline.core.inference.estimates import estimate
+from scoreline.core.inference.estimates import difference, estimate
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.tally import MetricOptions
@@ -45,6 +45,52 @@ def test_average_precision_allows_for_a_few_negatives_ranked_first():
     true = average_precision_score(truth, logits)
     found = intervals("average_precision", Rows("binary", truth, logits > 0, logits), 200)
     assert np.mean([each.low > true for each in found]) <= 0.05
+
+
+def even_classes(size, random):
+    """Two similar models with an AUC of 0.9."""
+    truth, noise = np.arange(size) % 2 == 0, random.normal(size=size)
+    other = 0.95 * noise + 0.31 * random.normal(size=size)
+    return [Rows("binary", truth, truth, each + 1.81 * truth) for each in (noise, other)]
+
+
+def mean_width(name, batches):
+    return np.mean([(found := interval(name, rows)).high - found.low for rows in batches])
+
+
+def test_average_precision_on_500_rows_of_each_class_is_about_as_narrow_as_boyds_logit():
+    random = np.random.default_rng(0)
+    batches = [even_classes(1000, random)[0] for _ in range(20)]
+    area = np.mean([average_precision_score(rows.truth, rows.scores) for rows in batches])
+    ends = special.expit(special.logit(area) + np.array([-1.96, 1.96]) / np.sqrt(500 * area * (1 - area)))
+    assert mean_width("average_precision", batches) == pytest.approx(np.ptp(ends), rel=0.1)
+
+
+def test_the_partial_auc_on_500_rows_of_each_class_is_little_wider_than_its_scatter():
+    random = np.random.default_rng(0)
+    batches = [even_classes(1000, random)[0] for _ in range(300)]
+    scatter = np.std([roc_auc_score(rows.truth, rows.scores, max_fpr=0.1) for rows in batches])
+    assert 1 < mean_width("partial_auc_standardized", batches[:20]) / (2 * 1.96 * scatter) < 1.15
+
+
+def test_a_difference_of_aucs_is_about_as_narrow_as_delongs():
+    models = even_classes(1000, np.random.default_rng(0))
+    padded, delong = (
+        difference(Estimand(CATALOG["roc_auc"], MetricOptions(), 0.95, keep_level=keep), *models).interval
+        for keep in (True, False)
+    )
+    assert 1 < (padded.high - padded.low) / (delong.high - delong.low) < 1.15
+
+
+def test_a_difference_of_aucs_allows_for_a_few_rows_that_one_model_gets_badly_wrong():
+    random = np.random.default_rng(0)
+    broken, sound = even_classes(POPULATION, random)
+    broken.scores[~broken.truth & (random.random(POPULATION) < 0.006)] += 100
+    true = roc_auc_score(broken.truth, broken.scores) - roc_auc_score(sound.truth, sound.scores)
+    estimand = Estimand(CATALOG["roc_auc"], MetricOptions(), 0.95)
+    batches = random.integers(0, POPULATION, (BATCHES, 1000))
+    lows = [difference(estimand, broken.take(rows), sound.take(rows)).interval.low for rows in batches]
+    assert np.mean(np.array(lows) > true) <= 0.05
 
 
 @pytest.mark.parametrize(("recall", "positives"), [(0.99, 100), (0.999, 170)])

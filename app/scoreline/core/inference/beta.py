@@ -11,6 +11,18 @@ from scoreline.core.inference.significance import z_for
 _MAX_SECOND = 0.5
 # The minimum of the Gamma function between 1 and 2.
 _LEAST_GAMMA = 0.8856
+# Chosen by simulation: where a batch expects two or three extreme rows, that tail's risk is still about 5%.
+_COVERED_ERRORS = 0.6
+
+
+def added_row(extreme: Array | float, seen: Array | float, variance: Array | float) -> Array:
+    """How far the row that pads an end moves the estimate.
+
+    The most extreme row possible can dwarf those that the batch holds, which move it by `seen`. The normal
+    margin has room for such a row already, so only what it adds to a part of the standard error counts.
+    """
+    shift: Array = np.minimum(extreme, np.maximum(seen, extreme - _COVERED_ERRORS * np.sqrt(variance)))
+    return shift
 
 
 def odds_factor(first: Array, second: Array, level: float) -> Array:
@@ -37,6 +49,7 @@ def padded_ends(
     level: float,
     rows: Array | float = 1.0,
     effect: Array | None = None,
+    seen: Array | None = None,
 ) -> tuple[Array, Array]:
     """The ends for an estimate between 0 and 1. `room`, `shift` and `rows` have the two on their first axis.
 
@@ -47,6 +60,8 @@ def padded_ends(
     shift = np.minimum(shift, room)
     if effect is not None:
         variance, shift = variance * effect, np.fmin(shift * effect / (1 + (effect - 1) * shift / room), room)
+    if seen is not None:
+        shift = added_row(shift, seen if effect is None else seen * effect, variance)
     near, far = room - shift, room[::-1] + shift
     kept = near / room
     scale = kept * (kept * variance + shift * shift / rows) / (9 * near * far)

@@ -51,10 +51,11 @@ class Padded(Method):
         spreads = self.spreads(metrics, values, sample, confidence)
         if tallier and clusters:
             effect = np.array([_design_effects(spread, tallier, confidence.level) for spread in spreads]).T
-        table = np.empty((5, *values.shape))
+        table = np.empty((7, *values.shape))
         for index, spread in enumerate(spreads):
             table[0, index], table[1, index], table[2, index] = spread.down, spread.up, spread.variance
             table[3, index], table[4, index] = spread.bias, spread.down_rows
+            table[5, index], table[6, index] = spread.seen_down, spread.seen_up
         ranges = np.array([metric.range_on(sample.tallies.tally) for metric in metrics]).T
         floor, ceiling = ranges.reshape(2, -1, *(1 for _ in values.shape[1:]))
         low, high = _on_the_unit_scale(values - floor, ceiling - floor, table, confidence.level, effect)
@@ -78,7 +79,9 @@ def _on_the_unit_scale(
     slope = np.where(ratio, room[1], 1) / scale
     shift = table[:2] * slope / (1 + ratio * np.array([-table[0], table[1]]) / scale)
     rows = np.array([table[4], np.ones_like(values)])
-    ends = np.array(padded_ends(room, table[2] * slope * slope, shift, level, rows, effect))
+    ends = np.array(
+        padded_ends(room, table[2] * slope * slope, shift, level, rows, effect, table[5:] * slope)
+    )
     low, high = ends * np.where(ratio, 1 / (1 - np.minimum(ends, _BELOW_ONE)), span)
     return low, high
 

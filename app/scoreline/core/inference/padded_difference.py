@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from scoreline.core.inference.beta import half_width
+from scoreline.core.inference.beta import added_row, half_width
 from scoreline.core.inference.clusters import ONE_CLUSTER, count_clusters
 from scoreline.core.inference.estimands import Estimand, Estimator
 from scoreline.core.inference.intervals import Interval
@@ -13,7 +13,7 @@ from scoreline.core.inference.paired import PairedMethod, PairedTest, edge
 from scoreline.core.inference.significance import normal_tail, z_for
 from scoreline.core.inference.spreads import has_spread, spreads_of
 from scoreline.core.inference.spreads.resampled import of_resamples
-from scoreline.core.inference.spreads.spread import Spread, variance_of
+from scoreline.core.inference.spreads.spread import Spread, seen_shifts, variance_of
 from scoreline.core.tallies.tallier import Tallier
 
 # A normal tail beyond this is too small for a float.
@@ -34,6 +34,7 @@ class PaddedDifference(PairedMethod):
         influence = first.influence(a.judged) - second.influence(b.judged)
         # What leaves one model without an interval, such as one row of a class, leaves the pair without.
         variance = variance_of(influence, a.judged.rows) + 0 * (first.variance + second.variance)
+        seen_down, seen_up = seen_shifts(influence, a.judged.rows)
         spread = first._replace(
             variance=variance,
             down=first.down + second.up,
@@ -41,6 +42,8 @@ class PaddedDifference(PairedMethod):
             influence=lambda _: influence,
             members=lambda _: np.maximum(first.members(a.judged.rows), second.members(b.judged.rows)),
             bias=first.bias - second.bias,
+            seen_down=seen_down,
+            seen_up=seen_up,
         )
         return spread, float(second.down_rows)
 
@@ -78,12 +81,14 @@ def _ends(
     """The interval as a function of its z."""
     clustering = None if tallier.rows.cluster is None else clustering_on(spread, tallier)
     variance, down, up, bias = map(float, (spread.variance, spread.down, spread.up, spread.bias))
+    seen_down, seen_up = float(spread.seen_down), float(spread.seen_up)
 
-    def margin(z: float, shift: float, rows: float) -> float:
-        effect = clustering.design_effect(z, variance, shift) if clustering else 1.0
-        return half_width(variance * effect, shift * effect, rows, z)
+    def margin(z: float, extreme: float, seen: float, rows: float) -> float:
+        effect = clustering.design_effect(z, variance, extreme) if clustering else 1.0
+        shift = added_row(extreme * effect, seen * effect, variance * effect)
+        return half_width(variance * effect, float(shift), rows, z)
 
     return lambda z: (
-        gap - margin(z, down, float(spread.down_rows)) - max(bias, 0),
-        gap + margin(z, up, up_rows) - min(bias, 0),
+        gap - margin(z, down, seen_down, float(spread.down_rows)) - max(bias, 0),
+        gap + margin(z, up, seen_up, up_rows) - min(bias, 0),
     )

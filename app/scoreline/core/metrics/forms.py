@@ -47,6 +47,13 @@ class StepInfluence(NamedTuple):
     up: Array
     # The worst row may act like several ordinary ones.
     down_rows: Array | float = 1.0
+    # Where one negative can outweigh many positives, how far the worst positive lowers it.
+    down_by_a_positive: Array | None = None
+
+    @property
+    def least_down(self) -> Array:
+        """What pads in full, however large the standard error."""
+        return self.down if self.down_by_a_positive is None else self.down_by_a_positive
 
 
 @dataclass(frozen=True)

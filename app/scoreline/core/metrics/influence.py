@@ -12,6 +12,10 @@ from scoreline.core.tallies.tally import MetricOptions
 
 # Keeps 0 / 0 out of steps that have no weight, and so add nothing.
 TINY = np.finfo(np.float64).tiny
+# A batch can lack or gain this many rows of a rare kind by luck: -ln 0.025, rounded up.
+_UNLUCKY_ROWS = 4
+# Each further negative on top costs less. Four cost about what this many parts of one would vary by.
+_MOST_DOWN_ROWS = 2
 
 
 def _sum_before(values: Array) -> Array:
@@ -53,13 +57,15 @@ def of_partial_auc(
     below = gained[..., None] - _sum_before(lost)
     of_positive = positive_row / (positives + positive_row)
     of_negative = negative_row * negatives / (negatives + negative_row)
+    # The best row may displace one of the few negatives within the limit, and let in the positives past it.
+    reach = dot(steps.positives, begin < limit + _UNLUCKY_ROWS * negative_row[..., None]) / positives
     return StepInfluence(
         below,
         below[..., :-1] - lost_if_tied,
         (widths - area[..., None]) / positives[..., None],
         np.maximum(area * of_positive, -below[..., -1] * of_negative),
-        # The best row displaces one of the few within the limit, which may be a negative.
-        (1 - area) * np.maximum(of_positive, negative_row / (limit[..., 0] + negative_row)),
+        np.maximum((1 - area) * of_positive, (reach - area) * negative_row / (limit[..., 0] + negative_row)),
+        down_by_a_positive=area * of_positive,
     )
 
 
@@ -79,9 +85,11 @@ def of_average_precision(
     # The worst row is a positive below all rows, or a negative above them, which costs as much as several.
     share = positive_row / (positives + positive_row)
     under_a_negative = dot(shares, steps.step_tp / (flagged + negative_row[..., None]))
-    rows = np.maximum(positives / positive_row * (area - under_a_negative) / under_a_negative, 1)
-    down = np.maximum(area * share, area - under_a_negative)
-    return StepInfluence(below, below[..., 1:], positive, down, (1 - area) * share, rows)
+    rows = positives / positive_row * (area - under_a_negative) / under_a_negative
+    rows = np.minimum(np.maximum(rows, 1), _MOST_DOWN_ROWS)
+    down, up = area * share, (1 - area) * share
+    worst = np.maximum(down, area - under_a_negative)
+    return StepInfluence(below, below[..., 1:], positive, worst, up, rows, down)
 
 
 def bias_of_average_precision(steps: Steps, positive_row: Array) -> Array:

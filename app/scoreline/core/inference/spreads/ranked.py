@@ -13,11 +13,13 @@ from scoreline.core.inference.spreads.spread import (
     class_row_weights,
     classes_alike,
     labels_per_row,
+    seen_shifts,
     smaller_class,
     variance_of,
 )
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics.forms import Ranked, RankedBalanced, RankedMean, RankedPooled, StepInfluence
+from scoreline.core.metrics.influence import TINY
 from scoreline.core.tallies.classes import ClassesTallier
 from scoreline.core.tallies.stacks import class_stacks
 from scoreline.core.tallies.steps import BELOW, POSITIVE, SLOTS, TIED
@@ -28,17 +30,22 @@ def _influence_on(form: Ranked, tallies: WeightedTallies[BinaryTally]) -> StepIn
     return form.influence(tallies.tally.steps, tallies.tally.options, *class_row_weights(tallies))
 
 
-def _step_variance(influence: StepInfluence, tallies: WeightedTallies[BinaryTally]) -> Array:
-    """Each class's squared weights times squared influence, with DeLong's factor n / (n - 1)."""
+def _step_variance(influence: StepInfluence, tallies: WeightedTallies[BinaryTally]) -> tuple[Array, Array]:
+    """Each class's squared weights times squared influence, with DeLong's factor n / (n - 1).
+
+    Also the `seen_shifts` of the negatives downwards, per unit of their weight.
+    """
     squares, rows = tallies.squares.steps, tallies.rows.cells
-    between = np.concatenate([squares.actual_negatives[..., None], squares.step_fp_before], axis=-1)
-    between[..., :-1] -= squares.step_fp
-    of_negatives = dot(between, np.square(influence.below))
+    parts = np.concatenate([squares.actual_negatives[..., None], squares.step_fp_before], axis=-1)
+    parts[..., :-1] -= squares.step_fp
+    parts *= influence.below
+    of_negatives, cubes = dot(parts, influence.below), dot(parts, np.square(influence.below))
     if squares.step_fp is not squares.step_fp_before:
-        of_negatives = of_negatives + dot(squares.step_fp - squares.step_fp_before, np.square(influence.tied))
+        parts = (squares.step_fp - squares.step_fp_before) * np.square(influence.tied)
+        of_negatives, cubes = of_negatives + parts.sum(-1), cubes + dot(parts, influence.tied)
     of_positives = dot(squares.positives, np.square(influence.positive))
-    variance: Array = of_positives * _bessel(rows.positives) + of_negatives * _bessel(rows.negatives)
-    return variance
+    variance = of_positives * _bessel(rows.positives) + of_negatives * _bessel(rows.negatives)
+    return variance, -cubes / (variance + TINY)
 
 
 def _bessel(rows: Array) -> Array:
@@ -59,21 +66,22 @@ def _in_slots(influence: StepInfluence) -> Array:
     return table
 
 
-def ranked_variance(form: Ranked, sample: Sample) -> tuple[StepInfluence, Array]:
+def ranked_variance(form: Ranked, sample: Sample) -> tuple[StepInfluence, Array, Array]:
     """In shares of the metric's range, so that metrics of one form share it."""
     if form not in sample.memo:
         influence = _influence_on(form, sample.tallies)
-        sample.memo[form] = influence, _step_variance(influence, sample.tallies)
-    found: tuple[StepInfluence, Array] = sample.memo[form]
+        sample.memo[form] = influence, *_step_variance(influence, sample.tallies)
+    found: tuple[StepInfluence, Array, Array] = sample.memo[form]
     return found
 
 
 def of_ranked(metric: Metric, form: Ranked, value: Array, sample: Sample) -> Spread:
-    tallies, (influence, variance) = sample.tallies, ranked_variance(form, sample)
+    tallies, (influence, variance, by_negatives) = sample.tallies, ranked_variance(form, sample)
     floor, ceiling = metric.range_on(tallies.tally)
     span = ceiling - floor
     if metric.prevalence_free:
         variance = np.where(has_pairs(tallies), variance, np.nan)
+    seen = np.maximum(influence.least_down, by_negatives * class_row_weights(tallies)[1])
     return Spread(
         variance * span * span,
         influence.down * span,
@@ -81,6 +89,7 @@ def of_ranked(metric: Metric, form: Ranked, value: Array, sample: Sample) -> Spr
         lambda tallier: tallier.per_row(_in_slots(influence)) * span,
         smaller_class if metric.prevalence_free else lambda rows: rows.truth,
         down_rows=influence.down_rows,
+        seen_down=seen * span,
     )
 
 
@@ -90,8 +99,9 @@ def of_ranked_pooled(metric: Metric, form: RankedPooled, value: Array, sample: S
     influence = _influence_on(form.base, sample.tallies.map(lambda layer: layer.pooled))
     of_rows, labels = sample.tallier.sum_over_pooled(_in_slots(influence)), labels_per_row(sample.tallies)
     variance = variance_of(of_rows, sample.tallier.rows) * _bessel(sample.tallies.rows.total)
-    down, up = influence.down * labels, influence.up * labels
-    return Spread(variance, down, up, lambda _: of_rows, down_rows=influence.down_rows)
+    least, up = influence.least_down * labels, influence.up * labels
+    down, seen = np.maximum(least, [influence.down, seen_shifts(of_rows, sample.tallier.rows)[0]])
+    return Spread(variance, down, up, lambda _: of_rows, down_rows=influence.down_rows, seen_down=seen)
 
 
 def of_ranked_mean(metric: Metric, form: RankedMean, value: Array, sample: Sample) -> Spread:
@@ -104,7 +114,7 @@ def of_ranked_mean(metric: Metric, form: RankedMean, value: Array, sample: Sampl
     # A positive adds to its class's importance. Otherwise that counts only if the class has no other row.
     for_class = shares * (values - value) / support * (form.weighted | (rows == 1))
     tables = {}
-    down, up, down_rows, bias = np.zeros((4, len(values)))
+    down, up, least_down, down_rows, bias = np.zeros((5, len(values)))
     for classes, stack in class_stacks(tallies):
         influence = _influence_on(form.base, stack)
         table = _in_slots(influence)
@@ -113,19 +123,21 @@ def of_ranked_mean(metric: Metric, form: RankedMean, value: Array, sample: Sampl
         table[..., POSITIVE] += for_class[classes, None]
         tables[classes[0]] = table
         down[classes], up[classes], down_rows[classes] = influence.down, influence.up, influence.down_rows
+        least_down[classes] = influence.least_down
         if form.base.bias:
             bias[classes] = form.base.bias(stack.tally.steps, class_row_weights(stack)[0])
     of_rows = tallier.sum_over_classes(partial(_table_of, tables))
-    down, up, bias = np.nan_to_num(shares * np.array([down, up, bias]))
-    labels = labels_per_row(tallies)
+    down, up, least_down, bias = np.nan_to_num(shares * np.array([down, up, least_down, bias]))
+    least, best = np.sort([least_down, up])[:, -labels_per_row(tallies) :].sum(-1)
     return Spread(
         variance_of(of_rows, tallier.rows),
-        np.sort(down)[-labels:].sum(),
-        np.sort(up)[-labels:].sum(),
+        np.maximum(least, down.max()),
+        best,
         lambda _: of_rows,
         all_rows if form.weighted else classes_alike,
         bias.sum(),
         down_rows[down.argmax()],
+        seen_down=np.maximum(least, seen_shifts(of_rows, tallier.rows)[0]),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scoreline.core.arrays import Array, dot
+from scoreline.core.metrics.influence import TINY
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.tally import WeightedTallies
 
@@ -47,6 +48,9 @@ class Spread(NamedTuple):
     cluster_ratio: float | None = None
     # Why there is no interval.
     undefined: str | None = None
+    # Where the worst and the best row can dwarf the batch's own, how far those move it down and up.
+    seen_down: Array | float = np.inf
+    seen_up: Array | float = np.inf
 
 
 def no_influence(tallier: object) -> Array:
@@ -60,6 +64,17 @@ UNKNOWN = Spread(np.nan, np.nan, np.nan, no_influence, undefined="not_in_summari
 def variance_of(influence: Array, rows: Rows) -> Array:
     """The linearised variance: the sum over the rows of (weight * influence)^2."""
     return dot(rows.repeats, np.square(rows.weigh(influence)))
+
+
+def seen_shifts(influence: Array, rows: Rows) -> tuple[Array, Array]:
+    """The mean move of a row down, and up, with each row counted by its part of the variance.
+
+    A few rows that make up the variance so show their full size, and many small ones show next to none.
+    """
+    moves = rows.weigh(influence)
+    parts = rows.repeats * np.square(moves)
+    parts /= parts.sum() + TINY
+    return -dot(parts, np.minimum(moves, 0)), dot(parts, np.maximum(moves, 0))
 
 
 def row_weight(weight: Array, squares: Array, rows: Array, otherwise: Array | float) -> Array:
