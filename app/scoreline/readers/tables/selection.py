@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from scoreline.errors import InputError, Loc, quote
-from scoreline.readers.tables.table import columns_found, find_column
+from scoreline.readers.tables.table import ColumnIndex, columns_found
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import marked
@@ -80,8 +80,9 @@ def id_column(options: TableOptions) -> Wanted:
 def find_columns(header: list[str], selection: Selection) -> dict[Loc, list[int]]:
     """The places in the header of each wanted column that is there."""
     found: dict[Loc, list[int]] = {}
+    index = ColumnIndex(header)
     for loc, wanted in selection.items():
-        places = [find_column(header, name, wanted.field) for name in wanted.names]
+        places = [index.find(name, wanted.field) for name in wanted.names]
         if None not in places:
             found[loc] = [place for place in places if place is not None]
         elif not wanted.by_default:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from scoreline.core.caching import cached_property
-from scoreline.core.progress import checkpoint
 from scoreline.errors import InputError, Loc, Place, listing, quote
 from scoreline.schemas.labels import FILL_OR_DROP
 
@@ -82,19 +81,24 @@ def dotted(paths: Iterable[FieldPath]) -> list[str]:
     return [".".join(path) for path in paths]
 
 
-def find_column(names: list[str], wanted: str, loc: Loc) -> int | None:
-    # Thousands of classes each search thousands of names.
-    checkpoint()
-    folded = fold(wanted)
-    matches = [i for i, name in enumerate(names) if name == wanted] or [
-        i for i, name in enumerate(names) if fold(name) == folded
-    ]
-    if len(matches) > 1:
-        places = " and ".join(str(index + 1) for index in matches[:2])
-        raise InputError(
-            loc, f"Columns {places} are both named {quote(wanted)}. Rename one.", "ambiguous_column"
-        )
-    return matches[0] if matches else None
+class ColumnIndex:
+    """Finds a column by its exact name, or failing that by its folded one."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact: dict[str, list[int]] = {}
+        self._folded: dict[str, list[int]] = {}
+        for place, name in enumerate(names):
+            self._exact.setdefault(name, []).append(place)
+            self._folded.setdefault(fold(name), []).append(place)
+
+    def find(self, wanted: str, loc: Loc) -> int | None:
+        matches = self._exact.get(wanted) or self._folded.get(fold(wanted), [])
+        if len(matches) > 1:
+            places = " and ".join(str(index + 1) for index in matches[:2])
+            raise InputError(
+                loc, f"Columns {places} are both named {quote(wanted)}. Rename one.", "ambiguous_column"
+            )
+        return matches[0] if matches else None
 
 
 def columns_found(names: list[str]) -> str:
