@@ -8,6 +8,8 @@ import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 MMAP_THRESHOLD, TRIM_THRESHOLD, ARENAS = 32 * 2**20, 256 * 2**20, 1
+# The blocks that work goes through stay in the heap; whole columns do not.
+_SMALL_HEAP = 2**20
 _GLIBC = platform.libc_ver()[0] == "glibc"
 
 
@@ -24,9 +26,21 @@ def keep_freed_memory() -> None:
         # By default each large array is mapped afresh, and faulting its pages in costs more than the
         # arithmetic. One heap that keeps up to 256 MiB of freed memory lets the next array reuse it.
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, MMAP_THRESHOLD)
-        mallopt(_M_TRIM_THRESHOLD, TRIM_THRESHOLD)
+        # But a gap in the heap counts against `ulimit` even once its pages are given back.
+        limited = bool(address_limits())
+        mallopt(_M_MMAP_THRESHOLD, _SMALL_HEAP if limited else MMAP_THRESHOLD)
+        mallopt(_M_TRIM_THRESHOLD, 8 * _SMALL_HEAP if limited else TRIM_THRESHOLD)
         mallopt(_M_ARENA_MAX, ARENAS)
+
+
+def address_limits() -> list[int]:
+    """The bytes that `ulimit -d` and `ulimit -v` allow this process, where they are set."""
+    if sys.platform == "win32":
+        return []
+    import resource
+
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS))
+    return [limit for limit in limits if limit != resource.RLIM_INFINITY]
 
 
 def tune_for_serving() -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from scoreline.runtime import address_limits
 from scoreline.settings import MIB, Settings
 
 # A worker that has read every file format and drawn a picture rests at about this.
@@ -30,7 +31,7 @@ def worker_ceiling(settings: Settings) -> int:
 
 def _allowed(settings: Settings) -> int:
     shared = [limit // settings.workers for limit in (*container_limits(Path("/")), *_machine_memory())]
-    return min([*shared, *_process_limits()], default=sys.maxsize)
+    return min([*shared, *address_limits()], default=sys.maxsize)
 
 
 def resident_bytes() -> int:
@@ -58,12 +59,3 @@ def container_limits(root: Path) -> Iterator[int]:
 def _machine_memory() -> Iterator[int]:
     if sys.platform != "win32":
         yield os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-
-
-def _process_limits() -> Iterator[int]:
-    if sys.platform != "win32":
-        import resource
-
-        for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS):
-            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-                yield limit
