@@ -15,7 +15,7 @@ from scoreline.schemas.queries import validate_query
 from scoreline.server.access import require_key
 from scoreline.server.admission import SMALL_BODY, Admission
 from scoreline.server.body import announced_size, is_gzipped, receive_body, require_json
-from scoreline.server.errors import error_response, fields_in, unavailable
+from scoreline.server.errors import error_response, fields_in, overloaded, unavailable
 from scoreline.server.memory import Share
 from scoreline.server.routes import Route
 from scoreline.server.watchers import Brief, PostponedError
@@ -56,6 +56,8 @@ class Endpoint:
             return await self._serve(request)
         except InputError as error:
             return error_response(error)
+        except MemoryError:
+            return error_response(overloaded("MAX_MEMORY_BYTES"))
         except asyncio.CancelledError:
             # Only the shutdown deadline cancels a request. A 503 lets the caller try another replica.
             return error_response(unavailable("The server is shutting down."))
@@ -107,8 +109,6 @@ class Endpoint:
             return _answer(self._route, query, content, content_type, self._settings)
         except InputError as error:
             return error_response(error)
-        except MemoryError:
-            return error_response(unavailable("The server is out of memory."))
 
 
 class _LongAnswer(Response):

@@ -73,6 +73,8 @@ class Job(Watcher):
         except StoppedError as stopped:
             cause = stopped.cause.with_traceback(None)
             cause.__context__ = None
+        except MemoryError:
+            cause = self._out_of_memory()
         finally:
             if self._share.size > _WORTH_COLLECTING:
                 # An exception's frames form cycles, which would hold on to the body and its arrays.
@@ -91,7 +93,8 @@ class Job(Watcher):
         now = time.monotonic()
         if now > self._next_look:
             self._next_look = now + POLL_SECONDS
-            self._check_resident_memory()
+            if self._memory.is_exhausted():
+                raise StoppedError(self._out_of_memory())
         if now > self._deadline:
             message = (
                 f"The work was stopped after the {self._settings.max_seconds:g} seconds that "
@@ -99,15 +102,14 @@ class Job(Watcher):
             )
             raise StoppedError(InputError((), message, "limit_exceeded"))
 
-    def _check_resident_memory(self) -> None:
-        if not self._memory.is_exhausted():
-            return
+    def _out_of_memory(self) -> InputError:
+        """A retry helps only if others hold the memory."""
         if len(self._memory.working) > 1:
-            raise StoppedError(overloaded("MAX_MEMORY_BYTES"))
+            return overloaded("MAX_MEMORY_BYTES")
         message = (
             "This request needs more memory than the server has (SCORELINE_MAX_MEMORY_BYTES). Ask for less."
         )
-        raise StoppedError(InputError((), message, "limit_exceeded"))
+        return InputError((), message, "limit_exceeded")
 
     def reserve(self, size: int) -> None:
         if size <= 0:
