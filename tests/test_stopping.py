@@ -147,10 +147,19 @@ def test_memory_that_nobody_asked_for_stops_the_work():
     assert len(hoard) < 40
 
 
+@pytest.mark.parametrize(("others", "kind"), [(0, "limit_exceeded"), (1, "overloaded")])
+def test_memory_that_the_system_refuses_is_worth_a_retry_only_beside_other_work(others, kind):
+    memory = Memory(MIB)
+    memory.working += [Share(memory)] * others
+    with pytest.raises(InputError, match="MAX_MEMORY_BYTES") as caught:
+        Job(Settings(), Share(memory)).run(lambda: np.ones(2**50))
+    assert caught.value.kind == kind
+
+
 def test_a_slice_of_the_search_over_shapes():
     shapes = [replace(draw(seed, 3000), bootstrap=0, format="json", summaries=2) for seed in range(12)]
     # Beside other tests, times say little: this looks for crashes.
-    outcome = search(shapes, 10**9, seconds=2, callers=1, slack=60, log=print)
+    outcome = search(shapes, 10**9, "ulimit", seconds=2, callers=1, slack=60, log=print)
     assert (outcome.faults, outcome.statuses[200] > 5) == ([], True)
 
 

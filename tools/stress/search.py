@@ -11,17 +11,24 @@ from multiprocessing.sharedctypes import Synchronized
 
 import orjson
 
-from scoreline.settings import MIB, Settings
+from scoreline.settings import Settings
 from tools.bench.harness import Connection, serving
 from tools.stress.bodies import Request, request_for
 from tools.stress.shapes import Shape
 
 _SMALL = b'{"y_true": [1, 0, 1, 0], "y_score": [0.9, 0.5, 0.4, 0.1]}'
-# Past the limit on its data, a process is refused memory where a container would kill it.
-_CAPPED = """
-import os, resource
-resource.setrlimit(resource.RLIMIT_DATA, ({cap}, {cap}))
+# A container kills a process whose resident memory passes its limit. This one is only told of such a limit,
+# and the search looks at its peak. Under `ulimit -d` the system itself refuses the memory.
+CAPS = {
+    "container": "from scoreline.server import capacity; capacity.container_limits = lambda _: [{cap}]",
+    "ulimit": "import resource; resource.setrlimit(resource.RLIMIT_DATA, ({cap}, {cap}))",
+}
+_SERVER = """
+import os
 os.environ["SCORELINE_MAX_SECONDS"] = "{seconds}"
+from scoreline.runtime import configure_libraries
+configure_libraries()
+{capped}
 from scoreline.__main__ import main
 main()
 """
@@ -36,7 +43,13 @@ class Outcome:
 
 
 def search(
-    shapes: Iterable[Shape], cap: int, seconds: float, callers: int, slack: float, log: Callable[[str], None]
+    shapes: Iterable[Shape],
+    cap: int,
+    capped_by: str,
+    seconds: float,
+    callers: int,
+    slack: float,
+    log: Callable[[str], None],
 ) -> Outcome:
     """`slack` is the time that a probe may take, and that work may run past its deadline."""
     outcome, settings, spawn = Outcome(), Settings(), multiprocessing.get_context("spawn")
@@ -52,7 +65,7 @@ def search(
             faults = {
                 "no answer": status == 0,
                 "a 500": status == 500,
-                "out of memory": "out of memory" in error["msg"],
+                "a peak that a container would kill": server.memory() > max(cap, outcome.peak_bytes),
                 "a 503 with no other caller": status == 503 and callers == 1,
                 "past its deadline": took > seconds + waiting + slack,
                 "a probe or a small request was slow or failed": probe > slack,
@@ -60,13 +73,15 @@ def search(
             found = [fault for fault, happened in faults.items() if happened]
             outcome.faults += [f"{fault}: {shape}" for fault in found]
             outcome.statuses[status] += 1
+            outcome.peak_bytes = server.memory()
             outcome.slowest_probe = max(outcome.slowest_probe, probe)
             log(f"{status} {took:5.1f} s, probe {probe:.2f} s, {shape} {error['msg'][:120]} {found or ''}")
             return answer if status == 200 else None
 
         ask(request_for(shape, ask))
 
-    with serving(["-c", _CAPPED.format(cap=cap, seconds=seconds), "serve"]) as server:
+    program = _SERVER.format(capped=CAPS[capped_by].format(cap=cap), seconds=seconds)
+    with serving(["-c", program, "serve"]) as server:
         prober = spawn.Process(target=_probe, args=(server.port, slowest), daemon=True)
         prober.start()
         try:
@@ -74,9 +89,6 @@ def search(
                 list(pool.map(try_shape, shapes))
         finally:
             prober.kill()
-        outcome.peak_bytes = server.memory()
-    if outcome.peak_bytes > cap:
-        outcome.faults.append(f"the server held {outcome.peak_bytes // MIB} MiB")
     return outcome
 
 
