@@ -122,6 +122,12 @@ def test_one_cluster_has_no_intervals_and_says_why():
     assert (report["intervals"], report["clusters"]) == ({}, 1) and "one_cluster" in codes(report)
 
 
+@pytest.mark.parametrize("lacking", [None, ""])
+def test_rows_without_a_cluster_are_not_taken_for_one(lacking):
+    problem = refused("/v1/binary", SCANS | {"cluster_id": ["a", "b", lacking, lacking]})
+    assert problem["loc"] == ["body", "cluster_id", 2]
+
+
 def test_summaries_refuse_clusters():
     assert refused("/v1/binary/summarize", SCANS | {"cluster_id": [1, 2, 3, 4]})["loc"] == [
         "body",

@@ -16,6 +16,7 @@ from scoreline.schemas.raw import Coded, as_list, pieces_of
 from scoreline.settings import Limits
 
 _SCALARS = frozenset({int, float, bool, str, type(None)})
+_NEEDS_ID = "Drop the row or fill it in."
 
 
 def _encode(values: list[Any]) -> Coded:
@@ -108,9 +109,11 @@ def _plain_ids(value: Any) -> Labels | None:
 
 
 def read_ids(value: Any, limits: Limits) -> Labels:
-    if (ids := _plain_ids(value)) is not None:
-        return ids
-    return refuse_nulls(_labels(value, limits, None), message="This id is null. Drop the row or fill it in.")
+    if (ids := _plain_ids(value)) is None:
+        ids = refuse_nulls(_labels(value, limits, None), message=f"This id is null. {_NEEDS_ID}")
+    if "" in ids.names and "" in ids.present:
+        raise InputError((int(ids.equals("").argmax()),), f"This id is empty. {_NEEDS_ID}", "label_type")
+    return ids
 
 
 def read_group(value: Any, limits: Limits) -> Labels:
