@@ -17,8 +17,8 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.inference.beta import exact_share_interval
 from scoreline.core.inference.estimands import Estimand
-from scoreline.core.inference.estimates import estimate
-from scoreline.core.inference.sample_size import replicated
+from scoreline.core.inference.estimates import estimate, point_estimate
+from scoreline.core.inference.sample_size import MANY_COPIES, effect_of_clusters, replicated
 from scoreline.core.metrics import Metric
 from scoreline.core.progress import checkpoint
 from scoreline.core.rows import Rows, unique_rows
@@ -90,9 +90,9 @@ class Assurance:
             return 1.0
         effects = [1.0]
         for bound in self._bounds:
-            seen, independent = (self._margin(bound, each) for each in (rows, replicated(rows, 1.0)))
-            # A margin that is all padding grows with the effect itself, and any other with its root.
-            effects.append((seen / independent) ** 2 if seen and independent else 1.0)
+            batches = rows, replicated(rows, 1.0), replicated(rows, float(MANY_COPIES))
+            seen, independent, least = (self._margin(bound, each) for each in batches)
+            effects.append(effect_of_clusters(seen, independent, least * math.sqrt(MANY_COPIES)))
         return max(effects)
 
     def _assured(self, bound: Bound) -> Array:
@@ -135,21 +135,13 @@ class Assurance:
         return unique_rows([replace(self._rows.cut_at(self._sweep.threshold(index)), scores=None)])[0]
 
     def _holds(self, bound: Bound, rows: Rows) -> bool:
-        estimand = self._one_sided(bound)
-        found, metric = estimate(estimand, rows), bound.metric
-        if found.interval is None:
-            return False
-        ends = [found.interval.low, found.interval.high]
-        independent = rows.weight is None and rows.cluster is None
-        if metric.share and independent and (estimand.prevalence is None or metric.prevalence_free):
-            hits, misses = metric.share(found.tally)
-            ends = exact_share_interval(float(hits), float(misses), estimand.level)
-        return bool(bound.holds(np.array(ends)).all())
+        ends = _ends(self._one_sided(bound), rows)
+        return ends is not None and bool(bound.holds(np.array(ends)).all())
 
-    def _margin(self, bound: Bound, rows: Rows) -> float | None:
+    def _margin(self, bound: Bound, rows: Rows) -> float:
         found = estimate(self._one_sided(bound), rows)
         if found.value is None or found.interval is None:
-            return None
+            return 0.0
         return found.value - found.interval.low if bound.high is None else found.interval.high - found.value
 
     def _one_sided(self, bound: Bound) -> Estimand:
@@ -157,6 +149,16 @@ class Assurance:
         walks = 1 if monotone else len(_STARTS) * (1 if direction else 2)
         risk = (1 - self._estimand.level) / len(self._bounds) / walks
         return replace(self._estimand, metric=bound.metric, level=1 - 2 * risk)
+
+
+def _ends(estimand: Estimand, rows: Rows) -> list[float] | None:
+    """A plain share gets exact quantiles, so that the cut is that of the order statistics to the row."""
+    share = estimand.metric.share_at(estimand.prevalence)
+    if share and rows.weight is None and rows.cluster is None:
+        hits, misses = map(float, share(point_estimate(estimand, rows).tally))
+        return exact_share_interval(hits, misses, estimand.level) if hits + misses else None
+    interval = estimate(estimand, rows).interval
+    return [interval.low, interval.high] if interval else None
 
 
 def _between(bound: Bound, values: Array, assured: Array) -> Bound:

@@ -73,7 +73,7 @@ def factor_to_settle(
 
     copies = min(math.ceil(max(1, *(factor_for(limit, 1, independent) for limit in limits))), most_copies)
     factor = max(factor_for(limit, copies, on_copies(copies) or largest) for limit in limits)
-    effect = _design_effect(error, max(_half_width(independent) - error, 0), _half_width(interval))
+    effect = effect_of_clusters(_half_width(interval), _half_width(independent), error)
     return max(factor * effect, 1)
 
 
@@ -81,8 +81,13 @@ def _half_width(interval: Interval) -> float:
     return (interval.high - interval.low) / 2
 
 
-def _design_effect(error: float, padding: float, seen: float) -> float:
-    """Clusters multiply the variance and the padding alike, so D solves a sqrt(D) + b D = the half width."""
+def effect_of_clusters(seen: float, independent: float, error: float) -> float:
+    """The design effect D, from a margin with the clusters and without, and the latter's sampling error a.
+
+    Clusters multiply the variance and the padding b alike, so D solves a sqrt(D) + b D = the margin seen.
+    Margins serve every kind of interval, also a gap's or a resampled one, which has no single D of its own.
+    """
+    padding = max(independent - error, 0)
     if not error and not padding:
         return 1.0
     return max((2 * seen / (error + math.sqrt(error**2 + 4 * padding * seen))) ** 2, 1)

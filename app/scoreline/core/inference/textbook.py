@@ -28,7 +28,7 @@ class Wilson(Method):
     name = "wilson"
 
     def applies(self, metric: Metric, confidence: Confidence, prevalence: float | None) -> bool:
-        return metric.share is not None and (prevalence is None or metric.prevalence_free)
+        return metric.share_at(prevalence) is not None
 
     def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:
         rows = _hits_and_misses(metrics, sample.tallies.rows)

@@ -70,6 +70,10 @@ class Metric:
         value = float(self.compute(tally))
         return float(min(max(value, self.low), self.high)) if math.isfinite(value) else None
 
+    def share_at(self, prevalence: float | None) -> Share | None:
+        """Its hits and misses, unless reweighting to that prevalence makes it more than a share of rows."""
+        return self.share if prevalence is None or self.prevalence_free else None
+
     def range_on(self, tally: Tally) -> tuple[float, float]:
         return self.limits(tally) if self.limits else (self.low, self.high)
 
