@@ -1,9 +1,11 @@
 """Work ends when nobody waits for it, and memory is granted before it is taken."""
 
+import gc
 import gzip
 import json
 import threading
 import time
+import tracemalloc
 from dataclasses import replace
 
 import httpx2
@@ -64,6 +66,22 @@ def test_what_could_never_fit_is_refused():
     assert (
         "MAX_MEMORY_BYTES" in problem_of(send("/v1/binary", b" " * 2 * MIB, max_memory_bytes=MIB), 413)["msg"]
     )
+
+
+@pytest.mark.parametrize(
+    "settings", [{"max_memory_bytes": 6 * MIB}, {"max_seconds": 1e-6}, {"max_rows": 9}, {"max_work": 9}]
+)
+def test_a_refused_request_leaves_nothing_of_its_body_behind(settings):
+    body = b'{"y_true": [%b0], "y_score": [%b0]}' % (b"1," * 10**5, b"0.5," * 10**5) + b" " * 4 * MIB
+    refused("/v1/binary", body, **settings)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        refused("/v1/binary", body, **settings)
+        assert tracemalloc.get_traced_memory()[0] < MIB
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_the_resamples_of_every_class_are_granted_before_they_are_drawn():

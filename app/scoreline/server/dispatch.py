@@ -55,7 +55,8 @@ class Endpoint:
         try:
             return await self._serve(request)
         except InputError as error:
-            return error_response(error)
+            # Its frames refer back to it, and that cycle would keep the body long after its grant ended.
+            return error_response(error.with_traceback(None))
         except MemoryError:
             return error_response(overloaded("MAX_MEMORY_BYTES"))
         except asyncio.CancelledError:
