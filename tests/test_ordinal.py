@@ -96,3 +96,10 @@ def test_lift_is_precision_over_prevalence():
     assert report["intervals"]["lift"]["ci_low"] < 15 < report["intervals"]["lift"]["ci_high"]
     assert scoreline.score(y_true=[1, 0], y_pred=[0, 0])["undefined"]["lift"] == "no_predicted_positives"
     assert scoreline.score(y_true=[0, 0], y_pred=[0, 1])["undefined"]["lift"] == "no_actual_positives"
+
+
+def test_weighted_kappa_allows_for_a_heavy_mistake_being_bad_luck():
+    truth, predicted = [0, 1, 2, 2], [0, 1, 2, 0]
+    rows = {"count": [12, 12, 12, 1], "sample_weight": [1, 1, 10, 60], "labels": [0, 1, 2]}
+    without = cohen_kappa_score(truth[:3], predicted[:3], weights="linear")
+    assert score(truth, predicted, **rows)["intervals"]["kappa_linear"]["ci_high"] > without - 0.05

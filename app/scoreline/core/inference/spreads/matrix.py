@@ -110,6 +110,10 @@ def of_pairs(metrics: Sequence[Metric], values: Array, sample: Sample) -> list[S
     )[keys[:, 0]]
     table = replace(tally, pairs=Counted(keys, weights), scores=None)
     moves = _with_each(metrics, table, added) - values[:, None]
+    if sample.tallies.weighted:
+        # As in `_without_a_heavy_row`: the part by which a row outweighs those of the lightest class.
+        removed = (np.minimum(added, weights) * (1 - added.min() / added))[:seen]
+        moves = np.hstack([moves, _with_each(metrics, table, -removed) - values[:, None]])
     by_deviation = (_with_each(metrics, table, STEP * deviations) - values[:, None]) / STEP
     codes = tally.pairs.keys @ [size + 1, 1]
 
