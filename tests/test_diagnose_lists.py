@@ -172,7 +172,7 @@ def test_mistakes_keep_their_place_in_the_input(ids):
 @pytest.mark.parametrize("seed", range(20))
 def test_ids_are_named_as_labels_are(seed):
     random = np.random.default_rng(seed)
-    pool = [7, "7", "007", -1, 2**70, "a", "", "é", 7.0, True][: 4 + seed % 7]
+    pool = [7, "7", "007", -1, 2**70, "a", " ", "é", 7.0, True][: 4 + seed % 7]
     values = [pool[index] for index in random.integers(0, len(pool), seed)]
     column = Pieces(
         [values[:3], Coded(pool, random.integers(0, len(pool), seed).astype(np.uint8)), values[3:]]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.progress import checkpoint
 from scoreline.data.label_columns import read_answers, read_group, read_ids, read_label_sets, read_labels
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.missing import Missing, only_holes, with_holes
@@ -133,10 +134,11 @@ def _form(column: Column) -> object:
 
 def _concatenate_labels(parts: Sequence[Labels]) -> Labels:
     index: dict[str | None, int] = {}
-    codes = [
-        np.array([index.setdefault(name, len(index)) for name in part.names], np.int32).take(part.codes)
-        for part in parts
-    ]
+    codes = []
+    for part in parts:
+        checkpoint()
+        table = np.array([index.setdefault(name, len(index)) for name in part.names], np.int32)
+        codes.append(table.take(part.codes))
     return Labels(list(index), np.concatenate(codes))
 
 

@@ -1,13 +1,13 @@
 """Columns of labels: one per row, or a set per row."""
 
 from collections.abc import Callable
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.progress import checkpoint
+from scoreline.core.progress import reserve
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.number_columns import NUMBERS, read_matrix, refuse_where
 from scoreline.errors import InputError, Loc, quote
@@ -16,6 +16,8 @@ from scoreline.schemas.raw import Coded, as_list, pieces_of
 from scoreline.settings import Limits
 
 _SCALARS = frozenset({int, float, bool, str, type(None)})
+# A short string and a number, with their entry in a dictionary that has room to grow.
+_ID_BYTES = 170
 _NEEDS_ID = "Drop the row or fill it in."
 
 
@@ -90,22 +92,22 @@ def read_answers(value: Any, limits: Limits) -> Labels:
 
 def _plain_ids(value: Any) -> Labels | None:
     """Ids seldom repeat, so whole numbers and ASCII text are named without a Python call for each."""
-    names: list[Any] = []
-    parts = [np.empty(0, np.intp)]
+    first_seen: dict[str, int] = {}
+    parts, numbers = [np.empty(0, np.intp)], count()
     for _, piece in pieces_of(value, floats=False):
-        checkpoint()
         values = piece.values if isinstance(piece, Coded) else as_list(piece)
+        reserve(_ID_BYTES * len(values))
         if not set(map(type, values)) <= {int, str}:
             return None
-        codes = piece.codes.astype(np.intp) if isinstance(piece, Coded) else np.arange(len(values))
-        parts.append(codes + len(names))
-        names += map(str, values)
-    if not all(map(str.isascii, names)):
-        return None
-    if len(set(names)) == len(names):
-        return Labels(names, np.concatenate(parts))
-    distinct = _encode(names)
-    return Labels(distinct.values, distinct.codes.take(np.concatenate(parts)))
+        names = list(map(str, values))
+        if not all(map(str.isascii, names)):
+            return None
+        codes = np.fromiter(map(first_seen.setdefault, names, numbers), np.intp, len(names))
+        parts.append(codes.take(piece.codes) if isinstance(piece, Coded) else codes)
+    rising = np.fromiter(first_seen.values(), np.intp, len(first_seen))
+    places = np.zeros(next(numbers), np.intp)
+    places[rising] = np.arange(len(rising))
+    return Labels(list(first_seen), places.take(np.concatenate(parts)))
 
 
 def read_ids(value: Any, limits: Limits) -> Labels:
