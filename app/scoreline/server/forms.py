@@ -1,9 +1,11 @@
 """The parts of an upload. Nothing touches the disk."""
 
+import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Event
+from typing import cast
 
 from python_multipart import create_form_parser
 from python_multipart.exceptions import FormParserError
@@ -59,8 +61,9 @@ def _as_part(part: Field | File) -> Part:
     if isinstance(part, Field):
         return Part(name, None, part.value or b"")
     with part.file_object as file:
-        file.seek(0)
-        return Part(name, (part.file_name or b"").decode(errors="replace") or None, file.read())
+        # Unlike reading, this makes no copy.
+        content = cast(io.BytesIO, file).getvalue()
+    return Part(name, (part.file_name or b"").decode(errors="replace") or None, content)
 
 
 def parts_by_name(
