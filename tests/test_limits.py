@@ -153,3 +153,11 @@ def test_five_million_rows_and_a_thousand_classes_pass_by_default(capped):
         body = {"y_true": np.arange(n) % (shape or (2,))[0], "y_score": random.random((n, *shape))}
         response = capped.post(f"/v1/{task}", content=orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY))
         assert response.json()["n"] == n
+
+
+def test_a_table_of_more_columns_than_any_request_needs_is_refused_unread():
+    spec = {"y_true": "t", "models": [{"y_score": [f"{model}{n}" for n in range(9)]} for model in "abcdef"]}
+    response = client(max_classes=10, max_slices=4).post(
+        "/v1/multiclass/compare/file", data={"request": json.dumps(spec)}, files={"file": b"PAR1"}
+    )
+    assert "There are 55 columns to read" in problem_of(response)["msg"]

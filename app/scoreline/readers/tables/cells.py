@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array
-from scoreline.core.progress import tracked
+from scoreline.core.progress import checkpoint, tracked
 from scoreline.data.columns import Column, read_values
 from scoreline.data.label_columns import read_answers
 from scoreline.data.labels import Labels
@@ -49,6 +49,7 @@ class CellReader:
                 return read_values(kind, self._values(kind, parts[0], missing), missing, self.limits)
         found = []
         for index, cells in enumerate(parts):
+            checkpoint()
             with _in_part(index):
                 found.append(self._side(kind, cells, missing))
         if len(found) == 1 and missing.allowed and np.isnan(found[0]).all():

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from scoreline.core.progress import checkpoint, reserve
+from scoreline.core.progress import checkpoint, reserve, reserved
 from scoreline.data.columns import READERS, Columns, concatenate, in_column
 from scoreline.data.missing import missing_in
 from scoreline.data.source import Lines, Origin, locating
@@ -14,7 +14,7 @@ from scoreline.readers.tables.cells import CellReader
 from scoreline.readers.tables.decimals import Decimals
 from scoreline.readers.tables.ids import ids_of, join_ids
 from scoreline.readers.tables.selection import TRUTH, Selection, find_columns, id_column
-from scoreline.readers.tables.table import Hints
+from scoreline.readers.tables.table import Hints, check_width
 from scoreline.readers.times.column import read_times
 from scoreline.schemas.specs import TableOptions
 from scoreline.settings import Limits
@@ -22,6 +22,8 @@ from scoreline.settings import Limits
 # Where a chunk keeps the origin of its ids. No field has this name.
 IDS: Loc = ("(id)",)
 _ID_COPIES = 4
+# What a reader holds for each column that it is asked for, however few the rows. Parquet's holds the most.
+_COLUMN_BYTES = 14_000
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,15 @@ def read_chunks(
     """At least one chunk, even of a table without rows."""
     sought = selection | ({IDS: id_column(options)} if with_ids else {})
     expected = [name for wanted in sought.values() for name in wanted.names]
+    check_width(len(set(expected)), limits)
     truth = sought.get(TRUTH)
     in_lists = truth is not None and truth.column.wide and len(truth.names) == 1
     hints = Hints(expected, options.encoding, options.sheet, in_lists)
-    with in_source(part.name), part.open(hints, limits) as table:
+    with (
+        in_source(part.name),
+        reserved(_COLUMN_BYTES * len(set(expected))),
+        part.open(hints, limits) as table,
+    ):
         places = find_columns(table.names, sought)
         reader = CellReader(Decimals(options.decimal, table.delimiter), limits, part.verbatim)
 
@@ -63,9 +70,10 @@ def read_chunks(
             checkpoint()
             if not block.lines:
                 continue
-            empty, columns, ids = False, Columns(), None
+            empty, columns, ids, sources = False, Columns(), None, origins(block.lines)
             for loc, found in places.items():
-                with locating(origins(block.lines)), in_column(loc):
+                checkpoint()
+                with locating(sources), in_column(loc):
                     if loc == IDS:
                         ids = ids_of(block.cells[found[0]])
                     elif sought[loc].column.kind == "times":
@@ -75,7 +83,7 @@ def read_chunks(
                         columns[loc] = reader.read(sought[loc].column, parts, missing_in(loc, options))
             # Once in chunks, and once joined. Ids are sorted too.
             reserve(2 * columns.nbytes + (0 if ids is None else _ID_COPIES * ids.nbytes))
-            yield Chunk(columns, origins(block.lines), ids)
+            yield Chunk(columns, sources, ids)
         if empty:
             nothing = {loc: READERS[selection[loc].column.kind]([], limits) for loc in places if loc != IDS}
             yield Chunk(Columns(nothing), origins(()), ids_of([]) if with_ids else None)

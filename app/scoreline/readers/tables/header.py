@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
+from scoreline.core.progress import checkpoint
 from scoreline.readers.tables.records import records
 from scoreline.readers.tables.table import CURL_HINT, file_error, fold, numbered_names
 
@@ -47,13 +48,19 @@ def find_header(start: bytes, wanted: set[str], delimiters: str) -> Header:
     return _with_row_names(_as_numpy_means_it(header, wanted), lines)
 
 
+def _cells(line: str, delimiter: str) -> list[str]:
+    """Line by line: a stray quote in a title must not swallow the header."""
+    checkpoint()
+    return next(records([line], delimiter), [])
+
+
 def _split(lines: list[str], delimiter: str) -> list[list[str]]:
-    # Line by line: a stray quote in a title must not swallow the header.
-    return [[cell.strip() for cell in next(records([line], delimiter), [])] for line in lines]
+    return [[cell.strip() for cell in _cells(line, delimiter)] for line in lines]
 
 
 def _known(names: list[str], wanted: set[str]) -> float:
     """A name after a comment's mark counts half, so that a true header below the comment wins."""
+    checkpoint()
     commented = any(name.startswith("# ") and fold(name[2:]) in wanted for name in names[:1])
     return len(wanted.intersection(map(fold, names))) + (0.5 if commented else 0)
 

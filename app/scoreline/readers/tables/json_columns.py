@@ -11,7 +11,15 @@ from scoreline.errors import quote
 from scoreline.readers.tables.json_rows import NAMING_ROWS
 from scoreline.readers.tables.json_stream import JsonStream
 from scoreline.readers.tables.json_values import DECODER, cells_at, nested_paths, parse_fast
-from scoreline.readers.tables.table import TOO_LARGE, Block, Hints, dotted, file_error, with_nested
+from scoreline.readers.tables.table import (
+    TOO_LARGE,
+    Block,
+    Hints,
+    check_width,
+    dotted,
+    file_error,
+    with_nested,
+)
 from scoreline.settings import Limits
 
 # Python objects are made for about this many characters of JSON at a time.
@@ -45,7 +53,7 @@ def read_members(stream: JsonStream, limits: Limits) -> dict[str, Container | No
     for name in stream.keys():  # noqa: SIM118
         if name in members:
             raise stream.error(f"{quote(name)} is given twice.")
-        limits.check("max_classes", len(members) // 4, (), "The file has too many columns.")
+        check_width(len(members), limits)
         if (opening := stream.peek()) not in ("[", "{"):
             stream.value()
             members[name] = None

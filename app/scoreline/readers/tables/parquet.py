@@ -1,10 +1,12 @@
 """Parquet, a batch of rows at a time."""
 
+import io
 from collections.abc import Iterator
 from typing import IO, Any
 
 import pyarrow.parquet
 
+from scoreline.core.progress import reserve
 from scoreline.readers.tables.arrow import arrow_source, readable
 from scoreline.readers.tables.arrow_types import ArrowColumns
 from scoreline.readers.tables.table import TOO_LARGE, Block, FieldPath, Hints
@@ -12,9 +14,19 @@ from scoreline.settings import Limits
 
 _CELLS_PER_BLOCK = 2**20
 _BYTES_PER_BLOCK = 2**28
+# The footer describes each column of each row group, and grows this much when it is parsed.
+_BYTES_PER_FOOTER_BYTE = 30
 # pyarrow cannot read text in these encodings as a dictionary. DuckDB writes them in version 2.
 _SHARED_PREFIXES = "DELTA_BYTE_ARRAY"
 _DELTAS = {_SHARED_PREFIXES, "DELTA_LENGTH_BYTE_ARRAY"}
+
+
+def _footer_size(source: Any) -> int:
+    """A file ends with that and PAR1. One that is cut short ends with anything."""
+    size = source.seek(0, io.SEEK_END)
+    source.seek(max(size - 8, 0))
+    length = int.from_bytes(source.read(4), "little")
+    return length if length < size else 0
 
 
 class ParquetTable:
@@ -24,6 +36,7 @@ class ParquetTable:
     def __init__(self, stream: IO[bytes], hints: Hints, limits: Limits) -> None:
         self._source, self._limits = arrow_source(stream), limits
         with readable("Parquet"):
+            reserve(_BYTES_PER_FOOTER_BYTE * _footer_size(self._source))
             file = pyarrow.parquet.ParquetFile(self._source)
             self._columns = ArrowColumns(file.schema_arrow, hints, limits)
             self._metadata, self._leaves = file.metadata, dict[FieldPath, list[int]]()

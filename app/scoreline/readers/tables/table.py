@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from scoreline.core.caching import cached_property
 from scoreline.errors import InputError, Loc, Place, listing, quote
 from scoreline.schemas.labels import FILL_OR_DROP
+from scoreline.settings import Limits
 
 EMPTY_CELL = f"the cell is empty. {FILL_OR_DROP}"
 CURL_HINT = "`curl -d @file` strips line breaks: use `--data-binary @file` or `-F file=@file`."
@@ -54,6 +55,12 @@ class Hints:
 
 def file_error(message: str, line: int | None = None, unit: str = "line") -> InputError:
     return InputError((), message, "file_invalid", Place(number=line, unit=unit))
+
+
+def check_width(columns: int, limits: Limits) -> None:
+    """There is room for the truth and a few models, each with a column per class, and for the groups."""
+    advice = f"There are {columns} columns to read. Give each model a file, or its scores as one list a row."
+    limits.check("max_classes", (columns - limits.max_slices) // 4, (), advice)
 
 
 def fold(name: str) -> str:
