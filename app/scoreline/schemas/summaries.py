@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, WithJsonSchema, model_validator
 
+from scoreline.core.progress import checkpoint
 from scoreline.core.rows import Task
 from scoreline.core.tallies.score_bins import MAX_LEVEL
 from scoreline.errors import InputError, quote
@@ -89,6 +90,7 @@ class Summary(Model):
     @model_validator(mode="before")
     @classmethod
     def _known_version(cls, data: Any) -> Any:
+        checkpoint()
         # First of all checks: a newer format's fields would only give confusing errors.
         version = data.get("format_version") if isinstance(data, dict) else FORMAT_VERSION
         if version != FORMAT_VERSION or isinstance(version, bool):

@@ -25,6 +25,7 @@ from scoreline.core.inference.spreads import has_spread, spreads_of
 from scoreline.core.inference.spreads.resampled import of_resamples
 from scoreline.core.inference.spreads.spread import UNKNOWN, Spread
 from scoreline.core.metrics import Metric
+from scoreline.core.progress import checkpoint
 from scoreline.core.tallies.tallier import Tallier, canonical
 
 # For a variance to within a tenth, where the request names no number.
@@ -88,6 +89,7 @@ def _on_the_unit_scale(
 
 def _design_effects(spread: Spread, tallier: Tallier, level: float) -> list[float]:
     """For the lower and the upper end."""
+    checkpoint()
     if np.isnan(spread.variance):
         return [1.0, 1.0]
     clustering, variance = clustering_on(spread, tallier), float(spread.variance)

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from typing import Literal
 
 import matplotlib.style
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from scoreline.core.progress import checkpoint, reserved
 from scoreline.render.document import Document
@@ -51,6 +53,14 @@ _MOST_PLOTS = 12
 _MEMORY = 100 * 2**20
 # matplotlib's settings and fonts are global.
 _LOCK = threading.Lock()
+
+
+class _StoppableText(Text):
+    """Saving a figure is one call, and hundreds of lines take seconds to draw."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        checkpoint()
+        super().draw(renderer)
 
 
 @contextmanager
@@ -123,5 +133,6 @@ def _height(lines: Sequence[_Line]) -> float:
 def _write(figure: Figure, lines: Sequence[_Line], top: float) -> None:
     width, height = figure.get_size_inches()
     for text, size, colour in lines:
-        figure.text(PADDING / width, 1 - (top + PADDING) / height, text, va="top", size=size, color=colour)
+        place = PADDING / width, 1 - (top + PADDING) / height
+        figure.add_artist(_StoppableText(*place, text, va="top", size=size, color=colour))
         top += _LEADING * size
