@@ -4,16 +4,20 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
+import scoreline
 from scoreline.core import arrays
 from scoreline.core.arrays import as_words, rank_rows, rank_values
 from scoreline.core.curve import curve_points
 from scoreline.core.label_sets import sets_of_matrices
-from scoreline.core.metrics import metrics_of
+from scoreline.core.metrics import corner, metrics_of
 from scoreline.core.precision import as_written, at_least
 from scoreline.core.rows import Rows
 from scoreline.core.search import SortedMarks, count_lower
+from scoreline.core.tallies.ranking import SortedScores
 from scoreline.core.tallies.stacks import class_stacks, stacks
+from scoreline.core.tallies.steps import Steps
 from scoreline.core.tallies.tallier import canonical, tallier_of
 from scoreline.core.tallies.tally import MetricOptions
 
@@ -208,3 +212,33 @@ def test_canonical_rows_do_not_depend_on_the_order_of_many_tied_columns():
     unique = canonical(rows.take(random.permutation(60)))
     expected, count = np.unique(scores, axis=0, return_counts=True)
     assert (unique.scores.tolist(), unique.count.tolist()) == (expected.tolist(), count.tolist())
+
+
+@pytest.mark.parametrize("digits", [2, 4, 12])
+@pytest.mark.parametrize("max_fpr", [0.001, 0.1, 0.9])
+def test_the_corner_of_a_long_curve_is_that_of_all_its_steps(digits, max_fpr, monkeypatch):
+    random = np.random.default_rng(digits)
+    truth = random.random(5000) < 0.5
+    scores = (random.normal(size=5000) + truth).round(digits)
+
+    def report():
+        found = scoreline.score(y_true=truth, y_score=scores, max_fpr=max_fpr)
+        return found["metrics"]["partial_auc_standardized"], found["intervals"]["partial_auc"]
+
+    short = report()
+    assert short[0] == pytest.approx(roc_auc_score(truth, scores, max_fpr=max_fpr), abs=1e-12)
+    monkeypatch.setattr(corner, "_ALIGNMENT", 10**6)
+    assert report() == short
+    monkeypatch.setattr(Steps, "may_tie", True)
+    assert report() == short
+
+
+@pytest.mark.parametrize("digits", [1, 12])
+def test_rows_that_count_once_are_ranked_as_with_counts_of_one(digits):
+    random = np.random.default_rng(digits)
+    truth, scores = random.random(200) < 0.4, random.random(200).round(digits)
+    plain, counted = (
+        SortedScores(truth, scores, track_rows=True).ranking(weights) for weights in (None, np.ones(200, int))
+    )
+    for name in ("positives", "positives_from", "negatives", "negatives_from", "step_fp", "step_fp_before"):
+        np.testing.assert_array_equal(getattr(plain, name), getattr(counted, name), strict=True)

@@ -11,6 +11,8 @@ from scoreline.core.progress import checkpoint
 Array = NDArray[Any]
 # Cells worked on at one time. A few arrays of this many floats fit a processor's second cache.
 BLOCK_CELLS = 2**16
+# Added to a divisor, it keeps 0 / 0 out of terms that have no weight.
+TINY = np.finfo(np.float64).tiny
 
 
 def row_blocks(matrix: Array) -> Iterator[slice]:

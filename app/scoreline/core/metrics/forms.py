@@ -38,9 +38,9 @@ class RowMean:
 class StepInfluence(NamedTuple):
     """How a ranking metric changes, as a share of its range, per unit of weight added in each slot."""
 
-    # A negative below each step, and above all; a negative tied with it; and a positive.
+    # A negative below each step, and above all; a negative tied with it, if there may be one; and a positive.
     below: Array
-    tied: Array
+    tied: Array | None
     positive: Array
     # How far the worst row lowers it and the best one raises it.
     down: Array

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from scoreline.core.arrays import Array, dot
+from scoreline.core.arrays import Array
 from scoreline.core.metrics import influence
 from scoreline.core.metrics.catalog import metric
+from scoreline.core.metrics.corner import corner_of
 from scoreline.core.metrics.forms import Ranked
-from scoreline.core.metrics.influence import TINY
 from scoreline.core.metrics.reasons import NO_ACTUAL_POSITIVES, ONE_CLASS
 from scoreline.core.tallies.tally import BinaryTally
 
@@ -30,9 +30,7 @@ def roc_auc(t: BinaryTally) -> Array:
 )
 def average_precision(t: BinaryTally) -> Array:
     """The area under the precision-recall curve, in steps, with no interpolation."""
-    steps = t.steps
-    precision = steps.step_tp / (steps.step_tp + steps.step_fp + TINY)
-    return dot(steps.positives, precision) / steps.actual_positives
+    return t.steps.average_precision
 
 
 @metric(
@@ -45,17 +43,7 @@ def average_precision(t: BinaryTally) -> Array:
 def partial_auc(t: BinaryTally) -> Array:
     """The part of the AUC where false alarms are rare. It is at most `max_fpr`."""
     steps = t.steps
-    limit = t.options.max_fpr * steps.actual_negatives[..., None]
-    # Only the steps of the highest scores begin left of the limit.
-    beyond = steps.step_fp_before >= limit
-    first = np.count_nonzero(beyond.all(axis=tuple(range(beyond.ndim - 1))))
-    begin, end = steps.step_fp_before[..., first:], steps.step_fp[..., first:]
-    # A tie rises along a slope, which the limit may cut.
-    slope = np.minimum(np.maximum(limit - begin, 0), end - begin)
-    width = np.maximum(limit - end, 0) + slope * (slope / (2 * (end - begin) + TINY))
-    # Summed one by one, the zeros that a stack keeps for the sake of its other members change no bit.
-    area: Array = (steps.positives[..., first:] * width).cumsum(-1)[..., -1:].sum(-1)
-    return area / steps.actual_positives / steps.actual_negatives
+    return corner_of(steps, t.options.max_fpr).area / steps.actual_positives / steps.actual_negatives
 
 
 @metric(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,19 +59,27 @@ class Scale:
         return self.positive.searchsorted(cuts), self.negative.searchsorted(cuts)
 
 
+class Weights(NamedTuple):
+    """One class's weight at each of its scores; and at each and above, with a closing 0."""
+
+    at: Array
+    above: Array
+
+    @staticmethod
+    def of(weights: Array) -> "Weights":
+        return Weights(weights.astype(np.float64, copy=False), sum_from(weights))
+
+
 class Ranking(Steps):
     """The weight at each score of a scale. Curves and thresholds need this much; metrics only its steps."""
 
-    def __init__(self, scale: Scale, positives: Array, negatives: Array) -> None:
+    def __init__(self, scale: Scale, positives: Weights, negatives: Weights) -> None:
         self.scale = scale
-        self.negatives = negatives.astype(np.float64, copy=False)
-        # The negatives' weight at each of their scores and above it.
-        self.negatives_from = sum_from(negatives)
+        self.negatives, self.negatives_from = negatives
         step_fp = before = self.negatives_from.take(scale.negatives_below, axis=-1)
         if scale.negatives_up_to is not scale.negatives_below:
             before = self.negatives_from.take(scale.negatives_up_to, axis=-1)
-        floats = positives.astype(np.float64, copy=False)
-        super().__init__(floats, sum_from(positives), step_fp, before, self.negatives_from.T[0])
+        super().__init__(positives.at, positives.above, step_fp, before, self.negatives_from.T[0])
 
     def confusion_at(self, places: tuple[Array, Array]) -> Confusion:
         """A matrix for each threshold, from `Scale.locate`, on a new last axis."""
@@ -103,13 +112,17 @@ class SortedClass:
         self._starts = None if starts.all() else np.flatnonzero(starts)
         self.scores = values if self._starts is None else values.take(self._starts)
 
-    def total(self, weights: Array | None) -> Array:
+    def total(self, weights: Array | None) -> Weights:
         if weights is None:
+            # Rows that count once need no running sum: their places tell it.
             if self._starts is None:
-                return np.ones(self._size, np.int64)
-            return np.diff(self._starts, append=self._size)
+                return Weights(np.ones(self._size), np.arange(float(self._size), -1, -1))
+            above = self._size - np.append(self._starts, float(self._size))
+            return Weights(above[:-1] - above[1:], above)
         ordered = weights.take(self._rows, axis=-1) if self._span is None else weights[..., self._span]
-        return ordered if self._starts is None else np.add.reduceat(ordered, self._starts, axis=-1)
+        return Weights.of(
+            ordered if self._starts is None else np.add.reduceat(ordered, self._starts, axis=-1)
+        )
 
 
 class SortedScores:

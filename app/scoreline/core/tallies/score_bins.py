@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scoreline.core.arrays import Array, dot
-from scoreline.core.tallies.ranking import Ranking, Scale
+from scoreline.core.tallies.ranking import Ranking, Scale, Weights
 
 MAX_LEVEL = 66
 # Scores this near an origin spread over many octaves with few rows in each, so their bins are wider.
@@ -54,7 +54,7 @@ class ScoreBins:
         has_negatives, has_positives = self.weights[0] > 0
         scale = Scale(self.scores[has_positives], self.scores[has_negatives])
         negatives, positives = self.weights[-1 if squares else 0]
-        return Ranking(scale, positives[has_positives], negatives[has_negatives])
+        return Ranking(scale, Weights.of(positives[has_positives]), Weights.of(negatives[has_negatives]))
 
     @property
     def auc_error_bound(self) -> float:

@@ -5,11 +5,12 @@ A row lies in one of three *slots* of a step. One step more, above every score, 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from scoreline.core.arrays import Array, dot, sum_from
+from scoreline.core.arrays import TINY, Array, dot, sum_from
 from scoreline.core.caching import cached_property
 
 # A negative between the step and the one before, a negative tied with it, and a positive.
@@ -28,6 +29,8 @@ class Steps:
     step_fp: Array
     step_fp_before: Array
     actual_negatives: Array
+    # What several metrics and their intervals work out alike.
+    memo: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
     def from_slots(weights: Array) -> "Steps":
@@ -58,11 +61,21 @@ class Steps:
         return int(self.positives.shape[-1])
 
     @property
+    def may_tie(self) -> bool:
+        """False where it is known that no negative has the score of a positive."""
+        return self.step_fp is not self.step_fp_before
+
+    @property
     def step_tp(self) -> Array:
         """True positives when each step is the threshold."""
         return self.positives_from[..., :-1]
 
-    @property
+    @cached_property
+    def step_flagged(self) -> Array:
+        flagged: Array = self.step_tp + self.step_fp
+        return flagged
+
+    @cached_property
     def actual_positives(self) -> Array:
         return _first(self.positives_from)
 
@@ -72,6 +85,16 @@ class Steps:
         misordered = dot(self.positives, self.step_fp + self.step_fp_before) / 2
         with np.errstate(invalid="ignore"):
             area: Array = (pairs - misordered) / pairs
+        return area
+
+    @cached_property
+    def step_precision(self) -> Array:
+        precision: Array = self.step_tp / (self.step_flagged + TINY)
+        return precision
+
+    @cached_property
+    def average_precision(self) -> Array:
+        area: Array = dot(self.positives, self.step_precision) / self.actual_positives
         return area
 
     def scaled(self, positives: Array, negatives: Array) -> "Steps":

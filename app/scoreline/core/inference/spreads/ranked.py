@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from scoreline.core.arrays import Array, dot, sum_by
+from scoreline.core.arrays import TINY, Array, dot, sum_by
 from scoreline.core.inference.intervals import Sample
 from scoreline.core.inference.spreads.spread import (
     UNKNOWN,
@@ -19,7 +19,6 @@ from scoreline.core.inference.spreads.spread import (
 )
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics.forms import Ranked, RankedBalanced, RankedMean, RankedPooled, StepInfluence
-from scoreline.core.metrics.influence import TINY
 from scoreline.core.tallies.classes import ClassesTallier
 from scoreline.core.tallies.stacks import class_stacks
 from scoreline.core.tallies.steps import BELOW, POSITIVE, SLOTS, TIED
@@ -38,11 +37,12 @@ def _step_variance(influence: StepInfluence, tallies: WeightedTallies[BinaryTall
     squares, rows = tallies.squares.steps, tallies.rows.cells
     parts = np.concatenate([squares.actual_negatives[..., None], squares.step_fp_before], axis=-1)
     parts[..., :-1] -= squares.step_fp
-    parts *= influence.below
-    of_negatives, cubes = dot(parts, influence.below), dot(parts, np.square(influence.below))
-    if squares.step_fp is not squares.step_fp_before:
-        parts = (squares.step_fp - squares.step_fp_before) * np.square(influence.tied)
-        of_negatives, cubes = of_negatives + parts.sum(-1), cubes + dot(parts, influence.tied)
+    squared = np.square(influence.below)
+    of_negatives = dot(parts, squared)
+    cubes = dot(parts, np.multiply(squared, influence.below, out=squared))
+    if squares.may_tie and influence.tied is not None:
+        parts, squared = squares.step_fp - squares.step_fp_before, np.square(influence.tied)
+        of_negatives, cubes = of_negatives + dot(parts, squared), cubes + dot(parts, squared * influence.tied)
     of_positives = dot(squares.positives, np.square(influence.positive))
     variance = of_positives * _bessel(rows.positives) + of_negatives * _bessel(rows.negatives)
     return variance, -cubes / (variance + TINY)
@@ -62,7 +62,9 @@ def has_pairs(tallies: WeightedTallies[BinaryTally]) -> Array:
 def _in_slots(influence: StepInfluence) -> Array:
     table = np.zeros((*influence.below.shape, SLOTS))
     table[..., BELOW] = influence.below
-    table[..., :-1, TIED], table[..., :-1, POSITIVE] = influence.tied, influence.positive
+    table[..., :-1, POSITIVE] = influence.positive
+    if influence.tied is not None:
+        table[..., :-1, TIED] = influence.tied
     return table
 
 

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scoreline.core.arrays import Array, dot
-from scoreline.core.metrics.influence import TINY
+from scoreline.core.arrays import TINY, Array, dot
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.tally import WeightedTallies
 
@@ -90,7 +89,8 @@ def row_weight(weight: Array, squares: Array, rows: Array, otherwise: Array | fl
 def class_row_weights(tallies: WeightedTallies[Any]) -> tuple[Array, Array]:
     """Of one more positive row and one more negative, from a binary tally."""
     if not tallies.weighted:
-        ones = np.ones(np.shape(tallies.tally.cells.tp))
+        # For one batch, a scalar: its arithmetic is ten times faster.
+        ones = tallies.tally.cells.tp * 0 + 1
         return ones, ones
     cells, squares, rows = (layer.cells for layer in tallies.layers)
     typical = squares.total / cells.total
