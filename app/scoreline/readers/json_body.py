@@ -31,10 +31,12 @@ _ROWS_END = re.compile(rb"\][ \t\r\n]*+\]")
 # Summaries hold many small objects, whose fields one match reads several times faster than a walk.
 _SHORT_FIELD = re.compile(
     rb"""[ \t\r\n]*+ "(\w++)": [ ]?+
-    (?: (null|true|false) | (0|[1-9][0-9]{0,17}) | "([^"]*+)" | \[ (\[[^"}]{0,4096}\]) \] ) ([,}])""",
+    (?: (?: (null|true|false) | (0|[1-9][0-9]{0,17}) | "([^"]*+)" | \[ (\[[^"}]{0,4096}\]) \] ) [,}] )?""",
     re.VERBOSE,
 )
-_PLAIN_NAME = re.compile(rb'"(\w++)"')
+_NAME, _WORD, _NUMBER, _TEXT, _TABLE = range(1, 6)
+_NOT_SHORT = object()
+_BRACE = ord("}")
 _NEEDS_NO_ESCAPE = bytes(set(range(32, 127)) - set(b'"\\'))
 _WORDS = {b"null": None, b"true": True, b"false": False}
 _DECODER = json.JSONDecoder()
@@ -57,6 +59,7 @@ class _Reader:
         self.body, self.view, self.limits = body, memoryview(body), limits
         self.at = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
         self.values = self.expected = self.cells = 0
+        self._next_look = self._after(0)
 
     def peek(self) -> bytes:
         """Skips white space, and returns the next byte."""
@@ -81,14 +84,16 @@ class _Reader:
         self.at += 1
         return found
 
-    def _count_value(self, loc: Loc) -> None:
-        self.values += 1
-        if self.values > self.limits.max_json_values:
-            advice = _advice(loc, "Send a list per column. For an object per row, use the /file route.")
-            self.limits.check("max_json_values", self.values, loc, advice)
-        if not self.values % _VALUES_PER_CHECKPOINT:
-            checkpoint()
-            self._expect_values(loc)
+    def _look(self, loc: Loc) -> None:
+        """Once in many values, and at the first one too many."""
+        advice = _advice(loc, "Send a list per column. For an object per row, use the /file route.")
+        self.limits.check("max_json_values", self.values, loc, advice)
+        checkpoint()
+        self._expect_values(loc)
+        self._next_look = self._after(self.values)
+
+    def _after(self, values: int) -> int:
+        return min(values + _VALUES_PER_CHECKPOINT, self.limits.max_json_values + 1)
 
     def _expect_values(self, loc: Loc) -> None:
         """Summaries are nearly all named values, so a merge too large is refused before it is read."""
@@ -108,18 +113,20 @@ class _Reader:
             self.limits.check("max_cells", self.cells, loc, advice)
 
     def value(self, loc: Loc, in_column: bool = False) -> Any:
-        self._count_value(loc)
+        self.values += 1
+        if self.values >= self._next_look:
+            self._look(loc)
         head = self.peek()
         if head not in (b"{", b"["):
             return self._scalar(loc)
         self.limits.check("max_depth", len(loc) + 1, loc)
         self.at += 1
-        if self.peek() == (b"}" if head == b"{" else b"]"):
+        if (first := self.peek()) == (b"}" if head == b"{" else b"]"):
             self.at += 1
             return {} if head == b"{" else []
         if head == b"{":
             return self._object(loc)
-        return self._list(loc, in_column) if in_column or self.peek() == b"{" else self._column(loc)
+        return self._list(loc, in_column) if in_column or first == b"{" else self._column(loc)
 
     def _scalar(self, loc: Loc) -> Any:
         token = _SCALAR.match(self.body, self.at)
@@ -136,44 +143,51 @@ class _Reader:
 
     def _object(self, loc: Loc) -> dict[str, Any]:
         fields: dict[str, Any] = {}
+        body = self.body
         while True:
-            end = self._short_field(loc, fields) or self._field(loc, fields)
-            if end == b"}":
+            found = _SHORT_FIELD.match(body, self.at, self.at + WINDOW)
+            name = found[_NAME].decode() if found else self._name(loc)
+            if name in fields:
+                raise InputError((*loc, name), f"{quote(name)} is given twice. Give it once.", "duplicate")
+            if found and (value := self._short_value(found, loc, name)) is not _NOT_SHORT:
+                fields[name], self.at = value, found.end()
+                self.values += 1
+                if self.values >= self._next_look:
+                    self._look((*loc, name))
+            else:
+                if found:
+                    self.at = found.end(_NAME) + 2
+                else:
+                    self.take(loc, b":")
+                fields[name] = self.value((*loc, name))
+                self.take(loc, b",", b"}")
+            if body[self.at - 1] == _BRACE:
                 return fields
 
-    def _field(self, loc: Loc, fields: dict[str, Any]) -> bytes:
-        """Adds the next field, and returns the mark that follows it."""
+    def _name(self, loc: Loc) -> str:
         if self.peek() != b'"':
             raise self.error(loc, "expected a field name in double quotes")
-        if plain := _PLAIN_NAME.match(self.body, self.at):
-            name, self.at = plain[1].decode(), plain.end()
-        else:
-            name = self._scalar(loc)
-        if name in fields:
-            raise InputError((*loc, name), f"{quote(name)} is given twice. Give it once.", "duplicate")
-        self.take(loc, b":")
-        fields[name] = self.value((*loc, name))
-        return self.take(loc, b",", b"}")
+        name: str = self._scalar(loc)
+        return name
 
-    def _short_field(self, loc: Loc, fields: dict[str, Any]) -> bytes | None:
-        """The same for a word, a whole number, plain text or a small table. None leaves it to `_field`."""
-        if not (found := _SHORT_FIELD.match(self.body, self.at, self.at + WINDOW)):
-            return None
-        key, word, number, text, rows, end = found.groups()
-        name, table = key.decode(), read_rows(rows) if rows else None
-        if name in fields or (rows and table is None) or (text and text.translate(None, _NEEDS_NO_ESCAPE)):
-            return None
-        self._count_value(loc := (*loc, name))
-        if table is None:
-            fields[name] = _WORDS[word] if word else int(number) if number else text.decode()
-        else:
-            self.limits.check("max_depth", len(loc) + 2, loc)
-            self._count_cells(loc, len(table), table.size)
-            # The copy lets go of the parser's buffer and two views, which outweigh a small table.
-            unparsed = Unparsed(self.view[found.start(5) : found.end(5)])
-            fields[name] = RawArray(len(table), [(table.copy(), unparsed)])
-        self.at = found.end()
-        return end
+    def _short_value(self, found: re.Match[bytes], loc: Loc, name: str) -> object:
+        """A word, a whole number, plain text or a small table."""
+        kind = found.lastindex
+        if kind == _WORD:
+            return _WORDS[found[_WORD]]
+        if kind == _NUMBER:
+            return int(found[_NUMBER])
+        if kind == _TEXT:
+            text = found[_TEXT]
+            return _NOT_SHORT if text.translate(None, _NEEDS_NO_ESCAPE) else text.decode()
+        if kind != _TABLE or len(loc) + 3 > self.limits.max_depth:
+            return _NOT_SHORT
+        rows = found[_TABLE]
+        if (table := read_rows(rows)) is None:
+            return _NOT_SHORT
+        self._count_cells((*loc, name), len(table), table.size)
+        # The copy lets go of the parser's buffer and two views, which outweigh a small table.
+        return RawArray(len(table), [(table.copy(), Unparsed(rows))])
 
     def _list(self, loc: Loc, in_column: bool) -> list[Any]:
         elements: list[Any] = []

@@ -122,8 +122,8 @@ def _floats_per_bin(weighted: bool) -> int:
 
 
 def _read_bins(stored: StoredRanking, weighted: bool, loc: Loc) -> ScoreBins:
-    size, float_bytes = stored.size, 8 * stored.size * _floats_per_bin(weighted)
-    expected = float_bytes + (size + 7) // 8
+    size, count = stored.size, stored.size * _floats_per_bin(weighted)
+    expected = 8 * count + (size + 7) // 8
     stream = zlib.decompressobj()
     try:
         packed = stream.decompress(base64.b64decode(stored.data, validate=True), expected + 1)
@@ -133,7 +133,7 @@ def _read_bins(stored: StoredRanking, weighted: bool, loc: Loc) -> ScoreBins:
     require(
         intact, (*loc, "data"), "the packed bins fail their checksum, or do not match `size` and `weighted`"
     )
-    data = np.frombuffer(packed, np.uint8)
-    floats = data[:float_bytes].reshape(8, -1).T.copy().view("<f8").ravel()
-    mixed = np.unpackbits(data[float_bytes:], count=size).view(np.bool_)
+    # The floats' first bytes are stored together, then their second, and so on.
+    floats = np.ndarray((count, 8), np.uint8, packed, strides=(1, count)).copy().view("<f8")[:, 0]
+    mixed = np.unpackbits(np.frombuffer(packed, np.uint8, offset=8 * count), count=size).view(np.bool_)
     return ScoreBins(stored.level, floats[:size] + 0.0, mixed, floats[size:].reshape(-1, 2, size))
