@@ -77,8 +77,7 @@ class Command:
                 outputs.write(outcome)
         except InputError as error:
             say(self._in_flags(error, options, spec))
-            no_id_flag = (error.loc, error.kind) == (("id",), "missing")
-            return 2 if no_id_flag or self._limits.describe(error, spec) else 1
+            return 2 if self._limits.describe(error, spec) else 1
         except OSError as error:
             say(printable(f"{error.filename or 'standard output'}: {error.strerror}."))
             return 1

@@ -54,7 +54,14 @@ def validate_spec(
     as_in_files = not all(
         part.verbatim for part in (*inputs.rows, *(p for m in inputs.models for p in m.parts))
     )
-    return _with_checked_groups(validate(spec_of(request), data, limits, as_in_files=as_in_files))
+    spec = validate(spec_of(request), data, limits, as_in_files=as_in_files)
+    if len(inputs.models) + bool(inputs.rows) > 1 and data.get("id") is None and not dict(spec)["same_order"]:
+        message = (
+            "Name the column of row ids with `id`, so that the files can be joined. "
+            "If their rows are in the same order, say so with `same_order`."
+        )
+        raise InputError(("id",), message, "missing")
+    return _with_checked_groups(spec)
 
 
 def _with_checked_groups(spec: Model) -> Model:

@@ -49,7 +49,7 @@ class TableReader:
             (first, output), *others = tables
             tables = [(first, {TRUTH: beside_truth[TRUTH]} | output | beside_truth)]
             tables += [(parts, truth | output) for parts, output in others]
-        with_ids = len(tables) > 1 and self._joins_on_id()
+        with_ids = len(tables) > 1 and not self._spec.same_order
         # One at a time, so that a model's ids are freed before the next is read.
         read = (self._whole(parts, selection, with_ids, exact_rows) for parts, selection in tables)
         rows = next(read)
@@ -80,15 +80,6 @@ class TableReader:
                 zip(places, (model.parts for model in inputs.models if model.role == role), strict=False)
             )
         return own
-
-    def _joins_on_id(self) -> bool:
-        if self._spec.id is None and not self._spec.same_order:
-            message = (
-                "Name the column of row ids with `id`, so that the files can be joined. "
-                "If their rows are in the same order, say so with `same_order`."
-            )
-            raise InputError(("id",), message, "missing")
-        return not self._spec.same_order
 
     def _chunks(self, parts: Iterable[Input], selection: Selection, with_ids: bool) -> Iterator[Chunk]:
         chunks = (
