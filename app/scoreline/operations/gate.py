@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.caching import cached_property
 from scoreline.core.inference.estimates import Difference, Estimate, difference, estimate, point_estimate
 from scoreline.core.inference.gaps import Gap, widest_gap
 from scoreline.core.inference.intervals import Interval
@@ -65,9 +66,15 @@ def gate(dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:
 class _Judge:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
-        self._same_scores = len(dataset.models) == 2 and _same_scores(*dataset.models)
-        self._same_cut = self._same_scores and _same_cut(*dataset.models)
         self.warnings: list[Notice] = []
+
+    @cached_property
+    def _same_scores(self) -> bool:
+        return _same_scores(*self._dataset.models)
+
+    @cached_property
+    def _same_cut(self) -> bool:
+        return self._same_scores and _same_cut(*self._dataset.models)
 
     def run(self, index: int, plan: Plan) -> Iterator[CheckResult]:
         if plan.check.by is None:
