@@ -13,7 +13,7 @@ from scoreline.core.tallies.tally import MetricOptions
 from tools.simulate.batches import Population, Setting, settings
 from tools.tables import markdown
 
-SEED, SETTINGS, TRIALS, ASSURANCE = 2, 4, 300, 0.9
+SEED, SETTINGS, TRIALS, ASSURANCE = 3, 4, 300, 0.9
 # The rows of the rarer class, or the clusters: enough that most batches can assure a cut.
 SIZES = (60, 200)
 RECALL, FPR = {"metric": "recall", "min": 0.8}, {"metric": "fpr", "max": 0.05}

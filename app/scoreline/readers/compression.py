@@ -4,7 +4,7 @@ import gzip
 import io
 import zlib
 
-from scoreline.core.progress import checkpoint, reserve
+from scoreline.core.progress import checkpoint, reserve, reserved
 from scoreline.errors import InputError
 from scoreline.settings import Limits
 
@@ -20,14 +20,17 @@ class _Watched(io.BytesIO):
 
 
 def gunzip(data: bytes, limits: Limits) -> bytes:
-    unpacked = io.BytesIO()
+    blocks, size = [], 0
     try:
         with gzip.GzipFile(fileobj=_Watched(data)) as stream:
             while block := stream.read(2**20):
                 reserve(len(block))
-                unpacked.write(block)
-                limits.check("max_decompressed_bytes", unpacked.tell(), (), "Score it in pieces.")
+                blocks.append(block)
+                size += len(block)
+                limits.check("max_decompressed_bytes", size, (), "Score it in pieces.")
     except (OSError, EOFError, zlib.error):
         message = "The body is not valid gzip: it is cut short, damaged, or not compressed at all."
         raise InputError((), message, "gzip_invalid") from None
-    return unpacked.getvalue()
+    # A buffer that grew in place would be copied too, but at a moment that no grant foresees.
+    with reserved(size):
+        return b"".join(blocks)
