@@ -11,6 +11,8 @@ FILES = ("csv", "jsonl", "records", "parquet", "arrow", "xlsx")
 FORMATS = ("text", "markdown", "html", "svg", "png")
 # Writing a workbook is slow.
 _WORKBOOK_CELLS = 300_000
+# All that Excel allows.
+_WORKBOOK_COLUMNS = 2**14
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ def draw(seed: int, cells: int) -> Shape:
     group_columns = size(1, 2000 if chance(0.2) else 5) if chance(0.5) else 0
     name_length = size(4, limits.max_label_length) if task != "binary" and chance(0.3) else 0
     width = 3 + group_columns + name_length // 4 + models * (1 if output == "labels" else classes)
+    body = "csv" if body == "xlsx" and width + classes > _WORKBOOK_COLUMNS else body
     cells = min(cells, _WORKBOOK_CELLS) if body == "xlsx" else cells
     # Text costs some twenty bytes for a distinct score, and more with its column's name beside it.
     if body in ("jsonl", "records") or (body in ("json", "csv") and output == "distinct"):
