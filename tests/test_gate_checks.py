@@ -187,3 +187,14 @@ def test_a_float32_threshold_is_given_as_written():
     scores = np.array([0.1, 0.05, 0.7], np.float32)
     answer = scoreline.threshold(y_true=[1, 0, 1], y_score=scores)
     assert (answer["threshold"], answer["report"]["metrics"]["recall"]) == (0.1, 1)
+
+
+@pytest.mark.parametrize("margin", [0.02, 0.04, 0.06])
+def test_the_rows_needed_settle_a_margin_whose_padding_fades_with_more_rows(margin):
+    random = np.random.default_rng(0)
+    truth, noise = np.arange(60) % 2, random.normal(size=60)
+    scores = noise + 1.5 * truth, noise + 1.5 * truth + 0.2 * random.normal(size=60)
+    rows = {"y_true": truth, "candidate": {"y_score": scores[0]}, "incumbent": {"y_score": scores[1]}}
+    limit = {"metric": "roc_auc", "margin": margin}
+    counts = random.multinomial(check(limit, **rows)["rows_needed"], np.full(60, 1 / 60), 150)
+    assert 0.7 < np.mean([check(limit, **rows, count=count)["verdict"] == "pass" for count in counts]) < 0.92
