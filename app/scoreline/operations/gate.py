@@ -40,8 +40,8 @@ def gate(dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:
     for plan in plans:
         check = plan.check
         sizes = [len(plan.models[0])] if check.by is None else slice_sizes(dataset, check.by)
-        # `rows_needed` measures twice more.
-        passes = 3 * (1 if check.kind is None else 2) * (1 if check.at is None else 2)
+        # Only an inconclusive check pays for `rows_needed`, so it is left to the deadline.
+        passes = (1 if check.kind is None else 2) * (1 if check.at is None else 2)
         budget.findings(plan.models, plan.estimand.resamples, sizes, passes)
 
     judge = _Judge(dataset)
