@@ -161,6 +161,17 @@ def test_rows_without_any_label_do_not_make_a_metric_certain():
     assert intervals["hamming_loss"]["ci_low"] < 1 - unseen
 
 
+@pytest.mark.parametrize("caught", [1, 3, 20])
+@pytest.mark.parametrize(("metric", "false_alarms"), [("lr_positive", 10**4), ("lift", 10**6)])
+def test_a_large_ratio_that_rests_on_few_positives_is_as_unsure_as_their_share(caught, metric, false_alarms):
+    counts = [caught, 10**4 - caught, false_alarms, 10**11]
+    report = scoreline.score(y_true=[1, 1, 0, 0], y_pred=[1, 0, 1, 0], count=counts, **PADDED)
+    factors = np.array(proportion_confint(caught, 10**4, method="beta")) / (caught / 10**4)
+    low, high = np.array(span(report["intervals"][metric])) / report["metrics"][metric]
+    assert report["metrics"][metric] > 9
+    assert (low, high) == (pytest.approx(factors[0], abs=0.02), pytest.approx(factors[1], rel=0.05))
+
+
 @pytest.mark.parametrize(("flagged", "warned"), [(1, True), (4, True), (5, False)])
 def test_lift_on_a_few_flagged_rows_is_doubted(flagged, warned):
     rows = {"y_true": [1, 1, 0], "y_pred": [1, 0, 0], "count": [flagged, 10, 470]}

@@ -73,17 +73,23 @@ class Padded(Method):
 def _on_the_unit_scale(
     values: Array, span: Array, table: Array, level: float, effect: Array | None
 ) -> tuple[Array, Array]:
-    """Both ends for values from 0 to `span`, which map to x / span, or if unbounded to x / (1 + x)."""
-    ratio = np.isinf(span)
-    scale = np.where(ratio, 1 + values, span)
+    """Both ends for values from 0 to `span`, which map to x / span, or if unbounded to x / (c + x).
+
+    The odds a / b of two counts fall to a / (b + 1) and rise to (a + 1) / b. With the c that these moves
+    imply, a large ratio gets Clopper and Pearson's interval for its two counts. c is at least 1.
+    """
+    ratio, down, up = np.isinf(span), table[0], table[1]
+    unit = up * (values - down) / down
+    unit = np.where(ratio, np.where((unit > 1) & (unit < np.inf), unit, 1), span)
+    scale = unit + ratio * values
     room = np.array([values, np.maximum(scale - values, 0)]) / scale
-    slope = np.where(ratio, room[1], 1) / scale
-    shift = table[:2] * slope / (1 + ratio * np.array([-table[0], table[1]]) / scale)
+    slope = unit / (scale * scale)
+    shift = table[:2] * slope / (1 + ratio * np.array([-down, up]) / scale)
     rows = np.array([table[4], np.ones_like(values)])
     ends = np.array(
         padded_ends(room, table[2] * slope * slope, shift, level, rows, effect, table[5:] * slope)
     )
-    low, high = ends * np.where(ratio, 1 / (1 - np.minimum(ends, _BELOW_ONE)), span)
+    low, high = ends * unit / (1 - ratio * np.minimum(ends, _BELOW_ONE))
     return low, high
 
 

@@ -56,7 +56,7 @@ def few_rows(metric: Metric, sample: Sample) -> Array:
 
 
 def few_flagged(metrics: Sequence[Metric], sample: Sample) -> Array | bool:
-    """For the padded interval. Lift has no upper bound, so one lucky flagged row lifts its lower end too."""
+    """For the padded interval. Where few rows are flagged and all are right, no move shows how few."""
     if not any(metric is lift for metric in metrics):
         return False
     few = sample.tallies.rows.cells.predicted_positives < _FEW_FOR_WILSON
