@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 import scoreline
+from scoreline.core.arrays import Array
 from scoreline.core.inference.estimands import Estimand
 from scoreline.core.inference.estimates import point_estimate
 from scoreline.core.metrics import CATALOG
@@ -14,6 +15,8 @@ from tools.simulate.batches import Population, Setting, settings
 from tools.tables import markdown
 
 SEED, SETTINGS, TRIALS, ASSURANCE = 3, 4, 300, 0.9
+# An exact rule breaks about as often as it may. A setting that comes near that gets more batches.
+SECOND_LOOK, MORE_TRIALS = 0.08, 9
 # The rows of the rarer class, or the clusters: enough that most batches can assure a cut.
 SIZES = (60, 200)
 RECALL, FPR = {"metric": "recall", "min": 0.8}, {"metric": "fpr", "max": 0.05}
@@ -28,7 +31,7 @@ KINDS = {
 }
 
 
-def _shares(job: tuple[str, Setting, int]) -> tuple[float, float]:
+def _shares(job: tuple[str, Setting, int]) -> Array:
     """Of the batches: those that gave a cut, and those that gave one which breaks a constraint."""
     name, setting, trials = job
     (_, objective, constraints), population = KINDS[name], Population(setting)
@@ -38,17 +41,20 @@ def _shares(job: tuple[str, Setting, int]) -> tuple[float, float]:
         value = point_estimate(estimand, population.models[0].cut_at(cut)).value
         return value is not None and not constraint.get("min", 0) <= value <= constraint.get("max", 1)
 
-    cuts = []
-    for _ in range(trials):
+    def try_batch() -> tuple[bool, bool]:
         rows = population.batch()[0]
         columns = {"y_true": rows.truth, "y_score": rows.scores}
         columns |= {"sample_weight": rows.weight, "cluster_id": rows.cluster}
         answer = scoreline.threshold(
             **columns, objective=objective, constraints=constraints, assurance=ASSURANCE, max_points=0
         )
-        if answer["feasible"]:
-            cuts.append(answer["threshold"])
-    return len(cuts) / trials, sum(any(breaks(c, cut) for c in constraints) for cut in cuts) / trials
+        found = answer["feasible"]
+        return found, found and any(breaks(constraint, answer["threshold"]) for constraint in constraints)
+
+    outcomes = [try_batch() for _ in range(trials)]
+    if np.mean(outcomes, axis=0)[1] > SECOND_LOOK:
+        outcomes += [try_batch() for _ in range(MORE_TRIALS * trials)]
+    return np.mean(outcomes, axis=0)
 
 
 def run(scale: float) -> str:

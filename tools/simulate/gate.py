@@ -20,7 +20,7 @@ from tools.simulate.batches import Population, Setting, settings
 from tools.simulate.hard_cases import HARD_CASES
 from tools.tables import markdown
 
-SEED, SETTINGS, TRIALS, RESAMPLES = 3, 4, 400, 200
+SEED, SETTINGS, TRIALS, RESAMPLES = 4, 4, 400, 200
 AT, TARGET = Bound(CATALOG["specificity"], 0.9, None), 0.05
 # `rows_needed` is tried on this share of the batches, where it is at most this many times their rows.
 FOLLOWED, MOST_GROWTH = 0.25, 20
