@@ -76,10 +76,19 @@ class Ranking(Steps):
     def __init__(self, scale: Scale, positives: Weights, negatives: Weights) -> None:
         self.scale = scale
         self.negatives, self.negatives_from = negatives
-        step_fp = before = self.negatives_from.take(scale.negatives_below, axis=-1)
-        if scale.negatives_up_to is not scale.negatives_below:
-            before = self.negatives_from.take(scale.negatives_up_to, axis=-1)
-        super().__init__(positives.at, positives.above, step_fp, before, self.negatives_from.T[0])
+        self.positives, self.positives_from = positives
+        self.actual_negatives, self.memo = self.negatives_from.T[0], {}
+
+    # Placing the positives among the negatives is a fifth of the work. Summaries and curves never ask for it.
+    @cached_property
+    def step_fp(self) -> Array:  # type: ignore[override]
+        return self.negatives_from.take(self.scale.negatives_below, axis=-1)
+
+    @cached_property
+    def step_fp_before(self) -> Array:  # type: ignore[override]
+        if self.scale.negatives_up_to is self.scale.negatives_below:
+            return self.step_fp
+        return self.negatives_from.take(self.scale.negatives_up_to, axis=-1)
 
     def confusion_at(self, places: tuple[Array, Array]) -> Confusion:
         """A matrix for each threshold, from `Scale.locate`, on a new last axis."""
