@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import scoreline
-from scoreline.core import arrays
+from scoreline.core import arrays, parallel
 from scoreline.core.arrays import as_words, rank_rows, rank_values
 from scoreline.core.curve import curve_points
 from scoreline.core.label_sets import sets_of_matrices
@@ -20,6 +20,7 @@ from scoreline.core.tallies.stacks import class_stacks, stacks
 from scoreline.core.tallies.steps import Steps
 from scoreline.core.tallies.tallier import canonical, tallier_of
 from scoreline.core.tallies.tally import MetricOptions
+from tests.helpers import random_request
 
 OPTIONS = MetricOptions()
 SHAPES = {
@@ -242,3 +243,11 @@ def test_rows_that_count_once_are_ranked_as_with_counts_of_one(digits):
     )
     for name in ("positives", "positives_from", "negatives", "negatives_from", "step_fp", "step_fp_before"):
         np.testing.assert_array_equal(getattr(plain, name), getattr(counted, name), strict=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_second_thread_changes_no_bit(seed, monkeypatch):
+    request = random_request("binary", seed, rows=2000, weighted=seed % 2 == 0)
+    alone = scoreline.score(**request)
+    monkeypatch.setattr(parallel, "MANY_VALUES", 0)
+    assert scoreline.score(**request) == alone

@@ -8,6 +8,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array, starts_of_runs, sum_from
 from scoreline.core.caching import cached_property
+from scoreline.core.parallel import side_by_side
 from scoreline.core.precision import round_up
 from scoreline.core.progress import checkpoint
 from scoreline.core.tallies.confusion import Confusion
@@ -81,11 +82,11 @@ class Ranking(Steps):
 
     # Placing the positives among the negatives is a fifth of the work. Summaries and curves never ask for it.
     @cached_property
-    def step_fp(self) -> Array:  # type: ignore[override]
+    def step_fp(self) -> Array:
         return self.negatives_from.take(self.scale.negatives_below, axis=-1)
 
     @cached_property
-    def step_fp_before(self) -> Array:  # type: ignore[override]
+    def step_fp_before(self) -> Array:
         if self.scale.negatives_up_to is self.scale.negatives_below:
             return self.step_fp
         return self.negatives_from.take(self.scale.negatives_up_to, axis=-1)
@@ -138,8 +139,11 @@ class SortedScores:
     """Scores sorted once, to be ranked under any weight."""
 
     def __init__(self, truth: Array, scores: Array, track_rows: bool) -> None:
-        self._positives = SortedClass(scores, truth, track_rows)
-        self._negatives = SortedClass(scores, ~truth, track_rows)
+        self._positives, self._negatives = side_by_side(
+            lambda: SortedClass(scores, truth, track_rows),
+            lambda: SortedClass(scores, ~truth, track_rows),
+            len(scores),
+        )
         self.scale = Scale(self._positives.scores, self._negatives.scores)
 
     def ranking(self, weights: Array | None) -> Ranking:

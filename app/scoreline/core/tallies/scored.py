@@ -9,6 +9,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.caching import cached_property
+from scoreline.core.parallel import side_by_side
 from scoreline.core.tallies.few_probabilities import FEW_SCORES, sum_few
 from scoreline.core.tallies.probabilities import ProbabilitySums, calibrate, sum_losses
 from scoreline.core.tallies.ranking import Ranking
@@ -34,11 +35,18 @@ class Scored:
         """Given the `edges` of calibration bins, it has the sums over probabilities too."""
         if edges is None or not ranking.scale.holds_probabilities:
             return Scored(ranking, rank=lambda: ranking)
-        resampled = ranking.positives.ndim > 1
-        if not resampled and len(ranking.positives) + len(ranking.negatives) <= FEW_SCORES:
+        if ranking.positives.ndim > 1:
+            return Scored(ranking, ProbabilitySums(*sum_losses(ranking)), lambda: ranking)
+        scores = len(ranking.positives) + len(ranking.negatives)
+        if scores <= FEW_SCORES:
             return Scored(ranking, rank=lambda: ranking, put_off=edges)
-        calibration = None if resampled else calibrate(ranking, edges)
-        return Scored(ranking, ProbabilitySums(*sum_losses(ranking), calibration), lambda: ranking)
+        # The ranking keeps its AUC, and the steps behind it, for the metrics that follow.
+        _, sums = side_by_side(
+            lambda: ranking.auc,
+            lambda: ProbabilitySums(*sum_losses(ranking), calibrate(ranking, edges)),
+            scores,
+        )
+        return Scored(ranking, sums, lambda: ranking)
 
     @property
     def has_sums(self) -> bool:
