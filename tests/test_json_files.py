@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from scoreline.errors import InputError
+from scoreline.readers import json_text
 from scoreline.readers.tables import json_stream, json_values
 from scoreline.readers.tables.json_stream import JsonStream
 from tests.helpers import post, refused
@@ -111,7 +112,7 @@ def test_windows_read_what_the_standard_library_does(monkeypatch, window):
     for _ in range(1000):
         text, size = random_document(draw), draw.choice([7, 1000])
         try:
-            expected = json_values.DECODER.decode(text)
+            expected = json_text.DECODER.decode(text)
         except ValueError:
             with pytest.raises(InputError):
                 streamed(text, size)

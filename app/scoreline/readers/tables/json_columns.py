@@ -8,9 +8,10 @@ from typing import Any
 
 from scoreline.core.progress import checkpoint, reserve
 from scoreline.errors import quote
+from scoreline.readers.json_text import DECODER, parse_fast
 from scoreline.readers.tables.json_rows import NAMING_ROWS
 from scoreline.readers.tables.json_stream import JsonStream
-from scoreline.readers.tables.json_values import DECODER, cells_at, nested_paths, parse_fast
+from scoreline.readers.tables.json_values import cells_at, nested_paths
 from scoreline.readers.tables.table import (
     TOO_LARGE,
     Block,

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
+from scoreline.readers.json_text import DECODER
 from scoreline.readers.tables.json_columns import (
     CHARACTERS_PER_BLOCK,
     INDEX,
@@ -14,7 +15,6 @@ from scoreline.readers.tables.json_columns import (
 )
 from scoreline.readers.tables.json_rows import NAMING_ROWS, JsonRowsTable, NumberedRows, rows_in_lines
 from scoreline.readers.tables.json_stream import JsonStream, Stretch
-from scoreline.readers.tables.json_values import DECODER
 from scoreline.readers.tables.table import Hints, Table, file_error, fold, numbered_names
 from scoreline.readers.tables.text import TextLines
 from scoreline.settings import Limits

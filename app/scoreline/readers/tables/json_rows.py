@@ -6,7 +6,8 @@ from itertools import chain
 from typing import Any
 
 from scoreline.errors import quote
-from scoreline.readers.tables.json_values import DECODER, RepeatedKeyError, cells_at, nested_paths, parse_fast
+from scoreline.readers.json_text import DECODER, RepeatedKeyError, parse_fast
+from scoreline.readers.tables.json_values import cells_at, nested_paths
 from scoreline.readers.tables.table import CURL_HINT, Block, Hints, dotted, file_error, with_nested
 from scoreline.readers.tables.text import TextLines
 from scoreline.settings import Limits

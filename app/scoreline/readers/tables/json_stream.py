@@ -8,7 +8,7 @@ from typing import Any
 
 from scoreline.core.progress import checkpoint
 from scoreline.errors import InputError, quote
-from scoreline.readers.tables.json_values import DECODER, RepeatedKeyError, parse_fast
+from scoreline.readers.json_text import DECODER, RepeatedKeyError, parse_fast
 from scoreline.readers.tables.table import file_error
 from scoreline.readers.tables.text import LONGEST_LINE
 
