@@ -1,4 +1,4 @@
-"""Objects read a field at a match, against the standard library."""
+"""Objects, walked or read many in one call, against the standard library."""
 
 import json
 import random
@@ -6,6 +6,7 @@ import random
 import pytest
 
 from scoreline.errors import InputError
+from scoreline.readers import json_body, json_text
 from scoreline.readers.json_body import read_json
 from scoreline.settings import Limits
 from tests.test_json_reader import ODD, plain
@@ -56,3 +57,40 @@ def test_a_plain_field_may_not_repeat():
 def test_too_many_summaries_get_advice_about_summaries():
     with pytest.raises(InputError, match="Merge in steps"):
         read_json(b'{"summaries":[{"n":1},{"n":2}]}', Limits(max_json_values=4))
+
+
+@pytest.mark.parametrize("window", [24, 90, 2**18])
+def test_runs_of_stored_objects_read_as_the_standard_library_reads_them(window, monkeypatch):
+    monkeypatch.setattr(json_body, "WINDOW", window)
+    values = [*VALUES, '"(0, 5]"', '"}"', r'"\"}"', r'"\\"', '{"n":1,"n":2}', '[{"scores":[{}]}]', "1e30"]
+    limits, accepted = Limits(), 0
+    for seed in range(1500):
+        r = random.Random(seed)
+        elements = [
+            r.choice(
+                ['{{"a":{}}}', '{{ "a" : {} }}', '{{"é":1,"b":{}}}', '{{"slices":[{{"a":{}}}]}}']
+            ).format(value)
+            for value in r.choices(values if seed % 2 else values[-20:], k=r.randint(1, 4))
+        ]
+        body = (
+            '{"summaries":['
+            + r.choice([",", ",", " ,\n", ""]).join(elements)
+            + r.choice(['],"x":{}}', "]}", ",]}"])
+        )
+        try:
+            expected = json_text.DECODER.decode(body)
+        except ValueError:
+            with pytest.raises(InputError):
+                read_json(body.encode(), limits)
+        else:
+            assert plain(read_json(body.encode(), limits)) == expected or "NaN" in body, body
+            accepted += 1
+    assert accepted > 200
+
+
+@pytest.mark.parametrize(("limit", "enough"), [("max_depth", 5), ("max_json_values", 8), ("max_cells", 6)])
+def test_runs_of_stored_objects_keep_to_the_limits(limit, enough):
+    body = b'{"summaries":[{"n":1,"m":[[1,2,3,4]]},{"n":1,"m":[[1,2,3,4]]}]}'
+    assert read_json(body, Limits(**{limit: enough + 2})) == json.loads(body)
+    with pytest.raises(InputError, match=limit.upper()):
+        read_json(body, Limits(**{limit: enough - 1}))

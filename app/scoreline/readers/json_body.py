@@ -7,13 +7,16 @@ the interpreter lock for long. The standard library judges all that the fast rea
 import codecs
 import json
 import re
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 from scoreline.core.arrays import Array
 from scoreline.core.progress import checkpoint, reserve
 from scoreline.errors import InputError, Loc, quote
+from scoreline.readers.json_objects import find_run
 from scoreline.readers.json_runs import read_digits, read_floats, read_rows, read_tokens
+from scoreline.readers.json_text import parse_fast
 from scoreline.schemas.raw import Coded, RawArray, Unparsed
 from scoreline.settings import Limits
 
@@ -28,17 +31,9 @@ _VALUES_PER_CHECKPOINT = 2**12
 _SPACE = re.compile(rb"[ \t\r\n]*+")
 _SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[-+.\w]++', re.DOTALL)
 _ROWS_END = re.compile(rb"\][ \t\r\n]*+\]")
-# Summaries hold many small objects, whose fields one match reads several times faster than a walk.
-_SHORT_FIELD = re.compile(
-    rb"""[ \t\r\n]*+ "(\w++)": [ ]?+
-    (?: (?: (null|true|false) | (0|[1-9][0-9]{0,17}) | "([^"]*+)" | \[ (\[[^"}]{0,4096}\]) \] ) [,}] )?""",
-    re.VERBOSE,
-)
-_NAME, _WORD, _NUMBER, _TEXT, _TABLE = range(1, 6)
-_NOT_SHORT = object()
-_BRACE = ord("}")
-_NEEDS_NO_ESCAPE = bytes(set(range(32, 127)) - set(b'"\\'))
-_WORDS = {b"null": None, b"true": True, b"false": False}
+# Lists of the many small objects of a summary, which hold no columns.
+_STORED_LISTS = (("summaries",), ("slices",), ("scores",))
+_PLAIN_NAME = re.compile(rb'"(\w++)"')
 _DECODER = json.JSONDecoder()
 
 
@@ -59,7 +54,8 @@ class _Reader:
         self.body, self.view, self.limits = body, memoryview(body), limits
         self.at = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
         self.values = self.expected = self.cells = 0
-        self._next_look = self._after(0)
+        # A run of objects up to here did not parse in one call.
+        self._walk_until = 0
 
     def peek(self) -> bytes:
         """Skips white space, and returns the next byte."""
@@ -84,16 +80,14 @@ class _Reader:
         self.at += 1
         return found
 
-    def _look(self, loc: Loc) -> None:
-        """Once in many values, and at the first one too many."""
-        advice = _advice(loc, "Send a list per column. For an object per row, use the /file route.")
-        self.limits.check("max_json_values", self.values, loc, advice)
-        checkpoint()
-        self._expect_values(loc)
-        self._next_look = self._after(self.values)
-
-    def _after(self, values: int) -> int:
-        return min(values + _VALUES_PER_CHECKPOINT, self.limits.max_json_values + 1)
+    def _count_values(self, loc: Loc, more: int = 1) -> None:
+        self.values += more
+        if self.values > self.limits.max_json_values:
+            advice = _advice(loc, "Send a list per column. For an object per row, use the /file route.")
+            self.limits.check("max_json_values", self.values, loc, advice)
+        if self.values % _VALUES_PER_CHECKPOINT < more:
+            checkpoint()
+            self._expect_values(loc)
 
     def _expect_values(self, loc: Loc) -> None:
         """Summaries are nearly all named values, so a merge too large is refused before it is read."""
@@ -113,20 +107,18 @@ class _Reader:
             self.limits.check("max_cells", self.cells, loc, advice)
 
     def value(self, loc: Loc, in_column: bool = False) -> Any:
-        self.values += 1
-        if self.values >= self._next_look:
-            self._look(loc)
+        self._count_values(loc)
         head = self.peek()
         if head not in (b"{", b"["):
             return self._scalar(loc)
         self.limits.check("max_depth", len(loc) + 1, loc)
         self.at += 1
-        if (first := self.peek()) == (b"}" if head == b"{" else b"]"):
+        if self.peek() == (b"}" if head == b"{" else b"]"):
             self.at += 1
             return {} if head == b"{" else []
         if head == b"{":
             return self._object(loc)
-        return self._list(loc, in_column) if in_column or first == b"{" else self._column(loc)
+        return self._list(loc, in_column) if in_column or self.peek() == b"{" else self._column(loc)
 
     def _scalar(self, loc: Loc) -> Any:
         token = _SCALAR.match(self.body, self.at)
@@ -143,58 +135,54 @@ class _Reader:
 
     def _object(self, loc: Loc) -> dict[str, Any]:
         fields: dict[str, Any] = {}
-        body = self.body
         while True:
-            found = _SHORT_FIELD.match(body, self.at, self.at + WINDOW)
-            name = found[_NAME].decode() if found else self._name(loc)
+            name = self._name(loc)
             if name in fields:
                 raise InputError((*loc, name), f"{quote(name)} is given twice. Give it once.", "duplicate")
-            if found and (value := self._short_value(found, loc, name)) is not _NOT_SHORT:
-                fields[name], self.at = value, found.end()
-                self.values += 1
-                if self.values >= self._next_look:
-                    self._look((*loc, name))
-            else:
-                if found:
-                    self.at = found.end(_NAME) + 2
-                else:
-                    self.take(loc, b":")
-                fields[name] = self.value((*loc, name))
-                self.take(loc, b",", b"}")
-            if body[self.at - 1] == _BRACE:
+            self.take(loc, b":")
+            fields[name] = self.value((*loc, name))
+            if self.take(loc, b",", b"}") == b"}":
                 return fields
 
     def _name(self, loc: Loc) -> str:
         if self.peek() != b'"':
             raise self.error(loc, "expected a field name in double quotes")
+        if plain := _PLAIN_NAME.match(self.body, self.at):
+            self.at = plain.end()
+            return plain[1].decode()
         name: str = self._scalar(loc)
         return name
-
-    def _short_value(self, found: re.Match[bytes], loc: Loc, name: str) -> object:
-        """A word, a whole number, plain text or a small table."""
-        kind = found.lastindex
-        if kind == _WORD:
-            return _WORDS[found[_WORD]]
-        if kind == _NUMBER:
-            return int(found[_NUMBER])
-        if kind == _TEXT:
-            text = found[_TEXT]
-            return _NOT_SHORT if text.translate(None, _NEEDS_NO_ESCAPE) else text.decode()
-        if kind != _TABLE or len(loc) + 3 > self.limits.max_depth:
-            return _NOT_SHORT
-        rows = found[_TABLE]
-        if (table := read_rows(rows)) is None:
-            return _NOT_SHORT
-        self._count_cells((*loc, name), len(table), table.size)
-        # The copy lets go of the parser's buffer and two views, which outweigh a small table.
-        return RawArray(len(table), [(table.copy(), Unparsed(rows))])
 
     def _list(self, loc: Loc, in_column: bool) -> list[Any]:
         elements: list[Any] = []
         while True:
-            elements.append(self.value((*loc, len(elements)), in_column))
+            stored = loc[-1:] in _STORED_LISTS and not in_column
+            run = self._objects((*loc, len(elements))) if stored else None
+            elements += run or [self.value((*loc, len(elements)), in_column)]
             if self.take(loc, b",", b"]") == b"]":
                 return elements
+
+    def _objects(self, loc: Loc) -> list[Any] | None:
+        """As many elements as a window holds, in one call. None leaves the next one to the walk."""
+        if self.at < self._walk_until or self.peek() != b"{":
+            return None
+        window = self.body[self.at : self.at + WINDOW]
+        run, start = find_run(window), self.at
+        checkpoint()
+        if run is None:
+            return None
+        elements: list[Any] | None = None
+        if len(loc) + run.depth <= self.limits.max_depth:
+            reserve(run.memory)
+            with suppress(UnicodeDecodeError):
+                elements = parse_fast(f"[{window[: run.length].decode()}]")
+        if elements is None:
+            self._walk_until = start + run.length
+            return None
+        self.at += run.length
+        self._count_values(loc, run.fields + len(elements))
+        self._count_cells(loc, 0, run.cells)
+        return elements
 
     def _column(self, loc: Loc) -> RawArray:
         parts: list[tuple[Array | Coded | None, Unparsed]] = []

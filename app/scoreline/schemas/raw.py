@@ -22,11 +22,11 @@ class Coded:
         return len(self.codes)
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Unparsed:
     """Valid JSON elements, kept as text until used: as Python objects they take up to 30 times the memory."""
 
-    text: bytes | memoryview
+    text: memoryview
 
 
 # An array piece holds floats: a number, or an equally long row of numbers, per element.
@@ -37,7 +37,7 @@ def _exactly_whole(values: Array) -> bool:
     return bool(np.abs(values).max() < 2**53 and (values == np.floor(values)).all())
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class RawArray:
     length: int
     parts: list[tuple[Array | Coded | None, Unparsed]]
