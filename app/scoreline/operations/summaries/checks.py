@@ -89,7 +89,7 @@ def _check_tallies(tallies: Sequence[BinnedTally], batch: Batch, places: Places)
     # Tallies by classes by layers by (negatives, positives).
     sides = np.stack([cells.negatives, cells.positives], -1).swapaxes(1, 2)
     if columns := [column for t in tallies for column in t.columns]:
-        where = Places(lambda index: (*places.of(index // batch.classes), "scores", index % batch.classes))
+        where = places.listed("scores", [batch.classes] * len(tallies))
         check_columns(columns, sides.reshape(-1, 3, 2), batch.edges, where)
     if pooled := [t.pooled for t in tallies if t.pooled]:
         check_bins(pooled, sides.sum(1), places.inside("pooled"))

@@ -40,6 +40,15 @@ class Places:
         """For tables of these lengths, laid end to end."""
         return Places(lambda index: self.of(int(np.cumsum(lengths).searchsorted(index, "right"))))
 
+    def listed(self, field: str, lengths: Sequence[int]) -> "Places":
+        """For the elements of each one's list `field`, of these lengths, laid end to end."""
+
+        def of(index: int) -> Loc:
+            owner = int(np.cumsum(lengths).searchsorted(index, "right"))
+            return (*self.of(owner), field, index - sum(lengths[:owner]))
+
+        return Places(of)
+
 
 def agree(found: Array, expected: Array, scale: Array) -> Array:
     close: Array = np.abs(found - expected) <= _SLACK * np.abs(scale)

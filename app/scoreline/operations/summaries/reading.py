@@ -3,7 +3,10 @@
 import base64
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import accumulate, chain, islice, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +17,14 @@ from scoreline.core.tallies.score_bins import ScoreBins
 from scoreline.core.tallies.tallier import BINNED, BinnedTally
 from scoreline.core.tallies.tally import Counted
 from scoreline.data.number_columns import read_matrix
-from scoreline.errors import InputError, Loc
+from scoreline.errors import InputError, Loc, within
 from scoreline.operations.summaries.batches import Batch
 from scoreline.operations.summaries.checks import check_batches
-from scoreline.operations.summaries.damage import require
-from scoreline.schemas.raw import RawArray
-from scoreline.schemas.summaries import StoredRanking, StoredScores, StoredTally, Summary
+from scoreline.operations.summaries.damage import Places, require
+from scoreline.schemas.summaries import StoredRanking, StoredTally, Summary
 from scoreline.settings import Limits
+
+_WRONG_SHAPE = "this table has the wrong shape"
 
 
 # A key beyond the integers is cast to some other number, and then refused.
@@ -32,11 +36,10 @@ def read_summaries(summaries: Mapping[Loc, Summary], limits: Limits) -> list[Bat
 
 
 def _read_summary(summary: Summary, loc: Loc, limits: Limits) -> Batch:
-    reader = _Reader(summary, limits)
-    slices = {
-        (part.by, part.value): reader.tally(part.tally, (*loc, "slices", index, "tally"))
-        for index, part in enumerate(summary.slices)
-    }
+    stored = [summary.total, *(part.tally for part in summary.slices)]
+    places = Places(lambda index: (*loc, "slices", index - 1, "tally") if index else (*loc, "total"))
+    total, *parts = _Reader(summary, limits).tallies(stored, places)
+    slices = {(part.by, part.value): binned for part, binned in zip(summary.slices, parts, strict=True)}
     require(len(slices) == len(summary.slices), (*loc, "slices"), "a slice is listed twice")
     return Batch(
         summary.task,
@@ -47,65 +50,89 @@ def _read_summary(summary: Summary, loc: Loc, limits: Limits) -> Batch:
         summary.bins,
         summary.top_k,
         summary.weighted,
-        reader.tally(summary.total, (*loc, "total")),
+        total,
         slices,
         summary.dropped or 0,
     )
 
 
 class _Reader:
+    """A merge holds small tables by the ten thousand, so those of one field are read as one."""
+
     def __init__(self, summary: Summary, limits: Limits) -> None:
         self._kind, self._weighted, self._limits = BINNED[summary.task], summary.weighted, limits
         self._per_bin = (len(summary.bins) - 1, 2, 3)
 
-    def tally(self, stored: StoredTally, loc: Loc) -> BinnedTally:
-        checkpoint()
-        top_k = self._shaped(stored.in_top_k, (2, 3), loc, "in_top_k")
-        binned = self._kind(
-            self._counted(stored.matrix, self._kind.KEYS, (*loc, "matrix")),
-            None if stored.outcomes is None else self._counted(stored.outcomes, 3, (*loc, "outcomes")),
-            [self._column(column, (*loc, "scores", index)) for index, column in enumerate(stored.scores)],
-            _read_bins(stored.pooled, self._weighted, (*loc, "pooled")) if stored.pooled else None,
-            None if top_k is None else top_k.T,
-            self._shaped(stored.top_label, self._per_bin, loc, "top_label"),
+    def tallies(self, stored: list[StoredTally], places: Places) -> list[BinnedTally]:
+        columns = iter(self._columns(stored, places))
+        top_ks = self._shaped([each.in_top_k for each in stored], (2, 3), places.inside("in_top_k"))
+        parts = zip(
+            self._counted([each.matrix for each in stored], self._kind.KEYS, places.inside("matrix")),
+            self._counted([each.outcomes for each in stored], 3, places.inside("outcomes")),
+            (list(islice(columns, len(each.scores))) for each in stored),
+            self._bins([each.pooled for each in stored], places.inside("pooled")),
+            (None if table is None else table.T for table in top_ks),
+            self._shaped([each.top_label for each in stored], self._per_bin, places.inside("top_label")),
+            strict=True,
         )
-        require(binned.totals[-1] == stored.n, (*loc, "n"), "`n` is not the sum of the rows in its table")
-        return binned
+        tallies = [self._kind(*each) for each in parts]
+        summed = [binned.totals[-1] == each.n for binned, each in zip(tallies, stored, strict=True)]
+        places.inside("n").require(np.array(summed), "`n` is not the sum of the rows in its table")
+        return tallies
 
-    def _column(self, stored: StoredScores, loc: Loc) -> BinnedScores:
-        return BinnedScores(
-            _read_bins(stored.ranking, self._weighted, (*loc, "ranking")),
-            self._shaped(stored.losses, (2, 3), loc, "losses"),
-            self._shaped(stored.calibration, self._per_bin, loc, "calibration"),
+    def _columns(self, tallies: list[StoredTally], places: Places) -> Iterator[BinnedScores]:
+        stored = [column for tally in tallies for column in tally.scores]
+        places = places.listed("scores", [len(tally.scores) for tally in tallies])
+        return map(
+            BinnedScores,
+            self._bins([each.ranking for each in stored], places.inside("ranking")),
+            self._shaped([each.losses for each in stored], (2, 3), places.inside("losses")),
+            self._shaped([each.calibration for each in stored], self._per_bin, places.inside("calibration")),
         )
+
+    def _bins(self, stored: Sequence[StoredRanking | None], places: Places) -> list[Any]:
+        return [each and _read_bins(each, self._weighted, places, index) for index, each in enumerate(stored)]
+
+    def _joined(
+        self, stored: list[object], width: int, places: Places, problem: str
+    ) -> tuple[Array, list[int]]:
+        """The tables one below the other, and the rows of each. An absent one has none."""
+        checkpoint()
+        lists = [each or [] for each in stored if each is None or isinstance(each, list)]
+        if len(lists) == len(stored):
+            with suppress(InputError):
+                rows = read_matrix(list(chain.from_iterable(lists)), self._limits)
+                if not len(rows) or rows.shape[1] == width:
+                    return rows.reshape(-1, width), list(map(len, lists))
+        # One by one, which finds the place of a fault.
+        tables = [self._table([] if each is None else each, places.of(i)) for i, each in enumerate(stored)]
+        places.require(np.array([not len(table) or table.shape[1] == width for table in tables]), problem)
+        return np.concatenate([table.reshape(-1, width) for table in tables]), list(map(len, tables))
 
     def _table(self, stored: object, loc: Loc) -> Array:
-        # A merge holds tables by the ten thousand. The JSON reader has most of them ready, and finite.
-        if isinstance(stored, RawArray) and len(stored.parts) == 1:
-            ready = stored.parts[0][0]
-            if isinstance(ready, np.ndarray) and ready.ndim == 2:
-                return ready
-        try:
+        checkpoint()
+        with within(*loc):
             return read_matrix(stored, self._limits).astype(np.float64, copy=False)
-        except InputError as error:
-            raise error.at((*loc, *error.loc)) from None
 
-    def _shaped(self, stored: object, shape: tuple[int, ...], loc: Loc, field: str) -> Array | None:
-        if stored is None:
-            return None
-        table = self._table(stored, loc := (*loc, field))
-        require(table.shape == (shape[0], math.prod(shape[1:])), loc, "this table has the wrong shape")
-        return table.reshape(shape)
+    def _shaped(self, stored: list[object], shape: tuple[int, ...], places: Places) -> list[Array | None]:
+        given = [each is not None for each in stored]
+        if not any(given):
+            return [None] * len(stored)
+        rows, lengths = self._joined(stored, math.prod(shape[1:]), places, _WRONG_SHAPE)
+        places.require(np.array(lengths) == np.array(given) * shape[0], _WRONG_SHAPE)
+        tables = iter(rows.reshape(-1, *shape))
+        return [next(tables) if present else None for present in given]
 
-    def _counted(self, stored: object, keys: int, loc: Loc) -> Counted:
-        table = self._table(stored, loc)
-        require(
-            not len(table) or table.shape[1] == keys + 3, loc, "this table has the wrong number of columns"
-        )
-        table = table.reshape(-1, keys + 3)
-        indices = table[:, :keys].astype(np.int32)
-        require(not np.count_nonzero(indices != table[:, :keys]), loc, "a key is not an index")
-        return Counted(indices, table[:, keys:].T)
+    def _counted(self, stored: list[object], keys: int, places: Places) -> list[Any]:
+        if all(each is None for each in stored):
+            return stored
+        rows, lengths = self._joined(stored, keys + 3, places, "this table has the wrong number of columns")
+        indices, weights = rows[:, :keys].astype(np.int32), rows[:, keys:].T
+        places.repeated(lengths).require(indices == rows[:, :keys], "a key is not an index")
+        return [
+            None if each is None else Counted(indices[start:end], weights[:, start:end])
+            for each, (start, end) in zip(stored, pairwise(accumulate(lengths, initial=0)), strict=True)
+        ]
 
 
 def packed_floats(summary: Summary) -> int:
@@ -121,7 +148,8 @@ def _floats_per_bin(weighted: bool) -> int:
     return 5 if weighted else 3
 
 
-def _read_bins(stored: StoredRanking, weighted: bool, loc: Loc) -> ScoreBins:
+def _read_bins(stored: StoredRanking, weighted: bool, places: Places, index: int) -> ScoreBins:
+    checkpoint()
     size, count = stored.size, stored.size * _floats_per_bin(weighted)
     expected = 8 * count + (size + 7) // 8
     stream = zlib.decompressobj()
@@ -129,10 +157,9 @@ def _read_bins(stored: StoredRanking, weighted: bool, loc: Loc) -> ScoreBins:
         packed = stream.decompress(base64.b64decode(stored.data, validate=True), expected + 1)
     except (ValueError, zlib.error):
         packed = b""
-    intact = len(packed) == expected and stream.eof and not stream.unused_data
-    require(
-        intact, (*loc, "data"), "the packed bins fail their checksum, or do not match `size` and `weighted`"
-    )
+    if len(packed) != expected or not stream.eof or stream.unused_data:
+        problem = "the packed bins fail their checksum, or do not match `size` and `weighted`"
+        require(False, (*places.of(index), "data"), problem)
     # The floats' first bytes are stored together, then their second, and so on.
     floats = np.ndarray((count, 8), np.uint8, packed, strides=(1, count)).copy().view("<f8")[:, 0]
     mixed = np.unpackbits(np.frombuffer(packed, np.uint8, offset=8 * count), count=size).view(np.bool_)
