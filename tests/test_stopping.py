@@ -193,3 +193,18 @@ def test_the_budget_follows_the_container(tmp_path):
         (tmp_path / name).write_text(content)
     assert list(container_limits(tmp_path)) == [1000, 2000]
     assert worker_capacity(Settings(max_memory_bytes=1000, workers=4)) == 250
+
+
+@pytest.mark.parametrize("label", [b"1", b"1.5"])
+def test_small_requests_do_not_pile_up_until_the_next_collection(label):
+    body = b'{"y_true": [0, %b], "y_score": [0.1, 0.9]}' % label + b" " * 250_000
+    send("/v1/binary", body)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(200):
+            send("/v1/binary", body)
+        assert tracemalloc.get_traced_memory()[1] < (8 if label == b"1" else 24) * MIB
+    finally:
+        tracemalloc.stop()
+        gc.enable()

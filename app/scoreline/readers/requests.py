@@ -14,6 +14,7 @@ from scoreline.schemas.specs import model_fields_of
 from scoreline.settings import Limits
 
 ReadColumn = Callable[[ColumnType, object, Missing, Limits], Column]
+_ReadAt = Callable[[ColumnType, object, Loc], Column]
 
 
 def read_json_column(column: ColumnType, value: object, missing: Missing, limits: Limits) -> Column:
@@ -23,31 +24,36 @@ def read_json_column(column: ColumnType, value: object, missing: Missing, limits
 def read_request(task: Task, request: Model, limits: Limits, read: ReadColumn = read_json_column) -> Source:
     columns = Columns()
 
-    def move_columns(holder: Model, loc: Loc) -> Model:
-        """Reads its columns, and returns it without them, so that their raw form can be freed."""
-        rest: dict[str, object] = {}
-        for name, column in marked(type(holder), ColumnType).items():
-            if (value := getattr(holder, name)) is None:
-                continue
-            rest[name] = None
-            if isinstance(value, dict) and is_dict(type(holder).model_fields[name]):
-                found: dict[Loc, object] = {(*loc, name, key): part for key, part in value.items()}
-            else:
-                found = {(*loc, name): value}
-            for where, part in found.items():
-                with in_column(where):
-                    if column.kind == "times":
-                        # Imported here, so that other requests do not wait for pyarrow.
-                        from scoreline.readers.times.column import read_times
+    def read_at(column: ColumnType, value: object, where: Loc) -> Column:
+        if column.kind != "times":
+            return read(column, value, missing_in(where, request), limits)
+        # Imported here, so that other requests do not wait for pyarrow.
+        from scoreline.readers.times.column import read_times
 
-                        columns[where] = read_times(part, request, limits)
-                    else:
-                        columns[where] = read(column, part, missing_in(where, request), limits)
-        for name in model_fields_of(type(holder)):
-            if isinstance(value := getattr(holder, name), list):
-                rest[name] = [move_columns(model, (name, index)) for index, model in enumerate(value)]
-            elif value is not None:
-                rest[name] = move_columns(value, (name,))
-        return holder.model_copy(update=rest)
+        return read_times(value, request, limits)
 
-    return Source(task, move_columns(request, ()), columns)
+    return Source(task, _move_columns(request, (), columns, read_at), columns)
+
+
+def _move_columns(holder: Model, loc: Loc, columns: Columns, read: _ReadAt) -> Model:
+    """Reads its columns, and returns it without them, so that their raw form can be freed."""
+    rest: dict[str, object] = {}
+    for name, column in marked(type(holder), ColumnType).items():
+        if (value := getattr(holder, name)) is None:
+            continue
+        rest[name] = None
+        if isinstance(value, dict) and is_dict(type(holder).model_fields[name]):
+            found: dict[Loc, object] = {(*loc, name, key): part for key, part in value.items()}
+        else:
+            found = {(*loc, name): value}
+        for where, part in found.items():
+            with in_column(where):
+                columns[where] = read(column, part, where)
+    for name in model_fields_of(type(holder)):
+        if isinstance(value := getattr(holder, name), list):
+            rest[name] = [
+                _move_columns(model, (name, index), columns, read) for index, model in enumerate(value)
+            ]
+        elif value is not None:
+            rest[name] = _move_columns(value, (name,), columns, read)
+    return holder.model_copy(update=rest)

@@ -101,6 +101,7 @@ class Endpoint:
         except PostponedError:
             return None
         except InputError as error:
+            self._admission.memory.leave_behind(len(body))
             over_limit = any(problem.kind == "limit_exceeded" for problem in (error, *error.others))
             return None if over_limit else error_response(error)
 

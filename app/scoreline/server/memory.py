@@ -1,5 +1,6 @@
 """One worker's budget of memory, and each request's share of it."""
 
+import gc
 import sys
 import threading
 
@@ -10,6 +11,7 @@ from scoreline.settings import MIB
 
 # Memory is freed by other threads and by the event loop, so those who wait for it look this often.
 POLL_SECONDS = 0.02
+_WORTH_COLLECTING = 16 * MIB
 
 
 class Memory:
@@ -18,7 +20,7 @@ class Memory:
         # The requests at work, the oldest first. Only that one waits for more, so none waits for another.
         self.working: list[Share] = []
         self.awaited = False
-        self._held = self._most_held = 0
+        self._held = self._most_held = self._left_behind = 0
         self._lock = threading.Lock()
 
     def take(self, size: int, overdraft: int = 0) -> bool:
@@ -39,6 +41,14 @@ class Memory:
             return False
         release_freed_memory()
         return resident_bytes() > self._ceiling
+
+    def leave_behind(self, size: int) -> None:
+        """An error's frames form cycles, which hold a finished request's arrays. The collector counts only
+        objects, so it is told when there may be many bytes to free."""
+        self._left_behind += size
+        if self._left_behind > _WORTH_COLLECTING:
+            self._left_behind = 0
+            gc.collect()
 
     def adjust(self, size: int) -> None:
         with self._lock:

@@ -13,7 +13,6 @@ from scoreline.server.memory import POLL_SECONDS, Share
 from scoreline.settings import MIB, Settings
 
 T = TypeVar("T")
-_WORTH_COLLECTING = 16 * MIB
 
 
 class StoppedError(BaseException):
@@ -76,9 +75,7 @@ class Job(Watcher):
         except MemoryError:
             cause = self._out_of_memory()
         finally:
-            if self._share.size > _WORTH_COLLECTING:
-                # An exception's frames form cycles, which would hold on to the body and its arrays.
-                gc.collect()
+            self._memory.leave_behind(self._share.size)
             self._memory.working.remove(self._share)
         raise cause
 
