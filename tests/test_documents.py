@@ -292,3 +292,13 @@ def test_a_diagnosis_names_a_place_once_and_says_when_it_turns_to_all_rows():
     said = opening(document_of(body | {"count": [50, 50, 50, 50, 90, 10, 90, 10]}, "diagnose"))
     assert (said.count('g is "a"'), said.count("In the same rows")) == (1, 1)
     assert "Over all rows, the model catches 140 of 200" in said
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("option", [{"bins": 5}, {"beta": 2}, {"cost_fn": 3}, {"max_fpr": 0.2}])
+def test_an_option_whose_metric_the_task_lacks_is_passed_over(task, option):
+    request = random_request(task, 0)
+    model = {name: request.pop(name) for name in ("y_pred", "y_score") if name in request}
+    compared = document_of(request | option | {"models": [model, model]}, "compare", task)
+    assert "Each model" in [table.title for table in compared.tables]
+    assert document_of(request | option | model, task=task).tables

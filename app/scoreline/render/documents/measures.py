@@ -76,7 +76,8 @@ def badness(measures: Measures, name: str) -> tuple[bool, float, float]:
 
 
 def measured(results: Sequence[Measures], names: Iterable[str]) -> list[str]:
-    return [name for name in names if any(result["metrics"][name] is not None for result in results)]
+    """An option may ask for a metric that the task lacks, as `bins` does of multilabel."""
+    return [name for name in names if any(result["metrics"].get(name) is not None for result in results)]
 
 
 def _explained(measures: Measures, name: str, options: ReportOptions) -> str:
