@@ -6,7 +6,7 @@ import pytest
 from statsmodels.stats.proportion import proportion_confint
 
 import scoreline
-from scoreline.core.inference.clusters import cluster_sums
+from scoreline.core.inference.clusters import cluster_sums, degrees_of_freedom
 from scoreline.core.inference.intervals import Sample
 from scoreline.core.inference.spreads import has_spread, spreads_of
 from scoreline.core.label_sets import sets_of_matrices
@@ -178,3 +178,11 @@ def test_lift_on_a_few_flagged_rows_is_doubted(flagged, warned):
     report = scoreline.score(**rows, interval_method="padded")
     doubts = [each["metrics"] for each in report["warnings"] if each["code"] == "interval_may_be_too_narrow"]
     assert doubts == ([["lift"]] if warned else [])
+
+
+def test_a_variance_that_few_clusters_make_up_has_few_degrees_of_freedom():
+    rows = Rows("binary", np.ones(4000, bool), np.ones(4000, bool), cluster=np.arange(4000))
+    normal = np.random.default_rng(0).normal(size=4000)
+    assert degrees_of_freedom(normal, rows) == pytest.approx(4000, rel=0.1)
+    # Ten equal squares and next to nothing beside them: 2 / (1 / 10 - 1 / 4000).
+    assert degrees_of_freedom(np.where(np.arange(4000) < 10, 1, 1e-6), rows) == pytest.approx(20.05, abs=0.01)

@@ -14,7 +14,7 @@ from scoreline.core.tallies.tally import MetricOptions
 from tools.simulate.batches import Population, Setting, settings
 from tools.tables import markdown
 
-SEED, SETTINGS, TRIALS, ASSURANCE = 3, 4, 300, 0.9
+SEED, SETTINGS, TRIALS, ASSURANCE = 4, 4, 300, 0.9
 # An exact rule breaks about as often as it may. A setting that comes near that gets more batches.
 SECOND_LOOK, MORE_TRIALS = 0.08, 9
 # The rows of the rarer class, or the clusters: enough that most batches can assure a cut.

@@ -21,7 +21,7 @@ from tools.simulate.batches import SAMPLINGS, Population, Setting, settings
 from tools.tables import markdown
 
 # The methods were fixed on the settings of lower seeds. The published figures are from these.
-SEED = 3
+SEED = 4
 TRIALS, WIDTH_TRIALS, RESAMPLES = 400, 8, 1000
 # The worst of thousands of figures runs low by chance. A setting with one under this gets more batches.
 SECOND_LOOK, MORE_TRIALS = 0.95, 4

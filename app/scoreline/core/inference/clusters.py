@@ -1,5 +1,6 @@
 """Rows that are not independent: how much less they tell than their number says."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from scoreline.core.rows import Rows
 ONE_CLUSTER = "one_cluster"
 # A variance this small is what rounding leaves of 0.
 _DUST = 1e-22
+# Below this, the added cluster does the widening.
+_LEAST_DEGREES = 5
 
 
 def count_clusters(rows: Rows) -> int | None:
@@ -25,6 +28,8 @@ class Clustering:
     # Kish's effective number of the clusters, and of the rows, in the metric's denominator.
     clusters: float
     rows: float
+    # Of the variance, where a few clusters make up most of it.
+    degrees: float = math.inf
 
     def design_effect(self, z: float, variance: float, shift: float) -> float:
         """D: how many rows tell as much as one independent row, for the end z standard errors away.
@@ -32,8 +37,8 @@ class Clustering:
         A batch that lacks the worst clusters also lacks their correlation. So the ratio is taken with one
         more cluster of the usual size m, whose every row moves the estimate by `shift`:
         r = (ratio variance + (m shift)^2) / (variance + m shift^2). As r is itself an estimate,
-        D = max(1, r G / (G - 1)) (t / z)^2, for G clusters and t with G - 1 degrees of freedom.
-        It is at most the number of rows.
+        D = max(1, r G / (G - 1)) (t / z)^2, for G clusters and t with G - 1 or `degrees` degrees of
+        freedom. It is at most the number of rows.
         """
         from scipy.special import stdtrit  # Half a second that only clustered rows need.
 
@@ -42,7 +47,7 @@ class Clustering:
         size = self.rows / self.clusters
         added = size * shift * shift
         ratio = (self.ratio * variance + size * added) / (variance + added) if added else self.ratio
-        t = -float(stdtrit(max(self.clusters - 1, 1), normal_tail(z)))
+        t = -float(stdtrit(max(min(self.clusters - 1, self.degrees), 1), normal_tail(z)))
         return min(max(ratio * self.clusters / (self.clusters - 1), 1) * (t / z) ** 2, self.rows)
 
 
@@ -58,6 +63,18 @@ def variance_ratio(influence: Array, rows: Rows) -> float:
     sums, weighted = cluster_sums(influence, rows), rows.weigh(influence)
     independent = float(dot(rows.repeats, np.square(weighted)))
     return float(dot(sums, sums)) / independent if independent > _DUST else 1.0
+
+
+def degrees_of_freedom(influence: Array, rows: Rows) -> float:
+    """Satterthwaite's, from the scatter of the clusters' squared sums: 2 / (sum s^4 / (sum s^2)^2 - 1 / G).
+
+    It is about G for normal sums, and far less where a rare class lies in a few large clusters.
+    """
+    squares = np.square(cluster_sums(influence, rows))
+    if (total := squares.sum()) <= _DUST:
+        return math.inf
+    scatter = float(dot(squares / total, squares / total)) - 1 / np.count_nonzero(squares)
+    return max(2 / scatter, _LEAST_DEGREES) if scatter > 0 else math.inf
 
 
 def clustering_of(ratio: float, members: Array, rows: Rows) -> Clustering:

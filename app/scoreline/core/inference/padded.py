@@ -5,6 +5,7 @@ quantile of a Beta distribution with that mean and variance.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from scoreline.core.inference.clusters import (
     Clustering,
     clustering_of,
     count_clusters,
+    degrees_of_freedom,
     variance_ratio,
 )
 from scoreline.core.inference.estimands import Estimand, Estimator
@@ -103,9 +105,12 @@ def _design_effects(spread: Spread, tallier: Tallier, level: float) -> list[floa
 
 
 def clustering_on(spread: Spread, tallier: Tallier) -> Clustering:
-    rows, ratio = tallier.rows, spread.cluster_ratio
-    ratio = variance_ratio(spread.influence(tallier), rows) if ratio is None else ratio
-    return clustering_of(ratio, spread.members(rows), rows)
+    rows = tallier.rows
+    if spread.cluster_ratio is not None:
+        return clustering_of(spread.cluster_ratio, spread.members(rows), rows)
+    influence = spread.influence(tallier)
+    clustering = clustering_of(variance_ratio(influence, rows), spread.members(rows), rows)
+    return replace(clustering, degrees=degrees_of_freedom(influence, rows))
 
 
 class PaddedBootstrap(Padded):
