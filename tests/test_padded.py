@@ -186,3 +186,13 @@ def test_a_variance_that_few_clusters_make_up_has_few_degrees_of_freedom():
     assert degrees_of_freedom(normal, rows) == pytest.approx(4000, rel=0.1)
     # Ten equal squares and next to nothing beside them: 2 / (1 / 10 - 1 / 4000).
     assert degrees_of_freedom(np.where(np.arange(4000) < 10, 1, 1e-6), rows) == pytest.approx(20.05, abs=0.01)
+
+
+def test_the_scale_of_whole_weights_changes_no_interval():
+    rows = {"y_true": [[1, 1, 0], [1, 0, 0], [1, 0, 1]], "y_score": [[0, 0, 0], [0, 1, 1], [1, 1, 1]]}
+    whole, small = (
+        scoreline.score(task="multilabel", **rows, sample_weight=np.array([2, 1, 2]) * scale)["intervals"]
+        for scale in (1, 1e-6)
+    )
+    for name in ("average_precision_macro", "average_precision_weighted"):
+        assert span(small[name]) == pytest.approx(span(whole[name]), abs=1e-9)

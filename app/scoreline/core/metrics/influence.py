@@ -121,5 +121,6 @@ def bias_of_average_precision(steps: Steps, positive_row: Array) -> Array:
     own, area = np.minimum(positive_row[..., None], steps.positives), steps.average_precision
     others = steps.step_flagged - own
     # The first row has no others above it. The mean precision stands in for theirs.
-    without = np.where(others > own / 2, (steps.step_tp - own) / others, area[..., None])
+    # The limit is no simple fraction, so that rounding cannot decide for weights such as 1 and 2.
+    without = np.where(others > own * 0.5001, (steps.step_tp - own) / others, area[..., None])
     return area - dot(steps.positives, without) / steps.actual_positives
