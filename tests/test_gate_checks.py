@@ -207,3 +207,11 @@ def test_a_gate_within_the_work_that_the_release_allowed_is_not_refused():
     body = rows | {"checks": [{"metric": "roc_auc", "min": 0.5}]}
     assert post("/v1/binary/gate?fail_status=200", body, max_work=released)["verdict"] == "inconclusive"
     assert "MAX_WORK" in refused("/v1/binary/gate", body, max_work=released - 1)["msg"]
+
+
+def test_a_difference_keeps_within_what_the_options_allow():
+    models = {"candidate": {"y_score": [0.1, 0.2, 0.8, 0.9]}, "incumbent": {"y_score": [0.1, 0.6, 0.4, 0.9]}}
+    assert span(check({"metric": "partial_auc", "margin": 0.01}, y_true=[0, 0, 1, 1], **models)) == [
+        -0.1,
+        0.1,
+    ]

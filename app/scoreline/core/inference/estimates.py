@@ -119,5 +119,6 @@ def difference(estimand: Estimand, first: Rows, second: Rows) -> Difference:
     test = _paired_method(estimand, plain).test(a, b, gap)
     if isinstance(test, str):
         return replace(found, value=gap, undefined=test)
-    span = estimand.metric.high - estimand.metric.low
+    floor, ceiling = estimand.metric.range_on(found.first.tally)
+    span = max(ceiling - floor, abs(gap))
     return replace(found, value=gap, interval=test.interval.within(-span, span), test=test)
