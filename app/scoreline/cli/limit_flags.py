@@ -42,7 +42,7 @@ class LimitFlags:
     @property
     def terms(self) -> dict[str, str]:
         terms = {f"`{name}`": flag(name) for name in (*self._limits, *self._scopes)}
-        either = f"a limit such as --min METRIC=VALUE, or `{self._field}` in --config,"
+        either = f"a limit such as --min METRIC=VALUE (or `{self._field}` in --config)"
         return terms | {f"`{_AT}`": "--at-min or --at-max", f"`{self._field}`": either}
 
     def add_to(self, parser: argparse.ArgumentParser) -> None:

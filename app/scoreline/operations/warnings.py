@@ -33,7 +33,7 @@ def about_doubtful_intervals(metrics: Sequence[str]) -> list[Notice]:
     names = list(dict.fromkeys(metrics))
     message = (
         f"These intervals rest on few rows, errors or resamples, and may be too narrow: {', '.join(names)}. "
-        'Set `interval_method` to "padded" for intervals that hold.'
+        'Add rows, or set `interval_method` to "padded", which holds for all but lift.'
     )
     return [{"code": "interval_may_be_too_narrow", "message": message, "metrics": names}]
 
