@@ -8,6 +8,7 @@ import pytest
 from scoreline.errors import InputError
 from scoreline.readers import json_body, json_text
 from scoreline.readers.json_body import read_json
+from scoreline.readers.json_objects import find_run
 from scoreline.settings import Limits
 from tests.test_json_reader import ODD, plain
 
@@ -94,3 +95,9 @@ def test_runs_of_stored_objects_keep_to_the_limits(limit, enough):
     assert read_json(body, Limits(**{limit: enough + 2})) == json.loads(body)
     with pytest.raises(InputError, match=limit.upper()):
         read_json(body, Limits(**{limit: enough - 1}))
+
+
+def test_a_run_is_measured_past_escapes_and_spaces():
+    element = rb'{"by" : "g\"", "path": "c:\\", "value": "(1, 2]", "m": [[1]]}'
+    run = find_run(b", ".join([element] * 3) + b'], "next": {}}')
+    assert (run.length, run.depth, run.fields) == (3 * len(element) + 4, 3, 12)

@@ -22,7 +22,9 @@ class Run(NamedTuple):
 
 
 def find_run(window: bytes) -> Run | None:
-    """Of the whole elements at its start. An escaped quote misleads it, so only parsing proves a run."""
+    """Of the whole elements at its start. Only parsing proves that they are valid."""
+    if b"\\" in window:
+        window = window.replace(b"\\\\", b"__").replace(b'\\"', b"__")
     data = np.frombuffer(window, np.uint8)
     folded, quotes = data | _BRACE_BIT, np.flatnonzero(data == _QUOTE)
     brackets = np.flatnonzero((folded == _OPEN) | (folded == _CLOSE))
@@ -33,8 +35,8 @@ def find_run(window: bytes) -> Run | None:
         return None
     last = int(ends[-1])
     length = int(brackets[last]) + 1
-    data, quotes = data[:length], quotes[: quotes.searchsorted(length)]
-    fields = int(np.count_nonzero(data.take(quotes + 1) == _COLON))
+    data = data[:length]
+    fields = int(np.count_nonzero(quotes.searchsorted(np.flatnonzero(data == _COLON)) % 2 == 0))
     values = int(np.count_nonzero(data == _COMMA)) + 1
     memory = length + _VALUE_BYTES * values + _CONTAINER_BYTES * (last + 1) // 2
     return Run(length, int(depths[:last].max()), fields, max(values - fields, 0), memory)
