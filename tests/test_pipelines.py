@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 from junitparser import JUnitXml
 
+import scoreline
 from tests.commands import command
-from tests.helpers import post, without
+from tests.helpers import post, refused, without
 from tests.servers import COMMAND
 
 # Recall is 90 of 100 in the north and 70 of 100 in the south. The old model misses ten more.
@@ -238,3 +239,13 @@ def test_a_models_file_with_the_truths_columns_in_another_order_is_refused():
     assert (done.code, '--y-true has "cat", "dog"' in done.err) == (1, True), done.err
     done = command(*line.split(), "--y-score", "cat", "--y-score", "dog")
     assert done.json["metrics"]["subset_accuracy"] == 1
+
+
+def test_a_damaged_cell_of_a_summary_is_named_in_full(tmp_path):
+    summary = scoreline.summarize(y_true=[0, 1], y_score=[0.2, 0.9], groups={"g": ["a", "b"]})
+    summary["slices"][1]["tally"]["scores"][0]["losses"][1][0] = None
+    (tmp_path / "bad.json").write_text(json.dumps(summary))
+    said = command("merge", str(tmp_path / "bad.json")).err
+    assert "bad.json: slices[1].tally.scores[0].losses[1][0]: This summary is damaged" in said
+    loc = refused("/v1/binary/merge", {"summaries": [summary]})["loc"]
+    assert loc == ["body", "summaries", 0, "slices", 1, "tally", "scores", 0, "losses", 1, 0]

@@ -6,7 +6,7 @@ from typing import Any
 
 from scoreline.core.rows import Task
 from scoreline.data.source import Source
-from scoreline.errors import InputError, Place
+from scoreline.errors import InputError, Place, path_of
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.readers.summaries import Summaries
 from scoreline.schemas.base import validate
@@ -38,6 +38,11 @@ def answer_summaries(
         return operation.answer(Source(task, request), limits)
     except InputError as error:
         match error.loc:
-            case ("summaries", int(index), *_) if summaries.files[index]:
-                raise error.at(error.loc, Place(summaries.files[index])) from None
+            case ("summaries", int(index), *inside) if summaries.files[index]:
+                where = (
+                    f"{summaries.files[index]}: {path_of(tuple(inside))}"
+                    if inside
+                    else summaries.files[index]
+                )
+                raise error.at(error.loc, Place(where)) from None
         raise

@@ -78,7 +78,7 @@ def _loc(error: InputError) -> Loc:
 def _detail(error: InputError) -> ErrorDetail:
     # JSON may double each byte, so these cuts keep one problem under 4 kB. A path says most at its ends.
     steps = _loc(error)
-    steps = steps if len(steps) <= 10 else (*steps[:6], *steps[-4:])
+    steps = steps if len(steps) <= 11 else (*steps[:7], *steps[-4:])
     loc = [_cut(step, 64) if isinstance(step, str) else step for step in steps]
     return {"loc": loc, "msg": _cut(str(error), 1200), "type": error.kind}
 

@@ -12,12 +12,13 @@ from scoreline.errors import InputError, Loc
 _SLACK = 1e-8
 
 
+def damaged(problem: str) -> str:
+    return f"This summary is damaged: {problem}. Give it as it was returned, or summarise the rows again."
+
+
 def require(holds: bool | np.bool_, loc: Loc, problem: str) -> None:
     if not holds:
-        message = (
-            f"This summary is damaged: {problem}. Give it as it was returned, or summarise the rows again."
-        )
-        raise InputError(loc, message, "summary_invalid")
+        raise InputError(loc, damaged(problem), "summary_invalid")
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,14 @@ from scoreline.core.tallies.score_bins import ScoreBins
 from scoreline.core.tallies.tallier import BINNED, BinnedTally
 from scoreline.core.tallies.tally import Counted
 from scoreline.data.number_columns import read_matrix
-from scoreline.errors import InputError, Loc, within
+from scoreline.errors import InputError, Loc
 from scoreline.operations.summaries.batches import Batch
 from scoreline.operations.summaries.checks import check_batches
-from scoreline.operations.summaries.damage import Places, require
+from scoreline.operations.summaries.damage import Places, damaged, require
 from scoreline.schemas.summaries import StoredRanking, StoredTally, Summary
 from scoreline.settings import Limits
 
+_NO_TABLE = "a table must hold equally long rows of finite numbers"
 _WRONG_SHAPE = "this table has the wrong shape"
 
 
@@ -111,8 +112,11 @@ class _Reader:
 
     def _table(self, stored: object, loc: Loc) -> Array:
         checkpoint()
-        with within(*loc):
+        try:
             return read_matrix(stored, self._limits).astype(np.float64, copy=False)
+        except InputError as error:
+            message = error.msg if error.kind == "limit_exceeded" else damaged(_NO_TABLE)
+            raise InputError((*loc, *error.loc), message, error.kind) from None
 
     def _shaped(self, stored: list[object], shape: tuple[int, ...], places: Places) -> list[Array | None]:
         given = [each is not None for each in stored]
