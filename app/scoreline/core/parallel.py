@@ -18,6 +18,10 @@ def side_by_side(first: Callable[[], A], second: Callable[[], B], values: int) -
         return first(), second()
     with ThreadPoolExecutor(1) as pool:
         # The context holds the watcher, and what NumPy is to do about 0 / 0.
-        started = pool.submit(copy_context().run, first)
+        try:
+            started = pool.submit(copy_context().run, first)
+        except RuntimeError:
+            # The system has no thread to spare.
+            return first(), second()
         own = second()
         return started.result(), own
