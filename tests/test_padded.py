@@ -183,9 +183,10 @@ def test_lift_on_a_few_flagged_rows_is_doubted(flagged, warned):
 def test_a_variance_that_few_clusters_make_up_has_few_degrees_of_freedom():
     rows = Rows("binary", np.ones(4000, bool), np.ones(4000, bool), cluster=np.arange(4000))
     normal = np.random.default_rng(0).normal(size=4000)
-    assert degrees_of_freedom(normal, rows) == pytest.approx(4000, rel=0.1)
+    assert min(degrees_of_freedom(normal, rows)) > 4000
     # Ten equal squares and next to nothing beside them: 2 / (1 / 10 - 1 / 4000).
-    assert degrees_of_freedom(np.where(np.arange(4000) < 10, 1, 1e-6), rows) == pytest.approx(20.05, abs=0.01)
+    few = np.where(np.arange(4000) < 10, 1, -1e-6)
+    assert degrees_of_freedom(few, rows) == [np.inf, pytest.approx(20.05, abs=0.01)]
 
 
 def test_the_scale_of_whole_weights_changes_no_interval():

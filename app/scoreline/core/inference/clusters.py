@@ -65,16 +65,18 @@ def variance_ratio(influence: Array, rows: Rows) -> float:
     return float(dot(sums, sums)) / independent if independent > _DUST else 1.0
 
 
-def degrees_of_freedom(influence: Array, rows: Rows) -> float:
-    """Satterthwaite's, from the scatter of the clusters' squared sums: 2 / (sum s^4 / (sum s^2)^2 - 1 / G).
+def degrees_of_freedom(influence: Array, rows: Rows) -> list[float]:
+    """For the lower and the upper end: Satterthwaite's 2 / (sum s^4 / (sum s^2)^2 - 1 / G).
 
-    It is about G for normal sums, and far less where a rare class lies in a few large clusters.
+    s are the clusters' sums, and the fourth powers are of those that pull towards that end. A batch that has
+    few such clusters may lack others, as where a rare class lies in a few large ones.
     """
-    squares = np.square(cluster_sums(influence, rows))
-    if (total := squares.sum()) <= _DUST:
-        return math.inf
-    scatter = float(dot(squares / total, squares / total)) - 1 / np.count_nonzero(squares)
-    return max(2 / scatter, _LEAST_DEGREES) if scatter > 0 else math.inf
+    sums = cluster_sums(influence, rows)
+    if (total := dot(sums, sums)) <= _DUST:
+        return [math.inf, math.inf]
+    parts = np.square(np.square(sums) / total)
+    scatters = (float(dot(parts, side)) - 1 / len(sums) for side in (sums < 0, sums > 0))
+    return [max(2 / scatter, _LEAST_DEGREES) if scatter > 0 else math.inf for scatter in scatters]
 
 
 def clustering_of(ratio: float, members: Array, rows: Rows) -> Clustering:

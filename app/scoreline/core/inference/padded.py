@@ -100,17 +100,18 @@ def _design_effects(spread: Spread, tallier: Tallier, level: float) -> list[floa
     checkpoint()
     if np.isnan(spread.variance):
         return [1.0, 1.0]
-    clustering, variance = clustering_on(spread, tallier), float(spread.variance)
-    return [clustering.design_effect(z_for(level), variance, float(s)) for s in (spread.down, spread.up)]
+    ends = zip(clusterings_on(spread, tallier), (spread.down, spread.up), strict=True)
+    return [each.design_effect(z_for(level), float(spread.variance), float(shift)) for each, shift in ends]
 
 
-def clustering_on(spread: Spread, tallier: Tallier) -> Clustering:
+def clusterings_on(spread: Spread, tallier: Tallier) -> list[Clustering]:
+    """For the lower and the upper end."""
     rows = tallier.rows
     if spread.cluster_ratio is not None:
-        return clustering_of(spread.cluster_ratio, spread.members(rows), rows)
+        return 2 * [clustering_of(spread.cluster_ratio, spread.members(rows), rows)]
     influence = spread.influence(tallier)
     clustering = clustering_of(variance_ratio(influence, rows), spread.members(rows), rows)
-    return replace(clustering, degrees=degrees_of_freedom(influence, rows))
+    return [replace(clustering, degrees=degrees) for degrees in degrees_of_freedom(influence, rows)]
 
 
 class PaddedBootstrap(Padded):

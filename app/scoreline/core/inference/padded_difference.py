@@ -8,7 +8,7 @@ from scoreline.core.inference.beta import added_row, half_width
 from scoreline.core.inference.clusters import ONE_CLUSTER, count_clusters
 from scoreline.core.inference.estimands import Estimand, Estimator
 from scoreline.core.inference.intervals import Interval
-from scoreline.core.inference.padded import Padded, PaddedBootstrap, clustering_on
+from scoreline.core.inference.padded import Padded, PaddedBootstrap, clusterings_on
 from scoreline.core.inference.paired import PairedMethod, PairedTest, edge
 from scoreline.core.inference.significance import normal_tail, z_for
 from scoreline.core.inference.spreads import has_spread, spreads_of
@@ -79,16 +79,15 @@ def _ends(
     spread: Spread, up_rows: float, gap: float, tallier: Tallier
 ) -> Callable[[float], tuple[float, float]]:
     """The interval as a function of its z."""
-    clustering = None if tallier.rows.cluster is None else clustering_on(spread, tallier)
-    variance, down, up, bias = map(float, (spread.variance, spread.down, spread.up, spread.bias))
-    seen_down, seen_up = float(spread.seen_down), float(spread.seen_up)
+    clusterings = None if tallier.rows.cluster is None else clusterings_on(spread, tallier)
+    variance, bias = float(spread.variance), float(spread.bias)
+    # For the lower and the upper end: the most extreme row, those seen, and how many rows it acts like.
+    pads = np.array([[spread.down, spread.seen_down, spread.down_rows], [spread.up, spread.seen_up, up_rows]])
 
-    def margin(z: float, extreme: float, seen: float, rows: float) -> float:
-        effect = clustering.design_effect(z, variance, extreme) if clustering else 1.0
+    def margin(z: float, end: int) -> float:
+        extreme, seen, rows = pads[end].tolist()
+        effect = clusterings[end].design_effect(z, variance, extreme) if clusterings else 1.0
         shift = added_row(extreme * effect, seen * effect, variance * effect)
         return half_width(variance * effect, float(shift), rows, z)
 
-    return lambda z: (
-        gap - margin(z, down, seen_down, float(spread.down_rows)) - max(bias, 0),
-        gap + margin(z, up, seen_up, up_rows) - min(bias, 0),
-    )
+    return lambda z: (gap - margin(z, 0) - max(bias, 0), gap + margin(z, 1) - min(bias, 0))
