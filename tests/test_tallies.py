@@ -10,6 +10,7 @@ import scoreline
 from scoreline.core import arrays, parallel
 from scoreline.core.arrays import as_words, rank_rows, rank_values
 from scoreline.core.curve import curve_points
+from scoreline.core.inference import bootstrap
 from scoreline.core.label_sets import sets_of_matrices
 from scoreline.core.metrics import corner, metrics_of
 from scoreline.core.precision import as_written, at_least
@@ -20,7 +21,7 @@ from scoreline.core.tallies.stacks import class_stacks, stacks
 from scoreline.core.tallies.steps import Steps
 from scoreline.core.tallies.tallier import canonical, tallier_of
 from scoreline.core.tallies.tally import MetricOptions
-from tests.helpers import random_request
+from tests.helpers import assert_close, random_request
 
 OPTIONS = MetricOptions()
 SHAPES = {
@@ -251,3 +252,11 @@ def test_a_second_thread_changes_no_bit(seed, monkeypatch):
     alone = scoreline.score(**request)
     monkeypatch.setattr(parallel, "MANY_VALUES", 0)
     assert scoreline.score(**request) == alone
+
+
+def test_resamples_that_share_a_pass_are_those_taken_one_by_one(monkeypatch):
+    request = random_request("multiclass", 0, rows=200) | {"task": "multiclass", "bootstrap": 45}
+    monkeypatch.setattr(bootstrap, "_CHUNK_CELLS", 1500)
+    together = scoreline.score(**request)
+    monkeypatch.setattr(bootstrap, "_SHARING_A_PASS", 1)
+    assert_close(together, scoreline.score(**request), 1e-12)

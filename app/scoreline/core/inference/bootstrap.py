@@ -1,6 +1,7 @@
 """Resampling. It redraws how often each unique row occurs, and sorts nothing."""
 
 from collections.abc import Callable, Hashable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +14,8 @@ K = TypeVar("K", bound=Hashable)
 
 # Resamples times cells in one chunk: bounds the memory, and keeps the work in the processor's cache.
 _CHUNK_CELLS = 2**18
+# With more resamples, a block of scores under all their weights outgrows the cache.
+_SHARING_A_PASS = 8
 # A multinomial draw costs about as much per unique row as drawing this many single rows.
 _ROWS_PER_UNIQUE_ROW = 12
 
@@ -65,7 +68,7 @@ def resample(
     """Applies `measure` to redrawn counts, and joins its results along the resamples."""
     results: dict[K, Array] = {}
     done = 0
-    for counts in redraw(unique, resamples, seed):
+    for counts in _gathered(redraw(unique, resamples, seed), unique):
         for key, values in measure(counts).items():
             if not done:
                 results[key] = np.empty((resamples, *values.shape[1:]))
@@ -73,6 +76,18 @@ def resample(
         done += len(counts)
         checkpoint()
     return results
+
+
+def _gathered(chunks: Iterator[Array], unique: Rows) -> Iterator[Array]:
+    """A matrix of scores is drawn a resample or two at a time, but several can share one pass over it.
+
+    The chunks themselves must stay as they are, since the draws depend on them.
+    """
+    one_positive_each = unique.task == "multiclass" and unique.scores is not None
+    wanted = min(_SHARING_A_PASS, _CHUNK_CELLS // (len(unique) + unique.classes)) if one_positive_each else 1
+    for first in chunks:
+        more = list(islice(chunks, max(wanted // len(first) - 1, 0)))
+        yield np.concatenate([first, *more]) if more else first
 
 
 def left_out(unique: Rows, drawn: Array) -> Array:
