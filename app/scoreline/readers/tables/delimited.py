@@ -79,7 +79,10 @@ class DelimitedTable:
             )
         except pa.ArrowInvalid:
             return None
-        texts = {name: table[name].combine_chunks().cast(pa.string()) for name in read}
+        texts = {}
+        for name in read:
+            checkpoint()
+            texts[name] = table[name].combine_chunks().cast(pa.string())
         if len(table) != lines or any(pc.any(pc.not_equal(texts[name], "")).as_py() for name in unnamed):
             return None
         cells = {index: texts[names[index]] for index in chosen}
