@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array, rank_rows
+from scoreline.core.progress import checkpoint
 from scoreline.errors import InputError, quote
 
 
@@ -73,6 +74,8 @@ def pieces_of(value: Any, floats: bool) -> Iterator[tuple[int, Piece]]:
         raise InputError((), f"Give a list with an element per row, not {quote(value)}.", "list_type")
     start = 0
     for piece in value.pieces(floats) if isinstance(value, RawArray | Pieces) else [value]:
+        if start:
+            checkpoint()
         if len(piece):
             yield start, piece
         start += len(piece)
