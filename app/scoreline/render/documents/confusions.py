@@ -1,10 +1,13 @@
 """Confusion matrices as tables and pictures."""
 
-from collections.abc import Sequence
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.progress import checkpoint, reserve
 from scoreline.render.document import Cell, Section, Table
 from scoreline.render.documents import words
 from scoreline.render.plots import Heatmap
@@ -19,10 +22,11 @@ _NO_ANSWER = "(no answer)"
 
 
 def _shares(grid: Sequence[Sequence[Amount]]) -> Array:
-    """Of each row."""
-    cells = np.array(grid, float)
-    totals = cells.sum(1, keepdims=True)
-    shares: Array = cells / np.where(totals > 0, totals, 1)
+    shares = np.empty((len(grid), len(grid[0]) if grid else 0))
+    for line, row in zip(shares, grid, strict=True):
+        checkpoint()
+        line[:] = row
+        line /= line.sum() or 1
     return shares
 
 
@@ -45,20 +49,25 @@ def binary(matrix: BinaryMatrix) -> Table:
 
 def commonest(matrix: MulticlassMatrix, most: int) -> list[tuple[str, str | None, Amount]]:
     """The actual class, the predicted one (None for no answer) and the rows of the largest mistakes."""
-    wrong = np.column_stack([matrix["matrix"], matrix["unassigned"]])
-    np.fill_diagonal(wrong, 0)
-    rows, columns = np.nonzero(wrong)
-    order = np.argsort(-wrong[rows, columns], kind="stable")[:most]
     answers = [*matrix["labels"], None]
-    return [
-        (matrix["labels"][row], answers[column], wrong[row, column].item())
-        for row, column in zip(rows[order], columns[order], strict=True)
-    ]
+
+    # Row by row, since a copy of a matrix of thousands of classes takes hundreds of megabytes.
+    def mistakes() -> Iterator[tuple[str, str | None, Amount]]:
+        for actual, row in enumerate(matrix["matrix"]):
+            checkpoint()
+            cells = [*row, matrix["unassigned"][actual]]
+            for predicted in compress(range(len(cells)), cells):
+                if predicted != actual:
+                    yield matrix["labels"][actual], answers[predicted], cells[predicted]
+
+    return heapq.nlargest(most, mistakes(), key=lambda mistake: mistake[2])
 
 
 def multiclass(matrix: MulticlassMatrix, classes: Sequence[ClassResult]) -> Section:
     labels = [words.label(name) for name in matrix["labels"]]
     columns, grid = labels, matrix["matrix"]
+    # The shares, and a copy with one more column.
+    reserve(8 * len(labels) ** 2 * (1 + any(matrix["unassigned"])))
     if any(matrix["unassigned"]):
         columns = [*labels, _NO_ANSWER]
         grid = [[*row, extra] for row, extra in zip(grid, matrix["unassigned"], strict=True)]
