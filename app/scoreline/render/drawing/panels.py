@@ -17,6 +17,8 @@ _MARKERS: dict[Colour, str] = {"bad": "X", "unsure": "D"}
 _PALE_GREEN = "#dcf1e1"
 # Scores and limits may be any float, but an axis whose length is near the largest one overflows.
 _FAR = 1e300
+# More than a picture is wide.
+_MOST_PIXELS = 1200
 
 Legend = list[tuple[Artist, str]]
 
@@ -63,7 +65,18 @@ def _guide(axes: Axes, guide: Guide) -> Artist:
 
 
 def _heatmap(axes: Axes, plot: Heatmap, layout: Layout) -> None:
-    axes.imshow(plot.shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    rows, columns = plot.shares.shape
+    # matplotlib copies an image several times, and then shows only one cell for each pixel.
+    step = 1 + min(rows, columns) // _MOST_PIXELS
+    axes.imshow(
+        plot.shares[::step, ::step],
+        extent=(-0.5, columns - 0.5, rows - 0.5, -0.5),
+        cmap="Blues",
+        vmin=0,
+        vmax=1,
+        aspect="auto",
+        interpolation="nearest",
+    )
     axes.set_ylabel(plot.y_label)
     axes.spines[:].set_visible(True)
     size = 10 if len(plot.columns) <= 4 and len(plot.rows) <= 6 else 8 if len(plot.columns) <= 20 else 7
