@@ -166,6 +166,7 @@ class _Reader:
         """As many elements as a window holds, in one call. None leaves the next one to the walk."""
         if self.at < self._walk_until or self.peek() != b"{":
             return None
+        self._expect_values(loc)
         window = self.body[self.at : self.at + WINDOW]
         run, start = find_run(window), self.at
         checkpoint()
