@@ -30,6 +30,18 @@ VALUES = [
 ]
 
 
+def accepted_alike(body, decode, limits):
+    """Whether the body is valid. The reader must agree with `decode` on that, and on its values."""
+    try:
+        expected = decode(body)
+    except ValueError:
+        with pytest.raises(InputError):
+            read_json(body.encode(), limits)
+        return False
+    assert plain(read_json(body.encode(), limits)) == expected or "NaN" in body, body
+    return True
+
+
 def test_plain_fields_read_as_the_standard_library_reads_them():
     limits, accepted = Limits(), 0
     for seed in range(3000):
@@ -39,14 +51,7 @@ def test_plain_fields_read_as_the_standard_library_reads_them():
             for name in r.sample(["a", "b_1", "c"], r.randint(1, 2))
         ]
         body = "{" + r.choice([",", " , "]).join(fields) + r.choice(["}", "}", " }", ",}", ""])
-        try:
-            expected = json.loads(body)
-        except ValueError:
-            with pytest.raises(InputError):
-                read_json(body.encode(), limits)
-        else:
-            assert plain(read_json(body.encode(), limits)) == expected or "NaN" in body, body
-            accepted += 1
+        accepted += accepted_alike(body, json.loads, limits)
     assert accepted > 1000
 
 
@@ -78,14 +83,7 @@ def test_runs_of_stored_objects_read_as_the_standard_library_reads_them(window, 
             + r.choice([",", ",", " ,\n", ""]).join(elements)
             + r.choice(['],"x":{}}', "]}", ",]}"])
         )
-        try:
-            expected = json_text.DECODER.decode(body)
-        except ValueError:
-            with pytest.raises(InputError):
-                read_json(body.encode(), limits)
-        else:
-            assert plain(read_json(body.encode(), limits)) == expected or "NaN" in body, body
-            accepted += 1
+        accepted += accepted_alike(body, json_text.DECODER.decode, limits)
     assert accepted > 200
 
 
