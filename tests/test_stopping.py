@@ -3,10 +3,12 @@
 import gc
 import gzip
 import json
+import sys
 import threading
 import time
 import tracemalloc
 from dataclasses import replace
+from functools import partial
 
 import httpx2
 import numpy as np
@@ -22,7 +24,8 @@ from scoreline.server.watchers import Job
 from scoreline.settings import MIB, Settings
 from tests.helpers import problem_of, refused, send
 from tests.servers import connect, serving, wait_for
-from tools.stress.search import search
+from tools.bench.harness import resident_bytes
+from tools.stress.search import CAPS, search
 from tools.stress.shapes import draw
 
 
@@ -163,6 +166,21 @@ def test_memory_that_nobody_asked_for_stops_the_work():
     with pytest.raises(InputError, match="MAX_MEMORY_BYTES"):
         Job(Settings(), Share(memory)).run(grow)
     assert len(hoard) < 40
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits what a process maps")
+def test_one_step_cannot_take_a_worker_past_its_container():
+    cap = 600 * MIB
+    program = f"{CAPS['container'].format(cap=cap)}; from scoreline.__main__ import main; main()"
+    # Unpacked in pieces, it stays under the ceiling. Joining them doubles it, and this budget lets that pass.
+    body, headers = gzip.compress(b" " * MIB) * 350, {"Content-Encoding": "gzip"}
+    with serving(command=[sys.executable, "-c", program], max_memory_bytes=10 * cap) as server:
+        post = partial(httpx2.post, f"{server.url}/v1/binary", timeout=60)
+        assert (
+            "more memory than the server has" in problem_of(post(content=body, headers=headers), 422)["msg"]
+        )
+        assert resident_bytes(server.process.pid, "VmHWM") < cap
+        assert post(json={"y_true": [0, 1] * 10**5, "y_score": [0.2, 0.7] * 10**5}).status_code == 200
 
 
 @pytest.mark.parametrize(("others", "kind"), [(0, "limit_exceeded"), (1, "overloaded")])

@@ -5,9 +5,10 @@ from functools import cache
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 
-from scoreline.runtime import tune_for_serving
+from scoreline.runtime import limit_data, tune_for_serving
 from scoreline.server.access import CrossOrigin
 from scoreline.server.admission import Admission
+from scoreline.server.capacity import worker_limit
 from scoreline.server.dispatch import Endpoint, PlainRoute
 from scoreline.server.errors import on_http_error
 from scoreline.server.openapi import build_openapi
@@ -44,6 +45,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
 def create_worker() -> FastAPI:
     """The application in a process of its own, which may therefore be tuned for it."""
-    app = create_app()
+    settings = load_settings()
+    app = create_app(settings)
+    limit_data(worker_limit(settings))
     tune_for_serving()
     return app

@@ -16,6 +16,8 @@ _RESTING_BYTES = 160 * MIB
 _USABLE = 0.85
 _CEILING = 0.9
 _LEAST_BYTES = 32 * MIB
+# The libraries map 300 MiB and touch half of it. Under a tighter limit, some could not be loaded.
+_LEAST_LIMIT = 512 * MIB
 
 
 def worker_capacity(settings: Settings) -> int:
@@ -27,6 +29,11 @@ def worker_capacity(settings: Settings) -> int:
 def worker_ceiling(settings: Settings) -> int:
     """The resident size past which work is stopped, whatever it was granted, before the system kills all."""
     return int(_CEILING * _allowed(settings))
+
+
+def worker_limit(settings: Settings) -> int:
+    """The most that it may map. One step of work can go from under the ceiling to far over it."""
+    return max(_allowed(settings), _LEAST_LIMIT)
 
 
 def _allowed(settings: Settings) -> int:
