@@ -2,6 +2,7 @@
 
 import gc
 import gzip
+import io
 import json
 import sys
 import threading
@@ -13,11 +14,15 @@ from functools import partial
 import httpx2
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from scoreline.core.inference import textbook
-from scoreline.core.progress import checkpoint, reserve
+from scoreline.core.progress import Watcher, checkpoint, reserve, watching
 from scoreline.errors import InputError
+from scoreline.readers.tables.parquet import ParquetTable
+from scoreline.readers.tables.table import Hints
 from scoreline.server.capacity import container_limits, worker_capacity
 from scoreline.server.memory import Memory, Share
 from scoreline.server.watchers import Job
@@ -181,6 +186,28 @@ def test_one_step_cannot_take_a_worker_past_its_container():
         )
         assert resident_bytes(server.process.pid, "VmHWM") < cap
         assert post(json={"y_true": [0, 1] * 10**5, "y_score": [0.2, 0.7] * 10**5}).status_code == 200
+
+
+class Grants(Watcher):
+    held = most = 0
+
+    def reserve(self, size):
+        self.held += size
+        self.most = max(self.most, self.held)
+
+
+def test_the_pages_of_a_parquet_file_are_granted_before_they_are_unpacked():
+    file, names = io.BytesIO(), [f"c{number}" for number in range(40)]
+    table = pa.table(dict.fromkeys(names, np.zeros(100_000)))
+    pyarrow.parquet.write_table(table, file, use_dictionary=False, max_rows_per_page=100_000)
+    before = pa.total_allocated_bytes()
+    with watching(grants := Grants()):
+        blocks = ParquetTable(file, Hints(names), Settings()).blocks(list(range(40)))
+        block = next(blocks)
+    beside_the_block = (
+        pa.total_allocated_bytes() - before - sum(cells.nbytes for cells in block.cells.values())
+    )
+    assert table.nbytes / 2 < beside_the_block < 1.1 * grants.most
 
 
 @pytest.mark.parametrize(("others", "kind"), [(0, "limit_exceeded"), (1, "overloaded")])

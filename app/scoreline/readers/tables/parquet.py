@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import pyarrow.parquet
 
-from scoreline.core.progress import reserve
+from scoreline.core.progress import reserve, reserved
 from scoreline.readers.tables.arrow import arrow_source, readable
 from scoreline.readers.tables.arrow_types import ArrowColumns
 from scoreline.readers.tables.table import TOO_LARGE, Block, FieldPath, Hints
@@ -14,6 +14,8 @@ from scoreline.settings import Limits
 
 _CELLS_PER_BLOCK = 2**20
 _BYTES_PER_BLOCK = 2**28
+# Enough for a page's header. With none, all of a column in a group is read at once.
+_BUFFER_BYTES = 2**14
 # The footer describes each column of each row group, and grows this much when it is parsed.
 _BYTES_PER_FOOTER_BYTE = 30
 # pyarrow cannot read text in these encodings as a dictionary. DuckDB writes them in version 2.
@@ -53,8 +55,7 @@ class ParquetTable:
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
         paths = {self._columns.paths[index] for index in chosen}
         leaves = sorted({leaf for path in paths for leaf in self._leaves_of(path)})
-        with readable("Parquet"):
-            self._check_size(leaves)
+        with readable("Parquet"), reserved(self._check_size(leaves)):
             first = sum(self.group_rows[: self.groups.start]) + 1
             yield from self._columns.blocks(self._batches(leaves), chosen, first)
 
@@ -77,7 +78,7 @@ class ParquetTable:
             self._source,
             metadata=self._metadata,
             read_dictionary=coded,
-            buffer_size=2**20,
+            buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
             page_checksum_verification=True,
         )
@@ -101,14 +102,18 @@ class ParquetTable:
                 rows = min(rows, max(1, _BYTES_PER_BLOCK // max(chunk.total_uncompressed_size, 1)))
         return rows
 
-    def _check_size(self, leaves: list[int]) -> None:
-        """From the footer, before anything is decoded."""
+    def _check_size(self, leaves: list[int]) -> int:
+        """From the footer, before anything is decoded. Returns the bytes that the reader may hold."""
         self._limits.check("max_rows", sum(self.group_rows), (), TOO_LARGE)
-        size = values = 0
+        size = values = held = 0
         for leaf in leaves:
-            width = self._metadata.schema.column(leaf).length
+            width, largest = self._metadata.schema.column(leaf).length, 0
             for chunk in self._chunks(leaf):
                 values += chunk.num_values
+                largest = max(largest, chunk.total_compressed_size + chunk.total_uncompressed_size)
                 size += max(chunk.total_uncompressed_size, max(8, width) * chunk.num_values)
+            # Each column holds a page, packed and unpacked, and one page may be all that it has in a group.
+            held += largest
         self._limits.check("max_parquet_bytes", size, (), TOO_LARGE)
         self._limits.check("max_cells", values, (), TOO_LARGE)
+        return held
