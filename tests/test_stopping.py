@@ -210,6 +210,14 @@ def test_the_pages_of_a_parquet_file_are_granted_before_they_are_unpacked():
     assert table.nbytes / 2 < beside_the_block < 1.1 * grants.most
 
 
+@pytest.mark.parametrize(("distinct", "status"), [(1, 200), (20_000, 422)])
+def test_the_distinct_texts_of_a_file_are_granted(distinct, status):
+    answers = "".join(f"a,{number % distinct:0900}x\n" for number in range(20_000))
+    path = "/v1/multiclass/file?labels=a&labels=b&unknown_predictions=wrong"
+    response = send(path, f"y_true,y_pred\n{answers}".encode(), max_memory_bytes=32 * MIB)
+    assert (response.status_code, "MAX_MEMORY_BYTES" in response.text) == (status, status == 422)
+
+
 @pytest.mark.parametrize(("others", "kind"), [(0, "limit_exceeded"), (1, "overloaded")])
 def test_memory_that_the_system_refuses_is_worth_a_retry_only_beside_other_work(others, kind):
     memory = Memory(MIB)

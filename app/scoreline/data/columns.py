@@ -1,5 +1,6 @@
 """Columns once read, each under its place in the request. JSON, tables and arrays all come to this."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -92,6 +93,12 @@ class Columns(dict[Loc, Column]):
         return sum(
             each.nbytes if isinstance(each, np.ndarray) else 8 * _cells(each) for each in self.values()
         )
+
+    @property
+    def name_bytes(self) -> int:
+        """What the distinct labels take, beside `nbytes`."""
+        flat = (each.labels if isinstance(each, LabelLists) else each for each in self.values())
+        return sum(sum(map(sys.getsizeof, each.names)) for each in flat if isinstance(each, Labels))
 
 
 def _cells(column: Column) -> int:

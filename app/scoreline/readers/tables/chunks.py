@@ -50,15 +50,12 @@ def read_chunks(
     """At least one chunk, even of a table without rows."""
     sought = selection | ({IDS: id_column(options)} if with_ids else {})
     expected = [name for wanted in sought.values() for name in wanted.names]
-    check_width(len(set(expected)), limits)
+    width = len(set(expected))
+    check_width(width, limits)
     truth = sought.get(TRUTH)
     in_lists = truth is not None and truth.column.wide and len(truth.names) == 1
     hints = Hints(expected, options.encoding, options.sheet, in_lists)
-    with (
-        in_source(part.name),
-        reserved(_COLUMN_BYTES * len(set(expected))),
-        part.open(hints, limits) as table,
-    ):
+    with in_source(part.name), reserved(_COLUMN_BYTES * width), part.open(hints, limits) as table:
         places = find_columns(table.names, sought)
         reader = CellReader(Decimals(options.decimal, table.delimiter), limits, part.verbatim)
 
@@ -82,7 +79,7 @@ def read_chunks(
                         parts = [block.cells[index] for index in found]
                         columns[loc] = reader.read(sought[loc].column, parts, missing_in(loc, options))
             # Once in chunks, and once joined. Ids are sorted too.
-            reserve(2 * columns.nbytes + (0 if ids is None else _ID_COPIES * ids.nbytes))
+            reserve(2 * columns.nbytes + columns.name_bytes + (0 if ids is None else _ID_COPIES * ids.nbytes))
             yield Chunk(columns, sources, ids)
         if empty:
             nothing = {loc: READERS[selection[loc].column.kind]([], limits) for loc in places if loc != IDS}
