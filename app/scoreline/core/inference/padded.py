@@ -6,6 +6,7 @@ quantile of a Beta distribution with that mean and variance.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -35,6 +36,26 @@ FEW_RESAMPLES = 200
 _BELOW_ONE = np.nextafter(1, 0)
 
 
+class _Spreads(NamedTuple):
+    """The spreads of several metrics, with a line for each. `shifts` and `seen` are down, then up."""
+
+    shifts: Array
+    seen: Array
+    variance: Array
+    bias: Array
+    down_rows: Array
+
+    @classmethod
+    def of(cls, spreads: Sequence[Spread], shape: tuple[int, ...]) -> Self:
+        shifts, seen = np.empty((2, 2, *shape))
+        variance, bias, down_rows = np.empty((3, *shape))
+        for index, spread in enumerate(spreads):
+            shifts[0, index], shifts[1, index] = spread.down, spread.up
+            seen[0, index], seen[1, index] = spread.seen_down, spread.seen_up
+            variance[index], bias[index], down_rows[index] = spread.variance, spread.bias, spread.down_rows
+        return cls(shifts, seen, variance, bias, down_rows)
+
+
 class Padded(Method):
     name = "padded"
 
@@ -54,16 +75,12 @@ class Padded(Method):
         spreads = self.spreads(metrics, values, sample, confidence)
         if tallier and clusters:
             effect = np.array([_design_effects(spread, tallier, confidence.level) for spread in spreads]).T
-        table = np.empty((7, *values.shape))
-        for index, spread in enumerate(spreads):
-            table[0, index], table[1, index], table[2, index] = spread.down, spread.up, spread.variance
-            table[3, index], table[4, index] = spread.bias, spread.down_rows
-            table[5, index], table[6, index] = spread.seen_down, spread.seen_up
+        together = _Spreads.of(spreads, values.shape)
         ranges = np.array([metric.range_on(sample.tallies.tally) for metric in metrics]).T
         floor, ceiling = ranges.reshape(2, -1, *(1 for _ in values.shape[1:]))
-        low, high = _on_the_unit_scale(values - floor, ceiling - floor, table, confidence.level, effect)
+        low, high = _on_the_unit_scale(values - floor, ceiling - floor, together, confidence.level, effect)
         # An estimate that runs high may be further above the truth, but is no nearer for it.
-        bias, none = table[3], 0 * table[2]
+        bias, none = together.bias, 0 * together.variance
         low = np.maximum(np.minimum(low + floor, values) - np.maximum(bias, none), floor)
         # Rounding can leave a value just under its floor.
         low = np.minimum(low, values)
@@ -73,23 +90,23 @@ class Padded(Method):
 
 
 def _on_the_unit_scale(
-    values: Array, span: Array, table: Array, level: float, effect: Array | None
+    values: Array, span: Array, spreads: _Spreads, level: float, effect: Array | None
 ) -> tuple[Array, Array]:
     """Both ends for values from 0 to `span`, which map to x / span, or if unbounded to x / (c + x).
 
     The odds a / b of two counts fall to a / (b + 1) and rise to (a + 1) / b. With the c that these moves
     imply, a large ratio gets Clopper and Pearson's interval for its two counts. c is at least 1.
     """
-    ratio, down, up = np.isinf(span), table[0], table[1]
+    ratio, (down, up) = np.isinf(span), spreads.shifts
     unit = up * (values - down) / down
     unit = np.where(ratio, np.where((unit > 1) & (unit < np.inf), unit, 1), span)
     scale = unit + ratio * values
     room = np.array([values, np.maximum(scale - values, 0)]) / scale
     slope = unit / (scale * scale)
-    shift = table[:2] * slope / (1 + ratio * np.array([-down, up]) / scale)
-    rows = np.array([table[4], np.ones_like(values)])
+    shift = spreads.shifts * slope / (1 + ratio * np.array([-down, up]) / scale)
+    rows = np.array([spreads.down_rows, np.ones_like(values)])
     ends = np.array(
-        padded_ends(room, table[2] * slope * slope, shift, level, rows, effect, table[5:] * slope)
+        padded_ends(room, spreads.variance * slope * slope, shift, level, rows, effect, spreads.seen * slope)
     )
     low, high = ends * unit / (1 - ratio * np.minimum(ends, _BELOW_ONE))
     return low, high
