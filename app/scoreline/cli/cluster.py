@@ -1,8 +1,5 @@
 """The same job on Dask: a summary per shard, then a tree of merges."""
 
-import asyncio
-import logging
-import signal
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -12,6 +9,7 @@ from typing import Any
 
 from scoreline.cli.jobs import Job, Partial
 from scoreline.cli.progress import say
+from scoreline.cli.scheduler import fetch, local_cluster, why_not_connected
 from scoreline.core.progress import tracked
 from scoreline.errors import InputError, in_source
 from scoreline.operations.operation import Outcome
@@ -40,41 +38,14 @@ def run_on_cluster(job: Job, files: Sequence[LocalFile], address: str, workers: 
         target = address
         if address == "local":
             # Unlike os.cpu_count, this heeds a container's limit.
-            target = stack.enter_context(_local_cluster(dask, workers or CPU_COUNT))
+            target = stack.enter_context(local_cluster(dask, workers or CPU_COUNT))
         try:
             client = stack.enter_context(dask.Client(target, timeout=15))
         # Between releases of Dask that do not fit, anything may be raised.
         except Exception as error:
-            raise InputError((), _why_not_connected(dask, address, error)) from None
+            raise InputError((), why_not_connected(dask, address, error)) from None
         # Each task carries the job, which therefore names no more files than it must.
         return job.finish(_run(dask, client, replace(job, inputs=Inputs(files[:1])), shards))
-
-
-def _why_not_connected(dask: Any, address: str, error: Exception) -> str:
-    async def scheduler_version() -> str:
-        async with dask.rpc(address, timeout=2) as scheduler:
-            return str((await scheduler.versions())["packages"]["distributed"])
-
-    try:
-        theirs = asyncio.run(asyncio.wait_for(scheduler_version(), 5))
-    except Exception:
-        return f"No Dask scheduler answers at {address}: {error}"
-    if theirs == dask.__version__:
-        return f"The Dask scheduler at {address} refused this client: {error}"
-    return (
-        f"The scheduler at {address} runs version {theirs} of Dask, and this command {dask.__version__}. "
-        "Install one version on every machine."
-    )
-
-
-def _local_cluster(dask: Any, workers: int | None) -> Any:
-    # Workers inherit this. Ctrl-C then reaches the command alone, which closes them in good order.
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-        return dask.LocalCluster(n_workers=workers, silence_logs=logging.CRITICAL, **options)
-    finally:
-        signal.signal(signal.SIGINT, handler)
 
 
 def _shards(job: Job, file: LocalFile) -> Iterator[LocalFile]:
@@ -138,18 +109,6 @@ def _run(dask: Any, client: Any, job: Job, shards: list[LocalFile]) -> Partial:
     if not client.nthreads():
         say("waiting for a worker to join the cluster.")
     for check in tracked(dask.as_completed(list(checks)), "shards", len(checks)):
-        _fetch(check, checks[check])
-    total: Partial = _fetch(level[0], "the merge")
+        fetch(check, checks[check])
+    total: Partial = fetch(level[0], "the merge")
     return total
-
-
-def _fetch(future: Any, subject: str) -> Any:
-    try:
-        result = future.result()
-    except Exception as error:
-        advice = "Do all its machines run the same versions of Scoreline and Dask?"
-        message = f"The cluster failed on {subject}: {type(error).__name__}: {error}. {advice}"
-        raise InputError((), message) from None
-    if isinstance(result, InputError):
-        raise result
-    return result
