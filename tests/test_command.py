@@ -3,8 +3,10 @@
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
@@ -180,22 +182,39 @@ def open_if_read(pipe):
         return None
 
 
-def test_a_scheduler_of_another_version_is_named_as_such(shards, tmp_path):
-    # As in Dask 2025.1, whose scheduler does not know an argument that later clients send.
-    older = (
-        "import distributed; distributed.__version__ = '2025.1.0';"
-        "distributed.Scheduler.versions = lambda self: {'packages': {'distributed': '2025.1.0'}};"
-        "distributed.Scheduler.identity = lambda self: {};"
-        "from dask.cli import run_cli; run_cli()"
-    )
-    port, loopback = (
-        free_port(),
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
-    scheduler = [sys.executable, "-c", older, "scheduler", "--port", str(port), *loopback]
-    with running(scheduler, stderr=subprocess.DEVNULL, cwd=tmp_path):
-        result = scoreline("score", shards[0], "--cluster", f"tcp://127.0.0.1:{port}")
-    assert (result.returncode, b"runs version 2025.1.0 of Dask" in result.stderr) == (1, True), result.stderr
+OLD_SCHEDULER = "distributed.Scheduler.versions = lambda self: {'packages': {'distributed': '2025.1.0'}}"
+OLD_WORKER = "distributed.Worker.versions = lambda self: {'packages': {'distributed': '2025.1.0'}}"
+
+
+# How Dask 2025.1 and 2026 fail each other: at once, on the job's graph, and on a worker's first task.
+@pytest.mark.parametrize(
+    ("culprit", "fault"),
+    [
+        ("scheduler", f"{OLD_SCHEDULER}; distributed.Scheduler.identity = lambda self: {{}}"),
+        ("scheduler", f"{OLD_SCHEDULER}; distributed.Scheduler.update_graph = lambda *_, **__: 1 / 0"),
+        ("worker", f"{OLD_WORKER}; distributed.Worker.execute = lambda *_, **__: os._exit(1)"),
+    ],
+    ids=["connecting", "submitting", "running"],
+)
+def test_a_part_of_the_cluster_on_another_version_is_named_as_such(shards, tmp_path, culprit, fault):
+    address = f"tcp://127.0.0.1:{(port := free_port())}"
+
+    def start(role, *arguments):
+        program = (
+            f"import os, distributed, dask.cli; {fault if role == culprit else 'pass'}; dask.cli.run_cli()"
+        )
+        loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        with (tmp_path / role).open("w") as log:
+            command = [sys.executable, "-c", program, role, *arguments, *loopback]
+            return stack.enter_context(running(command, stderr=log, cwd=tmp_path))
+
+    with ExitStack() as stack:
+        start("scheduler", "--port", str(port))
+        start("worker", address, "--nthreads", "1", "--no-nanny")
+        wait_for(lambda: "Registered to" in (tmp_path / "worker").read_text())
+        result = scoreline("score", shards[0], "--cluster", address, text=True)
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False), result.stderr
+    assert re.search(rf"The {culprit} at \S+ runs version 2025.1.0 of Dask", result.stderr), result.stderr
 
 
 def test_a_local_cluster_keeps_to_a_containers_share_of_the_processors(shards, monkeypatch):

@@ -2,14 +2,12 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from scoreline.cli.jobs import Job, Partial
-from scoreline.cli.progress import say
-from scoreline.cli.scheduler import fetch, local_cluster, why_not_connected
+from scoreline.cli.scheduler import Cluster, connected
 from scoreline.core.progress import tracked
 from scoreline.errors import InputError, in_source
 from scoreline.operations.operation import Outcome
@@ -21,31 +19,15 @@ from scoreline.schemas.specs import ReadingOptions
 
 _ROWS_PER_SHARD = 4_000_000
 _FAN_IN = 8
-_MISSING = '--cluster needs the extra scoreline[cluster]. In a clone, run: pip install ".[cluster]".'
 
 
 def run_on_cluster(job: Job, files: Sequence[LocalFile], address: str, workers: int | None) -> Outcome:
-    try:
-        import distributed
-        from dask.system import CPU_COUNT
-    except ImportError:
-        raise InputError((), _MISSING) from None
-    dask: Any = distributed
     job.require_no_rows("run without --cluster")
     # Workers have working directories of their own.
     shards = [shard for file in files for shard in _shards(job, LocalFile(str(Path(file.path).absolute())))]
-    with ExitStack() as stack:
-        target = address
-        if address == "local":
-            # Unlike os.cpu_count, this heeds a container's limit.
-            target = stack.enter_context(local_cluster(dask, workers or CPU_COUNT))
-        try:
-            client = stack.enter_context(dask.Client(target, timeout=15))
-        # Between releases of Dask that do not fit, anything may be raised.
-        except Exception as error:
-            raise InputError((), why_not_connected(dask, address, error)) from None
+    with connected(address, workers) as cluster:
         # Each task carries the job, which therefore names no more files than it must.
-        return job.finish(_run(dask, client, replace(job, inputs=Inputs(files[:1])), shards))
+        return job.finish(_run(cluster, replace(job, inputs=Inputs(files[:1])), shards))
 
 
 def _shards(job: Job, file: LocalFile) -> Iterator[LocalFile]:
@@ -89,26 +71,24 @@ def _error_in(result: object) -> InputError | None:
     return result if isinstance(result, InputError) else None
 
 
-def _run(dask: Any, client: Any, job: Job, shards: list[LocalFile]) -> Partial:
+def _run(cluster: Cluster, job: Job, shards: list[LocalFile]) -> Partial:
     # Files can change between jobs, so no job may reuse another's results.
-    run = uuid.uuid4().hex
+    run, submit = uuid.uuid4().hex, cluster.client.submit
     level = [
-        client.submit(_summarize_shard, job, shard, key=f"summarize-{run}-{i}")
-        for i, shard in enumerate(shards)
+        submit(_summarize_shard, job, shard, key=f"summarize-{run}-{i}") for i, shard in enumerate(shards)
     ]
     # These fetch a shard's error, if any, and leave its summary on the workers.
     checks = {
-        client.submit(_error_in, part, priority=1): shard.name
-        for part, shard in zip(level, shards, strict=True)
+        submit(_error_in, part, priority=1): shard.name for part, shard in zip(level, shards, strict=True)
     }
     while len(level) > 1:
         level = [
-            client.submit(_merge, job, *level[i : i + _FAN_IN], priority=1)
-            for i in range(0, len(level), _FAN_IN)
+            submit(_merge, job, *level[i : i + _FAN_IN], priority=1) for i in range(0, len(level), _FAN_IN)
         ]
-    if not client.nthreads():
-        say("waiting for a worker to join the cluster.")
-    for check in tracked(dask.as_completed(list(checks)), "shards", len(checks)):
-        fetch(check, checks[check])
-    total: Partial = fetch(level[0], "the merge")
+    for result in chain(
+        tracked(cluster.results(checks), "shards", len(checks)), cluster.results({level[0]: "the merge"})
+    ):
+        if isinstance(result, InputError):
+            raise result
+    total: Partial = result
     return total
