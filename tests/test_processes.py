@@ -46,15 +46,19 @@ def test_sigterm_refuses_new_connections_lets_requests_finish_and_then_stops_wai
         assert b'"type":"overloaded"' in never.makefile("rb").read()
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_ctrl_c_does_not_wait_for_requests(workers):
+@pytest.mark.parametrize(("workers", "draining"), [(1, False), (2, False), (1, True), (2, True)])
+def test_ctrl_c_does_not_wait_for_requests(workers, draining):
     with (
         serving(workers=workers, shutdown_timeout=600, stall_timeout=600) as server,
         begin_upload(server, len(BODY), BODY[:5]) as never,
     ):
         workers_of(server, workers)
+        if draining:
+            server.process.terminate()
+            wait_for(lambda: "Waiting for connections" in server.log.read_text())
         server.process.send_signal(signal.SIGINT)
-        assert server.process.wait(20) == 0
+        # uvicorn ends a lone process by the SIGTERM that it caught.
+        assert server.process.wait(20) == (-signal.SIGTERM if draining and workers == 1 else 0)
         assert b'"type":"overloaded"' in never.makefile("rb").read()
         assert "traceback" not in server.log.read_text().lower()
 

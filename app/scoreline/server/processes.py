@@ -37,6 +37,11 @@ class _Server(uvicorn.Server):
             if self._interrupted:
                 return
             self._interrupted, self.config.timeout_graceful_shutdown = True, 0
+            if self.should_exit:
+                # The wait has begun. uvicorn would end it by leaving the requests unanswered.
+                for task in list(self.server_state.tasks):
+                    task.get_loop().call_soon_threadsafe(task.cancel)
+                return
         super().handle_exit(sig, frame)
 
 
