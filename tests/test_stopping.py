@@ -218,10 +218,14 @@ def test_the_distinct_texts_of_a_file_are_granted(distinct, status):
     assert (response.status_code, "MAX_MEMORY_BYTES" in response.text) == (status, status == 422)
 
 
-@pytest.mark.parametrize(("others", "kind"), [(0, "limit_exceeded"), (1, "overloaded")])
-def test_memory_that_the_system_refuses_is_worth_a_retry_only_beside_other_work(others, kind):
-    memory = Memory(MIB)
-    memory.working += [Share(memory)] * others
+@pytest.mark.parametrize(
+    ("working", "queued", "kind"),
+    [(0, 1000, "limit_exceeded"), (1, 0, "overloaded"), (0, 90 * MIB, "overloaded")],
+)
+def test_memory_that_the_system_refuses_is_worth_a_retry_only_beside_other_requests(working, queued, kind):
+    memory = Memory(100 * MIB)
+    memory.working += [Share(memory)] * working
+    Share(memory).take(queued)
     with pytest.raises(InputError, match="MAX_MEMORY_BYTES") as caught:
         Job(Settings(), Share(memory)).run(lambda: np.ones(2**50))
     assert caught.value.kind == kind

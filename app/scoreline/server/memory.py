@@ -11,7 +11,7 @@ from scoreline.settings import MIB
 
 # Memory is freed by other threads and by the event loop, so those who wait for it look this often.
 POLL_SECONDS = 0.02
-_WORTH_COLLECTING = 16 * MIB
+_WORTH_COLLECTING = _WORTH_WAITING = 16 * MIB
 
 
 class Memory:
@@ -41,6 +41,10 @@ class Memory:
             return False
         release_freed_memory()
         return resident_bytes() > self._ceiling
+
+    def is_shared(self, share: "Share") -> bool:
+        """Whether others are at work, or hold bodies or answers worth waiting for."""
+        return len(self.working) > 1 or self._held - share.size > _WORTH_WAITING
 
     def leave_behind(self, size: int) -> None:
         """An error's frames form cycles, which hold a finished request's arrays. The collector counts only

@@ -101,7 +101,7 @@ class Job(Watcher):
 
     def _out_of_memory(self) -> InputError:
         """A retry helps only if others hold the memory."""
-        if len(self._memory.working) > 1:
+        if self._memory.is_shared(self._share):
             return overloaded("MAX_MEMORY_BYTES")
         message = (
             "This request needs more memory than the server has (SCORELINE_MAX_MEMORY_BYTES). Ask for less."
