@@ -82,7 +82,8 @@ def refuse_nulls(
 
 
 def read_labels(value: Any, limits: Limits) -> Labels:
-    return refuse_nulls(_labels(value, limits, "max_classes", "Are these row ids, scores or free text?"))
+    advice = "Are these row ids, scores or free text? Lists of labels need the task multilabel."
+    return refuse_nulls(_labels(value, limits, "max_classes", advice))
 
 
 def read_answers(value: Any, limits: Limits) -> Labels:

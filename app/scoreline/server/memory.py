@@ -80,7 +80,8 @@ class Share:
         if self.size + size > self.memory.capacity:
             message = (
                 f"This request needs at least {-(-(self.size + size) // MIB)} MiB of memory, and "
-                f"SCORELINE_MAX_MEMORY_BYTES leaves a worker {self.memory.capacity // MIB} MiB. "
+                "SCORELINE_MAX_MEMORY_BYTES, or else the container's limit, leaves a worker "
+                f"{self.memory.capacity // MIB} MiB. "
                 "Ask for less, or send it in pieces as summaries and merge a few at a time."
             )
             raise error((), message, "limit_exceeded")
