@@ -271,3 +271,13 @@ def test_such_columns_are_still_read_by_position(tmp_path, exact_rows):
         'The columns "b", "a" are read by position, as the labels "a", "b"'
         in report["warnings"][0]["message"]
     )
+
+
+def test_printed_lists_of_names_read_as_python_reads_them():
+    random = np.random.default_rng(0)
+    for _ in range(500):
+        names = [
+            "".join(random.choice([*"ab1 ,[]'\"\\é\n"], random.integers(4)))
+            for _ in range(random.integers(1, 4))
+        ]
+        assert parse_list(repr(names)) == names, names

@@ -27,6 +27,8 @@ _ELEMENT = re.compile(
     rf"\s*+(?:np\.(?:\w++(\()|(?=True_|False_)))?(?:(?P<quoted>{_QUOTED})|(?P<number>{_NUMBER})"
     rf"|(?P<word>{'|'.join(_WORDS)})_?)(?(1)\))(?:\s*+,\s*+|\s++|$)"
 )
+# What pandas writes for a list of labels, which needs no reading element by element.
+_PLAIN_NAMES = re.compile(r"\['[^'\\\n]*+'(?:(?:, ?| )'[^'\\\n]*+')*+\]")
 # SQL leaves names unquoted.
 _BARE_NAME = re.compile(r"""[^\[\](){}'",\n]++""")
 
@@ -34,6 +36,8 @@ _BARE_NAME = re.compile(r"""[^\[\](){}'",\n]++""")
 def parse_list(text: str) -> Any:
     """The list, or a Spark vector as JSON has it. Other text is returned as it is."""
     text = text.strip()
+    if _PLAIN_NAMES.fullmatch(text):
+        return text.split("'")[1::2]
     if "[[" in text:
         text = _BATCH_OF_ONE.sub(r"\1\2", text)
     try:
