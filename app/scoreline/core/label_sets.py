@@ -80,13 +80,19 @@ def sets_of_matrices(matrices: Sequence[Array]) -> tuple[LabelSets, Array]:
 
 def sets_of_lists(lists: Sequence[tuple[Array, Array]], rows: int, size: int) -> tuple[LabelSets, Array]:
     """The same from the (row, label) of each true cell, in any order and with repeats."""
-    cells = np.concatenate([(index * rows + row) * size + label for index, (row, label) in enumerate(lists)])
-    cells.sort()
-    owners, labels = np.divmod(cells.compress(starts_of_runs(cells)), size)
-    lengths = np.bincount(owners, minlength=len(lists) * rows)
-    each = LabelSets(np.append(0, lengths.cumsum()), labels.astype(np.min_scalar_type(size)), size)
+    lengths, labels = map(np.concatenate, zip(*(_by_row(*each, rows, size) for each in lists), strict=True))
+    each = LabelSets(np.append(0, lengths.cumsum()), labels, size)
     codes, examples = rank_rows([_dictionary_order(each, lengths)], len(lengths))
     return each.take(examples), codes.reshape(len(lists), rows)
+
+
+def _by_row(row: Array, label: Array, rows: int, size: int) -> tuple[Array, Array]:
+    """How many distinct labels each row has, and those labels, rising in each row."""
+    checkpoint()
+    cells = row * size + label
+    cells.sort()
+    owners, labels = np.divmod(cells.compress(starts_of_runs(cells)), size)
+    return np.bincount(owners, minlength=rows), labels.astype(np.min_scalar_type(size))
 
 
 def _dictionary_order(sets: LabelSets, lengths: Array) -> Array:
