@@ -102,6 +102,21 @@ def test_many_files_are_exact_while_they_fit_and_say_when_not(rows, shards):
     ]
 
 
+@pytest.mark.parametrize(
+    ("flags", "turns"),
+    [("--exact-rows 400", False), ("--exact-rows 399", True), ("--exact-rows 399 --bootstrap 20", False)],
+)
+def test_each_listed_label_counts_as_a_row_where_summaries_can_take_over(flags, turns, tmp_path):
+    (tmp_path / "tags.csv").write_text("y_true,y_pred\n" + "\"['a', 'b']\",\"['a', 'c']\"\n" * 100)
+    result = command(
+        "score", tmp_path / "tags.csv", "--task", "multilabel", "--format", "json", *flags.split()
+    )
+    assert ("turning to summaries" in result.err, json.loads(result.out)["metrics"]["f1_micro"]) == (
+        turns,
+        0.5,
+    )
+
+
 @pytest.mark.parametrize("exact_rows", [0, 100])
 def test_files_with_other_columns_are_never_mixed(exact_rows, tmp_path):
     (tmp_path / "more.csv").write_bytes(b"y_true,y_score,y_pred\n1,0.9,0\n")

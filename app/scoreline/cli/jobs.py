@@ -66,7 +66,8 @@ class Job:
                 held.clear()
                 return self.operation.answer(source, self.limits)
             held.append(chunk)
-            load += rows_to_hold(chunk)
+            # A label in a list takes as much memory as a row. That is reason to turn, but not to refuse.
+            load += max(rows_to_hold(chunk), 0 if self._needing_rows() else chunk.columns.listed_labels)
         self.require_no_rows("raise `exact_rows`")
         if self.operation is not SUMMARIZE:
             say(
@@ -76,10 +77,12 @@ class Job:
         # Popping frees the held rows as they are summarised.
         return self.finish(self.summarize(chain((held.pop(0) for _ in range(len(held))), chunks)))
 
+    def _needing_rows(self) -> str | None:
+        return next(filter(self.fields.get, _NEED_ROWS), None)
+
     def require_no_rows(self, advice: str) -> None:
-        for name in _NEED_ROWS:
-            if self.fields.get(name):
-                raise InputError((), f"`{name}` needs all rows in memory. Leave it out, or {advice}.")
+        if name := self._needing_rows():
+            raise InputError((), f"`{name}` needs all rows in memory. Leave it out, or {advice}.")
 
     def summarize_part(self, part: Input) -> Partial:
         return self.summarize(self.reader().chunks([part]))

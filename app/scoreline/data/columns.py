@@ -89,6 +89,10 @@ class Columns(dict[Loc, Column]):
         return sum(map(_cells, self.values()))
 
     @property
+    def listed_labels(self) -> int:
+        return sum(len(each.labels) for each in self.values() if isinstance(each, LabelLists))
+
+    @property
     def nbytes(self) -> int:
         return sum(
             each.nbytes if isinstance(each, np.ndarray) else 8 * _cells(each) for each in self.values()

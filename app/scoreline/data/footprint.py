@@ -4,7 +4,6 @@ The figures are upper estimates, from the peaks of requests drawn as `scripts/st
 """
 
 from scoreline.data.columns import Columns
-from scoreline.data.labels import LabelLists
 
 # Indices, sorted copies and running sums.
 _PER_ROW = 48
@@ -18,11 +17,9 @@ _WEIGHTED = 2
 
 def working_bytes(columns: Columns, plain: bool) -> int:
     """`plain` is for a report without resamples."""
-    size = _PER_ROW * columns.rows
-    for loc, column in columns.items():
-        if isinstance(column, LabelLists):
-            size += _PER_LISTED_LABEL * len(column.labels)
-        elif loc[-1] == "y_score" and (scores := columns.numbers(*loc)) is not None:
+    size = _PER_ROW * columns.rows + _PER_LISTED_LABEL * columns.listed_labels
+    for loc in columns:
+        if loc[-1] == "y_score" and (scores := columns.numbers(*loc)) is not None:
             size += _PER_SCORE * len(scores) + (_PER_CELL * scores.size if scores.ndim > 1 else 0)
     weighted = not plain or any((name,) in columns for name in ("count", "sample_weight", "cluster_id"))
     return _WEIGHTED * size if weighted else size
