@@ -83,8 +83,12 @@ def _gathered(chunks: Iterator[Array], unique: Rows) -> Iterator[Array]:
 
     The chunks themselves must stay as they are, since the draws depend on them.
     """
-    one_positive_each = unique.task == "multiclass" and unique.scores is not None
-    wanted = min(_SHARING_A_PASS, _CHUNK_CELLS // (len(unique) + unique.classes)) if one_positive_each else 1
+    wanted = 1
+    if unique.scores is not None and unique.scores.ndim > 1:
+        # A resample then holds something for each row, each class and each positive or flagged cell.
+        columns = (unique.truth, unique.predicted) if unique.task == "multilabel" else ()
+        marks = sum(int(unique.sets.lengths(column).sum()) for column in columns)
+        wanted = min(_SHARING_A_PASS, _CHUNK_CELLS // (len(unique) + unique.classes + marks))
     for first in chunks:
         more = list(islice(chunks, max(wanted // len(first) - 1, 0)))
         yield np.concatenate([first, *more]) if more else first
