@@ -112,8 +112,12 @@ class Percentile(Method):
         return confidence.resamples > 0
 
     def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:
-        draws = np.stack([sample.draws[metric.name] for metric in metrics], axis=1)
-        low, high, doubtful, _ = percentiles(draws, confidence.level)
+        draws = [sample.draws[metric.name] for metric in metrics]
+        # Few draws share one call. Many would only be copied for it.
+        step = max(1, _DRAWS_AT_ONCE // draws[0].size)
+        stacks = (np.stack(draws[start : start + step], axis=1) for start in range(0, len(draws), step))
+        found = [percentiles(stack, confidence.level)[:3] for stack in stacks]
+        low, high, doubtful = map(np.concatenate, zip(*found, strict=True))
         defined = ~np.isnan(values).reshape(len(metrics), -1).all(1)
         few = np.zeros(values.shape, np.bool_)
         for index in np.flatnonzero(defined).tolist():

@@ -17,8 +17,8 @@ from scoreline.core.tallies.tallier import Tallier, canonical, tallier_of
 from scoreline.core.tallies.tally import BinaryTally, Tally, WeightedTallies
 from scoreline.schemas.reports import Interval, Measures, Notice
 
-# A class's draws are held as drawn, by stack of classes, and by metric, with eight bytes each time.
-_BYTES_PER_DRAW = 3 * 8
+# A class's draws are held as drawn and by stack of classes, in eight bytes each time, and some by metric.
+_BYTES_PER_DRAW = 18
 
 
 @dataclass(frozen=True)
