@@ -29,11 +29,11 @@ def against_baseline(tallies: WeightedTallies[Tally], tallier: Tallier | None = 
     by_weight = tallies.tally.by_truth
     if by_weight is None or not tallies.n:
         return None
-    hits, misses = (side.tolist() for side in by_weight)
-    sizes = [hit + miss for hit, miss in zip(hits, misses, strict=True)]
+    hits, misses = by_weight
+    sizes = hits + misses
     # Of equally large classes, the worst-predicted one is the hardest to beat: names play no part.
-    least = max(sizes) * (1 - (1e-12 if tallies.weighted else 0))
-    index = max((index for index, size in enumerate(sizes) if size >= least), key=misses.__getitem__)
+    least = sizes.max() * (1 - (1e-12 if tallies.weighted else 0))
+    index = int(np.where(sizes >= least, misses, -1).argmax())
 
     def disagreements(tally: Tally) -> tuple[float, float]:
         right, wrong = given(tally.by_truth, "truths")
