@@ -4,6 +4,7 @@ import gc
 import gzip
 import io
 import json
+import subprocess
 import sys
 import threading
 import time
@@ -186,6 +187,34 @@ def test_one_step_cannot_take_a_worker_past_its_container():
         )
         assert resident_bytes(server.process.pid, "VmHWM") < cap
         assert post(json={"y_true": [0, 1] * 10**5, "y_score": [0.2, 0.7] * 10**5}).status_code == 200
+
+
+GAPS = """
+import numpy as np
+from scoreline.runtime import keep_freed_memory
+from scoreline.server.capacity import DataLimit
+from scoreline.server.memory import Memory
+from scoreline.settings import MIB, Settings
+
+keep_freed_memory()
+memory = Memory(500 * MIB)
+memory.enforce(DataLimit(Settings()))
+memory.take(400 * MIB)
+pieces = [np.ones(size, np.uint8) for _ in range(40) for size in (10 * MIB, MIB)]
+del pieces[::2]
+memory.adjust(-400 * MIB)
+# As an upload asks for it.
+for _ in range(300):
+    memory.take(MIB)
+print(np.ones(300 * MIB, np.uint8).size // MIB)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits what a process maps")
+def test_gaps_that_one_request_left_in_the_heap_do_not_count_against_the_next():
+    program = CAPS["container"].format(cap=600 * MIB) + GAPS
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "300\n", done.stderr
 
 
 class Grants(Watcher):

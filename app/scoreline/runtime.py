@@ -1,4 +1,4 @@
-"""Settings of the whole process: its speed and its memory, never an answer."""
+"""Process-wide tuning. It changes speed, never an answer."""
 
 import ctypes
 import gc
@@ -8,6 +8,8 @@ import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 MMAP_THRESHOLD, TRIM_THRESHOLD, ARENAS = 32 * 2**20, 256 * 2**20, 1
+# The blocks that work goes through stay in the heap; whole columns do not.
+_SMALL_HEAP = 2**20
 _GLIBC = platform.libc_ver()[0] == "glibc"
 
 
@@ -24,10 +26,10 @@ def keep_freed_memory() -> None:
         # By default each large array is mapped afresh, and faulting its pages in costs more than the
         # arithmetic. One heap that keeps up to 256 MiB of freed memory lets the next array reuse it.
         mallopt = ctypes.CDLL(None).mallopt
-        # But a gap in the heap counts against a limit even once its pages are given back.
-        limit = min(address_limits(), default=sys.maxsize)
-        mallopt(_M_MMAP_THRESHOLD, min(MMAP_THRESHOLD, limit // 100))
-        mallopt(_M_TRIM_THRESHOLD, min(TRIM_THRESHOLD, limit // 8))
+        # But a gap in the heap counts against `ulimit` even once its pages are given back.
+        limited = bool(address_limits())
+        mallopt(_M_MMAP_THRESHOLD, _SMALL_HEAP if limited else MMAP_THRESHOLD)
+        mallopt(_M_TRIM_THRESHOLD, 8 * _SMALL_HEAP if limited else TRIM_THRESHOLD)
         mallopt(_M_ARENA_MAX, ARENAS)
 
 
@@ -39,14 +41,6 @@ def address_limits() -> list[int]:
 
     limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS))
     return [limit for limit in limits if limit != resource.RLIM_INFINITY]
-
-
-def limit_data(size: int) -> None:
-    """As `ulimit -d` does. The system then refuses memory past it, where a container would kill."""
-    if sys.platform == "linux" and size < min(address_limits(), default=sys.maxsize):
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_DATA, (size, resource.getrlimit(resource.RLIMIT_DATA)[1]))
 
 
 def tune_for_serving() -> None:

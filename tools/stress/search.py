@@ -18,7 +18,7 @@ from tools.stress.shapes import Shape
 
 _SMALL = b'{"y_true": [1, 0, 1, 0], "y_score": [0.9, 0.5, 0.4, 0.1]}'
 # A container kills a process whose resident memory passes its limit. This one is only told of such a limit,
-# and the search looks at its peak. Under `ulimit -d` the limit is set from outside.
+# and the search looks at its peak. Under `ulimit -d` the system itself refuses the memory.
 CAPS = {
     "container": "from scoreline.server import capacity; capacity.container_limits = lambda _: [{cap}]",
     "ulimit": "import resource; resource.setrlimit(resource.RLIMIT_DATA, ({cap}, {cap}))",

@@ -5,10 +5,10 @@ from functools import cache
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 
-from scoreline.runtime import limit_data, tune_for_serving
+from scoreline.runtime import tune_for_serving
 from scoreline.server.access import CrossOrigin
 from scoreline.server.admission import Admission
-from scoreline.server.capacity import worker_limit
+from scoreline.server.capacity import DataLimit
 from scoreline.server.dispatch import Endpoint, PlainRoute
 from scoreline.server.errors import on_http_error
 from scoreline.server.openapi import build_openapi
@@ -31,6 +31,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.openapi = cache(lambda: build_openapi(root_path))  # type: ignore[method-assign]
     admission, meters = Admission(settings), Meters()
+    app.state.memory = admission.memory
     for route in ROUTES:
         handle = Endpoint(route, settings, admission).handle
         app.router.routes.append(PlainRoute(route.path, handle, methods=[route.method]))
@@ -47,6 +48,6 @@ def create_worker() -> FastAPI:
     """The application in a process of its own, which may therefore be tuned for it."""
     settings = load_settings()
     app = create_app(settings)
-    limit_data(worker_limit(settings))
     tune_for_serving()
+    app.state.memory.enforce(DataLimit(settings))
     return app

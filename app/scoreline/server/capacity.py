@@ -15,9 +15,10 @@ _RESTING_BYTES = 160 * MIB
 # The rest is for what no request is charged for: sockets, small requests, gaps in the heap.
 _USABLE = 0.85
 _CEILING = 0.9
+_LIMIT = 0.96
 _LEAST_BYTES = 32 * MIB
-# The libraries map 300 MiB and touch half of it. Under a tighter limit, some could not be loaded.
-_LEAST_LIMIT = 512 * MIB
+# A library maps up to 100 MiB as it loads, and touches little of it. A tighter limit would leave it no room.
+_LEAST_LIMIT = 400 * MIB
 
 
 def worker_capacity(settings: Settings) -> int:
@@ -31,22 +32,39 @@ def worker_ceiling(settings: Settings) -> int:
     return int(_CEILING * _allowed(settings))
 
 
-def worker_limit(settings: Settings) -> int:
-    """The most that it may map. One step of work can go from under the ceiling to far over it."""
-    return max(_allowed(settings), _LEAST_LIMIT)
-
-
 def _allowed(settings: Settings) -> int:
     shared = [limit // settings.workers for limit in (*container_limits(Path("/")), *_machine_memory())]
     return min([*shared, *address_limits()], default=sys.maxsize)
 
 
+class DataLimit:
+    """Has Linux refuse an allocation that would get the container killed. One step can jump the ceiling."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._resident = max(int(_LIMIT * _allowed(settings)), _LEAST_LIMIT)
+        self._given = min(address_limits(), default=sys.maxsize)
+
+    def renew(self) -> None:
+        """Linux counts what is mapped, and a container what is touched. Gaps in the heap set them apart."""
+        if sys.platform == "linux":
+            import resource
+
+            resident, data = _sizes()
+            limit = min(self._resident + data - resident, self._given)
+            resource.setrlimit(resource.RLIMIT_DATA, (limit, resource.getrlimit(resource.RLIMIT_DATA)[1]))
+
+
 def resident_bytes() -> int:
-    """0 where the system does not tell."""
+    return _sizes()[0]
+
+
+def _sizes() -> tuple[int, int]:
+    """Bytes resident, and mapped as data (proc(5)). 0 where the system does not tell."""
     try:
-        return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+        pages = Path("/proc/self/statm").read_bytes().split()
     except OSError:
-        return 0
+        return 0, 0
+    return int(pages[1]) * mmap.PAGESIZE, int(pages[5]) * mmap.PAGESIZE
 
 
 def container_limits(root: Path) -> Iterator[int]:

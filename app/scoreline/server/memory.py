@@ -6,7 +6,7 @@ import threading
 
 from scoreline.errors import InputError, TooLargeError
 from scoreline.runtime import MMAP_THRESHOLD, release_freed_memory
-from scoreline.server.capacity import resident_bytes
+from scoreline.server.capacity import DataLimit, resident_bytes
 from scoreline.settings import MIB
 
 # Memory is freed by other threads and by the event loop, so those who wait for it look this often.
@@ -20,8 +20,14 @@ class Memory:
         # The requests at work, the oldest first. Only that one waits for more, so none waits for another.
         self.working: list[Share] = []
         self.awaited = False
+        self._limit: DataLimit | None = None
         self._held = self._most_held = self._left_behind = 0
         self._lock = threading.Lock()
+
+    def enforce(self, limit: DataLimit) -> None:
+        """For a worker that has its process to itself."""
+        self._limit = limit
+        limit.renew()
 
     def take(self, size: int, overdraft: int = 0) -> bool:
         with self._lock:
@@ -29,18 +35,23 @@ class Memory:
                 return False
             self._held += size
             # The heap may still keep as much as was ever held, and a large array is mapped beside it.
-            crowded = size >= MMAP_THRESHOLD and self._held + self._most_held > self.capacity
+            worthwhile = max(size, self._most_held - self._held) >= MMAP_THRESHOLD
+            crowded = worthwhile and self._held + self._most_held > self.capacity
             self._most_held = self._held if crowded else max(self._most_held, self._held)
         if crowded:
-            release_freed_memory()
+            self._look(release=True)
         return True
 
     def is_exhausted(self) -> bool:
         """Grants rest on estimates. This looks at what the process really holds."""
-        if resident_bytes() <= self._ceiling:
-            return False
-        release_freed_memory()
-        return resident_bytes() > self._ceiling
+        return self._look() > self._ceiling and self._look(release=True) > self._ceiling
+
+    def _look(self, release: bool = False) -> int:
+        if release:
+            release_freed_memory()
+        if self._limit:
+            self._limit.renew()
+        return resident_bytes()
 
     def is_shared(self, share: "Share") -> bool:
         """Whether others are at work, or hold bodies or answers worth waiting for."""
