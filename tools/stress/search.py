@@ -94,9 +94,12 @@ def search(
 
 def _send(port: int, request: Request) -> tuple[float, int, bytes]:
     """Seconds from the last byte sent to the first received, the status or 0 for none, and the answer."""
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=600)
+    connection = http.client.HTTPConnection("127.0.0.1", port)
     try:
+        # With a timeout, each piece of the body would wait for the interpreter. A caller that is building
+        # its own holds that for seconds, and the server would take this one to have stalled.
         connection.request("POST", request.path, request.body, request.headers)
+        connection.sock.settimeout(600)
         started = time.perf_counter()
         response = connection.getresponse()
         return time.perf_counter() - started, response.status, response.read()
