@@ -87,7 +87,8 @@ def test_a_refused_request_leaves_nothing_of_its_body_behind(settings):
     tracemalloc.start()
     try:
         refused("/v1/binary", body, **settings)
-        assert tracemalloc.get_traced_memory()[0] < MIB
+        # The thread that did the work lets go of it just after the answer. A cycle would stay.
+        wait_for(lambda: tracemalloc.get_traced_memory()[0] < MIB, 10)
     finally:
         tracemalloc.stop()
         gc.enable()
