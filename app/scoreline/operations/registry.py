@@ -1,6 +1,9 @@
 """Every operation. An entry here is all that the server, the command and the library need."""
 
+import json
 from functools import partial
+
+import orjson
 
 from scoreline.core.rows import TASKS
 from scoreline.data.dataset import load_dataset
@@ -132,4 +135,6 @@ OPERATIONS = {operation.name: operation for operation in _ALL}
 def _example_summary(sample: Sample) -> object:
     limits = Limits.model_construct()
     request = validate(SUMMARIZE.schemas[sample.task].request, sample.rows, limits)
-    return SUMMARIZE.answer(read_request(sample.task, request, limits), limits).answer
+    summary = SUMMARIZE.answer(read_request(sample.task, request, limits), limits).answer
+    # The last digit of a logarithm differs between processors, and the published document must not.
+    return json.loads(orjson.dumps(summary), parse_float=lambda text: round(float(text), 11))
