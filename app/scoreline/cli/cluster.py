@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 from scoreline.cli.jobs import Job, Partial
@@ -85,10 +84,7 @@ def _run(cluster: Cluster, job: Job, shards: list[LocalFile]) -> Partial:
         level = [
             submit(_merge, job, *level[i : i + _FAN_IN], priority=1) for i in range(0, len(level), _FAN_IN)
         ]
-    for result in chain(
-        tracked(cluster.results(checks), "shards", len(checks)), cluster.results({level[0]: "the merge"})
-    ):
-        if isinstance(result, InputError):
-            raise result
-    total: Partial = result
+    for check in tracked(cluster.as_completed(list(checks)), "shards", len(checks)):
+        cluster.fetch(check, checks[check])
+    total: Partial = cluster.fetch(next(cluster.as_completed(level)), "the merge")
     return total

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -21,24 +21,27 @@ class Cluster:
         self._has_workers: bool | None = None
         self._look_at_workers()
 
-    def results(self, subjects: Mapping[Any, str | None]) -> Iterator[Any]:
-        """Of these futures, as they finish. Each comes with what an error calls it."""
-        finished = self._dask.as_completed(list(subjects))
-        for _ in subjects:
+    def as_completed(self, futures: list[Any]) -> Iterator[Any]:
+        finished = self._dask.as_completed(futures)
+        for _ in futures:
             while not finished.has_ready():
                 self._look_at_workers()
                 time.sleep(_POLL_SECONDS)
-            future = next(finished)
-            try:
-                result = future.result()
-            except Exception as error:
-                message = (
-                    f"The cluster failed on {subjects[future]}: {type(error).__name__}: "
-                    f"{' '.join(str(error).split()).rstrip('.')}. "
-                    "Do all its machines run the same versions of Scoreline and Dask?"
-                )
-                raise InputError((), self._mismatch or message) from None
-            yield result
+            yield next(finished)
+
+    def fetch(self, future: Any, subject: str | None) -> Any:
+        try:
+            result = future.result()
+        except Exception as error:
+            message = (
+                f"The cluster failed on {subject}: {type(error).__name__}: "
+                f"{' '.join(str(error).split()).rstrip('.')}. "
+                "Do all its machines run the same versions of Scoreline and Dask?"
+            )
+            raise InputError((), self._mismatch or message) from None
+        if isinstance(result, InputError):
+            raise result
+        return result
 
     def _look_at_workers(self) -> None:
         """Dask waits for ever, and in silence, on a cluster without any."""
