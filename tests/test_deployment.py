@@ -91,10 +91,7 @@ def test_installed_outside_the_checkout(source, tmp_path, monkeypatch):
     uv("venv", "--python", sys.executable, "venv")
     uv("pip", "install", "--python", "venv", "--constraint", ROOT / "requirements/runtime.txt", target)
     command, python = [str(tmp_path / "venv/bin/scoreline")], tmp_path / "venv/bin/python"
-    released = "from app.main import create_app, create_worker; from app.settings import Settings"
-    subprocess.run([python, "-c", f"{released}; create_app(Settings())"], check=True, cwd=tmp_path)
-    assert subprocess.check_output([python, "-m", "app", "--version"], cwd=tmp_path).startswith(b"scoreline")
-    # From here on, beside the caller's own package, as in a FastAPI backend.
+    # The installed package must work beside a package named `app`, which many FastAPI backends have.
     (tmp_path / "app").mkdir()
     (tmp_path / "app/__init__.py").write_text("MINE = True")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
