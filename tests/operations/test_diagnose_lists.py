@@ -12,7 +12,7 @@ import scoreline
 from scoreline.data.label_columns import read_answers, read_ids
 from scoreline.schemas.raw import Coded, Pieces
 from scoreline.settings import Limits
-from tests.test_diagnose import batch, diagnose, two_faults
+from tests.operations.test_diagnose import batch, diagnose, two_faults
 
 PEERS = {
     "recall": metrics.recall_score,

@@ -10,7 +10,7 @@ from scoreline.readers import json_body, json_text
 from scoreline.readers.json_body import read_json
 from scoreline.readers.json_objects import find_run
 from scoreline.settings import Limits
-from tests.test_json_reader import ODD, plain
+from tests.readers.test_json_reader import ODD, plain
 
 VALUES = [
     *ODD,

@@ -19,11 +19,11 @@ from scoreline.readers.tables.delimited import DelimitedTable
 from scoreline.readers.tables.preview import list_columns
 from scoreline.readers.tables.sources import TableReader
 from scoreline.schemas.specs import ReadingOptions
+from tests.data.test_score_columns import VECTORS
+from tests.readers.test_arrow_files import arrow
+from tests.readers.test_files import WAYS, frame, write
+from tests.readers.test_workbooks import SHEET, edited, workbook
 from tests.tables import LIMITS, columns_of
-from tests.test_arrow_files import arrow
-from tests.test_files import WAYS, frame, write
-from tests.test_score_columns import VECTORS
-from tests.test_workbooks import SHEET, edited, workbook
 
 SMALL = [["y_true", "y_score", "note"], *([str(i % 2), f"0.{i}5", f"n{i}"] for i in range(8))]
 MARKS = [b"", *(bytes([byte]) for byte in b'",;\n\r[]{}: \0\xff\x7f\x011e-')]

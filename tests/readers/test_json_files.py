@@ -11,8 +11,8 @@ from scoreline.readers import json_text
 from scoreline.readers.tables import json_stream, json_values
 from scoreline.readers.tables.json_stream import JsonStream
 from tests.helpers import post, refused
+from tests.readers.test_json_reader import KINDS, ODD
 from tests.tables import columns_of
-from tests.test_json_reader import KINDS, ODD
 
 TABLE = {"y_true": ["a", "b", None], "0": [0.5, 1.0, 0.25], "out": [{"p": 1}, {"p": 2}, {"p": None}]}
 

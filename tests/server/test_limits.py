@@ -12,8 +12,8 @@ import pytest
 
 from scoreline.settings import Limits
 from tests.helpers import client, problem_of, send
+from tests.readers.test_files import parquet
 from tests.servers import COMMAND, serving
-from tests.test_files import parquet
 
 
 def rows(n, **more):

@@ -23,7 +23,7 @@ from scoreline.render import FORMATS
 from scoreline.render.document import Case, Cell, Document, Section, Table
 from scoreline.render.plots import Bar, Curves, Guide, Intervals, Series
 from tests.helpers import ROOT, SCANS, TASKS, random_request, send
-from tests.test_page import browser  # noqa: F401
+from tests.server.test_page import browser  # noqa: F401
 
 AWKWARD = [
     "<script>alert(1)</script>",

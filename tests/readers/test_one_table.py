@@ -11,7 +11,7 @@ import pyarrow.csv
 import pytest
 
 from tests.helpers import TASKS, assert_close, codes, post, random_request, send, without
-from tests.test_arrow_files import arrow
+from tests.readers.test_arrow_files import arrow
 
 
 def by_duckdb(options):

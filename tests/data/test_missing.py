@@ -12,8 +12,8 @@ import scoreline
 from scoreline.readers.tables import text
 from tests.commands import command
 from tests.helpers import TASKS, assert_close, codes, post, random_request, refused, take, without
-from tests.test_arrow_files import arrow
-from tests.test_files import parquet
+from tests.readers.test_arrow_files import arrow
+from tests.readers.test_files import parquet
 
 
 def with_gaps(task, seed, mark):

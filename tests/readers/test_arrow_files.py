@@ -19,8 +19,8 @@ import scoreline
 from scoreline.readers.tables.formats import open_stream
 from scoreline.readers.tables.table import Hints
 from tests.helpers import post, refused
+from tests.readers.test_files import parquet
 from tests.tables import LIMITS, columns_of
-from tests.test_files import parquet
 
 
 def arrow(table, new=pa.ipc.new_file, rows=None, **options):

@@ -13,8 +13,8 @@ from scoreline.errors import InputError
 from scoreline.readers.tables.printed_lists import parse_list
 from tests.commands import command
 from tests.helpers import assert_close, codes, post, refused, without
-from tests.test_arrow_files import arrow
-from tests.test_files import parquet
+from tests.readers.test_arrow_files import arrow
+from tests.readers.test_files import parquet
 
 
 def decisions(report):
