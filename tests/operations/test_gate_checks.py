@@ -6,7 +6,7 @@ from scipy import stats
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 import scoreline
-from tests.helpers import codes, post, random_request, refused, span
+from tests.helpers import codes, random_request, refused, span
 
 
 def check(limit, **fields):
@@ -198,15 +198,6 @@ def test_the_rows_needed_settle_a_margin_whose_padding_fades_with_more_rows(marg
     limit = {"metric": "roc_auc", "margin": margin}
     counts = random.multinomial(check(limit, **rows)["rows_needed"], np.full(60, 1 / 60), 150)
     assert 0.7 < np.mean([check(limit, **rows, count=count)["verdict"] == "pass" for count in counts]) < 0.92
-
-
-def test_a_gate_within_the_work_that_the_release_allowed_is_not_refused():
-    rows = {"y_true": [0, 1] * 50, "candidate": {"y_score": list(range(100))}}
-    # One result with one ranking, and ten units for each row that is sorted.
-    released = 30_000 + 10_000 + 10 * 100
-    body = rows | {"checks": [{"metric": "roc_auc", "min": 0.5}]}
-    assert post("/v1/binary/gate?fail_status=200", body, max_work=released)["verdict"] == "inconclusive"
-    assert "MAX_WORK" in refused("/v1/binary/gate", body, max_work=released - 1)["msg"]
 
 
 def test_a_difference_keeps_within_what_the_options_allow():

@@ -7,12 +7,10 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.periods import in_time_order
-from scoreline.core.progress import reserve
 from scoreline.core.rows import Rows, Task, split_by
 from scoreline.core.tallies.tally import MetricOptions
 from scoreline.data.columns import Columns
 from scoreline.data.encoding import TRUTH, Cuts, Encoded, encode_binary, encode_multiclass, encode_multilabel
-from scoreline.data.footprint import working_bytes
 from scoreline.data.labels import Labels
 from scoreline.data.number_columns import check_total
 from scoreline.data.raw_times import USE_TIME, are_raw_times
@@ -30,7 +28,7 @@ from scoreline.schemas.options import (
     RowOptions,
     ThresholdOption,
 )
-from scoreline.schemas.requests import OUTPUT_COLUMNS, BinaryTruth, ReportRequest, Truth
+from scoreline.schemas.requests import OUTPUT_COLUMNS, BinaryTruth, Truth
 from scoreline.schemas.specs import models_in
 from scoreline.schemas.times import TIME, stored_name
 from scoreline.settings import Limits
@@ -97,7 +95,6 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
     assert isinstance(request, Truth)
     models = models_in(request)
     _check_lengths(columns, list(models), limits, partial)
-    reserve(working_bytes(columns, plain=isinstance(request, ReportRequest) and not request.bootstrap))
     columns, kept, dropped = rows_that_count(columns, request, partial)
     if request.normalize_labels:
         columns = with_one_spelling(columns, request, partial)

@@ -13,7 +13,6 @@ from scoreline.core.progress import tracked
 from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError, quote
-from scoreline.operations.budget import Budget
 from scoreline.operations.choices import (
     choose,
     choose_constraint,
@@ -24,7 +23,7 @@ from scoreline.operations.choices import (
 )
 from scoreline.operations.input_warnings import about_input
 from scoreline.operations.pair_verdicts import judge_pair
-from scoreline.operations.report.score import charge_report, prevalence_of, report_on
+from scoreline.operations.report.score import check_report_size, prevalence_of, report_on
 from scoreline.operations.warnings import about_doubtful_intervals
 from scoreline.schemas.compare import AnyComparison, BinaryCompareRequest, CompareRequest, Pair
 from scoreline.schemas.decisions import Named
@@ -37,13 +36,7 @@ def compare(dataset: Dataset, request: CompareRequest, limits: Limits) -> AnyCom
     couples = list(combinations(range(len(rows)), 2))
     at = _operating_point(request, dataset)
     estimands = [_estimand(request, dataset, metric, at) for metric in _metrics(request, dataset, at)]
-    budget = Budget(limits)
-    for model in dataset.models:
-        charge_report(budget, request, dataset, model)
-    for estimand in estimands:
-        # Counting both models' cells costs about as much as ranking one model's scores.
-        passes = 1 if estimand.metric.needs == "matrix" and at is None else 2
-        budget.findings(rows, estimand.resamples, [len(rows[0])], passes * len(couples))
+    check_report_size(request, dataset, limits)
 
     pairs, doubtful = [], []
     for estimand in estimands:

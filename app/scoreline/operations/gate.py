@@ -20,7 +20,6 @@ from scoreline.core.tallies.tally import ClassesTally
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import quote
 from scoreline.operations import warnings as warn
-from scoreline.operations.budget import Budget, slice_sizes
 from scoreline.operations.checks import Plan, plan_check
 from scoreline.operations.choices import extent_of, rows_for
 from scoreline.operations.input_warnings import about_input
@@ -36,14 +35,6 @@ _IDENTICAL = Interval(0.0, 0.0, "identical")
 
 def gate(dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:
     plans = [plan_check(request, dataset, check, ("checks", i)) for i, check in enumerate(request.checks)]
-    budget = Budget(limits)
-    for plan in plans:
-        check = plan.check
-        sizes = [len(plan.models[0])] if check.by is None else slice_sizes(dataset, check.by)
-        # Only an inconclusive check pays for `rows_needed`, so it is left to the deadline.
-        passes = (1 if check.kind is None else 2) * (1 if check.at is None else 2)
-        budget.findings(plan.models, plan.estimand.resamples, sizes, passes)
-
     judge = _Judge(dataset)
     rows = [
         row

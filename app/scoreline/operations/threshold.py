@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.inference.assurance import Assurance, furthest, tests_needed
+from scoreline.core.inference.assurance import Assurance, furthest
 from scoreline.core.inference.bootstrap import left_out, resample
 from scoreline.core.inference.clusters import count_clusters
 from scoreline.core.inference.estimands import Estimand
@@ -14,33 +14,26 @@ from scoreline.core.precision import as_written
 from scoreline.core.tallies.tallier import BinaryTallier, canonical
 from scoreline.core.thresholds import Bound, Sweep
 from scoreline.data.dataset import Dataset
-from scoreline.operations.budget import Budget
 from scoreline.operations.choices import choose_constraint, choose_objective, describe, extent_of, rows_for
 from scoreline.operations.input_warnings import about_input
-from scoreline.operations.report.score import charge_report, report_on
+from scoreline.operations.report.score import check_report_size, report_on
 from scoreline.operations.warnings import about_clusters, warning_if
 from scoreline.schemas.reports import BinaryReport, Notice, Range
 from scoreline.schemas.threshold import OutOfBag, ThresholdAnswer, ThresholdRequest
 from scoreline.settings import Limits
-
-# Testing a threshold counts the rows, which is this much quicker than sorting them.
-_TESTS_PER_SORT = 5
 
 
 def choose_threshold(dataset: Dataset, request: ThresholdRequest, limits: Limits) -> ThresholdAnswer:
     objective = choose_objective(request.objective, ("objective",))
     bounds = [choose_constraint(each, ("constraints", i)) for i, each in enumerate(request.constraints)]
     rows, resamples = dataset.models[0].rows, request.bootstrap or 0
-    budget = Budget(limits)
-    charge_report(budget, request, dataset, dataset.models[0])
-    budget.resamples([rows], resamples + 1, [len(rows)], passes=2 + len(bounds) // 2)
+    check_report_size(request, dataset, limits)
 
     tallier = BinaryTallier(canonical(rows, resampled=resamples > 0), dataset.options)
     sweep = Sweep(tallier.sorted.scale, objective, bounds, request.target_prevalence)
     tally = tallier.tally(tallier.rows.weights, "ranking")
     allowed, as_chosen, factor = np.array(True), sweep, None
     if request.assurance is not None:
-        budget.findings([rows], 0, [len(rows)], passes=tests_needed(bounds) // _TESTS_PER_SORT)
         asked = Estimand(
             objective, dataset.options, request.assurance, request.seed, request.target_prevalence
         )

@@ -6,7 +6,7 @@ outside the listed slices, and a deeper fault inside one.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,16 +15,11 @@ from scoreline.core.arrays import Array
 from scoreline.core.diagnosis.candidates import Candidates, rows_in
 from scoreline.core.diagnosis.fisher import log_fisher
 from scoreline.core.diagnosis.shares import Contrast, effective_tables, sums_of
-from scoreline.core.progress import checkpoint, reserve
+from scoreline.core.progress import checkpoint
 from scoreline.core.rows import Rows
 
 # The stratum of the rows that lie in several listed slices, and are no evidence for another.
 _SPENT = -1
-# Measured in passes over one row: a test on the rows themselves, and the fixed cost of a test or a table.
-_PASSES_PER_TEST = 12
-_FIXED = 50_000
-# The same for one test among many.
-PASSES_PER_CANDIDATE = 500
 
 
 @dataclass(frozen=True)
@@ -60,10 +55,9 @@ class Sieve:
         cutoffs: Array,
         alpha: float,
         z: float,
-        spend: Callable[[int], None],
     ) -> None:
         self._trials, self._candidates, self._numbers, self._cutoffs = trials, candidates, numbers, cutoffs
-        self._alpha, self._z, self._spend = alpha, z, spend
+        self._alpha, self._z = alpha, z
         self._stratum_of = np.zeros(len(trials.rows), np.int16)
         self._strata = [self._stratum(self._sums(trials))]
         self._overall = self._strata[0].log_p
@@ -114,7 +108,6 @@ class Sieve:
 
     def _log_p(self, first: Array, second: Array) -> float:
         checkpoint()
-        self._spend(_PASSES_PER_TEST * len(first) + _FIXED)
         return self._trials.contrast(first, second).log_p(self._z) if first.any() and second.any() else 0.0
 
     def _inside(self, index: int) -> Array:
@@ -129,16 +122,12 @@ class Sieve:
             self._strata[stratum] = self._stratum(self._strata[stratum].sums - sums)
             self._stratum_of[moved] = _SPENT if stratum else len(self._strata)
             if not stratum:
-                reserve(2 * sums.nbytes)
                 self._strata.append(self._stratum(sums))
 
     def _sums(self, trials: Trials) -> Array:
-        tables = min(len(self._candidates.tables), len(self._numbers))
-        self._spend(tables * (len(trials.rows) * len(trials.rows.layers) + _FIXED))
         sums = self._candidates.sums(trials.rows, trials.codes, self._numbers)
         return np.concatenate([sums, sums_of(trials.rows)[..., None]], axis=-1)
 
     def _stratum(self, sums: Array) -> _Stratum:
-        self._spend(PASSES_PER_CANDIDATE * len(self._numbers))
         inside, total = sums[..., :-1], sums[..., -1:]
         return _Stratum(sums, log_fisher(effective_tables(inside, total - inside), self._cutoffs.max()))

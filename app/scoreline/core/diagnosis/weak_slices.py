@@ -1,7 +1,7 @@
 """Slices that are worse than the rest beyond chance: Fisher's test, with Holm's correction over all."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -10,7 +10,7 @@ import numpy as np
 from scoreline.core.arrays import Array, rank_rows
 from scoreline.core.diagnosis.candidates import Candidates, Span, rows_in
 from scoreline.core.diagnosis.fisher import first_is_higher, log_fisher
-from scoreline.core.diagnosis.overlaps import PASSES_PER_CANDIDATE, Sieve, Trials
+from scoreline.core.diagnosis.overlaps import Sieve, Trials
 from scoreline.core.diagnosis.shares import effective_tables, hits_and_misses, outcomes_of, sums_of, trials_of
 from scoreline.core.inference.gaps import LEAST_RISK
 from scoreline.core.inference.significance import z_for
@@ -36,7 +36,7 @@ class Weakness:
 
 
 class Search:
-    """`codes` has a column for each axis. `spend` is told of work, in passes over one row."""
+    """`codes` has a column for each axis."""
 
     def __init__(
         self,
@@ -44,9 +44,8 @@ class Search:
         codes: Sequence[Array],
         candidates: Candidates,
         options: MetricOptions,
-        spend: Callable[[int], None],
     ) -> None:
-        self._candidates, self._options, self._spend = candidates, options, spend
+        self._candidates, self._options = candidates, options
         outcomes, examples = outcomes_of(rows, options)
         self._examples = rows.take(examples)
         self._rows, self._codes = _in_order(trials_of(rows, outcomes), codes)
@@ -70,7 +69,7 @@ class Search:
             own = (
                 np.full(len(numbers), math.log((1 - level) / tried)) if clustered else cutoffs[line, numbers]
             )
-            sieve = Sieve(trials[line], self._candidates, numbers, own, 1 - level, z, self._spend)
+            sieve = Sieve(trials[line], self._candidates, numbers, own, 1 - level, z)
             for number, evidence in islice(sieve.distinct(), limit):
                 corrected = max(
                     adjusted[line, number], evidence + math.log(tried) if clustered else -math.inf
@@ -89,7 +88,6 @@ class Search:
 
     def _test(self, trials: Sequence[Trials], alpha: float) -> tuple[Array, int]:
         """ln p by metric and candidate, as if rows were independent, and how many have rows on both sides."""
-        self._spend(PASSES_PER_CANDIDATE * len(self._candidates) * len(trials))
         tables = list(self._tables(trials))
         tried = sum(np.count_nonzero((each.sum(1) > 0).all(0)) for each in tables)
         # Holm's cutoff rises with each rejection, and only a slice that is worse can be rejected.
@@ -99,7 +97,6 @@ class Search:
 
     def _tables(self, trials: Sequence[Trials]) -> Iterator[Array]:
         for each in trials:
-            self._spend(len(each.rows) * len(self._candidates.tables) * len(each.rows.layers))
             sums = self._candidates.sums(each.rows, each.codes, np.arange(len(self._candidates)))
             yield effective_tables(sums, sums_of(each.rows)[..., None] - sums)
 

@@ -8,16 +8,14 @@ from scoreline.core.diagnosis.weak_slices import Search
 from scoreline.core.inference.estimands import Estimand
 from scoreline.core.inference.gaps import widest_known_gap
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
-from scoreline.core.progress import reserved
 from scoreline.core.rows import Task
 from scoreline.data.dataset import Dataset
 from scoreline.errors import InputError
-from scoreline.operations.budget import Budget, slice_sizes
 from scoreline.operations.choices import choose
 from scoreline.operations.diagnose.columns import SearchColumn, columns_to_search
 from scoreline.operations.diagnose.sentences import about_gap, about_weakness
 from scoreline.operations.diagnose.wrong_rows import list_confusions, list_mistakes
-from scoreline.operations.report.score import charge_report, report_on
+from scoreline.operations.report.score import check_report_size, report_on
 from scoreline.schemas.diagnose import DiagnoseRequest, Diagnosis, GroupGap, GroupValue, WeakSlice
 from scoreline.settings import Limits
 
@@ -28,26 +26,15 @@ _DEFAULT_METRICS: dict[Task, list[str]] = {
 }
 # About 26 features with the default metrics of binary. Past this, the correction drowns all but huge faults.
 _MOST_CANDIDATES = 2_000_000
-# A candidate's sums, table, p-values and their temporaries; a row's codes, outcome and indices.
-_BYTES_PER_CANDIDATE = 250
-_BYTES_PER_ROW = 60
-# In the budget's units: sorting a row of a feature; and how many rows one unit counts into a table.
-_PER_SORTED_ROW = 5
-_PASSES_PER_UNIT = 5
-_VALUES_PER_FINDING = 40
 
 
 def diagnose(dataset: Dataset, request: DiagnoseRequest, limits: Limits) -> Diagnosis:
-    model, budget = dataset.models[0], Budget(limits)
+    model = dataset.models[0]
     metrics = _metrics(dataset, request)
     compared = _compared(dataset, metrics)
-    charge_report(budget, request, dataset, model)
-    budget.answer(3 * _VALUES_PER_FINDING * min(request.limit, len(model.rows)), ("limit",))
-    budget.spend(_PER_SORTED_ROW * len(model.rows) * len(dataset.columns.under("features")), ("features",))
-    for by in dataset.groups:
-        budget.findings([model.rows], 0, slice_sizes(dataset, by), len(compared))
+    check_report_size(request, dataset, limits)
     directed = [metric for metric in metrics if metric.direction != "neutral"]
-    weak_slices, tried = find_weak_slices(dataset, request, columns_to_search(dataset), directed, budget)
+    weak_slices, tried = find_weak_slices(dataset, request, columns_to_search(dataset), directed)
     return {
         "weak_slices": weak_slices,
         "slices_tried": tried,
@@ -86,7 +73,6 @@ def find_weak_slices(
     request: DiagnoseRequest,
     columns: list[SearchColumn],
     metrics: list[Metric],
-    budget: Budget,
 ) -> tuple[list[WeakSlice], int]:
     rows, axes = dataset.models[0].rows, [column.axis for column in columns]
     size = count_candidates(axes) * len(metrics)
@@ -100,12 +86,8 @@ def find_weak_slices(
     if not size:
         return [], 0
 
-    def spend(passes: int) -> None:
-        budget.spend(passes // _PASSES_PER_UNIT, loc)
-
-    with reserved(_BYTES_PER_CANDIDATE * size + (_BYTES_PER_ROW + len(columns)) * len(rows) * len(metrics)):
-        search = Search(rows, [column.codes for column in columns], Candidates(axes), dataset.options, spend)
-        found, tried = search.run(metrics, request.confidence_level, request.limit)
+    search = Search(rows, [column.codes for column in columns], Candidates(axes), dataset.options)
+    found, tried = search.run(metrics, request.confidence_level, request.limit)
     return [
         {
             "where": [columns[span.column].condition(span) for span in weak.where],

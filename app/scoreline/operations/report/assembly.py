@@ -10,7 +10,6 @@ from scoreline.core.inference.baseline import against_baseline
 from scoreline.core.inference.clusters import count_clusters
 from scoreline.core.inference.intervals import Confidence, Sample
 from scoreline.core.metrics import metrics_of
-from scoreline.core.progress import checkpoint
 from scoreline.core.rows import Task
 from scoreline.operations import warnings as warn
 from scoreline.operations.report.measures import Measured, SliceStats, measure_classes, measure_parts
@@ -38,6 +37,9 @@ from scoreline.schemas.reports import (
 
 T = TypeVar("T")
 
+FEWER_VALUES = "Ask for fewer classes, slices, models or curve points."
+# About this many numbers make one set of metrics with their intervals, and one point of a curve.
+_VALUES_PER_RESULT, _VALUES_PER_POINT = 100, 8
 _DEFAULT_POINTS = 200
 _CURVES_UP_TO_CLASSES = 20
 # Slices are measured together until their scores number this many, which bounds the tallies held at once.
@@ -48,6 +50,12 @@ def curve_length(asked: int | None, classes: int) -> int:
     if asked is not None:
         return asked
     return _DEFAULT_POINTS if classes <= _CURVES_UP_TO_CLASSES else 0
+
+
+def count_values(task: Task, classes: int, slices: int, points: int) -> int:
+    """About how many numbers a report holds. Only a multiclass matrix has a cell for each pair of classes."""
+    per_slice = _VALUES_PER_RESULT + (classes**2 if task == "multiclass" else 0)
+    return (1 + slices) * per_slice + classes * (_VALUES_PER_RESULT + _VALUES_PER_POINT * points)
 
 
 @dataclass(frozen=True)
@@ -203,7 +211,6 @@ class Assembler:
         support = as_amounts(classes.positives, tallies.weighted)
         rows: list[ClassResult] = []
         for index, (measures, doubtful) in enumerate(measure_classes(part, self.confidence)):
-            checkpoint()
             _widen_auc(measures, part.auc_error)
             rows.append(
                 {

@@ -3,7 +3,6 @@
 import numpy as np
 
 from scoreline.core.calibration_fit import Coefficient, calibration_fit
-from scoreline.core.progress import reserved
 from scoreline.core.rows import Rows, unique_rows
 from scoreline.core.tallies.ranking import rank_layers
 from scoreline.errors import InputError
@@ -12,10 +11,6 @@ from scoreline.schemas.reports import BinaryReport, CalibrationFit, Fitted, NetB
 from scoreline.schemas.requests import BinaryTruth
 
 _THRESHOLDS = np.arange(1, 100) / 100
-# The fit holds about 20 floats for each row at one time.
-_BYTES_PER_ROW = 160
-# Measured at 1.3 microseconds, in the budget's units.
-WORK_PER_ROW = 65
 
 
 def add_extras(report: BinaryReport, request: BinaryTruth, rows: Rows) -> None:
@@ -23,17 +18,16 @@ def add_extras(report: BinaryReport, request: BinaryTruth, rows: Rows) -> None:
         return
     if rows.scores is None:
         raise InputError(("extras",), "`extras` are worked out from scores. Give `y_score`.", "missing")
-    with reserved(_BYTES_PER_ROW * len(rows)):
-        (unique,) = unique_rows([rows])
-        if "calibration_fit" in request.extras:
-            report["calibration_fit"] = _fit(unique, request.confidence_level)
-        if "decision_curve" in request.extras:
-            report["decision_curve"] = _decision_curve(unique)
-            report["warnings"] += warning_if(
-                "no_decision_curve",
-                "A decision curve needs probabilities, and the scores leave [0, 1].",
-                not report["decision_curve"],
-            )
+    (unique,) = unique_rows([rows])
+    if "calibration_fit" in request.extras:
+        report["calibration_fit"] = _fit(unique, request.confidence_level)
+    if "decision_curve" in request.extras:
+        report["decision_curve"] = _decision_curve(unique)
+        report["warnings"] += warning_if(
+            "no_decision_curve",
+            "A decision curve needs probabilities, and the scores leave [0, 1].",
+            not report["decision_curve"],
+        )
     report["warnings"] += warning_if(
         "extras_not_reweighted",
         "The `extras` describe the rows as they are, not at `target_prevalence`. "

@@ -11,14 +11,11 @@ from scoreline.core.inference.intervals import Confidence, Sample
 from scoreline.core.inference.measure import measure, method_of
 from scoreline.core.inference.textbook import Percentile
 from scoreline.core.metrics import Metric, metrics_of
-from scoreline.core.progress import reserve, tracked
+from scoreline.core.progress import tracked
 from scoreline.core.tallies.stacks import Stack, class_stacks, stacks
 from scoreline.core.tallies.tallier import Tallier, canonical, tallier_of
 from scoreline.core.tallies.tally import BinaryTally, Tally, WeightedTallies
 from scoreline.schemas.reports import Interval, Measures, Notice
-
-# A class's draws are held as drawn and by stack of classes, in eight bytes each time, and some by metric.
-_BYTES_PER_DRAW = 18
 
 
 @dataclass(frozen=True)
@@ -76,8 +73,6 @@ def draw(tallier: Tallier, confidence: Confidence, prevalence: float | None, wit
 
     draws = Draws()
     if overall:
-        if with_classes and tallier.rows.task != "binary":
-            reserve(_BYTES_PER_DRAW * confidence.resamples * tallier.rows.classes * len(binary))
         for (part, name), values in resample(
             tallier.rows, confidence.resamples, confidence.seed, redo
         ).items():

@@ -10,10 +10,9 @@ from scoreline.core.rows import Rows
 from scoreline.core.tallies.tallier import canonical, tallier_of
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.operations import warnings as warn
-from scoreline.operations.budget import Budget
 from scoreline.operations.input_warnings import about_input
-from scoreline.operations.report.assembly import Assembler, curve_length
-from scoreline.operations.report.extras import WORK_PER_ROW, add_extras
+from scoreline.operations.report.assembly import FEWER_VALUES, Assembler, count_values, curve_length
+from scoreline.operations.report.extras import add_extras
 from scoreline.operations.report.hints import about_raw_times, about_scale
 from scoreline.operations.report.measures import Draws, SliceStats, draw
 from scoreline.schemas.options import MulticlassOptions, RowOptions
@@ -23,7 +22,7 @@ from scoreline.settings import Limits
 
 
 def score(dataset: Dataset, request: RowOptions, limits: Limits) -> Report:
-    charge_report(Budget(limits), request, dataset, dataset.models[0])
+    check_report_size(request, dataset, limits)
     return report_on(request, dataset, dataset.models[0])
 
 
@@ -32,12 +31,14 @@ def prevalence_of(options: object) -> float | None:
     return prevalence
 
 
-def charge_report(budget: Budget, options: RowOptions, dataset: Dataset, model: Predictions) -> None:
-    budget.report(
-        dataset, model.rows, curve_length(options.max_points, model.rows.classes), options.bootstrap or 0
-    )
-    if isinstance(options, BinaryTruth) and options.extras:
-        budget.spend(WORK_PER_ROW * len(model.rows), ("extras",))
+def check_report_size(options: RowOptions, dataset: Dataset, limits: Limits) -> None:
+    """Refuses the request if its reports, one for each model, would together be too large to send."""
+    slices = sum(len(column.present) for column in dataset.groups.values())
+    values = 0
+    for rows in (model.rows for model in dataset.models):
+        points = min(curve_length(options.max_points, rows.classes), len(rows) + 1)
+        values += count_values(dataset.task, rows.classes, slices, 0 if rows.scores is None else points)
+    limits.check("max_answer_values", values, (), FEWER_VALUES)
 
 
 def report_on(options: RowOptions, dataset: Dataset, model: Predictions) -> Report:

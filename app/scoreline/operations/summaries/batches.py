@@ -14,9 +14,8 @@ from scoreline.core.tallies.tallier import BINNED, BinnedTally, canonical, talli
 from scoreline.data.dataset import Dataset, in_slice_order, metric_options
 from scoreline.errors import InputError, listing, quote
 from scoreline.operations import warnings as warn
-from scoreline.operations.budget import Budget
 from scoreline.operations.input_warnings import about_merged
-from scoreline.operations.report.assembly import Assembler, curve_length
+from scoreline.operations.report.assembly import FEWER_VALUES, Assembler, count_values, curve_length
 from scoreline.operations.report.measures import SliceStats
 from scoreline.operations.report.score import prevalence_of
 from scoreline.schemas.base import MAX_COUNT
@@ -80,10 +79,6 @@ def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
             "Summaries do not keep `cluster_id`, so their intervals would be too narrow. Score the rows."
         )
         raise InputError(("cluster_id",), message, "not_in_summaries")
-    budget, scored = Budget(limits), model.rows.scores is not None
-    parts = 1 + sum(len(column.present) for column in dataset.groups.values())
-    budget.results(parts, model.rows.classes, scored, False, ("groups",))
-    budget.answer(parts * model.rows.classes * (6 * len(options.edges) if scored else 1), ("groups",))
 
     def binned(rows: Rows) -> BinnedTally:
         return tallier_of(canonical(rows), options).binned() if len(rows) else BINNED[rows.task].empty()
@@ -201,13 +196,9 @@ def _merged_labels(batches: dict[int, Batch]) -> list[str | None]:
 def report_on_batch(batch: Batch, request: ReportOptions, limits: Limits) -> Report:
     options = metric_options(request, batch.edges, batch.top_k)
     points, columns = curve_length(request.max_points, batch.classes), batch.total.columns
-    budget = Budget(limits)
-    budget.results(
-        1 + len(batch.slices), batch.classes, bool(columns), batch.task == "multiclass", ("summaries",)
-    )
-    budget.curves(
-        batch.classes, min(points, max((len(column.bins.scores) + 1 for column in columns), default=0))
-    )
+    longest = max((len(column.bins.scores) + 1 for column in columns), default=0)
+    values = count_values(batch.task, batch.classes, len(batch.slices), min(points, longest))
+    limits.check("max_answer_values", values, ("summaries",), FEWER_VALUES)
 
     def part(binned: BinnedTally, warnings: list[Notice]) -> SliceStats:
         tallies = binned.tallies(batch.classes, options, batch.weighted)
