@@ -34,6 +34,10 @@ class Rows:
     cluster: Array | None = None
     # Models of one batch share them, so equal codes mean equal sets.
     sets: LabelSets = NO_SETS
+    # A whole number for each value of the column that decided how the rows were weighted.
+    strata: Array | None = None
+    # False for scores outside [0, 1] that came with no threshold. `predicted` then means nothing.
+    has_predictions: bool = True
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -52,6 +56,8 @@ class Rows:
             self.classes,
             pick(self.cluster),
             self.sets,
+            pick(self.strata),
+            self.has_predictions,
         )
 
     def of_class(self, index: int) -> "Rows":
@@ -61,10 +67,12 @@ class Rows:
         else:
             truth, predicted = self.sets.holds(self.truth, index), self.sets.holds(self.predicted, index)
         scores = None if self.scores is None else self.scores[:, index]
-        return Rows("binary", truth, predicted, scores, self.count, self.weight, cluster=self.cluster)
+        return replace(
+            self, task="binary", truth=truth, predicted=predicted, scores=scores, classes=1, sets=NO_SETS
+        )
 
     def cut_at(self, threshold: float) -> "Rows":
-        return replace(self, predicted=at_least(self.given_scores, threshold))
+        return replace(self, predicted=at_least(self.given_scores, threshold), has_predictions=True)
 
     @property
     def given_scores(self) -> Array:
@@ -130,7 +138,7 @@ def _number_by_content(cluster: Array, ranks: Array, count: Array) -> Array:
 
 def _columns(models: Sequence[Rows]) -> Iterator[Array]:
     outputs = [column for model in models for column in (model.scores, model.predicted)]
-    for column in (models[0].truth, *outputs, models[0].weight):
+    for column in (models[0].truth, *outputs, models[0].weight, models[0].strata):
         if column is None:
             continue
         if column.ndim == 1:

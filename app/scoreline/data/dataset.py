@@ -117,9 +117,12 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
         with within("count"):
             check_total(count)
     cluster = None if (ids := columns.labels("cluster_id")) is None else ids.codes
+    strata = columns.labels("strata")
+    # Codes follow the names and not the order of the rows, so that row order changes no result.
+    stratum = None if strata is None else strata.recode(in_slice_order(strata.present))
     predictions = [
         Predictions(
-            replace(rows, count=count, weight=weight, cluster=cluster),
+            replace(rows, count=count, weight=weight, cluster=cluster, strata=stratum),
             None if (*loc, "y_pred") in columns or source.task == "multiclass" else cuts[loc],
             thresholds[loc] is None,
             _columns_read(source, loc, list(models)),

@@ -30,6 +30,9 @@ class RowDetails(TimeDetails):
         None,
         description="Rows with one value, such as a patient's, are not independent. Intervals allow for it.",
     )
+    strata: GroupColumn | None = Field(
+        None, description="The column that decided how rows were weighted, such as a survey's region."
+    )
     groups: dict[Name, GroupColumn] | None = Field(
         None, description="Columns to slice by, each with a value per row. Null is a value like any other."
     )

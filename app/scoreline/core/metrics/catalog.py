@@ -70,6 +70,11 @@ class Metric:
         value = float(self.compute(tally))
         return float(min(max(value, self.low), self.high)) if math.isfinite(value) else None
 
+    @property
+    def needs_predictions(self) -> bool:
+        """Whether it depends on the predicted labels. Prevalence and the baselines need only the truth."""
+        return self.needs == "matrix" and not self.name.startswith(("prevalence", "baseline_"))
+
     def share_at(self, prevalence: float | None) -> Share | None:
         """Its hits and misses, unless reweighting to that prevalence makes it more than a share of rows."""
         return self.share if prevalence is None or self.prevalence_free else None

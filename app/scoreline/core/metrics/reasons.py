@@ -20,6 +20,9 @@ class Reason:
 
 NO_ROWS = Reason("no_rows", "The merged summaries hold no rows.", lambda t: t.total == 0)
 NO_SCORES = Reason("no_scores", "No `y_score` was sent.", lambda t: not t.has("ranking"))
+NO_THRESHOLD = Reason(
+    "no_threshold", "Scores outside [0, 1] came with no `threshold` and no `y_pred`.", lambda t: False
+)
 NOT_PROBABILITIES = Reason(
     "not_probabilities",
     "A score is outside [0, 1], or a row of class scores does not sum to 1.",
