@@ -295,3 +295,12 @@ def test_tables_of_python_may_hold_matrices_fields_and_gaps():
         assert (report["confusion_matrix"]["matrix"], report["dropped"]) == ([[0, 1], [0, 1]], 1)
     model = pl.LazyFrame({"y_score": SCORES})
     assert scoreline.score({"y_true": TRUTH}, model=model, same_order=True)["metrics"]["roc_auc"] == 0.75
+
+
+def test_a_named_index_serves_as_a_column():
+    truth = pd.DataFrame({"y_true": TRUTH}, index=pd.Index(list("abcd"), name="scan"))
+    model = pd.DataFrame({"scan": list("abcd"), "y_score": SCORES})[::-1]
+    for table in model, model.set_index("scan"), model.set_index("scan", drop=False):
+        assert scoreline.score(truth, model=table, id="scan")["metrics"]["roc_auc"] == 0.75
+    levels = truth.assign(y_score=SCORES, site=list("nnss")).set_index("site", append=True)
+    assert [part["value"] for part in scoreline.score(levels, group_by="site")["slices"]] == ["n", "s"]

@@ -30,6 +30,17 @@ def _named_columns(frame: Any) -> list[tuple[str, Any]]:
     return list(zip(table.column_names, table.columns, strict=True))
 
 
+def _index_columns(frame: Any) -> list[tuple[str, Any]]:
+    """The named levels of a pandas index, which are often the rows' ids. A column of the same name wins."""
+    if not hasattr(frame, "iloc"):
+        return []
+    return [
+        (str(name), frame.index.get_level_values(level).to_series())
+        for level, name in enumerate(frame.index.names)
+        if name is not None and name not in frame.columns
+    ]
+
+
 def columns_of(frame: Any) -> dict[str, Any]:
     columns = _named_columns(frame)
     if len(dict(columns)) < len(columns):
@@ -79,7 +90,7 @@ class FrameTable:
     delimiter: str | None = None
 
     def __init__(self, frame: Any, expected: Sequence[str], limits: Limits) -> None:
-        self._columns, self._limits = _named_columns(frame), limits
+        self._columns, self._limits = _named_columns(frame) + _index_columns(frame), limits
         self.names = [name for name, _ in self._columns]
         for name, column in self._columns.copy():
             if dotted := [
