@@ -249,3 +249,11 @@ def test_a_damaged_cell_of_a_summary_is_named_in_full(tmp_path):
     assert "bad.json: slices[1].tally.scores[0].losses[1][0]: This summary is damaged" in said
     loc = refused("/v1/binary/merge", {"summaries": [summary]})["loc"]
     assert loc == ["body", "summaries", 0, "slices", 1, "tally", "scores", 0, "losses", 1, 0]
+
+
+def test_values_in_folder_names_are_read_as_text():
+    for value in "007", "a%2Fb+c", "__HIVE_DEFAULT_PARTITION__":
+        Path(f"parts/The%20Site={value}").mkdir(parents=True)
+        Path(f"parts/The%20Site={value}/0.csv").write_text("y_true,y_score\n1,0.9\n")
+    report = command("score", "parts", "--group-by", "the site", "--format", "json").json
+    assert {part["value"] for part in report["slices"]} == {"007", "a/b+c", None}

@@ -6,21 +6,25 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from scoreline.readers.tables.table import Block, Hints, Table, fold
-
-_NULL = "__HIVE_DEFAULT_PARTITION__"
+from scoreline.readers.tables.table import Block, Hints, Table, file_error, fold
 
 
 def with_partitions(table: Table, path: str, hints: Hints) -> Table:
     """Adds the columns that are asked for and that the file itself lacks."""
     lacking = hints.wanted - set(map(fold, table.names))
-    folders = (folder.partition("=") for folder in PurePath(path).parent.parts)
-    values = {
-        unquote(name): None if value == _NULL else unquote(value)
-        for name, equals, value in folders
-        if equals and fold(unquote(name)) in lacking
-    }
-    return _Partition(table, values) if values and table.names else table
+    named = {unquote(folder.partition("=")[0]) for folder in PurePath(path).parent.parts if "=" in folder}
+    # The values are read as text, since inferring their type would turn the id 007 into 7.
+    schema = pa.schema([(name, pa.string()) for name in sorted(named) if fold(name) in lacking])
+    if not schema or not table.names:
+        return table
+    # Imported here, because it is slow to load and most files have no partitions.
+    from pyarrow import dataset
+
+    try:
+        keys = dataset.HivePartitioning(schema).parse(PurePath(path).as_posix())
+    except (pa.ArrowInvalid, UnicodeError):
+        raise file_error("a folder's name holds a value that is not UTF-8 text. Rename it.") from None
+    return _Partition(table, dataset.get_partition_keys(keys))
 
 
 class _Partition:
