@@ -1,36 +1,70 @@
-"""gzip, unpacked no further than the limit."""
+"""Compressed data, recognised by its first bytes and unpacked by pyarrow."""
 
-import gzip
 import io
-import zlib
+import re
+from typing import IO, Any
 
-from scoreline.core.progress import checkpoint, reserve, reserved
 from scoreline.errors import InputError
 from scoreline.settings import Limits
 
+# Enough bytes to recognise any format.
+MAGIC_BYTES = 10
 GZIP_MAGIC = b"\x1f\x8b"
+# The groups have pyarrow's names. A zstd file may start with a frame that readers skip, as pzstd writes.
+_CODECS = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<lz4>\x04\x22M\x18)"
+    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[P-_]\*M\x18)"
+)
+# Workbooks, Parquet files, Arrow files and Arrow streams compress their own contents.
+_PACKED_TABLES = (b"PK\x03\x04", b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
 
 
-class _Watched(io.BytesIO):
-    """Millions of empty members take long and yield nothing, so the checkpoint is on the packed side."""
+def codec_of(start: bytes) -> str | None:
+    found = _CODECS.match(start)
+    return found.lastgroup if found else None
 
-    def read(self, size: int | None = -1, /) -> bytes:
-        checkpoint()
-        return super().read(size)
+
+def may_expand(data: bytes) -> bool:
+    """Whether these bytes may hold far more than their length suggests."""
+    return codec_of(data) is not None or data.startswith(_PACKED_TABLES)
+
+
+class _Unpacked(io.RawIOBase):
+    """Reports a fault in the compressed data as bad input."""
+
+    def __init__(self, source: IO[bytes], codec: str) -> None:
+        # Imported here, so that a plain JSON request does not wait for it.
+        import pyarrow as pa
+
+        self._stream, self._codec = pa.input_stream(source, compression=codec), codec
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return int(self._stream.readinto(buffer))
+        except OSError:
+            message = f"This is not valid {self._codec}: it is cut short, damaged, or not compressed at all."
+            raise InputError((), message, f"{self._codec}_invalid") from None
+
+
+def unpacking(source: IO[bytes], codec: str) -> io.BufferedReader:
+    """A stream of the unpacked bytes, for data that may be larger than memory."""
+    return io.BufferedReader(_Unpacked(source, codec))
+
+
+def decompress(data: bytes, limits: Limits, codec: str | None = None) -> bytes:
+    """Unpacks no further than the limit. Without a `codec`, data that is not compressed stays as it is."""
+    if (codec := codec or codec_of(data)) is None:
+        return data
+    stream, unpacked = unpacking(io.BytesIO(data), codec), io.BytesIO()
+    while block := stream.read(2**20):
+        unpacked.write(block)
+        limits.check("max_decompressed_bytes", unpacked.tell(), (), "Score it in pieces.")
+    return unpacked.getvalue()
 
 
 def gunzip(data: bytes, limits: Limits) -> bytes:
-    blocks, size = [], 0
-    try:
-        with gzip.GzipFile(fileobj=_Watched(data)) as stream:
-            while block := stream.read(2**20):
-                reserve(len(block))
-                blocks.append(block)
-                size += len(block)
-                limits.check("max_decompressed_bytes", size, (), "Score it in pieces.")
-    except (OSError, EOFError, zlib.error):
-        message = "The body is not valid gzip: it is cut short, damaged, or not compressed at all."
-        raise InputError((), message, "gzip_invalid") from None
-    # A buffer that grew in place would be copied too, but at a moment that no grant foresees.
-    with reserved(size):
-        return b"".join(blocks)
+    """For a body that is declared to be gzip."""
+    return decompress(data, limits, "gzip")

@@ -65,6 +65,9 @@ class ReadingOptions(Model):
         None, description="A text file's encoding. UTF-8, UTF-16, UTF-32 and Windows-1252 need no naming."
     )
     sheet: Name | None = Field(None, description="The sheet of a workbook, if several hold data.")
+    rows: Name | None = Field(
+        None, description="The path of the list of rows inside a JSON object, if it holds several lists."
+    )
 
 
 class TableOptions(ReadingOptions):

@@ -1,8 +1,11 @@
 """Arrow's many types as the few that cells are read from: numbers, text, times, dictionaries and lists."""
 
+import datetime
+import decimal
 import json
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,60 @@ from scoreline.settings import Limits
 
 # A block costs about as much to set up as this many rows cost to read.
 _FEW_ROWS = 8192
+# The type of a column whose cells differ in type. Each cell is then kept as its JSON text.
+MIXED = pa.json_()
+_SCALAR_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+
+
+def from_values(values: Sequence[Any]) -> Any:
+    """An Arrow array of any Python values. No value is changed to fit the type of its neighbours."""
+    if (array := _of_one_type(values)) is not None:
+        return array
+    encode = json.JSONEncoder(default=json_value).encode
+    return pa.array([None if value is None else encode(value) for value in values], MIXED)
+
+
+def _of_one_type(values: Sequence[Any], inside_list: bool = False) -> Any:
+    """None where no plain Arrow type holds all the values."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {list} and not inside_list:
+        elements = _of_one_type(list(chain.from_iterable(filter(None, values))), inside_list=True)
+        if elements is None:
+            return None
+        ends = pa.array(accumulate((len(row or ()) for row in values), initial=0), pa.int32())
+        return pa.ListArray.from_arrays(ends, elements, mask=pa.array([row is None for row in values]))
+    if kinds == {int, float}:
+        # Arrow refuses an integer that a float cannot hold, so no digit is lost here.
+        kinds = {float}
+    kind = kinds.pop() if kinds else str
+    try:
+        return None if kinds or kind not in _SCALAR_TYPES else pa.array(values, _SCALAR_TYPES[kind])
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return None
+
+
+def json_value(value: Any) -> Any:
+    """What stands for a value of a type that JSON lacks."""
+    if isinstance(value, decimal.Decimal):
+        return int(value) if value.is_finite() and value == int(value) else float(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        # This is Python's spelling. pandas' subclass prints durations in another way.
+        return datetime.timedelta.__str__(value)
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, np.datetime64):
+        return str(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else str(value)
+
+
+def unmixed(cells: Any) -> Any:
+    if isinstance(cells, list) or cells.type != MIXED:
+        return cells
+    return [cell and json.loads(cell) for cell in cells.to_pylist()]
 
 
 class ArrowColumns:

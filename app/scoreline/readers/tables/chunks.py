@@ -10,6 +10,7 @@ from scoreline.data.missing import missing_in
 from scoreline.data.source import Lines, Origin, locating
 from scoreline.errors import InputError, Loc, in_source, within
 from scoreline.readers.inputs import Input
+from scoreline.readers.tables.arrow_types import unmixed
 from scoreline.readers.tables.cells import CellReader
 from scoreline.readers.tables.decimals import Decimals
 from scoreline.readers.tables.ids import ids_of, join_ids
@@ -54,7 +55,7 @@ def read_chunks(
     check_width(width, limits)
     truth = sought.get(TRUTH)
     in_lists = truth is not None and truth.column.wide and len(truth.names) == 1
-    hints = Hints(expected, options.encoding, options.sheet, in_lists)
+    hints = Hints(expected, options.encoding, options.sheet, in_lists, options.rows)
     with in_source(part.name), reserved(_COLUMN_BYTES * width), part.open(hints, limits) as table:
         places = find_columns(table.names, sought)
         reader = CellReader(Decimals(options.decimal, table.delimiter), limits, part.verbatim)
@@ -67,6 +68,7 @@ def read_chunks(
             checkpoint()
             if not block.lines:
                 continue
+            block.cells.update({index: unmixed(cells) for index, cells in block.cells.items()})
             empty, columns, ids, sources = False, Columns(), None, origins(block.lines)
             for loc, found in places.items():
                 checkpoint()

@@ -1,15 +1,14 @@
 """Tells a file's format from its first bytes. A reader is imported only when a file needs it."""
 
 import codecs
-import gzip
 import io
 from collections.abc import Iterator
 from itertools import chain
 from typing import IO, cast
 
-from scoreline.readers.compression import GZIP_MAGIC, gunzip
+from scoreline.readers.compression import MAGIC_BYTES, codec_of, decompress, unpacking
 from scoreline.readers.tables.json_layouts import holds_json, open_json
-from scoreline.readers.tables.table import Hints, Table, file_error
+from scoreline.readers.tables.table import Hints, Table, empty_file, file_error
 from scoreline.readers.tables.text import BLOCK_BYTES, TextLines, as_utf8
 from scoreline.settings import Limits
 
@@ -19,26 +18,22 @@ _ARROW_MAGIC = (b"ARROW1\0\0", b"\xff\xff\xff\xff")
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an Excel workbook of the old kind (.xls), or one with a password",
     b"%PDF": "a PDF",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"\xfd7zXZ": "compressed with xz",
     b"FEA1\0": "in Feather's first version",
     b"\x93NUMPY": "a NumPy array",
-    GZIP_MAGIC: "gzipped twice",
 }
 
 
 def open_bytes(data: bytes, hints: Hints, limits: Limits) -> Table:
-    if data.startswith(GZIP_MAGIC):
-        data = gunzip(data, limits)
-    return _open(data[:8], io.BytesIO(data), hints, limits)
+    data = decompress(data, limits)
+    return _open(data[:MAGIC_BYTES], io.BytesIO(data), hints, limits)
 
 
 def open_stream(stream: io.BufferedReader, hints: Hints, limits: Limits) -> Table:
     """For a local file or a pipe, which may be far larger than memory."""
-    source: io.BufferedReader | gzip.GzipFile = stream
-    if stream.peek(2).startswith(GZIP_MAGIC):
-        source = gzip.GzipFile(fileobj=stream)
-    start = source.peek(8)[:8]
+    codec = codec_of(stream.peek(MAGIC_BYTES))
+    source = unpacking(stream, codec) if codec else stream
+    start = source.peek(MAGIC_BYTES)[:MAGIC_BYTES]
     binary = _is_parquet(start) or start.startswith((_ZIP_MAGIC, *_ARROW_MAGIC))
     if binary and (source is not stream or not stream.seekable()):
         # These are not read from front to back, so they must be all there.
@@ -64,6 +59,8 @@ def _open(start: bytes, stream: IO[bytes], hints: Hints, limits: Limits) -> Tabl
         from scoreline.readers.tables.arrow import ArrowTable
 
         return ArrowTable(stream, hints, limits)
+    if codec_of(start):
+        raise file_error("This file is compressed twice. Unpack it once.")
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise file_error(f"This file is {kind}. Save it as CSV, JSON, Parquet, Arrow or .xlsx.")
@@ -78,7 +75,7 @@ def _open_text(pieces: Iterator[bytes], hints: Hints, limits: Limits) -> Table:
         head += piece
     head = head.removeprefix(codecs.BOM_UTF8)
     if not head.strip():
-        raise file_error("The file is empty.")
+        raise empty_file("The file is empty.")
     if holds_json(head):
         return open_json(head, pieces, hints, limits)
     return DelimitedTable(TextLines(chain([head], pieces)), hints, limits)

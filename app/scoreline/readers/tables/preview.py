@@ -3,6 +3,7 @@
 from typing import Any
 
 from scoreline.readers.inputs import Input
+from scoreline.readers.tables.arrow_types import unmixed
 from scoreline.readers.tables.cell_types import as_label
 from scoreline.readers.tables.table import Hints, Table
 from scoreline.schemas.files import FileColumn, FileColumns
@@ -14,7 +15,7 @@ _ROWS, _VALUES = 5000, 12
 
 
 def list_columns(upload: Input, options: ReadingOptions, limits: Limits) -> FileColumns:
-    with upload.open(Hints(["y_true"], options.encoding, options.sheet), limits) as table:
+    with upload.open(Hints(["y_true"], options.encoding, options.sheet, rows=options.rows), limits) as table:
         return {"columns": _preview(table, limits)}
 
 
@@ -28,7 +29,7 @@ def _preview(table: Table, limits: Limits) -> list[FileColumn]:
         {
             # A key in JSON Lines may hold half a surrogate pair, which UTF-8 cannot.
             "name": table.names[index].encode(errors="backslashreplace").decode(),
-            "values": _values(block.cells[index][:rows], limits) if block else [],
+            "values": _values(unmixed(block.cells[index][:rows]), limits) if block else [],
         }
         for index in chosen
     ]

@@ -47,6 +47,8 @@ class Hints:
     sheet: str | None = None
     # Whether the truth is one column with a list in each row.
     truth_in_lists: bool = False
+    # The path of the list of rows inside a JSON object.
+    rows: str | None = None
 
     @cached_property
     def wanted(self) -> set[str]:
@@ -55,6 +57,14 @@ class Hints:
 
 def file_error(message: str, line: int | None = None, unit: str = "line") -> InputError:
     return InputError((), message, "file_invalid", Place(number=line, unit=unit))
+
+
+class EmptyFileError(InputError):
+    """A file with neither a header nor rows. As one part of a larger table, it is skipped."""
+
+
+def empty_file(message: str) -> EmptyFileError:
+    return EmptyFileError((), message, "file_invalid", Place())
 
 
 def check_width(columns: int, limits: Limits) -> None:
