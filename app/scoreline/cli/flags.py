@@ -1,18 +1,25 @@
-"""An operation's flags, worked out from its schemas, and the spec that they spell."""
+"""An operation's flags, worked out from its schemas, and the spec that they spell.
+
+There are three kinds: a flag for each plain field, flags for limits on metrics, and flags for models.
+"""
 
 import argparse
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from scoreline.core.rows import Task
-from scoreline.errors import InputError, reword
+from scoreline.errors import InputError, Place, printable, quote, reword
 from scoreline.operations.operation import AnyOperation
+from scoreline.readers.inputs import STANDARD_INPUT, ModelInput, files_at
 from scoreline.schemas.base import Model
-from scoreline.schemas.fields import is_list, marked, parts_of
+from scoreline.schemas.decisions import Bounded
+from scoreline.schemas.fields import is_list, marked, nested_model, parts_of
 from scoreline.schemas.queries import validate_query
-from scoreline.schemas.specs import SPEC_NAMES, NamesOf, flat_part, given, spec_of
+from scoreline.schemas.specs import SPEC_NAMES, NamesOf, flat_part, given, model_roles, spec_of
 from scoreline.settings import Limits
 
 
@@ -80,3 +87,200 @@ class FieldFlags:
 
 def _is_switch(field: FieldInfo) -> bool:
     return any(part is bool for part in parts_of(field))
+
+
+_AT = "at"
+
+
+def _metric_and_value(text: str) -> tuple[str, float]:
+    metric, _, value = text.partition("=")
+    try:
+        return metric.strip(), float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"write METRIC=VALUE, as in recall=0.9, not {printable(text)}"
+        ) from None
+
+
+class LimitFlags:
+    """For a request's list of limits on metrics: a flag for each kind of limit, and for what narrows one."""
+
+    def __init__(self, request: type[BaseModel]) -> None:
+        self._field, item = None, Bounded
+        for name, field in request.model_fields.items():
+            if (model := nested_model(field)) and issubclass(model, Bounded) and is_list(field):
+                self._field, item = name, model
+        fields = item.model_fields if self._field else {}
+        self._about = {name: (field.description or "").replace("%", "%%") for name, field in fields.items()}
+        self._limits = [
+            name for name, field in fields.items() if any(part is float for part in parts_of(field))
+        ]
+        self._scopes = [name for name in fields if name not in (*self._limits, "metric", _AT)]
+        self._at_in_limits, self._at_in_request = _AT in fields, _AT in request.model_fields
+
+    @property
+    def terms(self) -> dict[str, str]:
+        terms = {f"`{name}`": flag(name) for name in (*self._limits, *self._scopes)}
+        either = f"a limit such as --min METRIC=VALUE (or `{self._field}` in --config)"
+        return terms | {f"`{_AT}`": "--at-min or --at-max", f"`{self._field}`": either}
+
+    def add_to(self, parser: argparse.ArgumentParser) -> None:
+        group = parser.add_argument_group(self._field or "operating point")
+        pair: dict[str, Any] = {"type": _metric_and_value, "metavar": "METRIC=VALUE"}
+        for name in self._limits:
+            group.add_argument(
+                flag(name), action="append", help=f"{self._about[name]} Repeat it for more.", **pair
+            )
+        for name in self._scopes:
+            group.add_argument(
+                flag(name), action="append", metavar="NAME", help=f"For the flags above. {self._about[name]}"
+            )
+        if self._at_in_limits or self._at_in_request:
+            either = group.add_mutually_exclusive_group()
+            for end, words in ("min", "at least"), ("max", "at most"):
+                about = f"Cut each model at its best threshold with this metric {words} this value."
+                either.add_argument(f"--at-{end}", help=about, **pair)
+
+    def apply(
+        self, parser: argparse.ArgumentParser, options: argparse.Namespace, spec: dict[str, Any]
+    ) -> None:
+        """Adds the flags' limits to the spec. One replaces the spec's limit of the same kind and scope."""
+        at = _operating_point(options)
+        if self._at_in_request and at:
+            spec[_AT] = at
+        scopes: list[dict[str, Any]] = [{_AT: at} if self._at_in_limits and at else {}]
+        for name in self._scopes:
+            if values := getattr(options, name):
+                scopes = [scope | {name: value} for scope in scopes for value in values]
+        added = [
+            {"metric": metric, name: value, **scope}
+            for name in self._limits
+            for metric, value in getattr(options, name) or ()
+            for scope in scopes
+        ]
+        if scopes != [{}] and not added:
+            parser.error(f"{flag(next(iter(scopes[0])))} goes with a limit such as --min recall=0.9")
+        if self._field and added:
+            stated = spec.get(self._field, [])
+            kept = [self._without(limit, added) for limit in stated] if isinstance(stated, list) else [stated]
+            spec[self._field] = [limit for limit in kept if limit is not None] + added
+
+    def describe(self, error: InputError, spec: dict[str, Any]) -> str | None:
+        """The limit that an error is about, if it is about one."""
+        match error.loc:
+            case (field, int(index), *_) if field == self._field:
+                limit = spec[str(field)][index]
+                metric = limit.get("metric") if isinstance(limit, dict) else None
+                return f"{str(field).removesuffix('s')} {index + 1}" + (
+                    f", on {quote(metric)}" if metric else ""
+                )
+        return None
+
+    def _without(self, limit: object, added: list[dict[str, Any]]) -> object:
+        """A limit of the spec, less what the flags replace; None if nothing is left of it."""
+        if not isinstance(limit, dict):
+            return limit
+        same = [
+            new for new in added if all(new.get(k) == limit.get(k) for k in ("metric", _AT, *self._scopes))
+        ]
+        rest = {
+            key: value
+            for key, value in limit.items()
+            if key not in self._limits or not any(key in new for new in same)
+        }
+        return rest if rest == limit or rest.keys() & set(self._limits) else None
+
+
+def _operating_point(options: argparse.Namespace) -> dict[str, Any] | None:
+    for end in ("min", "max"):
+        if stated := getattr(options, f"at_{end}", None):
+            return {"metric": stated[0], end: stated[1]}
+    return None
+
+
+_COLUMNS = {"score": "y_score", "pred": "y_pred"}
+
+
+class ModelFlags:
+    def __init__(self, request: type[BaseModel]) -> None:
+        self._roles = model_roles(request)
+        self._listed = {
+            role for role, field in self._roles.items() if field and is_list(request.model_fields[field])
+        }
+
+    @property
+    def terms(self) -> dict[str, str]:
+        return {f"`{field or role}`": f"--{role}" for role, field in self._roles.items()}
+
+    def add_to(self, parser: argparse.ArgumentParser) -> None:
+        group = parser.add_argument_group(
+            "models", "A model's own file is read with the same column flags, and joined on --id."
+        )
+        for role, field in self._roles.items():
+            each = " Repeat it for each model." if role in self._listed else ""
+            group.add_argument(
+                f"--{role}", action="append", metavar="FILE", help=f"The {role}'s output.{each}"
+            )
+            if field is None:
+                continue
+            for suffix, noun in ("score", "scores"), ("pred", "predicted labels"):
+                about = f"The {role}'s {noun}, where models stand side by side.{each}"
+                group.add_argument(f"--{role}-{suffix}", action="append", metavar="COLUMN", help=about)
+            if role not in self._listed:
+                group.add_argument(
+                    f"--{role}-threshold",
+                    type=float,
+                    metavar="VALUE",
+                    help=f"Where the {role}'s scores are cut.",
+                )
+
+    def paths(self, options: argparse.Namespace) -> list[tuple[str, str]]:
+        return [(role, path) for role in self._roles for path in getattr(options, role) or ()]
+
+    def inputs(self, options: argparse.Namespace) -> list[ModelInput]:
+        for role, path in self.paths(options):
+            if (
+                self._roles[role]
+                and path != STANDARD_INPUT
+                and not Path(path).suffix
+                and not Path(path).exists()
+            ):
+                message = f"No such file. If this is a column, use --{role}-score or --{role}-pred."
+                raise InputError((), message, "file_invalid", Place(path))
+        return [ModelInput(role, path, files_at(path)) for role, path in self.paths(options)]
+
+    def apply(
+        self, parser: argparse.ArgumentParser, options: argparse.Namespace, spec: dict[str, Any]
+    ) -> None:
+        for role, field in self._roles.items():
+            if field is None:
+                continue
+            columns = {
+                key: names
+                for suffix, key in _COLUMNS.items()
+                if (names := getattr(options, f"{role}_{suffix}"))
+            }
+            if role not in self._listed:
+                own: dict[str, Any] = {
+                    key: names if len(names) > 1 else names[0] for key, names in columns.items()
+                }
+                if (threshold := getattr(options, f"{role}_threshold")) is not None:
+                    own["threshold"] = threshold
+                if own:
+                    spec[field] = stated | own if isinstance(stated := spec.get(field), dict) else own
+            elif not columns and not getattr(options, role) and field not in spec:
+                parser.error(
+                    f"name each model's file with --{role}, or its column with --{role}-score or -pred"
+                )
+            elif len({len(names) for names in columns.values()}) > 1:
+                parser.error(f"give --{role}-score and --{role}-pred equally often, once for each model")
+            elif columns:
+                models = [
+                    dict(zip(columns, names, strict=True)) for names in zip(*columns.values(), strict=True)
+                ]
+                # Without files to be named after, models take the names of their columns.
+                spec[field] = (
+                    models
+                    if getattr(options, role)
+                    else [{"name": next(iter(m.values())), **m} for m in models]
+                )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from scoreline.cli.progress import say
+from scoreline.cli.outputs import say
 from scoreline.core.rows import Task
 from scoreline.data.source import locating
 from scoreline.errors import InputError, Place, in_source

@@ -1,15 +1,42 @@
-"""Where a command's answer goes, and in which formats."""
+"""All that a command writes: its answer in each format, its messages and its progress bars."""
 
 import argparse
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
-from scoreline.cli.progress import say
+from tqdm import tqdm
+
+from scoreline.core.progress import Watcher
 from scoreline.errors import printable
 from scoreline.operations.operation import JSON, AnyOperation, Outcome
 from scoreline.operations.saving import format_of, save_all
+
+T = TypeVar("T")
+# Loops within loops, such as the resamples of each check. Deeper ones would only flicker.
+_DEPTH = 2
+
+
+class ProgressBars(Watcher):
+    def __init__(self) -> None:
+        self._open = 0 if sys.stderr.isatty() else _DEPTH
+
+    def track(self, steps: Iterable[T], unit: str, total: int | None) -> Iterator[T]:
+        if self._open >= _DEPTH:
+            yield from steps
+            return
+        self._open += 1
+        try:
+            yield from tqdm(steps, desc=unit, total=total, unit="", delay=1, leave=False)
+        finally:
+            self._open -= 1
+
+
+def say(message: str) -> None:
+    tqdm.write(f"scoreline: {message}", file=sys.stderr)
+
 
 _STANDARD_OUTPUT = "-"
 

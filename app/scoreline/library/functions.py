@@ -9,8 +9,7 @@ from scoreline.core.rows import Task
 from scoreline.errors import InputError, path_of, quote, reword
 from scoreline.library.answer import Answer
 from scoreline.library.classes import with_classes_of_frames
-from scoreline.library.tables import is_path, is_table, parts_of_table
-from scoreline.library.values import plain, read_column, with_plain_options
+from scoreline.library.values import is_path, is_table, parts_of_table, plain, read_column, with_plain_options
 from scoreline.operations.local import answer_summaries, local_limits
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
