@@ -12,7 +12,14 @@ from scoreline.core.rows import Task
 from scoreline.errors import InputError, in_source, path_of, printable, quote, reword
 from scoreline.operations.local import answer_summaries, local_limits
 from scoreline.operations.operation import AnyOperation, Outcome
-from scoreline.readers.inputs import STANDARD_INPUT, Inputs, files_at, unreadable_as_error
+from scoreline.readers.inputs import (
+    STANDARD_INPUT,
+    InputFiles,
+    Inputs,
+    LocalFile,
+    ModelInput,
+    unreadable_as_error,
+)
 from scoreline.readers.specs import parse_spec
 from scoreline.readers.summaries import gather_summaries
 from scoreline.runtime import keep_freed_memory
@@ -143,18 +150,20 @@ class Command:
         keep_freed_memory()
         limits = local_limits(load_settings())
         model_paths = [path for _, path in self._models.paths(options)] if self._models else []
-        outputs = Outputs(
-            self._parser, self._operation, options, [*options.files, *model_paths, options.config]
-        )
+        outputs = Outputs(self._parser, self._operation, options)
         check_usage(self._parser, self._operation, options, model_paths)
         if not options.files and not model_paths:
             options.files = [STANDARD_INPUT]
         spec: dict[str, Any] = {}
         try:
             with watching(ProgressBars()):
-                spec = self._config(options, limits)
-                outcome = self._answer(options, spec, limits)
-                outputs.write(outcome)
+                found = InputFiles()
+                spec = self._config(options, found, limits)
+                files = [file for path in options.files for file in found.at(path)]
+                models = self._models.inputs(options, found) if self._models else []
+                outputs.check(found)
+                outcome = self._answer(options, spec, files, models, limits)
+                outputs.write(outcome, found)
         except InputError as error:
             say(self._in_flags(error, options, spec))
             return 2 if self._limits.describe(error, spec) else 1
@@ -168,25 +177,32 @@ class Command:
             return 0
         return EXIT_CODES[outcome.verdict]
 
-    def _config(self, options: argparse.Namespace, limits: Limits) -> dict[str, Any]:
+    def _config(self, options: argparse.Namespace, found: InputFiles, limits: Limits) -> dict[str, Any]:
         if options.config is None:
             return {}
+        found.file(options.config)
         try:
             with in_source(options.config), unreadable_as_error(options.config):
                 return parse_spec(Path(options.config).read_bytes(), limits)
         except InputError as error:
             self._parser.error(printable(str(error)))
 
-    def _answer(self, options: argparse.Namespace, spec: dict[str, Any], limits: Limits) -> Outcome:
+    def _answer(
+        self,
+        options: argparse.Namespace,
+        spec: dict[str, Any],
+        files: list[LocalFile],
+        models: list[ModelInput],
+        limits: Limits,
+    ) -> Outcome:
         from scoreline.cli.jobs import Job
 
-        files = [file for path in options.files for file in files_at(path)]
         if self._models is None:
             summaries = gather_summaries(files, limits)
             task = self._apply_flags(options, spec, summaries.task, limits)
             return answer_summaries(self._operation, task, summaries, spec, limits)
         task = self._apply_flags(options, spec, "binary", limits)
-        job = Job(self._operation.name, task, spec, Inputs(files, self._models.inputs(options)), limits)
+        job = Job(self._operation.name, task, spec, Inputs(files, models), limits)
         try:
             job.spec()
         except InputError as error:

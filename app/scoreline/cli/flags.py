@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 from scoreline.core.rows import Task
 from scoreline.errors import InputError, Place, printable, quote, reword
 from scoreline.operations.operation import AnyOperation
-from scoreline.readers.inputs import STANDARD_INPUT, ModelInput, files_at
+from scoreline.readers.inputs import STANDARD_INPUT, InputFiles, ModelInput
 from scoreline.schemas.base import Model
 from scoreline.schemas.decisions import Bounded
 from scoreline.schemas.fields import is_list, marked, nested_model, parts_of
@@ -237,7 +237,7 @@ class ModelFlags:
     def paths(self, options: argparse.Namespace) -> list[tuple[str, str]]:
         return [(role, path) for role in self._roles for path in getattr(options, role) or ()]
 
-    def inputs(self, options: argparse.Namespace) -> list[ModelInput]:
+    def inputs(self, options: argparse.Namespace, files: InputFiles) -> list[ModelInput]:
         for role, path in self.paths(options):
             if (
                 self._roles[role]
@@ -247,7 +247,7 @@ class ModelFlags:
             ):
                 message = f"No such file. If this is a column, use --{role}-score or --{role}-pred."
                 raise InputError((), message, "file_invalid", Place(path))
-        return [ModelInput(role, path, files_at(path)) for role, path in self.paths(options)]
+        return [ModelInput(role, path, files.at(path)) for role, path in self.paths(options)]
 
     def apply(
         self, parser: argparse.ArgumentParser, options: argparse.Namespace, spec: dict[str, Any]

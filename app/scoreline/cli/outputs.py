@@ -10,9 +10,10 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from scoreline.core.progress import Watcher
-from scoreline.errors import printable
+from scoreline.errors import InputError, printable
 from scoreline.operations.operation import JSON, AnyOperation, Outcome
 from scoreline.operations.saving import format_of, save_all
+from scoreline.readers.inputs import InputFiles
 
 T = TypeVar("T")
 # Loops within loops, such as the resamples of each check. Deeper ones would only flicker.
@@ -35,7 +36,7 @@ class ProgressBars(Watcher):
 
 
 def say(message: str) -> None:
-    tqdm.write(f"scoreline: {message}", file=sys.stderr)
+    tqdm.write(f"scoreline: {printable(message)}", file=sys.stderr)
 
 
 _STANDARD_OUTPUT = "-"
@@ -50,42 +51,43 @@ class Outputs:
         parser.add_argument("-o", "--output", action="append", metavar="PATH", help=about)
 
     def __init__(
-        self,
-        parser: argparse.ArgumentParser,
-        operation: AnyOperation,
-        options: argparse.Namespace,
-        inputs: Iterable[str | None],
+        self, parser: argparse.ArgumentParser, operation: AnyOperation, options: argparse.Namespace
     ) -> None:
+        self._parser = parser
         names = options.output or [_STANDARD_OUTPUT]
         fallback = options.format or ("text" if operation.document else JSON)
         self._printed = fallback if _STANDARD_OUTPUT in names else None
+        self._paths = [Path(name) for name in names if name != _STANDARD_OUTPUT]
         # Of several outputs, --format is for those whose ending does not tell.
         by_ending = len(names) > 1 or not options.format
-        self._files = {
-            Path(name): (by_ending and format_of(Path(name))) or fallback
-            for name in names
-            if name != _STANDARD_OUTPUT
-        }
+        self._formats = {path: (by_ending and format_of(path)) or fallback for path in self._paths}
+        self._guessed = [
+            path for path in self._paths if path.suffix and not (options.format or format_of(path))
+        ]
         if self._printed == "png" and sys.stdout.isatty():
             parser.error("a PNG is not for the terminal: add --output PATH")
-        read = {Path(name).resolve() for name in inputs if name}
-        for path, format_name in self._files.items():
-            if path.resolve() in read:
-                parser.error("--output would overwrite an input file")
+        for path, format_name in self._formats.items():
             if format_name not in operation.formats:
                 parser.error(f"{printable(str(path))}: this command does not write {format_name}")
-            if path.suffix and not options.format and format_of(path) is None:
-                say(f"{printable(str(path))}: the ending names no format, so it gets {format_name}.")
 
-    def write(self, outcome: Outcome) -> None:
+    def check(self, inputs: InputFiles) -> None:
+        """Refuses outputs that clash with the inputs or with each other, before any work is done."""
+        try:
+            inputs.check_outputs(self._paths, printed=self._printed is not None)
+        except InputError as error:
+            self._parser.error(printable(str(error)))
+        for path in self._guessed:
+            say(f"{path}: the ending names no format, so it gets {self._formats[path]}.")
+
+    def write(self, outcome: Outcome, inputs: InputFiles) -> None:
         def written(format_name: str) -> bytes:
             return outcome.write(format_name) + (b"\n" if format_name == JSON else b"")
 
-        save_all({path: written(format_name) for path, format_name in self._files.items()})
+        save_all({path: written(format_name) for path, format_name in self._formats.items()}, inputs)
         if self._printed is None:
             if outcome.verdict != "pass":
                 # Or a pipeline's log would show an exit code and no reason.
-                say(f"the verdict is {outcome.verdict}. See {printable(str(next(iter(self._files))))}.")
+                say(f"the verdict is {outcome.verdict}. See {self._paths[0]}.")
             return
         try:
             sys.stdout.buffer.write(written(self._printed))

@@ -10,14 +10,16 @@ from scoreline.errors import InputError, quote
 from scoreline.operations.operation import JSON, Outcome
 from scoreline.operations.registry import OPERATIONS
 from scoreline.operations.saving import format_of, save_all
+from scoreline.readers.inputs import InputFiles
 
 
 class Answer(dict[str, Any]):
     """The JSON answer as a dictionary, which can also show and save itself."""
 
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: Outcome, inputs: InputFiles) -> None:
         super().__init__(orjson.loads(outcome.write(JSON)))
         self._operation, self._context = outcome.operation.name, outcome.context
+        self._inputs = inputs
 
     def to_dict(self) -> Any:
         """A copy, made of plain dictionaries and lists."""
@@ -33,12 +35,12 @@ class Answer(dict[str, Any]):
         return Outcome(operation, self, self._context).write(format)
 
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:  # noqa: A002
-        """Writes it whole or not at all, in the format of the path's ending."""
+        """Writes it whole or not at all, in the format of the path's ending, and never over an input."""
         if (name := format or format_of(Path(path))) is None:
             raise InputError(
                 ("path",), "The ending names no format. Use one such as .html or .json, or pass `format`."
             )
-        save_all({Path(path): self.render(name)})
+        save_all({Path(path): self.render(name)}, self._inputs)
 
     def __reduce__(self) -> tuple[type, tuple[object]]:
         # The class of a spec is made at run time, so another process could not rebuild the context.

@@ -13,7 +13,7 @@ from scoreline.library.values import is_path, is_table, parts_of_table, plain, r
 from scoreline.operations.local import answer_summaries, local_limits
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
-from scoreline.readers.inputs import Inputs, ModelInput
+from scoreline.readers.inputs import InputFiles, Inputs, ModelInput
 from scoreline.readers.requests import read_request
 from scoreline.readers.specs import validate_spec
 from scoreline.readers.summaries import gather_summaries
@@ -29,13 +29,13 @@ _TERMS = {"null": "None", "true": "True", "false": "False"}
 
 def _function(operation: AnyOperation) -> Callable[..., Answer]:
     def call(data: Any = None, /, *, task: Task | None = None, **fields: Any) -> Answer:
-        limits = local_limits(Limits())
+        limits, files = local_limits(Limits()), InputFiles()
         try:
             if task is not None and task not in list(operation.schemas):
                 raise InputError(("task",), f"{quote(task)} is not one of {', '.join(operation.schemas)}.")
             if not operation.takes_rows:
-                return Answer(_from_summaries(operation, task, data, fields, limits))
-            return Answer(_from_rows(operation, task or "binary", data, fields, limits))
+                return Answer(_from_summaries(operation, task, data, fields, files, limits), files)
+            return Answer(_from_rows(operation, task or "binary", data, fields, files, limits), files)
         except InputError as error:
             request = next(iter(operation.schemas.values())).request
             raise _in_python(error, data is not None, model_fields_of(request)) from None
@@ -46,7 +46,12 @@ def _function(operation: AnyOperation) -> Callable[..., Answer]:
 
 
 def _from_summaries(
-    operation: AnyOperation, task: Task | None, data: Any, fields: dict[str, Any], limits: Limits
+    operation: AnyOperation,
+    task: Task | None,
+    data: Any,
+    fields: dict[str, Any],
+    files: InputFiles,
+    limits: Limits,
 ) -> Outcome:
     items = fields.pop("summaries", None) if data is None else data
     if items is None:
@@ -54,16 +59,16 @@ def _from_summaries(
             ("summaries",), "Give a list of summaries, or of the paths of their files.", "missing"
         )
     listed = [items] if isinstance(items, Mapping) or is_path(items) else items
-    found = (each for item in listed for each in (parts_of_table(item) if is_path(item) else [item]))
+    found = (each for item in listed for each in (parts_of_table(item, files) if is_path(item) else [item]))
     summaries = gather_summaries(found, limits)
     return answer_summaries(operation, task or summaries.task, summaries, plain(fields), limits)
 
 
 def _from_rows(
-    operation: AnyOperation, task: Task, data: Any, fields: dict[str, Any], limits: Limits
+    operation: AnyOperation, task: Task, data: Any, fields: dict[str, Any], files: InputFiles, limits: Limits
 ) -> Outcome:
     request = operation.schemas[task].request
-    models = _model_tables(model_roles(request), fields)
+    models = _model_tables(model_roles(request), fields, files)
     if data is None and not models:
         fields = _with_shared_output(request, fields)
         for name in marked(request, ColumnType).keys() | SPEC_NAMES.values():
@@ -81,7 +86,7 @@ def _from_rows(
         if name in fields and not _could_be_names(fields[name]):
             message = "Beside a table, give the column's name. Or pass each column itself, and no table."
             raise InputError((name,), message)
-    inputs = Inputs([] if data is None else parts_of_table(data), models)
+    inputs = Inputs([] if data is None else parts_of_table(data, files), models)
     spec = validate_spec(request, task, plain(fields), inputs, limits)
     return operation.answer(TableReader(task, spec, limits).read(inputs), limits)
 
@@ -108,7 +113,9 @@ def _with_shared_output(request: type[Model], fields: dict[str, Any]) -> dict[st
     return rest
 
 
-def _model_tables(roles: dict[str, str | None], fields: dict[str, Any]) -> list[ModelInput]:
+def _model_tables(
+    roles: dict[str, str | None], fields: dict[str, Any], files: InputFiles
+) -> list[ModelInput]:
     """Takes out of the keywords each model that is a table of its own."""
     models = []
     for role, field in roles.items():
@@ -128,7 +135,9 @@ def _model_tables(roles: dict[str, str | None], fields: dict[str, Any]) -> list[
                 frame_name = f"{role} {number}" if len(tables) > 1 else role
                 models.append(
                     ModelInput(
-                        role, os.fspath(table) if is_path(table) else None, parts_of_table(table, frame_name)
+                        role,
+                        os.fspath(table) if is_path(table) else None,
+                        parts_of_table(table, files, frame_name),
                     )
                 )
     return models

@@ -11,7 +11,7 @@ from scoreline.core.arrays import Array, rank_values
 from scoreline.data.columns import Column, read_values
 from scoreline.data.missing import Missing
 from scoreline.errors import InputError, quote
-from scoreline.readers.inputs import Input, files_at
+from scoreline.readers.inputs import Input, InputFiles
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import NUMBER_KINDS, ColumnType
 from scoreline.schemas.fields import is_dict, marked
@@ -128,9 +128,9 @@ def _is_lazy(value: object) -> bool:
     return hasattr(type(value), "collect") and hasattr(type(value), "collect_schema")
 
 
-def parts_of_table(data: Any, name: str | None = None) -> list[Input]:
+def parts_of_table(data: Any, files: InputFiles, name: str | None = None) -> list[Input]:
     if is_path(data):
-        return [*files_at(os.fspath(data))]
+        return [*files.at(os.fspath(data))]
     # Imported here, so that lists and NumPy do not wait for pyarrow.
     from scoreline.readers.frames import Frame, RowDicts
 
@@ -142,7 +142,7 @@ def parts_of_table(data: Any, name: str | None = None) -> list[Input]:
         if isinstance(data[0], Mapping):
             return [RowDicts([_row(row, number) for number, row in enumerate(data)], name)]
         if all(map(is_table, data[:9])):
-            return [part for each in data for part in parts_of_table(each)]
+            return [part for each in data for part in parts_of_table(each, files)]
     message = (
         "The first argument is a data frame, a path, a dictionary of columns or a list of dictionaries, "
         "one for each row. Or pass columns by keyword, as in y_true=y, y_score=p."

@@ -1,12 +1,14 @@
 """The tables that a caller names: uploads, local files and folders. Each is opened only when it is read."""
 
+import os
+import stat
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import Any, Protocol
+from typing import Any, Protocol, TextIO
 
 from scoreline.errors import InputError, Place
 from scoreline.readers.tables.table import Hints, Table
@@ -31,7 +33,7 @@ class Input(Protocol):
 class ModelInput:
     """One model's output, in a table of its own that may come in parts."""
 
-    # What the doors call it: "model", "candidate" or "incumbent".
+    # What the interfaces call it: "model", "candidate" or "incumbent".
     role: str
     name: str | None
     parts: Sequence[Input]
@@ -91,16 +93,100 @@ def unreadable_as_error(name: str) -> Iterator[None]:
         raise InputError((), f"{cause}.", "file_invalid", Place(name)) from None
 
 
-def files_at(path: str) -> list[LocalFile]:
-    """The file, or a folder's part files. Spark, Hive and Dask begin other files' names with _ or a dot."""
-    folder = Path(path)
-    if path == STANDARD_INPUT or not folder.is_dir():
-        return [LocalFile(path)]
-    with unreadable_as_error(path):
-        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith(("_", ".")))
-    if not entries:
-        raise InputError((), "this folder has no part files.", "file_invalid", Place(path))
-    return [file for entry in entries for file in files_at(str(entry))]
+class InputFiles:
+    """Finds the local files of one job and remembers them, so that no output can harm them.
+
+    Every file that the command or the library reads is named through this class.
+    """
+
+    def __init__(self) -> None:
+        # Each file's real path, or STANDARD_INPUT, with the name that messages give it.
+        self._files: dict[str, str] = {}
+        # Each folder's real path, with its name.
+        self._folders: dict[Path, str] = {}
+
+    def at(self, path: str) -> list[LocalFile]:
+        """The file at this path, or the part files of a folder and of the folders inside it."""
+        with unreadable_as_error(path):
+            if path == STANDARD_INPUT or not Path(path).is_dir():
+                return [self.file(path)]
+            files = list(self._walk(Path(path), Path(path).resolve(), set()))
+        if not files:
+            raise InputError((), "this folder has no part files.", "file_invalid", Place(path))
+        return files
+
+    def file(self, path: str) -> LocalFile:
+        """One file that will be read."""
+        file = LocalFile(path)
+        self._files[path if path == STANDARD_INPUT else os.path.realpath(path)] = file.name
+        return file
+
+    def _walk(self, folder: Path, top: Path, seen: set[Path]) -> Iterator[LocalFile]:
+        if (real := folder.resolve()) in seen:
+            return
+        seen.add(real)
+        self._folders[real] = str(folder)
+        for entry in sorted(folder.iterdir()):
+            if _is_part(entry.name) and not _links_to_a_part(entry, top):
+                yield from self._walk(entry, top, seen) if entry.is_dir() else [self.file(str(entry))]
+
+    def check_outputs(self, paths: Iterable[Path], printed: bool = False) -> None:
+        """Refuses an output that would replace an input or another output, or be read by the next run.
+
+        `printed` says that standard output is written too, which a shell may have redirected to a file.
+        """
+        read = {
+            _identity(sys.stdin if path == STANDARD_INPUT else Path(path)): name
+            for path, name in self._files.items()
+        }
+        outputs: list[tuple[str, Path | TextIO]] = [("standard output", sys.stdout)] if printed else []
+        written: dict[object, str] = {}
+        for name, target in outputs + [(str(path), path) for path in paths]:
+            if (identity := _identity(target)) is None:
+                continue
+            if identity in read:
+                problem = f"this would overwrite an input ({read[identity]}). Write to another file."
+            elif identity in written:
+                problem = f"this is the same file as the output {written[identity]}. Give each its own."
+            elif isinstance(target, Path) and (folder := self._folder_reading(target)):
+                problem = (
+                    f"this is in the input folder {folder}, so a later run would read it as an input. "
+                    "Write it elsewhere, or begin its name with _."
+                )
+            else:
+                written[identity] = name
+                continue
+            raise InputError((), problem, "output_invalid", Place(name))
+
+    def _folder_reading(self, path: Path) -> str | None:
+        real = Path(os.path.realpath(path))
+        return self._folders.get(real.parent) if _is_part(real.name) else None
+
+
+def _is_part(name: str) -> bool:
+    """Spark, Hive and Dask begin the names of files that hold no rows with _ or a dot."""
+    return not name.startswith(("_", "."))
+
+
+def _links_to_a_part(entry: Path, top: Path) -> bool:
+    """Whether this is a link, such as latest.json, to something that is read under its own name."""
+    if not entry.is_symlink() or not entry.exists():
+        return False
+    target = entry.resolve()
+    return target.is_relative_to(top) and all(map(_is_part, target.relative_to(top).parts))
+
+
+def _identity(file: Path | TextIO) -> object:
+    """A value that all ways to one file share. A pipe or a device stores nothing, and gets None."""
+    try:
+        status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
+    except OSError:
+        # The file does not exist yet, or the stream is not backed by one.
+        return os.path.normcase(os.path.realpath(file)) if isinstance(file, Path) else None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    # Some network drives on Windows give every file the number 0.
+    return (status.st_dev, status.st_ino or os.path.realpath(str(file)))
 
 
 def model_names(file_names: Sequence[str | None]) -> list[str | None]:
