@@ -9,6 +9,7 @@ import termios
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from junitparser import JUnitXml
 
@@ -257,3 +258,33 @@ def test_values_in_folder_names_are_read_as_text():
         Path(f"parts/The%20Site={value}/0.csv").write_text("y_true,y_score\n1,0.9\n")
     report = command("score", "parts", "--group-by", "the site", "--format", "json").json
     assert {part["value"] for part in report["slices"]} == {"007", "a/b+c", None}
+
+
+@pytest.mark.parametrize("path", ["table", "table/data/day=1", "table/data/day=1/0.parquet", "link", "."])
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [
+        ("_delta_log/00000000000000000000.json", "Delta Lake"),
+        ("metadata/00001-5f2c.metadata.json", "Iceberg"),
+        ("metadata/v1.metadata.json.gz", "Iceberg"),
+        (".hoodie/hoodie.properties", "Hudi"),
+    ],
+)
+def test_a_table_that_keeps_superseded_rows_is_refused(path, log, kind):
+    Path("rows.csv").unlink()
+    for name in log, "data/day=1/0.parquet":
+        Path("table", name).parent.mkdir(parents=True)
+    Path("table", log).write_text("{}")
+    pd.DataFrame({"y_true": [1, 0], "y_score": [0.9, 0.2]}).to_parquet("table/data/day=1/0.parquet")
+    Path("link").symlink_to("table/data/day=1/0.parquet")
+    done = command("score", path)
+    assert (done.code, f"{kind} table" in done.err, "Export" in done.err) == (1, True, True), done.err
+    with pytest.raises(scoreline.InputError, match=kind):
+        scoreline.score({"y_true": [1, 0]}, model=Path(path), same_order=True)
+
+
+def test_an_ordinary_folder_named_metadata_marks_no_table():
+    Path("metadata").mkdir()
+    Path("metadata/run.json").write_text("{}")
+    pd.read_csv("rows.csv").to_parquet("rows.parquet")
+    assert command("score", "rows.parquet", "--y-score", "new").code == 0

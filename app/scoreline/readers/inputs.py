@@ -5,7 +5,7 @@ import stat
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, Protocol, TextIO
@@ -15,6 +15,13 @@ from scoreline.readers.tables.table import Hints, Table
 from scoreline.settings import Limits
 
 STANDARD_INPUT = "-"
+# Each kind of table that keeps its history: the folder of its log, the files that must be in that folder if
+# its name is a common one, and a way to export the table.
+_VERSIONED_TABLES = (
+    ("a Delta Lake", "_delta_log", None, 'polars.read_delta(TABLE).write_parquet("rows.parquet")'),
+    ("an Iceberg", "metadata", "[v0-9][0-9]*.metadata.json*", 'spark.table(TABLE).write.parquet("rows")'),
+    ("a Hudi", ".hoodie", None, 'spark.read.format("hudi").load(TABLE).write.parquet("rows")'),
+)
 
 
 class Input(Protocol):
@@ -75,6 +82,7 @@ class LocalFile:
         from scoreline.readers.tables.partitions import with_partitions
 
         with unreadable_as_error(self.name):
+            _refuse_versioned_table(Path(self.path))
             piped = self.path == STANDARD_INPUT
             stream: Any = nullcontext(sys.stdin.buffer) if piped else Path(self.path).open("rb")  # noqa: SIM115
             with stream as opened:
@@ -91,6 +99,23 @@ def unreadable_as_error(name: str) -> Iterator[None]:
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or "the gzip data is cut short or damaged"
         raise InputError((), f"{cause}.", "file_invalid", Place(name)) from None
+
+
+def _refuse_versioned_table(file: Path) -> None:
+    """These tables keep deleted and superseded rows in their data files. Only their log tells them apart."""
+    real, beside = Path(os.path.realpath(file)), file.parent.resolve()
+    if not {file.suffix, real.suffix} & {".parquet", ".orc", ".avro"}:
+        return
+    # A link may lead into a table, or a table's own files may be links to a store.
+    for folder in dict.fromkeys([*real.parents, beside, *beside.parents]):
+        for kind, log, marks, export in _VERSIONED_TABLES:
+            with suppress(OSError):
+                if (folder / log).is_dir() and (not marks or any((folder / log).glob(marks))):
+                    message = (
+                        f"this is {kind} table, whose files also hold deleted and superseded rows. Export "
+                        f"its current rows to a file elsewhere, and score that. For example: {export}"
+                    )
+                    raise InputError((), message, "file_invalid", Place(str(folder)))
 
 
 class InputFiles:
