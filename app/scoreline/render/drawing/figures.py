@@ -11,12 +11,10 @@ import matplotlib.style
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.text import Text
 
-from scoreline.core.progress import checkpoint, reserved
 from scoreline.render.document import Document
 from scoreline.render.drawing.layout import (
     ALLOWED,
@@ -27,7 +25,6 @@ from scoreline.render.drawing.layout import (
     WIDTH,
     Layout,
     Lettering,
-    is_wide,
     layout_of,
 )
 from scoreline.render.plots import PALETTE_SIZE, Colour, Curves, Guide, Heatmap, Intervals, Plot
@@ -62,18 +59,8 @@ _DPI = 110
 _LEADING = 1.5 / 72
 # An overview with more would take seconds to draw, and be too tall to read.
 _MOST_PLOTS = 12
-# An upper bound for the tallest overview, with the copies that resampling a heatmap makes.
-_MEMORY = 100 * 2**20
 # matplotlib's settings and fonts are global.
 _LOCK = threading.Lock()
-
-
-class _StoppableText(Text):
-    """Saving a figure is one call, and hundreds of lines take seconds to draw."""
-
-    def draw(self, renderer: RendererBase) -> None:
-        checkpoint()
-        super().draw(renderer)
 
 
 @contextmanager
@@ -94,8 +81,7 @@ def _save(figure: Figure, kind: Kind) -> bytes:
 
 def single(plot: Plot) -> bytes:
     """As SVG."""
-    checkpoint()
-    with reserved(_MEMORY if is_wide(plot) else 0), _drawing():
+    with _drawing():
         layout = layout_of(plot, Lettering(own_font=False))
         figure = Figure((layout.width, layout.height))
         _draw(plot, layout, figure)
@@ -108,7 +94,7 @@ def overview(document: Document, kind: Kind) -> bytes:
     notes = [*document.notes]
     if len(plots) > _MOST_PLOTS:
         notes.append(f"These are {_MOST_PLOTS} of {len(plots)} plots. The HTML format has them all.")
-    with reserved(_MEMORY), _drawing():
+    with _drawing():
         opening = [
             *_lines(lettering, [document.title], 10, "plain"),
             *_lines(lettering, [document.headline], 13, None if document.tone == "plain" else document.tone),
@@ -128,7 +114,6 @@ def overview(document: Document, kind: Kind) -> bytes:
         _write(figure, opening, 0)
         _write(figure, closing, bottom)
         for plot, layout, left, top in placed:
-            checkpoint()
             _draw(plot, layout, figure, left, top)
         return _save(figure, kind)
 
@@ -147,7 +132,7 @@ def _write(figure: Figure, lines: Sequence[_Line], top: float) -> None:
     width, height = figure.get_size_inches()
     for text, size, colour in lines:
         place = PADDING / width, 1 - (top + PADDING) / height
-        figure.add_artist(_StoppableText(*place, text, va="top", size=size, color=colour))
+        figure.add_artist(Text(*place, text, va="top", size=size, color=colour))
         top += _LEADING * size
 
 

@@ -6,7 +6,6 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from scoreline import __version__
-from scoreline.core.progress import reserved, tracked
 from scoreline.errors import printable
 from scoreline.render.document import Cell, Document, Table
 from scoreline.render.formats import Format
@@ -17,8 +16,6 @@ if TYPE_CHECKING:
 
 # A word so long that it must break, wherever that is, or it would push columns off the page.
 _LONG_WORD = re.compile(r"\S{15}")
-# An upper bound for a cell's markup, in the copies that filling the template makes.
-_CELL_BYTES = 2000
 
 
 def _classes(table: Table, column: int, cell: Cell | str) -> str:
@@ -43,7 +40,7 @@ def _template() -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(classes=_classes, tracked=tracked, version=__version__)
+    environment.globals.update(classes=_classes, version=__version__)
     return environment.get_template("report.html")
 
 
@@ -55,8 +52,7 @@ def write(document: Document) -> bytes:
         # As an image, a plot keeps its styles and ids to itself.
         return f"data:image/svg+xml;base64,{base64.b64encode(single(plot)).decode()}"
 
-    with reserved(_CELL_BYTES * sum(len(table.rows) * len(table.head) for table in document.tables)):
-        return _template().render(document=document, address=address, is_wide=is_wide).encode()
+    return _template().render(document=document, address=address, is_wide=is_wide).encode()
 
 
 FORMAT = Format("text/html", (".html", ".htm"), write)

@@ -4,7 +4,6 @@ import html
 import re
 from collections.abc import Callable, Sequence
 
-from scoreline.core.progress import tracked
 from scoreline.errors import printable
 from scoreline.render.document import Cell, Document, Table
 from scoreline.render.formats import Format
@@ -69,7 +68,7 @@ def _table(table: Table, rows: Sequence[Sequence[Cell]]) -> str:
     lines = [
         [_text(heading) for heading in table.head],
         [":--" if column in table.words else "--:" for column in range(len(table.head))],
-        *([_cell(cell) for cell in row] for row in tracked(rows, "table rows", len(rows))),
+        *([_cell(cell) for cell in row] for row in rows),
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

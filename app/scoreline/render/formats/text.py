@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from scoreline.core.progress import tracked
 from scoreline.errors import printable
 from scoreline.render.document import Document, Table
 from scoreline.render.formats import Format
@@ -15,8 +14,6 @@ _GAP = 2
 _NARROWEST = 14
 # Where a table is too wide, its headings are wrapped to this.
 _HEADING = 13
-# Rows that tabulate lays out in a tenth of a second.
-_BATCH = 500
 
 
 def write(document: Document) -> bytes:
@@ -76,17 +73,13 @@ def _table(table: Table) -> str:
     widths = _fitted(table, head, rows)
     # The head goes in as a row, since tabulate pads real headings beyond their width.
     rows.insert(0, head)
-    # This row, which is cut off again, gives all batches the same columns.
+    # This row, which is cut off again, gives each column its fitted width.
     ruler = ["-" * width for width in widths]
     sides = ["left" if column in table.words else "right" for column in range(len(head))]
-    lines = []
-    for start in tracked(range(0, len(rows), _BATCH), "pages"):
-        batch = [
-            ["\n".join(_lines(cell, width)) for cell, width in zip(row, widths, strict=True)]
-            for row in rows[start : start + _BATCH]
-        ]
-        body = tabulate([ruler, *batch], tablefmt="plain", disable_numparse=True, colalign=sides)
-        lines += body.split("\n")[1:]
+    cells = [
+        ["\n".join(_lines(cell, width)) for cell, width in zip(row, widths, strict=True)] for row in rows
+    ]
+    lines = tabulate([ruler, *cells], tablefmt="plain", disable_numparse=True, colalign=sides).split("\n")[1:]
     return "\n".join([_wrap(table.title), *(f"{_INDENT}{line}".rstrip() for line in lines)])
 
 
