@@ -91,4 +91,4 @@ def _inert(text: str, escape: Callable[[str], str], code: str) -> str:
     return "".join(code.format(piece) if _ACTIVE.search(piece) else escape(piece) for piece in pieces)
 
 
-FORMAT = Format("text/markdown", (".md", ".markdown"), write)
+MARKDOWN = Format("markdown", "text/markdown", (".md", ".markdown"), write)

@@ -83,4 +83,4 @@ def _table(table: Table) -> str:
     return "\n".join([_wrap(table.title), *(f"{_INDENT}{line}".rstrip() for line in lines)])
 
 
-FORMAT = Format("text/plain", (".txt",), write)
+TEXT = Format("text", "text/plain", (".txt",), write)

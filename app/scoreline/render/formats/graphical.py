@@ -1,9 +1,9 @@
-"""A document as one page that needs no other file."""
+"""The formats that hold plots: one HTML page that needs no other file, or one SVG or PNG picture."""
 
 import base64
 import re
-from functools import cache
-from typing import TYPE_CHECKING
+from functools import cache, partial
+from typing import TYPE_CHECKING, Literal
 
 from scoreline import __version__
 from scoreline.errors import printable
@@ -44,7 +44,7 @@ def _template() -> "Template":
     return environment.get_template("report.html")
 
 
-def write(document: Document) -> bytes:
+def _page(document: Document) -> bytes:
     from scoreline.render.drawing.figures import single
     from scoreline.render.drawing.layout import is_wide
 
@@ -55,4 +55,12 @@ def write(document: Document) -> bytes:
     return _template().render(document=document, address=address, is_wide=is_wide).encode()
 
 
-FORMAT = Format("text/html", (".html", ".htm"), write)
+def _picture(kind: Literal["svg", "png"], document: Document) -> bytes:
+    from scoreline.render.drawing.figures import overview
+
+    return overview(document, kind)
+
+
+HTML = Format("html", "text/html", (".html", ".htm"), _page)
+SVG = Format("svg", "image/svg+xml", (".svg",), partial(_picture, "svg"))
+PNG = Format("png", "image/png", (".png",), partial(_picture, "png"))
