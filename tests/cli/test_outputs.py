@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 from pathlib import Path
+from xml.etree.ElementTree import canonicalize
 
 import pytest
 
@@ -132,3 +133,64 @@ def test_the_library_saves_under_the_same_guard(answer, path, tmp_path):
         made.save(tmp_path / path)
     os.chdir(tmp_path)
     assert contents() == before
+
+
+COMMANDS = ["::error::a", " ::add-mask::b", "##[error]c", "###vso[task.complete]", "d ##teamcity[message]"]
+# The labels are long enough to be wrapped, with a command at every place where a line can break.
+COMMANDS += ["x" * length + "::stop-commands::" * 9 for length in range(17)] + [
+    "e\n::error::",
+    "f\r::error::",
+]
+
+
+def acted_on(log):
+    """The lines that GitHub Actions, Azure Pipelines or TeamCity would take as commands."""
+    marks = "##[", "##vso[", "##teamcity["
+    return [
+        line for line in log.splitlines() if line.strip().startswith("::") or any(m in line for m in marks)
+    ]
+
+
+@pytest.fixture
+def hostile():
+    rows = [{"y_true": y, "y_pred": y, "site": site} for site in COMMANDS for y in (0, 1)]
+    Path("##[group].json").write_text(json.dumps(rows))
+    return ["##[group].json", "--group-by", "site"]
+
+
+@pytest.mark.parametrize("name", ["text", "markdown", "junit", "json", "svg", "html"])
+def test_no_printed_answer_holds_a_command_for_a_ci_system(hostile, name):
+    line = ["gate", *hostile, "--min", "recall=0.5", "--by", "site", "--format", name]
+    done = command(*line, "-o", "-", "-o", "saved")
+    assert (b"teamcity" in done.out, acted_on(done.out.decode())) == (True, [])
+    if name == "json":
+        assert done.json == json.loads(Path("saved").read_text())
+    elif name in ("junit", "svg"):
+        assert canonicalize(done.out.decode()) == canonicalize(from_file="saved")
+
+
+def test_nor_does_a_printed_answer_in_python():
+    for function in scoreline.score, scoreline.summarize:
+        shown = str(function(task="multiclass", y_true=COMMANDS, y_pred=COMMANDS))
+        assert ("teamcity" in shown, acted_on(shown)) == (True, [])
+    assert "std::vector" in str(scoreline.score(task="multiclass", y_true=["std::vector"], y_pred=["int"]))
+
+
+@pytest.mark.parametrize("text", ["a\n::error::", "##vso[task.complete]", "##[error]"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{}",
+        "score {}",
+        "score rows.csv --y-true {}",
+        "score rows.csv --format {}",
+        "score rows.csv --threshold {}",
+        "score rows.csv --task binary {}",
+        "score rows.csv -o absent/{}.pdf",
+        "gate rows.csv --min {}",
+        "merge {}",
+    ],
+)
+def test_nor_does_an_error(line, text):
+    done = command(*(word.format(text) for word in line.split()))
+    assert (done.code in (1, 2), acted_on(done.err)) == (True, [])

@@ -1,20 +1,18 @@
 """The `scoreline` command: `serve`, and a command for each operation."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 
 from scoreline import __version__
 from scoreline.cli import command, serve
-from scoreline.errors import nearest, printable
+from scoreline.cli.outputs import Parser, say
+from scoreline.errors import nearest
 from scoreline.operations.registry import OPERATIONS
 from scoreline.settings import SettingsError
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="scoreline", description="Scores classifiers, over HTTP or from files."
-    )
+    parser = Parser(prog="scoreline", description="Scores classifiers, over HTTP or from files.")
     parser.add_argument("--version", action="version", version=f"scoreline {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     serve.add_command(commands)
@@ -31,7 +29,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         code: int = options.command(options)
     except SettingsError as error:
-        print(f"scoreline: {error}", file=sys.stderr)
+        say(str(error))
         return 2
     except KeyboardInterrupt:
         return 130
@@ -40,10 +38,8 @@ def run(arguments: Sequence[str]) -> int:
 
 def _refuse(parser: argparse.ArgumentParser, argument: str) -> None:
     if not argument.startswith("-"):
-        parser.error(
-            f"{printable(argument)} follows no flag. Put files first, and repeat a flag for each value"
-        )
+        parser.error(f"{argument} follows no flag. Put files first, and repeat a flag for each value")
     flags = [word.rstrip(",") for word in parser.format_help().split() if word.startswith("--")]
     # A gate calls its model the candidate.
     meant = argument.replace("--model", "--candidate") if "--candidate" in flags else argument
-    parser.error(f"{printable(argument)} is not a flag here. The nearest is {nearest(meant, flags)}")
+    parser.error(f"{argument} is not a flag here. The nearest is {nearest(meant, flags)}")

@@ -9,7 +9,7 @@ from scoreline.cli.flags import FieldFlags, LimitFlags, ModelFlags, flag
 from scoreline.cli.outputs import Outputs, ProgressBars, say
 from scoreline.core.progress import watching
 from scoreline.core.rows import Task
-from scoreline.errors import InputError, in_source, path_of, printable, quote, reword
+from scoreline.errors import InputError, in_source, path_of, quote, reword
 from scoreline.operations.local import answer_summaries, local_limits
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.readers.inputs import (
@@ -168,7 +168,7 @@ class Command:
             say(self._in_flags(error, options, spec))
             return 2 if self._limits.describe(error, spec) else 1
         except OSError as error:
-            say(printable(f"{error.filename or 'standard output'}: {error.strerror}."))
+            say(f"{error.filename or 'standard output'}: {error.strerror}.")
             return 1
         except MemoryError:
             say("there is not enough memory for these rows.")
@@ -185,7 +185,7 @@ class Command:
             with in_source(options.config), unreadable_as_error(options.config):
                 return parse_spec(Path(options.config).read_bytes(), limits)
         except InputError as error:
-            self._parser.error(printable(str(error)))
+            self._parser.error(str(error))
 
     def _answer(
         self,
@@ -237,12 +237,12 @@ class Command:
         terms |= self._models.terms if self._models else {}
         message = reword(error.msg, terms)
         if error.place is not None and (error.place.source or error.place.column):
-            return printable(error.place.describe(message))
+            return error.place.describe(message)
         field = str(error.loc[0]) if error.loc else None
         if field is None or (error.kind == "missing" and f"`{field}`" in error.msg and f"`{field}`" in terms):
-            return printable(message)
+            return message
         if subject := self._limits.describe(error, spec):
-            return printable(f"{subject}: {message}")
+            return f"{subject}: {message}"
         if options.config and getattr(options, field, None) is None:
-            return printable(f"{options.config}: {path_of(error.loc)}: {message}")
-        return printable(f"{terms.get(f'`{field}`', flag(field))}: {message}")
+            return f"{options.config}: {path_of(error.loc)}: {message}"
+        return f"{terms.get(f'`{field}`', flag(field))}: {message}"

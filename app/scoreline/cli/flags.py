@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from scoreline.core.rows import Task
-from scoreline.errors import InputError, Place, printable, quote, reword
+from scoreline.errors import InputError, Place, quote, reword
 from scoreline.operations.operation import AnyOperation
 from scoreline.readers.inputs import STANDARD_INPUT, InputFiles, ModelInput
 from scoreline.schemas.base import Model
@@ -97,9 +97,7 @@ def _metric_and_value(text: str) -> tuple[str, float]:
     try:
         return metric.strip(), float(value)
     except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"write METRIC=VALUE, as in recall=0.9, not {printable(text)}"
-        ) from None
+        raise argparse.ArgumentTypeError(f"write METRIC=VALUE, as in recall=0.9, not {text}") from None
 
 
 class LimitFlags:

@@ -5,17 +5,17 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
-
-from tqdm import tqdm
+from typing import NoReturn, TypeVar
 
 from scoreline.core.progress import Watcher
 from scoreline.errors import InputError, printable
-from scoreline.operations.operation import JSON, AnyOperation, Outcome
+from scoreline.operations.operation import JSON, AnyOperation, Outcome, media_type_of
 from scoreline.operations.saving import format_of, save_all
 from scoreline.readers.inputs import InputFiles
+from scoreline.render.formats.text import without_ci_commands
 
 T = TypeVar("T")
+_STANDARD_OUTPUT = "-"
 # Loops within loops, such as the resamples of each check. Deeper ones would only flicker.
 _DEPTH = 2
 
@@ -28,6 +28,8 @@ class ProgressBars(Watcher):
         if self._open >= _DEPTH:
             yield from steps
             return
+        from tqdm import tqdm
+
         self._open += 1
         try:
             yield from tqdm(steps, desc=unit, total=total, unit="", delay=1, leave=False)
@@ -36,10 +38,31 @@ class ProgressBars(Watcher):
 
 
 def say(message: str) -> None:
-    tqdm.write(f"scoreline: {printable(message)}", file=sys.stderr)
+    """Prints a message on standard error, above any progress bar."""
+    line = without_ci_commands(f"scoreline: {printable(message)}")
+    if sys.stderr.isatty():
+        from tqdm import tqdm
+
+        tqdm.write(line, file=sys.stderr)
+    else:
+        print(line, file=sys.stderr)
 
 
-_STANDARD_OUTPUT = "-"
+class Parser(argparse.ArgumentParser):
+    """Its errors quote arguments and specs, so they are made as safe as other messages."""
+
+    def error(self, message: str) -> NoReturn:
+        super().error(without_ci_commands(printable(message)))
+
+
+def _for_a_log(content: bytes, format_name: str) -> bytes:
+    """Escapes CI commands in the format's own notation, so that a program still reads the same text."""
+    media_type = media_type_of(format_name)
+    if format_name == JSON:
+        return without_ci_commands(content.decode(), "\\u{:04x}").encode()
+    if media_type.endswith(("html", "xml", "markdown")):
+        return without_ci_commands(content.decode(), "&#{};").encode()
+    return without_ci_commands(content.decode()).encode() if media_type.startswith("text/") else content
 
 
 class Outputs:
@@ -68,14 +91,14 @@ class Outputs:
             parser.error("a PNG is not for the terminal: add --output PATH")
         for path, format_name in self._formats.items():
             if format_name not in operation.formats:
-                parser.error(f"{printable(str(path))}: this command does not write {format_name}")
+                parser.error(f"{path}: this command does not write {format_name}")
 
     def check(self, inputs: InputFiles) -> None:
         """Refuses outputs that clash with the inputs or with each other, before any work is done."""
         try:
             inputs.check_outputs(self._paths, printed=self._printed is not None)
         except InputError as error:
-            self._parser.error(printable(str(error)))
+            self._parser.error(str(error))
         for path in self._guessed:
             say(f"{path}: the ending names no format, so it gets {self._formats[path]}.")
 
@@ -90,7 +113,7 @@ class Outputs:
                 say(f"the verdict is {outcome.verdict}. See {self._paths[0]}.")
             return
         try:
-            sys.stdout.buffer.write(written(self._printed))
+            sys.stdout.buffer.write(_for_a_log(written(self._printed), self._printed))
             sys.stdout.flush()
         except BrokenPipeError:
             # The reader has what it wanted. Python flushes again on exit, which must not fail.

@@ -11,6 +11,7 @@ from scoreline.operations.operation import JSON, Outcome
 from scoreline.operations.registry import OPERATIONS
 from scoreline.operations.saving import format_of, save_all
 from scoreline.readers.inputs import InputFiles
+from scoreline.render.formats.text import without_ci_commands
 
 
 class Answer(dict[str, Any]):
@@ -51,7 +52,9 @@ class Answer(dict[str, Any]):
         return OPERATIONS[self._operation].document is not None
 
     def __repr__(self) -> str:
-        return self.render("text").decode().rstrip() if self._readable else super().__repr__()
+        if not self._readable:
+            return without_ci_commands(super().__repr__())
+        return self.render("text").decode().rstrip()
 
     def _repr_html_(self) -> str | None:
         return self.render("html").decode() if self._readable else None

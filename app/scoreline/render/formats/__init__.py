@@ -5,7 +5,6 @@ All of these files are imported at start, so each imports its libraries only whe
 
 import importlib
 import pkgutil
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 

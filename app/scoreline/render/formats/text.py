@@ -1,5 +1,6 @@
 """A document for a terminal."""
 
+import re
 from collections.abc import Sequence
 
 from scoreline.errors import printable
@@ -14,6 +15,10 @@ _GAP = 2
 _NARROWEST = 14
 # Where a table is too wide, its headings are wrapped to this.
 _HEADING = 13
+# GitHub Actions acts on a line of its log that begins with "::". It also acts on "##[" anywhere in a line,
+# as Azure Pipelines does on "##vso[" and TeamCity on "##teamcity[".
+# A match ends at the character to escape.
+_CI_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|##(?=\w*\[)", re.MULTILINE)
 
 
 def write(document: Document) -> bytes:
@@ -26,7 +31,16 @@ def write(document: Document) -> bytes:
     if len(shown) < len(document.tables):
         notes.append("The HTML, Markdown and JSON formats have more.")
     parts.append(_wrap(" ".join(notes)))
-    return ("\n\n".join(filter(None, parts)) + "\n").encode()
+    # This comes last, because wrapping can move any part of a label to the start of a line.
+    return without_ci_commands("\n\n".join(filter(None, parts)) + "\n").encode()
+
+
+def without_ci_commands(text: str, escape: str = "\\x{:02x}") -> str:
+    """Escapes one character of whatever a CI system would take as a command if the text were in its log.
+
+    `escape` writes a character from its code. By default, "::error::" becomes "\\x3a:error::".
+    """
+    return _CI_COMMAND.sub(lambda match: match[0][:-1] + escape.format(ord(match[0][-1])), text)
 
 
 def _lines(text: str, width: int) -> list[str]:
