@@ -137,7 +137,7 @@ def test_multiclass_with_abstentions(seed, weighted):
 def test_multilabel(seed, weighted):
     request = random_request("multilabel", seed, weighted=weighted)
     truth, scores, weights = columns(request)
-    report, predicted = post("/v1/multilabel", request), scores >= 0.5
+    report, predicted = post("/v1/multilabel", request | {"threshold": 0.5}), scores >= 0.5
     expected = averages(truth, predicted, truth, scores, weights) | {
         "subset_accuracy": sk.accuracy_score(truth, predicted, **weights),
         "hamming_loss": sk.hamming_loss(truth, predicted, **weights),

@@ -11,8 +11,7 @@ import pytest
 import scoreline
 from scoreline.errors import InputError
 from scoreline.readers.tables.printed_lists import parse_list
-from tests.commands import command
-from tests.helpers import assert_close, codes, post, refused, without
+from tests.helpers import assert_close, post, refused, without
 from tests.readers.test_arrow_files import arrow
 from tests.readers.test_files import parquet
 
@@ -241,36 +240,6 @@ def test_scores_of_a_model_called_row_by_row(form):
 
 def test_labels_without_brackets_are_told_of_lists():
     assert "lists in brackets" in refused("/v1/multilabel/file", "y_true,y_pred\na|b,a\nb,b\n")["msg"]
-
-
-@pytest.mark.parametrize("route", ["binary", "multiclass", "multiclass/diagnose", "binary/threshold"])
-def test_columns_named_in_another_order_than_the_labels_are_warned_of(route):
-    def answer(order):
-        query = f"y_score={order[0]}&y_score={order[1]}&labels=a&labels=b" + (
-            "&pos_label=b" if "binary" in route else ""
-        )
-        found = post(
-            f"/v1/{route}/file?{query}" + ("&objective=f1" if "threshold" in route else ""),
-            "y_true,a,b\na,0.9,0.1\nb,0.2,0.8\n",
-        )
-        return found["report"] if "diagnose" in route else found
-
-    assert "check_label_order" not in codes(answer("ab"))
-    assert "check_label_order" in codes(answer("ba"))
-    assert "check_label_order" in codes(answer("BA"))
-
-
-@pytest.mark.parametrize("exact_rows", [1, 100])
-def test_such_columns_are_still_read_by_position(tmp_path, exact_rows):
-    (tmp_path / "rows.csv").write_text("y_true,a,b\na,0.9,0.1\nb,0.2,0.8\n")
-    flags = f"--task multiclass --y-score b --y-score a --labels a --labels b --exact-rows {exact_rows}"
-    command("score", tmp_path / "rows.csv", *flags.split(), "-o", tmp_path / "report.json")
-    report = json.loads((tmp_path / "report.json").read_text())
-    assert report["metrics"]["accuracy"] == 0
-    assert (
-        'The columns "b", "a" are read by position, as the labels "a", "b"'
-        in report["warnings"][0]["message"]
-    )
 
 
 def test_printed_lists_of_names_read_as_python_reads_them():

@@ -1,11 +1,10 @@
-"""One label in two spellings is read as one where that is certain, and named where it is not."""
+"""One label in two spellings is read as one where that is certain, and refused where it is not."""
 
 import random
 
 import pytest
 
 from scoreline.data.spellings import normal_form
-from tests.commands import command
 from tests.helpers import codes, post, refused, without
 
 ALIKE = [
@@ -29,25 +28,64 @@ ALIKE = [
     ("1", "[ True]"),
     ("2", "tensor(2, device='cuda:0')"),
     ("2", "array([2], dtype=int32)"),
+    ("yes", "Yes."),
+    (">50K", ">50K."),
+    ("是", "是。"),
+    ("A", "(A)"),
+    ("A", "[a]."),
+    ("no, never", '"No, never."'),
+    ("oak", "\u201coak\u201d"),
 ]
 
 
-def lookalikes(answer):
-    return " ".join(each["message"] for each in answer["warnings"] if each["code"] == "lookalike_labels")
+def said(answer, code="lookalike_labels"):
+    return " ".join(each["message"] for each in answer["warnings"] if each["code"] == code)
 
 
 @pytest.mark.parametrize(("usual", "other"), ALIKE)
-def test_labels_and_groups_are_named_or_made_one(usual, other):
+def test_spellings_in_predictions_and_groups_are_one_value(usual, other):
     def rows(second):
-        column = [usual, second, usual, "elm"]
-        return {"y_true": column, "y_pred": [second, usual, "elm", "elm"], "groups": {"site": column}}
+        predicted, sites = [second, usual, "elm", "elm"], [usual, second, usual, "elm"]
+        return {"y_true": [usual, usual, usual, "elm"], "y_pred": predicted, "groups": {"site": sites}}
 
     report = post("/v1/multiclass", rows(other))
-    assert report["metrics"]["accuracy"] == 0.25
-    assert lookalikes(report).count("`normalize_labels`") == 2
-    assert post("/v1/multiclass", rows(other) | {"normalize_labels": True}) == post(
-        "/v1/multiclass", rows(usual)
-    )
+    assert (report["metrics"]["accuracy"], len(report["slices"])) == (0.75, 2)
+    assert said(report, "labels_merged").count("several spellings") == 2
+    assert without(report, "warnings") == without(post("/v1/multiclass", rows(usual)), "warnings")
+    apart = post("/v1/multiclass", rows(other) | {"normalize_labels": False})
+    assert (apart["metrics"]["accuracy"], len(apart["slices"])) == (0.5, 3)
+    assert said(apart).count("look alike") == 2
+
+
+@pytest.mark.parametrize(("usual", "other"), ALIKE)
+def test_two_spellings_in_the_truth_must_be_settled_by_the_caller(usual, other):
+    rows = {"y_true": [usual, other, "elm", "elm"], "y_pred": [usual, usual, "elm", "elm"]}
+    assert "`normalize_labels`" in refused("/v1/multiclass", rows)["msg"]
+    for more, accuracy in (
+        ({"normalize_labels": True}, 1),
+        ({"normalize_labels": False}, 0.75),
+        ({"labels": [usual, other, "elm"]}, 0.75),
+    ):
+        assert post("/v1/multiclass", rows | more)["metrics"]["accuracy"] == accuracy
+
+
+def test_a_binary_truth_may_spell_its_labels_in_any_way():
+    rows = {"y_true": ["Spam", "spam", "ham", "HAM."], "y_pred": ["spam", "ham", "ham", "ham"]}
+    assert post("/v1/binary", rows | {"pos_label": "spam"})["confusion_matrix"]["matrix"] == [[2, 0], [1, 1]]
+    ones = {"y_true": ["1.0", "True", "0.0"], "y_score": [0.9, 0.4, 0.1]}
+    assert post("/v1/binary", ones)["confusion_matrix"]["matrix"] == [[1, 0], [1, 1]]
+
+
+def test_the_only_two_labels_of_a_binary_truth_are_not_merged_into_one():
+    rows = {"y_true": ["a", "A"], "y_pred": ["a", "a"], "pos_label": "A"}
+    assert refused("/v1/binary", rows)["type"] == "ambiguous_labels"
+    assert post("/v1/binary", rows | {"labels": ["a", "A"]})["metrics"]["accuracy"] == 0.5
+
+
+def test_a_label_with_one_spelling_keeps_it():
+    rows = {"y_true": ["Oak", "+1", "007"], "y_pred": ["oak", "+1", "007"], "normalize_labels": True}
+    assert post("/v1/multiclass", rows)["confusion_matrix"]["labels"] == ["+1", "007", "Oak"]
+    assert post("/v1/multiclass/summarize", rows)["labels"] == ["+1", "007", "Oak"]
 
 
 def test_different_names_stay_apart():
@@ -60,7 +98,12 @@ def test_different_names_stay_apart():
         "1-",
         "a b",
         "ab",
-        "[ab]",
+        "(0, 1]",
+        "(1, 0)",
+        "(a) or (b)",
+        ".",
+        "...",
+        "()",
         "[1, 0]",
         "['a', 'b']",
         "e",
@@ -68,13 +111,13 @@ def test_different_names_stay_apart():
         "9007199254740993",
         "9007199254740992",
     ]
-    assert lookalikes(post("/v1/multiclass", {"y_true": names, "y_pred": names})) == ""
+    assert len(post("/v1/multiclass", {"y_true": names, "y_pred": names})["classes"]) == len(names)
 
 
 def test_a_normal_form_is_its_own():
     draw = random.Random(0)
     for _ in range(3000):
-        form = normal_form("".join(draw.choices("01.+-eE aßİ²é\u0301\xa0\xad\0", k=draw.randrange(6))))
+        form = normal_form("".join(draw.choices("01.+-eE()[]'b aßİ²é\u0301\xa0\xad\0", k=draw.randrange(6))))
         assert normal_form(form) == form
 
 
@@ -92,31 +135,11 @@ def test_the_spelling_that_is_kept():
 
 def test_lists_of_names():
     rows = {"y_true": [["Oak", "oak"], ["elm"]], "y_pred": [["oak"], ["elm "]]}
-    assert "lookalike_labels" in codes(post("/v1/multilabel", rows))
+    assert refused("/v1/multilabel", rows)["type"] == "ambiguous_labels"
     same = post("/v1/multilabel", {"y_true": [["oak"], ["elm"]], "y_pred": [["oak"], ["elm"]]})
-    assert post("/v1/multilabel", rows | {"normalize_labels": True}) == same
-
-
-def test_batches_in_different_spellings(tmp_path):
-    for name, label in ("a", "Oak"), ("b", "OAK"):
-        (tmp_path / name).write_text(f"y_true,y_pred\n{label},{label}\nelm,{label}\n")
-    arguments = ["score", tmp_path / "a", tmp_path / "b", "--task", "multiclass", "--format", "json"]
-    assert '"OAK", "Oak"' in lookalikes(command(*arguments, "--exact-rows", 1).json)
-    matrix = command(*arguments, "--exact-rows", 1, "--normalize-labels").json["confusion_matrix"]
-    assert (matrix["labels"], matrix["matrix"]) == (["elm", "oak"], [[0, 2], [0, 2]])
-
-
-@pytest.mark.parametrize("label", ["NA", "null", -100])
-def test_a_label_that_usually_means_missing_is_named(label):
-    report = post("/v1/multiclass", {"y_true": [1, 2, label], "y_pred": [1, 2, 2]})
-    assert "`missing_values`" in lookalikes(report)
-
-
-def test_predictions_that_share_no_label_with_the_truth():
-    summary = post("/v1/multiclass/summarize", {"y_true": [0, 1], "y_pred": ["a", "b"]})
-    assert "share no label" in lookalikes(post("/v1/multiclass/merge", {"summaries": [summary]})["report"])
-    assert "share no label" in lookalikes(post("/v1/multiclass/file", "y_true,y_pred\n0,[0]\n1,[1]\n"))
-    assert lookalikes(post("/v1/binary", {"y_true": [0, 0], "y_pred": [1, 1]})) == ""
+    merged = post("/v1/multilabel", rows | {"normalize_labels": True})
+    assert codes(merged)[0] == "labels_merged"
+    assert without(merged, "warnings") == without(same, "warnings")
 
 
 @pytest.mark.parametrize(
@@ -149,8 +172,8 @@ ROWS = {"y_true": [1, 0], "y_score": [0.9, 0.1]}
         ({"weights": [1, 2]}, "`sample_weight`", "count"),
         ({"zzz": 1}, "The known ones are", "nearest"),
         ({"top_k": 1}, "multiclass", "Unknown"),
-        ({"y_true": ["Ill", "ill", "well", "ill", "well"], "y_score": [0] * 5}, '"Ill" is a third', "after"),
-        ({"y_true": ["ill", "well"], "pos_label": "Ill"}, "`normalize_labels`", "third"),
+        ({"y_true": ["odd", "ill", "well", "ill", "well"], "y_score": [0] * 5}, '"odd" is a third', "after"),
+        ({"y_true": ["ill", "well"], "pos_label": "Ill", "normalize_labels": False}, "`normalize_", "third"),
     ],
 )
 def test_messages_name_the_cause(fields, words, not_these):
@@ -177,7 +200,7 @@ def test_a_checks_label_is_normalized_too(route, more):
         )
 
     path = f"/v1/{route}/gate?fail_status=200"
-    (check,) = post(path, request(" OAK", True))["checks"]
+    (check,) = post(path, request(" OAK", None))["checks"]
     assert (check["label"], check["candidate"]) == ("oak", 0.5)
     assert "set `normalize_labels`" in refused(path, request(" OAK", False))["msg"]
     assert '"Ash" is not a class' in refused(path, request("Ash", True))["msg"]
@@ -187,7 +210,7 @@ def test_a_checks_label_is_normalized_too(route, more):
     ("values", "order"),
     [
         ([10.5, None, 0.5, 2.5, -1.5, 3, 1e-05], ["-1.5", "1e-05", "0.5", "2.5", "3", "10.5", None]),
-        (["10.50", "2.5", "2.50"], ["2.5", "2.50", "10.50"]),
+        (["10.50", "2.5", "2.50"], ["2.5", "10.50"]),
         ([10.5, 2.5, "high"], ["10.5", "2.5", "high"]),
     ],
 )

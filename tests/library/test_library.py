@@ -114,7 +114,7 @@ FRAME = pd.DataFrame({"y_true": TRUTH, "y_score": [0.9, 0.6, None, 0.1]})
         ((), {"y_true": TRUTH, "y_score": np.ma.array(SCORES, mask=[0, 0, 0, 1])}, "y_score[3]: "),
         ((), {"y_true": np.array([1, np.nan]), "y_score": [1, 0]}, "y_true[1]: "),
         ((), {"y_true": {0, 1}, "y_score": [1, 0]}, "y_true: Give a list"),
-        ((), {"y_true": ["null", "b"], "y_score": [1, 0]}, 'The labels are "b", "null"'),
+        ((), {"y_true": ["null", "b"], "y_score": [1, 0]}, 'label "null" usually means'),
         ((), {"y_true": TRUTH, "y_score": SCORES, "treshold": 1}, "`threshold`"),
         ((), {"y_true": TRUTH, "y_score": SCORES, "task": "regression"}, "multiclass"),
         ((), {"y_true": "label", "y_score": "p"}, "as the first argument"),

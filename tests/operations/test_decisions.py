@@ -216,9 +216,9 @@ def test_a_gate_warns_of_what_would_make_its_pass_hollow():
     checks = [{"metric": "recall_macro", "min": 0.95}]
     (warning,) = gate(rows | {"labels": ["a", "b", "rare"], "checks": checks}, "multiclass")["warnings"]
     assert (warning["code"], '"rare"' in warning["message"]) == ("classes_left_out", True)
-    misspelt = {"y_true": ["spam"], "pos_label": "Spam", "candidate": {"y_score": [0.1]}}
+    misspelt = {"y_true": ["spam"], "pos_label": "spma", "candidate": {"y_score": [0.1]}}
     answer = gate(misspelt | {"checks": [{"metric": "accuracy", "min": 0.1}]})
-    assert codes(answer) == ["lookalike_labels", "pos_label_not_found"]
+    assert codes(answer) == ["pos_label_not_found"]
 
 
 @pytest.mark.parametrize("metric", ["recall", "fnr", "f1", "roc_auc", "average_precision"])

@@ -38,8 +38,8 @@ def test_order_of_classes(labels, order):
         ({"y_true": [0] * 9 + [1], "y_pred": [0] * 10}, "accuracy_not_above_baseline"),
         ({"y_true": [1, 0], "y_score": [0.1, 0.9]}, "worse_than_chance"),
         ({"y_true": [1, 0], "y_score": [1, 0]}, "scores_look_like_labels"),
-        ({"y_true": [1, 0], "y_score": [3, -2]}, "default_threshold_on_raw_scores"),
-        ({"y_true": ["yes"], "y_pred": ["yes"], "pos_label": "Yes"}, "pos_label_not_found"),
+        ({"y_true": [1, 0], "y_score": [3, -2]}, "no_threshold"),
+        ({"y_true": ["yes"], "y_pred": ["yes"], "pos_label": "yse"}, "pos_label_not_found"),
         ({"y_true": ["yes"], "y_pred": ["yes"], "pos_label": 1}, "pos_label_not_found"),
     ],
 )

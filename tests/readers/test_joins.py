@@ -137,10 +137,10 @@ def test_models_in_files_of_one_name_are_told_apart(tmp_path):
     assert [model["name"] for model in answer["models"]] == ["one/model.csv", "two/model.csv"]
 
 
-def test_models_must_name_their_classes_in_one_order():
-    frame = pd.DataFrame({"y_true": ["a", "b"], "a": [0.9, 0.2], "b": [0.1, 0.8]})
+def test_models_whose_columns_do_not_name_the_classes_need_labels():
+    frame = pd.DataFrame({"y_true": ["a", "b"], "v": [0.9, 0.2], "w": [0.1, 0.8], "x": 0.5, "y": 0.5})
     with pytest.raises(scoreline.InputError, match="Give `labels`"):
-        scoreline.compare(frame, task="multiclass", models=[{"y_score": ["a", "b"]}, {"y_score": ["b", "a"]}])
+        scoreline.compare(frame, task="multiclass", models=[{"y_score": ["v", "w"]}, {"y_score": ["x", "y"]}])
 
 
 def test_a_folder_of_parts_is_one_table(tmp_path):

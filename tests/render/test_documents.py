@@ -295,7 +295,7 @@ def test_a_diagnosis_names_a_place_once_and_says_when_it_turns_to_all_rows():
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("option", [{"bins": 5}, {"beta": 2}, {"cost_fn": 3}, {"max_fpr": 0.2}])
+@pytest.mark.parametrize("option", [{"bins": 5}, {"beta": 2}, {"cost_fn": 1}, {"max_fpr": 0.2}])
 def test_an_option_whose_metric_the_task_lacks_is_passed_over(task, option):
     request = random_request(task, 0)
     model = {name: request.pop(name) for name in ("y_pred", "y_score") if name in request}

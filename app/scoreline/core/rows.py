@@ -38,6 +38,8 @@ class Rows:
     strata: Array | None = None
     # False for scores outside [0, 1] that came with no threshold. `predicted` then means nothing.
     has_predictions: bool = True
+    # For multiclass rows without scores, the model's confidence in its own prediction.
+    confidence: Array | None = None
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -58,6 +60,7 @@ class Rows:
             self.sets,
             pick(self.strata),
             self.has_predictions,
+            pick(self.confidence),
         )
 
     def of_class(self, index: int) -> "Rows":
@@ -68,7 +71,14 @@ class Rows:
             truth, predicted = self.sets.holds(self.truth, index), self.sets.holds(self.predicted, index)
         scores = None if self.scores is None else self.scores[:, index]
         return replace(
-            self, task="binary", truth=truth, predicted=predicted, scores=scores, classes=1, sets=NO_SETS
+            self,
+            task="binary",
+            truth=truth,
+            predicted=predicted,
+            scores=scores,
+            classes=1,
+            sets=NO_SETS,
+            confidence=None,
         )
 
     def cut_at(self, threshold: float) -> "Rows":
@@ -137,7 +147,7 @@ def _number_by_content(cluster: Array, ranks: Array, count: Array) -> Array:
 
 
 def _columns(models: Sequence[Rows]) -> Iterator[Array]:
-    outputs = [column for model in models for column in (model.scores, model.predicted)]
+    outputs = [column for model in models for column in (model.scores, model.predicted, model.confidence)]
     for column in (models[0].truth, *outputs, models[0].weight, models[0].strata):
         if column is None:
             continue

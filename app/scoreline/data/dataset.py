@@ -1,6 +1,7 @@
 """What every operation takes: lengths agree, absent rows are gone, and labels have become indices."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,33 +10,37 @@ from scoreline.core.arrays import Array
 from scoreline.core.periods import in_time_order
 from scoreline.core.rows import Rows, Task, split_by
 from scoreline.core.tallies.tally import MetricOptions
+from scoreline.data.class_columns import match_classes
 from scoreline.data.columns import Columns
-from scoreline.data.encoding import TRUTH, Cuts, Encoded, encode_binary, encode_multiclass, encode_multilabel
+from scoreline.data.encoding import (
+    DEFAULT_THRESHOLD,
+    Encoded,
+    Thresholds,
+    encode_binary,
+    encode_multiclass,
+    encode_multilabel,
+)
 from scoreline.data.labels import Labels
 from scoreline.data.number_columns import check_total
-from scoreline.data.raw_times import USE_TIME, are_raw_times
+from scoreline.data.plausibility import check_plausible
 from scoreline.data.scales import are_rising_numbers
-from scoreline.data.screening import rows_that_count, with_one_spelling
+from scoreline.data.screening import TRUTH, merge_spellings, rows_that_count
 from scoreline.data.source import Source
+from scoreline.data.spellings import spelt_as_in
 from scoreline.errors import InputError, Loc, within
 from scoreline.schemas.base import Model
 from scoreline.schemas.labels import in_group_order
 from scoreline.schemas.options import (
     MulticlassOptions,
-    MultilabelOptions,
     OrdinalOption,
     ReportOptions,
-    RowOptions,
     ThresholdOption,
 )
+from scoreline.schemas.reports import Notice
 from scoreline.schemas.requests import OUTPUT_COLUMNS, BinaryTruth, Truth
 from scoreline.schemas.specs import models_in
 from scoreline.schemas.times import TIME, stored_name
 from scoreline.settings import Limits
-
-_DEFAULT_THRESHOLD = 0.5
-# With more rows than this, a group column in which no value repeats is taken for row ids.
-_ROW_ID_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Predictions:
     """One model's output beside the truth."""
 
     rows: Rows
-    # None where the request brought its own predictions.
+    # None where the request brought its own predictions, and where the scores have no default threshold.
     threshold: float | None
     default_threshold: bool
     # The columns of tables that these rows were read from.
@@ -67,8 +72,8 @@ class Dataset:
     input_rows: Array | None
     # The rows that `missing` left out, each as many times as its count.
     dropped: int
-    # The request's `labels`: the class of each column of a matrix.
-    stated_labels: list[str] | None
+    # What the reader of an answer should know about the rows as they came.
+    warnings: list[Notice]
 
     def slices(self, by: str) -> Iterator[tuple[str | None, Array]]:
         """Each value of a group column, null last, with the numbers of its rows."""
@@ -95,12 +100,14 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
     assert isinstance(request, Truth)
     models = models_in(request)
     _check_lengths(columns, list(models), limits, partial)
-    columns, kept, dropped = rows_that_count(columns, request, partial)
-    if request.normalize_labels:
-        columns = with_one_spelling(columns, request, partial)
+    columns, kept, dropped = rows_that_count(Columns(columns), request, partial)
+    request = _with_named_labels(source, request, columns)
     thresholds = _thresholds(request, models, columns)
-    cuts = {loc: _DEFAULT_THRESHOLD if given is None else given for loc, given in thresholds.items()}
-    labels, encoded = _encode(request, columns, cuts, kept, limits)
+    with _in_input_rows(kept):
+        listed = _listed_labels(request)
+        warnings = about_dropped(dropped) + merge_spellings(columns, request, listed)
+        warnings += check_plausible(columns, listed, partial)
+        labels, encoded = _encode(request, columns, thresholds, limits)
     if (
         isinstance(request, MulticlassOptions)
         and request.ordinal
@@ -118,21 +125,24 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
             check_total(count)
     cluster = None if (ids := columns.labels("cluster_id")) is None else ids.codes
     strata = columns.labels("strata")
+    if strata is not None and weight is None:
+        message = "`strata` says how the rows were weighted, and they have no weights. Give `sample_weight`."
+        raise InputError(("sample_weight",), message, "missing")
     # Codes follow the names and not the order of the rows, so that row order changes no result.
     stratum = None if strata is None else strata.recode(in_slice_order(strata.present))
     predictions = [
         Predictions(
             replace(rows, count=count, weight=weight, cluster=cluster, strata=stratum),
-            None if (*loc, "y_pred") in columns or source.task == "multiclass" else cuts[loc],
-            thresholds[loc] is None,
+            threshold,
+            thresholds[loc] is None and threshold in (None, DEFAULT_THRESHOLD),
             _columns_read(source, loc, list(models)),
         )
-        for loc, rows in zip(models, encoded, strict=True)
+        for loc, (rows, threshold) in zip(models, encoded, strict=True)
     ]
     groups = {
         by: column for by in columns.under("groups") if (column := columns.labels("groups", by)) is not None
     }
-    _check_groups(groups, limits, may_be_unique=count is not None or partial)
+    _check_groups(groups, limits)
     if (periods := columns.labels(TIME)) is not None:
         groups[stored_name(request) if partial else TIME] = periods
         groups = dict(sorted(groups.items()))
@@ -140,7 +150,47 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
         limits.check("max_slices", slices, (TIME,), "Choose a longer `period`.")
     top_k = request.top_k if isinstance(request, MulticlassOptions) else 2
     options = metric_options(request, request.bins, top_k)
-    return Dataset(source.task, labels, predictions, groups, options, columns, kept, dropped, request.labels)
+    return Dataset(source.task, labels, predictions, groups, options, columns, kept, dropped, warnings)
+
+
+def about_dropped(dropped: int) -> list[Notice]:
+    rows = "1 row lacks" if dropped == 1 else f"{dropped:,} rows lack"
+    message = f"{rows} the truth or a model's output. The numbers describe only the other rows."
+    return [{"code": "rows_dropped", "message": message}] if dropped else []
+
+
+def _with_named_labels(source: Source, request: Truth, columns: Columns) -> Truth:
+    """Returns the request with the labels that its columns' names give, and `pos_label` spelt as in them."""
+    named = {loc: origin.names for loc, origin in source.origins.items() if len(origin.names) > 1}
+    labels = request.labels
+    if names := named | dict(source.class_names):
+        # The two score columns of a binary model may have any names, where the labels are 0 and 1.
+        labels = match_classes(names, columns, labels, bool(named) and not isinstance(request, BinaryTruth))
+    update: dict[str, object] = {} if labels is request.labels else {"labels": labels}
+    if (
+        labels
+        and isinstance(request, BinaryTruth)
+        and request.pos_label
+        and request.normalize_labels is not False
+    ):
+        update["pos_label"] = spelt_as_in(request.pos_label, labels) or request.pos_label
+    return request.model_copy(update=update) if update else request
+
+
+def _listed_labels(request: Truth) -> set[str]:
+    positive = request.pos_label if isinstance(request, BinaryTruth) else None
+    return set(request.labels or ([] if positive is None else [positive]))
+
+
+@contextmanager
+def _in_input_rows(kept: Array | None) -> Iterator[None]:
+    """An error raised inside counts only the rows that were kept. This gives it the row of the input."""
+    try:
+        yield
+    except InputError as error:
+        if kept is None or not error.loc or not isinstance(error.loc[-1], int):
+            raise
+        raise error.at((*error.loc[:-1], int(kept[error.loc[-1]]))) from None
 
 
 def _thresholds(request: Model, models: dict[Loc, Model], columns: Columns) -> dict[Loc, float | None]:
@@ -165,19 +215,12 @@ def _columns_read(source: Source, model: Loc, models: list[Loc]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _encode(request: RowOptions, columns: Columns, cuts: Cuts, kept: Array | None, limits: Limits) -> Encoded:
-    try:
-        if isinstance(request, BinaryTruth):
-            return encode_binary(request, columns, cuts)
-        if isinstance(request, MulticlassOptions):
-            return encode_multiclass(request, columns, cuts, limits)
-        assert isinstance(request, MultilabelOptions)
-        return encode_multilabel(request, columns, cuts, limits)
-    except InputError as error:
-        if kept is None or not isinstance(error.loc[-1], int):
-            raise
-        # The row was counted without the absent ones.
-        raise error.at((*error.loc[:-1], int(kept[error.loc[-1]]))) from None
+def _encode(request: Truth, columns: Columns, thresholds: Thresholds, limits: Limits) -> Encoded:
+    if isinstance(request, BinaryTruth):
+        return encode_binary(request, columns, thresholds)
+    if isinstance(request, MulticlassOptions):
+        return encode_multiclass(request, columns, thresholds, limits)
+    return encode_multilabel(request, columns, thresholds, limits)
 
 
 def _check_lengths(columns: Columns, models: list[Loc], limits: Limits, partial: bool) -> None:
@@ -190,22 +233,20 @@ def _check_lengths(columns: Columns, models: list[Loc], limits: Limits, partial:
             raise InputError(
                 (*model, "y_pred"), "Give the model's output: `y_pred`, `y_score` or both.", "missing"
             )
+        if (*model, "confidence") in columns and (*model, "y_pred") not in columns:
+            message = "`confidence` is the model's confidence in its own prediction. Give `y_pred` too."
+            raise InputError((*model, "y_pred"), message, "missing")
+        if (*model, "confidence") in columns and (*model, "y_score") in columns:
+            message = "`y_score` already says how confident the model is. Give it or `confidence`, not both."
+            raise InputError((*model, "confidence"), message)
     for loc, column in columns.items():
         if len(column) != rows:
             message = f"This has {len(column)} rows and `y_true` has {rows}. Give one value for each row."
             raise InputError(loc, message, "length_mismatch")
 
 
-def _check_groups(groups: dict[str, Labels], limits: Limits, may_be_unique: bool) -> None:
+def _check_groups(groups: dict[str, Labels], limits: Limits) -> None:
     slices = 0
     for by, column in groups.items():
         slices += len(column.present)
         limits.check("max_slices", slices, ("groups", by), "Group by something coarser.")
-        if not may_be_unique and len(column.present) == len(column) > _ROW_ID_ROWS:
-            message = (
-                f"All {len(column)} rows have a different value here, so these look like row ids. Group by "
-                f"something coarser: past {_ROW_ID_ROWS} rows some value must repeat, and "
-                f"SCORELINE_MAX_SLICES allows {limits.max_slices} slices."
-            )
-            advice = f" {USE_TIME}" if are_raw_times(column.present) else ""
-            raise InputError(("groups", by), message + advice, "limit_exceeded")

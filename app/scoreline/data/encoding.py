@@ -4,44 +4,46 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.label_sets import LabelSets, sets_of_lists, sets_of_matrices
-from scoreline.core.precision import at_least
+from scoreline.core.precision import as_written, at_least
 from scoreline.core.rows import Rows
 from scoreline.data.columns import Column, Columns
 from scoreline.data.label_columns import refuse_nulls
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.missing import USUALLY_MISSING
-from scoreline.data.spellings import rows_by_name, spelling_advice
-from scoreline.errors import InputError, Loc, listing, quote
+from scoreline.data.number_columns import refuse_where
+from scoreline.data.screening import TRUTH, names_in, rows_by_name
+from scoreline.data.spellings import normal_form, spelling_advice, spelt_as_in
+from scoreline.errors import InputError, Loc, listing, quote, within
 from scoreline.schemas.labels import in_label_order
 from scoreline.schemas.options import MulticlassOptions, MultilabelOptions
 from scoreline.schemas.requests import BinaryTruth
 from scoreline.settings import Limits
 
-TRUTH: Loc = ("y_true",)
-# Each model's place in the request, and the threshold at which its scores are cut.
-Cuts = dict[Loc, float]
-# The labels, and each model's rows.
-Encoded = tuple[list[str | None], list[Rows]]
+# Each model's place in the request, and the threshold that the request gives it.
+Thresholds = dict[Loc, float | None]
+# The labels; and each model's rows, with the threshold that gave its predictions.
+Encoded = tuple[list[str | None], list[tuple[Rows, float | None]]]
+
+DEFAULT_THRESHOLD = 0.5
+# Two probabilities that were each rounded to two decimals may miss a sum of 1 by 0.01.
+_ROUNDING = 0.0101
 
 
-def _label_columns(columns: Columns, cuts: Cuts) -> dict[Loc, Column]:
-    wanted = (TRUTH, *((*model, "y_pred") for model in cuts))
+def _label_columns(columns: Columns, thresholds: Thresholds) -> dict[Loc, Column]:
+    wanted = (TRUTH, *((*model, "y_pred") for model in thresholds))
     return {loc: columns[loc] for loc in wanted if loc in columns}
 
 
-def _score_columns(columns: Columns, cuts: Cuts) -> dict[Loc, Array]:
-    found = {(*model, "y_score"): columns.numbers(*model, "y_score") for model in cuts}
+def _score_columns(columns: Columns, thresholds: Thresholds) -> dict[Loc, Array]:
+    found = {(*model, "y_score"): columns.numbers(*model, "y_score") for model in thresholds}
     return {loc: scores for loc, scores in found.items() if scores is not None}
 
 
-def _names(column: Column) -> list[str]:
-    labels = column.labels if isinstance(column, LabelLists) else column
-    return [name for name in labels.present if name is not None] if isinstance(labels, Labels) else []
-
-
-def encode_binary(request: BinaryTruth, columns: Columns, cuts: Cuts) -> Encoded:
-    labelled = {loc: each for loc, each in _label_columns(columns, cuts).items() if isinstance(each, Labels)}
-    found = in_label_order({name for column in labelled.values() for name in _names(column)})
+def encode_binary(request: BinaryTruth, columns: Columns, thresholds: Thresholds) -> Encoded:
+    labelled = {
+        loc: each for loc, each in _label_columns(columns, thresholds).items() if isinstance(each, Labels)
+    }
+    found = in_label_order({name for column in labelled.values() for name in names_in(column)})
     if request.labels:
         for loc, column in labelled.items():
             _indices(column, request.labels, loc)
@@ -51,21 +53,32 @@ def encode_binary(request: BinaryTruth, columns: Columns, cuts: Cuts) -> Encoded
     positive = _positive_label(request.pos_label, found)
     negative = next((name for name in found if name != positive), None)
     flags = {loc: column.equals(positive) for loc, column in labelled.items()}
-    rows = []
-    for model, cut in cuts.items():
-        scores = columns.numbers(*model, "y_score")
+    rows: list[tuple[Rows, float | None]] = []
+    for model, threshold in thresholds.items():
+        scores, predicted = columns.numbers(*model, "y_score"), flags.get((*model, "y_pred"))
+        if predicted is not None and (confidence := _confidence(columns, model)) is not None:
+            # Rounding makes 1 - 0.7 equal to 0.3, so that it ties with other rows and meets a bin's edge.
+            scores = np.where(predicted, confidence, (1 - confidence).round(15))
         if scores is not None and scores.ndim == 2:
-            scores = np.ascontiguousarray(scores[:, _score_column(request.labels, positive, negative)])
-        rows.append(Rows("binary", flags[TRUTH], _predicted(flags, model, scores, cut), scores))
+            scores, natural = _one_score(scores, _score_column(request.labels, positive, negative))
+            threshold = natural if threshold is None else threshold
+        if predicted is not None:
+            rows.append((Rows("binary", flags[TRUTH], predicted, scores), None))
+            continue
+        assert scores is not None
+        predicted, threshold = _predictions(scores, threshold)
+        known = threshold is not None
+        rows.append((Rows("binary", flags[TRUTH], predicted, scores, has_predictions=known), threshold))
     # A batch of nothing but -1 must name the positive label as one with a +1 does.
     return [negative, "1" if request.pos_label is None else positive], rows
 
 
 def _positive_label(stated: str | None, found: list[str]) -> str:
     if stated is None:
-        for one in "1", "+1":
-            if set(found) - {one} in (set(), {"0"}, {"-1"}):
-                return one
+        one = spelt_as_in("1", found) or "1"
+        others = [name for name in found if name != one]
+        if len(others) < 2 and all(normal_form(name) in ("0", "-1") for name in others):
+            return one
         message = f"Say which label is positive with `pos_label`. The labels are {listing(found)}."
         raise InputError(("pos_label",), message, "missing")
     if len(found) == 2 and stated not in found:
@@ -83,10 +96,30 @@ def _score_column(labels: list[str] | None, positive: str, negative: str | None)
     return (labels or ["0", "1"]).index(positive)
 
 
-def _predicted(flags: dict[Loc, Array], model: Loc, scores: Array | None, cut: float) -> Array:
-    """The model's own predictions, or else its scores cut at the threshold."""
-    loc = (*model, "y_pred")
-    return flags[loc] if loc in flags or scores is None else at_least(scores, cut)
+def _confidence(columns: Columns, model: Loc) -> Array | None:
+    if (confidence := columns.numbers(*model, "confidence")) is None:
+        return None
+    with within(*model, "confidence"):
+        message = "A confidence is a probability from 0 to 1, not {}. Write 95% as 0.95."
+        refuse_where((confidence < 0) | (confidence > 1), confidence, message)
+    return as_written(confidence)
+
+
+def _one_score(pairs: Array, positive: int) -> tuple[Array, float | None]:
+    """Returns one score for each pair of scores, and the threshold that this kind of score implies."""
+    ours, theirs = pairs[:, positive], pairs[:, 1 - positive]
+    with np.errstate(over="ignore"):
+        if pairs.min(initial=0) >= 0 and (np.abs(ours + theirs - 1) <= _ROUNDING).all():
+            return np.ascontiguousarray(ours), None
+        # Of two logits, neither means anything alone. The model predicts the label with the higher one.
+        return np.nan_to_num(ours.astype(np.float64) - theirs), 0.0
+
+
+def _predictions(scores: Array, threshold: float | None) -> tuple[Array, float | None]:
+    """Returns which scores reach the threshold, and that threshold. Only probabilities have a default one."""
+    if threshold is None and scores.min(initial=0) >= 0 and scores.max(initial=0) <= 1:
+        threshold = DEFAULT_THRESHOLD
+    return at_least(scores, DEFAULT_THRESHOLD if threshold is None else threshold), threshold
 
 
 def _third_label(columns: dict[Loc, Labels]) -> InputError:
@@ -111,18 +144,20 @@ def _third_label(columns: dict[Loc, Labels]) -> InputError:
     return InputError((*loc, row), message, "too_many_labels")
 
 
-def encode_multiclass(request: MulticlassOptions, columns: Columns, cuts: Cuts, limits: Limits) -> Encoded:
-    truth, matrices = columns.labels(*TRUTH), _score_columns(columns, cuts)
+def encode_multiclass(
+    request: MulticlassOptions, columns: Columns, thresholds: Thresholds, limits: Limits
+) -> Encoded:
+    truth, matrices = columns.labels(*TRUTH), _score_columns(columns, thresholds)
     assert truth is not None
     lenient = request.unknown_predictions == "wrong"
     labels = request.labels or _numbered_classes(truth, matrices)
     if labels is None:
-        labels = _found_labels({TRUTH: truth} if lenient else _label_columns(columns, cuts), limits)
+        labels = _found_labels({TRUTH: truth} if lenient else _label_columns(columns, thresholds), limits)
     _check_widths(matrices, len(labels), minimum=2)
     if "top_k" in request.model_fields_set and labels and request.top_k > max(len(labels), 2):
         raise InputError(("top_k",), f"There are only {len(labels)} classes. Ask for no more guesses.")
-    actual, rows = _indices(truth, labels, TRUTH), []
-    for model in cuts:
+    actual, rows = _indices(truth, labels, TRUTH), list[tuple[Rows, float | None]]()
+    for model in thresholds:
         scores, answers = columns.numbers(*model, "y_score"), columns.labels(*model, "y_pred")
         scores = None if scores is None else scores.reshape(len(truth), len(labels))
         if answers is None:
@@ -138,7 +173,10 @@ def encode_multiclass(request: MulticlassOptions, columns: Columns, cuts: Cuts, 
                 loc,
                 advice,
             )
-        rows.append(Rows("multiclass", actual, predicted, scores, classes=len(labels)))
+        confidence = _confidence(columns, model)
+        rows.append(
+            (Rows("multiclass", actual, predicted, scores, classes=len(labels), confidence=confidence), None)
+        )
     return list(labels), rows
 
 
@@ -148,10 +186,10 @@ def _numbered_classes(truth: Labels, matrices: dict[Loc, Array]) -> list[str] | 
     if scores is None:
         return None
     numbers = [str(column) for column in range(scores.shape[1])]
-    if scores.shape[1] > 1 and not set(_names(truth)) <= set(numbers):
+    if scores.shape[1] > 1 and not set(names_in(truth)) <= set(numbers):
         message = (
             "Give `labels`, the class of each score column in order. It can be left out only when "
-            f"`y_true` holds numbers from 0 to {len(numbers) - 1}, and it holds {listing(_names(truth))}."
+            f"`y_true` holds numbers from 0 to {len(numbers) - 1}, and it holds {listing(names_in(truth))}."
         )
         raise InputError(("labels",), message, "missing")
     return numbers
@@ -160,7 +198,7 @@ def _numbered_classes(truth: Labels, matrices: dict[Loc, Array]) -> list[str] | 
 def _found_labels(columns: dict[Loc, Column], limits: Limits) -> list[str]:
     found: set[str] = set()
     for loc, column in columns.items():
-        found.update(_names(column))
+        found.update(names_in(column))
         limits.check("max_classes", len(found), loc, 'For free text, set `unknown_predictions` to "wrong".')
         limits.check("max_label_length", max(map(len, found), default=0), loc)
     return in_label_order(found)
@@ -199,24 +237,40 @@ def _indices(
     return indices
 
 
-def encode_multilabel(request: MultilabelOptions, columns: Columns, cuts: Cuts, limits: Limits) -> Encoded:
-    truth, labelled, matrices = columns[TRUTH], _label_columns(columns, cuts), _score_columns(columns, cuts)
+def encode_multilabel(
+    request: MultilabelOptions, columns: Columns, thresholds: Thresholds, limits: Limits
+) -> Encoded:
+    truth, labelled, matrices = (
+        columns[TRUTH],
+        _label_columns(columns, thresholds),
+        _score_columns(columns, thresholds),
+    )
     labels = request.labels or _multilabel_names(labelled | matrices, limits)
     _check_widths(matrices, len(labels), minimum=1)
     if len(truth) and not labels:
         raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")
     shape = len(truth), len(labels)
     scores = {loc[:-1]: matrix.reshape(shape) for loc, matrix in matrices.items()}
-    outputs = {(*model, "y_pred"): model for model in cuts}
-    marks = {TRUTH: truth} | {
-        loc: labelled[loc] if loc in labelled else at_least(scores[model], cuts[model])
-        for loc, model in outputs.items()
-    }
+    marks, used = {TRUTH: truth}, dict.fromkeys(thresholds)
+    for model, threshold in thresholds.items():
+        if (loc := (*model, "y_pred")) in labelled:
+            marks[loc] = labelled[loc]
+        else:
+            marks[loc], used[model] = _predictions(scores[model], threshold)
     sets, (actual, *predictions) = _label_sets(marks, labels, len(truth), limits)
-    rows = [
-        Rows("multilabel", actual, predicted, scores.get(model), classes=len(labels), sets=sets)
-        for model, predicted in zip(cuts, predictions, strict=True)
-    ]
+    rows = []
+    for (model, threshold), predicted in zip(used.items(), predictions, strict=True):
+        known = threshold is not None or (*model, "y_pred") in labelled
+        each = Rows(
+            "multilabel",
+            actual,
+            predicted,
+            scores.get(model),
+            classes=len(labels),
+            sets=sets,
+            has_predictions=known,
+        )
+        rows.append((each, threshold))
     return list(labels), rows
 
 

@@ -1,4 +1,8 @@
-"""What happens to the columns once they stand side by side: rows are left out, and spellings become one."""
+"""Prepares the columns for scoring: leaves out the rows that do not count, and merges spellings."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -7,9 +11,15 @@ from scoreline.data.columns import Column, Columns
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.missing import decides_a_row, holes_in, only_holes
 from scoreline.data.number_columns import check_total
-from scoreline.data.spellings import Named, common_spellings, lookalikes, normalized, rows_by_name
-from scoreline.errors import InputError, Loc, listing, within
+from scoreline.data.spellings import about_spellings, choose_spellings, lookalikes
+from scoreline.errors import InputError, Loc, quote, within
+from scoreline.schemas.options import MulticlassOptions
+from scoreline.schemas.reports import Notice
 from scoreline.schemas.requests import BinaryTruth, MultilabelTruth, Truth
+
+TRUTH: Loc = ("y_true",)
+Named = Labels | LabelLists
+_PLAIN_BINARY = {"0", "1", "-1"}
 
 
 def rows_that_count(columns: Columns, request: Truth, partial: bool) -> tuple[Columns, Array | None, int]:
@@ -17,7 +27,7 @@ def rows_that_count(columns: Columns, request: Truth, partial: bool) -> tuple[Co
     present, dropped = _with_weight(columns, partial), 0
     deciding = [loc for loc in columns if decides_a_row(loc)]
     if request.missing == "drop":
-        lacking = np.logical_or.reduce([holes_in(columns[loc]) for loc in deciding])
+        lacking = _lacking_rows({loc: holes_in(columns[loc]) for loc in deciding}, request)
         lacking = lacking if present is None else lacking & present
         if lacking.any():
             dropped = _rows_among(lacking, columns.numbers("count"))
@@ -31,6 +41,21 @@ def rows_that_count(columns: Columns, request: Truth, partial: bool) -> tuple[Co
     columns = columns.take(kept)
     columns.update({loc: _whole(columns[loc], loc, request) for loc in deciding})
     return columns, kept, dropped
+
+
+def _lacking_rows(absent: dict[Loc, Array], request: Truth) -> Array:
+    """Where no answer counts as a wrong one, dropping it would flatter the model, so its row stays."""
+    if isinstance(request, MulticlassOptions) and request.unknown_predictions == "wrong":
+        for loc in [loc for loc in absent if loc[-1] == "y_pred"]:
+            unanswered = absent.pop(loc) & ~absent[TRUTH]
+            for other in absent:
+                if other != TRUTH and other[:-1] == loc[:-1] and (both := unanswered & absent[other]).any():
+                    message = (
+                        "This row has no prediction, so it is a miss and cannot be dropped. "
+                        f"Give it a `{other[-1]}` of 0, or leave `{other[-1]}` out."
+                    )
+                    raise InputError((*other, int(both.argmax())), message, "missing_value")
+    return np.asarray(np.logical_or.reduce(list(absent.values())))
 
 
 def _with_weight(columns: Columns, partial: bool) -> Array | None:
@@ -56,8 +81,8 @@ def _rows_among(chosen: Array, count: Array | None) -> int:
 
 def _whole(column: Column, loc: Loc, request: Truth) -> Column:
     """The column as it would have been read without its holes."""
-    if loc[-1] == "y_score":
-        empty = (0,) if isinstance(request, BinaryTruth) else (0, 0)
+    if loc[-1] in ("y_score", "confidence"):
+        empty = (0,) if isinstance(request, BinaryTruth) or loc[-1] == "confidence" else (0, 0)
         return np.empty(empty) if only_holes(column) else column
     if isinstance(request, MultilabelTruth) and isinstance(column, Labels):
         return LabelLists(Labels([], column.codes), np.empty(0, np.intp), 0)
@@ -73,24 +98,57 @@ def label_columns(columns: Columns) -> dict[Loc, Named]:
     }
 
 
-def with_one_spelling(columns: Columns, request: Truth, partial: bool) -> Columns:
-    """The request's own spelling of a label wins.
+def names_in(column: Column) -> list[str]:
+    """Returns the labels that some row has."""
+    labels = column.labels if isinstance(column, LabelLists) else column
+    return [name for name in labels.present if name is not None] if isinstance(labels, Labels) else []
 
-    Batches must agree on names to be merged, so there a name takes its normal form, not its most common one.
-    """
-    count, result = columns.numbers("count"), Columns(columns)
 
-    def unify(named: dict[Loc, Named], stated: list[str]) -> None:
-        common = [] if partial else common_spellings(rows_by_name(named.values(), count))
-        result.update(zip(named, normalized(list(named.values()), [*stated, *common]), strict=True))
+def rows_by_name(columns: Iterable[Named], count: Array | None) -> Counter[str]:
+    rows = Counter[str]()
+    for column in columns:
+        labels = column if isinstance(column, Labels) else column.labels
+        weights = count if count is None or isinstance(column, Labels) else count[column.rows]
+        totals = np.bincount(labels.codes, weights).tolist()
+        rows.update(
+            {name: n for name, n in zip(labels.names, totals, strict=False) if n and name is not None}
+        )
+    return rows
 
-    positive = [request.pos_label] if isinstance(request, BinaryTruth) and request.pos_label else []
-    if request.labels and (alike := lookalikes(request.labels)):
-        message = f"{listing(alike[0])} are one label under `normalize_labels`. List it once."
-        raise InputError(("labels",), message, "duplicate")
-    # Where there is no `pos_label`, 1 is the positive label, however it is spelt.
-    unify(label_columns(columns), [*(request.labels or []), *positive, "1", "0", "-1"])
-    for loc, column in columns.items():
-        if loc[0] == "groups" and isinstance(column, Labels):
-            unify({loc: column}, [])
-    return result
+
+def merge_spellings(columns: Columns, request: Truth, listed: set[str]) -> list[Notice]:
+    """Gives each label and each value of a group one spelling, in place. Returns warnings that say which."""
+    normalize, count = request.normalize_labels, columns.numbers("count")
+
+    def merge(subject: str, named: dict[Loc, Named], listed: set[str], classes: set[str]) -> list[Notice]:
+        names = listed.union(*map(names_in, named.values()))
+        if names <= _PLAIN_BINARY or not (alike := lookalikes(names)):
+            return []
+        renames = choose_spellings(alike, rows_by_name(named.values(), count), normalize, listed, classes)
+        columns.update({loc: _renamed(column, renames) for loc, column in named.items()})
+        return about_spellings(subject, alike, renames, normalize)
+
+    labelled, classes = label_columns(columns), set(names_in(columns[TRUTH]))
+    if isinstance(request, BinaryTruth):
+        # Two spellings in a binary truth can be two classes only if there is no other label.
+        names = listed.union(*map(names_in, labelled.values()))
+        if names & _PLAIN_BINARY or len(classes) != 2 or lookalikes(names) != [sorted(names)]:
+            classes = set()
+    warnings = merge("labels", labelled, listed, classes)
+    for loc, column in list(columns.items()):
+        if loc[0] in ("groups", "strata") and isinstance(column, Labels):
+            warnings += merge(f"values of {quote(loc[-1])}", {loc: column}, set(), set())
+    return warnings
+
+
+def _renamed(column: Named, renames: Mapping[str, str]) -> Named:
+    if isinstance(column, LabelLists):
+        labels = _renamed(column.labels, renames)
+        assert isinstance(labels, Labels)
+        return LabelLists(labels, column.rows, len(column))
+    index: dict[str | None, int] = {}
+    codes = [
+        index.setdefault(name if name is None else renames.get(name, name), len(index))
+        for name in column.names
+    ]
+    return replace(column, names=list(index), codes=np.array(codes, np.int32).take(column.codes))

@@ -48,6 +48,8 @@ class Source:
     request: Model
     columns: Columns = field(default_factory=Columns)
     origins: Mapping[Loc, Origin] = field(default_factory=dict)
+    # The names of the columns of each matrix that came as a data frame of its own.
+    class_names: Mapping[Loc, list[str]] = field(default_factory=dict)
 
     @property
     def tables(self) -> tuple[str, ...]:

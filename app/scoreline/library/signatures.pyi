@@ -42,9 +42,9 @@ class _BinaryReport(Answer):
     @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
-    def __getitem__(self, key: Literal['confusion_matrix'], /) -> scoreline.schemas.reports.BinaryMatrix: ...
+    def __getitem__(self, key: Literal['confusion_matrix'], /) -> scoreline.schemas.reports.BinaryMatrix | None: ...
     @overload
-    def __getitem__(self, key: Literal['baseline'], /) -> scoreline.schemas.reports.Baseline: ...
+    def __getitem__(self, key: Literal['baseline'], /) -> scoreline.schemas.reports.Baseline | None: ...
     @overload
     def __getitem__(self, key: Literal['at_prevalence'], /) -> scoreline.schemas.reports.AtPrevalence | None: ...
     @overload
@@ -116,7 +116,7 @@ class _MultilabelReport(Answer):
     @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
-    def __getitem__(self, key: Literal['confusion_matrix'], /) -> scoreline.schemas.reports.BinaryMatrix: ...
+    def __getitem__(self, key: Literal['confusion_matrix'], /) -> scoreline.schemas.reports.BinaryMatrix | None: ...
     @overload
     def __getitem__(self, key: Literal['baseline'], /) -> scoreline.schemas.reports.MultilabelBaseline | None: ...
     @overload
@@ -308,6 +308,7 @@ def score(
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
     cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -352,6 +353,7 @@ def score(
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
     cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -480,6 +482,7 @@ def compare(
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
     cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -525,6 +528,7 @@ def compare(
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
     cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -613,6 +617,7 @@ def gate(
     candidate: Mapping[str, Any] | _Table | None = ...,
     checks: Iterable[Mapping[str, Any]] | None = ...,
     cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -659,6 +664,7 @@ def gate(
     candidate: Mapping[str, Any] | _Table | None = ...,
     checks: Iterable[Mapping[str, Any]] | None = ...,
     cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -746,6 +752,7 @@ def diagnose(
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
     cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -793,6 +800,7 @@ def diagnose(
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
     cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -883,6 +891,7 @@ def summarize(
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
     cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
@@ -927,6 +936,7 @@ def summarize(
     bins: int | Iterable[float] | None = ...,
     bootstrap: int | None = ...,
     cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,

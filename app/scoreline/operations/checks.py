@@ -33,7 +33,7 @@ class Plan:
 
 
 def plan_check(request: GateRequest, dataset: Dataset, check: Check, loc: Loc) -> Plan:
-    if request.normalize_labels and check.label is not None:
+    if request.normalize_labels is not False and check.label is not None:
         check = check.model_copy(update={"label": spelt_as_in(check.label, dataset.labels) or check.label})
     _check_references(dataset, check, loc)
     metric = _metric(dataset, check, (*loc, "metric"))

@@ -42,8 +42,6 @@ def gate(dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:
         for row in judge.run(index, plan)
     ]
     warnings = about_input(dataset)
-    if any(map(_reads_the_cut, plans)):
-        warnings += [warning for model in dataset.models for warning in warn.about_threshold(model)]
     if dataset.task == "binary":
         warnings += warn.about_positive_label(dataset.labels, not dataset.models[0].rows.truth.any())
     return {

@@ -8,7 +8,6 @@ from scoreline.core.arrays import Array
 from scoreline.core.inference.baseline import SIGNIFICANT
 from scoreline.core.inference.clusters import ONE_CLUSTER
 from scoreline.core.tallies.tally import BinaryTally, ClassesTally, MultilabelTally
-from scoreline.data.dataset import Predictions
 from scoreline.errors import listing, quote
 from scoreline.schemas.reports import Measures, Notice
 
@@ -82,13 +81,6 @@ def about_positive_label(labels: Sequence[str | None], absent: object) -> list[N
         f"No row of `y_true` has the positive label {quote(positive)}. Is it spelt as in the data?",
         absent and not usual,
     )
-
-
-def about_threshold(model: Predictions) -> list[Notice]:
-    scores = model.rows.scores
-    if model.threshold is None or not model.default_threshold or scores is None or not scores.size:
-        return []
-    return raw_default_threshold(scores.min() < 0 or scores.max() > 1)
 
 
 def raw_default_threshold(applies: object) -> list[Notice]:

@@ -1,9 +1,9 @@
 """The options of a report: every field that is not a column."""
 
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema
+from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema, model_validator
 
 from scoreline.errors import InputError
 from scoreline.schemas.base import WHOLE, Label, Model, at_most, distinct, limits_of
@@ -102,6 +102,17 @@ class OrdinalOption(Model):
     )
 
 
+def refuse_binary_costs(options: ReportOptions) -> None:
+    """A cost of 1 is the default, which generated clients send without being asked."""
+    for name in "cost_fp", "cost_fn":
+        if getattr(options, name) != 1:
+            message = (
+                f"`{name}` would not change a multiclass report, where each mistake is a false positive "
+                "of one class and a false negative of another. Leave it out."
+            )
+            raise InputError((name,), message)
+
+
 class MulticlassOptions(RowOptions, OrdinalOption):
     labels: ClassLabels | None = Field(
         None,
@@ -113,8 +124,15 @@ class MulticlassOptions(RowOptions, OrdinalOption):
         "refuse", description="What a prediction is when it is null or no known class: an error, or a miss."
     )
 
+    @model_validator(mode="after")
+    def _no_binary_costs(self) -> Self:
+        refuse_binary_costs(self)
+        return self
+
 
 class ThresholdOption(Model):
     threshold: float | None = Field(
-        None, description="Scores from here up are positive. Default 0.5. Not beside `y_pred`."
+        None,
+        description="Scores from here up are positive. The default is 0.5 for scores within [0, 1]. "
+        "Not beside `y_pred`.",
     )

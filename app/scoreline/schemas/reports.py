@@ -161,10 +161,10 @@ class Result(Measures, Warned):
 
 
 class BinaryResult(Result):
-    confusion_matrix: BinaryMatrix
-    """Rows, or their weights, by actual and predicted label."""
-    baseline: Baseline
-    """The test against guessing."""
+    confusion_matrix: BinaryMatrix | None
+    """Rows, or their weights, by actual and predicted label. Null for raw scores with no threshold."""
+    baseline: Baseline | None
+    """The test against guessing. Null where the matrix is."""
     at_prevalence: AtPrevalence | None
     """The matrix metrics at `target_prevalence`, if that was sent."""
 
@@ -177,10 +177,10 @@ class MulticlassResult(Result):
 
 
 class MultilabelResult(Result):
-    confusion_matrix: BinaryMatrix
-    """The sum of the labels' matrices."""
+    confusion_matrix: BinaryMatrix | None
+    """The sum of the labels' matrices. Null for raw scores with no threshold."""
     baseline: MultilabelBaseline | None
-    """The test against guessing. Null in a merged report."""
+    """The test against guessing. Null in a merged report, and where the matrix is."""
 
 
 class SliceKey(Answer):
@@ -207,8 +207,8 @@ class ClassResult(Measures, Warned):
     """The class, scored here against all others with the binary metrics."""
     support: Amount
     """Its actual rows, or their weight."""
-    confusion_matrix: BinaryMatrix
-    """The rest ("0") against this class ("1")."""
+    confusion_matrix: BinaryMatrix | None
+    """The rest ("0") against this class ("1"). Null for raw scores with no threshold."""
     curve: list[CurvePoint]
     """Its ROC and precision-recall curve."""
 

@@ -13,6 +13,7 @@ from scoreline.schemas.columns import (
     LabelColumn,
     LabelSets,
     Matrix,
+    Numbers,
     Scores,
     Weights,
 )
@@ -42,10 +43,10 @@ class RowDetails(TimeDetails):
     missing_values: _MissingMarks | None = Field(
         None, description="Values that mean missing, such as NA or -100, beside null, NaN and an empty cell."
     )
-    normalize_labels: bool = Field(
-        False,
-        description="Treat labels, and group values, as one when they differ only in case, padding, "
-        "Unicode form or the spelling of a number.",
+    normalize_labels: bool | None = Field(
+        None,
+        description="Whether spellings such as Cat, cat and cat. are one label or group value. By default "
+        "they are, and a truth that holds two of them is refused. True always merges, and false never does.",
     )
 
 
@@ -72,7 +73,10 @@ class MultilabelTruth(MultilabelOptions, RowDetails):
     )
 
 
-OUTPUT_COLUMNS = ("y_pred", "y_score")
+OUTPUT_COLUMNS = ("y_pred", "y_score", "confidence")
+
+
+_CONFIDENCE = "The model's confidence in its own `y_pred`, from 0 to 1, in place of `y_score`."
 
 
 class Output(Model):
@@ -82,6 +86,7 @@ class Output(Model):
 class BinaryOutput(Output, ThresholdOption):
     y_pred: LabelColumn | None = Field(None, description="The predicted label of each row.")
     y_score: Scores | None = Field(None, description=BINARY_SCORES)
+    confidence: Numbers | None = Field(None, description=f"{_CONFIDENCE} It gives the score.")
 
 
 class MulticlassOutput(Output):
@@ -89,6 +94,7 @@ class MulticlassOutput(Output):
         None, description="The predicted class. Default: that of the highest score."
     )
     y_score: Matrix | None = Field(None, description="For each row, a score per class.")
+    confidence: Numbers | None = Field(None, description=f"{_CONFIDENCE} It gives the calibration.")
 
 
 class MultilabelOutput(Output, ThresholdOption):

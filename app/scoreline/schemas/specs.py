@@ -13,12 +13,12 @@ from scoreline.errors import InputError, Loc, quote
 from scoreline.schemas.base import Model, Name, at_most, distinct
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import is_dict, is_list, marked, nested_model
-from scoreline.schemas.requests import OUTPUT_COLUMNS, Output
+from scoreline.schemas.requests import Output
 
 # Where a spec's field is not named as the request's.
 SPEC_NAMES = {"groups": "group_by"}
 # A table's columns of these very names need not be named.
-DEFAULT_COLUMNS = ("y_true", *OUTPUT_COLUMNS)
+DEFAULT_COLUMNS = ("y_true", "y_pred", "y_score")
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
 
 

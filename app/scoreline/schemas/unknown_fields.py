@@ -7,6 +7,7 @@ from scoreline.errors import quote
 
 # Fields that only some tasks take.
 TASKS_OF = {
+    "confidence": ("binary", "multiclass"),
     "extras": ("binary",),
     "ordinal": ("multiclass",),
     "pos_label": ("binary",),

@@ -13,6 +13,7 @@ from scoreline.core.metrics.forms import Form, Moments, RowMean
 from scoreline.core.metrics.reasons import (
     NO_ROWS,
     NO_SCORES,
+    NO_THRESHOLD,
     NOT_COMPUTABLE,
     NOT_PROBABILITIES,
     ONE_CLASS,
@@ -97,7 +98,7 @@ class Metric:
     @property
     def reasons(self) -> tuple[Reason, ...]:
         lacking = {"matrix": (), "ranking": (NO_SCORES,), "probabilities": (NO_SCORES, NOT_PROBABILITIES)}
-        return (NO_ROWS, *lacking[self.needs], *self.undefined)
+        return (NO_ROWS, *lacking[self.needs], *[NO_THRESHOLD] * self.needs_predictions, *self.undefined)
 
     def why_undefined(self, tally: Tally, prevalence: float | None = None) -> str:
         # A class with no rows cannot be reweighted to a prevalence.

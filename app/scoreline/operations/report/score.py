@@ -9,12 +9,12 @@ from scoreline.core.rounding import shortest_threshold
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.tallier import canonical, tallier_of
 from scoreline.data.dataset import Dataset, Predictions
-from scoreline.operations import warnings as warn
 from scoreline.operations.input_warnings import about_input
 from scoreline.operations.report.assembly import FEWER_VALUES, Assembler, count_values, curve_length
 from scoreline.operations.report.extras import add_extras
-from scoreline.operations.report.hints import about_raw_times, about_scale
+from scoreline.operations.report.hints import about_scale
 from scoreline.operations.report.measures import Draws, SliceStats, draw
+from scoreline.operations.report.no_threshold import without_threshold
 from scoreline.schemas.options import MulticlassOptions, RowOptions
 from scoreline.schemas.reports import BinaryReport, Report, SliceKey
 from scoreline.schemas.requests import BinaryTruth
@@ -49,9 +49,7 @@ def report_on(options: RowOptions, dataset: Dataset, model: Predictions) -> Repo
     def part(rows: Rows, whole: bool = False) -> SliceStats:
         tallier = tallier_of(canonical(rows, resampled=resamples > 0), dataset.options)
         draws = draw(tallier, confidence, prevalence, whole) if resamples else Draws()
-        return SliceStats(
-            tallier.tallies, draws, warn.about_threshold(model) if whole else [], tallier=tallier
-        )
+        return SliceStats(tallier.tallies, draws, tallier=tallier)
 
     def slices() -> Iterator[tuple[SliceKey, SliceStats]]:
         for by in dataset.groups:
@@ -68,9 +66,8 @@ def report_on(options: RowOptions, dataset: Dataset, model: Predictions) -> Repo
     report = assembler.report(part(model.rows, whole=True), slices())
     report["columns"], report["dropped"] = model.columns, dataset.dropped
     report["warnings"] = about_input(dataset) + report["warnings"]
-    report["warnings"] += about_raw_times(dataset.groups)
     if isinstance(options, MulticlassOptions) and options.ordinal and not options.labels:
         report["warnings"] += about_scale(dataset.labels)
     if isinstance(options, BinaryTruth):
         add_extras(cast(BinaryReport, report), options, model.rows)
-    return report
+    return report if model.rows.has_predictions else without_threshold(report)

@@ -12,12 +12,11 @@ from scoreline.data.dataset import Dataset, in_slice_order
 from scoreline.data.scales import are_rising_numbers
 from scoreline.data.source import Source
 from scoreline.errors import InputError, listing
-from scoreline.operations.input_warnings import about_column_order
 from scoreline.operations.report.hints import about_scale
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, report_on_batch, summarize
 from scoreline.operations.summaries.reading import packed_floats, read_summaries
 from scoreline.operations.summaries.writing import write_summary
-from scoreline.schemas.options import MulticlassOptions, ReportOptions, RowOptions
+from scoreline.schemas.options import MulticlassOptions, ReportOptions, RowOptions, refuse_binary_costs
 from scoreline.schemas.requests import BinaryTruth
 from scoreline.schemas.summaries import MergeRequest, Summary
 from scoreline.schemas.times import TIME, is_stored_time
@@ -44,6 +43,8 @@ def load_summaries(source: Source, limits: Limits) -> Batch:
         if summary.task != task:
             message = f"This summary's task is {summary.task}, not {task}. Merge it as {summary.task}."
             raise InputError(("summaries", index, "task"), message, "summary_mismatch")
+    if task == "multiclass":
+        refuse_binary_costs(request)
     if request.ordinal:
         if task != "multiclass":
             raise InputError(("ordinal",), "`ordinal` is an option of the task multiclass.")
@@ -117,5 +118,4 @@ def score_batch(
     report = report_on_batch(_with_periods(batch), request, limits)
     if isinstance(request, MulticlassOptions) and request.ordinal and not request.labels:
         report["warnings"] += about_scale(batch.labels)
-    report["warnings"] = about_column_order(getattr(request, "labels", None), columns) + report["warnings"]
     return {**report, "columns": columns, "roc_auc_error_bound": batch.total.auc_error_bound}

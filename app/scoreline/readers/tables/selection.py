@@ -65,7 +65,11 @@ def output_columns(spec: Model) -> dict[Loc, Selection]:
 
 
 def _only_named(selection: Selection) -> Selection:
-    return {loc: wanted for loc, wanted in selection.items() if not wanted.by_default}
+    named = {loc: wanted for loc, wanted in selection.items() if not wanted.by_default}
+    # A confidence belongs to predictions, so naming it alone leaves the default column of those in use.
+    if [loc[-1] for loc in named] == ["confidence"]:
+        named |= {loc: wanted for loc, wanted in selection.items() if loc[-1] == "y_pred"}
+    return named
 
 
 def if_present(wanted: Wanted) -> Wanted:

@@ -7,14 +7,12 @@ from scoreline.core.progress import tracked
 from scoreline.core.rows import Task
 from scoreline.data.columns import Columns, first_difference
 from scoreline.data.source import Source
-from scoreline.errors import InputError, Loc, listing
-from scoreline.readers.class_order import require_one_order
+from scoreline.errors import InputError, Loc
 from scoreline.readers.inputs import Input, Inputs
 from scoreline.readers.tables.chunks import IDS, Chunk, join_chunks, read_chunks
 from scoreline.readers.tables.joins import aligned
 from scoreline.readers.tables.selection import TRUTH, Selection, if_present, output_columns, shared_columns
 from scoreline.schemas.base import Model
-from scoreline.schemas.labels import label_from_text
 from scoreline.schemas.specs import TableOptions, model_roles, models_in
 from scoreline.settings import Limits
 
@@ -62,10 +60,7 @@ class TableReader:
             columns.update({loc: column for loc, column in model.columns.items() if loc != TRUTH})
             origins.update({loc: origin for loc, origin in model.origins.items() if loc != TRUTH})
         origins.pop(IDS, None)
-        names = {loc: origin.names for loc, origin in origins.items()}
-        spec = self._with_labels(names, columns)
-        require_one_order(names)
-        return Source(self._task, spec, columns, origins)
+        return Source(self._task, self._spec, columns, origins)
 
     def _selection(self, models: Iterable[Loc]) -> Selection:
         shared = shared_columns(self._spec)
@@ -107,39 +102,6 @@ class TableReader:
                 )
                 raise InputError((), message, "limit_exceeded")
         return join_chunks(chunks)
-
-    def _with_labels(self, names: dict[Loc, list[str]], columns: Columns) -> Model:
-        """Columns side by side carry the names of their classes."""
-        if getattr(self._spec, "labels", True) is not None:
-            return self._spec
-        scores = [names.get((*model, "y_score"), []) for model in self._outputs]
-        wide = [each for each in scores if len(each) > 1] or [
-            each for each in [names[TRUTH]] if len(each) > 1
-        ]
-        if not wide:
-            return self._spec
-        # Binary's two may be named anything, such as p0 and p1, where the labels are 0 and 1.
-        if self._task == "binary" and not any(_name_the_labels(each, columns) for each in wide):
-            return self._spec
-        if other := next((each for each in wide if each != wide[0]), None):
-            message = (
-                f"The models' score columns differ: {listing(wide[0])} against {listing(other)}. "
-                "Give `labels`, the class of each column in order."
-            )
-            raise InputError(("labels",), message, "missing")
-        labels = [label_from_text(name) for name in wide[0]]
-        if len(set(labels)) < len(labels):
-            raise InputError(
-                ("labels",), f"Two of {listing(wide[0])} name one label. Give `labels`.", "duplicate"
-            )
-        return self._spec.model_copy(update={"labels": labels})
-
-
-def _name_the_labels(names: list[str], columns: Columns) -> bool:
-    truth = columns.labels(*TRUTH)
-    return (
-        truth is not None and len(names) == 2 and {None, *map(label_from_text, names)} >= set(truth.present)
-    )
 
 
 def _require_same_truth(model: Chunk, rows: Chunk) -> None:

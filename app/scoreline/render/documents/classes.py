@@ -38,10 +38,18 @@ def _tables(classes: Sequence[ClassResult], noun: str) -> list[Table]:
     def metrics(result: ClassResult, names: Sequence[str]) -> list[Cell]:
         return [measures.cell(result, name, result["warnings"]) for name in names]
 
+    if any(result["confusion_matrix"] is None for result in classes):
+        names = ["roc_auc", "average_precision"]
+        ranked = [
+            [*words.cells(words.label(each["label"]), words.amount(each["support"])), *metrics(each, names)]
+            for each in classes
+        ]
+        return [Table(f"Each {noun}", [noun.capitalize(), "Rows", *map(words.title, names)], ranked)]
     first, more = ["recall", "precision"], measures.measured(classes, ["specificity", "f1", "roc_auc"])
     rows, further = [], []
     for result in classes:
         name, matrix = Cell(words.label(result["label"])), result["confusion_matrix"]
+        assert matrix is not None
         counts = words.cells(*map(words.amount, (matrix["tp"], matrix["fn"], matrix["fp"])))
         rows.append([name, *counts, *metrics(result, first)])
         further.append([name, Cell(words.amount(result["support"])), *metrics(result, more)])

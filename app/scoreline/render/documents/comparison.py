@@ -153,7 +153,8 @@ def _side_by_side(models: Models, tested: Sequence[str], context: Context) -> li
         tasks.ACCURACY[context.task],
         *measures.asked_for(context.options),
     ]
-    metrics = measures.measured(list(models.values()), measures.with_baselines(wanted))
+    shown_first = measures.measured(list(models.values()), wanted)
+    metrics = measures.measured(list(models.values()), measures.with_baselines(shown_first))
     tables, names = [], list(models)
     for start in range(0, len(names), _ABREAST):
         shown = names[start : start + _ABREAST]

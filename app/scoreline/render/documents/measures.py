@@ -23,7 +23,7 @@ _ASKED_BY = {
     "ordinal": ("kappa_linear", "kappa_quadratic"),
 }
 # Reasons that say only that the metric was not asked for.
-_UNASKED = ("no_scores", "not_probabilities", "not_ordinal")
+_UNASKED = ("no_scores", "not_probabilities", "not_ordinal", "no_threshold")
 
 
 def asked_for(options: ReportOptions) -> list[str]:
@@ -103,6 +103,11 @@ def metric_table(
 ) -> Table:
     """A folded table also gives each metric's name in the JSON."""
     wanted = asked_for(options)
+
+    def unasked(name: str) -> bool:
+        """A baseline is left out with its metric."""
+        return measures["undefined"].get(name.removeprefix("baseline_")) in _UNASKED
+
     rows = [
         [
             Cell(words.title(name), name if folded else ""),
@@ -110,7 +115,7 @@ def metric_table(
             Cell(_explained(measures, name, options)),
         ]
         for name in with_baselines(names)
-        if name in measures["metrics"] and (name in wanted or measures["undefined"].get(name) not in _UNASKED)
+        if name in measures["metrics"] and (name in wanted or not unasked(name))
     ]
     head = ["Metric", f"Value ({words.level(options.confidence_level)} interval)", "What it is"]
     return Table(title, head, rows, words=(0, 2), folded=folded, open_rows=len(rows))

@@ -21,6 +21,8 @@ _TOLD_MODELS = 3
 
 
 def binary(report: BinaryReport, options: ReportOptions) -> list[str]:
+    if report["confusion_matrix"] is None or report["baseline"] is None:
+        return _ranking(report, "roc_auc")
     positive = report["pos_label"]
     subject = "positive rows" if positive in ("1", "true") else f"{words.quoted(positive)} rows"
     guess = words.quoted(report["baseline"]["label"], "the other label")
@@ -62,12 +64,24 @@ def multiclass(report: MulticlassReport) -> list[str]:
 
 
 def multilabel(report: MultilabelReport) -> list[str]:
+    if report["confusion_matrix"] is None:
+        return _ranking(report, "roc_auc_macro")
     commonest_set = report["baseline"]["labels"] if report["baseline"] else []
     guess = words.listed([words.quoted(label) for label in commonest_set]) or "no label"
     return [
         *_catches(report["confusion_matrix"], "labels that apply", "labels that do not apply"),
         _against_guessing(report, "subset_accuracy", guess),
         *_weakest(report["classes"]),
+    ]
+
+
+def _ranking(report: Report, name: str) -> list[str]:
+    """Without a threshold there are no predictions, and all that can be said is how well the scores rank."""
+    if (auc := report["metrics"][name]) is None:
+        return [f"The ROC AUC is not defined. {words.reason(report['undefined'][name])}"]
+    return [
+        f"The ROC AUC is {words.number(auc)}, where guessing gets 0.5.",
+        f"A positive row scores higher than a negative one in {percent(auc)} of such pairs.",
     ]
 
 
@@ -125,9 +139,9 @@ def _weakest(classes: list[ClassResult]) -> list[str]:
     if not classes:
         return []
     worst = min(classes, key=lambda result: badness(result, "recall"))
-    tp, fn = worst["confusion_matrix"]["tp"], worst["confusion_matrix"]["fn"]
-    if not fn:
+    if not (matrix := worst["confusion_matrix"]) or not matrix["fn"]:
         return []
+    tp, fn = matrix["tp"], matrix["fn"]
     return [f"It is weakest on {words.quoted(worst['label'])}, where it misses {_of(fn, tp + fn)} rows."]
 
 
@@ -136,7 +150,8 @@ def of_models(models: dict[str, Report], task: Task) -> list[str]:
     sentences = []
     for name, report in list(models.items())[:_TOLD_MODELS]:
         if tasks.is_binary(report, task) or tasks.is_multilabel(report, task):
-            matrix = report["confusion_matrix"]
+            if (matrix := report["confusion_matrix"]) is None:
+                continue
             does = (
                 f"catches {_of(matrix['tp'], matrix['tp'] + matrix['fn'])}, misses {amount(matrix['fn'])}, "
                 f"and has false alarms on {_of(matrix['fp'], matrix['fp'] + matrix['tn'])}."

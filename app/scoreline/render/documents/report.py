@@ -42,8 +42,12 @@ def binary(
 ) -> Document:
     """`leading` are metrics to show before the usual ones. `cut` is how to write a chosen threshold."""
     options = context.options
-    sections = [Section([confusions.binary(report["confusion_matrix"])]), _metrics(report, context, leading)]
-    if shifted := report["at_prevalence"]:
+    matrix = report["confusion_matrix"]
+    sections = [
+        *([Section([confusions.binary(matrix)])] if matrix else []),
+        _metrics(report, context, leading),
+    ]
+    if matrix and (shifted := report["at_prevalence"]):
         title = f"Where {words.percent(shifted['prevalence'])} of rows are positive"
         names = [*leading, *_AT_PREVALENCE, *measures.asked_for(options)]
         doubts = measures.at_prevalence(report["warnings"])

@@ -38,6 +38,9 @@ def sections(report: Report, task: Task) -> list[Section]:
 
 def _section(report: Report, task: Task, by: str, slices: list[Slice], plotted: bool) -> Section:
     first, more = (measures.measured(slices, names) for names in OF_SLICES[task])
+    if report["confusion_matrix"] is None:
+        # Without a threshold, only the AUC tells the slices apart.
+        first, more = [name for name in more if CATALOG[name].needs == "ranking"], []
     times = _times(slices)
     title = f"By {words.label(by)}"
     if first and not times:
