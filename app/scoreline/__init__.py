@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 if TYPE_CHECKING:
     from scoreline.library.signatures import *  # noqa: F403
