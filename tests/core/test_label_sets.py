@@ -3,12 +3,10 @@
 import numpy as np
 import pytest
 
+from scoreline.core.accumulators import MetricOptions, accumulate, multilabel
+from scoreline.core.accumulators.counts import Confusion
 from scoreline.core.label_sets import sets_of_lists, sets_of_matrices
 from scoreline.core.rows import Rows
-from scoreline.core.tallies import marked_cells
-from scoreline.core.tallies.confusion import Confusion
-from scoreline.core.tallies.tallier import tallier_of
-from scoreline.core.tallies.tally import MetricOptions
 
 
 def matrices(seed):
@@ -32,16 +30,16 @@ def test_lists_and_matrices_give_the_distinct_rows_in_dictionary_order(seed):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_marked_cells_count_as_the_matrices_do(seed, monkeypatch):
-    monkeypatch.setattr(marked_cells, "_BLOCK_MARKS", 16)
+    monkeypatch.setattr(multilabel, "_BLOCK_MARKS", 16)
     random, (truth, predicted) = np.random.default_rng(seed), matrices(seed)
     sets, codes = sets_of_matrices([truth, predicted])
     rows, labels = truth.shape
-    tallier = tallier_of(Rows("multilabel", *codes, classes=labels, sets=sets), MetricOptions())
+    accumulator = accumulate(Rows("multilabel", *codes, classes=labels, sets=sets), MetricOptions())
     cells = np.array([~truth & ~predicted, ~truth & predicted, truth & ~predicted, truth & predicted])
     for weights in None, random.integers(0, 3, (2, rows)), 10.0 ** random.uniform(-60, 60, (2, rows)):
         expected = (np.ones(rows) if weights is None else weights) @ cells
-        np.testing.assert_allclose(tallier.tally(weights).classes.in_order, expected, rtol=1e-12)
-    assert tallier.outcome_of_rows.tolist() == cells[[3, 1, 2]].sum(-1).T.tolist()
+        np.testing.assert_allclose(accumulator.reweighted(weights).classes.in_order, expected, rtol=1e-12)
+    assert accumulator.outcome_of_rows.tolist() == cells[[3, 1, 2]].sum(-1).T.tolist()
     tn, fp, fn, tp = values = random.normal(size=(4, labels))
     expected = (cells * values[:, None]).sum((0, 2))
-    np.testing.assert_allclose(tallier.sum_over_cells(Confusion(tp, fp, fn, tn)), expected, atol=1e-12)
+    np.testing.assert_allclose(accumulator.sum_over_cells(Confusion(tp, fp, fn, tn)), expected, atol=1e-12)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from scoreline.core.rounding import shortest_threshold
+from scoreline.core.precision import shortest_threshold
 
 
 @pytest.mark.parametrize(

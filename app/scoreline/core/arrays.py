@@ -1,25 +1,31 @@
-"""Array helpers. Weights say how much each row counts, and may have leading axes, such as resamples."""
+"""Helpers for arrays, and for computing them once or on two threads.
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+`weights` say how much each row counts. They may have leading axes, such as one for resamples.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scoreline.core.progress import checkpoint
-
 Array = NDArray[Any]
+T = TypeVar("T")
+U = TypeVar("U")
 # Cells worked on at one time. A few arrays of this many floats fit a processor's second cache.
 BLOCK_CELLS = 2**16
 # Added to a divisor, it keeps 0 / 0 out of terms that have no weight.
 TINY = np.finfo(np.float64).tiny
+# Under this many values, starting a thread takes about as long as it saves.
+MANY_VALUES = 100_000
 
 
 def row_blocks(matrix: Array) -> Iterator[slice]:
     """The rows of a matrix, a block of cells at a time."""
     rows = max(1, BLOCK_CELLS // matrix.shape[1])
     for start in range(0, len(matrix), rows):
-        checkpoint()
         yield slice(start, start + rows)
 
 
@@ -114,7 +120,6 @@ def rank_rows(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
     pending = iter(columns)
     # A column may be costly to make, so none is asked for once all rows are told apart.
     while size < rows and (column := next(pending, None)) is not None:
-        checkpoint()
         if size == 1:
             ranks, size = rank_values(column)
         elif 2 * size > rows:
@@ -124,3 +129,40 @@ def rank_rows(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
     examples = np.empty(size, np.intp)
     examples[ranks] = np.arange(rows)
     return ranks, examples
+
+
+class cached_property(Generic[U, T]):  # noqa: N801
+    """A property that is computed once, like `functools.cached_property` but without its lock.
+
+    In Python 3.11 all instances of a class share that lock, so one large request would stall every other.
+    """
+
+    def __init__(self, compute: Callable[[U], T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+
+    @overload
+    def __get__(self, instance: U, owner: type) -> T: ...
+
+    def __get__(self, instance: U | None, owner: type) -> T | Self:
+        if instance is None:
+            return self
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
+
+
+def side_by_side(first: Callable[[], T], second: Callable[[], U], values: int) -> tuple[T, U]:
+    """Runs two long NumPy calls on two cores. Neither may change what the other reads."""
+    if values < MANY_VALUES:
+        return first(), second()
+    with ThreadPoolExecutor(1) as pool:
+        # The context carries NumPy's setting for errors such as 0 / 0 into the thread.
+        try:
+            started = pool.submit(copy_context().run, first)
+        except RuntimeError:
+            # The system has no thread to spare.
+            return first(), second()
+        own = second()
+        return started.result(), own

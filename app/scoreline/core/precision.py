@@ -1,8 +1,11 @@
-"""Scores that came as float32 or float16.
+"""Comparing scores with a threshold, and writing both as decimals.
 
-Such a score means the shortest decimal that reads back as it, which is what a CSV file of it would hold.
-So float32's 0.7, which is really 0.699999988, reaches a threshold of 0.7.
+A float32 or float16 score means the shortest decimal that reads back as it, which is what a CSV file of it
+would hold. So float32's 0.7, which is really 0.699999988, reaches a threshold of 0.7.
 """
+
+import math
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 import numpy as np
 
@@ -31,3 +34,26 @@ def round_down(limits: Array, like: Array) -> Array:
 def at_least(scores: Array, threshold: float) -> Array:
     reached: Array = scores >= round_up(np.array([threshold], np.float64), scores)[0]
     return reached
+
+
+def shortest_threshold(threshold: float, scores: Array) -> float:
+    """The number with the fewest digits that flags the same scores; of two such, the nearer one.
+
+    The numbers that flag the same scores form a range around `threshold`. So if any of a given length is
+    in that range, `threshold` rounded down or up to that length is too.
+    """
+    written = Decimal(repr(float(threshold)))
+    length = len("".join(map(str, written.as_tuple().digits)).strip("0"))
+    if length <= 1:
+        return threshold
+
+    def flagged(cut: float) -> int:
+        return int(np.count_nonzero(at_least(scores, cut)))
+
+    wanted = flagged(threshold)
+    for digits in range(1, length):
+        both = (float(Context(digits, way).plus(written)) for way in (ROUND_FLOOR, ROUND_CEILING))
+        for cut in sorted(both, key=lambda cut: abs(cut - threshold)):
+            if math.isfinite(cut) and flagged(cut) == wanted:
+                return cut
+    return threshold

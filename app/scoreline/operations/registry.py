@@ -14,7 +14,7 @@ from scoreline.operations.gate import gate
 from scoreline.operations.operation import AnyOperation, Operation, Schemas
 from scoreline.operations.report.score import score
 from scoreline.operations.summaries.merge import load_summaries, report_on_merged, score_batch, summarize_rows
-from scoreline.operations.summaries.writing import write_summary
+from scoreline.operations.summaries.stored import write_summary
 from scoreline.operations.threshold import choose_threshold
 from scoreline.readers.requests import read_request
 from scoreline.render.documents import comparison, diagnosis, report, threshold

@@ -29,7 +29,7 @@ def choose_threshold(dataset: Dataset, request: ThresholdRequest, limits: Limits
     rows, resamples = dataset.models[0].rows, request.bootstrap or 0
     check_report_size(request, dataset, limits)
 
-    tallier = BinaryTallier(canonical(rows, resampled=resamples > 0), dataset.options)
+    tallier = BinaryTallier.from_rows(canonical(rows, resampled=resamples > 0), dataset.options)
     sweep = Sweep(tallier.sorted.scale, objective, bounds, request.target_prevalence)
     tally = tallier.tally(tallier.rows.weights, "ranking")
     allowed, as_chosen, factor = np.array(True), sweep, None

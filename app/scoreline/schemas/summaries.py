@@ -4,16 +4,15 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, WithJsonSchema, model_validator
 
-from scoreline.core.progress import checkpoint
+from scoreline.core.accumulators.score_bins import MAX_LEVEL
 from scoreline.core.rows import Task
-from scoreline.core.tallies.score_bins import MAX_LEVEL
 from scoreline.errors import InputError, quote
 from scoreline.schemas.base import MAX_COUNT, WHOLE, Model, Name, at_most
 from scoreline.schemas.options import BinEdges, OrdinalOption, PrevalenceOption, ReportOptions
 from scoreline.schemas.reports import Answer, BinaryReport, MulticlassReport, MultilabelReport
 
 FORMAT_VERSION = 1
-# Held as it came, like a column. `operations.summaries.reading` reads it.
+# Held as it came, like a column. `operations.summaries.stored` reads it.
 Table = Annotated[
     object, WithJsonSchema({"type": "array", "items": {"type": "array", "items": {"type": "number"}}})
 ]
@@ -90,7 +89,6 @@ class Summary(Model):
     @model_validator(mode="before")
     @classmethod
     def _known_version(cls, data: Any) -> Any:
-        checkpoint()
         # First of all checks: a newer format's fields would only give confusing errors.
         version = data.get("format_version") if isinstance(data, dict) else FORMAT_VERSION
         if version != FORMAT_VERSION or isinstance(version, bool):

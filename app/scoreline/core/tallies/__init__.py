@@ -1,1 +1,1 @@
-"""Tallies: all that the metrics need to know of some rows."""
+"""The former path of these names, until their importers have moved."""

@@ -1,24 +1,16 @@
-"""Tallies: all that the metrics need to know of a batch. Their arrays may have leading axes."""
+"""The former path of these names, until their importers have moved."""
 
-from scoreline.core.tallies.base import MetricOptions, Needs, WeightedTallies, weighted_tallies
-from scoreline.core.tallies.binary import BinaryTally
-from scoreline.core.tallies.classes import ClassesTally
-from scoreline.core.tallies.counted import Counted
-from scoreline.core.tallies.multiclass import MulticlassTally, classes_from_pairs
-from scoreline.core.tallies.multilabel import MultilabelTally
+# ruff: noqa: I001
+from scoreline.core.accumulators import MetricOptions as MetricOptions
+from scoreline.core.accumulators import Needs as Needs
+from scoreline.core.accumulators.counts import Counted as Counted
+from scoreline.core.accumulators.multiclass import classes_from_pairs as classes_from_pairs
+from scoreline.core import accumulators
 
-__all__ = [
-    "BinaryTally",
-    "ClassesTally",
-    "Counted",
-    "MetricOptions",
-    "MulticlassTally",
-    "MultilabelTally",
-    "Needs",
-    "Tally",
-    "WeightedTallies",
-    "classes_from_pairs",
-    "weighted_tallies",
-]
-
-Tally = BinaryTally | MulticlassTally | MultilabelTally
+WeightedTallies = accumulators.Weightings
+weighted_tallies = accumulators.Weightings.of
+Tally = accumulators.AnyAccumulator
+BinaryTally = accumulators.BinaryAccumulator
+ClassesTally = accumulators.ClassesAccumulator
+MulticlassTally = accumulators.MulticlassAccumulator
+MultilabelTally = accumulators.MultilabelAccumulator

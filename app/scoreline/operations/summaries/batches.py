@@ -1,36 +1,28 @@
-"""One report from many batches: summarise each, merge, and report on the sum."""
+"""Batches: summaries in memory. This makes one from rows, and adds up several."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from scoreline.core.inference.intervals import Confidence
-from scoreline.core.progress import checkpoint, tracked
+from scoreline.core.accumulators import ACCUMULATORS, Accumulator, Stored, accumulate, canonical
+from scoreline.core.accumulators.counts import ROWS
+from scoreline.core.progress import tracked
 from scoreline.core.rows import Rows, Task
-from scoreline.core.tallies.binned import ROWS
-from scoreline.core.tallies.tallier import BINNED, BinnedTally, canonical, tallier_of
-from scoreline.data.dataset import Dataset, in_slice_order, metric_options
+from scoreline.data.dataset import Dataset, in_slice_order
 from scoreline.errors import InputError, listing, quote
-from scoreline.operations import warnings as warn
-from scoreline.operations.input_warnings import about_merged
-from scoreline.operations.report.assembly import FEWER_VALUES, Assembler, count_values, curve_length
-from scoreline.operations.report.measures import SliceStats
-from scoreline.operations.report.score import prevalence_of
 from scoreline.schemas.base import MAX_COUNT
 from scoreline.schemas.labels import in_label_order
-from scoreline.schemas.options import MulticlassOptions, ReportOptions, RowOptions
-from scoreline.schemas.reports import Notice, Report, SliceKey
+from scoreline.schemas.options import MulticlassOptions, RowOptions
 from scoreline.settings import Limits
 
-_LOOSE_BOUND = 0.001
 SliceId = tuple[str, str | None]
 
 
 @dataclass(frozen=True)
 class Batch:
-    """A summary in memory. `summary_format` writes and reads it."""
+    """A summary in memory. `stored` writes and reads it."""
 
     task: Task
     labels: list[str | None]
@@ -40,9 +32,13 @@ class Batch:
     edges: list[float]
     top_k: int
     weighted: bool
-    total: BinnedTally
-    slices: dict[SliceId, BinnedTally]
+    total: Stored
+    slices: dict[SliceId, Stored]
     dropped: int = 0
+
+    @property
+    def kind(self) -> type[Accumulator]:
+        return ACCUMULATORS[self.task]
 
     @property
     def n(self) -> int:
@@ -50,7 +46,7 @@ class Batch:
 
     @property
     def classes(self) -> int:
-        return 1 if self.task == "binary" else len(self.labels)
+        return len(self.labels) if self.kind.HAS_CLASSES else 1
 
     @property
     def group_names(self) -> list[str]:
@@ -80,8 +76,8 @@ def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
         )
         raise InputError(("cluster_id",), message, "not_in_summaries")
 
-    def binned(rows: Rows) -> BinnedTally:
-        return tallier_of(canonical(rows), options).binned() if len(rows) else BINNED[rows.task].empty()
+    def stored(rows: Rows) -> Stored:
+        return accumulate(canonical(rows), options).stored() if len(rows) else ACCUMULATORS[rows.task].empty()
 
     return Batch(
         dataset.task,
@@ -92,9 +88,9 @@ def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
         options.edges.tolist(),
         options.top_k,
         model.rows.weight is not None,
-        binned(model.rows),
+        stored(model.rows),
         {
-            (by, value): binned(model.rows.take(index))
+            (by, value): stored(model.rows.take(index))
             for by in dataset.groups
             for value, index in tracked(dataset.slices(by), "slices", len(dataset.groups[by].present))
         },
@@ -118,17 +114,16 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
     labels = _merged_labels(filled)
     limits.check("max_classes", len(labels), ("summaries",))
     weighted = any(batch.weighted for batch in filled.values())
-    parts: dict[SliceId | None, list[BinnedTally]] = {}
+    parts: dict[SliceId | None, list[Stored]] = {}
     place = {label: index for index, label in enumerate(labels)}
     for batch in filled.values():
         moves = (
             None
-            if batch.task == "binary" or batch.labels == labels
+            if not first.kind.HAS_CLASSES or batch.labels == labels
             else np.array([place[x] for x in batch.labels])
         )
-        for key, binned in [(None, batch.total), *batch.slices.items()]:
-            checkpoint()
-            moved = binned if moves is None else binned.relabel(moves, len(labels))
+        for key, stored in [(None, batch.total), *batch.slices.items()]:
+            moved = stored if moves is None else first.kind.relabel(stored, moves, len(labels))
             parts.setdefault(key, []).append(moved)
     limits.check("max_slices", len(parts) - 1, ("summaries",))
     mixed = any(batch.mixed_thresholds or batch.threshold != first.threshold for batch in filled.values())
@@ -144,8 +139,8 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
         default_threshold=any(batch.default_threshold for batch in filled.values()),
         weighted=weighted,
         dropped=dropped,
-        total=parts[None][0].merge(parts[None][1:], weighted),
-        slices={key: parts[key][0].merge(parts[key][1:], weighted) for key in order},
+        total=first.kind.merge(parts[None], weighted),
+        slices={key: first.kind.merge(parts[key], weighted) for key in order},
     )
 
 
@@ -153,13 +148,13 @@ def _check_alike(first: Batch, batch: Batch, index: int) -> None:
     def traits(of: Batch) -> dict[tuple[str, str], Sequence[Any]]:
         scored = bool(of.total.columns)
         return {
-            ("labels", "`pos_label`"): of.labels[1:] if of.task == "binary" else [],
+            ("labels", "`pos_label`"): [] if of.kind.HAS_CLASSES else of.labels[1:],
             ("total", "having `y_score`"): [scored],
             ("bins", "`bins`"): of.edges,
             ("top_k", "`top_k`"): [of.top_k],
             ("slices", "the columns of `groups`"): of.group_names,
             ("labels", "the `labels` of the scores"): sorted(map(str, of.labels))
-            if scored and of.task != "binary"
+            if scored and of.kind.HAS_CLASSES
             else [],
         }
 
@@ -176,7 +171,7 @@ def _merged_labels(batches: dict[int, Batch]) -> list[str | None]:
     first = next(iter(batches.values()))
     if all(batch.labels == first.labels for batch in batches.values()):
         return first.labels
-    if first.task != "binary":
+    if first.kind.HAS_CLASSES:
         return [
             *in_label_order(
                 {label for batch in batches.values() for label in batch.labels if label is not None}
@@ -191,48 +186,3 @@ def _merged_labels(batches: dict[int, Batch]) -> list[str | None]:
             raise MismatchError(index, "labels", message)
         negative = batch.labels[0] if negative is None else negative
     return [negative, first.labels[1]]
-
-
-def report_on_batch(batch: Batch, request: ReportOptions, limits: Limits) -> Report:
-    options = metric_options(request, batch.edges, batch.top_k)
-    points, columns = curve_length(request.max_points, batch.classes), batch.total.columns
-    longest = max((len(column.bins.scores) + 1 for column in columns), default=0)
-    values = count_values(batch.task, batch.classes, len(batch.slices), min(points, longest))
-    limits.check("max_answer_values", values, ("summaries",), FEWER_VALUES)
-
-    def part(binned: BinnedTally, warnings: list[Notice]) -> SliceStats:
-        tallies = binned.tallies(batch.classes, options, batch.weighted)
-        bound = binned.auc_error_bound
-        return SliceStats(tallies, warnings=warnings + _about_bound(bound), auc_error=bound or 0.0)
-
-    def slices() -> Iterator[tuple[SliceKey, SliceStats]]:
-        return (
-            ({"by": by, "value": value}, part(binned, [])) for (by, value), binned in batch.slices.items()
-        )
-
-    warnings = warn.warning_if(
-        "mixed_thresholds",
-        "The batches were cut at different thresholds. Each row counts as it was decided in its own batch.",
-        batch.mixed_thresholds,
-    )
-    warnings += warn.raw_default_threshold(batch.default_threshold and any(c.losses is None for c in columns))
-    confidence = Confidence(request.confidence_level, keep_level=request.interval_method == "padded")
-    assembler = Assembler(
-        batch.task, batch.labels, batch.threshold, batch.threshold, confidence, points, prevalence_of(request)
-    )
-    report = assembler.report(part(batch.total, warnings), slices())
-    report["dropped"] = batch.dropped
-    report["warnings"] = about_merged(report, batch.labels) + report["warnings"]
-    return report
-
-
-def _about_bound(bound: float | None) -> list[Notice]:
-    if bound is None:
-        return []
-    message = (
-        f"Ranking metrics and curves come from binned scores. The AUC is within {bound:.2g} of the exact one."
-    )
-    loose = f"The scores crowd into few bins, so the AUC may be off by as much as {bound:.2g}."
-    return warn.warning_if("approximate_ranking", message) + warn.warning_if(
-        "loose_auc_bound", loose, bound > _LOOSE_BOUND
-    )

@@ -1,22 +1,30 @@
-"""The two operations on stored summaries: summarize and merge."""
+"""The operations summarize and merge, and the report on a batch."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from scoreline.core.accumulators import ACCUMULATORS, Stored
 from scoreline.core.arrays import starts_of_runs
+from scoreline.core.inference.intervals import Confidence
 from scoreline.core.progress import tracked
-from scoreline.data.dataset import Dataset, in_slice_order
+from scoreline.data.dataset import Dataset, in_slice_order, metric_options
 from scoreline.data.scales import are_rising_numbers
 from scoreline.data.source import Source
 from scoreline.errors import InputError, listing
+from scoreline.operations import warnings as warn
+from scoreline.operations.input_warnings import about_merged
+from scoreline.operations.report.assembly import FEWER_VALUES, Assembler, count_values, curve_length
 from scoreline.operations.report.hints import about_scale
-from scoreline.operations.summaries.batches import Batch, MismatchError, merge, report_on_batch, summarize
-from scoreline.operations.summaries.reading import packed_floats, read_summaries
-from scoreline.operations.summaries.writing import write_summary
+from scoreline.operations.report.measures import SliceStats
+from scoreline.operations.report.score import prevalence_of
+from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize
+from scoreline.operations.summaries.stored import packed_floats, read_summaries, write_summary
 from scoreline.schemas.options import MulticlassOptions, ReportOptions, RowOptions, refuse_binary_costs
+from scoreline.schemas.reports import Notice, Report, SliceKey
 from scoreline.schemas.requests import BinaryTruth
 from scoreline.schemas.summaries import MergeRequest, Summary
 from scoreline.schemas.times import TIME, is_stored_time
@@ -24,10 +32,12 @@ from scoreline.settings import Limits
 
 # Floats unpacked at one time, which keeps memory flat however many summaries are sent.
 _AT_ONCE = 2**21
-# Three keys and three layers.
+# A row of a table has up to three keys and three sums.
 _TABLE_WIDTH = 6
-# The Python objects of one tally take about as much memory as this many floats.
-_PER_TALLY = 400
+# The Python objects of one slice take about as much memory as this many floats.
+_PER_SLICE = 400
+# An error bound of the AUC above this gets a warning of its own.
+_LOOSE_BOUND = 0.001
 
 
 def summarize_rows(dataset: Dataset, request: RowOptions, limits: Limits) -> dict[str, Any]:
@@ -46,7 +56,7 @@ def load_summaries(source: Source, limits: Limits) -> Batch:
     if task == "multiclass":
         refuse_binary_costs(request)
     if request.ordinal:
-        if task != "multiclass":
+        if not ACCUMULATORS[task].CAN_BE_ORDINAL:
             raise InputError(("ordinal",), "`ordinal` is an option of the task multiclass.")
         _check_one_scale(request.summaries)
     so_far: list[Batch] = []
@@ -80,15 +90,15 @@ def _steps(summaries: list[Summary], limits: Limits) -> list[tuple[int, int]]:
     """Where each run of summaries that is merged at one time starts and stops."""
     packed = np.array([packed_floats(summary) for summary in summaries])
     limits.check("max_cells", packed.sum(), ("summaries",), "Merge in steps: a merged summary merges again.")
-    # A tally may gain a row of its table for each label that only other summaries name.
+    # A slice may gain a row of its table for each label that only other summaries name.
     labels = len({label for summary in summaries for label in summary.labels})
-    others = (_PER_TALLY + _TABLE_WIDTH * labels) * np.array([1 + len(each.slices) for each in summaries])
+    others = (_PER_SLICE + _TABLE_WIDTH * labels) * np.array([1 + len(each.slices) for each in summaries])
     starts = np.flatnonzero(starts_of_runs((packed + others).cumsum() // _AT_ONCE))
     return list(pairwise([*starts.tolist(), len(summaries)]))
 
 
 def report_on_merged(merged: Batch, request: MergeRequest, limits: Limits) -> dict[str, Any]:
-    report = report_on_batch(_with_periods(merged), request, limits)
+    report = _report(merged, request, limits)
     if request.ordinal:
         report["warnings"] += about_scale(merged.labels)
     return {
@@ -105,7 +115,7 @@ def _with_periods(batch: Batch) -> Batch:
         return batch
     periods = in_slice_order([value for by, value in batch.slices if by == stored[0]], periods=True)
     slices = [((TIME, value), batch.slices[stored[0], value]) for value in periods]
-    slices += [(key, binned) for key, binned in batch.slices.items() if key[0] != stored[0]]
+    slices += [(key, part) for key, part in batch.slices.items() if key[0] != stored[0]]
     return replace(batch, slices=dict(sorted(slices, key=lambda each: each[0][0])))
 
 
@@ -115,7 +125,53 @@ def score_batch(
     """The report on rows that were too many to hold."""
     if not batch.n:
         raise InputError((), "There is a header, but no rows.", "no_rows")
-    report = report_on_batch(_with_periods(batch), request, limits)
+    report = _report(batch, request, limits)
     if isinstance(request, MulticlassOptions) and request.ordinal and not request.labels:
         report["warnings"] += about_scale(batch.labels)
     return {**report, "columns": columns, "roc_auc_error_bound": batch.total.auc_error_bound}
+
+
+def _report(batch: Batch, request: ReportOptions, limits: Limits) -> Report:
+    batch = _with_periods(batch)
+    options = metric_options(request, batch.edges, batch.top_k)
+    points, columns = curve_length(request.max_points, batch.classes), batch.total.columns
+    longest = max((len(column.bins.scores) + 1 for column in columns), default=0)
+    values = count_values(batch.task, batch.classes, len(batch.slices), min(points, longest))
+    limits.check("max_answer_values", values, ("summaries",), FEWER_VALUES)
+
+    def part(stored: Stored, warnings: list[Notice]) -> SliceStats:
+        weightings = batch.kind.from_stored(stored, batch.classes, options, batch.weighted)
+        bound = stored.auc_error_bound
+        return SliceStats(weightings, warnings=warnings + _about_bound(bound), auc_error=bound or 0.0)
+
+    def slices() -> Iterator[tuple[SliceKey, SliceStats]]:
+        return (
+            ({"by": by, "value": value}, part(stored, [])) for (by, value), stored in batch.slices.items()
+        )
+
+    warnings = warn.warning_if(
+        "mixed_thresholds",
+        "The batches were cut at different thresholds. Each row counts as it was decided in its own batch.",
+        batch.mixed_thresholds,
+    )
+    warnings += warn.raw_default_threshold(batch.default_threshold and any(c.losses is None for c in columns))
+    confidence = Confidence(request.confidence_level, keep_level=request.interval_method == "padded")
+    assembler = Assembler(
+        batch.task, batch.labels, batch.threshold, batch.threshold, confidence, points, prevalence_of(request)
+    )
+    report = assembler.report(part(batch.total, warnings), slices())
+    report["dropped"] = batch.dropped
+    report["warnings"] = about_merged(report, batch.labels) + report["warnings"]
+    return report
+
+
+def _about_bound(bound: float | None) -> list[Notice]:
+    if bound is None:
+        return []
+    message = (
+        f"Ranking metrics and curves come from binned scores. The AUC is within {bound:.2g} of the exact one."
+    )
+    loose = f"The scores crowd into few bins, so the AUC may be off by as much as {bound:.2g}."
+    return warn.warning_if("approximate_ranking", message) + warn.warning_if(
+        "loose_auc_bound", loose, bound > _LOOSE_BOUND
+    )

@@ -1,7 +1,6 @@
 """The spread of any function of a matrix, from small changes to its cells along the tally's leading axis."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -108,7 +107,7 @@ def of_pairs(metrics: Sequence[Metric], values: Array, sample: Sample) -> list[S
     added = row_weight(
         tally.classes.positives, squares.classes.positives, sample.tallies.rows.classes.positives, 0
     )[keys[:, 0]]
-    table = replace(tally, pairs=Counted(keys, weights), scores=None)
+    table = MulticlassTally(tally.options, classes=tally.classes, pairs=Counted(keys, weights))
     moves = _with_each(metrics, table, added) - values[:, None]
     if sample.tallies.weighted:
         # As in `_without_a_heavy_row`: the part by which a row outweighs those of the lightest class.
@@ -134,6 +133,6 @@ def _with_each(metrics: Sequence[Metric], tally: MulticlassTally, added: Array) 
     for start in tracked(range(0, len(added), at_once), "cells"):
         some = added[start : start + at_once, None]
         pairs = Counted(keys, tally.pairs.weights + some * np.eye(len(some), len(keys), start))
-        changed = replace(tally, classes=classes_from_pairs(pairs, tally.size), pairs=pairs)
+        changed = MulticlassTally(tally.options, classes=classes_from_pairs(pairs, tally.size), pairs=pairs)
         values.append([metric.compute(changed) for metric in metrics])
     return np.concatenate(values, axis=1)

@@ -1,6 +1,7 @@
-"""Where each score of a matrix lies among the steps. Found once, it ranks every class under any weights.
+"""Which slot of which step (see `rankings`) each score of a matrix lies in.
 
-A class has few positives, so placing the other scores among them is cheaper than sorting its column.
+The slots are found once, and then rank every class under any weights. A class has few positives, so placing
+the other scores among them is cheaper than sorting its column.
 """
 
 from collections.abc import Iterator
@@ -8,10 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scoreline.core.accumulators.rankings import POSITIVE, SLOTS, TIED
 from scoreline.core.arrays import Array, cells_in, row_blocks, starts_of_runs
-from scoreline.core.progress import reserve
-from scoreline.core.search import SortedMarks
-from scoreline.core.tallies.steps import POSITIVE, SLOTS, TIED
+
+# With this many buckets a mark, few values share a bucket with one. The cap holds a table to 16 MB.
+_BUCKETS_PER_MARK = 16
+_MOST_BUCKETS = 2**22
+# Marks to pass one by one in a crowded bucket, before a binary search is the quicker way.
+_SHORT_WALK = 4
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,6 @@ def _place(
 ) -> Slots:
     """From the values of each block of rows. Each column's steps begin at its entry of `starts`."""
     kind, cells = np.min_scalar_type(SLOTS * most_steps), rows * len(starts)
-    reserve(cells * kind.itemsize)
     codes, search = np.empty((rows, len(starts)), kind), SortedMarks(marks, cells)
     for values, (block, first) in zip(blocks, _with_offsets(codes, starts.astype(np.int32)), strict=True):
         places, tied = search.locate(values)
@@ -107,3 +111,53 @@ def _place(
         codes[block] = places.reshape(-1, len(starts))
     codes.ravel()[positives] += POSITIVE - TIED
     return Slots(codes, SLOTS * starts, len(marks))
+
+
+class SortedMarks:
+    """A faster `searchsorted` for many values in no order, where a binary search would wait on memory.
+
+    The marks are distinct and rising, and the last is above every value that will be sought. A table says
+    how many marks lie in the buckets before a value's own. Most buckets hold none.
+    """
+
+    def __init__(self, marks: Array, values: int) -> None:
+        """The table is sized for about that many `values` to be sought."""
+        self._marks = marks
+        keys = self._keys(marks)
+        # The first mark's key is 0 and the last may be infinite, so the others set the range.
+        low, high = (int(keys[1]), int(keys[-2])) if len(marks) > 2 else (0, 0)
+        most = min(_BUCKETS_PER_MARK * len(marks), values // 2 + 1, _MOST_BUCKETS)
+        self._shift = ((high - low) // most).bit_length()
+        self._offset = (low >> self._shift) - 1
+        size = (high >> self._shift) - self._offset + 2
+        # Buckets up to the first mark's have no mark before them, up to the second's one, and so on.
+        lengths = np.diff(self._buckets(marks[:-1]).clip(0, size - 1), prepend=-1, append=size - 1)
+        self._before = np.arange(len(marks), dtype=np.int32).repeat(lengths)
+
+    def _keys(self, values: Array) -> Array:
+        """Whole numbers that never fall as the values rise. A float's bits are about its logarithm."""
+        with np.errstate(over="ignore"):
+            above: Array = values - self._marks[0]
+        return above.view(f"i{above.itemsize}")
+
+    def _buckets(self, values: Array) -> Array:
+        keys = self._keys(values)
+        # Values under the first mark have negative keys, which must not wrap round.
+        np.maximum(keys, 0, out=keys)
+        keys >>= self._shift
+        buckets: Array = np.subtract(keys, self._offset, dtype=np.intp)
+        return buckets
+
+    def locate(self, values: Array) -> tuple[Array, Array]:
+        """How many marks are lower than each value, and the indices of the values that equal a mark."""
+        marks = self._marks
+        places = self._before.take(self._buckets(values), mode="clip")
+        (near,) = (marks.take(places) <= values).nonzero()
+        sought, found = values.take(near), places.take(near)
+        (behind,) = (marks.take(found) < sought).nonzero()
+        for _ in range(_SHORT_WALK):
+            found[behind] += 1
+            behind = behind.compress(marks.take(found.take(behind)) < sought.take(behind))
+        found[behind] = marks.searchsorted(sought.take(behind))
+        places[near] = found
+        return places, near.compress(marks.take(found) == sought)

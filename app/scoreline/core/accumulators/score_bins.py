@@ -12,8 +12,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scoreline.core.accumulators.counts import ROWS, SQUARES, WEIGHT
+from scoreline.core.accumulators.probabilities import (
+    Calibration,
+    Losses,
+    ProbabilitySums,
+    Scored,
+    calibrate,
+    sum_losses,
+)
+from scoreline.core.accumulators.rankings import Ranking, Scale, Weights
 from scoreline.core.arrays import Array, dot
-from scoreline.core.tallies.ranking import Ranking, Scale, Weights
 
 MAX_LEVEL = 66
 # Scores this near an origin spread over many octaves with few rows in each, so their bins are wider.
@@ -65,34 +74,76 @@ class ScoreBins:
         return unsure / 2 / float(negatives.sum()) / float(positives.sum()) + 1e-12 if unsure else 0.0
 
 
-def bin_budget(rankings: int, weighted: bool) -> int:
+@dataclass(frozen=True)
+class BinnedScores:
+    """The stored form of one column of scores. Only probabilities have `losses` and `calibration`."""
+
+    bins: ScoreBins
+    # (negatives, positives) by (log, squared, impossible).
+    losses: Array | None = None
+    # Bin by (negatives, positives) by (rows, weight, sum of scores).
+    calibration: Array | None = None
+
+    @staticmethod
+    def of(rankings: Sequence[Ranking], edges: Array, columns: int = 1) -> "BinnedScores":
+        """One of that many `columns`, from its ranking under each distinct weighting."""
+        bins = bin_rankings(rankings[:ROWS], columns)
+        if not rankings[WEIGHT].scale.holds_probabilities:
+            return BinnedScores(bins)
+        losses, _ = sum_losses(rankings[WEIGHT])
+        table = np.stack([losses.log, losses.squared, losses.impossible], -1)
+        return BinnedScores(bins, table, calibration_table(rankings, edges))
+
+    def scored(self, weighting: int) -> Scored:
+        # Only what is read is stored: rankings by weight and squares, and calibration by weight and rows.
+        ranking, sums = self.bins.ranking(weighting == SQUARES), None
+        if self.losses is not None:
+            _, squares = sum_losses(ranking)
+            sums = ProbabilitySums(
+                Losses(*self.losses.T), squares, calibration_of(self.calibration, weighting)
+            )
+        return Scored(ranking, sums, lambda: ranking)
+
+
+def calibration_table(rankings: Sequence[Ranking], edges: Array) -> Array:
+    by_weight = calibrate(rankings[WEIGHT], edges)
+    by_rows = calibrate(rankings[ROWS], edges) if len(rankings) > 1 else by_weight
+    return np.stack([by_rows.weights, by_weight.weights, by_weight.score], -1)
+
+
+def calibration_of(table: Array | None, weighting: int) -> Calibration | None:
+    return None if table is None else Calibration(table[..., 0 if weighting == ROWS else 1], table[..., 2])
+
+
+def _bin_budget(columns: int, weighted: bool) -> int:
     """Bins per ranking. These keep a binary summary under 200 kB even if nothing in it compresses."""
-    return max(512, min(3600 if weighted else 6000, 200_000 // rankings))
+    return max(512, min(3600 if weighted else 6000, 200_000 // columns))
 
 
-def bin_rankings(layers: Sequence[Ranking], budget: int) -> ScoreBins:
-    scale, sides = layers[0].scale, []
+def bin_rankings(rankings: Sequence[Ranking], columns: int = 1) -> ScoreBins:
+    """Bins one of that many `columns`, from its ranking by weight and, with weights, by their squares."""
+    scale, weighted, sides = rankings[0].scale, len(rankings) > 1, []
     for side, own in enumerate((scale.negative, scale.positive)):
         # Each class is binned alone first, so that the long arrays are never merged.
         scores = own.astype(np.float64, copy=False)
-        weights = np.stack([layer.positives if side else layer.negatives for layer in layers])
-        level, starts = _partition(scores, 0, budget)
-        totals = np.zeros((len(layers), 2, len(starts)))
+        weights = np.stack([each.positives if side else each.negatives for each in rankings])
+        level, starts = _partition(scores, 0, _bin_budget(columns, weighted))
+        totals = np.zeros((len(rankings), 2, len(starts)))
         totals[:, side] = np.add.reduceat(weights, starts, axis=-1)
         sides.append(ScoreBins(level, scores[starts], np.diff(starts, append=len(scores)) > 1, totals))
-    return merge_bins(sides, budget, weighted=len(layers) > 1)
+    return merge_bins(sides, weighted, columns)
 
 
-def merge_bins(parts: Sequence[ScoreBins], budget: int, weighted: bool) -> ScoreBins:
+def merge_bins(parts: Sequence[ScoreBins], weighted: bool, columns: int = 1) -> ScoreBins:
     scores = np.concatenate([part.scores for part in parts])
     order = np.argsort(scores, kind="stable")
     scores = scores[order]
-    level, starts = _partition(scores, max(part.level for part in parts), budget)
+    level, starts = _partition(scores, max(part.level for part in parts), _bin_budget(columns, weighted))
     mixed = np.logical_or.reduceat(np.concatenate([part.mixed for part in parts])[order], starts)
     mixed |= np.maximum.reduceat(scores, starts) > scores[starts]
     # Without weights, each row's squared weight is its weight.
-    layers = [part.weights[[0, -1]] if weighted else part.weights for part in parts]
-    weights = np.concatenate(layers, axis=-1).take(order, axis=-1)
+    sums = [part.weights[[0, -1]] if weighted else part.weights for part in parts]
+    weights = np.concatenate(sums, axis=-1).take(order, axis=-1)
     return ScoreBins(level, scores[starts], mixed, np.add.reduceat(weights, starts, axis=-1))
 
 

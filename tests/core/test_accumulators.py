@@ -1,4 +1,4 @@
-"""Each fast path of the tallies against the plain one."""
+"""Each fast path of the accumulators against the plain one."""
 
 from dataclasses import astuple
 
@@ -7,20 +7,19 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import scoreline
-from scoreline.core import arrays, parallel
+from scoreline.core import arrays
+from scoreline.core.accumulators import MetricOptions, accumulate, canonical
+from scoreline.core.accumulators.binary import stacks
+from scoreline.core.accumulators.classes import class_stacks
+from scoreline.core.accumulators.probabilities import count_lower
+from scoreline.core.accumulators.rankings import SortedScores, Steps, curve_points
+from scoreline.core.accumulators.slots import SortedMarks
 from scoreline.core.arrays import as_words, rank_rows, rank_values
-from scoreline.core.curve import curve_points
 from scoreline.core.inference import bootstrap
 from scoreline.core.label_sets import sets_of_matrices
 from scoreline.core.metrics import corner, metrics_of
 from scoreline.core.precision import as_written, at_least
 from scoreline.core.rows import Rows
-from scoreline.core.search import SortedMarks, count_lower
-from scoreline.core.tallies.ranking import SortedScores
-from scoreline.core.tallies.stacks import class_stacks, stacks
-from scoreline.core.tallies.steps import Steps
-from scoreline.core.tallies.tallier import canonical, tallier_of
-from scoreline.core.tallies.tally import MetricOptions
 from tests.helpers import assert_close, random_request
 
 OPTIONS = MetricOptions()
@@ -57,12 +56,12 @@ def random_rows(task, seed, shape="smooth", kind=np.float64):
     return Rows(task, *codes, scores, count, weight, classes, sets=sets)
 
 
-def numbers(tally):
-    """All that is read of a binary tally."""
-    found = [metric.values(tally) for metric in metrics_of("binary")]
-    if tally.has("probabilities"):
-        squares = tally.loss_squares
-        found += [*astuple(tally.losses), *astuple(tally.calibration), *astuple(squares.losses)]
+def numbers(accumulator):
+    """All that is read of a binary accumulator."""
+    found = [metric.values(accumulator) for metric in metrics_of("binary")]
+    if accumulator.has("probabilities"):
+        squares = accumulator.loss_squares
+        found += [*astuple(accumulator.losses), *astuple(accumulator.calibration), *astuple(squares.losses)]
         found += [squares.log, squares.squared, squares.largest]
     return found
 
@@ -115,24 +114,28 @@ def test_words_sort_as_their_rows_do(kind):
 def test_a_matrix_of_scores_equals_its_columns_sorted_one_by_one(task, shape):
     for seed in range(6):
         rows = random_rows(task, seed, shape, TYPES[seed // 2])
-        tallies = tallier_of(rows, OPTIONS).tallies
+        weightings = accumulate(rows, OPTIONS).weightings
         columns = [rows.of_class(index) for index in range(rows.classes)]
-        plain = [tallier_of(column, OPTIONS).tallies for column in columns]
+        plain = [accumulate(column, OPTIONS).weightings for column in columns]
         seen = []
-        for indices, stack in class_stacks(tallies):
+        for indices, stack in class_stacks(weightings):
             seen += indices.tolist()
             together = numbers(stack.squares)
             for place, index in enumerate(indices):
                 assert_same([each[place] for each in together], numbers(plain[index].squares))
         assert sorted(seen) == list(range(rows.classes))
-        assert_same(numbers(tallies.of_class(1).tally), numbers(plain[1].tally))
-        assert_same([tallies.of_class(1).tally.ranking.negatives], [plain[1].tally.ranking.negatives])
+        assert_same(numbers(weightings.of_class(1).by_weight), numbers(plain[1].by_weight))
+        assert_same(
+            [weightings.of_class(1).by_weight.ranking.negatives], [plain[1].by_weight.ranking.negatives]
+        )
 
         truth, weights = np.concatenate([column.truth for column in columns]), rows.weights
         weights = None if weights is None else np.tile(weights, rows.classes)
-        pooled = tallier_of(Rows("binary", truth, truth, rows.scores.T.ravel(), weight=weights), OPTIONS)
+        pooled = accumulate(Rows("binary", truth, truth, rows.scores.T.ravel(), weight=weights), OPTIONS)
         for metric in metrics_of("binary", "ranking"):
-            assert_same([metric.values(tallies.tally.pooled)], [metric.values(pooled.tallies.tally)])
+            assert_same(
+                [metric.values(weightings.by_weight.pooled)], [metric.values(pooled.weightings.by_weight)]
+            )
 
 
 def test_a_large_matrix_is_calibrated_as_its_columns_are(monkeypatch):
@@ -140,19 +143,19 @@ def test_a_large_matrix_is_calibrated_as_its_columns_are(monkeypatch):
     random = np.random.default_rng(0)
     scores = random.integers(0, 101, (5000, 30)) / 100
     rows = Rows("multiclass", random.integers(0, 30, 5000), scores.argmax(1), scores, classes=30)
-    tally = tallier_of(rows, OPTIONS).tallies.tally
+    accumulator = accumulate(rows, OPTIONS).weightings.by_weight
     for index in (0, 29):
-        plain = tallier_of(rows.of_class(index), OPTIONS).tallies.tally
-        assert_same(astuple(tally.of_class(index).calibration), astuple(plain.calibration))
+        plain = accumulate(rows.of_class(index), OPTIONS).weightings.by_weight
+        assert_same(astuple(accumulator.of_class(index).calibration), astuple(plain.calibration))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_few_probabilities_are_summed_as_many_are(shape, monkeypatch):
     parts = [random_rows("binary", seed, shape, TYPES[seed // 4]) for seed in range(12)]
-    few = [numbers(tallier_of(rows, OPTIONS).tallies.tally) for rows in parts]
-    monkeypatch.setattr("scoreline.core.tallies.scored.FEW_SCORES", 0)
+    few = [numbers(accumulate(rows, OPTIONS).weightings.by_weight) for rows in parts]
+    monkeypatch.setattr("scoreline.core.accumulators.probabilities.FEW_SCORES", 0)
     for rows, found in zip(parts, few, strict=True):
-        assert_same(found, numbers(tallier_of(rows, OPTIONS).tallies.tally))
+        assert_same(found, numbers(accumulate(rows, OPTIONS).weightings.by_weight))
 
 
 def slots_by_hand(truth, scores):
@@ -163,7 +166,7 @@ def slots_by_hand(truth, scores):
 @pytest.mark.parametrize("task", ["multiclass", "multilabel"])
 def test_values_of_slots_reach_their_rows(task):
     rows = random_rows(task, 1, "tied")
-    tallier = tallier_of(rows, OPTIONS)
+    accumulator = accumulate(rows, OPTIONS)
     columns = [rows.of_class(index) for index in range(rows.classes)]
     sizes = [len(np.unique(column.scores[column.truth])) + 1 for column in columns]
 
@@ -171,23 +174,25 @@ def test_values_of_slots_reach_their_rows(task):
         return np.array([np.arange(3 * sizes[index]).reshape(-1, 3) * (index + 1) for index in indices])
 
     by_class = [slots_by_hand(column.truth, column.scores) for column in columns]
-    assert tallier.sum_over_classes(values).tolist() == (np.arange(1, rows.classes + 1) @ by_class).tolist()
-    assert tallier_of(columns[1], OPTIONS).per_row(values([1])[0]).tolist() == (2 * by_class[1]).tolist()
+    assert (
+        accumulator.sum_over_classes(values).tolist() == (np.arange(1, rows.classes + 1) @ by_class).tolist()
+    )
+    assert accumulate(columns[1], OPTIONS).per_row(values([1])[0]).tolist() == (2 * by_class[1]).tolist()
     pooled = slots_by_hand(np.array([column.truth for column in columns]).T, rows.scores)
-    table = np.arange(3 * (tallier.tallies.tally.pooled.steps.size + 1)).reshape(-1, 3)
-    assert tallier.sum_over_pooled(table).tolist() == pooled.sum(1).tolist()
+    table = np.arange(3 * (accumulator.weightings.by_weight.pooled.steps.size + 1)).reshape(-1, 3)
+    assert accumulator.sum_over_pooled(table).tolist() == pooled.sum(1).tolist()
 
 
 @pytest.mark.parametrize("weighted", [0, 1])
 def test_stacked_slices_equal_the_slices_to_the_bit(weighted):
     parts = [random_rows("binary", 2 * seed + weighted, list(SHAPES)[seed % 5]) for seed in range(40)]
-    slices = [tallier_of(rows, OPTIONS).tallies for rows in parts]
+    slices = [accumulate(rows, OPTIONS).weightings for rows in parts]
     found = list(stacks(slices))
     assert sorted(np.concatenate([indices for indices, _ in found])) == list(range(40)) and len(found) < 30
     for indices, stack in found:
-        together = numbers(stack.tally)
+        together = numbers(stack.by_weight)
         for place, index in enumerate(indices):
-            assert_same([each[place] for each in together], numbers(slices[index].tally), rtol=0)
+            assert_same([each[place] for each in together], numbers(slices[index].by_weight), rtol=0)
             assert stack.uneven[place] == slices[index].weights_differ
 
 
@@ -200,7 +205,8 @@ def test_narrow_scores_fall_where_their_decimals_do(kind):
     for cut in cuts:
         assert at_least(scores, cut).tolist() == (decimals >= cut).tolist()
     narrow, wide = (
-        tallier_of(Rows("binary", truth, truth, each), OPTIONS).tallies.tally for each in (scores, decimals)
+        accumulate(Rows("binary", truth, truth, each), OPTIONS).weightings.by_weight
+        for each in (scores, decimals)
     )
     assert narrow.calibration.weights.tolist() == wide.calibration.weights.tolist()
     assert_same(narrow.ranking.scale.locate(cuts), wide.ranking.scale.locate(cuts), rtol=0)
@@ -250,7 +256,7 @@ def test_rows_that_count_once_are_ranked_as_with_counts_of_one(digits):
 def test_a_second_thread_changes_no_bit(seed, monkeypatch):
     request = random_request("binary", seed, rows=2000, weighted=seed % 2 == 0)
     alone = scoreline.score(**request)
-    monkeypatch.setattr(parallel, "MANY_VALUES", 0)
+    monkeypatch.setattr(arrays, "MANY_VALUES", 0)
     assert scoreline.score(**request) == alone
 
 

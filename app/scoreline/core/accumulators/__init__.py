@@ -1,0 +1,49 @@
+"""Accumulators: all that the metrics need to know of some rows. Each task has one, and `base` explains it."""
+
+from dataclasses import replace
+
+from scoreline.core.accumulators.base import Accumulator, MetricOptions, Needs, Stored, Weightings, given
+from scoreline.core.accumulators.binary import BinaryAccumulator
+from scoreline.core.accumulators.classes import ClassesAccumulator
+from scoreline.core.accumulators.multiclass import MulticlassAccumulator
+from scoreline.core.accumulators.multilabel import MultilabelAccumulator
+from scoreline.core.rows import Rows, Task, unique_rows
+
+__all__ = [
+    "ACCUMULATORS",
+    "Accumulator",
+    "AnyAccumulator",
+    "BinaryAccumulator",
+    "ClassesAccumulator",
+    "MetricOptions",
+    "MulticlassAccumulator",
+    "MultilabelAccumulator",
+    "Needs",
+    "Stored",
+    "Weightings",
+    "accumulate",
+    "canonical",
+    "given",
+]
+
+AnyAccumulator = BinaryAccumulator | MulticlassAccumulator | MultilabelAccumulator
+ACCUMULATORS: dict[Task, type[AnyAccumulator]] = {
+    "binary": BinaryAccumulator,
+    "multiclass": MulticlassAccumulator,
+    "multilabel": MultilabelAccumulator,
+}
+
+
+def accumulate(rows: Rows, options: MetricOptions) -> AnyAccumulator:
+    return ACCUMULATORS[rows.task].from_rows(rows, options)
+
+
+def canonical(rows: Rows, resampled: bool = False) -> Rows:
+    """Rows whose every result is the same, to the bit, whatever order they came in."""
+    # Draws and sums of floats depend on order.
+    if resampled or rows.weight is not None or rows.cluster is not None:
+        return unique_rows([rows])[0]
+    if ACCUMULATORS[rows.task].takes_any_order(rows):
+        return rows
+    (unique,) = unique_rows([rows])
+    return replace(unique, count=None) if (unique.repeats == 1).all() else unique

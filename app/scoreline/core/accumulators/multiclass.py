@@ -1,0 +1,232 @@
+"""The accumulator of the multiclass task."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from scoreline.core.accumulators.base import MetricOptions, Needs, Stored, given, shared, three_sums
+from scoreline.core.accumulators.classes import ClassesAccumulator, ClassScores
+from scoreline.core.accumulators.counts import Confusion, Counted, Counter
+from scoreline.core.accumulators.probabilities import Calibration, Losses, calibrate
+from scoreline.core.accumulators.rankings import SortedScores, Steps
+from scoreline.core.accumulators.score_bins import calibration_of, calibration_table
+from scoreline.core.arrays import Array, cached_property, dot, row_blocks, sum_by
+from scoreline.core.rows import Rows
+
+# In a summary, the predicted class of a row with no usable prediction.
+UNASSIGNED = -1
+
+
+class MulticlassAccumulator(ClassesAccumulator):
+    SCORE_PARTS = ("columns", "pooled", "top_k")
+    OPTIONAL_PARTS = ("top_label",)
+    CAN_BE_ORDINAL = True
+
+    @staticmethod
+    def takes_any_order(rows: Rows) -> bool:
+        return rows.scores is None
+
+    @cached_property
+    def pairs(self) -> Counted:
+        """The keys are (actual, predicted). A row with no usable prediction has `size` as its prediction."""
+        return self._pair_counter.count(self.weights)
+
+    @shared
+    def _pair_counter(self) -> Counter:
+        return Counter([self.rows.truth, self.rows.predicted])
+
+    @cached_property
+    def classes(self) -> Confusion:
+        return classes_from_pairs(self.pairs, self.size)
+
+    @property
+    def _positives(self) -> Array:
+        cells: Array = np.arange(len(self.rows)) * self.rows.classes + self.rows.truth
+        return cells
+
+    @shared
+    def guesses(self) -> "Guesses":
+        return Guesses(self.rows, self.options.top_k)
+
+    @cached_property
+    def top_k(self) -> Array | None:
+        """The weight outside and inside the top k."""
+        return sum_by(self.guesses.in_top_k, self.weights, 2) if self._uses_scores else None
+
+    @cached_property
+    def probabilities(self) -> bool:
+        return self._uses_scores and self._needs == "probabilities" and self.guesses.are_probabilities
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        """Of the highest score, against whether its class was the true one. Resamples have none."""
+        if not self.probabilities or self.pairs.weights.ndim > 1:
+            return None
+        return calibrate(self.guesses.highest.ranking(self.weights), self.options.edges)
+
+    @cached_property
+    def balanced(self) -> list[Steps] | None:
+        """For each of `stacks`, its steps with all classes at equal weight. Summaries cannot keep these."""
+        if not self._uses_scores:
+            return None
+        positives = self.classes.positives
+        support = np.where(positives > 0, positives, 1).take(self.rows.truth, axis=-1)
+        return self._score_matrix.steps((1 if self.weights is None else self.weights) / support)
+
+    def has(self, needs: Needs) -> bool:
+        return self.probabilities if needs == "probabilities" else super().has(needs)
+
+    @property
+    def total(self) -> Array:
+        return self.correct + self.wrong
+
+    @cached_property
+    def correct(self) -> Array:
+        correct: Array = self.classes.tp.sum(-1)
+        return correct
+
+    @cached_property
+    def wrong(self) -> Array:
+        wrong: Array = self.classes.fn.sum(-1)
+        return wrong
+
+    @cached_property
+    def unassigned(self) -> Array:
+        weights: Array = self.pairs.weights[..., self.pairs.keys[:, 1] == self.size].sum(-1)
+        return weights
+
+    @property
+    def by_truth(self) -> tuple[Array, Array]:
+        """For each truth that a row can have, the weight predicted right and the rest."""
+        return self.classes.tp, self.classes.fn
+
+    @cached_property
+    def losses(self) -> Losses:
+        """Logs count the true class alone; squared errors count every class."""
+        stacks = [stack.losses for _, stack in self.stacks]
+        log, squared, impossible = (
+            np.concatenate(sums, axis=-2).sum(-2)
+            for sums in zip(*((each.log, each.squared, each.impossible) for each in stacks), strict=True)
+        )
+        return Losses(log[..., 1:], squared, impossible[..., 1:])
+
+    @property
+    def matrix(self) -> Counted:
+        """The keys are (actual, predicted)."""
+        return Counted(
+            np.where(self.pairs.keys == self.size, UNASSIGNED, self.pairs.keys), self.pairs.weights
+        )
+
+    @staticmethod
+    def key_range(classes: int) -> tuple[list[int], list[int]]:
+        return [0, UNASSIGNED], [classes, classes]
+
+    @staticmethod
+    def cells_of(matrix: Counted, classes: int) -> Confusion:
+        return classes_from_pairs(Counted(_pair_keys(matrix, classes), matrix.weights), classes)
+
+    def stored(self) -> Stored:
+        stored, distinct, top_label = super().stored(), self.weightings.distinct, None
+        if not self._uses_scores:
+            return stored
+        if self.probabilities:
+            rankings = [self.guesses.highest.ranking(each.weights) for each in distinct]
+            top_label = calibration_table(rankings, self.options.edges)
+        top_k = three_sums([given(each.top_k, "scores") for each in distinct])
+        return replace(stored, top_k=top_k, top_label=top_label)
+
+    @classmethod
+    def relabel(cls, stored: Stored, new_index: Array, classes: int) -> Stored:
+        matrix = Counted(np.append(new_index, UNASSIGNED)[stored.matrix.keys], stored.matrix.weights)
+        return replace(super().relabel(stored, new_index, classes), matrix=matrix)
+
+    @classmethod
+    def _restored(cls, options: MetricOptions, stored: Stored, cells: Confusion, weighting: int) -> Self:
+        return cls(
+            options,
+            classes=cells,
+            pairs=Counted(_pair_keys(stored.matrix, len(cells.tp)), stored.matrix.weights[weighting]),
+            scores=ClassScores.from_stored(stored, weighting),
+            top_k=None if stored.top_k is None else stored.top_k[weighting],
+            probabilities=stored.top_label is not None,
+            calibration=calibration_of(stored.top_label, weighting),
+        )
+
+
+def _pair_keys(matrix: Counted, classes: int) -> Array:
+    return np.where(matrix.keys == UNASSIGNED, classes, matrix.keys)
+
+
+def classes_from_pairs(pairs: Counted, size: int) -> Confusion:
+    actual, predicted = pairs.keys.T
+    weights, hit = pairs.weights, actual == predicted
+    misses = weights * ~hit
+    tp, fn = sum_by(actual, weights * hit, size), sum_by(actual, misses, size)
+    fp = sum_by(predicted, misses, size + 1)[..., :size]
+    tn = weights.sum(-1, keepdims=True) - tp - fp - fn
+    # Rounding can swamp a small difference. A pair touches two classes at most, so all but the two
+    # smallest of these hold a third of the weight or more; those two are summed outright.
+    smallest = tn.argsort(-1)[..., :2]
+    untouched = (actual != smallest[..., None]) & (predicted != smallest[..., None])
+    np.put_along_axis(tn, smallest, dot(weights[..., None, :], untouched), -1)
+    return Confusion(tp, fp, fn, tn)
+
+
+class Guesses:
+    """What each row of scores says on its own, whatever its weight."""
+
+    def __init__(self, rows: Rows, top_k: int) -> None:
+        self._rows, self._scores, self._top_k = rows, rows.given_scores, top_k
+        self._own = np.take_along_axis(self._scores, rows.truth[:, None], axis=1)
+
+    @property
+    def own(self) -> Array:
+        """The score of each row's true class."""
+        return self._own.ravel().astype(np.float64)
+
+    @cached_property
+    def squared_errors(self) -> Array:
+        """Each row's Brier score."""
+
+        def of(rows: slice) -> Array:
+            errors = self._scores[rows].astype(np.float64)
+            errors[np.arange(len(errors)), self._rows.truth[rows]] -= 1
+            squared: Array = np.einsum("ij,ij->i", errors, errors)
+            return squared
+
+        return self._by_block(of)
+
+    @cached_property
+    def in_top_k(self) -> Array:
+        """Of tied scores, the earlier column comes first."""
+
+        def of(rows: slice) -> Array:
+            scores, own = self._scores[rows], self._own[rows]
+            ahead, tied = scores > own, scores == own
+            if np.count_nonzero(tied) > len(own):
+                ahead |= tied & (np.arange(self._rows.classes) < self._rows.truth[rows, None])
+            inside: Array = np.einsum("ij->i", ahead, dtype=np.int32) < self._top_k
+            return inside
+
+        return self._by_block(of)
+
+    @cached_property
+    def highest(self) -> SortedScores:
+        """Each row's highest score, against whether its class is the true one."""
+        top = self._scores.argmax(axis=1)
+        highest = np.take_along_axis(self._scores, top[:, None], axis=1).ravel()
+        return SortedScores(top == self._rows.truth, highest, self._rows.has_weights)
+
+    @cached_property
+    def are_probabilities(self) -> bool:
+        if self._scores.min() < 0 or self._scores.max() > 1:
+            return False
+        # Rounding errors add up like a random walk over the classes.
+        slack = min(max(0.01, 0.005 * self._rows.classes**0.5), 0.1) + 1e-9
+        sums = self._by_block(lambda rows: np.einsum("ij->i", self._scores[rows], dtype=np.float64))
+        return bool((np.abs(sums - 1) <= slack).all())
+
+    def _by_block(self, compute: Callable[[slice], Array]) -> Array:
+        return np.concatenate([compute(rows) for rows in row_blocks(self._scores)])
