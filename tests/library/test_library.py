@@ -304,3 +304,42 @@ def test_a_named_index_serves_as_a_column():
         assert scoreline.score(truth, model=table, id="scan")["metrics"]["roc_auc"] == 0.75
     levels = truth.assign(y_score=SCORES, site=list("nnss")).set_index("site", append=True)
     assert [part["value"] for part in scoreline.score(levels, group_by="site")["slices"]] == ["n", "s"]
+
+
+class Tensor:
+    """What PyTorch 2.13 does with a tensor that has gradients, without the weight of PyTorch."""
+
+    def __init__(self, values, dtype="float32", requires_grad=True):
+        self._values, self.dtype, self.requires_grad = np.float32(values), f"torch.{dtype}", requires_grad
+
+    def detach(self):
+        return Tensor(self._values, self.dtype.removeprefix("torch."), False)
+
+    def cpu(self):
+        return self
+
+    to_dense = cpu
+
+    def float(self):
+        return Tensor(self._values, "float32", self.requires_grad)
+
+    def __iter__(self):
+        raise TypeError("iteration over a 0-d tensor")
+
+    def __array__(self, dtype=None, copy=None):
+        if self.requires_grad:
+            raise RuntimeError("Can't call numpy() on Tensor that requires grad.")
+        if self.dtype == "torch.bfloat16":
+            raise TypeError("Got unsupported ScalarType BFloat16")
+        return np.asarray(self._values)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("whole", [True, False])
+def test_tensors_serve_as_columns_cells_and_options(dtype, whole):
+    values = [0.875, 0.625, 0.375, 0.125]
+    scores = Tensor(values, dtype) if whole else [Tensor(each, dtype) for each in values]
+    expected = scoreline.score(y_true=TRUTH, y_score=values, threshold=0.25)
+    columns, threshold = {"y_true": [Tensor(each) for each in TRUTH], "y_score": scores}, Tensor(0.25, dtype)
+    assert scoreline.score(**columns, threshold=threshold) == expected
+    assert scoreline.score(columns, threshold=threshold) == expected

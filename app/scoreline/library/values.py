@@ -20,6 +20,7 @@ from scoreline.schemas.specs import model_fields_of
 from scoreline.settings import Limits
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+_TORCH_ONLY = ("torch.bfloat16", "torch.float8")
 
 
 def is_frame(value: object) -> bool:
@@ -28,7 +29,26 @@ def is_frame(value: object) -> bool:
     return hasattr(value, "__arrow_c_stream__") and (hasattr(value, "columns") or hasattr(value, "schema"))
 
 
+def _without_tensor(value: Any) -> Any:
+    """A tensor of PyTorch, JAX or TensorFlow as a NumPy array. Any other value is returned as it is."""
+    if hasattr(type(value), "detach") and hasattr(type(value), "cpu"):
+        # PyTorch converts no tensor that has gradients, is on a GPU, is sparse or has a type NumPy lacks.
+        value = value.detach().cpu().to_dense()
+        return np.asarray(value.float() if str(value.dtype).startswith(_TORCH_ONLY) else value)
+    if hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray) and not _is_arrow(value):
+        value = np.asarray(value)
+    # JAX and TensorFlow add bfloat16 and float8 to NumPy with this library. A float32 holds them exactly.
+    if isinstance(value, np.ndarray) and value.dtype.type.__module__ == "ml_dtypes":
+        return value.astype(np.float32)
+    return value
+
+
+def _is_arrow(value: object) -> bool:
+    return hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
+
+
 def plain(value: Any) -> Any:
+    """The value in JSON's types: text, numbers, booleans, None, lists and dictionaries."""
     if type(value) in _SCALARS:
         return value
     if isinstance(value, np.floating):
@@ -42,6 +62,7 @@ def plain(value: Any) -> Any:
         return str.__str__(value)
     if hasattr(value, "to_pylist"):
         return value.to_pylist()
+    value = _without_tensor(value)
     if isinstance(value, np.ndarray) and not value.ndim:
         return None if value is np.ma.masked else plain(value[()])
     if isinstance(value, Iterable) and not isinstance(value, bytes):
@@ -79,7 +100,8 @@ def with_plain_options(request: type[Model], fields: Mapping[str, Any]) -> dict[
 
 
 def read_column(column: ColumnType, value: Any, missing: Missing, limits: Limits) -> Column:
-    if hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__"):
+    value = _without_tensor(value)
+    if _is_arrow(value):
         # Imported here, so that lists and NumPy do not wait for pyarrow.
         from scoreline.readers.frames import columns_of, read_series
 
@@ -171,9 +193,8 @@ def _columns(data: Mapping[object, object]) -> dict[str, object]:
 
 def _cells(name: str, column: Any) -> Any:
     """What Arrow takes as it is, or else a list."""
-    if is_frame(column):
-        column = np.asarray(column)
-    if hasattr(column, "__arrow_c_stream__") or hasattr(column, "__arrow_c_array__"):
+    column = np.asarray(column) if is_frame(column) else _without_tensor(column)
+    if _is_arrow(column):
         return column
     if hasattr(column, "__array__") and not np.ma.isMaskedArray(column):
         column = np.asarray(column)
