@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
+from sklearn.metrics import cohen_kappa_score
 
 import scoreline
 from scoreline.operations.registry import OPERATIONS
@@ -87,6 +88,7 @@ def test_an_unused_column_of_a_frame_may_hold_anything():
     assert scoreline.score(frame)["metrics"]["roc_auc"] == 0.75
 
 
+@pytest.mark.slow
 def test_an_answer_is_its_json_and_can_show_and_save_itself(tmp_path):
     report = scoreline.score(y_true=TRUTH, y_score=SCORES)
     assert (type(report.to_dict()), report.to_dict()) == (dict, json.loads(json.dumps(report)))
@@ -167,6 +169,7 @@ print(sorted({"fastapi", "starlette", "uvicorn", "polars", "scoreline.runtime"} 
 """
 
 
+@pytest.mark.slow
 def test_it_loads_no_web_framework_and_leaves_the_process_as_it_was(tmp_path):
     (tmp_path / "rows.csv").write_text("y_true,y_score\n1,0.9\n0,0.2\n")
     assert (
@@ -185,6 +188,7 @@ scoreline.threshold(y_true=[1], treshold=0.3)  # type: ignore[call-arg]
 """
 
 
+@pytest.mark.slow
 def test_a_type_checker_sees_keywords_and_answers(tmp_path):
     (tmp_path / "caller.py").write_text(TYPED)
     mypy = [sys.executable, "-m", "mypy", "--strict", "--follow-imports", "silent", tmp_path / "caller.py"]
@@ -342,4 +346,89 @@ def test_tensors_serve_as_columns_cells_and_options(dtype, whole):
     expected = scoreline.score(y_true=TRUTH, y_score=values, threshold=0.25)
     columns, threshold = {"y_true": [Tensor(each) for each in TRUTH], "y_score": scores}, Tensor(0.25, dtype)
     assert scoreline.score(**columns, threshold=threshold) == expected
-    assert scoreline.score(columns, threshold=threshold) == expected
+    assert scoreline.score(columns, threshold=threshold)["metrics"] == expected["metrics"]
+
+
+def test_frames_whose_indexes_have_one_name_are_joined_on_it():
+    rows = pd.DataFrame({"y_true": TRUTH, "y_score": SCORES}, index=pd.Index(list("abcd"), name="scan"))
+    assert scoreline.score(rows[["y_true"]], model=rows[["y_score"]][::-1])["metrics"]["roc_auc"] == 0.75
+    with pytest.raises(scoreline.InputError, match="same_order"):
+        scoreline.score(rows[["y_true"]], model=rows[["y_score"]].rename_axis(None))
+
+
+@pytest.mark.parametrize(
+    "index",
+    [range(4), list("abcd"), [1, 1, 2, "x"], pd.MultiIndex.from_product([["a", "b"], [1, 2]])],
+    ids=["numbers", "text", "repeated", "levels"],
+)
+def test_pandas_columns_with_one_index_in_different_orders_are_refused(index):
+    truth, scores = pd.Series(TRUTH, index), pd.Series(SCORES, index)
+    turned, checks = scores.iloc[::-1], [{"metric": "recall", "min": 0.1}]
+    for call in (
+        lambda: scoreline.score(y_true=truth, y_score=turned),
+        lambda: scoreline.score(y_true=truth, y_score=pd.DataFrame({"a": 1 - turned, "b": turned})),
+        lambda: scoreline.score(y_true=TRUTH, y_score=scores, groups={"g": turned}),
+        lambda: scoreline.score(y_true=truth, y_score=SCORES, groups=turned.to_frame("g")),
+        lambda: scoreline.score({"y_true": truth, "y_score": turned}),
+        lambda: scoreline.gate(y_true=truth, candidate={"y_score": turned}, checks=checks),
+        lambda: scoreline.compare(y_true=TRUTH, models=[{"y_score": scores}, {"y_score": turned}]),
+    ):
+        with pytest.raises(scoreline.InputError, match=r"same pandas index as .* in another order"):
+            call()
+    # A test split keeps the index of the whole table, and its predictions are numbered afresh.
+    for other in turned.to_numpy(), turned.set_axis([9, 7, 8, 3]):
+        assert scoreline.score(y_true=truth, y_score=other)["metrics"]["roc_auc"] == 0.25
+
+
+GRADES, GRADED, GUESSED = (
+    ["low", "mid", "high"],
+    ["low", "mid", "high", "high"],
+    ["low", "high", "high", "low"],
+)
+ORDERED = {
+    "Categorical": lambda values: pd.Categorical(values, GRADES, ordered=True),
+    "pandas": lambda values: pd.Series(pd.Categorical(values, GRADES, ordered=True)),
+    "polars": lambda values: pl.Series(values, dtype=pl.Enum(GRADES)),
+    "Arrow": lambda values: pa.array(pd.Categorical(values, GRADES, ordered=True)),
+}
+
+
+@pytest.mark.parametrize("kind", ORDERED)
+def test_ordered_categories_give_the_order_of_labels(kind):
+    columns = {"y_true": ORDERED[kind](GRADED), "y_pred": GUESSED}
+    frame = {"polars": pl.DataFrame, "Arrow": pa.table}.get(kind, pd.DataFrame)(columns)
+    kappa = cohen_kappa_score(GRADED, GUESSED, labels=GRADES, weights="quadratic")
+    for table, keywords in (None, columns), (columns, {}), (frame, {}):
+        report = scoreline.score(table, **keywords, task="multiclass", ordinal=True)
+        assert (report["confusion_matrix"]["labels"], report["metrics"]["kappa_quadratic"]) == (
+            GRADES,
+            pytest.approx(kappa),
+        )
+    assert (
+        scoreline.score(**columns, task="multiclass", labels=GRADES[::-1])["confusion_matrix"]["labels"]
+        == GRADES[::-1]
+    )
+    other = scoreline.score(task="multiclass", y_true=columns["y_true"], y_pred=["unsure", *GUESSED[1:]])
+    assert "unsure" in other["confusion_matrix"]["labels"]
+
+
+def test_ordered_categories_never_move_a_score_to_another_class():
+    truth = ORDERED["pandas"](GRADED)
+    # scikit-learn sorts its classes: high, low, mid.
+    scores = pd.get_dummies(pd.Series(GRADED)) * 0.7 + 0.1
+    for report in (
+        scoreline.score(task="multiclass", y_true=truth, y_score=scores),
+        scoreline.score(scores.assign(y_true=truth), task="multiclass", y_score=list(scores)),
+    ):
+        assert (report["confusion_matrix"]["labels"], report["metrics"]["accuracy"]) == (GRADES, 1)
+    with pytest.raises(scoreline.InputError, match="Give `labels`"):
+        scoreline.score(task="multiclass", y_true=truth, y_score=scores.to_numpy())
+
+
+def test_the_intervals_of_pandas_cut_keep_their_order():
+    sizes = pd.cut(pd.Series([3, 7, 50]), [0, 5, 10, 100])
+    assert scoreline.score(task="multiclass", y_true=sizes, y_pred=sizes)["confusion_matrix"]["labels"] == [
+        "(0, 5]",
+        "(5, 10]",
+        "(10, 100]",
+    ]

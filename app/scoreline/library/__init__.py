@@ -1,1 +1,1 @@
-"""The Python door: `import scoreline`."""
+"""The Python interface: `import scoreline`."""

@@ -6,9 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from scoreline.core.rows import Task
+from scoreline.data.source import Source
 from scoreline.errors import InputError, path_of, quote, reword
 from scoreline.library.answer import Answer
-from scoreline.library.classes import with_classes_of_frames
+from scoreline.library.frames import (
+    column_named,
+    passed_columns,
+    require_one_row_order,
+    shared_index_name,
+    with_classes_of_frames,
+    with_order_of_categories,
+)
 from scoreline.library.values import is_path, is_table, parts_of_table, plain, read_column, with_plain_options
 from scoreline.operations.local import answer_summaries, local_limits
 from scoreline.operations.operation import AnyOperation, Outcome
@@ -70,25 +78,47 @@ def _from_rows(
     request = operation.schemas[task].request
     models = _model_tables(model_roles(request), fields, files)
     if data is None and not models:
-        fields = _with_shared_output(request, fields)
-        for name in marked(request, ColumnType).keys() | SPEC_NAMES.values():
-            if isinstance(fields.get(name), str) or (name in SPEC_NAMES.values() and name in fields):
-                raise InputError(
-                    (name,), "This names columns, so pass their data frame or path as the first argument."
-                )
-        valid = validate(request, with_plain_options(request, fields), limits)
-        source = read_request(task, valid, limits, read_column)
-        return operation.answer(with_classes_of_frames(source, fields), limits)
+        source, truth = _read_keywords(request, task, fields, limits), fields.get("y_true")
+    else:
+        if isinstance(data, Mapping):
+            require_one_row_order(((str(name),), column) for name, column in data.items())
+        inputs = Inputs([] if data is None else parts_of_table(data, files), models)
+        source, truth = _read_tables(request, task, inputs, fields, limits)
+    if fields.get("labels") is None:
+        source = with_order_of_categories(source, truth)
+    return operation.answer(source, limits)
 
+
+def _read_keywords(request: type[Model], task: Task, fields: dict[str, Any], limits: Limits) -> Source:
+    fields = _with_shared_output(request, fields)
+    for name in marked(request, ColumnType).keys() | SPEC_NAMES.values():
+        if isinstance(fields.get(name), str) or (name in SPEC_NAMES.values() and name in fields):
+            message = "This names columns, so pass their data frame or path as the first argument."
+            raise InputError((name,), message)
+    valid = validate(request, with_plain_options(request, fields), limits)
+    passed = list(passed_columns(request, fields))
+    require_one_row_order((loc, value) for loc, _, value in passed)
+    return with_classes_of_frames(read_request(task, valid, limits, read_column), passed)
+
+
+def _read_tables(
+    request: type[Model], task: Task, inputs: Inputs, fields: dict[str, Any], limits: Limits
+) -> tuple[Source, object]:
+    """The source, and the column of the truth as the caller's frame holds it, if there is one."""
     from scoreline.readers.tables.sources import TableReader
 
     for name in marked(request, ColumnType):
         if name in fields and not _could_be_names(fields[name]):
             message = "Beside a table, give the column's name. Or pass each column itself, and no table."
             raise InputError((name,), message)
-    inputs = Inputs([] if data is None else parts_of_table(data, files), models)
-    spec = validate_spec(request, task, plain(fields), inputs, limits)
-    return operation.answer(TableReader(task, spec, limits).read(inputs), limits)
+    parts = [*inputs.rows, *(part for model in inputs.models for part in model.parts)]
+    frames: list[Any] = [getattr(part, "frame", None) for part in parts]
+    options = plain(fields)
+    joined = len(inputs.models) + bool(inputs.rows) > 1 and not options.get("same_order")
+    if joined and options.get("id") is None:
+        options["id"] = shared_index_name(frames)
+    source = TableReader(task, validate_spec(request, task, options, inputs, limits), limits).read(inputs)
+    return source, column_named(frames[0], source.origins["y_true",].names[0])
 
 
 def _with_shared_output(request: type[Model], fields: dict[str, Any]) -> dict[str, Any]:

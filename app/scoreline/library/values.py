@@ -196,6 +196,9 @@ def _cells(name: str, column: Any) -> Any:
     column = np.asarray(column) if is_frame(column) else _without_tensor(column)
     if _is_arrow(column):
         return column
+    if hasattr(column, "categories"):
+        # A bare Categorical, or its index, keeps its order as a Series.
+        return sys.modules["pandas"].Series(column)
     if hasattr(column, "__array__") and not np.ma.isMaskedArray(column):
         column = np.asarray(column)
         column = column[:, 0] if column.shape[1:] == (1,) else column
