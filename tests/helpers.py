@@ -8,6 +8,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from scoreline.server.application import create_app
+from scoreline.server.worker import answer
 from scoreline.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -22,9 +23,29 @@ def need(present, reason):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+class InProcessWorker:
+    """Computes in the test's own process, where patches and warning filters apply, and leaves no process.
+
+    It has no deadline and no memory limit. tests/server/test_workers.py tests those on real servers.
+    """
+
+    def __init__(self, limits, memory, alone):
+        self.limits = limits
+
+    def run(self, job, body, seconds):
+        return answer(job, b"".join(body), self.limits)
+
+    def kill(self):
+        pass
+
+
+def new_client(settings, make_worker=InProcessWorker):
+    return TestClient(create_app(settings, make_worker=make_worker))
+
+
 @cache
 def client(**settings):
-    return TestClient(create_app(Settings(**settings)))
+    return new_client(Settings(**settings))
 
 
 def send(path, body, **settings):

@@ -1,14 +1,16 @@
-"""Process-wide tuning. It changes speed, never an answer."""
+"""Settings of the whole process: its allocator, its collector and its limits. None changes an answer."""
 
 import ctypes
 import gc
 import os
 import platform
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 MMAP_THRESHOLD, TRIM_THRESHOLD, ARENAS = 32 * 2**20, 256 * 2**20, 1
-# The blocks that work goes through stay in the heap; whole columns do not.
+# Under this threshold, the blocks that work goes through stay in the heap, and whole columns do not.
 _SMALL_HEAP = 2**20
 _GLIBC = platform.libc_ver()[0] == "glibc"
 
@@ -21,13 +23,14 @@ def configure_libraries() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
-def keep_freed_memory() -> None:
+def keep_freed_memory(frugal: bool = False) -> None:
+    """`frugal` keeps next to none, for a process that needs all its memory at once."""
     if _GLIBC:
         # By default each large array is mapped afresh, and faulting its pages in costs more than the
         # arithmetic. One heap that keeps up to 256 MiB of freed memory lets the next array reuse it.
         mallopt = ctypes.CDLL(None).mallopt
         # But a gap in the heap counts against `ulimit` even once its pages are given back.
-        limited = bool(address_limits())
+        limited = frugal or bool(address_limits())
         mallopt(_M_MMAP_THRESHOLD, _SMALL_HEAP if limited else MMAP_THRESHOLD)
         mallopt(_M_TRIM_THRESHOLD, 8 * _SMALL_HEAP if limited else TRIM_THRESHOLD)
         mallopt(_M_ARENA_MAX, ARENAS)
@@ -43,9 +46,9 @@ def address_limits() -> list[int]:
     return [limit for limit in limits if limit != resource.RLIM_INFINITY]
 
 
-def tune_for_serving() -> None:
-    keep_freed_memory()
-    # A small request beside a large one waits this long each time it needs the interpreter back.
+def tune_for_serving(frugal: bool = False) -> None:
+    keep_freed_memory(frugal)
+    # The event loop waits this long for the interpreter when another thread has it.
     sys.setswitchinterval(0.0005)
     # Imported modules never become garbage, so collections need not walk them.
     gc.freeze()
@@ -53,6 +56,24 @@ def tune_for_serving() -> None:
     gc.set_threshold(100_000)
 
 
-def release_freed_memory() -> None:
-    if _GLIBC:
-        ctypes.CDLL(None).malloc_trim(0)
+def limit_memory(size: int) -> None:
+    """Has Linux refuse this process more than `size` bytes beyond what it has now. Other systems cannot."""
+    if sys.platform == "linux":
+        import resource
+
+        import psutil
+
+        limit = min([psutil.Process().memory_info().data + size, *address_limits()])
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+
+
+def become_expendable() -> None:
+    """For a process that holds users' data and is easily replaced."""
+    if sys.platform != "win32":
+        import resource
+
+        # A core dump would write the data to disk.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # If Linux has to kill a process for its memory, it takes this one first.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")

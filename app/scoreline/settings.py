@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     BeforeValidator,
+    ByteSize,
     Field,
     SecretStr,
     StringConstraints,
+    TypeAdapter,
     ValidationError,
     field_validator,
     model_validator,
@@ -27,6 +29,18 @@ _SERVICE_LINK = re.compile(r"(tcp|udp|sctp)://")
 _SERVICE_DETAIL = re.compile(r"_(SERVICE_(HOST|PORT)|PORT_\d+_(TCP|UDP|SCTP))(_|$)")
 
 
+def _read_size(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    # ByteSize alone would ignore whatever follows the unit, and so read "1,5GB" as one byte.
+    if not re.fullmatch(r"\d+(\.\d+)? ?([KMGT]i?B|B)?", value.strip(), re.IGNORECASE):
+        raise ValueError("Write a number of bytes, or a size like 512MiB or 2GB")
+    return int(TypeAdapter(ByteSize).validate_python(value))
+
+
+Size = Annotated[int, BeforeValidator(_read_size)]
+
+
 def _limit(default: int, description: str) -> Any:
     return Field(default, gt=0, description=description)
 
@@ -40,9 +54,9 @@ class Limits(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True)
 
-    max_body_bytes: int = _limit(256 * MIB, "bytes in a body as sent")
-    max_decompressed_bytes: int = _limit(512 * MIB, "bytes in a body after gzip")
-    max_parquet_bytes: int = _limit(1024 * MIB, "bytes of a Parquet, Arrow or Excel file once decoded")
+    max_body_bytes: Size = _limit(256 * MIB, "bytes in a body as sent")
+    max_decompressed_bytes: Size = _limit(512 * MIB, "bytes in a body after gzip")
+    max_parquet_bytes: Size = _limit(1024 * MIB, "bytes of a Parquet, Arrow or Excel file once decoded")
     max_depth: int = Field(16, gt=0, le=200, description="levels of nesting in JSON")
     max_json_values: int = _limit(2_000_000, "JSON values outside the columns")
     max_rows: int = _limit(10_000_000, "rows, before `count`")
@@ -53,7 +67,6 @@ class Limits(BaseSettings):
     max_checks: int = _limit(100, "checks or constraints")
     max_label_length: int = _limit(1_000, "characters in a label or a name")
     max_bootstrap: int = _limit(100_000, "resamples")
-    max_work: int = _limit(5_000_000_000, "units of work (resamples x rows x classes, over all slices)")
     max_answer_values: int = _limit(20_000_000, "numbers in an answer")
 
     def check(self, name: str, amount: float, loc: Loc, advice: str = "") -> None:
@@ -106,10 +119,12 @@ class Settings(Limits):
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = Field(
         "info", description="`info` logs each request; `warning` and `error` do not"
     )
-    max_concurrent: int = _limit(2, "large requests computed at once; small ones run beside them")
+    max_concurrent: int = _limit(2, "workers of each server process, for large requests")
     max_queue: int = Field(128, ge=0, description="requests waiting for their turn")
-    max_bytes_in_flight: int = _limit(1024 * MIB, "bytes of all bodies held at once")
-    max_memory_bytes: int | None = Field(
+    max_bytes_in_flight: Size = _limit(
+        1024 * MIB, "bytes of bodies and unsent answers in each server process"
+    )
+    max_memory_bytes: Size | None = Field(
         None,
         gt=0,
         description="bytes for all requests and unsent answers; unset, it follows the container",
@@ -118,7 +133,8 @@ class Settings(Limits):
     queue_timeout: float = _seconds(5, "seconds that a request waits for its turn")
     stall_timeout: float = _seconds(15, "seconds that headers may take, or a body or an answer stand still")
     upload_timeout: float = _seconds(300, "seconds that sending a whole body or answer may take")
-    shutdown_timeout: int = _seconds(20, "seconds that running requests get after SIGTERM")
+    drain_seconds: int = Field(2, ge=0, le=86400, description="seconds from SIGTERM until the port closes")
+    shutdown_timeout: int = _seconds(20, "seconds that running requests get once the port has closed")
 
     @field_validator("*", mode="before")
     @classmethod

@@ -79,7 +79,6 @@ CASES = [
     ),
     ("max_label_length", 30, "multiclass", lambda n: {"y_true": ["a"], "y_pred": ["b" * n]}, 30, 422),
     ("max_bootstrap", 30, "binary", lambda n: rows(4, bootstrap=n), 30, 422),
-    ("max_work", 52_000, "binary", lambda n: rows(100, bootstrap=n), 100, 422),
     ("max_answer_values", 1000, "binary", lambda n: rows(300, max_points=n), 100, 422),
 ]
 
@@ -107,7 +106,7 @@ def capped():
         pytest.skip("the cap on memory needs Linux")
     with (
         serving(command=["prlimit", f"--data={1280 * 2**20}", *COMMAND]) as server,
-        httpx2.Client(base_url=server.url, timeout=60) as http,
+        httpx2.Client(base_url=server.url, timeout=None) as http,
     ):
         yield http
 
@@ -131,7 +130,6 @@ BOMBS = {
     "nesting": ("binary", lambda: b"[" * 5_000_000, "MAX_DEPTH"),
     "one wide row": ("multiclass", lambda: b'{"y_score":[[' + b"1," * 30_000_000 + b"1]]}", "SCORELINE_MAX_"),
     "ids as classes": ("multiclass", lambda: json.dumps(classes(500_000)), "MAX_CLASSES"),
-    "work": ("binary", lambda: json.dumps(rows(200_000, bootstrap=100_000)), "MAX_WORK"),
     "slices by classes": (
         "multiclass",
         lambda: json.dumps(classes(2000) | {"groups": {"g": [*range(1000)] * 2}}),
@@ -140,6 +138,7 @@ BOMBS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bomb", BOMBS)
 def test_bombs_are_refused_within_the_cap(capped, bomb):
     route, body, words = BOMBS[bomb]
@@ -147,12 +146,20 @@ def test_bombs_are_refused_within_the_cap(capped, bomb):
     assert (response.status_code in (413, 422), words in response.text) == (True, True), response.text
 
 
+@pytest.mark.slow
 def test_five_million_rows_and_a_thousand_classes_pass_by_default(capped):
     random = np.random.default_rng(0)
     for task, n, shape in ("binary", 5_000_000, ()), ("multiclass", 3000, (1000,)):
         body = {"y_true": np.arange(n) % (shape or (2,))[0], "y_score": random.random((n, *shape))}
         response = capped.post(f"/v1/{task}", content=orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY))
         assert response.json()["n"] == n
+
+
+def test_a_merge_too_large_is_refused_before_it_is_read():
+    # Reading would end at the fault.
+    body = b'{"summaries": [' + b'{"n": 1},' * 50_000 + b"fault]}"
+    problem = problem_of(send("/v1/binary/merge", body, max_json_values=40_000))
+    assert ("at least 50001" in problem["msg"], "steps" in problem["msg"]) == (True, True)
 
 
 def test_a_table_of_more_columns_than_any_request_needs_is_refused_unread():

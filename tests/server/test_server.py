@@ -3,22 +3,32 @@
 import json
 import logging
 import os
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx2
 import pytest
-from fastapi.testclient import TestClient
-from prometheus_client.parser import text_string_to_metric_families
 
 from scoreline.operations.operation import Outcome
-from scoreline.server import routes
-from scoreline.server.application import create_app
-from scoreline.server.logs import JsonFormatter
 from scoreline.server.routes import ROUTES
+from scoreline.server.telemetry import JsonFormatter
 from scoreline.settings import Settings, SettingsError, load_settings
-from tests.helpers import SCANS, client, problem_of, random_request, send
-from tests.servers import begin_upload, scoreline, serving, wait_for
+from tests.helpers import SCANS, InProcessWorker, client, new_client, problem_of, random_request, send
+from tests.servers import (
+    LARGE,
+    PATIENCE,
+    begin_upload,
+    gauges,
+    logged,
+    post_raw,
+    samples_of,
+    scoreline,
+    serving,
+    wait_for,
+    workers_of,
+)
 
 BODY = json.dumps(SCANS).encode()
 
@@ -84,6 +94,13 @@ def test_defaults_are_private():
         ("API_KEY", "", "SCORELINE_API_KEY: It is empty"),
         ("API_KEY", "\n", "SCORELINE_API_KEY: It is empty"),
         ("API_KEY", "a\nb", "SCORELINE_API_KEY: It holds a line break"),
+        (
+            "MAX_BODY_BYTES",
+            "1,5GB",
+            "SCORELINE_MAX_BODY_BYTES: Write a number of bytes, or a size like 512MiB",
+        ),
+        ("MAX_MEMORY_BYTES", "512m", "like 512MiB"),
+        ("MAX_MEMORY_BYTES", "0MiB", "greater than 0"),
         ("ROOT_PATH", "scoring", "like /scoring"),
         ("MAX_BYTES_IN_FLIGHT", "5", "at least SCORELINE_MAX_BODY_BYTES"),
     ],
@@ -94,6 +111,32 @@ def test_a_bad_setting_is_explained(monkeypatch, name, value, words):
         load_settings()
 
 
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [
+        ("1000", 1000),
+        ("512MiB", 536_870_912),
+        ("1.5 GiB\n", 1_610_612_736),
+        ("2GB", 2 * 10**9),
+        ("64kb", 64_000),
+    ],
+)
+def test_a_size_may_have_a_unit(monkeypatch, text, size):
+    names = [name for name in Settings.model_fields if "bytes" in name]
+    for name in names:
+        monkeypatch.setenv(f"SCORELINE_{name.upper()}", text)
+    assert [getattr(load_settings(), name) for name in names] == [size] * 5
+
+
+@pytest.mark.parametrize("name", ["page.js", "swagger-ui-bundle.js", "page.css", "icon.svg", "example.csv"])
+def test_media_types_do_not_depend_on_the_machine(monkeypatch, name):
+    monkeypatch.setattr("mimetypes.guess_type", lambda *arguments: ("text/plain", None))
+    expected = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml", "csv": "text/csv"}
+    found = client().get(f"/static/{name}").headers["content-type"]
+    assert found.partition(";")[0] == expected[name.rpartition(".")[2]]
+
+
+@pytest.mark.slow
 def test_a_bad_setting_stops_start_up():
     result = scoreline("serve", env=os.environ | {"SCORELINE_MAX_ROWS": "lots"}, text=True)
     assert (result.returncode, "MAX_ROWS" in result.stderr, "Traceback" in result.stderr) == (2, True, False)
@@ -123,7 +166,7 @@ def test_settings_may_come_from_files_that_end_with_a_newline(monkeypatch, end):
         monkeypatch.setenv(f"SCORELINE_{name}", value + end)
     settings = load_settings()
     assert (settings.root_path, settings.log_level, settings.host) == ("/a", "error", "::1")
-    http = TestClient(create_app(settings))
+    http = new_client(settings)
     statuses = [http.post("/v1/binary", content=BODY, headers={"X-API-Key": key}) for key in ("sesame", "")]
     assert [response.status_code for response in statuses] == [200, 401]
 
@@ -139,20 +182,19 @@ def test_a_fault_is_a_500_in_the_error_shape_and_its_text_is_not_logged(monkeypa
 @pytest.mark.parametrize(
     ("settings", "words"), [({"max_queue": 0}, "MAX_QUEUE"), ({"queue_timeout": 0.05}, "MAX_CONCURRENT")]
 )
-def test_a_full_server_sheds_load_and_still_answers_probes_and_small_reports(monkeypatch, settings, words):
-    started, release, read_json = threading.Event(), threading.Event(), routes.read_json
+def test_a_full_server_sheds_load_and_still_answers_probes_and_small_reports(settings, words):
+    started, release = threading.Event(), threading.Event()
 
-    def stuck(body, limits):
-        if b"bootstrap" in body and limits.max_work == Settings().max_work:
+    class Stuck(InProcessWorker):
+        def run(self, *arguments):
             started.set()
-            release.wait(30)
-        return read_json(body, limits)
+            release.wait(PATIENCE)
+            return super().run(*arguments)
 
-    monkeypatch.setattr(routes, "read_json", stuck)
-    heavy = SCANS | {"bootstrap": 10_000}
-    with TestClient(create_app(Settings(max_concurrent=1, **settings))) as http, ThreadPoolExecutor() as pool:
+    heavy = SCANS | {"bootstrap": 100}
+    with new_client(Settings(max_concurrent=1, **settings), Stuck) as http, ThreadPoolExecutor() as pool:
         first = pool.submit(http.post, "/v1/binary", json=heavy)
-        assert started.wait(30)
+        assert started.wait(PATIENCE)
         shed = http.post("/v1/binary", json=heavy)
         assert (words in problem_of(shed, 503)["msg"], shed.headers["retry-after"]) == (True, "1")
         assert [http.get("/readyz").status_code, http.post("/v1/binary", json=SCANS).status_code] == [
@@ -163,19 +205,21 @@ def test_a_full_server_sheds_load_and_still_answers_probes_and_small_reports(mon
         assert [first.result().status_code, http.post("/v1/binary", json=heavy).status_code] == [200, 200]
 
 
-def test_a_stalled_upload_holds_its_bytes_until_it_gets_a_408():
-    with serving(stall_timeout=2, max_body_bytes=1000, max_bytes_in_flight=1000) as server:
+@pytest.mark.slow
+def test_an_upload_holds_its_bytes_until_it_ends():
+    with serving(max_body_bytes=1000, max_bytes_in_flight=1000) as server:
 
         def ask():
-            return httpx2.post(f"{server.url}/v1/binary", content=BODY.ljust(500))
+            return httpx2.post(f"{server.url}/v1/binary", content=BODY.ljust(500), timeout=None)
 
-        with begin_upload(server, 1000, b" " * 900) as stalled:
+        with begin_upload(server, 1000, b" " * 900):
+            wait_for(lambda: gauges(server)["held_bytes"] == 900)
             assert "MAX_BYTES_IN_FLIGHT" in problem_of(ask(), 503)["msg"]
-            answer = stalled.makefile("rb").read()
-        assert (answer.startswith(b"HTTP/1.1 408"), b"SCORELINE_STALL_TIMEOUT" in answer) == (True, True)
+        assert logged(server, status=499)["error_type"] == "disconnected"
         assert ask().status_code == 200
 
 
+@pytest.mark.slow
 def test_under_overload_every_answer_is_right_or_a_503():
     bodies = [
         json.dumps(random_request("binary", seed, rows=20_000) | {"bootstrap": 20}) for seed in range(4)
@@ -183,43 +227,75 @@ def test_under_overload_every_answer_is_right_or_a_503():
     expected = [send("/v1/binary", body).json()["metrics"] for body in bodies]
     with (
         serving(max_queue=2) as server,
-        httpx2.Client(base_url=server.url, timeout=60) as http,
+        httpx2.Client(base_url=server.url, timeout=None) as http,
         ThreadPoolExecutor(12) as pool,
     ):
         responses = list(pool.map(lambda i: http.post("/v1/binary", content=bodies[i % 4]), range(120)))
-    assert {response.status_code for response in responses} == {200, 503}
+        # Both workers are taken, and so are both places in the queue.
+        connections = [post_raw(server) for _ in range(4)]
+        wait_for(lambda: gauges(server)["queued_requests"] == 2)
+        assert "MAX_QUEUE" in problem_of(http.post("/v1/binary", content=LARGE), 503)["msg"]
+        for connection in connections:
+            connection.close()
+    assert {response.status_code for response in responses} - {503} == {200}
     for index, response in enumerate(responses):
         assert response.status_code == 503 or response.json()["metrics"] == pytest.approx(expected[index % 4])
 
 
-def test_telemetry_adds_up_across_workers_and_holds_no_request_data():
-    with serving("--workers", "2") as server:
-        wait_for(lambda: server.log.read_text().count("startup complete") == 2)
-        secret = {"y_true": ["secret 日本", "x"], "y_pred": ["x", "x"], "pos_label": "x"}
+def test_the_log_line_of_a_refused_request_has_the_type_of_its_error(caplog):
+    with caplog.at_level(logging.INFO, "scoreline"):
+        responses = [
+            send("/v1/binary", SCANS),
+            send("/v1/binary", SCANS | {"y_pred": [1]}),
+            send("/v1/binary/file", b"y_true,y_pred\n1,1\n0,1\n", max_rows=1),
+            send("/v1/binary", SCANS, api_key="sesame"),
+            send("/v1/nothing", SCANS),
+        ]
+    lines = [json.loads(JsonFormatter().format(each)) for each in caplog.records if each.name == "scoreline"]
+    assert [line["status"] for line in lines] == [response.status_code for response in responses]
+    types = [line.get("error_type") for line in lines]
+    assert types == [None, "length_mismatch", "limit_exceeded", "unauthorized", "not_found"]
+
+
+def test_every_route_is_counted_under_its_own_pattern():
+    http = new_client(Settings())
+    paths = {route.path for route in http.app.routes}
+    for path in paths:
+        http.put(path)
+    exposition = http.get("/metrics").text
+    for path in paths:
+        assert f'scoreline_requests_total{{method="other",route="{path}",status="405"}} 1.0' in exposition
+        assert f'scoreline_request_duration_seconds_bucket{{le="+Inf",route="{path}"}} 1.0' in exposition
+
+
+@pytest.mark.slow
+def test_telemetry_adds_up_across_processes_and_holds_no_request_data(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with serving("--workers", "2", max_memory_bytes="1GiB") as server:
+        wait_for(lambda: server.log.read_text().count("startup complete") == 2 == len(workers_of(server)))
+        # As a cleaner of temporary files might.
+        shutil.rmtree(tmp_path)
+        post = partial(httpx2.post, timeout=None)
+        secret = json.dumps({"y_true": ["secret 日本", "x"], "y_pred": ["x", "x"]})
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda _: httpx2.post(f"{server.url}/v1/binary", json=secret), range(40)))
-        httpx2.get(f"{server.url}/secret?secret")
-        httpx2.post(
+            list(pool.map(lambda _: post(f"{server.url}/v1/multiclass", content=secret), range(40)))
+        post(f"{server.url}/secret?secret")
+        post(
             f"{server.url}/v1/binary/file?y_true=secret",
             content="secret",
             headers={"X-Request-ID": "secret\\"},
         )
-        traced = httpx2.post(
-            f"{server.url}/v1/multiclass?format=svg",
-            json=secret | {"pos_label": None},
-            headers={"X-Request-ID": "r-1"},
+        traced = post(
+            f"{server.url}/v1/multiclass?format=svg", content=secret, headers={"X-Request-ID": "r-1"}
         )
         wait_for(lambda: server.log.read_text().count('"message":"request"') == 43)
-        exposition, log = httpx2.get(f"{server.url}/metrics").text, server.log.read_text()
-    samples = [sample for family in text_string_to_metric_families(exposition) for sample in family.samples]
-    counted = {
-        sample.labels["route"]: sample.value
-        for sample in samples
-        if sample.name == "scoreline_requests_total"
-    }
-    assert (counted["/v1/binary"], counted["other"]) == (40, 1)
-    assert "secret" not in exposition + log
+        samples, found, log = samples_of(server), gauges(server), server.log.read_text()
+        assert logged(server, request_id="r-1")["route"] == "/v1/multiclass"
+    counted = {(each.name, each.labels.get("route")): each.value for each in samples}
+    assert counted["scoreline_requests_total", "/v1/multiclass"] == 41
+    assert counted["scoreline_request_duration_seconds_count", "/v1/multiclass"] == 41
+    assert counted["scoreline_request_bytes_total", "/v1/multiclass"] == 41 * len(secret)
+    assert counted["scoreline_requests_total", "other"] == 1
+    assert (found["memory_limit_bytes"], 10**8 < found["memory_bytes"] < 10**9) == (2**30, True)
+    assert "secret" not in str(samples) + log
     assert traced.headers["x-request-id"] == "r-1"
-    assert [
-        line["route"] for line in map(json.loads, log.splitlines()) if line.get("request_id") == "r-1"
-    ] == ["/v1/multiclass"]

@@ -2,8 +2,6 @@
 
 import argparse
 import os
-import tempfile
-from contextlib import ExitStack
 from typing import Any
 
 from scoreline.settings import PREFIX, Settings, load_settings
@@ -28,15 +26,8 @@ def add_command(commands: Any) -> None:
 def _serve(options: argparse.Namespace) -> int:
     from scoreline.server.processes import serve
 
-    # Workers are new processes, which read their settings from the environment.
+    # A flag is checked, and explained, like the variable that it stands for.
     os.environ.update(
         {PREFIX + name.upper(): value for name in _FLAGS if (value := getattr(options, name)) is not None}
     )
-    settings = load_settings()
-    with ExitStack() as stack:
-        if settings.workers > 1 and "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="scoreline-")
-            )
-        serve(settings)
-    return 0
+    return serve(load_settings())

@@ -19,7 +19,7 @@ class Error(Answer):
 
 class Health(Answer):
     status: str
-    """Always `ok`."""
+    """`ok`, or `draining` from /readyz once the server has been told to stop."""
     version: str
     """The release of Scoreline."""
 

@@ -1,115 +1,197 @@
-"""Overload: bounds on the bytes held and the work running, a short queue, and then 503."""
+"""Who computes when: a bound on the bytes held, a short queue for the workers, and then 503."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
 
-from starlette.types import Receive
+import psutil
+from starlette.responses import Response
 
-from scoreline.errors import InputError
-from scoreline.server.capacity import worker_capacity, worker_ceiling
-from scoreline.server.errors import overloaded
-from scoreline.server.memory import POLL_SECONDS, Memory, Share
-from scoreline.server.watchers import Job
-from scoreline.settings import MIB, Settings
+from scoreline.errors import InputError, TooLargeError
+from scoreline.runtime import address_limits
+from scoreline.server.errors import HttpError, overloaded
+from scoreline.server.metrics import Meters
+from scoreline.server.worker import Job, Worker, WorkerDiedError
+from scoreline.settings import MIB, Limits, Settings
 
-T = TypeVar("T")
-
-# A body up to this size may be that of a small request, which takes a few milliseconds.
+# A body up to this size may be that of a small request.
 SMALL_BODY = 2**18
-# Small bodies may overdraw the budget by this much, so that large requests cannot lock them out.
-_SMALL_OVERDRAFT = 32 * MIB
-_CLIENT_LEFT = "The client left before its answer was ready."
+# Small bodies may exceed the memory for bodies by this much, so that large ones cannot lock them out.
+_ROOM_FOR_SMALL_BODIES = 32 * MIB
+# What a server process and its fork server hold while idle.
+_RESTING_BYTES = 160 * MIB
+# The rest of a container is left for sockets, small requests and the code of libraries.
+_USABLE = 0.9
+# pyarrow, matplotlib and BLAS together map about 90 MiB as they load.
+_LEAST_FOR_A_WORKER = 128 * MIB
+_IN_PIECES = "Ask for less, or score it in pieces with /summarize and /merge."
+
+MakeWorker = Callable[[Limits, int, bool], Worker]
+
+
+def memory_for_requests(settings: Settings) -> int:
+    """The bytes that one server process and its workers may use for requests."""
+    if settings.max_memory_bytes:
+        return settings.max_memory_bytes // settings.workers
+    shared = min([psutil.virtual_memory().total, *container_limits(Path("/"))]) // settings.workers
+    return max(int(_USABLE * min([shared, *address_limits()])) - _RESTING_BYTES, _LEAST_FOR_A_WORKER)
+
+
+def container_limits(root: Path) -> Iterator[int]:
+    """The memory limits of this process's control group and those above it, in version 2 or 1."""
+    groups = root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers in ("", "memory"):
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            group = Path(path.lstrip("/"))
+            for folder in (group, *group.parents):
+                # A container sees only its own part of the tree, and no limit is written as "max".
+                with suppress(OSError, ValueError):
+                    yield int((root / "sys/fs/cgroup" / controllers / folder / name).read_text())
 
 
 class Admission:
-    """One process's capacity. Only the event loop touches it, so it needs no lock."""
+    """The capacity of one server process. Only the event loop touches it, so it needs no lock."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self.memory = Memory(worker_capacity(settings), worker_ceiling(settings))
-        self._bytes_in_flight = 0
-        self._turn = asyncio.Lock()
+    def __init__(self, settings: Settings, meters: Meters, make_worker: MakeWorker = Worker) -> None:
+        self._settings, self._meters, self._make_worker = settings, meters, make_worker
+        memory = memory_for_requests(settings)
+        # A quarter of the memory is for bodies and unsent answers, and the rest is for the workers.
+        self._body_memory = min(memory // 4, settings.max_bytes_in_flight)
+        self._worker_memory = max(memory - self._body_memory, _LEAST_FOR_A_WORKER)
+        meters.set("memory_limit_bytes", memory)
+        self._held = self._small = self._queued = 0
+        self._small_turn, self._head_of_queue = asyncio.Lock(), asyncio.Lock()
         self._slots = asyncio.Semaphore(settings.max_concurrent)
+        self._idle: list[Worker] = []
+        # Each thread waits for one worker.
         self._threads = ThreadPoolExecutor(settings.max_concurrent, "scoreline")
-        self._small = self._waiting = 0
 
-    async def run_small(self, work: Callable[[], T]) -> T:
-        """On the event loop: a thread would cost a third more, and it never queues behind a large request."""
+    def check_room(self, size: int, more: int) -> None:
+        """Refuses a body of `size` bytes, of which `more` are not yet held."""
+        if size > self._body_memory:
+            message = (
+                f"The body has at least {size} bytes, and SCORELINE_MAX_MEMORY_BYTES, or else the "
+                f"container's limit, leaves {self._body_memory} for bodies. {_IN_PIECES}"
+            )
+            raise TooLargeError((), message, "limit_exceeded")
+        if self._held + more > self._settings.max_bytes_in_flight:
+            raise overloaded("MAX_BYTES_IN_FLIGHT")
+        if self._held + more > self._body_memory + (_ROOM_FOR_SMALL_BODIES if size <= SMALL_BODY else 0):
+            raise overloaded("MAX_MEMORY_BYTES")
+
+    def hold(self, size: int) -> None:
+        """Counts bytes of a body or of an unsent answer. A negative size gives them back."""
+        self._held += size
+        self._meters.set("held_bytes", self._held)
+
+    async def run_small(self, work: Callable[[], Response]) -> Response:
+        """Runs on the event loop, which is quickest, and never queues behind a large request."""
         if self._small > self._settings.max_queue:
             raise overloaded("MAX_QUEUE")
         self._small += 1
         try:
-            # One per turn of the loop, so probes and uploads get in between, and the wait can be counted.
-            async with self._turn:
+            # One runs per turn of the loop, so that probes and uploads get in between.
+            async with self._small_turn:
                 await asyncio.sleep(0)
                 return work()
         finally:
             self._small -= 1
 
-    async def run_large(self, work: Callable[[], T], share: Share, receive: Receive) -> T:
-        """On a thread, so that the event loop stays free for probes and uploads."""
-        job = Job(self._settings, share)
-        watch = asyncio.create_task(_stop_when_client_leaves(job, receive))
-        try:
-            await self._take_slot()
+    async def run_large(self, job: Job, body: Sequence[bytes]) -> Response:
+        """Runs in a worker with an equal part of the memory and, if that is too little, again with all of it.
+
+        Cancelling this kills the worker.
+        """
+        settings = self._settings
+        async with self._turn(alone=False):
+            worker, started = self._idle.pop() if self._idle else self._shared_worker(), time.monotonic()
+            with suppress(MemoryError):
+                response = await self._run(worker, job, body, settings.max_seconds)
+                self._idle.append(worker)
+                return response
+            seconds_left = max(settings.max_seconds - (time.monotonic() - started), 0.001)
+        async with self._turn(alone=True):
+            # Idle workers keep the memory that they have freed.
+            self.kill_idle_workers()
+            worker = self._make_worker(settings, self._worker_memory, True)
             try:
-                return await asyncio.get_running_loop().run_in_executor(self._threads, job.run, work)
+                return await self._run(worker, job, body, seconds_left)
+            except MemoryError:
+                message = (
+                    f"This request needs more than the {self._worker_memory // MIB} MiB of memory that "
+                    f"SCORELINE_MAX_MEMORY_BYTES, or else the container's limit, leaves for it. {_IN_PIECES}"
+                )
+                raise InputError((), message, "limit_exceeded") from None
             finally:
-                self._slots.release()
-        finally:
-            # At shutdown the request is cancelled, which its thread would not notice.
-            watch.cancel()
-            job.stop(InputError((), _CLIENT_LEFT, "disconnected"))
+                worker.kill()
 
-    async def _take_slot(self) -> None:
-        if self._slots.locked() and self._waiting >= self._settings.max_queue:
-            raise overloaded("MAX_QUEUE")
-        self._waiting += 1
+    async def start_a_worker(self) -> None:
+        """Saves the first large request the wait, and shows at start-up whether workers can start at all."""
+        worker = self._shared_worker()
+        self._idle.append(worker)
+        await asyncio.get_running_loop().run_in_executor(self._threads, worker.start)
+
+    def kill_idle_workers(self) -> None:
+        while self._idle:
+            self._idle.pop().kill()
+
+    def _shared_worker(self) -> Worker:
+        memory = max(self._worker_memory // self._settings.max_concurrent, _LEAST_FOR_A_WORKER)
+        return self._make_worker(self._settings, memory, False)
+
+    async def _run(self, worker: Worker, job: Job, body: Sequence[bytes], seconds: float) -> Response:
+        loop, answered = asyncio.get_running_loop(), False
         try:
-            async with asyncio.timeout(self._settings.queue_timeout):
-                await self._slots.acquire()
+            with self._meters.counting("running_requests"):
+                response = await loop.run_in_executor(self._threads, worker.run, job, body, seconds)
+            answered = True
+            return response
         except TimeoutError:
-            raise overloaded("MAX_CONCURRENT") from None
+            message = (
+                f"The work was stopped after the {self._settings.max_seconds:g} seconds that "
+                "SCORELINE_MAX_SECONDS allows. Ask for fewer resamples or slices, or score it in pieces."
+            )
+            raise InputError((), message, "limit_exceeded") from None
+        except WorkerDiedError as death:
+            message = (
+                f"{death} Send the request again. If it fails again, the machine may be short of memory "
+                "(SCORELINE_MAX_MEMORY_BYTES)."
+            )
+            raise HttpError((), message, "worker_died") from None
         finally:
-            self._waiting -= 1
+            if not answered:
+                worker.kill()
 
-    def check_room(self, size: int) -> None:
-        if self._bytes_in_flight + size > self._settings.max_bytes_in_flight:
-            raise overloaded("MAX_BYTES_IN_FLIGHT")
+    @asynccontextmanager
+    async def _turn(self, alone: bool) -> AsyncIterator[None]:
+        """Waits for one of the slots, or for all of them."""
+        if not alone and self._slots.locked() and self._queued >= self._settings.max_queue:
+            raise overloaded("MAX_QUEUE")
+        taken = 0
+        try:
+            with self._in_the_queue("MAX_MEMORY_BYTES" if alone else "MAX_CONCURRENT"):
+                # Two requests that each took some of the slots would wait for each other.
+                async with asyncio.timeout(self._settings.queue_timeout), self._head_of_queue:
+                    while taken < (self._settings.max_concurrent if alone else 1):
+                        await self._slots.acquire()
+                        taken += 1
+            yield
+        finally:
+            for _ in range(taken):
+                self._slots.release()
 
     @contextmanager
-    def holding(self, share: Share) -> Iterator[Callable[[int], Awaitable[None]]]:
-        """Yields a function that claims bytes as they arrive, so announcing a size locks nobody out."""
-        claimed = 0
-
-        async def claim(size: int) -> None:
-            nonlocal claimed
-            await self._make_room(share, size)
-            self.check_room(size)
-            claimed += size
-            self._bytes_in_flight += size
-
+    def _in_the_queue(self, setting: str) -> Iterator[None]:
+        self._queued += 1
         try:
-            yield claim
+            with self._meters.counting("queued_requests"):
+                yield
+        except TimeoutError:
+            raise overloaded(setting) from None
         finally:
-            self._bytes_in_flight -= claimed
-
-    async def _make_room(self, share: Share, size: int) -> None:
-        if share.size + size <= SMALL_BODY and share.take(size, _SMALL_OVERDRAFT):
-            return
-        share.check_fits(size)
-        now = asyncio.get_running_loop().time
-        deadline = now() + self._settings.queue_timeout
-        while self.memory.awaited or not share.take(size):
-            if now() > deadline:
-                raise overloaded("MAX_MEMORY_BYTES")
-            await asyncio.sleep(POLL_SECONDS)
-
-
-async def _stop_when_client_leaves(job: Job, receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
-    job.stop(InputError((), _CLIENT_LEFT, "disconnected"))
+            self._queued -= 1

@@ -1,19 +1,24 @@
-"""One client's connection: uvicorn's, taught to decline an upgrade and to give up on a client that stalls."""
+"""One client's connection: what uvicorn's own leaves undone.
+
+It declines an upgrade, gives up on a client that stalls, and lets an early refusal arrive. `Connection`
+extends uvicorn's internals, and is the reason why uvicorn is held to one minor version.
+"""
 
 import asyncio
-from functools import cache
+from contextlib import suppress
+from typing import Any
 
 import httptools
-from uvicorn._types import ASGI3Application
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
-from scoreline.server.errors import HttpError, error_response
-from scoreline.server.lingering import Lingering
-from scoreline.settings import MIB, load_settings
+from scoreline.server.errors import ErrorResponse, HttpError
+from scoreline.settings import MIB, Settings
 
 # httptools sets no limit of its own. It allows a URL 64 kB.
 _MAX_HEAD_BYTES = MIB
-_settings = cache(load_settings)
+# The longest silence of a client that is still sending. nginx's lingering close waits as long.
+_PATIENCE_SECONDS = 5
 
 
 class Connection(HttpToolsProtocol):
@@ -23,9 +28,12 @@ class Connection(HttpToolsProtocol):
     _answer_deadline: float | None = None
     _head_bytes = 0
 
+    def __init__(self, settings: Settings, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._settings = settings
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.app = Lingering(self.app, _settings().upload_timeout)
         # Any unsent byte then counts as a pause, so no answer is too short to be timed.
         transport.set_write_buffer_limits(0)
         self._await_head()
@@ -87,7 +95,7 @@ class Connection(HttpToolsProtocol):
         if not self.parser.should_upgrade():
             super().on_message_complete()
 
-    def _start_asgi_task(self, cycle: RequestResponseCycle, app: ASGI3Application) -> None:
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._running, self._answer_deadline = cycle, None
         super()._start_asgi_task(cycle, app)
 
@@ -95,20 +103,22 @@ class Connection(HttpToolsProtocol):
         """The time is for the whole head, or a byte now and then would keep the connection for ever."""
         if self._head_timer is None:
             cause = "The headers stalled (SCORELINE_STALL_TIMEOUT). Send the request again."
-            self._head_timer = self.loop.call_later(_settings().stall_timeout, self._refuse, cause, "timeout")
+            self._head_timer = self.loop.call_later(
+                self._settings.stall_timeout, self._refuse, cause, "timeout"
+            )
 
     def _refuse(self, cause: str, kind: str) -> None:
         # A client that has sent nothing, or is being answered, would take this for another request's answer.
         answering = self._running and self._running.response_started and not self._running.response_complete
         if (kind != "timeout" or self._head_bytes) and not answering and not self.transport.is_closing():
-            response = error_response(HttpError(("header",), cause, kind), {"Connection": "close"})
+            response = ErrorResponse(HttpError(("header",), cause, kind), {"Connection": "close"})
             lines = b"".join(b"%s: %s\r\n" % header for header in response.raw_headers)
             self.transport.write(STATUS_LINE[response.status_code] + lines + b"\r\n" + response.body)
         self.transport.close()
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._answer_deadline = self._answer_deadline or self.loop.time() + _settings().upload_timeout
+        self._answer_deadline = self._answer_deadline or self.loop.time() + self._settings.upload_timeout
         self._await_reader(None)
 
     def resume_writing(self) -> None:
@@ -123,4 +133,53 @@ class Connection(HttpToolsProtocol):
         if late or unsent == unsent_before:
             self.transport.abort()
         else:
-            self._answer_timer = self.loop.call_later(_settings().stall_timeout, self._await_reader, unsent)
+            self._answer_timer = self.loop.call_later(
+                self._settings.stall_timeout, self._await_reader, unsent
+            )
+
+
+class Lingering:
+    """Sends the whole answer at once, but ends it only after the rest of the body has been thrown away.
+
+    Closing a socket with unread bytes resets it, and the reset overtakes the answer (RFC 9112, section 9.6).
+    """
+
+    def __init__(self, app: ASGIApp, seconds: float) -> None:
+        self._app, self._seconds = app, seconds
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        asked, sending, held_open = False, True, False
+
+        async def noting_receive() -> Message:
+            nonlocal asked, sending
+            # If this wait is given up, the client has stalled, and there is nothing to linger for.
+            asked, sending = True, False
+            message = await receive()
+            sending = message.get("more_body", False)
+            return message
+
+        async def holding_send(message: Message) -> None:
+            nonlocal held_open
+            if sending and message["type"] == "http.response.body":
+                held_open, message = True, {**message, "more_body": True}
+            elif not asked and any(name == b"expect" for name, _ in scope["headers"]):
+                # This client may keep its body back, and its next request would be read as that body.
+                message = {**message, "headers": [*message["headers"], (b"connection", b"close")]}
+            await send(message)
+
+        await self._app(scope, noting_receive, holding_send)
+        if held_open:
+            await self._discard_body(receive)
+            await send({"type": "http.response.body"})
+
+    async def _discard_body(self, receive: Receive) -> None:
+        now = asyncio.get_running_loop().time
+        deadline, sending = now() + self._seconds, True
+        # Only shutdown cancels a request, and the answer has been sent.
+        with suppress(TimeoutError, asyncio.CancelledError):
+            while sending:
+                async with asyncio.timeout_at(min(deadline, now() + _PATIENCE_SECONDS)):
+                    sending = (await receive()).get("more_body", False)

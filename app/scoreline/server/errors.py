@@ -1,20 +1,20 @@
 """Every failure in the one error shape, with its status and its place in the HTTP request."""
 
+import traceback
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 
 import orjson
-from fastapi import Request, Response
-from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from scoreline.errors import InputError, Loc, TooLargeError, printable
 from scoreline.schemas.service import ErrorDetail
 
 _MOST_BYTES = 3900
 # By an error's kind. Any other is a 422.
-_STATUSES = {
+STATUSES = {
     "cors_refused": 400,
-    "disconnected": 400,
     "gzip_invalid": 400,
     "http_invalid": 400,
     "multipart_invalid": 400,
@@ -23,7 +23,10 @@ _STATUSES = {
     "method_not_allowed": 405,
     "timeout": 408,
     "unsupported_media_type": 415,
+    # Nobody receives this one. It is nginx's code for a client that left, and keeps those apart in the logs.
+    "disconnected": 499,
     "internal_error": 500,
+    "worker_died": 500,
     "overloaded": 503,
 }
 _HEADERS = {
@@ -35,6 +38,21 @@ _HEADERS = {
 
 class HttpError(InputError):
     """An error whose `loc` starts at a part of the HTTP request. Any other is about the body."""
+
+
+class UnexpectedError(Exception):
+    """What may be logged of a bug: the exception's type and frames. Its text may quote the request."""
+
+    def __init__(self, name: str, frames: list[str]) -> None:
+        super().__init__(name, frames)
+        self.name, self.frames = name, frames
+
+    @classmethod
+    def of(cls, error: BaseException) -> "UnexpectedError":
+        if isinstance(error, UnexpectedError):
+            return error
+        frames = traceback.extract_tb(error.__traceback__)
+        return cls(type(error).__name__, [f"{each.filename}:{each.lineno} in {each.name}" for each in frames])
 
 
 @contextmanager
@@ -59,12 +77,19 @@ def fields_in(*part: str, only: Container[object] | None = None) -> Iterator[Non
         raise located(error) from None
 
 
-def error_response(error: InputError, headers: Mapping[str, str] | None = None) -> Response:
-    details = [_detail(problem) for problem in (error, *error.others)]
-    while len(body := orjson.dumps({"detail": details})) > _MOST_BYTES and len(details) > 1:
-        details.pop()
-    status = 413 if isinstance(error, TooLargeError) else _STATUSES.get(error.kind, 422)
-    return Response(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, "application/json")
+class ErrorResponse(Response):
+    def __init__(self, error: InputError, headers: Mapping[str, str] | None = None) -> None:
+        details = [_detail(problem) for problem in (error, *error.others)]
+        self.kinds = [detail["type"] for detail in details]
+        while len(body := orjson.dumps({"detail": details})) > _MOST_BYTES and len(details) > 1:
+            details.pop()
+        status = 413 if isinstance(error, TooLargeError) else STATUSES.get(error.kind, 422)
+        super().__init__(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, "application/json")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # The request's log line reads it.
+        scope["error_type"] = self.kinds[0]
+        await super().__call__(scope, receive, send)
 
 
 def _loc(error: InputError) -> Loc:
@@ -76,7 +101,7 @@ def _loc(error: InputError) -> Loc:
 
 
 def _detail(error: InputError) -> ErrorDetail:
-    # JSON may double each byte, so these cuts keep one problem under 4 kB. A path says most at its ends.
+    # JSON may double each byte, so this keeps one problem under 4 kB. A long path loses its middle.
     steps = _loc(error)
     steps = steps if len(steps) <= 11 else (*steps[:7], *steps[-4:])
     loc = [_cut(step, 64) if isinstance(step, str) else step for step in steps]
@@ -93,14 +118,3 @@ def unavailable(cause: str) -> HttpError:
 
 def overloaded(setting: str) -> HttpError:
     return unavailable(f"The server is at capacity (SCORELINE_{setting}).")
-
-
-async def on_http_error(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    if error.status_code == 405:
-        path = request.scope["route"].path
-        methods = {m for route in request.app.routes if route.path == path for m in route.methods}
-        allowed = ", ".join(sorted(methods))
-        problem = HttpError(("path",), f"This route takes {allowed}.", "method_not_allowed")
-        return error_response(problem, {"Allow": allowed})
-    return error_response(HttpError(("path",), "There is no such route. /docs lists them.", "not_found"))

@@ -11,7 +11,6 @@ from python_multipart import create_form_parser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, parse_options_header
 
-from scoreline.core.progress import checkpoint, reserve
 from scoreline.errors import InputError, quote
 from scoreline.server.errors import HttpError
 
@@ -32,7 +31,6 @@ def read_form(body: bytes, content_type: str) -> list[Part]:
     if parse_options_header(content_type)[0].lower() != b"multipart/form-data":
         return [Part("file", None, body)]
     parts: list[Part] = []
-    reserve(len(body))
 
     def keep(part: Field | File) -> None:
         if len(parts) == MAX_PARTS:
@@ -46,7 +44,6 @@ def read_form(body: bytes, content_type: str) -> list[Part]:
         parser = create_form_parser(headers, keep, keep, {"MAX_MEMORY_FILE_SIZE": math.inf})
         parser.on_end = ended.set
         for start in range(0, len(body), _BLOCK):
-            checkpoint()
             parser.write(body[start : start + _BLOCK])
     except FormParserError:
         ended.clear()

@@ -27,7 +27,7 @@ _ERRORS = {
     "413": "The body is over a size limit.",
     "415": "The content type or encoding is not supported.",
     "422": "The request is invalid, or over a limit.",
-    "500": "A fault in Scoreline.",
+    "500": "A fault in Scoreline, or the request's worker process died.",
     "503": "The server is at capacity. `Retry-After` says when to try again.",
 }
 _BINARY = {"type": "string", "format": "binary"}
@@ -92,6 +92,8 @@ def build_openapi(root_path: str = "") -> dict[str, Any]:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, content)
     for path, operation_id, summary, kind in _READ_ONLY:
         paths[path] = _read_only(operation_id, summary, content[kind])
+    draining = {"description": "The server is shutting down.", "content": content[Health]}
+    paths["/readyz"]["get"]["responses"]["503"] = draining
     paths["/metrics"] = _read_only(
         "get_metrics", "Prometheus metrics", {"text/plain": {"schema": {"type": "string"}}}
     )

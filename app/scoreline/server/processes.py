@@ -1,123 +1,260 @@
-"""Running uvicorn, in one process or several, so that it stops and recovers without delay."""
+"""Starting and stopping the server: one process that runs uvicorn, or several under a supervisor."""
 
+import asyncio
+import errno
+import logging.config
+import multiprocessing
 import os
 import signal
+import socket
 import sys
+import tempfile
+import threading
 import time
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from multiprocessing.connection import Connection as Pipe
+from pathlib import Path
 from types import FrameType
+from typing import Any
 
 import uvicorn
-from uvicorn.config import STARTUP_FAILURE
-from uvicorn.supervisors import multiprocess
 
-from scoreline.server.logs import log_config
+from scoreline.runtime import tune_for_serving
+from scoreline.server.application import create_app
+from scoreline.server.connection import Connection, Lingering
+from scoreline.server.metrics import Meters, shared_table
+from scoreline.server.telemetry import log, log_config
 from scoreline.settings import Settings
 
+# The exit code when the server cannot start, which is also uvicorn's.
+_START_FAILED = 3
 # Longer than the idle timeout of common proxies, so that they, not we, close a connection they might reuse.
 _KEEP_ALIVE_SECONDS = 75
-# A worker that is this long silent has hung. A loaded machine can take many seconds to start one.
+# A server process whose event loop is silent for this long has hung.
 _SILENCE_SECONDS = 60
-# For a worker to send its last 503s and leave, once its requests have had their time.
+# For a server process to send its last 503s and leave, once its requests have had their time.
 _EXIT_SECONDS = 3
 
 
+def serve(settings: Settings) -> int:
+    """Serves until SIGTERM or Ctrl-C, and returns the exit code."""
+    logging.config.dictConfig(log_config(settings.log_level))
+    # New Python processes would otherwise import modules from the current folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        listeners = _listen(settings.host, settings.port)
+    except OSError as error:
+        log.error(f"Cannot listen on {settings.host}, port {settings.port}: {error}")
+        return _START_FAILED
+    with _folder_for_matplotlib():
+        if settings.workers == 1:
+            return _run(settings, listeners, Meters())
+        return _supervise(settings, listeners)
+
+
+def _listen(host: str, port: int) -> list[socket.socket]:
+    """A socket for each of the host's addresses: `localhost` often has two, of which one may be unusable."""
+    listeners, failure = [], OSError()
+    for family, kind, protocol, _, address in dict.fromkeys(
+        socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP)
+    ):
+        try:
+            bound = socket.create_server(address, family=family)
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise
+            failure = error
+            continue
+        # asyncio turns off Nagle's algorithm only on sockets that name their protocol.
+        listeners.append(socket.socket(family, kind, protocol, bound.detach()))
+        name, number = listeners[-1].getsockname()[:2]
+        logging.getLogger("uvicorn.error").info(
+            f"Scoreline is running on http://{f'[{name}]' if ':' in name else name}:{number}"
+        )
+    if not listeners:
+        raise failure
+    return listeners
+
+
+@contextmanager
+def _folder_for_matplotlib() -> Iterator[None]:
+    """matplotlib keeps a list of fonts in MPLCONFIGDIR or the home folder, and fails if it has no folder."""
+    with ExitStack() as stack:
+        try:
+            named = os.environ.get("MPLCONFIGDIR")
+            folder = Path(named) if named else Path.home() / ".cache"
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except (OSError, RuntimeError):
+            try:
+                spare = tempfile.TemporaryDirectory(prefix="scoreline-", ignore_cleanup_errors=True)
+                os.environ["MPLCONFIGDIR"] = stack.enter_context(spare)
+            except OSError:
+                log.error(
+                    "HTML, SVG and PNG answers will fail: matplotlib needs a writable folder, and neither "
+                    "the home folder nor the temporary folder is one. Set MPLCONFIGDIR to one."
+                )
+        yield
+
+
+def _run(
+    settings: Settings, listeners: list[socket.socket], meters: Meters, supervisor: Pipe | None = None
+) -> int:
+    """Runs one server process."""
+    try:
+        server = _Server(settings, meters)
+        if supervisor:
+            threading.Thread(target=server.obey, args=(supervisor,), daemon=True).start()
+        tune_for_serving()
+        server.run(listeners)
+    except Exception as error:
+        log.exception(f"The server could not start: {error}")
+        return _START_FAILED
+    return 0
+
+
 class _Server(uvicorn.Server):
-    _interrupted = False
+    def __init__(self, settings: Settings, meters: Meters) -> None:
+        self._app, self._interrupted = create_app(settings, meters), False
+        self._settings, self._meters = settings, meters
+        config = uvicorn.Config(
+            Lingering(self._app, settings.upload_timeout),
+            workers=settings.workers,
+            log_config=None,
+            # uvicorn's access log holds the query, and so the caller's labels and counts.
+            access_log=False,
+            server_header=False,
+            http=partial(Connection, settings),  # type: ignore[arg-type]
+            ws="none",
+            # uvloop takes one new connection per turn, so under load a probe waits behind a burst of them.
+            loop="asyncio",
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=settings.shutdown_timeout,
+            callback_notify=self._beat,
+            timeout_notify=0,
+        )
+        super().__init__(config)
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        admission = self._app.state.admission
+        # Small requests are served while the first worker starts.
+        starting = asyncio.create_task(admission.start_a_worker())
+        starting.add_done_callback(self._stop_on_failure)
+        closing = asyncio.create_task(self._close_after_the_drain())
+        try:
+            await super().serve(sockets)
+            await starting
+        finally:
+            closing.cancel()
+            admission.kill_idle_workers()
+
+    def _stop_on_failure(self, starting: asyncio.Task[None]) -> None:
+        if not starting.cancelled() and starting.exception():
+            self.handle_exit(signal.SIGINT, None)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """SIGTERM lets running requests finish. Ctrl-C does not."""
-        if self.config.workers > 1 and not self.started:
-            # It has no requests, and would hold the shared socket open until it had loaded.
-            signal.signal(sig, signal.SIG_DFL)
-            signal.raise_signal(sig)
-        if sig == signal.SIGINT:
-            # A worker hears it twice: from the terminal and from its supervisor.
-            if self._interrupted:
-                return
-            self._interrupted, self.config.timeout_graceful_shutdown = True, 0
+        """SIGTERM drains the server and lets running requests finish. Ctrl-C gives them a 503 at once."""
+        # A process under a supervisor hears Ctrl-C twice: from the terminal and from the supervisor.
+        if sig == signal.SIGINT and not self._interrupted:
+            self._interrupted = True
+            self.config.timeout_graceful_shutdown = 0
             if self.should_exit:
-                # The wait has begun. uvicorn would end it by leaving the requests unanswered.
+                # The wait for the requests has begun, and uvicorn can only end it without answering them.
                 for task in list(self.server_state.tasks):
                     task.get_loop().call_soon_threadsafe(task.cancel)
-                return
-        super().handle_exit(sig, frame)
+            self.should_exit = True
+        self._app.state.draining = True
+
+    async def _beat(self) -> None:
+        self._meters.beat()
+
+    async def _close_after_the_drain(self) -> None:
+        while not self._app.state.draining:
+            await asyncio.sleep(0.1)
+        log.info("Draining: /readyz now answers 503.")
+        await asyncio.sleep(self._settings.drain_seconds)
+        self.should_exit = True
+
+    def obey(self, supervisor: Pipe) -> None:
+        """Takes signals over a pipe, which works on Windows too, and which closes if the supervisor dies."""
+        with suppress(EOFError, OSError):
+            while True:
+                self.handle_exit(supervisor.recv(), None)
+        self.handle_exit(signal.SIGINT, None)
 
 
-class _Worker(multiprocess.Process):
-    _asked_at: float | None = None
-
-    @cached_property
-    def server(self) -> uvicorn.Server:
-        return _Server(self.config)
-
-    def is_alive(self, timeout: float = _SILENCE_SECONDS) -> bool:
-        """Never waits for the reply: the supervisor would meanwhile notice neither a death nor a signal."""
-        while self.parent_conn.poll():
-            self.parent_conn.recv()
-            self._asked_at = None
-        if self._asked_at is None:
-            self.parent_conn.send(b"ping")
-            self._asked_at = time.monotonic()
-        return self.process.is_alive() and time.monotonic() - self._asked_at < timeout
+def _run_supervised(
+    settings: Settings, listeners: list[socket.socket], table: Any, row: int, supervisor: Pipe
+) -> None:
+    logging.config.dictConfig(log_config(settings.log_level))
+    sys.exit(_run(settings, listeners, Meters(table, row), supervisor))
 
 
-class _Supervisor(multiprocess.Multiprocess):
-    _interrupted = False
+class _Supervised:
+    """The supervisor's side of one server process."""
 
-    def handle_int(self) -> None:
-        super().handle_int()
-        self._interrupted = True
-        for worker in self.processes:
-            if worker.pid and worker.exitcode is None:
-                os.kill(worker.pid, signal.SIGINT)
+    def __init__(self, settings: Settings, listeners: list[socket.socket], table: Any, row: int) -> None:
+        self._meters = Meters(table, row)
+        self._meters.clear_gauges()
+        context = multiprocessing.get_context("spawn")
+        theirs, self._pipe = context.Pipe(duplex=False)
+        self.process = context.Process(target=_run_supervised, args=(settings, listeners, table, row, theirs))
+        with theirs:
+            self.process.start()
 
-    def terminate_all(self) -> None:
-        # While any process holds the socket, the kernel takes connections that nobody will answer.
-        for listener in self.sockets:
-            listener.close()
-        super().terminate_all()
+    @property
+    def failed_to_start(self) -> bool:
+        code = self.process.exitcode or 0
+        return code == _START_FAILED or (code > 0 and not self._meters.heartbeat)
 
-    def join_all(self) -> None:
-        """A worker that is paused or hung never leaves by itself."""
-        started, grace = time.monotonic(), self.config.timeout_graceful_shutdown or 0
-        while any(worker.exitcode is None for worker in self.processes):
-            if signal.SIGINT in self.signal_queue:
-                self.signal_queue.clear()
-                self.handle_int()
-            if time.monotonic() - started > _EXIT_SECONDS + (0 if self._interrupted else grace):
-                for worker in self.processes:
-                    worker.kill()
-            time.sleep(0.05)
+    @property
+    def is_well(self) -> bool:
+        heartbeat = self._meters.heartbeat
+        return self.process.is_alive() and (not heartbeat or time.monotonic() - heartbeat < _SILENCE_SECONDS)
+
+    def stop(self, number: int) -> None:
+        if not self._meters.heartbeat:
+            # It has no requests, and would hold the port open until it had loaded.
+            self.process.kill()
+        with suppress(OSError):
+            self._pipe.send(number)
 
 
-def serve(settings: Settings) -> None:
-    config = uvicorn.Config(
-        "scoreline.server.application:create_worker",
-        factory=True,
-        host=settings.host,
-        port=settings.port,
-        workers=settings.workers,
-        log_config=log_config(settings.log_level),
-        # uvicorn's access log holds the query, and so the caller's labels and counts.
-        access_log=False,
-        server_header=False,
-        http="scoreline.server.connection:Connection",
-        ws="none",
-        # uvloop takes one new connection per turn, so under load a probe waits behind a burst of them.
-        loop="asyncio",
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=settings.shutdown_timeout,
-        timeout_worker_healthcheck=_SILENCE_SECONDS,
-    )
-    if settings.workers > 1:
-        # The supervisor builds its workers in several places, and has no setting for their class.
-        multiprocess.Process = _Worker  # type: ignore[misc]
-        _Supervisor(config, [config.bind_socket()]).run()
-        return
-    server = _Server(config)
-    with suppress(KeyboardInterrupt):
-        server.run()
-    if not server.started:
-        sys.exit(STARTUP_FAILURE)
+def _supervise(settings: Settings, listeners: list[socket.socket]) -> int:
+    """Replaces server processes that die or hang, until a signal comes or one of them cannot start."""
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, frame: signals.append(number))
+    start = partial(_Supervised, settings, listeners, shared_table(settings.workers))
+    servers, code = [start(row) for row in range(settings.workers)], 0
+    while not signals:
+        for row, server in enumerate(servers):
+            if server.failed_to_start:
+                log.error("A server process could not start, so the server stops.")
+                signals.append(signal.SIGINT)
+                code = _START_FAILED
+            elif not server.is_well and not signals:
+                log.warning(f"Server process {server.process.pid} died or hung, and is replaced.")
+                server.process.kill()
+                server.process.join()
+                servers[row] = start(row)
+        time.sleep(0.1)
+    # While any process holds a listener, the kernel takes connections that nobody will answer.
+    for listener in listeners:
+        listener.close()
+    deadline = float("inf")
+    while any(server.process.is_alive() for server in servers):
+        if signals:
+            received = signals.pop(0)
+            grace = 0 if received == signal.SIGINT else settings.drain_seconds + settings.shutdown_timeout
+            deadline = min(deadline, time.monotonic() + grace + _EXIT_SECONDS)
+            for server in servers:
+                server.stop(received)
+        if time.monotonic() > deadline:
+            # A process that is paused or hung never leaves by itself.
+            for server in servers:
+                server.process.kill()
+        time.sleep(0.05)
+    return code

@@ -1,56 +1,22 @@
-"""A request id, a log line and Prometheus metrics for every request. None of them holds request data."""
+"""A request id, a log line and a count for every request. None of them holds request data."""
 
 import logging
-import os
 import re
 import secrets
 import time
+from datetime import UTC, datetime
+from typing import Any
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Histogram,
-    ProcessCollector,
-    generate_latest,
-    multiprocess,
-)
+import orjson
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from scoreline.server.errors import HttpError, error_response
+from scoreline.server.errors import ErrorResponse, HttpError, UnexpectedError
+from scoreline.server.metrics import METHODS, Meters
 
 log = logging.getLogger("scoreline")
 
-_METHODS = frozenset({"GET", "HEAD", "POST", "OPTIONS"})
 _SAFE_ID = re.compile(rb"[A-Za-z0-9._-]{1,64}")
 _QUIET_ROUTES = frozenset({"/healthz", "/readyz", "/metrics"})
-_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
-
-
-class Meters:
-    def __init__(self) -> None:
-        self._registry = registry = CollectorRegistry()
-        self.requests = Counter(
-            "scoreline_requests", "Requests answered.", ["method", "route", "status"], registry=registry
-        )
-        self.seconds = Histogram(
-            "scoreline_request_duration_seconds",
-            "Time to answer.",
-            ["route"],
-            buckets=_BUCKETS,
-            registry=registry,
-        )
-        self.received = Counter(
-            "scoreline_request_bytes", "Bytes of bodies received.", ["route"], registry=registry
-        )
-        ProcessCollector(registry=registry)
-
-    def exposition(self) -> bytes:
-        if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
-            return generate_latest(self._registry)
-        # Each worker writes its own files; whichever is asked adds them all up.
-        everyone = CollectorRegistry()
-        multiprocess.MultiProcessCollector(everyone)  # type: ignore[no-untyped-call]
-        return generate_latest(everyone)
 
 
 class Telemetry:
@@ -87,16 +53,14 @@ class Telemetry:
             log.exception("unexpected error", extra={"fields": {"request_id": request_id.decode()}})
             if not status:
                 cause = "Scoreline failed on this request. Please report it, with the X-Request-ID header."
-                await error_response(HttpError((), cause, "internal_error"))(scope, receive, marking_send)
+                await ErrorResponse(HttpError((), cause, "internal_error"))(scope, receive, marking_send)
         self._record(scope, request_id.decode(), status, time.perf_counter() - started, received)
 
     def _record(self, scope: Scope, request_id: str, status: int, seconds: float, received: int) -> None:
         # The route's pattern, never the path or the query: those are the caller's text, and unbounded.
         route = getattr(scope.get("route"), "path", "other")
-        method = scope["method"] if scope["method"] in _METHODS else "other"
-        self._meters.requests.labels(method, route, status).inc()
-        self._meters.seconds.labels(route).observe(seconds)
-        self._meters.received.labels(route).inc(received)
+        method = scope["method"] if scope["method"] in METHODS else "other"
+        self._meters.record(method, route, status, seconds, received)
         fields = {
             "request_id": request_id,
             "method": method,
@@ -105,6 +69,41 @@ class Telemetry:
             "duration_ms": round(seconds * 1000, 2),
             "request_bytes": received,
         }
+        if "error_type" in scope:
+            fields["error_type"] = scope["error_type"]
         log.log(
             logging.DEBUG if route in _QUIET_ROUTES else logging.INFO, "request", extra={"fields": fields}
         )
+
+
+class JsonFormatter(logging.Formatter):
+    """Writes one JSON object per line."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info and record.exc_info[1]:
+            error = UnexpectedError.of(record.exc_info[1])
+            line["exception"], line["traceback"] = error.name, error.frames
+        return orjson.dumps(line).decode()
+
+
+def log_config(level: str) -> dict[str, Any]:
+    return {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": {"json": {"()": JsonFormatter}},
+        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+        "root": {"handlers": ["stderr"], "level": "WARNING"},
+        "loggers": {
+            "scoreline": {"level": level.upper()},
+            "uvicorn.error": {"level": "ERROR" if level == "error" else "INFO"},
+            # These quote the bytes they stumble on.
+            "python_multipart": {"level": "CRITICAL"},
+            "matplotlib": {"level": "CRITICAL"},
+        },
+    }
