@@ -55,7 +55,9 @@ class StoredTally(Model):
     scores: Annotated[list[StoredScores], at_most("max_classes")] = Field(description="One per score column.")
     pooled: StoredRanking | None = Field(None, description="All score columns as one.")
     in_top_k: Table | None = Field(None, description="Multiclass: rows outside, then inside, the top k.")
-    top_label: Table | None = Field(None, description="Multiclass: calibration of the highest score.")
+    top_label: Table | None = Field(
+        None, description="Multiclass: calibration of the highest score, or of `confidence`."
+    )
 
 
 class StoredSlice(Model):

@@ -138,6 +138,11 @@ class BinaryAccumulator(Accumulator):
     def calibration(self) -> Calibration | None:
         return self._sums.calibration if self.has("probabilities") else None
 
+    @property
+    def best_guesses(self) -> tuple[Array, Array]:
+        """The outcome and the probability of each row, which `calibration` compares."""
+        return self.rows.truth, self.rows.given_scores
+
     def at_prevalence(self, prevalence: float | None, needs: Needs = "matrix") -> Self:
         """The accumulator with its classes reweighted to that proportion of positives."""
         if prevalence is None:

@@ -61,10 +61,27 @@ class MulticlassAccumulator(ClassesAccumulator):
 
     @cached_property
     def calibration(self) -> Calibration | None:
-        """Of the highest score, against whether its class was the true one. Resamples have none."""
-        if not self.probabilities or self.pairs.weights.ndim > 1:
+        """Of `best_guesses`. Resamples have none."""
+        if not self._has_confidence or self.pairs.weights.ndim > 1:
             return None
-        return calibrate(self.guesses.highest.ranking(self.weights), self.options.edges)
+        return calibrate(self._sorted_guesses.ranking(self.weights), self.options.edges)
+
+    @property
+    def _has_confidence(self) -> bool:
+        return self.probabilities or (self._needs == "probabilities" and self.rows.confidence is not None)
+
+    @property
+    def best_guesses(self) -> tuple[Array, Array]:
+        """Whether each row's best guess is right, and the probability that the model gave it."""
+        rows = self.rows
+        if rows.confidence is not None:
+            return rows.predicted == rows.truth, rows.confidence
+        top = rows.given_scores.argmax(axis=1)
+        return top == rows.truth, np.take_along_axis(rows.given_scores, top[:, None], axis=1).ravel()
+
+    @shared
+    def _sorted_guesses(self) -> SortedScores:
+        return SortedScores(*self.best_guesses, self.rows.has_weights)
 
     @cached_property
     def balanced(self) -> list[Steps] | None:
@@ -128,14 +145,13 @@ class MulticlassAccumulator(ClassesAccumulator):
         return classes_from_pairs(Counted(_pair_keys(matrix, classes), matrix.weights), classes)
 
     def stored(self) -> Stored:
-        stored, distinct, top_label = super().stored(), self.weightings.distinct, None
-        if not self._uses_scores:
-            return stored
-        if self.probabilities:
-            rankings = [self.guesses.highest.ranking(each.weights) for each in distinct]
-            top_label = calibration_table(rankings, self.options.edges)
-        top_k = three_sums([given(each.top_k, "scores") for each in distinct])
-        return replace(stored, top_k=top_k, top_label=top_label)
+        stored, distinct = super().stored(), self.weightings.distinct
+        if self._has_confidence:
+            rankings = [self._sorted_guesses.ranking(each.weights) for each in distinct]
+            stored = replace(stored, top_label=calibration_table(rankings, self.options.edges))
+        if self._uses_scores:
+            stored = replace(stored, top_k=three_sums([given(each.top_k, "scores") for each in distinct]))
+        return stored
 
     @classmethod
     def relabel(cls, stored: Stored, new_index: Array, classes: int) -> Stored:
@@ -150,7 +166,7 @@ class MulticlassAccumulator(ClassesAccumulator):
             pairs=Counted(_pair_keys(stored.matrix, len(cells.tp)), stored.matrix.weights[weighting]),
             scores=ClassScores.from_stored(stored, weighting),
             top_k=None if stored.top_k is None else stored.top_k[weighting],
-            probabilities=stored.top_label is not None,
+            probabilities=stored.top_label is not None and bool(stored.columns),
             calibration=calibration_of(stored.top_label, weighting),
         )
 
@@ -211,13 +227,6 @@ class Guesses:
             return inside
 
         return self._by_block(of)
-
-    @cached_property
-    def highest(self) -> SortedScores:
-        """Each row's highest score, against whether its class is the true one."""
-        top = self._scores.argmax(axis=1)
-        highest = np.take_along_axis(self._scores, top[:, None], axis=1).ravel()
-        return SortedScores(top == self._rows.truth, highest, self._rows.has_weights)
 
     @cached_property
     def are_probabilities(self) -> bool:

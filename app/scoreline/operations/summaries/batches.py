@@ -150,6 +150,7 @@ def _check_alike(first: Batch, batch: Batch, index: int) -> None:
         return {
             ("labels", "`pos_label`"): [] if of.kind.HAS_CLASSES else of.labels[1:],
             ("total", "having `y_score`"): [scored],
+            ("total", "having `confidence`"): [not scored and of.total.top_label is not None],
             ("bins", "`bins`"): of.edges,
             ("top_k", "`top_k`"): [of.top_k],
             ("slices", "the columns of `groups`"): of.group_names,

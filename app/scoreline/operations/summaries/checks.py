@@ -115,7 +115,7 @@ def _check_parts(stored: Stored, batch: Batch, loc: Loc) -> None:
     found = {name for name, part in given.items() if part is not None}
     complete = found in (set(), set(kind.SCORE_PARTS)) and len(stored.columns) in (0, batch.classes)
     if stored.top_label is not None:
-        complete &= bool(found) and "top_label" in kind.OPTIONAL_PARTS
+        complete &= "top_label" in kind.OPTIONAL_PARTS
         complete &= all(column.losses is not None for column in stored.columns)
     require(complete, (*loc, "scores"), "some of the sums over scores are missing, or belong to another task")
 
