@@ -129,7 +129,7 @@ def random_request(task, seed, rows=None, weighted=False):
 
 def take(request, index):
     """The request with only those rows, in that order."""
-    columns = ("y_true", "y_pred", "y_score", "count", "sample_weight")
+    columns = ("y_true", "y_pred", "y_score", "confidence", "count", "sample_weight")
     taken = request | {name: [request[name][i] for i in index] for name in columns if name in request}
     if "groups" in request:
         taken["groups"] = {by: [values[i] for i in index] for by, values in request["groups"].items()}

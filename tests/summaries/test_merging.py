@@ -322,3 +322,39 @@ def test_fuzzed_summaries_never_crash(task):
                 send(f"/v1/{task}/merge", {"summaries": [damaged, summary][: 1 + weighted]}).status_code
             )
     assert statuses == {200, 422}
+
+
+@pytest.mark.parametrize("task", ["binary", "multilabel"])
+def test_raw_scores_with_no_threshold_give_no_matrix_however_they_are_merged(task):
+    def rows(scores):
+        body = {"y_true": [1, 0, 1], "y_score": scores}
+        return body if task == "binary" else {name: [[x] for x in column] for name, column in body.items()}
+
+    raw, plain = summarize(rows([7, -2, -3]), task), summarize(rows([0.9, 0.2, 0.4]), task)
+    at_zero = summarize(rows([7, -2, -3]) | {"threshold": 0}, task)
+    for parts in [raw], [plain, raw], [merge([plain, at_zero], task)["summary"], raw]:
+        report = merge([merge(parts, task)["summary"], plain], task)["report"]
+        assert (report["confusion_matrix"], report["threshold"]) == (None, None)
+        assert (report["metrics"]["f1" if task == "binary" else "f1_micro"], codes(report)[0]) == (
+            None,
+            "no_threshold",
+        )
+        assert not {"mixed_thresholds", "default_threshold_on_raw_scores"} & set(codes(report))
+    # Of the two positives, one is above the negative.
+    assert merge([raw], task)["report"]["metrics"]["roc_auc" if task == "binary" else "roc_auc_micro"] == 0.5
+
+
+def test_confidence_is_calibrated_from_rows_and_from_summaries():
+    rows = {"y_true": [*"abcab"], "y_pred": [*"abaac"], "confidence": [0.9, 0.8, 0.7, 0.4, 0.2], "bins": 2}
+    merged = merge([summarize(take(rows, part), "multiclass") for part in ([0, 3], [1, 2, 4])], "multiclass")[
+        "report"
+    ]
+    for report in post("/v1/multiclass", rows), merged:
+        bins = [
+            [each[name] for name in ("n", "mean_score", "positive_rate")] for each in report["calibration"]
+        ]
+        assert_close(bins, [[2, 0.3, 0.5], [3, 0.8, 2 / 3]])
+        assert report["undefined"]["log_loss"] == "no_scores"
+    unsure = summarize(rows | {"confidence": None}, "multiclass")
+    problem = refused("/v1/multiclass/merge", {"summaries": [summarize(rows, "multiclass"), unsure]})
+    assert "`confidence`" in problem["msg"]

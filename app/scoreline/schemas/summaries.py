@@ -76,9 +76,9 @@ class Summary(Model):
     labels: Annotated[list[Name | None], at_most("max_classes")] = Field(
         description="The classes. Binary: the negative label, null if no row had it, then the positive one."
     )
-    threshold: float | None = Field(None, description="Where the scores were cut.")
-    mixed_thresholds: bool = Field(description="Whether its parts were cut in different ways.")
-    default_threshold: bool = Field(description="Whether a part was cut at the default.")
+    threshold: float | None = Field(None, description="The threshold applied to the scores.")
+    mixed_thresholds: bool = Field(description="Whether its parts had different thresholds.")
+    default_threshold: bool = Field(description="Whether a part had scores to decide, and no `threshold`.")
     bins: BinEdges = Field(description="The edges of the calibration bins.")
     top_k: Annotated[int, Field(ge=1, le=2**31), WHOLE] = Field(description="Guesses in `top_k_accuracy`.")
     weighted: bool = Field(description="Whether a part had `sample_weight`.")

@@ -49,6 +49,11 @@ class Batch:
         return len(self.labels) if self.kind.HAS_CLASSES else 1
 
     @property
+    def has_predictions(self) -> bool:
+        """False if some scores needed a default threshold and had none. The matrix then means nothing."""
+        return self.threshold is not None or self.mixed_thresholds or not self.default_threshold
+
+    @property
     def group_names(self) -> list[str]:
         return sorted({by for by, _ in self.slices})
 
@@ -84,7 +89,7 @@ def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
         dataset.labels,
         model.threshold,
         False,
-        model.threshold is not None and model.default_threshold,
+        not model.rows.has_predictions or (model.threshold is not None and model.default_threshold),
         options.edges.tolist(),
         options.top_k,
         model.rows.weight is not None,
@@ -126,6 +131,7 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
             moved = stored if moves is None else first.kind.relabel(stored, moves, len(labels))
             parts.setdefault(key, []).append(moved)
     limits.check("max_slices", len(parts) - 1, ("summaries",))
+    decided = all(batch.has_predictions for batch in filled.values())
     mixed = any(batch.mixed_thresholds or batch.threshold != first.threshold for batch in filled.values())
     values: dict[str, list[str | None]] = {by: [] for by in first.group_names}
     for by, value in filter(None, parts):
@@ -134,8 +140,8 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
     return replace(
         first,
         labels=labels,
-        threshold=None if mixed else first.threshold,
-        mixed_thresholds=mixed,
+        threshold=first.threshold if decided and not mixed else None,
+        mixed_thresholds=decided and mixed,
         default_threshold=any(batch.default_threshold for batch in filled.values()),
         weighted=weighted,
         dropped=dropped,

@@ -20,6 +20,7 @@ from scoreline.operations.input_warnings import about_merged
 from scoreline.operations.report.assembly import FEWER_VALUES, Assembler, count_values, curve_length
 from scoreline.operations.report.hints import about_scale
 from scoreline.operations.report.measures import SliceStats
+from scoreline.operations.report.no_threshold import without_threshold
 from scoreline.operations.report.score import prevalence_of
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize
 from scoreline.operations.summaries.stored import packed_floats, read_summaries, write_summary
@@ -154,7 +155,9 @@ def _report(batch: Batch, request: ReportOptions, limits: Limits) -> Report:
         "The batches were cut at different thresholds. Each row counts as it was decided in its own batch.",
         batch.mixed_thresholds,
     )
-    warnings += warn.raw_default_threshold(batch.default_threshold and any(c.losses is None for c in columns))
+    # Earlier releases applied 0.5 to scores of any range, and their summaries keep that matrix.
+    raw = any(column.losses is None for column in columns)
+    warnings += warn.raw_default_threshold(raw and batch.default_threshold and batch.has_predictions)
     confidence = Confidence(request.confidence_level, keep_level=request.interval_method == "padded")
     assembler = Assembler(
         batch.task, batch.labels, batch.threshold, batch.threshold, confidence, points, prevalence_of(request)
@@ -162,7 +165,7 @@ def _report(batch: Batch, request: ReportOptions, limits: Limits) -> Report:
     report = assembler.report(part(batch.total, warnings), slices())
     report["dropped"] = batch.dropped
     report["warnings"] = about_merged(report, batch.labels) + report["warnings"]
-    return report
+    return report if batch.has_predictions else without_threshold(report)
 
 
 def _about_bound(bound: float | None) -> list[Notice]:
