@@ -288,3 +288,15 @@ def test_an_ordinary_folder_named_metadata_marks_no_table():
     Path("metadata/run.json").write_text("{}")
     pd.read_csv("rows.csv").to_parquet("rows.parquet")
     assert command("score", "rows.parquet", "--y-score", "new").code == 0
+
+
+def test_models_side_by_side_may_each_have_a_confidence():
+    Path("sure.csv").write_text(
+        "y_true,a,a_sure,b,b_sure\n1,1,.9,1,.6\n0,0,.8,1,.9\n1,0,.6,1,.7\n0,0,.9,0,.8\n"
+    )
+    flags = "--model-pred a --model-confidence a_sure --model-pred b --model-confidence b_sure"
+    (pair,) = command("compare", "sure.csv", *flags.split(), "--metrics", "roc_auc", "--format", "json").json[
+        "pairs"
+    ]
+    # The scores of a rank all four pairs of rows rightly, and those of b two of them.
+    assert (pair["a"], pair["b"], pair["difference"]) == ("a", "b", pytest.approx(0.5))

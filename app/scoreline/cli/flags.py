@@ -196,7 +196,12 @@ def _operating_point(options: argparse.Namespace) -> dict[str, Any] | None:
     return None
 
 
-_COLUMNS = {"score": "y_score", "pred": "y_pred"}
+# The last word of each flag for a model's column, as in --candidate-score, with its field and what it holds.
+_COLUMNS = {
+    "score": ("y_score", "scores"),
+    "pred": ("y_pred", "predicted labels"),
+    "confidence": ("confidence", "confidence in its predicted labels"),
+}
 
 
 class ModelFlags:
@@ -221,7 +226,7 @@ class ModelFlags:
             )
             if field is None:
                 continue
-            for suffix, noun in ("score", "scores"), ("pred", "predicted labels"):
+            for suffix, (_, noun) in _COLUMNS.items():
                 about = f"The {role}'s {noun}, where models stand side by side.{each}"
                 group.add_argument(f"--{role}-{suffix}", action="append", metavar="COLUMN", help=about)
             if role not in self._listed:
@@ -255,7 +260,7 @@ class ModelFlags:
                 continue
             columns = {
                 key: names
-                for suffix, key in _COLUMNS.items()
+                for suffix, (key, _) in _COLUMNS.items()
                 if (names := getattr(options, f"{role}_{suffix}"))
             }
             if role not in self._listed:
@@ -271,7 +276,9 @@ class ModelFlags:
                     f"name each model's file with --{role}, or its column with --{role}-score or -pred"
                 )
             elif len({len(names) for names in columns.values()}) > 1:
-                parser.error(f"give --{role}-score and --{role}-pred equally often, once for each model")
+                parser.error(
+                    f"give each of --{role}-score, -pred and -confidence once for each model, or not at all"
+                )
             elif columns:
                 models = [
                     dict(zip(columns, names, strict=True)) for names in zip(*columns.values(), strict=True)
