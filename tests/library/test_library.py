@@ -432,3 +432,12 @@ def test_the_intervals_of_pandas_cut_keep_their_order():
         "(5, 10]",
         "(10, 100]",
     ]
+
+
+def test_a_limit_that_is_set_between_two_calls_is_heeded(monkeypatch):
+    columns = {"task": "multiclass", "y_true": GRADES, "y_pred": GRADES}
+    monkeypatch.setenv("SCORELINE_MAX_CLASSES", "2")
+    with pytest.raises(scoreline.InputError, match="SCORELINE_MAX_CLASSES allows 2"):
+        scoreline.score(**columns)
+    monkeypatch.delenv("SCORELINE_MAX_CLASSES")
+    assert scoreline.score(**columns)["n"] == 3

@@ -18,7 +18,7 @@ from scoreline.library.frames import (
     with_order_of_categories,
 )
 from scoreline.library.values import is_path, is_table, parts_of_table, plain, read_column, with_plain_options
-from scoreline.operations.local import answer_summaries, local_limits
+from scoreline.operations.local import answer_summaries, current_limits
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
 from scoreline.readers.inputs import InputFiles, Inputs, ModelInput
@@ -37,7 +37,7 @@ _TERMS = {"null": "None", "true": "True", "false": "False"}
 
 def _function(operation: AnyOperation) -> Callable[..., Answer]:
     def call(data: Any = None, /, *, task: Task | None = None, **fields: Any) -> Answer:
-        limits, files = local_limits(Limits()), InputFiles()
+        limits, files = current_limits(), InputFiles()
         try:
             if task is not None and task not in list(operation.schemas):
                 raise InputError(("task",), f"{quote(task)} is not one of {', '.join(operation.schemas)}.")

@@ -1,7 +1,9 @@
-"""What the command and the library share, as doors that serve one caller on the caller's own machine."""
+"""What the command and the library share, as interfaces that serve one caller on the caller's own machine."""
 
+import os
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from scoreline.core.rows import Task
@@ -10,7 +12,7 @@ from scoreline.errors import InputError, Place, path_of
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.readers.summaries import Summaries
 from scoreline.schemas.base import validate
-from scoreline.settings import Limits
+from scoreline.settings import PREFIX, Limits
 
 # These protect a shared server. A local job may take as much as its machine has.
 _LIFTED = (
@@ -19,15 +21,26 @@ _LIFTED = (
     "max_parquet_bytes",
     "max_decompressed_bytes",
     "max_json_values",
-    "max_work",
     "max_answer_values",
 )
+_VARIABLES = [f"{PREFIX}{name.upper()}" for name in Limits.model_fields if name not in _LIFTED]
 
 
 def local_limits(limits: Limits) -> Limits:
     kept: dict[str, Any] = {name: getattr(limits, name) for name in Limits.model_fields}
     kept.update(dict.fromkeys(_LIFTED, sys.maxsize))
     return Limits.model_construct(**kept)
+
+
+def current_limits() -> Limits:
+    """The local limits under this process's environment, which a program may change between two calls."""
+    return _limits_for(tuple(map(os.environ.get, _VARIABLES)))
+
+
+@lru_cache(maxsize=1)
+def _limits_for(values: tuple[str | None, ...]) -> Limits:
+    # Reading the settings takes longer than scoring a small batch, so it is done only when a value changes.
+    return local_limits(Limits())
 
 
 def answer_summaries(
