@@ -239,3 +239,16 @@ def test_a_local_cluster_keeps_to_a_containers_share_of_the_processors(shards, m
     monkeypatch.setattr("dask.system.CPU_COUNT", 3)
     monkeypatch.setattr("distributed.LocalCluster", started)
     assert "started 3 workers" in command("score", shards[0], "--cluster", "local").err
+
+
+@pytest.mark.slow
+def test_a_small_report_loads_no_library_that_it_does_not_need():
+    script = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr)); "
+        "from scoreline.__main__ import main; main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, "score"], input=FILE, capture_output=True, check=True
+    )
+    heavy = {"distributed", "fastapi", "jinja2", "matplotlib", "pandas", "tqdm", "uvicorn"}
+    assert heavy & set(done.stderr.decode().split()) == set()

@@ -31,7 +31,8 @@ _MOST_PROBLEMS = 5
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, frozen=True)
+    # Each validator is built when it is first used, since a command needs only two of about sixty.
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, frozen=True, defer_build=True)
 
     # Beside its columns, the fields that take a RawArray as it is. The others get a list.
     columns: ClassVar[frozenset[str]] = frozenset()
