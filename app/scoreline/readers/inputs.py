@@ -125,8 +125,10 @@ class InputFiles:
     """
 
     def __init__(self) -> None:
-        # Each file's real path, or STANDARD_INPUT, with the name that messages give it.
-        self._files: dict[str, str] = {}
+        # Each file's real path, with the name that messages give it.
+        self._files: dict[Path, str] = {}
+        # The identity of the file that standard input is redirected from, if it is read.
+        self._piped: dict[object, str] = {}
         # Each folder's real path, with its name.
         self._folders: dict[Path, str] = {}
 
@@ -143,7 +145,10 @@ class InputFiles:
     def file(self, path: str) -> LocalFile:
         """One file that will be read."""
         file = LocalFile(path)
-        self._files[path if path == STANDARD_INPUT else os.path.realpath(path)] = file.name
+        if path == STANDARD_INPUT:
+            self._piped[_identity(sys.stdin)] = file.name
+        else:
+            self._files[Path(os.path.realpath(path))] = file.name
         return file
 
     def _walk(self, folder: Path, top: Path, seen: set[Path]) -> Iterator[LocalFile]:
@@ -160,10 +165,7 @@ class InputFiles:
 
         `printed` says that standard output is written too, which a shell may have redirected to a file.
         """
-        read = {
-            _identity(sys.stdin if path == STANDARD_INPUT else Path(path)): name
-            for path, name in self._files.items()
-        }
+        read = {_identity(path): name for path, name in self._files.items()} | self._piped
         outputs: list[tuple[str, Path | TextIO]] = [("standard output", sys.stdout)] if printed else []
         written: dict[object, str] = {}
         for name, target in outputs + [(str(path), path) for path in paths]:
