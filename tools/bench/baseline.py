@@ -26,18 +26,18 @@ class Multiclass(BaseModel):
 
 def _curve(truth: np.ndarray, scores: np.ndarray) -> tuple[float, list[dict]]:
     # The AUC is taken from the curve, which saves the baseline a sort.
-    fpr, tpr, cuts = sk.roc_curve(truth, scores)
+    fpr, tpr, thresholds = sk.roc_curve(truth, scores)
     kept = np.unique(np.linspace(1, len(fpr) - 1, 200).astype(int))
-    points = zip(fpr[kept].tolist(), tpr[kept].tolist(), cuts[kept].tolist(), strict=True)
-    return sk.auc(fpr, tpr), [{"fpr": x, "tpr": y, "threshold": cut} for x, y, cut in points]
+    points = zip(fpr[kept].tolist(), tpr[kept].tolist(), thresholds[kept].tolist(), strict=True)
+    return sk.auc(fpr, tpr), [{"fpr": x, "tpr": y, "threshold": at} for x, y, at in points]
 
 
 def _answer(truth: np.ndarray, predicted: np.ndarray, suffix: str, metrics: dict, curves: list) -> Response:
     matrix = sk.confusion_matrix(truth, predicted)
     # These come from the one matrix, which saves the baseline a second pass over the rows.
     hits, actual, flagged = matrix.diagonal(), matrix.sum(1), matrix.sum(0)
-    shares = {"precision": (hits, flagged), "recall": (hits, actual), "f1": (2 * hits, actual + flagged)}
-    for name, (part, whole) in shares.items():
+    proportions = {"precision": (hits, flagged), "recall": (hits, actual), "f1": (2 * hits, actual + flagged)}
+    for name, (part, whole) in proportions.items():
         by_class = part / np.maximum(whole, 1)
         metrics[name] = by_class.mean() if suffix else by_class[-1]
     metrics = {name + suffix: float(value) for name, value in metrics.items()}

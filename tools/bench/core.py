@@ -15,7 +15,7 @@ from scoreline.core.rows import Rows
 from scoreline.core.tallies.tallier import canonical, tallier_of
 from scoreline.core.tallies.tally import MetricOptions
 from scoreline.runtime import keep_freed_memory
-from tools.bench.harness import binary_rows, ratio, spread
+from tools.bench.harness import binary_rows, quartiles, ratio
 from tools.tables import markdown
 
 _AUC = CATALOG["roc_auc"]
@@ -55,7 +55,10 @@ def _race(
             times[name].append(time.perf_counter() - started)
         assert np.ptp(values, axis=0).max() <= tolerance, values
     ours = times.pop("Scoreline")
-    return [[work, spread(ours), name, spread(theirs), ratio(theirs, ours)] for name, theirs in times.items()]
+    return [
+        [work, quartiles(ours), name, quartiles(theirs), ratio(theirs, ours)]
+        for name, theirs in times.items()
+    ]
 
 
 def run() -> str:

@@ -9,7 +9,7 @@ from sliceline import Slicefinder
 
 import scoreline
 from scoreline.core.arrays import Array
-from tools.bench.harness import random, spread
+from tools.bench.harness import quartiles, random
 from tools.tables import markdown
 
 _VALUES = [2, 3, 4, 5, 6, 8, 10, 12, 15, 20]
@@ -48,8 +48,14 @@ def _line(rows: int) -> list[str]:
     sliced, ours, theirs = _seconds(report), _seconds(diagnosis), "not run"
     if rows <= _SLICELINE_ROWS:
         wrong = ((scores >= 0.5) != truth).astype(np.float64)
-        theirs = spread(_seconds(partial(_sliceline, [*groups.values()], [*features.values()], wrong)))
-    return [f"{rows:,}", spread(sliced), spread(ours), f"{np.median(ours) / np.median(sliced):.1f}x", theirs]
+        theirs = quartiles(_seconds(partial(_sliceline, [*groups.values()], [*features.values()], wrong)))
+    return [
+        f"{rows:,}",
+        quartiles(sliced),
+        quartiles(ours),
+        f"{np.median(ours) / np.median(sliced):.1f}x",
+        theirs,
+    ]
 
 
 def run() -> str:

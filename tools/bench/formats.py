@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from tools.bench.harness import BASELINE, OURS, as_json, binary_rows, ratio, serving, spread
+from tools.bench.harness import BASELINE, OURS, as_json, binary_rows, quartiles, ratio, serving
 from tools.tables import markdown
 
 _ROWS, _TURNS = 1_000_000, 7
@@ -30,7 +30,7 @@ def run() -> str:
             # A fresh server, so that the peak is this format's.
             with serving(OURS) as ours:
                 ours.post("/v1/binary/file", write(binary_rows(100)))
-                resting, mine, theirs = ours.memory("VmRSS"), [], []
+                resting, mine, theirs = ours.memory_now(), [], []
                 for _ in range(_TURNS + 1):
                     columns = binary_rows(_ROWS)
                     body = write(columns)
@@ -42,7 +42,7 @@ def run() -> str:
                         assert math.isclose(found["metrics"][metric], value, abs_tol=1e-9), metric
                 peak = ours.memory()
             # The first turn warms both up.
-            times = [spread(mine[1:]), spread(theirs[1:]), ratio(theirs[1:], mine[1:])]
+            times = [quartiles(mine[1:]), quartiles(theirs[1:]), ratio(theirs[1:], mine[1:])]
             memory = [f"{size / len(body):.1f}x" for size in (peak, peak - resting)]
             lines.append([f"{name}, {_ROWS:,} rows", f"{len(body) / 1e6:.0f}", *times, *memory])
     head = ["Body", "MB", "Scoreline, ms", "Baseline on JSON, ms", "Ratio", "Peak / body", "Growth / body"]

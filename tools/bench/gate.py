@@ -13,7 +13,7 @@ import orjson
 import pandas as pd
 
 import scoreline
-from tools.bench.harness import binary_rows, random, ratio, spread
+from tools.bench.harness import binary_rows, quartiles, random, ratio
 from tools.tables import markdown
 
 _ROWS, _TURNS = 1_000_000, 5
@@ -78,7 +78,7 @@ def run() -> str:
             assert math.isclose(found, expected, abs_tol=1e-9)
         mine, peer = ([seconds for seconds, _, _ in side] for side in (ours, theirs))
         peaks = (f"{max(peak for _, peak, _ in side) / 1e6:.0f}" for side in (ours, theirs))
-        lines.append([kind, spread(mine), spread(peer), ratio(peer, mine), *peaks])
+        lines.append([kind, quartiles(mine), quartiles(peer), ratio(peer, mine), *peaks])
     return markdown(
         ["Ids", "Scoreline, ms", "pandas and scikit-learn, ms", "Ratio", "Scoreline, MB", "Peer, MB"], lines
     )

@@ -1,13 +1,10 @@
 """Servers, data and clocks for the benchmark. All traffic stays on loopback."""
 
 import http.client
-import io
 import os
 import socket
 import subprocess
 import sys
-import tarfile
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,11 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import orjson
+import psutil
 
 from scoreline.runtime import ARENAS, MMAP_THRESHOLD, TRIM_THRESHOLD
+from scoreline.server.metrics import memory_in_use
 
 OURS = ["-m", "scoreline", "serve"]
-RELEASE = "e327700"
 # The allocator settings that Scoreline picks for itself, so that the peers are not at a disadvantage.
 _ALLOCATOR = {
     "MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD),
@@ -56,9 +54,15 @@ class Server:
         assert status == 200, answer[:300]
         return seconds, orjson.loads(answer)
 
-    def memory(self, kind: str = "VmHWM") -> int:
-        """Resident bytes: VmHWM is the peak, VmRSS the present."""
-        return resident_bytes(self.pid, kind)
+    def memory_now(self) -> int:
+        """The resident bytes of the server and its workers. Pages that they share count once."""
+        return memory_in_use(self.pid)
+
+    def memory(self) -> int:
+        """The peak: the present memory, plus all that each process has given back since its own peak."""
+        processes = [self.pid, *(child.pid for child in psutil.Process(self.pid).children(recursive=True))]
+        freed = sum(resident_bytes(pid, "VmHWM") - resident_bytes(pid, "VmRSS") for pid in processes)
+        return self.memory_now() + freed
 
 
 def resident_bytes(pid: int, kind: str) -> int:
@@ -67,15 +71,16 @@ def resident_bytes(pid: int, kind: str) -> int:
 
 
 @contextmanager
-def serving(arguments: Sequence[str], tuned: bool = True, folder: str | None = None) -> Iterator[Server]:
+def serving(arguments: Sequence[str], tuned: bool = True) -> Iterator[Server]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    environment = os.environ | (_ALLOCATOR if arguments is BASELINE and tuned else {})
+    environment = os.environ | {"SCORELINE_DRAIN_SECONDS": "0"}
+    if arguments is BASELINE and tuned:
+        environment |= _ALLOCATOR
     started = time.perf_counter()
     process = subprocess.Popen(
         [sys.executable, *arguments, "--port", str(port)],
-        cwd=folder,
         env=environment,
         stderr=subprocess.DEVNULL,
     )
@@ -87,17 +92,6 @@ def serving(arguments: Sequence[str], tuned: bool = True, folder: str | None = N
     finally:
         process.terminate()
         process.wait()
-
-
-@contextmanager
-def serving_release() -> Iterator[Server]:
-    """The last release, unpacked from the history of this clone, on the libraries of this environment."""
-    archive = subprocess.run(["git", "archive", RELEASE, "app"], stdout=subprocess.PIPE, check=True).stdout
-    with tempfile.TemporaryDirectory() as folder:
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
-        with serving(["-m", "app", "serve"], folder=folder) as server:
-            yield server
 
 
 def _ready(port: int) -> bool:
@@ -122,7 +116,7 @@ def as_json(request: dict) -> bytes:
     return orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def spread(seconds: Sequence[float]) -> str:
+def quartiles(seconds: Sequence[float]) -> str:
     """The median in milliseconds, and the quartiles."""
     low, middle, high = (
         f"{ms:,.0f}" if ms >= 100 else f"{ms:.3g}" for ms in np.percentile(seconds, [25, 50, 75]) * 1000

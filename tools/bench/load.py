@@ -16,9 +16,9 @@ from tools.bench.harness import (
     Server,
     as_json,
     binary_rows,
+    quartiles,
     ratio,
     serving,
-    spread,
 )
 from tools.tables import markdown
 
@@ -87,7 +87,7 @@ def startup() -> str:
             with serving(arguments) as server:
                 seconds.append(server.startup)
     return markdown(
-        ["Scoreline, ms", "Baseline, ms", "Ratio"], [[*map(spread, times), ratio(times[1], times[0])]]
+        ["Scoreline, ms", "Baseline, ms", "Ratio"], [[*map(quartiles, times), ratio(times[1], times[0])]]
     )
 
 
@@ -114,7 +114,7 @@ def soak(seconds: int = 60, clients: int = 48) -> str:
         jobs = [pool.submit(client, offset) for offset in range(clients)]
         probes, memory = pool.submit(_client, server, "/readyz", [None], seconds, 0.05), []
         while time.perf_counter() < end:
-            memory.append(server.memory("VmRSS"))
+            memory.append(server.memory_now())
             time.sleep(0.2)
         for job in jobs:
             job.result()

@@ -14,15 +14,12 @@ from tools.bench.harness import (
     as_json,
     binary_rows,
     multiclass_rows,
+    quartiles,
     random,
     ratio,
     serving,
-    serving_release,
-    spread,
 )
 from tools.tables import markdown
-
-_RELEASE = ["Release, ms", "Ratio"]
 
 
 def _binary(rows: int) -> bytes:
@@ -53,12 +50,11 @@ def _race(
     cases: list[tuple[str, str, Callable[[], bytes], int]], floors: tuple[str, ...] = ()
 ) -> list[list[str]]:
     lines = []
-    with serving(OURS) as ours, serving(BASELINE) as baseline, serving_release() as release:
+    with serving(OURS) as ours, serving(BASELINE) as baseline:
         for name, path, make, turns in cases:
             entrants = [
                 (ours, path),
                 (baseline, path),
-                (release, path),
                 *((baseline, floor) for floor in floors),
             ]
             times = np.empty((turns + 1, len(entrants)))
@@ -71,15 +67,13 @@ def _race(
                 for metric, value in answers[1]["metrics"].items():
                     assert math.isclose(answers[0]["metrics"][metric], value, abs_tol=1e-9), metric
             # The first turn warms both up.
-            mine, theirs, released, *rest = times[1:].T
+            mine, theirs, *rest = times[1:].T
             lines.append(
                 [
                     name,
-                    spread(mine),
-                    spread(theirs),
+                    quartiles(mine),
+                    quartiles(theirs),
                     ratio(theirs, mine),
-                    spread(released),
-                    ratio(released, mine),
                     *(f"{np.median(r) * 1000:.3g}" for r in rest),
                 ]
             )
@@ -99,7 +93,6 @@ def single_requests() -> str:
         "Scoreline, ms",
         "Baseline, ms",
         "Ratio",
-        *_RELEASE,
         "Receive only",
         "Receive and parse",
     ]
@@ -112,9 +105,7 @@ def files() -> str:
         (f"{name}, 1,000,000 rows", "/v1/binary/file", partial(_file, method), 7)
         for name, method in kinds.items()
     ]
-    return markdown(
-        ["File", "Scoreline, ms", "pandas and scikit-learn, ms", "Ratio", *_RELEASE], _race(cases)
-    )
+    return markdown(["File", "Scoreline, ms", "pandas and scikit-learn, ms", "Ratio"], _race(cases))
 
 
 def _cost(
@@ -124,7 +115,7 @@ def _cost(
     # The baseline keeps the default allocator here, which returns memory sooner.
     with serving(arguments, tuned=False) as server:
         server.post("/v1/binary", _binary(100))
-        resting, body = server.memory("VmRSS"), make()
+        resting, body = server.memory_now(), make()
         seconds = [server.post(path, body)[0]]
         peak = server.memory()
         seconds += [server.post(path, make())[0] for _ in range(turns - 1)]

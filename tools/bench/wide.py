@@ -1,4 +1,4 @@
-"""Many classes, slices, summaries and resamples, beside the last release. Needs 6 GB of memory."""
+"""Many classes, slices, summaries and resamples. Needs 4 GB of memory."""
 
 import io
 import math
@@ -17,12 +17,11 @@ from tools.bench.harness import (
     as_json,
     binary_rows,
     multiclass_rows,
+    quartiles,
     random,
     ratio,
     resident_bytes,
     serving,
-    serving_release,
-    spread,
 )
 from tools.tables import markdown
 
@@ -68,40 +67,27 @@ def _scikit_learn(parquet: bytes) -> tuple[float, int, float]:
     return time.perf_counter() - started, resident_bytes(os.getpid(), "VmHWM"), auc
 
 
-def _line(work: str, peer: str, ours: tuple[list[float], int], theirs: tuple[list[float], int]) -> list[str]:
-    cells = [(spread(seconds), f"{peak / 1e6:,.0f}") for seconds, peak in (ours, theirs)]
-    return [work, *cells[0], peer, *cells[1], ratio(theirs[0], ours[0])]
-
-
-def _race(work: str, path: str, make: Callable[[], bytes], turns: int) -> list[list[str]]:
-    body, times, metrics = make(), ([], []), [{}, {}]
-    # Fresh servers, so that each peak is this work's own.
-    with serving(OURS) as ours, serving_release() as release:
-        servers = ours, release
-        for server in servers:
-            server.post("/v1/binary", as_json(binary_rows(100)))
-        for turn in range(turns):
-            for index in np.roll([0, 1], turn):
-                seconds, answer = servers[index].post(path, body)
-                times[index].append(seconds)
-                metrics[index] = answer.get("report", answer)["metrics"]
-        mine, released = ((times[index], server.memory()) for index, server in enumerate(servers))
-    for name, value in metrics[1].items():
-        assert value == metrics[0][name] or math.isclose(value, metrics[0][name], abs_tol=1e-9), name
-    lines = [_line(work, "Release", mine, released)]
-    if work == _MANY_CLASSES:
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            seconds, peak, auc = process.submit(_scikit_learn, body).result()
-        assert math.isclose(auc, metrics[0]["roc_auc_macro"], abs_tol=1e-9)
-        lines.append(_line(work, "scikit-learn, the AUC alone", mine, ([seconds], peak)))
-    return lines
+def _measure(work: str, path: str, make: Callable[[], bytes], turns: int) -> list[str]:
+    body = make()
+    # The server is fresh, so that its peak is this work's own.
+    with serving(OURS) as server:
+        server.post("/v1/binary", as_json(binary_rows(100)))
+        times, answers = zip(*(server.post(path, body) for _ in range(turns)), strict=True)
+        line = [work, quartiles(times), f"{server.memory() / 1e6:,.0f}"]
+    if work != _MANY_CLASSES:
+        return [*line, "", "", ""]
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        seconds, peak, auc = process.submit(_scikit_learn, body).result()
+    assert math.isclose(auc, answers[0]["metrics"]["roc_auc_macro"], abs_tol=1e-9)
+    return [*line, quartiles([seconds]), f"{peak / 1e6:,.0f}", ratio([seconds], times)]
 
 
 def run() -> str:
     lines = [
-        *_race(_MANY_CLASSES, "/v1/multiclass/file", many_classes, 1),
-        *_race("100,000 rows in 2,000 slices", "/v1/binary", many_slices, 5),
-        *_race("Merge 720 summaries of 20 slices", "/v1/binary/merge", many_summaries, 2),
-        *_race("1,000 x 200 scores, 50 resamples", "/v1/multiclass", many_resamples, 3),
+        _measure(_MANY_CLASSES, "/v1/multiclass/file", many_classes, 1),
+        _measure("100,000 rows in 2,000 slices", "/v1/binary", many_slices, 5),
+        _measure("Merge 720 summaries of 20 slices", "/v1/binary/merge", many_summaries, 2),
+        _measure("1,000 x 200 scores, 50 resamples", "/v1/multiclass", many_resamples, 3),
     ]
-    return markdown(["Work", "Scoreline, ms", "Peak MB", "Peer", "Peer, ms", "Peak MB", "Ratio"], lines)
+    head = ["Work", "Scoreline, ms", "Peak MB", "scikit-learn, the AUC alone, ms", "Peak MB", "Ratio"]
+    return markdown(head, lines)
