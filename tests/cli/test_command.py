@@ -15,7 +15,7 @@ from distributed import Client
 from sklearn.metrics import roc_auc_score
 
 from scoreline.cli import cluster
-from scoreline.cli.jobs import Job
+from scoreline.cli.jobs import FileJob
 from scoreline.errors import InputError
 from scoreline.readers.inputs import Inputs, LocalFile
 from scoreline.settings import Limits
@@ -138,7 +138,7 @@ def test_a_large_parquet_file_is_split_by_row_group(rows, tmp_path, monkeypatch)
     monkeypatch.setattr(cluster, "_ROWS_PER_SHARD", 20_000)
     rows.to_parquet(tmp_path / "all.parquet", row_group_size=7000)
     file = LocalFile(str(tmp_path / "all.parquet"))
-    job = Job("score", "binary", {}, Inputs([file]), Limits())
+    job = FileJob("score", "binary", {}, Inputs([file]), Limits())
     parts = [
         [line for chunk in job.reader().chunks([shard]) for line in chunk.origins["y_true",].lines[0].numbers]
         for shard in cluster._shards(job, file)
@@ -232,7 +232,7 @@ def test_a_part_of_the_cluster_on_another_version_is_named_as_such(shards, tmp_p
     assert re.search(rf"The {culprit} at \S+ runs version 2025.1.0 of Dask", result.stderr), result.stderr
 
 
-def test_a_local_cluster_keeps_to_a_containers_share_of_the_processors(shards, monkeypatch):
+def test_a_local_cluster_keeps_to_a_containers_processor_limit(shards, monkeypatch):
     def started(n_workers, **options):
         raise InputError((), f"started {n_workers} workers")
 

@@ -204,7 +204,7 @@ def test_long_work_shows_progress_on_a_terminal_only():
     assert command("score", "rows.csv", "--y-score", "new").err == ""
 
 
-def test_an_ending_that_names_no_format_gets_a_notice():
+def test_an_ending_that_names_no_format_gets_a_warning():
     score = ["score", "rows.csv", "--y-score", "new"]
     done = command(*score, "-o", "report.pdf")
     assert (done.code, "report.pdf: the ending names no format, so it gets text" in done.err) == (0, True)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from scoreline.cli.jobs import Job, Partial
+from scoreline.cli.jobs import FileJob, Partial
 from scoreline.cli.outputs import say
 from scoreline.core.progress import tracked
 from scoreline.errors import InputError, in_source
@@ -128,7 +128,7 @@ _ROWS_PER_SHARD = 4_000_000
 _FAN_IN = 8
 
 
-def run_on_cluster(job: Job, files: Sequence[LocalFile], address: str, workers: int | None) -> Outcome:
+def run_on_cluster(job: FileJob, files: Sequence[LocalFile], address: str, workers: int | None) -> Outcome:
     job.require_no_rows("run without --cluster")
     # Workers have working directories of their own.
     shards = [shard for file in files for shard in _shards(job, LocalFile(str(Path(file.path).absolute())))]
@@ -137,7 +137,7 @@ def run_on_cluster(job: Job, files: Sequence[LocalFile], address: str, workers: 
         return job.finish(_run(cluster, replace(job, inputs=Inputs(files[:1])), shards))
 
 
-def _shards(job: Job, file: LocalFile) -> Iterator[LocalFile]:
+def _shards(job: FileJob, file: LocalFile) -> Iterator[LocalFile]:
     """A file, or runs of a Parquet file's row groups. A file that only the workers can see stays whole."""
     if not Path(file.path).is_file():
         yield file
@@ -155,7 +155,7 @@ def _shards(job: Job, file: LocalFile) -> Iterator[LocalFile]:
     yield replace(file, row_groups=range(start, len(sizes))) if start else file
 
 
-def _summarize_shard(job: Job, shard: LocalFile) -> Partial | InputError:
+def _summarize_shard(job: FileJob, shard: LocalFile) -> Partial | InputError:
     # Dask has its workers give memory back at once, which makes this job far slower.
     keep_freed_memory()
     # Bad input is returned, not raised: a worker would log the exception, with the cell it quotes.
@@ -165,7 +165,7 @@ def _summarize_shard(job: Job, shard: LocalFile) -> Partial | InputError:
         return error
 
 
-def _merge(job: Job, *parts: Partial | InputError) -> Partial | InputError:
+def _merge(job: FileJob, *parts: Partial | InputError) -> Partial | InputError:
     if errors := [part for part in parts if isinstance(part, InputError)]:
         return errors[0]
     try:
@@ -178,7 +178,7 @@ def _error_in(result: object) -> InputError | None:
     return result if isinstance(result, InputError) else None
 
 
-def _run(cluster: Cluster, job: Job, shards: list[LocalFile]) -> Partial:
+def _run(cluster: Cluster, job: FileJob, shards: list[LocalFile]) -> Partial:
     # Files can change between jobs, so no job may reuse another's results.
     run, submit = uuid.uuid4().hex, cluster.client.submit
     level = [

@@ -75,7 +75,7 @@ def add_large_job_flags(parser: argparse.ArgumentParser, operation: AnyOperation
     past = "before turning to summaries" if streams else "at most"
     about = f"rows to hold {past} (default: {_EXACT_ROWS}; wide rows count more)"
     group.add_argument("--exact-rows", type=int, default=_EXACT_ROWS, metavar="N", help=about)
-    # The others know these flags only to say why they do not apply.
+    # Operations that cannot use a cluster accept these flags unseen, so that an error can say why not.
     about = "run on Dask: on this machine, or a scheduler's" if streams else argparse.SUPPRESS
     group.add_argument("--cluster", metavar="local|ADDRESS", help=about)
     about = "processes for --cluster local (default: one per core)" if streams else argparse.SUPPRESS
@@ -195,14 +195,14 @@ class Command:
         models: list[ModelInput],
         limits: Limits,
     ) -> Outcome:
-        from scoreline.cli.jobs import Job
+        from scoreline.cli.jobs import FileJob
 
         if self._models is None:
             summaries = gather_summaries(files, limits)
             task = self._apply_flags(options, spec, summaries.task, limits)
             return answer_summaries(self._operation, task, summaries, spec, limits)
         task = self._apply_flags(options, spec, "binary", limits)
-        job = Job(self._operation.name, task, spec, Inputs(files, models), limits)
+        job = FileJob(self._operation.name, task, spec, Inputs(files, models), limits)
         try:
             job.spec()
         except InputError as error:

@@ -44,7 +44,7 @@ class FieldFlags:
 
     @property
     def terms(self) -> dict[str, str]:
-        """What the command calls each field."""
+        """The flag for each field, by which messages are reworded."""
         renamed = {f"`{name}`": flag(other) for name, other in SPEC_NAMES.items() if other in self._fields}
         return {f"`{name}`": flag(name) for name in self._fields} | renamed
 
@@ -101,7 +101,7 @@ def _metric_and_value(text: str) -> tuple[str, float]:
 
 
 class LimitFlags:
-    """For a request's list of limits on metrics: a flag for each kind of limit, and for what narrows one."""
+    """Flags for checks or constraints, such as --min recall=0.9, and for their scope, such as --by."""
 
     def __init__(self, request: type[BaseModel]) -> None:
         self._field, item = None, Bounded
@@ -135,9 +135,9 @@ class LimitFlags:
             )
         if self._at_in_limits or self._at_in_request:
             either = group.add_mutually_exclusive_group()
-            for end, words in ("min", "at least"), ("max", "at most"):
-                about = f"Cut each model at its best threshold with this metric {words} this value."
-                either.add_argument(f"--at-{end}", help=about, **pair)
+            for side, words in ("min", "at least"), ("max", "at most"):
+                about = f"Give each model its best threshold at which this metric is {words} this value."
+                either.add_argument(f"--at-{side}", help=about, **pair)
 
     def apply(
         self, parser: argparse.ArgumentParser, options: argparse.Namespace, spec: dict[str, Any]
@@ -190,9 +190,9 @@ class LimitFlags:
 
 
 def _operating_point(options: argparse.Namespace) -> dict[str, Any] | None:
-    for end in ("min", "max"):
-        if stated := getattr(options, f"at_{end}", None):
-            return {"metric": stated[0], end: stated[1]}
+    for side in ("min", "max"):
+        if stated := getattr(options, f"at_{side}", None):
+            return {"metric": stated[0], side: stated[1]}
     return None
 
 
@@ -205,6 +205,8 @@ _COLUMNS = {
 
 
 class ModelFlags:
+    """Flags that say where each model is: in a file of its own, or in columns beside the truth."""
+
     def __init__(self, request: type[BaseModel]) -> None:
         self._roles = model_roles(request)
         self._listed = {
@@ -234,7 +236,7 @@ class ModelFlags:
                     f"--{role}-threshold",
                     type=float,
                     metavar="VALUE",
-                    help=f"Where the {role}'s scores are cut.",
+                    help=f"The threshold for the {role}'s scores.",
                 )
 
     def paths(self, options: argparse.Namespace) -> list[tuple[str, str]]:

@@ -1,4 +1,8 @@
-"""An operation on files of any size: exactly while their rows fit in memory, by summaries after that."""
+"""Runs an operation on files of any size.
+
+Rows are held in memory while they fit, which gives the exact answer. Past that, each block of rows is
+summarised and the summaries are merged, so memory stays flat.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -35,8 +39,8 @@ class Partial:
 
 
 @dataclass(frozen=True)
-class Job:
-    """It holds plain values only, so that it can be sent to a cluster."""
+class FileJob:
+    """An operation with its files and options. It holds only plain values, so it can be sent to a cluster."""
 
     operation_name: str
     task: Task
@@ -66,7 +70,8 @@ class Job:
                 held.clear()
                 return self.operation.answer(source, self.limits)
             held.append(chunk)
-            # A label in a list takes as much memory as a row. That is reason to turn, but not to refuse.
+            # A label in a list takes as much memory as a row. It counts towards turning to summaries, but a
+            # job that cannot turn is not refused for it.
             load += max(rows_to_hold(chunk), 0 if self._needing_rows() else chunk.columns.listed_labels)
         self.require_no_rows("raise `exact_rows`")
         if self.operation is not SUMMARIZE:

@@ -67,7 +67,7 @@ class Upload:
 @dataclass(frozen=True)
 class LocalFile:
     path: str
-    # Of a Parquet file, when a cluster shares it out.
+    # The part of a Parquet file that one worker of a cluster reads.
     row_groups: range | None = None
     verbatim = False
 

@@ -24,7 +24,7 @@ class Heatmap:
     rows: Sequence[str]
     columns: Sequence[str]
     # From 0 to 1: how dark each cell is.
-    shares: Array
+    proportions: Array
     # The lines of text in each cell. Empty when there are too many cells to write in.
     texts: Sequence[Sequence[Sequence[str]]] = ()
 

@@ -192,11 +192,11 @@ def _guide(axes: Axes, guide: Guide) -> Artist:
 
 
 def _heatmap(axes: Axes, plot: Heatmap, layout: Layout) -> None:
-    rows, columns = plot.shares.shape
+    rows, columns = plot.proportions.shape
     # matplotlib copies an image several times, and then shows only one cell for each pixel.
     step = 1 + min(rows, columns) // _MOST_PIXELS
     axes.imshow(
-        plot.shares[::step, ::step],
+        plot.proportions[::step, ::step],
         extent=(-0.5, columns - 0.5, rows - 0.5, -0.5),
         cmap="Blues",
         vmin=0,
@@ -216,7 +216,7 @@ def _heatmap(axes: Axes, plot: Heatmap, layout: Layout) -> None:
     for y, row in enumerate(plot.texts):
         for x, lines in enumerate(row):
             if lines:
-                ink = "white" if plot.shares[y, x] > 0.6 else "black"
+                ink = "white" if plot.proportions[y, x] > 0.6 else "black"
                 axes.text(x, y, "\n".join(lines), ha="center", va="center", size=size, color=ink)
 
 
@@ -269,6 +269,6 @@ def _intervals(axes: Axes, plot: Intervals, layout: Layout) -> Legend:
         return []
     left, right = axes.set_xlim(axes.get_xlim())
     for y, (low, high) in limited:
-        ends = [left if low is None else _near(low), right if high is None else _near(high)]
-        axes.fill_between(ends, y - 0.45, y + 0.45, color=_PALE_GREEN, linewidth=0, zorder=0)
+        allowed = [left if low is None else _near(low), right if high is None else _near(high)]
+        axes.fill_between(allowed, y - 0.45, y + 0.45, color=_PALE_GREEN, linewidth=0, zorder=0)
     return [(Patch(color=_PALE_GREEN), ALLOWED)]

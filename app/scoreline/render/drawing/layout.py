@@ -18,7 +18,7 @@ from scoreline.render.plots import Curves, Heatmap, Intervals, Plot
 _GAP = "\N{HORIZONTAL ELLIPSIS}"
 # Characters kept of a name's start, and before the place where it differs from others.
 _CONTEXT = 8
-# An average letter of the font is at most this share of its size wide.
+# The width of an average letter is at most this proportion of the font's size.
 LETTER = 0.6
 
 
