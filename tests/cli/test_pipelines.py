@@ -121,6 +121,9 @@ def test_flags_win_over_a_spec_and_its_other_checks_stay():
         ),
         ("", "--min recall=0.5 --sample-wieght n", 2, "The nearest is --sample-weight"),
         ("", "--min recall=0.5 --group-by `y_true`", 1, 'no column "`y_true`"'),
+        ("", "--min recall=0.5 --config spec.toml", 2, "--config can be given only once"),
+        ("", "--min recall=0.5 --at-min tpr=0.9 --at-min ppv=0.9", 2, "--at-min can be given only once"),
+        ("", "--min recall=0.5 --candidate-threshold 0 --candidate-threshold 1", 2, "only once"),
         ("", "--min recall=0.5 -o spec.toml", 2, "overwrite an input"),
     ],
 )

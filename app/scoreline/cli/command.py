@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from scoreline.cli.flags import FieldFlags, LimitFlags, ModelFlags, flag
+from scoreline.cli.flags import FieldFlags, LimitFlags, ModelFlags, Once, flag
 from scoreline.cli.outputs import Outputs, ProgressBars, say
 from scoreline.core.progress import watching
 from scoreline.core.rows import Task
@@ -131,7 +131,9 @@ class Command:
         )
         default = "binary" if operation.takes_rows else "that of the summaries"
         parser.add_argument("--task", choices=list(operation.schemas), help=f"default: {default}")
-        parser.add_argument("--config", metavar="PATH", help="a spec in TOML or JSON; flags win over it")
+        parser.add_argument(
+            "--config", action=Once, metavar="PATH", help="a spec in TOML or JSON; flags win over it"
+        )
         Outputs.add_to(parser, operation)
         if operation.blocks:
             parser.add_argument(

@@ -27,6 +27,15 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+class Once(argparse.Action):
+    """Stores a flag's value. argparse would let a second value replace the first in silence."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"{option_string} can be given only once")
+        setattr(namespace, self.dest, values)
+
+
 class FieldFlags:
     """A flag for each field that holds a plain value, or a list of them."""
 
@@ -137,7 +146,7 @@ class LimitFlags:
             either = group.add_mutually_exclusive_group()
             for side, words in ("min", "at least"), ("max", "at most"):
                 about = f"Give each model its best threshold at which this metric is {words} this value."
-                either.add_argument(f"--at-{side}", help=about, **pair)
+                either.add_argument(f"--at-{side}", action=Once, help=about, **pair)
 
     def apply(
         self, parser: argparse.ArgumentParser, options: argparse.Namespace, spec: dict[str, Any]
@@ -234,6 +243,7 @@ class ModelFlags:
             if role not in self._listed:
                 group.add_argument(
                     f"--{role}-threshold",
+                    action=Once,
                     type=float,
                     metavar="VALUE",
                     help=f"The threshold for the {role}'s scores.",
