@@ -237,6 +237,9 @@ def test_columns_that_pandas_numbered_go_by_position():
     unnamed = pd.DataFrame(scores.to_numpy())
     report = scoreline.score(task="multiclass", y_true=[2, 0, 1], y_score=unnamed, labels=[2, 0, 1])
     assert report["metrics"]["accuracy"] == 1
+    for named in unnamed.set_axis(["0", "1", "2"], axis=1), unnamed.set_axis(np.arange(3), axis=1):
+        with pytest.raises(scoreline.InputError, match="their classes or their positions"):
+            scoreline.score(task="multiclass", y_true=[0, 1, 2], y_score=named, labels=[2, 0, 1])
 
 
 def test_an_output_beside_the_truth_serves_models_without_a_table_too():

@@ -88,19 +88,29 @@ def column_named(frame: Any, name: str) -> object:
 
 def with_classes_of_frames(source: Source, passed: Iterable[Passed]) -> Source:
     """Adds the names of each frame's columns, by which the dataset matches them to the labels."""
-    names = {loc: names for loc, column, value in passed if column.wide and (names := _class_names(value))}
-    return replace(source, class_names=names) if names else source
+    labels, class_names = getattr(source.request, "labels", None), {}
+    for loc, column, frame in passed:
+        if not column.wide or not is_frame(frame):
+            continue
+        from scoreline.readers.frames import columns_of
+
+        names = [label_from_text(each) for each in columns_of(frame)]
+        if names != [str(number) for number in range(len(names))]:
+            if len(set(names)) == len(names) > 1:
+                class_names[loc] = names
+        # pandas gives a RangeIndex to the columns that nobody named, and those go by position.
+        elif type(frame.columns if hasattr(frame, "iloc") else None).__name__ != "RangeIndex":
+            _require_one_reading(loc, names, labels)
+    return replace(source, class_names=class_names) if class_names else source
 
 
-def _class_names(value: object) -> list[str] | None:
-    if not is_frame(value):
-        return None
-    from scoreline.readers.frames import columns_of
-
-    names = [label_from_text(each) for each in columns_of(value)]
-    # pandas numbers the columns that nobody named.
-    numbered = names == [str(index) for index in range(len(names))]
-    return names if len(set(names)) == len(names) > 1 and not numbered else None
+def _require_one_reading(loc: Loc, numbers: list[str], labels: list[str] | None) -> None:
+    if labels and labels != numbers and set(labels) == set(numbers):
+        message = (
+            "The columns are named 0, 1 and so on, which may be their classes or their positions in "
+            "`labels`. Put the columns in the order of `labels`, or pass a matrix without names."
+        )
+        raise InputError(loc, message, "ambiguous_column")
 
 
 def with_order_of_categories(source: Source, truth: object) -> Source:
