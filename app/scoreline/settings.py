@@ -6,8 +6,10 @@ import re
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    BaseModel,
     BeforeValidator,
     ByteSize,
+    ConfigDict,
     Field,
     SecretStr,
     StringConstraints,
@@ -17,7 +19,6 @@ from pydantic import (
     model_validator,
 )
 from pydantic_core import ErrorDetails, PydanticUseDefault
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from scoreline.errors import InputError, Loc, TooLargeError, printable
 
@@ -49,10 +50,10 @@ def _seconds(default: float, description: str) -> Any:
     return Field(default, gt=0, le=86400, description=description)
 
 
-class Limits(BaseSettings):
+class Limits(BaseModel):
     """How much one request may ask for."""
 
-    model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     max_body_bytes: Size = _limit(256 * MIB, "bytes in a body as sent")
     max_decompressed_bytes: Size = _limit(512 * MIB, "bytes in a body after gzip")
@@ -68,6 +69,14 @@ class Limits(BaseSettings):
     max_label_length: int = _limit(1_000, "characters in a label or a name")
     max_bootstrap: int = _limit(100_000, "resamples")
     max_answer_values: int = _limit(20_000_000, "numbers in an answer")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_the_environment(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A value that is not given comes from its variable, whose name may be in either case."""
+        variables = (name for name in os.environ if name.upper().startswith(PREFIX))
+        found = {name[len(PREFIX) :].lower(): os.environ[name] for name in variables}
+        return {name: value for name, value in found.items() if name in cls.model_fields} | given
 
     def check(self, name: str, amount: float, loc: Loc, advice: str = "") -> None:
         """Refuses an amount over the named limit."""
@@ -111,7 +120,7 @@ class Settings(Limits):
     api_key: SecretStr | None = Field(
         None, min_length=1, description="key that guards every route that computes"
     )
-    cors_origins: Annotated[list[Origin], NoDecode, BeforeValidator(_split_commas)] = Field(
+    cors_origins: Annotated[list[Origin], BeforeValidator(_split_commas)] = Field(
         [],
         description="origins that browsers may call from, with commas between",
         examples=["https://a.example,https://b.example"],
