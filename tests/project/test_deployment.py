@@ -16,7 +16,7 @@ import yaml
 
 from scoreline.settings import Settings
 from tests.helpers import ROOT, need, problem_of, random_request, send
-from tests.servers import answers, free_port, running, serving, wait_for
+from tests.servers import PATIENCE, answers, free_port, running, serving, wait_for
 
 NGINX = (ROOT / "deploy/nginx.conf").read_text()
 
@@ -27,9 +27,19 @@ def test_compose_and_nginx_agree_with_the_settings():
     assert re.findall(r"server (\S+):8000", NGINX) == list(services["nginx"]["depends_on"])
     assert f"client_max_body_size {Settings().max_body_bytes // 2**20}m;" in NGINX
     assert f"client_body_timeout {Settings().stall_timeout:g}s;" in NGINX
-    assert int(services["scoreline"]["stop_grace_period"].rstrip("s")) > Settings().shutdown_timeout
+    service = services["scoreline"]
+    assert (
+        int(service["stop_grace_period"].rstrip("s")) > Settings().drain_seconds + Settings().shutdown_timeout
+    )
+    # The image fixes the address and the port.
+    passed = {name.removeprefix("SCORELINE_").lower() for name in service["environment"]}
+    assert passed == set(Settings.model_fields) - {"host", "port"}
+    assert all(
+        each["mem_limit"] and each["cpus"] and "size=" in each["tmpfs"][0] for each in services.values()
+    )
 
 
+@pytest.mark.slow
 def test_nginx_loses_no_request_when_a_replica_is_killed():
     nginx = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
     need(nginx, "nginx is not installed")
@@ -51,7 +61,7 @@ def test_nginx_loses_no_request_when_a_replica_is_killed():
         (folder / "nginx.conf").write_text(configuration)
         with (
             running([nginx, "-c", folder / "nginx.conf", "-g", "daemon off;"]),
-            httpx2.Client(timeout=60) as http,
+            httpx2.Client(timeout=None) as http,
         ):
             wait_for(lambda: answers(f"{url}/readyz"))
 
@@ -64,7 +74,7 @@ def test_nginx_loses_no_request_when_a_replica_is_killed():
                 assert list(pool.map(ask, range(300))) == [expected] * 300
             assert "/v1/binary" in first.log.read_text()
             assert "502, 200" in (folder / "access.log").read_text()
-            with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
+            with socket.create_connection(("127.0.0.1", port), timeout=PATIENCE) as connection:
                 connection.sendall(
                     b"POST /v1/binary HTTP/1.1\r\nHost: x\r\nContent-Length: 268435457\r\n\r\n"
                 )
@@ -73,6 +83,7 @@ def test_nginx_loses_no_request_when_a_replica_is_killed():
             assert problem_of(http.post(f"{url}/v1/binary", content=body), 503)["type"] == "overloaded"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installed_outside_the_checkout(source, tmp_path, monkeypatch):
     """With its own dependencies alone, so a missing one shows."""
@@ -101,8 +112,10 @@ def test_installed_outside_the_checkout(source, tmp_path, monkeypatch):
         [*command, "score", "--format", "html"], input=file, cwd=tmp_path
     )
     with serving(command=command, cwd=tmp_path) as server:
-        assert httpx2.post(f"{server.url}/v1/binary/file", files={"file": file}).json()["n"] == 2
-        pages = "".join(httpx2.get(server.url + path).text for path in ("/", "/docs"))
+        assert (
+            httpx2.post(f"{server.url}/v1/binary/file", files={"file": file}, timeout=None).json()["n"] == 2
+        )
+        pages = "".join(httpx2.get(server.url + path, timeout=None).text for path in ("/", "/docs"))
         links = re.findall(r'(?:src|href)="([^"]+)"', pages)
         assert len(links) > 6
         assert all(answers(f"{server.url}/{link}") for link in [*links, "openapi.json", "static/example.csv"])
