@@ -91,6 +91,15 @@ class Connection(HttpToolsProtocol):
         self._head_timer, self._head_bytes = None, 0
         super().on_headers_complete()
 
+    def on_body(self, body: bytes) -> None:
+        if self.cycle.body or self.cycle.response_complete:
+            super().on_body(body)
+            return
+        # uvicorn would copy each piece into a buffer and out again, which slows a large request.
+        self.cycle.body = body  # type: ignore[assignment]
+        # With nothing to add, this only wakes the reader and applies flow control.
+        super().on_body(b"")
+
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
             super().on_message_complete()

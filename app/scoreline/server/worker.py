@@ -105,6 +105,9 @@ class Worker:
                     return self._socket
                 ours, theirs = socket.socketpair()
                 weakref.finalize(self, ours.close)
+                # With a larger buffer, the two processes take fewer turns. macOS refuses one over its limit.
+                with suppress(OSError):
+                    ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * MIB)
                 with theirs:
                     self._process, self._socket = _start_process(theirs, *self._arguments), ours
             if self._killed:
