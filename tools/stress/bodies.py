@@ -14,7 +14,6 @@ import polars as pl
 import pyarrow as pa
 
 from scoreline.settings import Limits
-from tools.bench.harness import as_json
 from tools.stress.shapes import Shape
 
 Column = np.ndarray | list
@@ -39,7 +38,7 @@ def request_for(shape: Shape, ask: Callable[[Request], bytes | None]) -> Request
         copies = max(1, min(shape.summaries, Limits().max_body_bytes // 2 // len(summary)))
         body = b'{"summaries":[%b]}' % b",".join([summary] * copies)
     elif shape.body == "json":
-        body = as_json(_fields(shape, lambda name, column: column))
+        body = orjson.dumps(_fields(shape, lambda name, column: column), option=orjson.OPT_SERIALIZE_NUMPY)
     else:
         table: dict[str, Column] = {}
         spec = _fields(shape, lambda name, column: _add_column(table, shape, name, column))

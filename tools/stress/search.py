@@ -1,41 +1,32 @@
-"""Sends shapes to a server under a cap on memory, while another process probes it."""
+"""Sends shapes to a server that has the memory of a small container, while another process probes it."""
 
 import http.client
 import multiprocessing
+import os
+import socket
+import subprocess
+import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from multiprocessing.sharedctypes import Synchronized
 
 import orjson
 
-from scoreline.settings import Settings
-from tools.bench.harness import Connection, serving
+from scoreline.server.admission import memory_in_container
+from scoreline.server.metrics import memory_in_use
+from scoreline.settings import MIB, Settings
 from tools.stress.bodies import Request, request_for
 from tools.stress.shapes import Shape
 
-_SMALL = b'{"y_true": [1, 0, 1, 0], "y_score": [0.9, 0.5, 0.4, 0.1]}'
-# A container kills a process whose resident memory passes its limit. This one is only told of such a limit,
-# and the search looks at its peak. Under `ulimit -d` the system itself refuses the memory.
-CAPS = {
-    "container": "from scoreline.server import capacity; capacity.container_limits = lambda _: [{cap}]",
-    "ulimit": "import resource; resource.setrlimit(resource.RLIMIT_DATA, ({cap}, {cap}))",
-}
-_SERVER = """
-import os
-os.environ["SCORELINE_MAX_SECONDS"] = "{seconds}"
-from scoreline.runtime import configure_libraries
-configure_libraries()
-{capped}
-from scoreline.__main__ import main
-main()
-"""
+_SMALL = Request("/v1/binary", b'{"y_true": [1, 0, 1, 0], "y_score": [0.9, 0.5, 0.4, 0.1]}', {})
 
 
 @dataclass
-class Outcome:
+class Findings:
     faults: list[str] = field(default_factory=list)
     statuses: Counter[int] = field(default_factory=Counter)
     slowest_probe: float = 0
@@ -44,52 +35,75 @@ class Outcome:
 
 def search(
     shapes: Iterable[Shape],
-    cap: int,
-    capped_by: str,
+    memory: int,
     seconds: float,
     callers: int,
     slack: float,
     log: Callable[[str], None],
-) -> Outcome:
-    """`slack` is the time that a probe may take, and that work may run past its deadline."""
-    outcome, settings, spawn = Outcome(), Settings(), multiprocessing.get_context("spawn")
-    # Among others, a request may wait for a thread, start, give way, and then wait for memory.
-    waiting = 0 if callers == 1 else 3 * settings.queue_timeout + settings.stall_timeout + seconds
-    slowest = spawn.Value("d", 0)
+) -> Findings:
+    """`slack` is the time that a small request may take, and that work may run past its deadline."""
+    findings, spawn = Findings(), multiprocessing.get_context("spawn")
+    # A request may wait for a worker, and then again to run alone.
+    waiting = 0 if callers == 1 else 2 * Settings().queue_timeout
+    slowest, largest = spawn.Value("d", 0, lock=False), spawn.Value("q", 0, lock=False)
 
     def try_shape(shape: Shape) -> None:
         def ask(request: Request) -> bytes | None:
-            took, status, answer = _send(server.port, request)
-            probe, slowest.value = slowest.value, 0
-            error = {"msg": "", "type": ""} if status in (0, 200, 409) else orjson.loads(answer)["detail"][0]
+            took, status, answer = _send(port, request)
+            probe, peak, slowest.value, largest.value = slowest.value, largest.value, 0, 0
+            message = "" if status in (0, 200, 409) else orjson.loads(answer)["detail"][0]["msg"]
             faults = {
                 "no answer": status == 0,
                 "a 500": status == 500,
-                "a peak that a container would kill": server.memory() > max(cap, outcome.peak_bytes),
+                "more memory than the container has": peak > memory,
                 "a 503 with no other caller": status == 503 and callers == 1,
                 "past its deadline": took > seconds + waiting + slack,
-                "a probe or a small request was slow or failed": probe > slack,
+                "a small request was slow or failed": probe > slack,
             }
             found = [fault for fault, happened in faults.items() if happened]
-            outcome.faults += [f"{fault}: {shape}" for fault in found]
-            outcome.statuses[status] += 1
-            outcome.peak_bytes = server.memory()
-            outcome.slowest_probe = max(outcome.slowest_probe, probe)
-            log(f"{status} {took:5.1f} s, probe {probe:.2f} s, {shape} {error['msg'][:120]} {found or ''}")
+            findings.faults += [f"{fault}: {shape}" for fault in found]
+            findings.statuses[status] += 1
+            findings.peak_bytes = max(findings.peak_bytes, peak)
+            findings.slowest_probe = max(findings.slowest_probe, probe)
+            measured = f"{status} {took:5.1f} s, {peak // MIB} MiB, probe {probe:.2f} s"
+            log(f"{measured}, {shape} {message[:120]} {found or ''}")
             return answer if status == 200 else None
 
         ask(request_for(shape, ask))
 
-    program = _SERVER.format(capped=CAPS[capped_by].format(cap=cap), seconds=seconds)
-    with serving(["-c", program, "serve"]) as server:
-        prober = spawn.Process(target=_probe, args=(server.port, slowest), daemon=True)
+    with _serving(memory, seconds) as (pid, port):
+        prober = spawn.Process(target=_probe, args=(pid, port, slowest, largest), daemon=True)
         prober.start()
         try:
             with ThreadPoolExecutor(callers) as pool:
                 list(pool.map(try_shape, shapes))
         finally:
             prober.kill()
-    return outcome
+    return findings
+
+
+@contextmanager
+def _serving(memory: int, seconds: float) -> Iterator[tuple[int, int]]:
+    """The process id and the port of a server that takes what it would in a container of this size."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    settings = {
+        "PORT": port,
+        "MAX_MEMORY_BYTES": memory_in_container(memory),
+        "MAX_SECONDS": seconds,
+        "DRAIN_SECONDS": 0,
+        "LOG_LEVEL": "error",
+    }
+    environment = os.environ | {f"SCORELINE_{name}": str(value) for name, value in settings.items()}
+    with subprocess.Popen([sys.executable, "-m", "scoreline", "serve"], env=environment) as server:
+        try:
+            # A file goes to a worker, so the first worker is ready too.
+            while _send(port, Request("/v1/columns", b"a,b\n1,2\n", {}))[1] != 200:
+                assert server.poll() is None, "the server did not start"
+                time.sleep(0.1)
+            yield server.pid, port
+        finally:
+            server.terminate()
 
 
 def _send(port: int, request: Request) -> tuple[float, int, bytes]:
@@ -109,12 +123,10 @@ def _send(port: int, request: Request) -> tuple[float, int, bytes]:
         connection.close()
 
 
-def _probe(port: int, slowest: Synchronized) -> None:
+def _probe(pid: int, port: int, slowest: Synchronized, largest: Synchronized) -> None:
+    """Notes the slowest small request and the most memory. It takes samples, so it may miss a short peak."""
     while True:
-        for request in ("/readyz", None), ("/v1/binary", _SMALL):
-            try:
-                took, status, _ = Connection(port).send(*request)
-            except OSError:
-                took, status = 0, 0
-            slowest.value = max(slowest.value, took if status == 200 else float("inf"))
-        time.sleep(0.1)
+        took, status, _ = _send(port, _SMALL)
+        slowest.value = max(slowest.value, took if status == 200 else float("inf"))
+        largest.value = max(largest.value, memory_in_use(pid))
+        time.sleep(0.05)

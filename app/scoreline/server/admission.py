@@ -37,7 +37,12 @@ def memory_for_requests(settings: Settings) -> int:
     if settings.max_memory_bytes:
         return settings.max_memory_bytes // settings.workers
     shared = min([psutil.virtual_memory().total, *container_limits(Path("/"))]) // settings.workers
-    return max(int(_USABLE * min([shared, *address_limits()])) - _RESTING_BYTES, _LEAST_FOR_A_WORKER)
+    return memory_in_container(min([shared, *address_limits()]))
+
+
+def memory_in_container(size: int) -> int:
+    """What a container of this size, with one server process, leaves for requests."""
+    return max(int(_USABLE * size) - _RESTING_BYTES, _LEAST_FOR_A_WORKER)
 
 
 def container_limits(root: Path) -> Iterator[int]:
