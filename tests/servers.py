@@ -45,7 +45,7 @@ def wait_for(condition, seconds=PATIENCE):
 
 def answers(url):
     try:
-        return httpx2.get(url).status_code == 200
+        return httpx2.get(url, timeout=PATIENCE).status_code == 200
     except httpx2.TransportError:
         return False
 

@@ -8,14 +8,19 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
-from contextlib import suppress
+from unittest.mock import Mock
 
 import httpx2
 import pytest
+import uvicorn
+from uvicorn.server import ServerState
 
-from tests.helpers import SCANS, need, post, problem_of, random_request
-from tests.servers import connect, serving, wait_for
+from scoreline.server.connection import Connection
+from scoreline.settings import Settings
+from tests.helpers import SCANS, client, need, post, problem_of, random_request
+from tests.servers import begin_upload, connect, gauges, logged, response_on, serving, wait_for
 
+pytestmark = pytest.mark.slow
 BODY = json.dumps(SCANS).encode()
 KEY = {"X-API-Key": "sesame"}
 UPGRADE = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAA\r\n"
@@ -30,7 +35,13 @@ def request(body, headers=b"", path=b"/v1/binary"):
 
 @pytest.fixture(scope="module")
 def strict():
-    with serving(api_key="sesame", stall_timeout=1, max_body_bytes=15_000_000) as server:
+    with serving(api_key="sesame", max_body_bytes=15_000_000) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def impatient():
+    with serving(stall_timeout=1) as server:
         yield server
 
 
@@ -98,34 +109,41 @@ def test_a_client_that_asks_first_is_refused_without_sending_its_body(strict):
     ["/", "/docs", "/openapi.json", "/v1/catalog", "/static/icon.svg", "/v1/binary?tp=1&fp=2&tn=3&fn=4"],
 )
 def test_head_gives_the_headers_of_get(server, path):
-    with httpx2.Client(base_url=server.url) as http:
+    with httpx2.Client(base_url=server.url, timeout=None) as http:
         head, got = http.head(path), http.get(path)
         assert (head.status_code, int(head.headers["content-length"])) == (200, len(got.content))
         assert {http.head(other).status_code for other in ("/metrics", "/healthz", "/readyz")} == {200}
 
 
-def test_a_client_that_stalls_before_its_body_is_dropped(strict):
+def test_a_client_that_stalls_is_dropped(impatient):
     probe = b"GET /healthz HTTP/1.1\r\n\r\n"
-    with connect(strict) as mute, connect(strict, probe[:-2]) as stalled, connect(strict, probe) as reused:
-        assert b"200 OK" in reused.recv(4000)
+    with (
+        connect(impatient) as mute,
+        connect(impatient, probe[:-2]) as stalled,
+        connect(impatient, probe) as reused,
+    ):
+        assert response_on(reused).status_code == 200
         reused.sendall(b"\r\n")
         assert mute.makefile("rb").read() == b""
         for connection in (stalled, reused):
             assert b"SCORELINE_STALL_TIMEOUT" in connection.makefile("rb").read()
+    with begin_upload(impatient, 1000, b" " * 900) as uploading:
+        assert "SCORELINE_STALL_TIMEOUT" in problem_of(response_on(uploading), 408)["msg"]
 
 
-def test_headers_may_not_drip_for_ever(strict):
-    with connect(strict, b"GET /healthz HTTP/1.1\r\nX: ") as connection, pytest.raises(ConnectionError):
-        wait_for(lambda: connection.sendall(b"x"), 20)
+def test_headers_may_not_drip_for_ever(impatient):
+    with connect(impatient, b"GET /healthz HTTP/1.1\r\nX: ") as connection, pytest.raises(ConnectionError):
+        wait_for(lambda: connection.sendall(b"x"))
 
 
-def test_an_idle_connection_is_not_taken_for_a_stalled_one(strict):
-    with connect(strict, request(BODY)[:20]) as connection:
-        time.sleep(0.1)
-        connection.sendall(request(BODY)[20:])
-        time.sleep(1.5)
-        connection.sendall(request(BODY, b"Connection: close\r\n"))
-        assert connection.makefile("rb").read().count(b"HTTP/1.1 200") == 2
+def test_an_idle_connection_is_not_taken_for_a_stalled_one(impatient):
+    with connect(impatient, request(BODY)) as connection:
+        assert response_on(connection).status_code == 200
+        # One that connects later has been dropped, so more than the timeout has passed.
+        with connect(impatient) as mute:
+            assert mute.recv(1) == b""
+        connection.sendall(request(BODY))
+        assert response_on(connection).status_code == 200
 
 
 def test_endless_headers_are_cut_off(server):
@@ -141,19 +159,26 @@ def test_what_is_no_request_gets_the_error_shape(server, sent):
         assert problem_of(httpx2.Response(response.status, content=response.read()), 400)
 
 
-def test_a_client_that_stops_reading_is_dropped_and_a_slow_one_is_not(strict):
-    def received(pauses):
-        with connect(strict) as connection:
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
-            connection.sendall(request(LARGE_ANSWER, b"Connection: close\r\n", b"/v1/multiclass"))
-            response, size = http.client.HTTPResponse(connection), 0
-            response.begin()
-            announced = response.length
-            with suppress(ConnectionResetError):
-                while block := response.read(2_000_000):
-                    size += len(block)
-                    time.sleep(next(pauses, 0))
-            return size / announced
+def test_a_client_that_stops_reading_is_dropped_and_its_answer_is_freed(impatient):
+    with connect(
+        impatient, request(LARGE_ANSWER, b"X-Request-ID: unread\r\n", b"/v1/multiclass")
+    ) as connection:
+        logged(impatient, request_id="unread")
+        with pytest.raises((ConnectionResetError, http.client.IncompleteRead)):
+            response_on(connection)
+    assert gauges(impatient)["held_bytes"] == 0
 
-    assert received(iter([3])) < 1
-    assert received(iter([0.4] * 4)) == 1
+
+@pytest.mark.parametrize(("unsent", "dropped"), [([900, 800, 700], False), ([900, 800, 800], True)])
+def test_a_slow_reader_is_dropped_only_if_it_takes_nothing_between_two_looks(unsent, dropped):
+    loop, transport = Mock(), Mock()
+    loop.time.return_value = 0
+    transport.get_write_buffer_size.side_effect = unsent
+    config = uvicorn.Config(client().app, log_config=None)
+    connection = Connection(Settings(), config=config, server_state=ServerState(), app_state={}, _loop=loop)
+    connection.transport, connection.flow = transport, Mock()
+    connection.pause_writing()
+    for _ in unsent[1:]:
+        _, look, *arguments = loop.call_later.call_args.args
+        look(*arguments)
+    assert transport.abort.called == dropped

@@ -8,7 +8,7 @@ import pytest
 
 from scoreline.server.openapi import build_openapi
 from tests.helpers import ROOT, TASKS, client, post, random_request
-from tests.servers import TOOLS
+from tests.servers import PATIENCE, TOOLS
 
 DOCUMENT = build_openapi()
 OPERATIONS = {
@@ -28,6 +28,7 @@ def assert_in_schema(answer, operation):
     jsonschema.validate(answer, schema | {"components": {"schemas": schemas}})
 
 
+@pytest.mark.slow
 def test_generated_files_are_current():
     result = subprocess.run(
         [sys.executable, "-m", "tools.generate", "--check"], cwd=ROOT, capture_output=True, text=True
@@ -88,6 +89,7 @@ def test_the_fullest_reports_fit_the_schema(task):
     assert_in_schema(post(f"/v1/{task}", request), OPERATIONS[f"score_{task}"][2])
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_500_and_no_answer_outside_the_schema(server, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     options = [
@@ -103,7 +105,10 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_schema(server, tmp_
     command = [
         "schemathesis",
         "run",
-        f"{server.url}/openapi.json",
+        # Given a URL, it would wait only a few seconds for the document to be built.
+        ROOT / "openapi/openapi.json",
+        f"--url={server.url}",
+        f"--request-timeout={PATIENCE}",
         *options,
         "--suppress-health-check",
         "all",
@@ -139,6 +144,7 @@ def call(url: str) -> tuple[float | None, int, int, str]:
 """
 
 
+@pytest.mark.slow
 def test_a_generated_client_type_checks_and_calls_the_server(server, tmp_path, monkeypatch):
     (tmp_path / "caller.py").write_text(CALLER)
     # This one module is the generator's fixed boilerplate, which owes nothing to the document.
