@@ -233,14 +233,14 @@ def test_another_commands_flag_for_a_model_leads_to_the_right_one(line, words):
     assert (done.code, words in done.err) == (2, True), done.err
 
 
-def test_a_models_file_with_the_truths_columns_in_another_order_is_refused():
+def test_a_models_file_with_the_truths_columns_in_another_order_is_matched_by_name():
     Path("truth.csv").write_text("id,cat,dog\n1,1,0\n2,0,1\n")
     Path("model.csv").write_text("id,dog,cat\n1,0.1,0.9\n2,0.8,0.2\n")
     line = (
         "score truth.csv --model model.csv --id id --task multilabel --y-true cat --y-true dog --format json"
     )
     done = command(*line.split(), "--y-score", "dog", "--y-score", "cat")
-    assert (done.code, '--y-true has "cat", "dog"' in done.err) == (1, True), done.err
+    assert done.json["metrics"]["subset_accuracy"] == 1
     done = command(*line.split(), "--y-score", "cat", "--y-score", "dog")
     assert done.json["metrics"]["subset_accuracy"] == 1
 
