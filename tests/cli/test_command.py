@@ -56,6 +56,7 @@ def shards(rows, tmp_path_factory):
     return paths
 
 
+@pytest.mark.slow
 def test_standard_input_text_by_default_and_an_output_file(tmp_path):
     assert b"against 66.7%" in scoreline("score", input=FILE).stdout
     assert report("-", "-o", "-", input=gzip.compress(FILE))["n"] == 3
@@ -63,6 +64,7 @@ def test_standard_input_text_by_default_and_an_output_file(tmp_path):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "file", "code", "words"),
     [
@@ -86,6 +88,7 @@ def test_failures(arguments, file, code, words):
     assert words in result.stderr.decode()
 
 
+@pytest.mark.slow
 def test_many_files_are_exact_while_they_fit_and_say_when_not(rows, shards):
     auc = roc_auc_score(rows.y_true, rows.y_score)
     exact = report(*shards, "--group-by", "site")
@@ -117,6 +120,7 @@ def test_each_listed_label_counts_as_a_row_where_summaries_can_take_over(flags, 
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exact_rows", [0, 100])
 def test_files_with_other_columns_are_never_mixed(exact_rows, tmp_path):
     (tmp_path / "more.csv").write_bytes(b"y_true,y_score,y_pred\n1,0.9,0\n")
@@ -124,6 +128,7 @@ def test_files_with_other_columns_are_never_mixed(exact_rows, tmp_path):
     assert (result.returncode, b"more.csv has other columns" in result.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_local_cluster_gives_the_streamed_answer_and_names_a_bad_shard(shards, tmp_path):
     assert_close(
         report(*shards, "--cluster", "local", "--workers", 2), report(*shards, "--exact-rows", 0), 1e-12
@@ -147,6 +152,7 @@ def test_a_large_parquet_file_is_split_by_row_group(rows, tmp_path, monkeypatch)
     assert np.array_equal(np.concatenate(parts), np.arange(1, 60_001))
 
 
+@pytest.mark.slow
 def test_without_the_extra_the_error_says_what_to_install():
     script = "import sys; sys.modules['distributed'] = None; from scoreline.__main__ import main; main()"
     result = subprocess.run(
@@ -155,6 +161,7 @@ def test_without_the_extra_the_error_says_what_to_install():
     assert (result.returncode, b"scoreline[cluster]" in result.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_worker_killed_mid_job_changes_nothing(shards, tmp_path):
     address, dask = f"tcp://127.0.0.1:{(port := free_port())}", [sys.executable, "-m", "dask"]
     quiet = {"stderr": subprocess.DEVNULL, "cwd": tmp_path}
@@ -202,6 +209,7 @@ OLD_WORKER = "distributed.Worker.versions = lambda self: {'packages': {'distribu
 
 
 # How Dask 2025.1 and 2026 fail each other: at once, on the job's graph, and on a worker's first task.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("culprit", "fault"),
     [

@@ -156,6 +156,7 @@ def test_several_outputs_each_in_the_format_of_its_ending():
     assert [("south" in case.name, case.is_passed) for case in cases] == [(False, True), (True, False)]
 
 
+@pytest.mark.slow
 def test_no_output_is_replaced_unless_all_can_be_written():
     Path("old.json").write_text("old")
     done = command(*GATE, "--min", "recall=0.7", "-o", "old.json", "-o", "absent/gate.md")
@@ -190,6 +191,7 @@ def test_summaries_of_a_stream_and_of_no_rows():
     assert "rows.csv: this is not a summary" in command("merge", "rows.csv").err
 
 
+@pytest.mark.slow
 def test_long_work_shows_progress_on_a_terminal_only():
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))

@@ -91,14 +91,17 @@ def output_after_a_503(server, command):
     return json.loads(output)
 
 
+@pytest.mark.slow
 def test_python(narrow):
     assert output_after_a_503(narrow, [sys.executable, "-c", caller("python")]) == 0.75
 
 
+@pytest.mark.slow
 def test_typescript(narrow, typescript):
     assert output_after_a_503(narrow, ["node", typescript / "score.js"]) == 0.75
 
 
+@pytest.mark.slow
 def test_java(narrow, tmp_path):
     need(shutil.which("javac"), "no JDK is installed")
     (tmp_path / "Score.java").write_text(caller("java"))

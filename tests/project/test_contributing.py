@@ -43,6 +43,7 @@ def http(extended):
         yield client
 
 
+@pytest.mark.slow
 def test_a_metric_reaches_reports_decisions_and_the_catalog(http):
     name, scored = "false_discovery_rate", {"y_true": [1, 0, 1], "y_score": [0.9, 0.8, 0.7]}
     gate = {
@@ -59,6 +60,7 @@ def test_a_metric_reaches_reports_decisions_and_the_catalog(http):
     assert name in http.get("/v1/catalog").text
 
 
+@pytest.mark.slow
 def test_an_operation_gets_every_door(http, extended):
     def python(*arguments):
         done = subprocess.run([sys.executable, *arguments], cwd=extended, capture_output=True, check=True)
@@ -73,6 +75,7 @@ def test_an_operation_gets_every_door(http, extended):
     assert "/v1/binary/workload/file" in http.get("/openapi.json").json()["paths"]
 
 
+@pytest.mark.slow
 def test_an_interval_method_reaches_reports(http):
     rows = {"y_true": [1, 0], "y_score": [0.5, 0.5], "count": [100, 100]}
     interval = http.post("/v1/binary", json=rows).json()["intervals"]["brier"]
@@ -80,6 +83,7 @@ def test_an_interval_method_reaches_reports(http):
     assert interval["ci_high"] == pytest.approx(0.25 + math.sqrt(math.log(40) / 400))
 
 
+@pytest.mark.slow
 def test_a_format_writes_every_document(http):
     response = http.post("/v1/binary?format=headline", json=SCANS)
     assert response.headers["content-type"].startswith("text/x-headline")

@@ -38,6 +38,7 @@ def words_and_numbers(output):
     return parts[::2], [float(number) for number in parts[1::2]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=lambda p: p.name)
 def test_examples_print_what_the_page_shows(page, server, tmp_path):
     need(shutil.which("curl") and shutil.which("jq"), "curl or jq is not installed")
@@ -50,6 +51,7 @@ def test_examples_print_what_the_page_shows(page, server, tmp_path):
         assert (words, numbers) == (shown[0], pytest.approx(shown[1], rel=1e-9, abs=slack)), example[1]
 
 
+@pytest.mark.slow
 def test_python_examples_print_what_the_page_shows(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     names = {}
@@ -62,6 +64,7 @@ def test_python_examples_print_what_the_page_shows(monkeypatch, capsys):
     assert len(examples) == (ROOT / "docs/python.md").read_text().count("```python")
 
 
+@pytest.mark.slow
 def test_the_github_step_runs_and_writes_its_summary(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (step,) = yaml.safe_load(

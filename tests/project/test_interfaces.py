@@ -77,7 +77,7 @@ def split_into_files(name, task, table, spec, folder, seed):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("name", "task"), CASES)
-def test_every_door_gives_one_answer(name, task, seed, tmp_path):
+def test_every_interface_gives_one_answer(name, task, seed, tmp_path):
     request, function = request_for(name, task, seed), getattr(scoreline, name)
     expected = over_http(name, task, json=request)
     assert function(task=task, **request) == expected
@@ -99,7 +99,7 @@ def test_every_door_gives_one_answer(name, task, seed, tmp_path):
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_every_door_merges_alike(task, tmp_path):
+def test_every_interface_merges_alike(task, tmp_path):
     request = request_for("summarize", task, 1)
     summary = scoreline.summarize(task=task, **request)
     expected = post(f"/v1/{task}/merge", {"summaries": [summary] * 3, "beta": 2})

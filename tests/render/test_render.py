@@ -59,6 +59,7 @@ def pictures_in(page):
     return [base64.b64decode(data) for data in re.findall(r'src="data:image/svg\+xml;base64,([^"]*)"', page)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "task"),
     [(name, task) for name, each in OPERATIONS.items() if each.document for task in each.schemas],
@@ -77,6 +78,7 @@ def test_every_operation_is_written_in_every_format(name, task):
     assert written["png"].content.startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_one_weighted_row_can_be_drawn(task):
     request = random_request(task, 0)
@@ -178,11 +180,13 @@ def test_the_largest_floats_can_be_drawn():
     assert "Bars" in svg_text(FORMATS["svg"].write(Document("", "", sections=[Section(plots=plots)])))
 
 
+@pytest.mark.slow
 def test_nothing_reaches_the_edge_of_a_picture():
     pixels = imread(io.BytesIO(FORMATS["png"].write(holding("WM" * 128))))
     assert all((edge == 1).all() for edge in (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]))
 
 
+@pytest.mark.slow
 def test_no_table_is_wider_than_a_phone_a_sheet_or_a_screen(browser):  # noqa: F811
     labels = ["lymphovascular invasion", "W" * 200]
     groups = {labels[1]: labels}
@@ -226,6 +230,7 @@ assert matplotlib.get_backend() == "pdf"
 """
 
 
+@pytest.mark.slow
 def test_pictures_neither_depend_on_the_callers_settings_nor_change_them():
     def digests(script, backend):
         environment = os.environ | {"MPLBACKEND": backend}
@@ -236,6 +241,7 @@ def test_pictures_neither_depend_on_the_callers_settings_nor_change_them():
     assert digests(RESTYLED, "pdf") == digests("draw()", "module://matplotlib_inline.backend_inline") * 2
 
 
+@pytest.mark.slow
 def test_json_callers_load_nothing_heavy():
     script = (
         "import sys; from tests.helpers import SCANS, post; post('/v1/binary', SCANS);"
