@@ -260,3 +260,8 @@ def test_a_small_report_loads_no_library_that_it_does_not_need():
     )
     heavy = {"distributed", "fastapi", "jinja2", "matplotlib", "pandas", "tqdm", "uvicorn"}
     assert heavy & set(done.stderr.decode().split()) == set()
+
+
+def test_a_cluster_does_not_pretend_to_check_ids(shards):
+    done = command("score", *shards, "--cluster", "local", "--id", "site")
+    assert (done.code, "No worker sees every --id" in done.err) == (1, True), done.err

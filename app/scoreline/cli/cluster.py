@@ -130,6 +130,11 @@ _FAN_IN = 8
 
 def run_on_cluster(job: FileJob, files: Sequence[LocalFile], address: str, workers: int | None) -> Outcome:
     job.require_no_rows("run without --cluster")
+    if job.fields.get("id"):
+        message = (
+            "No worker sees every `id`, to check that none repeats. Leave it out, or run without --cluster."
+        )
+        raise InputError((), message)
     # Workers have working directories of their own.
     shards = [shard for file in files for shard in _shards(job, LocalFile(str(Path(file.path).absolute())))]
     with connected(address, workers) as cluster:
