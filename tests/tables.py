@@ -1,6 +1,6 @@
 """Reading a file without scoring it."""
 
-from scoreline.readers.tables.arrow_types import unmixed
+from scoreline.readers.tables.arrow_types import MIXED, mixed_values
 from scoreline.readers.tables.formats import open_bytes
 from scoreline.readers.tables.table import Hints
 from scoreline.settings import Limits
@@ -16,6 +16,6 @@ def columns_of(file, expected=("y_true",), limits=LIMITS, lines=False, **hints):
     for block in table.blocks(chosen) if chosen else ():
         numbers += block.lines
         for index, cells in block.cells.items():
-            found[index] += cells if isinstance(cells := unmixed(cells), list) else cells.to_pylist()
+            found[index] += mixed_values(cells) if cells.type == MIXED else cells.to_pylist()
     columns = {table.names[index]: cells for index, cells in found.items()}
     return (columns, numbers) if lines else columns

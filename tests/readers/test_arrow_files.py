@@ -181,3 +181,36 @@ def test_durations_as_groups(unit):
     lead = pa.array([6 * 3600, 30 * 3600], pa.duration("s")).cast(pa.duration(unit))
     report = post("/v1/binary/file?group_by=lead", arrow({"y_true": [1, 0], "y_pred": [1, 0], "lead": lead}))
     assert {each["value"] for each in report["slices"]} == {"6:00:00", "1 day, 6:00:00"}
+
+
+@pytest.mark.parametrize("sizes", [(5, 5), (3, 900), (900, 3), (4, 0)])
+@pytest.mark.parametrize("write", [parquet, arrow, lambda table: arrow(table, pa.ipc.new_stream)])
+def test_files_that_were_joined_end_to_end_are_refused(tmp_path, write, sizes):
+    file = b"".join(
+        write({"y_true": np.ones(rows, int), "y_score": np.linspace(0, 1, rows)}) for rows in sizes
+    )
+    assert "Another file follows" in refused("/v1/binary/file", file)["msg"]
+    (path := tmp_path / "joined").write_bytes(file)
+    with pytest.raises(scoreline.InputError, match="Another file follows"):
+        scoreline.score(path)
+
+
+def test_a_file_may_hold_its_own_magic_as_text():
+    rows = {"y_true": ["PAR1PAR1", "ARROW1ARROW1"], "y_pred": ["PAR1PAR1", "ARROW1ARROW1"]}
+    for file in parquet(rows, compression=None, write_page_index=True), arrow(rows):
+        assert post("/v1/multiclass/file", file)["n"] == 2
+
+
+def test_int96_times_are_in_utc_and_may_be_far_away():
+    times = np.array(["2026-03-02T01:00", "9000-01-01T12:00"], "datetime64[us]")
+    rows = {"y_true": [1, 0], "y_pred": [1, 0], "t": times}
+    file = parquet(rows, use_deprecated_int96_timestamps=True, store_schema=False)
+    report = post("/v1/binary/file?time=t&timezone=America/New_York", file)
+    assert [part["value"] for part in report["slices"]] == ["2026-03-01", "9000-01-01"]
+
+
+@pytest.mark.parametrize("write", [parquet, arrow])
+def test_a_number_in_a_path_picks_an_item_of_a_list(write):
+    file = write({"a": [[{"b": 1}, {"b": 2}], [{"b": 3}], None, []]})
+    found = columns_of(file, ["a.0.b", "a.1.b"])
+    assert (found["a.0.b"], found["a.1.b"]) == ([1, 3, None, None], [2, None, None, None])

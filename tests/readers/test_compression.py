@@ -29,7 +29,8 @@ def test_every_part_of_a_compressed_file_is_read(tmp_path, codec):
 @pytest.mark.parametrize("codec", PACK)
 def test_a_compressed_file_that_is_cut_short_or_too_large(tmp_path, codec):
     file = PACK[codec](HEAD + ROWS)
-    assert f"not valid {codec}" in refused("/v1/binary/file", file[:-3])["msg"]
+    status = 400 if codec == "gzip" else 422
+    assert f"not valid {codec}" in refused("/v1/binary/file", file[:-3], status)["msg"]
     assert refused("/v1/binary/file", file, 413, max_decompressed_bytes=100)["type"] == "limit_exceeded"
     (path := tmp_path / "rows").write_bytes(file[:-3])
     with pytest.raises(scoreline.InputError, match="cut short"):

@@ -16,8 +16,7 @@ from scoreline.readers.inputs import Inputs, Upload
 from scoreline.readers.specs import validate_spec
 from scoreline.readers.tables import json_rows
 from scoreline.readers.tables.delimited import DelimitedTable
-from scoreline.readers.tables.preview import list_columns
-from scoreline.readers.tables.sources import TableReader
+from scoreline.readers.tables.sources import TableReader, list_columns
 from scoreline.schemas.specs import ReadingOptions
 from tests.data.test_score_columns import VECTORS
 from tests.readers.test_arrow_files import arrow
@@ -100,7 +99,7 @@ def test_fuzzed_files_never_crash(way):
 
 def test_fuzzed_sheets_never_crash():
     sheet = zipfile.ZipFile(io.BytesIO(FILES["workbook"])).read(SHEET)
-    changed = mutations(sheet, 100, [b"", b"0", b"9", b"999999", b"ZZ", b"-", b"s", b'"'])
+    changed = mutations(sheet, 200, [b"", b"0", b"9", b"999999", b"ZZ", b"-", b"s", b'"'])
     assert len({outcome(edited(FILES["workbook"], SHEET, sheet, each)) for each in changed}) > 5
 
 

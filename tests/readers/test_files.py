@@ -13,8 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import scoreline
 from scoreline.readers.tables import text as text_lines
-from tests.helpers import client, post, problem_of, random_request, refused, without
+from tests.commands import command
+from tests.helpers import client, codes, post, problem_of, random_request, refused, without
 from tests.references import REFERENCES
 
 
@@ -36,6 +38,12 @@ def parquet(table, **options):
     out = io.BytesIO()
     pq.write_table(pa.table(table), out, **options)
     return out.getvalue()
+
+
+def without_encoding(answer, assumed):
+    """The answer without its first warning, which names the encoding if that was not Unicode."""
+    assert (codes(answer)[:1] == ["encoding_assumed"]) == assumed
+    return answer | {"warnings": answer["warnings"][assumed:]}
 
 
 WAYS = {
@@ -67,6 +75,13 @@ WAYS = {
     ),
     "a line break in a name": lambda rows: write([["a\nnote" * (not i), *row] for i, row in enumerate(rows)]),
     "remarks under no name": lambda rows: write([[*row, "see" * (i == 2)] for i, row in enumerate(rows)]),
+    "Spark's quotes": lambda rows: write(
+        [[*row, f'a "note", {i}\\' * (i % 2) or "note"] for i, row in enumerate(rows)],
+        escapechar="\\",
+        doublequote=False,
+        quoting=csv.QUOTE_ALL,
+    ),
+    "a backslash before a closing quote": lambda rows: write([["C:\\a,b\\", *row] for row in rows]),
     "gzip": lambda rows: gzip.compress(write(rows).encode()),
     "JSON Lines": lambda rows: "".join(json.dumps(row) + "\n" for row in frame(rows).to_dict("records")),
     "Parquet": lambda rows: parquet(frame(rows), row_group_size=97),
@@ -79,7 +94,8 @@ WAYS = {
 def test_real_files_saved_in_other_ways(shared, way, name):
     task, query, _ = REFERENCES[name]
     clean, path = (shared / "data" / name).read_text(), f"/v1/{task}/file?{urlencode(query)}"
-    assert post(path, WAYS[way](list(csv.reader(clean.splitlines())))) == post(path, clean)
+    found = post(path, WAYS[way](list(csv.reader(clean.splitlines()))))
+    assert without_encoding(found, way == "Windows-1252") == post(path, clean)
 
 
 @pytest.mark.parametrize("block_bytes", [301, 2**21])
@@ -90,6 +106,7 @@ def test_a_file_gives_the_answer_of_its_json_wherever_blocks_end(monkeypatch, wa
     request["y_true"] = [["Müller", "naïve"][label] for label in request["y_true"]]
     rows = [list(request), *([str(cell) for cell in row] for row in zip(*request.values(), strict=True))]
     report = post("/v1/binary/file?pos_label=naïve&sample_weight=sample_weight", WAYS[way](rows))
+    report = without_encoding(report, way == "Windows-1252")
     assert report["columns"] == list(request)
     assert without(report, "columns") == without(
         post("/v1/binary", request | {"pos_label": "naïve"}), "columns"
@@ -140,7 +157,8 @@ REFUSALS = [
     (HEAD + "1,0.9\n,0.1\n", [3, "y_true"], "empty"),
     (HEAD + "1,0.9\n0,n/a\n", [3, "y_score"], "not a number"),
     (HEAD + "1,0.9\n0,NaN\n", [3, "y_score"], "finite"),
-    (HEAD + "1,90%\n", [2, "y_score"], "0.45"),
+    (HEAD + "1,90%\n0,45\n", [3, "y_score"], "percent sign"),
+    (HEAD + "1,90%\n0,%\n", [3, "y_score"], "not a number"),
     ("title\n" + HEAD + "1,0.9\n0,0.2\n\n2,0.1\n", [6, "y_true"], "third label"),
     ('y_true,y_score,note\n1,0.9,"a\nb"\n0,x,c\n', [4, "y_score"], "not a number"),
     (HEAD + "1,0,9\n", [2], "decimal commas"),
@@ -157,7 +175,7 @@ REFUSALS = [
     (HEAD + '1,"1,234"\n', [2, "y_score"], "`decimal`"),
     ("y_true;y_score\n1;1.234\n", [2, "y_score"], "`decimal`"),
     ("y_true;y_score\n1;0,9\n0;0.1\n", [3, "y_score"], "decimal mark"),
-    (HEAD.encode() + b"\x81,0.1\n", [], "`encoding`"),
+    (HEAD.encode() + b"\x81,0.1\n", [2], "`encoding`"),
     ("y_true,y_score1,0.90,0.1", [], "--data-binary"),
     ('{"y_true":1,"y_score":1}{"y_true":0,"y_score":0}', [1], "--data-binary"),
     ('{"y_true":1,"y_score":1}\n\n{"y_true":0}\n', [3, "y_score"], "empty"),
@@ -248,3 +266,73 @@ def test_a_listed_name_can_be_sent_back():
 
 def test_quoted_text_with_line_breaks_and_commas_is_one_cell():
     assert post("/v1/binary/file", 'y_true,y_score,text\n1,0.9,"Fine\nfast, cheap, good"\n0,0.1,\n')["n"] == 2
+
+
+@pytest.mark.parametrize("cells", [["57%", "56.9%"], ["57,0 %", "56,9\N{NO-BREAK SPACE}%"], ["57%", "0.569"]])
+def test_a_percentage_is_the_same_float_as_its_decimal(cells):
+    file = write([["y_true", "y_score"], [1, cells[0]], [0, cells[1]]])
+    assert post("/v1/binary/file?threshold=0.57", file) == post(
+        "/v1/binary/file?threshold=0.57", HEAD + "1,0.57\n0,0.569\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "columns"),
+    [
+        (
+            "label,score\nyes,0.9,\nno,0.1,\nyes,0.6,\n",
+            {"label": ["yes", "no"], "score": ["0.9", "0.1", "0.6"]},
+        ),
+        ("1,0.9\n0,0.1\n1,0.6\n", {"column_1": ["1", "0"], "column_2": ["0.9", "0.1", "0.6"]}),
+        ("a7;0,9\nb2;0,1\n", {"column_1": ["a7", "b2"], "column_2": ["0,9", "0,1"]}),
+        ("oak\telm\nelm\telm\noak\toak\n", {"column_1": ["oak", "elm"], "column_2": ["elm", "oak"]}),
+        ("Results\n0,1\n1,1\n0,0\n", {"column_1": ["0", "1"], "column_2": ["1", "0"]}),
+        ("0,1\n1,0.9\n0,0.1\n", {"0": ["1", "0"], "1": ["0.9", "0.1"]}),
+        (
+            "label,0,1\na,0.9,0.1\nb,0.3,0.7\n",
+            {"label": ["a", "b"], "0": ["0.9", "0.3"], "1": ["0.1", "0.7"]},
+        ),
+        ("label,guess\noak,elm\nelm,elm\n", {"label": ["oak", "elm"], "guess": ["elm"]}),
+    ],
+)
+def test_the_first_row_is_never_listed_as_the_header(file, columns):
+    assert {each["name"]: each["values"] for each in post("/v1/columns", file)["columns"]} == columns
+
+
+def test_a_file_without_a_header_keeps_all_its_rows():
+    assert post("/v1/binary/file?y_true=column_1&y_score=column_2", "1,0.9\n0,0.1\n1,0.6\n")["n"] == 3
+
+
+@pytest.mark.parametrize("rows", ["yes,0,91\nno,0,12\nyes,0,64\n", "1,0,9\n0,0,125\n"])
+def test_listing_a_file_with_unquoted_decimal_commas_is_refused(rows):
+    assert "decimal commas" in refused("/v1/columns", "label,score\n" + rows)["msg"]
+
+
+def test_empty_part_files_are_skipped(tmp_path):
+    parts = [b"", HEAD.encode(), (HEAD + "1,0.9\n0,0.1\n").encode(), gzip.compress(b""), b"\n"]
+    for number, part in enumerate(parts):
+        (tmp_path / f"part-{number}").write_bytes(part)
+    assert scoreline.score(tmp_path)["n"] == 2
+    with pytest.raises(scoreline.InputError, match="empty"):
+        scoreline.score([tmp_path / "part-0", tmp_path / "part-3"])
+
+
+@pytest.mark.parametrize("more", [[], ["--exact-rows", 1], ["--same-order"]])
+def test_ids_must_exist_and_differ_without_a_join(monkeypatch, tmp_path, more):
+    monkeypatch.setattr(text_lines, "BLOCK_BYTES", 64)
+    rows = "id,y_true,y_pred\n" + "".join(f"r{number},1,1\n" for number in range(40))
+    (path := tmp_path / "rows.csv").write_text(rows)
+    assert command("score", path, "--id", "id", "--format", "json", *more).json["n"] == 40
+    assert 'no column "key"' in command("score", path, "--id", "key", *more).err
+    path.write_text(rows + "r1,0,0\n")
+    assert (
+        'Line 42, column "id": the id "r1" is also on line 3'
+        in command("score", path, "--id", "id", *more).err
+    )
+
+
+def test_ids_must_differ_in_a_request_and_an_upload():
+    problem = refused("/v1/binary/diagnose", {"y_true": [1, 0, 1], "y_pred": [1, 1, 1], "id": ["a", 7, "7"]})
+    assert (problem["loc"], problem["type"]) == (["body", "id", 2], "duplicate_id")
+    problem = refused("/v1/binary/file?id=id", "id,y_true,y_pred\na,1,1\na,0,1\n")
+    assert (problem["loc"], problem["type"]) == (["body", 3, "id"], "duplicate_id")

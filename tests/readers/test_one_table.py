@@ -12,6 +12,7 @@ import pytest
 
 from tests.helpers import TASKS, assert_close, codes, post, random_request, send, without
 from tests.readers.test_arrow_files import arrow
+from tests.readers.test_files import without_encoding
 
 
 def by_duckdb(options):
@@ -79,6 +80,7 @@ def test_every_writer(tmp_path, writer, task):
     WRITERS[writer](pd.DataFrame(columns), path := tmp_path / "table.xlsx")
     expected = post(f"/v1/{task}", request | {"groups": {"site": sites}})
     found = post(f"/v1/{task}/file?{query}", path.read_bytes())
+    found = without_encoding(found, writer == "pandas spaces")
     assert_close(without(found, "columns"), without(expected, "columns"), tolerance=0)
 
 

@@ -12,7 +12,8 @@ import pytest
 
 from scoreline.errors import InputError
 from scoreline.readers.tables import delimited, text
-from tests.helpers import post, refused
+from scoreline.readers.tables.table import Hints
+from tests.helpers import codes, post, refused
 from tests.tables import columns_of
 
 LATIN = ["Orléans", "€", "É", "£5", "±", "µg", "“q”", "–", "½", "ÄÖÜ", "ß", "™", "°C", "\xa0", "Œ"]
@@ -31,7 +32,7 @@ def test_encodings_are_told_apart_wherever_the_first_accent_is(monkeypatch, enco
         delimiter, quote = draw.choice(",;\t|"), draw.choice(["", '"'])
         rows = [["y", "p", draw.choice(["site", *words])], *(["1", "0.25", cell] for cell in cells)]
         file = "".join(delimiter.join(quote + cell + quote for cell in row) + "\n" for row in rows)
-        decoded = b"".join(text.as_utf8(io.BytesIO(file.encode(encoding)), None))
+        decoded = b"".join(text.as_utf8(io.BytesIO(file.encode(encoding)), Hints()))
         assert decoded.decode("utf-8-sig") == file
 
 
@@ -42,6 +43,34 @@ def test_a_named_encoding(encoding, label):
     assert "`encoding`" in refused("/v1/multiclass/file?encoding=ascii", file)["msg"]
 
 
+@pytest.mark.parametrize("route", ["", "/diagnose"])
+def test_the_answer_names_an_encoding_that_was_assumed(route):
+    file = "y_true,y_pred\nкот,кот\nдом,кот\n"
+    path = f"/v1/multiclass{route}/file"
+
+    def report(path, body):
+        answer = post(path, body)
+        return answer["report"] if route else answer
+
+    assert "Windows-1252" in report(path, file.encode("cp1251"))["warnings"][0]["message"]
+    assert "encoding_assumed" not in codes(report(f"{path}?encoding=cp1251", file.encode("cp1251")))
+    assert "encoding_assumed" not in codes(report(path, file.encode("utf-16")))
+
+
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        (r'"say \"hi\", twice"', 'say "hi", twice'),
+        (r'"5\",6"', '5",6'),
+        (r'"ends in \""', 'ends in "'),
+        (r'"C:\"', "C:\\"),
+        (r'"{""a"": ""x\""y""}"', r'{"a": "x\"y"}'),
+    ],
+)
+def test_a_backslash_escapes_a_quote_only_where_standard_csv_cannot_be_meant(cell, text):
+    assert columns_of(f"y_true,note,b\n1,{cell},x\n0,plain,y\n")["note"] == [text, "plain"]
+
+
 @pytest.mark.parametrize("name", ["klingon", "zlib", "punycode", "undefined", "%00"])
 def test_what_is_no_encoding(name):
     assert refused(f"/v1/binary/file?encoding={name}", "y_true\n")["loc"] == ["query", "encoding"]
@@ -50,7 +79,7 @@ def test_what_is_no_encoding(name):
 def test_a_change_of_encoding_in_a_long_file_is_located(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 64)
     with pytest.raises(InputError, match=r"Line 102: .*utf-8.*`encoding`"):
-        list(text.as_utf8(io.BytesIO("é\n".encode() + b"a\n" * 100 + b"\xe9\n"), None))
+        list(text.as_utf8(io.BytesIO("é\n".encode() + b"a\n" * 100 + b"\xe9\n"), Hints()))
 
 
 def test_long_cells_are_read_and_the_limit_of_the_csv_module_stays():

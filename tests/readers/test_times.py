@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import scoreline
-from scoreline.readers.times.parsing import from_uniform_text, from_values
+from scoreline.readers.tables.times import TimeReader, read_by_arrow, read_by_python
 from tests.commands import command
 from tests.helpers import codes, post, refused
 
@@ -75,6 +75,33 @@ def test_spellings_of_iso_8601_alone_and_mixed(text):
         ("2026-03-02T10:00+00:00", 1),
         (None, 2),
     ]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y/%m/%d %H:%M",
+        "%d %b %Y %H:%M:%S",
+        "%B %d, %Y %I:%M %p",
+        "%d-%b-%y %H:%M",
+        "%d%b%Y %H:%M",
+        "%a, %d %b %Y %H:%M:%S GMT",
+        "%d.%m.%Y %H:%M",
+        "%m/%d/%Y, %I:%M:%S %p",
+        "%d/%m/%Y %H:%M +0000",
+    ],
+)
+def test_text_with_only_one_reading_needs_no_format(spelling):
+    times = pd.Timestamp("2026-01-01") + pd.to_timedelta(np.random.default_rng(0).integers(0, 9000, 60), "h")
+    assert periods(times.strftime(spelling).tolist(), period="hour") == periods(times, period="hour")
+
+
+@pytest.mark.parametrize("more", [[], ["--exact-rows", 1]])
+def test_a_later_file_settles_whether_the_day_comes_first(tmp_path, more):
+    for name, day in ("a", "2/3/2026"), ("b", "2026-03-04"), ("c", "25/3/2026"), ("d", "1/4/2026"):
+        (tmp_path / name).write_text(f"y_true,y_pred,at\n1,1,{day}\n")
+    report = command("score", tmp_path, "--time", "at", "--format", "json", *more).json
+    assert [each["value"][5:] for each in report["slices"]] == ["03-02", "03-04", "03-25", "04-01"]
 
 
 NAIVE = [datetime.datetime(1969, 12, 31, 23, 59, 59, 500_000), datetime.datetime(2026, 3, 2, 23, 30), None]
@@ -144,8 +171,10 @@ def test_arrow_reads_only_what_python_reads_and_reads_it_alike(spelling):
             text = str(rng.integers(-(10**12), 10**12)) if spelling == "unix_ms" else time.strftime(spelling)
         place = rng.integers(len(text))
         text = (text[:place] + rng.choice(["", " ", *"0123469"]) + text[place + 1 :]).strip()
-        if fast := from_uniform_text(pa.array([text]), spelling):
-            plain, read = from_values([text], spelling), read + 1
+        if fast := read_by_arrow(pa.array([text]), spelling):
+            by_parts = TimeReader(None, None)._by_parts
+            plain = read_by_python(pa.array([text]), spelling) if spelling else by_parts(pa.array([text]))
+            read += 1
             assert (fast.values[0], fast.zoned[0]) == (plain.values[0], plain.zoned[0]), text
     assert read > 50
 
@@ -158,6 +187,16 @@ def test_arrow_reads_only_what_python_reads_and_reads_it_alike(spelling):
         (["1701011200"], {}, ("time", 0), "bare number"),
         (np.array([1.7e9]), {}, ("time", 0), "bare number"),
         ([None, "2026-02-30"], {}, ("time", 1), "ISO 8601"),
+        (["25/03/2026", "03/26/2026"], {}, ("time", 1), "with the day first"),
+        (["25/03/26"], {}, ("time", 0), "%d/%m/%y or %m/%d/%y"),
+        (["30/02/2026"], {}, ("time", 0), "does not exist"),
+        (["29 Feb 2026"], {}, ("time", 0), "does not exist"),
+        (["2026/03/02 25:00"], {}, ("time", 0), "does not exist"),
+        (["2026/03/02 13:00 PM"], {}, ("time", 0), "does not exist"),
+        (["2026-03-02+05:00"], {}, ("time", 0), "not a time"),
+        (["2026-03-02 -05:00"], {}, ("time", 0), "not a time"),
+        (["2026-03-02 10:00 EST"], {}, ("time", 0), "not a time"),
+        (["20260302"], {}, ("time", 0), "bare number"),
         ([True], {}, ("time", 0), "not a time"),
         ([["2026-01-02"]], {}, ("time", 0), "not a time"),
         (["\ud800"], {}, ("time", 0), "not a time"),

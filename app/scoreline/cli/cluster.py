@@ -17,7 +17,7 @@ from scoreline.core.progress import tracked
 from scoreline.errors import InputError, in_source
 from scoreline.operations.operation import Outcome
 from scoreline.readers.inputs import Inputs, LocalFile
-from scoreline.readers.tables.parquet import ParquetTable
+from scoreline.readers.tables.arrow import ParquetTable
 from scoreline.readers.tables.table import Hints
 from scoreline.runtime import keep_freed_memory
 from scoreline.schemas.specs import ReadingOptions

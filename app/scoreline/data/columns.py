@@ -1,6 +1,5 @@
 """Columns once read, each under its place in the request. JSON, tables and arrays all come to this."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -8,8 +7,15 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.progress import checkpoint
-from scoreline.data.label_columns import read_answers, read_group, read_ids, read_label_sets, read_labels
+from scoreline.data.label_columns import (
+    read_answers,
+    read_classes,
+    read_flags,
+    read_group,
+    read_ids,
+    read_label_sets,
+    read_labels,
+)
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.missing import Missing, only_holes, with_holes
 from scoreline.data.number_columns import (
@@ -30,10 +36,11 @@ Column = Array | Labels | LabelLists
 # Each takes a list, a RawArray, a Coded or an array of numbers. An error's `loc` starts at the row.
 READERS: dict[Kind, Callable[[Any, Limits], Column]] = {
     "labels": read_labels,
+    "classes": read_classes,
     "answers": read_answers,
     "label_sets": read_label_sets,
     "group": read_group,
-    # Once `readers.times` has cut them into periods.
+    # Once a `TimeReader` has cut them into periods.
     "times": read_group,
     "ids": read_ids,
     "numbers": read_numbers,
@@ -92,18 +99,6 @@ class Columns(dict[Loc, Column]):
     def listed_labels(self) -> int:
         return sum(len(each.labels) for each in self.values() if isinstance(each, LabelLists))
 
-    @property
-    def nbytes(self) -> int:
-        return sum(
-            each.nbytes if isinstance(each, np.ndarray) else 8 * _cells(each) for each in self.values()
-        )
-
-    @property
-    def name_bytes(self) -> int:
-        """What the distinct labels take, beside `nbytes`."""
-        flat = (each.labels if isinstance(each, LabelLists) else each for each in self.values())
-        return sum(sum(map(sys.getsizeof, each.names)) for each in flat if isinstance(each, Labels))
-
 
 def _cells(column: Column) -> int:
     if isinstance(column, LabelLists):
@@ -120,6 +115,8 @@ def concatenate(parts: Sequence[Column]) -> Column:
     parts = [part for part in parts if len(part)] or parts[:1]
     if len(parts) == 1:
         return parts[0]
+    if any(isinstance(part, LabelLists) and len(part.labels) for part in parts):
+        parts = list(map(like_lists, parts))
     if (typical := next((part for part in parts if not only_holes(part)), None)) is not None:
         parts = [_holes_like(typical, len(part)) if only_holes(part) else part for part in parts]
     starts = np.cumsum([0, *map(len, parts)]).tolist()
@@ -135,6 +132,38 @@ def concatenate(parts: Sequence[Column]) -> Column:
     return _concatenate_labels([part for part in parts if isinstance(part, Labels)])
 
 
+def like_lists(column: Column) -> Column:
+    """A part of a column whose other parts are lists of labels.
+
+    Rows such as [1] or [0, 1] look like a 0/1 matrix when they stand alone. Here they are label numbers.
+    """
+    if not isinstance(column, np.ndarray) or column.dtype != np.bool_ or column.ndim != 2:
+        return column
+    width = column.shape[1]
+    if width > 2 or (width == 2 and (column[:, 0] == column[:, 1]).any()):
+        return column
+    rows = np.repeat(np.arange(len(column)), width)
+    return LabelLists(Labels(["0", "1"], column.ravel().astype(np.int32)), rows, len(column))
+
+
+def beside_label_numbers(columns: dict[Loc, Column], limits: Limits) -> dict[Loc, Column]:
+    """Short rows of numbers may be a 0/1 matrix or lists of labels. The other multilabel columns tell."""
+    widths = {loc: each.shape[1] for loc, each in columns.items() if isinstance(each, np.ndarray)}
+    for loc, column in list(columns.items()):
+        if not isinstance(column, LabelLists) or column.labels.from_strings:
+            continue
+        lengths = np.bincount(column.rows, minlength=len(column))
+        if 2 in widths.values() and 2 * (lengths == 2).sum() >= len(column) > 0:
+            # Mostly pairs beside a matrix of two columns are such a matrix too, with a faulty row.
+            numbers = np.array([int(column.labels.names[code] or 0) for code in column.labels.codes])
+            with within(*loc):
+                read_flags([row.tolist() for row in np.split(numbers, lengths.cumsum()[:-1])], limits)
+        if set(column.labels.present) - {"0"}:
+            # Beside a second label, rows such as [0] and [1] cannot be a matrix of one column.
+            columns = columns | {at: like_lists(columns[at]) for at, width in widths.items() if width == 1}
+    return columns
+
+
 def _holes_like(column: Column, rows: int) -> Column:
     return with_holes(take(column, np.empty(0, np.intp)), np.ones(rows, np.bool_))
 
@@ -147,10 +176,9 @@ def _concatenate_labels(parts: Sequence[Labels]) -> Labels:
     index: dict[str | None, int] = {}
     codes = []
     for part in parts:
-        checkpoint()
         table = np.array([index.setdefault(name, len(index)) for name in part.names], np.int32)
         codes.append(table.take(part.codes))
-    return Labels(list(index), np.concatenate(codes))
+    return Labels(list(index), np.concatenate(codes), any(part.from_strings for part in parts))
 
 
 def first_difference(a: Column, b: Column) -> int | None:

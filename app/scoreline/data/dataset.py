@@ -104,8 +104,9 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
     request = _with_named_labels(source, request, columns)
     thresholds = _thresholds(request, models, columns)
     with _in_input_rows(kept):
+        request = _with_one_hot_as_labels(request, columns)
         listed = _listed_labels(request)
-        warnings = about_dropped(dropped) + merge_spellings(columns, request, listed)
+        warnings = [*source.warnings, *about_dropped(dropped), *merge_spellings(columns, request, listed)]
         warnings += check_plausible(columns, listed, partial)
         labels, encoded = _encode(request, columns, thresholds, limits)
     if (
@@ -175,6 +176,19 @@ def _with_named_labels(source: Source, request: Truth, columns: Columns) -> Trut
     ):
         update["pos_label"] = spelt_as_in(request.pos_label, labels) or request.pos_label
     return request.model_copy(update=update) if update else request
+
+
+def _with_one_hot_as_labels(request: Truth, columns: Columns) -> Truth:
+    """Turns a multiclass truth with a 0/1 column for each class into labels, which the request gains."""
+    flags = columns.numbers(*TRUTH)
+    if flags is None or not isinstance(request, MulticlassOptions):
+        return request
+    labels = request.labels or [str(number) for number in range(flags.shape[1])]
+    if len(labels) != flags.shape[1]:
+        message = f"Each row has {flags.shape[1]} values for {len(labels)} labels. Give one for each."
+        raise InputError(TRUTH, message, "length_mismatch")
+    columns[TRUTH] = Labels([*labels], flags.argmax(axis=1))
+    return request.model_copy(update={"labels": labels})
 
 
 def _listed_labels(request: Truth) -> set[str]:

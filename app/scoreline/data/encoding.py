@@ -6,7 +6,7 @@ from scoreline.core.arrays import Array
 from scoreline.core.label_sets import LabelSets, sets_of_lists, sets_of_matrices
 from scoreline.core.precision import as_written, at_least
 from scoreline.core.rows import Rows
-from scoreline.data.columns import Column, Columns
+from scoreline.data.columns import Column, Columns, beside_label_numbers
 from scoreline.data.label_columns import refuse_nulls
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.missing import USUALLY_MISSING
@@ -192,6 +192,12 @@ def _numbered_classes(truth: Labels, matrices: dict[Loc, Array]) -> list[str] | 
             f"`y_true` holds numbers from 0 to {len(numbers) - 1}, and it holds {listing(names_in(truth))}."
         )
         raise InputError(("labels",), message, "missing")
+    if truth.from_strings and numbers != sorted(numbers):
+        message = (
+            "Give `labels`, the class of each score column in order. The labels in `y_true` are text, which "
+            'scikit-learn sorts as "0", "1", "10", "2", so the columns may be in either order.'
+        )
+        raise InputError(("labels",), message, "missing")
     return numbers
 
 
@@ -240,11 +246,8 @@ def _indices(
 def encode_multilabel(
     request: MultilabelOptions, columns: Columns, thresholds: Thresholds, limits: Limits
 ) -> Encoded:
-    truth, labelled, matrices = (
-        columns[TRUTH],
-        _label_columns(columns, thresholds),
-        _score_columns(columns, thresholds),
-    )
+    labelled = beside_label_numbers(_label_columns(columns, thresholds), limits)
+    truth, matrices = labelled[TRUTH], _score_columns(columns, thresholds)
     labels = request.labels or _multilabel_names(labelled | matrices, limits)
     _check_widths(matrices, len(labels), minimum=1)
     if len(truth) and not labels:
@@ -304,7 +307,10 @@ def _multilabel_names(columns: dict[Loc, Column], limits: Limits) -> list[str]:
     matrices = [column for column in columns.values() if isinstance(column, np.ndarray)]
     if not matrices:
         return names
-    if names:
+    numbers = [str(column) for column in range(matrices[0].shape[1])]
+    # Lists of label numbers refer to the columns. Lists of names do not, even where the names are digits.
+    named = any(isinstance(column, LabelLists) and column.labels.from_strings for column in columns.values())
+    if names and (named or not set(names) <= set(numbers)):
         message = "Give `labels`: nothing else says which column of a matrix belongs to which name."
         raise InputError(("labels",), message, "missing")
-    return [str(column) for column in range(matrices[0].shape[1])]
+    return numbers

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.progress import reserve
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.number_columns import NUMBERS, read_matrix, refuse_where
 from scoreline.errors import InputError, Loc, quote
@@ -16,9 +15,9 @@ from scoreline.schemas.raw import Coded, as_list, pieces_of
 from scoreline.settings import Limits
 
 _SCALARS = frozenset({int, float, bool, str, type(None)})
-# A short string and a number, with their entry in a dictionary that has room to grow.
-_ID_BYTES = 170
+_FLAG_TYPES = NUMBERS | {bool}
 _NEEDS_ID = "Drop the row or fill it in."
+OWN_ID = "Each row needs an id of its own. If rows belong together, give the column as `cluster_id`."
 
 
 def _encode(values: list[Any]) -> Coded:
@@ -43,9 +42,10 @@ def _labels(
 ) -> Labels:
     """With a limit on the distinct labels, their length is limited too."""
     index: dict[str | None, int] = {}
-    parts = []
+    parts, from_strings = [], False
     for start, piece in pieces_of(value, floats=False):
         coded = piece if isinstance(piece, Coded) else _encode(as_list(piece))
+        from_strings = from_strings or str in map(type, coded.values)
         table, errors = np.empty(len(coded.values), np.int32), {}
         for code, element in enumerate(coded.values):
             try:
@@ -69,8 +69,8 @@ def _labels(
             else table.take(coded.codes)
         )
     if len(parts) == 1:
-        return Labels(list(index), parts[0])
-    return Labels(list(index), np.concatenate(parts) if parts else np.empty(0, np.int32))
+        return Labels(list(index), parts[0], from_strings)
+    return Labels(list(index), np.concatenate(parts) if parts else np.empty(0, np.int32), from_strings)
 
 
 def refuse_nulls(
@@ -86,6 +86,23 @@ def read_labels(value: Any, limits: Limits) -> Labels:
     return refuse_nulls(_labels(value, limits, "max_classes", advice))
 
 
+def read_classes(value: Any, limits: Limits) -> Labels | Array:
+    """A label in each row, or a one-hot row: a 0 or 1 for each class, which gives a boolean matrix."""
+    if not isinstance(value, np.ndarray) or value.ndim != 2:
+        try:
+            return read_labels(value, limits)
+        except InputError:
+            first = next((as_list(piece)[0] for _, piece in pieces_of(value, floats=False)), None)
+            if not isinstance(first, list) or len(first) < 2 or not set(map(type, first)) <= _FLAG_TYPES:
+                raise
+    flags = read_flags(value, limits, "Give one label in every row, or a 0 or 1 for each class.")
+    if (faulty := flags.sum(axis=1) != 1).any():
+        row = int(faulty.argmax())
+        message = f"This row marks {flags[row].sum()} classes. Mark exactly one, or use the task multilabel."
+        raise InputError((row,), message, "label_type")
+    return flags
+
+
 def read_answers(value: Any, limits: Limits) -> Labels:
     """Predictions that may be null or free text."""
     return _labels(value, limits, None)
@@ -97,7 +114,6 @@ def _plain_ids(value: Any) -> Labels | None:
     parts, numbers = [np.empty(0, np.intp)], count()
     for _, piece in pieces_of(value, floats=False):
         values = piece.values if isinstance(piece, Coded) else as_list(piece)
-        reserve(_ID_BYTES * len(values))
         if not set(map(type, values)) <= {int, str}:
             return None
         names = list(map(str, values))
@@ -119,6 +135,16 @@ def read_ids(value: Any, limits: Limits) -> Labels:
     return ids
 
 
+def refuse_repeats(ids: Labels) -> Labels:
+    if len(ids.present) < len(ids):
+        _, firsts = np.unique(ids.codes, return_index=True)
+        row = int(np.setdiff1d(np.arange(len(ids)), firsts)[0])
+        earlier = int((ids.codes == ids.codes[row]).argmax())
+        message = f"The id {quote(ids.names[ids.codes[row]])} is also in row {earlier}. {OWN_ID}"
+        raise InputError((row,), message, "duplicate_id")
+    return ids
+
+
 def read_group(value: Any, limits: Limits) -> Labels:
     return _labels(
         value,
@@ -130,13 +156,40 @@ def read_group(value: Any, limits: Limits) -> Labels:
 
 
 def read_label_sets(value: Any, limits: Limits) -> Array | LabelLists:
-    """A 0/1 matrix, or lists of names. Names are strings, so that no row can be read both ways."""
+    """A 0/1 matrix, or lists of labels. Lists of numbers are labels only if they cannot be such a matrix."""
     if _first_cell_is_a_name(value):
-        return _label_lists(value, limits)
-    advice = "Give a 0 or 1 per label in every row, or lists of label names as strings."
-    matrix = read_matrix(value, limits, NUMBERS | {bool}, advice)
+        return _label_lists(value, limits, from_strings=True)
+    try:
+        return read_flags(value, limits)
+    except InputError:
+        rows = [row for _, piece in pieces_of(value, floats=False) for row in as_list(piece)]
+        if not all(map(_holds_label_numbers, rows)):
+            raise
+    return _label_lists([list(map(label_name, row)) for row in rows], limits, from_strings=False)
+
+
+def read_flags(
+    value: Any, limits: Limits, advice: str = "Give a 0 or 1 per label in every row, or lists of labels."
+) -> Array:
+    matrix = read_matrix(value, limits, _FLAG_TYPES, advice)
     refuse_where((matrix != 0) & (matrix != 1), matrix, f"Expected 0 or 1, not {{}}. {advice}")
     return matrix.astype(np.bool_)
+
+
+def _holds_label_numbers(row: Any) -> bool:
+    """A list names no label twice. That tells it from a row of a 0/1 matrix that is faulty or cut short."""
+    return (
+        isinstance(row, list)
+        and all(type(each) in NUMBERS and 0 <= each < 2**31 and each % 1 == 0 for each in row)
+        and len(set(row)) == len(row)
+    )
+
+
+def split_labels(cell: Any, separator: str) -> Any:
+    """The labels in a cell such as "rust scab". Empty text has none. Lists and nulls stay as they are."""
+    if cell is None or cell != cell or isinstance(cell, list | dict):
+        return cell
+    return list(filter(None, map(str.strip, str(group_name(cell)).split(separator))))
 
 
 def _first_cell_is_a_name(value: Any) -> bool:
@@ -148,7 +201,7 @@ def _first_cell_is_a_name(value: Any) -> bool:
     return True
 
 
-def _label_lists(value: Any, limits: Limits) -> LabelLists:
+def _label_lists(value: Any, limits: Limits, from_strings: bool) -> LabelLists:
     index: dict[str, int] = {}
     codes, lengths = [np.empty(0, np.int32)], [np.empty(0, np.intp)]
     for start, piece in pieces_of(value, floats=False):
@@ -163,7 +216,9 @@ def _label_lists(value: Any, limits: Limits) -> LabelLists:
         lengths.append(np.fromiter(map(len, rows), np.intp))
     sizes = np.concatenate(lengths)
     owners = np.repeat(np.arange(len(sizes)), sizes)
-    return LabelLists(Labels(list(index), np.concatenate(codes)), owners, len(sizes))
+    return LabelLists(
+        Labels(list(index), np.concatenate(codes), from_strings and bool(index)), owners, len(sizes)
+    )
 
 
 def _add_name(index: dict[str, int], name: Any, loc: Loc, limits: Limits) -> None:

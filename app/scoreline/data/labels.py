@@ -1,7 +1,7 @@
 """A column of labels, once read."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,8 @@ class Labels:
 
     names: list[str | None]
     codes: Array
+    # Whether a source that has types held the labels as strings, as in "10", and not as numbers.
+    from_strings: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -28,7 +30,7 @@ class Labels:
         return [self.names[code] for code in np.flatnonzero(np.bincount(self.codes)).tolist()]
 
     def take(self, index: Array) -> "Labels":
-        return Labels(self.names, self.codes[index])
+        return replace(self, codes=self.codes[index])
 
     def equals(self, name: str | None) -> Array:
         same: Array = self.codes == (self.names.index(name) if name in self.names else len(self.names))

@@ -140,7 +140,7 @@ def with_holes(column: Column, absent: Array) -> Column:
     if isinstance(column, Labels):
         codes = np.full(len(absent), names.index(None), np.int32)
         codes[~absent] = labels.codes
-        return Labels(names, codes)
+        return Labels(names, codes, labels.from_strings)
     holes = np.flatnonzero(absent)
     codes = np.append(labels.codes, np.full(len(holes), names.index(None), np.int32))
     return LabelLists(

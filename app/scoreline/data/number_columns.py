@@ -136,9 +136,9 @@ def _refuse_row(
 ) -> None:
     for index, row in enumerate(rows, start):
         if not isinstance(row, list):
-            raise InputError(
-                (index,), f"Expected a list with a value per class, not {quote(row)}.", "list_type"
-            )
+            hint = " Labels in one text need `label_separator`." * (isinstance(row, str) and bool in allowed)
+            message = f"Expected a list with a value per class, not {quote(row)}.{hint}"
+            raise InputError((index,), message, "list_type")
         width = len(row) if width is None else width
         if len(row) != width:
             raise InputError(

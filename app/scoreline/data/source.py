@@ -1,4 +1,4 @@
-"""What any door hands to an operation: the request's options, its columns, and where those came from."""
+"""What any interface hands to an operation: the request's options, its columns, and where those came from."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ from scoreline.core.rows import Task
 from scoreline.data.columns import Columns
 from scoreline.errors import InputError, Loc, Place
 from scoreline.schemas.base import Model
+from scoreline.schemas.reports import Notice
 from scoreline.schemas.specs import SPEC_NAMES
 
 
@@ -50,6 +51,8 @@ class Source:
     origins: Mapping[Loc, Origin] = field(default_factory=dict)
     # The names of the columns of each matrix that came as a data frame of its own.
     class_names: Mapping[Loc, list[str]] = field(default_factory=dict)
+    # What the answer should say about how the files were read.
+    warnings: Sequence[Notice] = ()
 
     @property
     def tables(self) -> tuple[str, ...]:

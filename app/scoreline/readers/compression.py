@@ -46,7 +46,9 @@ class _Unpacked(io.RawIOBase):
             return int(self._stream.readinto(buffer))
         except OSError:
             message = f"This is not valid {self._codec}: it is cut short, damaged, or not compressed at all."
-            raise InputError((), message, f"{self._codec}_invalid") from None
+            raise InputError(
+                (), message, "gzip_invalid" if self._codec == "gzip" else "file_invalid"
+            ) from None
 
 
 def unpacking(source: IO[bytes], codec: str) -> io.BufferedReader:

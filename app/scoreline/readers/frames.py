@@ -1,22 +1,25 @@
 """Data frames and their columns, from pandas, polars or Arrow. None of those is imported but pyarrow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from scoreline.data.columns import READERS, Column
+from scoreline.data.columns import READERS, Column, concatenate
 from scoreline.data.missing import Missing
 from scoreline.errors import InputError
-from scoreline.readers.tables.arrow_types import ArrowColumns, plain
-from scoreline.readers.tables.cells import CellReader
-from scoreline.readers.tables.decimals import Decimals
+from scoreline.readers.tables.arrow_types import ArrowColumns, from_values, plain
+from scoreline.readers.tables.cells import Converter
 from scoreline.readers.tables.json_rows import JsonRowsTable
-from scoreline.readers.tables.json_values import cells_at
-from scoreline.readers.tables.table import Block, Hints, Table
+from scoreline.readers.tables.table import Block, Hints, Table, once_decided
+from scoreline.readers.tables.times import TimeReader
 from scoreline.schemas.columns import ColumnType
+from scoreline.schemas.raw import RawArray, as_list, pieces_of
+from scoreline.schemas.requests import RowDetails
 from scoreline.settings import Limits
 
 
@@ -49,9 +52,9 @@ def columns_of(frame: Any) -> dict[str, Any]:
 
 
 def arrow_cells(column: Any, limits: Limits) -> Any:
-    """An Arrow array, or a list where the values are of several types."""
+    """A list, or a column of NumPy, pandas, polars or Arrow, as an Arrow array."""
     if isinstance(column, list):
-        return cells_at(column, ())
+        return from_values(column)
     if str(getattr(column, "dtype", "")).startswith("Sparse["):
         # Arrow takes no sparse column, and a list would widen its float32.
         column = column.sparse.to_dense().astype(column.dtype.subtype)
@@ -61,13 +64,50 @@ def arrow_cells(column: Any, limits: Limits) -> Any:
         else:
             array = pa.chunked_array(column) if hasattr(column, "__arrow_c_stream__") else pa.array(column)
     except (pa.ArrowException, OverflowError):
-        return [cell.tolist() if hasattr(cell, "tolist") else cell for cell in column.to_list()]
+        return _objects(column)
     if pa.types.is_temporal(array.type) and str(getattr(column, "dtype", "")) == "object":
         # Arrow would read dates, times with a zone and times without one all as the first of them.
         kinds = {(type(cell), getattr(cell, "tzinfo", None) is None) for cell in column.dropna()}
         if len(kinds) > 1:
-            return column.where(column.notna(), None).to_list()
+            return _objects(column)
     return plain(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array, limits)
+
+
+def _objects(column: Any) -> Any:
+    """A column of Python objects that Arrow finds no one type for."""
+    lacking = column.isna() if hasattr(column, "isna") else [False] * len(column)
+    return from_values(
+        [None if lacks else cell for cell, lacks in zip(column.to_list(), lacking, strict=True)]
+    )
+
+
+def read_times(value: Any, request: RowDetails, limits: Limits) -> Column:
+    """The periods of a JSON array or of any of Python's columns. An error's `loc` is the row."""
+    reader = TimeReader(request, limits)
+
+    def read(start: int, cells: Any) -> Column:
+        try:
+            return reader.read(cells)
+        except InputError as error:
+            raise error.at((start + int(error.loc[0]),) if error.loc else ()) from None
+
+    if isinstance(value, RawArray):
+        blocks = ((start, from_values(as_list(piece))) for start, piece in pieces_of(value, floats=False))
+        return concatenate(
+            [*once_decided(partial(read, *block) for block in blocks)] or [read(0, from_values([]))]
+        )
+    return read(0, _time_cells(value, limits))
+
+
+def _time_cells(value: Any, limits: Limits) -> Any:
+    is_column = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Set)
+    if not is_column or hasattr(value, "columns") or getattr(value, "ndim", 1) != 1:
+        raise InputError((), "Give one column, with a time for each row.", "list_type")
+    if isinstance(value, np.ndarray) and value.dtype.kind == "M":
+        return pa.array(np.ma.filled(value.astype("datetime64[s]"), np.datetime64("NaT", "s")))
+    if hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__") or hasattr(value, "tz"):
+        return arrow_cells(value, limits)
+    return from_values(value.tolist() if isinstance(value, np.ndarray) else list(value))
 
 
 def read_series(column: ColumnType, parts: list[Any], missing: Missing, limits: Limits) -> Column:
@@ -76,7 +116,7 @@ def read_series(column: ColumnType, parts: list[Any], missing: Missing, limits: 
     if len(parts) > 1 and not column.wide:
         raise InputError((), f"This frame has {len(parts)} columns. Give one of them.", "list_type")
     try:
-        return CellReader(Decimals(None, None), limits, verbatim=True).read(
+        return Converter(limits, verbatim=True).read(
             column, [arrow_cells(part, limits) for part in parts], missing
         )
     except InputError as error:
@@ -99,7 +139,7 @@ class FrameTable:
                 self._add_fields(name, arrow_cells(column, limits), dotted)
 
     def _add_fields(self, name: str, cells: Any, wanted: list[str]) -> None:
-        if isinstance(cells, list) or not len(cells):
+        if not len(cells):
             return
         batch = pa.record_batch({name: cells})
         fields = ArrowColumns(batch.schema, Hints(wanted), self._limits)

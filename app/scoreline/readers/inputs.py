@@ -77,9 +77,8 @@ class LocalFile:
 
     @contextmanager
     def open(self, hints: Hints, limits: Limits) -> Iterator[Table]:
-        from scoreline.readers.tables.formats import open_stream
-        from scoreline.readers.tables.parquet import ParquetTable
-        from scoreline.readers.tables.partitions import with_partitions
+        from scoreline.readers.tables.arrow import ParquetTable
+        from scoreline.readers.tables.formats import open_stream, with_partitions
 
         with unreadable_as_error(self.name):
             _refuse_versioned_table(Path(self.path))

@@ -1,20 +1,26 @@
 """A request that holds its own columns, from JSON or from Python, as a source."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from scoreline.core.rows import Task
 from scoreline.data.columns import Column, Columns, in_column, read_values
+from scoreline.data.label_columns import refuse_repeats, split_labels
+from scoreline.data.labels import Labels
 from scoreline.data.missing import Missing, missing_in
 from scoreline.data.source import Source
-from scoreline.errors import Loc
+from scoreline.errors import InputError, Loc
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import is_dict, marked
+from scoreline.schemas.raw import Coded, as_list
+from scoreline.schemas.requests import RowDetails
 from scoreline.schemas.specs import model_fields_of
 from scoreline.settings import Limits
 
 ReadColumn = Callable[[ColumnType, object, Missing, Limits], Column]
 _ReadAt = Callable[[ColumnType, object, Loc], Column]
+_ANY_TEXT = ColumnType("answers", {})
 
 
 def read_json_column(column: ColumnType, value: object, missing: Missing, limits: Limits) -> Column:
@@ -25,12 +31,20 @@ def read_request(task: Task, request: Model, limits: Limits, read: ReadColumn = 
     columns = Columns()
 
     def read_at(column: ColumnType, value: object, where: Loc) -> Column:
-        if column.kind != "times":
-            return read(column, value, missing_in(where, request), limits)
-        # Imported here, so that other requests do not wait for pyarrow.
-        from scoreline.readers.times.column import read_times
+        if column.kind == "times":
+            # Imported here, so that other requests do not wait for pyarrow.
+            from scoreline.readers.frames import read_times
 
-        return read_times(value, request, limits)
+            assert isinstance(request, RowDetails)
+            return read_times(value, request, limits)
+        if column.kind == "label_sets" and (separator := getattr(request, "label_separator", None)):
+            # A column that holds lists, and not one text in each row, has nothing to split.
+            with suppress(InputError):
+                texts = read(_ANY_TEXT, value, Missing(), limits)
+                assert isinstance(texts, Labels)
+                value = as_list(Coded([split_labels(text, separator) for text in texts.names], texts.codes))
+        found = read(column, value, missing_in(where, request), limits)
+        return refuse_repeats(found) if where == ("id",) and isinstance(found, Labels) else found
 
     return Source(task, _move_columns(request, (), columns, read_at), columns)
 

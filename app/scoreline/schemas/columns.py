@@ -7,6 +7,7 @@ from pydantic_core import CoreSchema, core_schema
 
 Kind = Literal[
     "labels",
+    "classes",
     "answers",
     "label_sets",
     "group",
@@ -50,6 +51,8 @@ Matrix = Annotated[object, ColumnType("matrix", {"type": "array", "items": {"typ
 Counts = Annotated[object, ColumnType("counts", {"type": "integer", "minimum": 0})]
 Weights = Annotated[object, ColumnType("weights", {"type": "number", "minimum": 0})]
 LabelColumn = Annotated[object, ColumnType("labels", LABEL_SCHEMA)]
+_ONE_HOT = {"type": "array", "items": _any_of("integer", "boolean"), "minItems": 2}
+Classes = Annotated[object, ColumnType("classes", {"anyOf": [*LABEL_SCHEMA["anyOf"], _ONE_HOT]}, wide=True)]
 Answers = Annotated[object, ColumnType("answers", _LABEL_OR_NULL)]
 GroupColumn = Annotated[
     object, ColumnType("group", _any_of("string", "integer", "number", "boolean", "null"))

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from scoreline.schemas.base import Label, MissingMark, Model, Name, at_most, distinct, without_nulls
 from scoreline.schemas.columns import (
     Answers,
+    Classes,
     Counts,
     GroupColumn,
     Ids,
@@ -64,12 +65,16 @@ class BinaryTruth(BinaryOptions, RowDetails):
 
 
 class MulticlassTruth(MulticlassOptions, RowDetails):
-    y_true: LabelColumn = Field(description="The actual class of each row.")
+    y_true: Classes = Field(description="The actual class of each row, or a 0 or 1 for each class.")
 
 
 class MultilabelTruth(MultilabelOptions, RowDetails):
     y_true: LabelSets = Field(
-        description="Each row's actual labels: a 0 or 1 per label, or a list of strings."
+        description="Each row's actual labels: a 0 or 1 per label, or a list of labels."
+    )
+    label_separator: Annotated[str, Field(min_length=1, max_length=20)] | None = Field(
+        None,
+        description='What stands between the labels where a row has them in one text, as in "rust scab".',
     )
 
 

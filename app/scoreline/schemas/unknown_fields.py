@@ -9,6 +9,7 @@ from scoreline.errors import quote
 TASKS_OF = {
     "confidence": ("binary", "multiclass"),
     "extras": ("binary",),
+    "label_separator": ("multilabel",),
     "ordinal": ("multiclass",),
     "pos_label": ("binary",),
     "target_prevalence": ("binary",),

@@ -177,7 +177,7 @@ class ColumnsRoute(Route):
         return ReadingOptions
 
     def reply(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Reply:
-        from scoreline.readers.tables.preview import list_columns
+        from scoreline.readers.tables.sources import list_columns
 
         assert isinstance(query, ReadingOptions)
         (file,) = parts_by_name(read_form(body, content_type), single=["file"])["file"]

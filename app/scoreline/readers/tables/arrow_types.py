@@ -1,10 +1,13 @@
-"""Arrow's many types as the few that cells are read from: numbers, text, times, dictionaries and lists."""
+"""Reduces Arrow's many types, and Python's values, to the few that the converter reads.
+
+Those are numbers, booleans, text, times, dictionaries, lists and `MIXED`.
+"""
 
 import datetime
 import decimal
 import json
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 from typing import Any
 
@@ -12,11 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scoreline.core.progress import checkpoint, reserve
 from scoreline.errors import InputError, Place
-from scoreline.readers.tables.periods import period_name
 from scoreline.readers.tables.table import TOO_LARGE, Block, FieldPath, Hints, dotted, with_nested
-from scoreline.readers.tables.vectors import dense, is_vector, may_be_sparse
 from scoreline.settings import Limits
 
 # A block costs about as much to set up as this many rows cost to read.
@@ -24,6 +24,41 @@ _FEW_ROWS = 8192
 # The type of a column whose cells differ in type. Each cell is then kept as its JSON text.
 MIXED = pa.json_()
 _SCALAR_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+_VECTOR = pa.struct(
+    {"size": pa.int64(), "indices": pa.list_(pa.int64()), "values": pa.list_(pa.float64())}.items()
+)
+_FAULTY_VECTOR = "this is not a valid vector: each value needs an index of its own, below the size."
+_WEEK_ENDS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
+# NumPy's unit for each frequency of pandas, in its present and its earlier spelling.
+_PERIOD_UNITS = {"M": "M", "D": "D", "h": "h", "H": "h", "min": "m", "T": "m", "s": "s", "S": "s"}
+_PERIOD_UNITS |= {"ms": "ms", "L": "ms", "us": "us", "U": "us", "ns": "ns", "N": "ns"}
+
+
+def is_text(kind: Any) -> bool:
+    checks = (pa.types.is_string, pa.types.is_large_string, pa.types.is_binary, pa.types.is_large_binary)
+    return any(check(kind.value_type if pa.types.is_dictionary(kind) else kind) for check in checks)
+
+
+def is_list(kind: Any) -> bool:
+    return hasattr(kind, "value_field") and not pa.types.is_map(kind)
+
+
+def is_number(kind: Any) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind))
+
+
+def as_dictionary(cells: Any) -> Any:
+    """Most labels are single digits, which are their own indices and so need no hashing."""
+    if cells.type == pa.string() and len(cells) and not cells.null_count:
+        _, offsets, data = cells.buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+        if bounds[-1] - bounds[0] == len(cells) and (bounds[1:] != bounds[:-1]).all():
+            characters = np.frombuffer(data, np.uint8, len(cells), bounds[0])
+            low, high = int(characters.min()), int(characters.max())
+            if ord("0") <= low <= high <= ord("9"):
+                digits = list(map(chr, range(low, high + 1)))
+                return pa.DictionaryArray.from_arrays(characters - low, digits, safe=False)
+    return cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
 
 
 def from_values(values: Sequence[Any]) -> Any:
@@ -71,10 +106,10 @@ def json_value(value: Any) -> Any:
     return sorted(value, key=str) if isinstance(value, set | frozenset) else str(value)
 
 
-def unmixed(cells: Any) -> Any:
-    if isinstance(cells, list) or cells.type != MIXED:
-        return cells
-    return [cell and json.loads(cell) for cell in cells.to_pylist()]
+def mixed_values(cells: Any) -> list[Any]:
+    """The Python values in a column of the type `MIXED`."""
+    values: list[Any] = json.loads(f"[{','.join(cells.storage.fill_null('null').to_pylist())}]")
+    return values
 
 
 class ArrowColumns:
@@ -111,9 +146,11 @@ class ArrowColumns:
             cells = cells.storage if isinstance(cells, pa.ExtensionArray) else cells
             if pa.types.is_map(cells.type):
                 cells, field = pc.map_lookup(cells, name, "last"), cells.type.item_field
-                continue
-            place = cells.type.get_all_field_indices(name)[0]
-            cells, field = pc.struct_field(cells, [place]), cells.type.field(place)
+            elif is_list(cells.type):
+                cells, field = _item(cells, int(name)), cells.type.value_field
+            else:
+                place = cells.type.get_all_field_indices(name)[0]
+                cells, field = pc.struct_field(cells, [place]), cells.type.field(place)
         return plain(cells, self._limits, field.metadata)
 
 
@@ -123,17 +160,28 @@ def _nested_paths(kind: Any, path: FieldPath, hints: Hints) -> Iterator[FieldPat
         for field in kind:
             yield (*path, field.name)
             yield from _nested_paths(field.type, (*path, field.name), hints)
-    elif pa.types.is_map(kind) and kind.key_type in (pa.string(), pa.large_string()):
-        # A schema does not list a map's keys.
+    elif hasattr(kind, "value_field") or pa.types.is_map(kind):
+        # A schema lists neither a map's keys nor a list's items, so only those that are asked for count.
         start = ".".join((*path, ""))
-        yield from ((*path, name.removeprefix(start)) for name in hints.expected if name.startswith(start))
+        for rest in (name.removeprefix(start) for name in hints.expected if name.startswith(start)):
+            if pa.types.is_map(kind):
+                if kind.key_type in (pa.string(), pa.large_string()):
+                    yield (*path, rest)
+            elif (item := rest.partition(".")[0]).isdecimal() and len(item) < 10:
+                yield (*path, item)
+                yield from _nested_paths(kind.value_type, (*path, item), hints)
+
+
+def _item(lists: Any, index: int) -> Any:
+    """One item of each list, or null where the list is too short."""
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    return lists.flatten().take(pa.array(lengths.cumsum() - lengths + index, mask=lengths <= index))
 
 
 def _not_too_small(batches: Iterable[Any]) -> Iterator[Any]:
     held: list[Any] = []
     rows = 0
     for batch in batches:
-        checkpoint()
         # Joining batches would copy each one's dictionary, however few of its values the rows use.
         held.append(batch)
         rows += len(batch)
@@ -175,9 +223,7 @@ def plain(cells: Any, limits: Limits, metadata: dict[bytes, bytes] | None = None
         return dense(cells, limits)
     if pa.types.is_null(kind):
         return cells.cast(pa.string())
-    return (
-        _plain_lists(cells, limits) if hasattr(kind, "value_field") and not pa.types.is_map(kind) else cells
-    )
+    return _plain_lists(cells, limits) if is_list(kind) else cells
 
 
 def _taken(values: Any, indices: Any) -> Any:
@@ -191,8 +237,6 @@ def _check_views(cells: Any, limits: Limits) -> None:
     lengths = np.frombuffer(cells.buffers()[1], np.uint32, 4 * (cells.offset + len(cells)))[::4]
     size = int(lengths[cells.offset :][cells.is_valid().to_numpy(zero_copy_only=False)].sum())
     limits.check("max_parquet_bytes", size, (), TOO_LARGE)
-    if size > cells.get_total_buffer_size():
-        reserve(size)
 
 
 def _plain_lists(cells: Any, limits: Limits) -> Any:
@@ -202,7 +246,6 @@ def _plain_lists(cells: Any, limits: Limits) -> Any:
         # These may overlap, and so hold more than their buffers do.
         size = int(lengths.sum()) * max(8, cells.values.nbytes // max(len(cells.values), 1))
         limits.check("max_parquet_bytes", size, (), TOO_LARGE)
-        reserve(size)
     flat = cells.flatten()
     elements = plain(flat, limits, cells.type.value_field.metadata)
     if elements is flat and not views:
@@ -213,7 +256,7 @@ def _plain_lists(cells: Any, limits: Limits) -> Any:
 def _extension(storage: Any, name: str, details: bytes, limits: Limits) -> Any:
     if name == "pandas.period":
         frequency = str(json.loads(details).get("freq"))
-        return _named(storage, lambda ordinal: period_name(ordinal, frequency))
+        return _named(storage, lambda ordinal: _period_name(ordinal, frequency))
     if name == "arrow.uuid":
         return _named(storage, lambda raw: str(uuid.UUID(bytes=raw)))
     if name == "pandas.interval":
@@ -234,3 +277,75 @@ def _named(cells: Any, name_of: Callable[[Any], str]) -> Any:
     coded = cells.dictionary_encode()
     names = pa.array(map(name_of, coded.dictionary.to_pylist()), pa.string())
     return pa.DictionaryArray.from_arrays(coded.indices, names)
+
+
+def _period_name(ordinal: int, frequency: str) -> str:
+    """What pandas prints for a period, which it stores as a count from 1970. 2M also counts single months."""
+    unit, _, anchor = frequency.lstrip("0123456789").partition("-")
+    if unit in ("Y", "A"):
+        return str(1970 + ordinal)
+    if unit == "Q":
+        return f"{1970 + ordinal // 4}Q{ordinal % 4 + 1}"
+    # 1970 began on a Thursday, three days after a Monday and four after a Sunday.
+    if unit == "W":
+        last_day = 7 * ordinal - 4 + _WEEK_ENDS.index(anchor or "SUN")
+        return f"{_time(last_day - 6, 'D')}/{_time(last_day, 'D')}"
+    if unit == "B":
+        weeks, weekday = divmod(ordinal + 3, 5)
+        return _time(7 * weeks + weekday - 3, "D")
+    if unit not in _PERIOD_UNITS:
+        raise ValueError("Not a frequency of pandas")
+    return _time(60 * ordinal, "m") if _PERIOD_UNITS[unit] == "h" else _time(ordinal, _PERIOD_UNITS[unit])
+
+
+def _time(count: int, unit: str) -> str:
+    return str(np.array(count, f"datetime64[{unit}]")).replace("T", " ")
+
+
+def is_vector(names: Iterable[str]) -> bool:
+    """Whether a struct with these fields is one of Spark's vectors. JSON leaves out fields that are null."""
+    return {"type", *names} in ({"type", "values"}, {"type", *_VECTOR.names})
+
+
+def may_be_sparse(names: Collection[str]) -> bool:
+    """A sparse vector's `values` mean nothing without its `size` and `indices`."""
+    return "indices" in names and is_vector(names)
+
+
+def dense_lists(rows: list[Any], limits: Limits) -> list[Any]:
+    """The rows, with each vector among them as a list."""
+    places = [place for place, row in enumerate(rows) if isinstance(row, dict) and is_vector(row)]
+    if not places:
+        return rows
+    try:
+        vectors = dense(pa.array([rows[place] for place in places], _VECTOR), limits)
+    except InputError as error:
+        raise error.at(tuple(places[int(row)] for row in error.loc)) from None
+    lists = dict(zip(places, vectors.to_pylist(), strict=True))
+    return [lists.get(place, row) for place, row in enumerate(rows)]
+
+
+def dense(vectors: Any, limits: Limits) -> Any:
+    """Spark's vectors as Arrow lists, with the zeros that sparse ones leave out."""
+    values = pc.struct_field(vectors, "values")
+    if "size" not in vectors.type.names or not (size := pc.struct_field(vectors, "size")).drop_null():
+        return values
+    indices, sparse = pc.struct_field(vectors, "indices"), size.is_valid().to_numpy(zero_copy_only=False)
+    given, indexed = (pc.list_value_length(each).fill_null(0).to_numpy() for each in (values, indices))
+    lengths = np.where(sparse, size.fill_null(0).to_numpy(), given).astype(np.int64)
+    if (faulty := (lengths < given) | (indexed != np.where(sparse, given, 0))).any():
+        raise InputError((int(faulty.argmax()),), _FAULTY_VECTOR)
+    limits.check("max_classes", lengths.max(), (int(lengths.argmax()),))
+    limits.check("max_cells", lengths.sum(), ())
+
+    rows = np.repeat(np.arange(len(vectors)), given)
+    columns = np.arange(len(rows)) - (given.cumsum() - given)[rows]
+    columns[sparse[rows]] = indices.flatten().fill_null(-1).to_numpy()
+    starts = np.append(0, lengths.cumsum())
+    places = starts[rows] + columns
+    # Spark keeps the indices in rising order.
+    if (faulty := (columns < 0) | (columns >= lengths[rows]) | (np.diff(places, prepend=-1) <= 0)).any():
+        raise InputError((int(rows[faulty.argmax()]),), _FAULTY_VECTOR)
+    flat = np.zeros(starts[-1])
+    flat[places] = values.flatten().to_numpy(zero_copy_only=False)
+    return pa.LargeListArray.from_arrays(starts, flat, mask=values.is_null())

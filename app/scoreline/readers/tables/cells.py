@@ -1,9 +1,12 @@
-"""One block of a column as labels, numbers or lists. Errors are located by the row within the block."""
+"""The one converter: it makes labels, numbers, lists, times and ids of the Arrow arrays that readers return.
+
+It deals with how tables spell their values, and leaves the checks that all requests share to `data.columns`.
+"""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -12,122 +15,156 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array
-from scoreline.core.progress import checkpoint, tracked
+from scoreline.core.precision import as_written
 from scoreline.data.columns import Column, read_values
-from scoreline.data.label_columns import read_answers
+from scoreline.data.label_columns import read_answers, split_labels
 from scoreline.data.labels import Labels
 from scoreline.data.missing import Missing
 from scoreline.data.number_columns import in_one_type, read_numbers
-from scoreline.errors import InputError, quote
-from scoreline.readers.tables import cell_types as types
-from scoreline.readers.tables.decimals import Decimals
-from scoreline.readers.tables.printed_lists import LIST_START, parse_list
+from scoreline.errors import InputError, quote, within
+from scoreline.readers.tables.arrow_types import (
+    MIXED,
+    as_dictionary,
+    dense_lists,
+    is_list,
+    is_number,
+    is_text,
+    json_value,
+    mixed_values,
+)
+from scoreline.readers.tables.cell_text import LIST_START, Decimals, parse_list
 from scoreline.readers.tables.table import EMPTY_CELL
-from scoreline.readers.tables.vectors import dense_lists
+from scoreline.readers.tables.times import TimeReader
 from scoreline.schemas.columns import NUMBER_KINDS, ColumnType, Kind
-from scoreline.schemas.raw import Coded
+from scoreline.schemas.labels import label_from_text, label_name
+from scoreline.schemas.raw import Coded, as_list
 from scoreline.settings import Limits
+
+# This is 1.0 as a spreadsheet with decimal commas writes it. With three zeros it could be a thousand.
+_WHOLE_WITH_COMMA = re.compile(r"(-?[0-9]+),00?")
+_JSON_TYPES = (str, int, float, list, dict, type(None))
 
 
 @dataclass(frozen=True)
-class CellReader:
-    """Reads the cells of one table."""
+class Converter:
+    """Converts the cells of one table, a block of rows at a time."""
 
-    decimals: Decimals
     limits: Limits
-    # Text is taken as it is, as in JSON.
-    verbatim: bool = False
+    # Text is taken as it is, as in JSON. In files, padding is dropped and TRUE or 1.0 is the label 1.
+    verbatim: bool
+    # Whether the format tells the name "2.5" from the number. Delimited text and workbooks do not.
+    typed: bool = True
+    decimals: Decimals = field(default_factory=lambda: Decimals(None, None))
+    times: TimeReader | None = None
+    label_separator: str | None = None
 
     def read(self, column: ColumnType, parts: list[Any], missing: Missing) -> Column:
-        """One column of the dataset from its parts side by side. An error's `loc` is (row, part)."""
-        kind = column.kind
-        if len(parts) == 1 and column.wide and self._holds_lists(parts[0], missing):
+        """One column, from one array or from one for each class. An error's `loc` is (row, part)."""
+        if len(parts) == 1:
             with _in_part(0):
-                return read_values(kind, self._lists(kind, parts[0], missing), missing, self.limits)
-        if len(parts) == 1 and kind not in ("matrix", "label_sets"):
-            with _in_part(0):
-                return read_values(kind, self._values(kind, parts[0], missing), missing, self.limits)
-        found = []
+                if (found := self._single(column, parts[0], missing)) is not None:
+                    return found
+        sides = []
         for index, cells in enumerate(parts):
-            checkpoint()
             with _in_part(index):
-                found.append(self._side(kind, cells, missing))
-        if len(found) == 1 and missing.allowed and np.isnan(found[0]).all():
+                sides.append(self._side(column.kind, cells, missing))
+        if len(sides) == 1 and missing.allowed and np.isnan(sides[0]).all():
             # Nothing shows whether these are lists, so they must not pass for a matrix of one column.
-            return read_values(kind, found[0], missing, self.limits)
-        return read_values(kind, np.stack(in_one_type(found), axis=1), missing, self.limits)
+            return read_values(column.kind, sides[0], missing, self.limits)
+        return read_values(column.kind, np.stack(in_one_type(sides), axis=1), missing, self.limits)
 
-    def _values(self, kind: Kind, cells: Any, missing: Missing) -> object:
-        if kind in NUMBER_KINDS:
-            return self._numbers(cells, missing)
-        labels = self._labels(cells, exact=kind == "ids")
-        if kind in ("labels", "ids") and not missing.allowed:
-            _refuse_empty(labels)
-        return labels
+    def _single(self, column: ColumnType, cells: Any, missing: Missing) -> Column | None:
+        """None if the array is only one column of a matrix."""
+        kind = column.kind
+        if kind == "times" and self.times:
+            return self.times.read(cells)
+        if column.wide and self._holds_lists(kind, cells, missing):
+            values = self._lists(kind, cells, missing)
+        elif kind in ("matrix", "label_sets"):
+            return None
+        elif kind in NUMBER_KINDS:
+            values = self._numbers(cells, missing)
+        else:
+            values = self._labels(cells, exact=kind == "ids")
+            if kind in ("labels", "classes", "ids") and not missing.allowed:
+                _refuse_empty(values)
+        found = read_values(kind, values, missing, self.limits)
+        return replace(found, from_strings=False) if isinstance(found, Labels) and not self.typed else found
 
     def _side(self, kind: Kind, cells: Any, missing: Missing) -> Array:
         """One class's scores or flags, with NaN where they are missing."""
-        if kind != "label_sets":
+        if kind in NUMBER_KINDS:
             column = missing.read(self._numbers(cells, missing), lambda v: read_numbers(v, self.limits), True)
             return column if isinstance(column, np.ndarray) else np.full(len(column), np.nan)
         coded = self._labels(cells)
-        if not missing.allowed:
-            _refuse_empty(coded)
         labels = missing.read(coded, lambda values: read_answers(values, self.limits), False)
         assert isinstance(labels, Labels)
         flags = labels.recode(["0", "1", None])
         if (flags < 0).any():
             row = int(flags.argmin())
-            message = (
-                f"expected 0 or 1, not {quote(labels.names[labels.codes[row]])}. "
-                'Give a 0/1 column per label, or one column of lists in brackets, such as ["a", "b"].'
+            advice = "Give one column of labels, or a 0/1 column for each class."
+            if kind == "label_sets":
+                advice = (
+                    'Give a 0/1 column per label, or one column of lists in brackets, such as ["a", "b"]. '
+                    "If something else stands between the labels of a cell, name it in `label_separator`."
+                )
+            raise InputError(
+                (row,), f"expected 0 or 1, not {quote(labels.names[labels.codes[row]])}. {advice}"
             )
-            raise InputError((row,), message)
+        if not missing.allowed:
+            _refuse_empty(coded)
         return np.array([0, 1, np.nan], np.float32).take(flags)
 
     def _label(self, value: Any, exact: bool = False) -> Any:
         if isinstance(value, str) and (self.verbatim or exact):
             return value if self.verbatim else value.strip() or None
-        return types.as_label(value)
+        if isinstance(value, float) and not self.typed and not value.is_integer():
+            return repr(value)
+        return as_label(value)
 
     def _labels(self, cells: Any, exact: bool = False) -> Coded:
-        coded = Coded(cells, np.arange(len(cells))) if isinstance(cells, list) else types.distinct(cells)
+        coded = distinct(cells)
         return Coded([self._label(value, exact) for value in coded.values], coded.codes)
 
     def _numbers(self, cells: Any, missing: Missing) -> object:
-        if isinstance(cells, list):
-            if not any(isinstance(cell, str) for cell in cells) or self.verbatim:
-                return cells
-            # As in a column that is all text, a number may be in quotes.
-            cells = pa.array(cell if isinstance(cell, str | None) else quote(cell) for cell in cells)
-        if types.is_text(cells.type):
+        if cells.type == MIXED:
+            values = mixed_values(cells)
+            if self.verbatim:
+                return values
+            # A cell that holds a number keeps it. Only cells of text are parsed.
+            text = pa.array([value if isinstance(value, str) else "nan" for value in values])
+            parsed = self.decimals.read(_number_text(text, missing)).tolist()
+            return [new if isinstance(old, str) else old for old, new in zip(values, parsed, strict=True)]
+        if is_text(cells.type):
             return self.decimals.read(_number_text(cells, missing))
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
         if cells.null_count and not missing.allowed:
             raise InputError((pc.index(cells.is_null(), True).as_py(),), EMPTY_CELL)
-        if not types.is_number(cells.type):
+        if not is_number(cells.type):
             message = f"expected numbers, and this column holds {quote(str(cells.type))}."
             raise InputError((0,), message, "number_type")
-        return types.floats(cells)
+        return _floats(cells)
 
-    def _holds_lists(self, cells: Any, missing: Missing) -> bool:
+    def _holds_lists(self, kind: Kind, cells: Any, missing: Missing) -> bool:
         """The first cell that is not missing tells."""
-        if not isinstance(cells, list) and not types.is_text(cells.type):
-            return types.is_list(cells.type)
-        values = cells if isinstance(cells, list) else (cell.as_py() for cell in cells)
+        if kind == "label_sets" and self.label_separator:
+            return True
+        if cells.type != MIXED and not is_text(cells.type):
+            return is_list(cells.type)
+        values = mixed_values(cells) if cells.type == MIXED else (cell.as_py() for cell in cells)
         first = next((value for value in values if not missing.includes(self._label(value))), None)
-        return isinstance(first, list | dict) or (
-            isinstance(first, str) and bool(re.match(LIST_START, first))
-        )
+        # A class may well be named "(none)" or "[1]", so text is a one-hot row only if it reads as one.
+        if kind == "classes" and isinstance(first, str):
+            return not self.verbatim and bool(LIST_START.match(first)) and _is_one_hot(first)
+        return isinstance(first, list | dict) or (isinstance(first, str) and bool(LIST_START.match(first)))
 
     def _lists(self, kind: Kind, cells: Any, missing: Missing) -> object:
-        if isinstance(cells, list):
-            rows = cells
-        elif types.is_text(cells.type):
-            rows = _parsed(types.distinct(cells))
-        elif (cells.null_count and not missing.allowed) or (matrix := types.matrix(cells)) is None:
-            rows = types.lists(cells)
+        separator = self.label_separator if kind == "label_sets" else None
+        if not is_list(cells.type):
+            rows = _parsed(distinct(cells), separator)
+        elif (cells.null_count and not missing.allowed) or (matrix := _matrix(cells)) is None:
+            rows = _python_lists(cells)
         else:
             return matrix
         rows = dense_lists(rows, self.limits)
@@ -137,7 +174,7 @@ class CellReader:
         of_text = cache(self._label)
 
         def label(name: Any) -> Any:
-            return of_text(name) if isinstance(name, str) else self._label(name)
+            return of_text(name) if isinstance(name, str) else as_label(name)
 
         return [list(map(label, row)) if isinstance(row, list) else label(row) for row in rows]
 
@@ -154,6 +191,40 @@ def _in_part(index: int) -> Iterator[None]:
         raise InputError(
             (0, index), "its type cannot be read as labels or numbers.", "file_invalid"
         ) from None
+
+
+def as_label(value: Any) -> Any:
+    """A file's cell as the JSON value that names the same label. None if the cell is empty."""
+    if isinstance(value, str):
+        text = value.strip()
+        whole = _WHOLE_WITH_COMMA.fullmatch(text)
+        return label_from_text(whole[1] if whole else text) if text else None
+    if not isinstance(value, _JSON_TYPES):
+        return json_value(value)
+    return None if value != value else value
+
+
+def distinct(cells: Any) -> Coded:
+    """Each distinct cell becomes a Python value only once."""
+    if pa.types.is_integer(cells.type) and len(cells) and not cells.null_count:
+        # The usual labels, 0 and 1, need no hashing. Without a sign, negative numbers are the largest.
+        flags = cells.to_numpy()
+        if flags.view(f"u{flags.itemsize}").max() <= 1:
+            return Coded([0, 1], flags.astype(np.uint8))
+    # Arrow makes no dictionaries of these two types, but does of what stores them.
+    storage = {MIXED.id: pa.string(), pa.float16().id: pa.uint16()}.get(cells.type.id)
+    coded = as_dictionary(cells.view(storage) if storage else cells)
+    found = coded.dictionary.view(cells.type) if storage else coded.dictionary
+    if found.type == MIXED:
+        values = mixed_values(found)
+    elif pa.types.is_floating(found.type):
+        values = as_written(_floats(found)).tolist()
+    else:
+        values = (found.cast(pa.string()) if is_text(found.type) else found).to_pylist()
+    if not coded.indices.null_count:
+        codes = coded.indices if coded.indices.type == pa.uint8() else coded.indices.cast(pa.int32())
+        return Coded(values, codes.to_numpy())
+    return Coded([*values, None], coded.indices.cast(pa.int32()).fill_null(len(values)).to_numpy())
 
 
 def _refuse_empty(labels: Coded) -> None:
@@ -175,11 +246,85 @@ def _number_text(cells: Any, missing: Missing) -> Any:
     return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(text.fill_null("")), marks), "nan", text)
 
 
-def _parsed(texts: Coded) -> list[Any]:
+def _floats(cells: Any) -> Array:
+    """Numbers in their own width, with NaN for null. Floats without nulls are not copied."""
+    if pa.types.is_decimal(cells.type):
+        # Through text, 0.3 becomes the same float as in any other format.
+        cells = cells.cast(pa.string())
+    if not pa.types.is_floating(cells.type):
+        cells = cells.cast(pa.float64(), safe=False)
+    values: Array = cells.to_numpy(zero_copy_only=False)
+    return values
+
+
+def _matrix(cells: Any) -> Array | None:
+    """Equally long lists of numbers, with NaN for a null list. None for any other lists."""
+    flat, lengths = cells.flatten(), pc.list_value_length(cells).drop_null().to_numpy()
+    if not is_number(flat.type) or not len(lengths) or not lengths[0] or (lengths != lengths[0]).any():
+        return None
+    rows = _floats(flat).reshape(len(lengths), lengths[0])
+    if not cells.null_count:
+        return rows
+    filled = np.full((len(cells), lengths[0]), np.nan, rows.dtype)
+    filled[cells.is_valid().to_numpy(zero_copy_only=False)] = rows
+    return filled
+
+
+def _python_lists(cells: Any) -> list[Any]:
+    flat = distinct(cells.flatten())
+    values = [flat.values[code] for code in flat.codes.tolist()]
+    lengths = pc.list_value_length(cells).to_pylist()
+    ends = np.cumsum([length or 0 for length in lengths]).tolist()
+    return [
+        None if length is None else values[end - length : end]
+        for length, end in zip(lengths, ends, strict=True)
+    ]
+
+
+def _is_one_hot(text: str) -> bool:
+    try:
+        row = parse_list(text)
+    except InputError:
+        return False
+    return isinstance(row, list) and row.count(1) == 1 and row.count(0) == len(row) - 1 > 0
+
+
+def _parsed(cells: Coded, separator: str | None) -> list[Any]:
+    """Each row's list, from text that is a printed list or has a separator between its labels."""
     parsed = []
-    for code, text in enumerate(tracked(texts.values, "lists")):
+    for code, cell in enumerate(cells.values):
         try:
-            parsed.append(None if text is None else parse_list(text))
+            row = (
+                parse_list(cell)
+                if isinstance(cell, str) and (not separator or LIST_START.match(cell))
+                else cell
+            )
+            parsed.append(split_labels(row, separator) if separator else row)
         except InputError as error:
-            raise error.at((int((texts.codes == code).argmax()),)) from None
-    return [parsed[code] for code in texts.codes.tolist()]
+            raise error.at((int((cells.codes == code).argmax()),)) from None
+    return as_list(Coded(parsed, cells.codes))
+
+
+def exact_ids(cells: Any) -> Any:
+    """Ids as Arrow text: 007 is not 7, and no digit is rounded away. An error's `loc` is the row."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if not pa.types.is_integer(cells.type) and cells.type not in (pa.string(), pa.large_string()):
+        values = mixed_values(cells) if cells.type == MIXED else cells.to_pylist()
+        cells = pa.array([_id_text(value, row) for row, value in enumerate(values)], pa.large_string())
+    ids = pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
+    if (row := pc.index(pc.binary_length(ids), 0).as_py()) >= 0:
+        raise InputError((row,), "the id is empty. Fill it in or remove the row.", "label_type")
+    return ids
+
+
+def _id_text(value: object, row: int) -> str | None:
+    if value is None or value != value:
+        return None
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, float) and not value.is_integer():
+        return repr(value)
+    with within(row):
+        # This refuses a float too large to have kept its digits.
+        return label_name(value) if isinstance(value, str | int | float | list | dict) else str(value)

@@ -1,30 +1,135 @@
-"""The wanted columns of a table, some rows at a time, with the way back from each row to its line."""
+"""Finds the columns that a spec asks for, and reads them some rows at a time.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+Each chunk of rows keeps the way back from a row to its line, so that a later error can name it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from scoreline.core.progress import checkpoint, reserve, reserved
-from scoreline.data.columns import READERS, Columns, concatenate, in_column
+import pyarrow as pa
+
+from scoreline.data.columns import READERS, Columns, concatenate, in_column, like_lists
+from scoreline.data.labels import LabelLists
 from scoreline.data.missing import missing_in
 from scoreline.data.source import Lines, Origin, locating
-from scoreline.errors import InputError, Loc, in_source, within
+from scoreline.errors import InputError, Loc, in_source, quote, within
 from scoreline.readers.inputs import Input
-from scoreline.readers.tables.arrow_types import unmixed
-from scoreline.readers.tables.cells import CellReader
-from scoreline.readers.tables.decimals import Decimals
-from scoreline.readers.tables.ids import ids_of, join_ids
-from scoreline.readers.tables.selection import TRUTH, Selection, find_columns, id_column
-from scoreline.readers.tables.table import Hints, check_width
-from scoreline.readers.times.column import read_times
-from scoreline.schemas.specs import TableOptions
+from scoreline.readers.tables.cell_text import Decimals
+from scoreline.readers.tables.cells import Converter, exact_ids
+from scoreline.readers.tables.table import (
+    Block,
+    ColumnIndex,
+    EmptyFileError,
+    Hints,
+    Table,
+    check_width,
+    columns_found,
+    once_decided,
+)
+from scoreline.readers.tables.times import TimeReader
+from scoreline.schemas.base import Model
+from scoreline.schemas.columns import ColumnType
+from scoreline.schemas.fields import marked
+from scoreline.schemas.reports import Notice
+from scoreline.schemas.requests import OUTPUT_COLUMNS, RowDetails
+from scoreline.schemas.specs import DEFAULT_COLUMNS, NamesOf, TableOptions, models_in
 from scoreline.settings import Limits
 
+TRUTH: Loc = ("y_true",)
 # Where a chunk keeps the origin of its ids. No field has this name.
 IDS: Loc = ("(id)",)
-_ID_COPIES = 4
-# What a reader holds for each column that it is asked for, however few the rows. Parquet's holds the most.
-_COLUMN_BYTES = 14_000
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """One column of the dataset, which a table may hold as several side by side."""
+
+    column: ColumnType
+    names: list[str]
+    # The field of the spec that names it.
+    field: Loc
+    # Nobody named it: it is taken only if the table has a column of the default name.
+    by_default: bool = False
+    # The model whose output it is.
+    model: Loc | None = None
+
+
+Selection = dict[Loc, Wanted]
+
+
+def _named_in(holder: Model, loc: Loc) -> Selection:
+    selection: Selection = {}
+    for name, marker in marked(type(holder), NamesOf).items():
+        value: str | list[str] | None = getattr(holder, name)
+        names, field = [value] if isinstance(value, str) else value or [], (*loc, name)
+        if marker.each:
+            selection |= {(marker.field, each): Wanted(marker.column, [each], field) for each in names}
+        elif names or name in DEFAULT_COLUMNS:
+            selection[marker.field,] = Wanted(marker.column, names or [name], field, by_default=not names)
+    return selection
+
+
+def shared_columns(spec: Model) -> Selection:
+    """The truth, and the other columns that belong to no one model."""
+    named = {loc: wanted for loc, wanted in _named_in(spec, ()).items() if loc[0] not in OUTPUT_COLUMNS}
+    return {TRUTH: named.pop(TRUTH), **named}
+
+
+def output_columns(spec: Model) -> dict[Loc, Selection]:
+    """For each model: the columns that it names, or else those that the spec names, or else the defaults."""
+    outputs = {}
+    for loc, model in models_in(spec).items():
+        own, common = (
+            {
+                (*loc, *key): replace(wanted, model=loc)
+                for key, wanted in _named_in(*holder).items()
+                if key[0] in OUTPUT_COLUMNS
+            }
+            for holder in ((model, loc), (spec, ()))
+        )
+        outputs[loc] = _only_named(own) or _only_named(common) or common
+    return outputs
+
+
+def _only_named(selection: Selection) -> Selection:
+    named = {loc: wanted for loc, wanted in selection.items() if not wanted.by_default}
+    # A confidence belongs to predictions, so naming it alone leaves the default column of those in use.
+    if [loc[-1] for loc in named] == ["confidence"]:
+        named |= {loc: wanted for loc, wanted in selection.items() if loc[-1] == "y_pred"}
+    return named
+
+
+def if_present(wanted: Wanted) -> Wanted:
+    """The same column, for a table that may lack it."""
+    return replace(wanted, field=(), by_default=True)
+
+
+def id_column(options: TableOptions) -> Selection:
+    return {IDS: Wanted(ColumnType("ids", {}), [options.id], ("id",))} if options.id else {}
+
+
+def _find_columns(header: list[str], selection: Selection) -> dict[Loc, list[int]]:
+    """The places in the header of each wanted column that is there."""
+    found: dict[Loc, list[int]] = {}
+    index = ColumnIndex(header)
+    for loc, wanted in selection.items():
+        places = [index.find(name, wanted.field) for name in wanted.names]
+        if None not in places:
+            found[loc] = [place for place in places if place is not None]
+        elif not wanted.by_default:
+            message = f"There is no column {quote(wanted.names[places.index(None)])}. {columns_found(header)}"
+            raise InputError(wanted.field, message, "unknown_column")
+        elif wanted.field == TRUTH:
+            raise InputError(
+                TRUTH, f"Name the column of actual labels with `y_true`. {columns_found(header)}", "missing"
+            )
+    models = {wanted.model for wanted in selection.values()} - {None}
+    if models - {selection[loc].model for loc in found}:
+        message = f"Name the model's output with `y_pred`, `y_score` or both. {columns_found(header)}"
+        raise InputError(("y_score",), message, "missing")
+    return found
 
 
 @dataclass(frozen=True)
@@ -33,8 +138,10 @@ class Chunk:
 
     columns: Columns
     origins: dict[Loc, Origin]
-    # For a join: each row's id, as Arrow text.
+    # Each row's id as Arrow text, if the spec names a column of them.
     ids: Any = None
+    # What the answer should say about the files.
+    warnings: Sequence[Notice] = ()
 
     @property
     def table(self) -> str | None:
@@ -45,47 +152,81 @@ class Chunk:
         return {loc: origin.names for loc, origin in self.origins.items()}
 
 
-def read_chunks(
-    part: Input, selection: Selection, options: TableOptions, limits: Limits, with_ids: bool = False
-) -> Iterator[Chunk]:
-    """At least one chunk, even of a table without rows."""
-    sought = selection | ({IDS: id_column(options)} if with_ids else {})
-    expected = [name for wanted in sought.values() for name in wanted.names]
-    width = len(set(expected))
-    check_width(width, limits)
-    truth = sought.get(TRUTH)
-    in_lists = truth is not None and truth.column.wide and len(truth.names) == 1
-    hints = Hints(expected, options.encoding, options.sheet, in_lists, options.rows)
-    with in_source(part.name), reserved(_COLUMN_BYTES * width), part.open(hints, limits) as table:
-        places = find_columns(table.names, sought)
-        reader = CellReader(Decimals(options.decimal, table.delimiter), limits, part.verbatim)
+class ChunkReader:
+    """Reads the same columns from each part of one table."""
 
-        def origins(numbers: Sequence[int]) -> dict[Loc, Origin]:
-            return {loc: Origin(sought[loc].names, [Lines(part.name, numbers, table.unit)]) for loc in places}
+    def __init__(self, selection: Selection, spec: TableOptions, limits: Limits) -> None:
+        self._selection, self._spec, self._limits = selection, spec, limits
+        self._times = TimeReader(spec, limits) if isinstance(spec, RowDetails) else None
+        # The columns in which some block has held lists of labels.
+        self._listed: set[Loc] = set()
 
-        empty = True
-        for block in table.blocks(list(dict.fromkeys(index for found in places.values() for index in found))):
-            checkpoint()
-            if not block.lines:
-                continue
-            block.cells.update({index: unmixed(cells) for index, cells in block.cells.items()})
-            empty, columns, ids, sources = False, Columns(), None, origins(block.lines)
-            for loc, found in places.items():
-                checkpoint()
-                with locating(sources), in_column(loc):
-                    if loc == IDS:
-                        ids = ids_of(block.cells[found[0]])
-                    elif sought[loc].column.kind == "times":
-                        columns[loc] = read_times(block.cells[found[0]], options, limits)
-                    else:
-                        parts = [block.cells[index] for index in found]
-                        columns[loc] = reader.read(sought[loc].column, parts, missing_in(loc, options))
-            # Once in chunks, and once joined. Ids are sorted too.
-            reserve(2 * columns.nbytes + columns.name_bytes + (0 if ids is None else _ID_COPIES * ids.nbytes))
-            yield Chunk(columns, sources, ids)
-        if empty:
-            nothing = {loc: READERS[selection[loc].column.kind]([], limits) for loc in places if loc != IDS}
-            yield Chunk(Columns(nothing), origins(()), ids_of([]) if with_ids else None)
+    def read(self, parts: Sequence[Input]) -> Iterator[Chunk]:
+        """Gives at least one chunk, even if there are no rows. An empty file among others is skipped."""
+        return once_decided(self._readings(parts))
+
+    def _readings(self, parts: Sequence[Input]) -> Iterator[Callable[[], Chunk]]:
+        expected = [name for wanted in self._selection.values() for name in wanted.names]
+        check_width(len(set(expected)), self._limits)
+        truth, spec, empty = self._selection.get(TRUTH), self._spec, 0
+        separator = getattr(spec, "label_separator", None)
+        in_lists = bool(
+            truth and truth.column.kind == "label_sets" and len(truth.names) == 1 and not separator
+        )
+        for part in parts:
+            hints = Hints(expected, spec.encoding, spec.sheet, in_lists, spec.rows)
+            try:
+                with in_source(part.name), part.open(hints, self._limits) as table:
+                    decimals, typed = Decimals(spec.decimal, table.delimiter), table.delimiter is None
+                    converter = Converter(
+                        self._limits, part.verbatim, typed, decimals, self._times, separator
+                    )
+                    places = _find_columns(table.names, self._selection)
+                    for block in _at_least_one_block(table, places):
+                        lines = Lines(part.name, block.lines, table.unit)
+                        yield partial(self._convert, converter, block, places, lines, hints.warnings)
+            except EmptyFileError:
+                if (empty := empty + 1) == len(parts):
+                    raise
+
+    def _convert(
+        self,
+        converter: Converter,
+        block: Block,
+        places: dict[Loc, list[int]],
+        lines: Lines,
+        warnings: list[Notice],
+    ) -> Chunk:
+        origins = {loc: Origin(self._selection[loc].names, [lines]) for loc in places}
+        columns, ids = Columns(), None
+        for loc, found in places.items():
+            column, parts = self._selection[loc].column, [block.cells[index] for index in found]
+            with in_source(lines.table), locating(origins), in_column(loc):
+                if loc == IDS:
+                    ids = exact_ids(parts[0])
+                elif not block.lines:
+                    columns[loc] = READERS[column.kind]([], self._limits)
+                else:
+                    values = converter.read(column, parts, missing_in(loc, self._spec))
+                    columns[loc] = like_lists(values) if loc in self._listed and len(parts) == 1 else values
+                    if isinstance(values, LabelLists) and len(values.labels):
+                        self._listed.add(loc)
+        return Chunk(columns, origins, ids, warnings)
+
+
+def _at_least_one_block(table: Table, places: dict[Loc, list[int]]) -> Iterator[Block]:
+    chosen = list(dict.fromkeys(index for found in places.values() for index in found))
+    has_rows = False
+    for block in table.blocks(chosen):
+        if block.lines:
+            has_rows = True
+            yield block
+    if not has_rows:
+        yield Block(dict.fromkeys(chosen, pa.array([], pa.string())), ())
+
+
+def distinct_warnings(chunks: Sequence[Chunk]) -> list[Notice]:
+    return list({each["message"]: each for chunk in chunks for each in chunk.warnings}.values())
 
 
 def other_columns(table: str | None, first: str | None) -> InputError:
@@ -107,4 +248,5 @@ def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
     for loc in first.columns:
         with locating(origins), within(*loc):
             columns[loc] = concatenate([chunk.columns[loc] for chunk in chunks])
-    return Chunk(columns, origins, None if first.ids is None else join_ids([chunk.ids for chunk in chunks]))
+    ids = None if first.ids is None else pa.concat_arrays([chunk.ids for chunk in chunks])
+    return Chunk(columns, origins, ids, distinct_warnings(chunks))

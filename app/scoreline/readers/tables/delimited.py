@@ -1,31 +1,57 @@
-"""CSV and its kin. pyarrow reads blocks with a row on every line; the standard library reads the rest."""
+"""CSV and other delimited text, a block of lines at a time.
+
+One call to pyarrow reads a block that has a row on every line. pyarrow cannot say which line a row came
+from, so the standard library reads the other blocks: those with empty lines, cells of several lines
+or faults.
+"""
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from scoreline.core.progress import checkpoint
-from scoreline.readers.tables.dialects import dialect_of
-from scoreline.readers.tables.header import DELIMITERS, find_header, refuse_rows_above
-from scoreline.readers.tables.records import CsvError, records
+from scoreline.readers.tables.arrow_types import as_dictionary
+from scoreline.readers.tables.header import (
+    REPEATED_HEADER,
+    SAMPLE_ROWS,
+    CsvError,
+    Header,
+    find_header,
+    first_lines,
+    records,
+    refuse_rows_above,
+    split_lines,
+)
 from scoreline.readers.tables.table import Block, Hints, file_error, fold
 from scoreline.readers.tables.text import TextLines
 from scoreline.settings import Limits
 
 ROOM_BYTES = 2**26
+# A backslash before a quote, with any escaped backslashes before that.
+_ESCAPES = re.compile(rb'\\(")|\\\\(?=\\*+")')
+_LINES_TO_TRY = 50
+_WEKA_NAMES = ["inst#", "actual", "predicted", "error"]
+# In aligned text, a right answer has nothing under `error`.
+_WEKA_NO_ERROR = re.compile(rb"^( *+[0-9]++ ++\S++ ++\S++) ++(?!\+ )", re.MULTILINE)
+# The likeliest class has a star.
+_WEKA_STAR = re.compile(rb"(?<=[,\t ])\*(?=[0-9])")
+_WEKA_ALIGNED_SCORES = re.compile(rb"(?<= )[0-9.]++(?:,[0-9.]++)++")
 
 
 class DelimitedTable:
     unit = "line"
 
-    def __init__(self, text: TextLines, hints: Hints, limits: Limits, delimiters: str = DELIMITERS) -> None:
-        self._text, self._start, self._limits = text, text.peek(), limits
-        self._header, self._tidy = dialect_of(find_header(self._start, hints.wanted, delimiters))
+    def __init__(self, text: TextLines, hints: Hints, limits: Limits) -> None:
+        self._text, self._start, self._limits = text, first_lines(text.peek()), limits
+        self._header, self._rewrite = _dialect_of(find_header(self._start, hints.wanted))
+        # Whether a quote inside a cell is written \". None until a line shows it.
+        self._backslashes: bool | None = True if self._header.delimiter == " " else None
         self._empty_lines = 0
         # Lines of nothing but white space, delimiters and empty quotes.
         mark = re.escape(self._header.delimiter)
@@ -40,14 +66,38 @@ class DelimitedTable:
             text.readline()
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
-        refuse_rows_above(self._start, self._header, chosen[0])
+        sample = split_lines(self._start, self._header.delimiter)
+        refuse_rows_above(sample, self._header.lines, chosen[0], range(1, SAMPLE_ROWS + 1), self.unit)
         while True:
             first = self._text.line
             if not (data := self._tidy(self._text.block())):
                 return
             yield self._regular(data, first, chosen) or self._irregular(data, first, chosen)
 
+    def _tidy(self, data: bytes) -> bytes:
+        """The lines as standard CSV, which doubles a quote inside a cell. Spark and R write \\"."""
+        if b"\\" in data and self._backslashes is not False:
+            self._backslashes = self._backslashes or self._escapes_quotes(data)
+            if self._backslashes:
+                data = _doubled_quotes(data)
+        return self._rewrite(data)
+
+    def _escapes_quotes(self, data: bytes) -> bool | None:
+        """The first line that is a row in only one of the two ways decides. "C:\\" is standard CSV."""
+        for line in islice((line for line in data.split(b"\n") if b'\\"' in line), _LINES_TO_TRY):
+            if (escaped := self._is_row(_doubled_quotes(line))) != self._is_row(line):
+                return escaped
+        return None
+
+    def _is_row(self, line: bytes) -> bool:
+        try:
+            row = next(records([line.decode()], self._header.delimiter, strict=True))
+        except CsvError:
+            return False
+        return len(row) >= self._width and not self._spills(row)
+
     def _regular(self, data: bytes, first: int, chosen: list[int]) -> Block | None:
+        """None unless the block has one row on each line, and nothing that pyarrow would misread."""
         delimiter, lines = self._header.delimiter, self._text.line - first
         if b'"' in data:
             last_line = data.rfind(b"\n", 0, -1) + 1
@@ -79,17 +129,14 @@ class DelimitedTable:
             )
         except pa.ArrowInvalid:
             return None
-        texts = {}
-        for name in read:
-            checkpoint()
-            texts[name] = table[name].combine_chunks().cast(pa.string())
+        texts = {name: _one_array(table[name]).cast(pa.string()) for name in read}
         if len(table) != lines or any(pc.any(pc.not_equal(texts[name], "")).as_py() for name in unnamed):
             return None
         cells = {index: texts[names[index]] for index in chosen}
         # Empty rows and repeated headers show in any column. The first is often the truth, with few values.
         values = cells[chosen[0]]
         if len(values[:256].unique()) <= 128:
-            cells[chosen[0]] = values.dictionary_encode()
+            cells[chosen[0]] = as_dictionary(values)
             values = cells[chosen[0]].dictionary
         if self._may_hold_other_lines(values, self.names[chosen[0]], data):
             return None
@@ -104,6 +151,7 @@ class DelimitedTable:
         return bool(found and re.search(re.escape(name.encode().lower()) + rb"(?!\w)", data.lower()))
 
     def _irregular(self, data: bytes, first: int, chosen: list[int]) -> Block:
+        """Reads row by row, keeping each row's line."""
         text, seen = data.decode(), list[str]()
         lines = io.StringIO(text, newline="\n")
 
@@ -134,7 +182,6 @@ class DelimitedTable:
                 number += self._skip_empty_lines(text, lines)
             number += len(seen)
         self._limits.check("max_rows", self._empty_lines, (), "These are empty lines. Remove them.")
-        checkpoint()
         if spanning:
             self._refuse_swallowed_rows(spanning, chosen[0], {row[chosen[0]].strip() for row in rows})
         return Block(
@@ -174,9 +221,7 @@ class DelimitedTable:
                 f"this row has {len(row)} cells and the header has {self._width}. {cause}", number
             )
         if len(row) > 1 and fold(row[-1]) in self._folded and sorted(map(fold, row)) == self._folded:
-            raise file_error(
-                "the header is repeated here. Remove it, or score the files side by side.", number
-            )
+            raise file_error(REPEATED_HEADER, number)
 
     def _spills(self, row: list[str]) -> bool:
         """Whether cells under no name suggest that the row has shifted."""
@@ -185,3 +230,31 @@ class DelimitedTable:
             return any(map(str.strip, extra))
         # A spreadsheet that split 0,9 in two saves the 9 in a column of its own.
         return self.delimiter == "," and any(map(str.isdecimal, extra[:1]))
+
+
+def _one_array(column: Any) -> Any:
+    """`combine_chunks` would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _doubled_quotes(lines: bytes) -> bytes:
+    return _ESCAPES.sub(lambda found: b'""' if found[1] else b"\\", lines)
+
+
+def _dialect_of(header: Header) -> tuple[Header, Callable[[bytes], bytes]]:
+    """Weka's output is nearly delimited text. Returns the header as it is meant, and a repair for lines."""
+    if header.delimiter == " " and header.names[:4] == _WEKA_NAMES:
+        return header, _aligned_weka
+    if header.names[:5] == [*_WEKA_NAMES, "distribution"]:
+        # Only the first class's scores have a name. The others become distribution_2 and so on.
+        others = [name or f"distribution_{number}" for number, name in enumerate(header.names[5:], 2)]
+        return replace(header, names=[*header.names[:5], *others]), _without_stars
+    return header, bytes
+
+
+def _without_stars(lines: bytes) -> bytes:
+    return _WEKA_STAR.sub(b"", lines)
+
+
+def _aligned_weka(lines: bytes) -> bytes:
+    return _WEKA_ALIGNED_SCORES.sub(rb"[\g<0>]", _WEKA_NO_ERROR.sub(rb"\1 - ", _without_stars(lines)))

@@ -1,14 +1,18 @@
-"""Tells a file's format from its first bytes. A reader is imported only when a file needs it."""
+"""Opens a file as a table. Its first bytes tell the format, and each reader is imported on first use."""
 
 import codecs
 import io
 from collections.abc import Iterator
 from itertools import chain
+from pathlib import PurePath
 from typing import IO, cast
+from urllib.parse import unquote
+
+import pyarrow as pa
 
 from scoreline.readers.compression import MAGIC_BYTES, codec_of, decompress, unpacking
 from scoreline.readers.tables.json_layouts import holds_json, open_json
-from scoreline.readers.tables.table import Hints, Table, empty_file, file_error
+from scoreline.readers.tables.table import Block, Hints, Table, empty_file, file_error, fold
 from scoreline.readers.tables.text import BLOCK_BYTES, TextLines, as_utf8
 from scoreline.settings import Limits
 
@@ -52,7 +56,7 @@ def _open(start: bytes, stream: IO[bytes], hints: Hints, limits: Limits) -> Tabl
 
         return WorkbookTable(stream, hints, limits)
     if _is_parquet(start):
-        from scoreline.readers.tables.parquet import ParquetTable
+        from scoreline.readers.tables.arrow import ParquetTable
 
         return ParquetTable(stream, hints, limits)
     if start.startswith(_ARROW_MAGIC):
@@ -64,7 +68,7 @@ def _open(start: bytes, stream: IO[bytes], hints: Hints, limits: Limits) -> Tabl
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise file_error(f"This file is {kind}. Save it as CSV, JSON, Parquet, Arrow or .xlsx.")
-    return _open_text(as_utf8(stream, hints.encoding), hints, limits)
+    return _open_text(as_utf8(stream, hints), hints, limits)
 
 
 def _open_text(pieces: Iterator[bytes], hints: Hints, limits: Limits) -> Table:
@@ -79,3 +83,42 @@ def _open_text(pieces: Iterator[bytes], hints: Hints, limits: Limits) -> Table:
     if holds_json(head):
         return open_json(head, pieces, hints, limits)
     return DelimitedTable(TextLines(chain([head], pieces)), hints, limits)
+
+
+def with_partitions(table: Table, path: str, hints: Hints) -> Table:
+    """Adds the columns that Spark, Hive, pandas and DuckDB save in folders' names, as in site=north.
+
+    Only those count that are asked for and that the file itself lacks.
+    """
+    lacking = hints.wanted - set(map(fold, table.names))
+    named = {unquote(folder.partition("=")[0]) for folder in PurePath(path).parent.parts if "=" in folder}
+    # The values are read as text, since inferring their type would turn the id 007 into 7.
+    schema = pa.schema([(name, pa.string()) for name in sorted(named) if fold(name) in lacking])
+    if not schema or not table.names:
+        return table
+    # Imported here, because it is slow to load and most files have no partitions.
+    from pyarrow import dataset
+
+    try:
+        keys = dataset.HivePartitioning(schema).parse(PurePath(path).as_posix())
+    except (pa.ArrowInvalid, UnicodeError):
+        raise file_error("a folder's name holds a value that is not UTF-8 text. Rename it.") from None
+    return _Partition(table, dataset.get_partition_keys(keys))
+
+
+class _Partition:
+    def __init__(self, table: Table, values: dict[str, str | None]) -> None:
+        self._table = table
+        self._values = dict(enumerate(values.values(), len(table.names)))
+        self.names = [*table.names, *values]
+        self.unit, self.delimiter = table.unit, table.delimiter
+
+    def blocks(self, chosen: list[int]) -> Iterator[Block]:
+        # Some column must be read, to count the rows.
+        stored = [index for index in chosen if index not in self._values] or [0]
+        for block in self._table.blocks(stored):
+            added = {
+                index: pa.repeat(pa.scalar(value, pa.string()), len(block.lines))
+                for index, value in self._values.items()
+            }
+            yield Block(block.cells | added, block.lines)

@@ -1,19 +1,49 @@
-"""Finds the header and the delimiter of delimited text."""
+"""Finds the header among a table's first rows, and the delimiter of delimited text.
 
+CSV libraries that guess these drop rows silently when they guess wrong. Here a line above the header is
+skipped only if it does not look like a row.
+"""
+
+import importlib.util
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
+from types import ModuleType
+from typing import TYPE_CHECKING
 
-from scoreline.core.progress import checkpoint
-from scoreline.readers.tables.records import records
 from scoreline.readers.tables.table import CURL_HINT, file_error, fold, numbered_names
+from scoreline.readers.tables.text import LONGEST_LINE
 
-DELIMITERS = ",;\t| "
-_SAMPLE_LINES = 100
+if TYPE_CHECKING:
+    from _csv import Reader
+
+SAMPLE_ROWS = 100
+REPEATED_HEADER = "the header is repeated here. Remove it, or score the files side by side."
+_DELIMITERS = ",;\t|"
 _HEADER_LINES = 20
-_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?(e[+-][0-9]+)?")
-_SAVETXT_NUMBER = re.compile(r"-?[0-9]\.[0-9]{18}e[+-][0-9]+")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?%?")
+
+
+def _own_csv() -> ModuleType:
+    """The limit on a cell's length belongs to the module. A second instance leaves the caller's as it is."""
+    spec = importlib.util.find_spec("_csv")
+    if spec is None or spec.loader is None:
+        raise ImportError("This Python has no _csv module")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(LONGEST_LINE)
+    return module
+
+
+_csv = _own_csv()
+CsvError: type[Exception] = _csv.Error
+
+
+def records(lines: Iterable[str], delimiter: str, strict: bool = False) -> "Reader":
+    reader: Reader = _csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    return reader
 
 
 @dataclass(frozen=True)
@@ -31,58 +61,110 @@ class _Fit:
     known_names: float
     splits: bool
     usual_rows: int
+    # Where another delimiter splits the rows as evenly, the commas are decimal marks.
+    not_comma: bool
     usual_width: int
 
 
-def find_header(start: bytes, wanted: set[str], delimiters: str) -> Header:
-    lines = [line.decode() for line in start.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]]
+def first_lines(start: bytes) -> list[str]:
+    return [line.decode() for line in start.split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS]]
+
+
+def find_header(lines: list[str], wanted: set[str]) -> Header:
     if len(lines) == 1:
         raise file_error(f"The file has only one line, so no rows. {CURL_HINT}")
-    candidates = [_best_line(lines, delimiter, wanted) for delimiter in delimiters.replace(" ", "")]
-    fit, header = max(candidates, key=lambda candidate: candidate[0])
+    fit, header = max((_best_line(lines, each, wanted) for each in _DELIMITERS), key=lambda found: found[0])
     # Spaces stand inside cells too, so they are the last resort.
-    if " " in delimiters and not fit.known_names:
+    if not fit.known_names:
         spaced_fit, spaced = _best_line(lines, " ", wanted)
         if spaced_fit.known_names or (spaced_fit.splits and not fit.splits):
             header = spaced
     return _with_row_names(_as_numpy_means_it(header, wanted), lines)
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    """Line by line: a stray quote in a title must not swallow the header."""
-    checkpoint()
-    return next(records([line], delimiter), [])
-
-
-def _split(lines: list[str], delimiter: str) -> list[list[str]]:
-    return [[cell.strip() for cell in _cells(line, delimiter)] for line in lines]
+def split_lines(lines: list[str], delimiter: str) -> list[list[str]]:
+    """Splits each line by itself, since a stray quote in a title must not swallow the header."""
+    return [[cell.strip() for cell in next(records([line], delimiter), [])] for line in lines]
 
 
 def _known(names: list[str], wanted: set[str]) -> float:
     """A name after a comment's mark counts half, so that a true header below the comment wins."""
-    checkpoint()
     commented = any(name.startswith("# ") and fold(name[2:]) in wanted for name in names[:1])
     return len(wanted.intersection(map(fold, names))) + (0.5 if commented else 0)
 
 
-def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[_Fit, Header]:
-    """The likeliest header under this delimiter, and how well it fits."""
-    rows = _split(lines, delimiter)
-    widths = Counter(len(row) for row in rows if any(row))
-    usual, often = max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+def header_among(rows: list[list[str]], wanted: set[str], widths: Sequence[int] = ()) -> tuple[int, bool]:
+    """The index of the header, and True. For a table without one, the index of its first row, and False.
+
+    `widths` says how many columns each row would name, where that is not its number of cells.
+    """
+    usual = _usual_width(rows)[0]
+    # Rows may end in a delimiter that the header lacks.
+    narrowest = max((_filled_width(row) for row in rows if len(row) == usual), default=0)
 
     def fit(index: int) -> tuple[float, bool, bool, bool]:
         # Without known names, a header is the first line as wide as the rows, about as full, and next to one.
         row, below = rows[index], next(filter(any, rows[index + 1 :]), [])
-        filled, width = sum(map(bool, row)), len(row)
-        if delimiter == " " and row[:1] == ["#"]:
-            width -= 1
-        elif width == usual - 1 and _names_its_rows(lines[index:], width, delimiter):
-            width += 1
-        return _known(row, wanted), width == usual, filled > 1 and 2 * filled >= usual, len(below) == usual
+        filled, width = sum(map(bool, row)), widths[index] if widths else len(row)
+        full = filled > 1 and 2 * filled >= narrowest
+        return _known(row, wanted), narrowest <= width <= usual, full, len(below) == usual
 
     place = max(range(len(rows)), key=fit)
-    header, found = _header_from(lines, place, delimiter), fit(place)[0]
+    if _known(rows[place], wanted) or not _looks_like_data(rows[place], rows[place + 1 :]):
+        return place, True
+    # A header of another width stands right above its rows. Reading them then tells what is wrong.
+    above = next((index for index in reversed(range(place)) if any(rows[index])), None)
+    if above is not None and sum(map(bool, rows[above])) > 1:
+        return above, True
+    return place, False
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """The most common number of cells, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if any(row))
+    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+
+def _filled_width(row: list[str]) -> int:
+    return max((place for place, cell in enumerate(row, 1) if cell), default=0)
+
+
+def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
+    """Whether some cell is like those below it, and none is a word above a column of numbers."""
+    below, alike = [each for each in below if len(each) == len(row) and any(each)], False
+    if not below:
+        return any(row) and all(map(_NUMBER.fullmatch, row))
+    # pandas calls unnamed columns 0, 1, 2.
+    counts_up = row == [str(number) for number in range(len(row))]
+    for cell, column in zip(row, zip(*below, strict=True), strict=True):
+        others = set(column) - {"", cell}
+        if not others or not all(map(_NUMBER.fullmatch, others)):
+            alike |= bool(cell) and cell in column and not counts_up
+        elif not _NUMBER.fullmatch(cell):
+            return False
+        elif cell in column or cell.isdecimal() == all(map(str.isdecimal, others)):
+            alike = True
+        elif counts_up:
+            return False
+    return alike or (counts_up and row in below)
+
+
+def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[_Fit, Header]:
+    """The likeliest header under this delimiter, and how well it fits."""
+    rows = split_lines(lines, delimiter)
+    usual, often = _usual_width(rows)
+
+    def width(index: int, row: list[str]) -> int:
+        if delimiter == " " and row[:1] == ["#"]:
+            return len(row) - 1
+        return len(row) + (len(row) == usual - 1 and _names_its_rows(lines[index:], len(row), delimiter))
+
+    place, has_header = header_among(rows, wanted, [width(*each) for each in enumerate(rows)])
+    if not has_header:
+        return _Fit(0, usual > 1, often, delimiter != ",", usual), Header(
+            delimiter, numbered_names(len(rows[place])), place
+        )
+    header, found = _header_from(lines, place, delimiter), _known(rows[place], wanted)
     # A name with a line break in it makes the header start higher up.
     for start in range(max(place - _HEADER_LINES, 0), place):
         if lines[start].count('"') % 2 and (longer := _header_from(lines, start, delimiter)).lines > place:
@@ -90,7 +172,7 @@ def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[_Fit
             if known >= found and len(longer.names) == usual and '"' not in "".join(longer.names):
                 header, found = longer, known
                 break
-    return _Fit(found, usual > 1, often, usual), header
+    return _Fit(found, usual > 1, often, delimiter != ",", usual), header
 
 
 def _header_from(lines: list[str], start: int, delimiter: str) -> Header:
@@ -100,22 +182,19 @@ def _header_from(lines: list[str], start: int, delimiter: str) -> Header:
 
 
 def _as_numpy_means_it(header: Header, wanted: set[str]) -> Header:
-    """numpy.savetxt writes its header as a comment, or none at all."""
+    """numpy.savetxt writes its header as a comment."""
     first, *others = header.names or [""]
     if header.delimiter == " " and first == "#":
         return replace(header, names=others)
     if first.startswith("# ") and fold(first) not in wanted and fold(first[2:]) in wanted:
         return replace(header, names=[first[2:], *others])
-    number = _NUMBER if header.delimiter == " " else _SAVETXT_NUMBER
-    if all(map(number.fullmatch, [first, *others])) and not _known(header.names, wanted):
-        return Header(header.delimiter, numbered_names(len(header.names)), header.lines - 1)
     return header
 
 
 def _names_its_rows(lines: list[str], width: int, delimiter: str) -> bool:
     """R's write.table starts each row with a name of its own, which has no cell in the header, `lines[0]`."""
     below = [line for line in lines[1:] if line.strip()]
-    rows = _split(below, delimiter)
+    rows = split_lines(below, delimiter)
     # Rows that merely end in a delimiter are as wide.
     if {len(row) for row in rows} != {width + 1} or not any(row[-1] for row in rows):
         return False
@@ -133,12 +212,17 @@ def _with_row_names(header: Header, lines: list[str]) -> Header:
     return header
 
 
-def refuse_rows_above(start: bytes, header: Header, column: int) -> None:
-    """A title is skipped, but a line that looks like the rows below it must not vanish."""
-    lines = start.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
-    rows = _split([line.decode() for line in lines], header.delimiter)
-    cells = [row[column] if len(row) == len(header.names) else "" for row in rows]
-    below = set(cells[header.lines :]) - {""}
-    for number, cell in enumerate(cells[: max(header.lines - 1, 0)], 1):
-        if cell in below and sum(map(bool, rows[number - 1])) > 1:
-            raise file_error("this looks like a row, but the header is further down. Put it first.", number)
+def refuse_rows_above(
+    rows: list[list[str]], skipped: int, column: int, numbers: Sequence[int], unit: str
+) -> None:
+    """A title is skipped, but a line that looks like the rows below it must not vanish.
+
+    The first `skipped` rows are the header and what stands above it. `numbers` are the rows' own.
+    """
+    width = _usual_width(rows[skipped:])[0]
+    cells = [row[column] if len(row) == width > column else "" for row in rows]
+    below = set(cells[skipped:]) - {""}
+    for index, cell in enumerate(cells[: max(skipped - 1, 0)]):
+        if cell in below and sum(map(bool, rows[index])) > 1:
+            message = "this looks like a row, but the header is further down. Put it first."
+            raise file_error(message, numbers[index], unit)

@@ -1,7 +1,11 @@
-"""Tables and a spec as a source: the rows, with each model's own table joined to them."""
+"""Makes a source of tables and a spec: the rows, with each model's own table joined to them.
+
+It also lists a file's columns, from which a user chooses those for a spec.
+"""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from scoreline.core.progress import tracked
 from scoreline.core.rows import Task
@@ -9,16 +13,33 @@ from scoreline.data.columns import Columns, first_difference
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Loc
 from scoreline.readers.inputs import Input, Inputs
-from scoreline.readers.tables.chunks import IDS, Chunk, join_chunks, read_chunks
-from scoreline.readers.tables.joins import aligned
-from scoreline.readers.tables.selection import TRUTH, Selection, if_present, output_columns, shared_columns
+from scoreline.readers.tables.arrow_types import MIXED, mixed_values
+from scoreline.readers.tables.cells import as_label
+from scoreline.readers.tables.chunks import (
+    IDS,
+    TRUTH,
+    Chunk,
+    ChunkReader,
+    Selection,
+    distinct_warnings,
+    id_column,
+    if_present,
+    join_chunks,
+    output_columns,
+    shared_columns,
+)
+from scoreline.readers.tables.joins import aligned, with_distinct_ids
+from scoreline.readers.tables.table import Hints
 from scoreline.schemas.base import Model
-from scoreline.schemas.specs import TableOptions, model_roles, models_in
+from scoreline.schemas.files import FileColumn, FileColumns
+from scoreline.schemas.labels import group_name
+from scoreline.schemas.specs import ReadingOptions, TableOptions, model_roles, models_in
 from scoreline.settings import Limits
 
 # Rows of up to this many columns count as one against the rows to hold; wider rows count as more.
 _NARROW = 3
 _ADVICE = "Score it with the `scoreline` command, or in pieces."
+_LISTED_ROWS, _LISTED_CELLS, _LISTED_VALUES = 5000, 200_000, 12
 
 
 def rows_to_hold(chunk: Chunk) -> int:
@@ -32,9 +53,9 @@ class TableReader:
         self._outputs = output_columns(spec)
         self._cells = 0
 
-    def chunks(self, parts: Iterable[Input]) -> Iterator[Chunk]:
-        """Of tables that hold every column, so that they can be read as a stream."""
-        return self._chunks(parts, self._selection(self._outputs), with_ids=False)
+    def chunks(self, parts: Sequence[Input]) -> Iterator[Chunk]:
+        """Streams a table that holds every column."""
+        return with_distinct_ids(self._chunks(parts, self._selection(self._outputs) | id_column(self._spec)))
 
     def read(self, inputs: Inputs, exact_rows: int = sys.maxsize) -> Source:
         own = self._own_tables(inputs)
@@ -47,9 +68,12 @@ class TableReader:
             (first, output), *others = tables
             tables = [(first, {TRUTH: beside_truth[TRUTH]} | output | beside_truth)]
             tables += [(parts, truth | output) for parts, output in others]
-        with_ids = len(tables) > 1 and not self._spec.same_order
+        ids, joined = id_column(self._spec), len(tables) > 1 and not self._spec.same_order
         # One at a time, so that a model's ids are freed before the next is read.
-        read = (self._whole(parts, selection, with_ids, exact_rows) for parts, selection in tables)
+        read = (
+            self._whole(parts, selection | ids if joined or not number else selection, joined, exact_rows)
+            for number, (parts, selection) in enumerate(tables)
+        )
         rows = next(read)
         return self.source(rows, *aligned(read, rows))
 
@@ -60,7 +84,7 @@ class TableReader:
             columns.update({loc: column for loc, column in model.columns.items() if loc != TRUTH})
             origins.update({loc: origin for loc, origin in model.origins.items() if loc != TRUTH})
         origins.pop(IDS, None)
-        return Source(self._task, self._spec, columns, origins)
+        return Source(self._task, self._spec, columns, origins, warnings=distinct_warnings([rows, *models]))
 
     def _selection(self, models: Iterable[Loc]) -> Selection:
         shared = shared_columns(self._spec)
@@ -76,23 +100,19 @@ class TableReader:
             )
         return own
 
-    def _chunks(self, parts: Iterable[Input], selection: Selection, with_ids: bool) -> Iterator[Chunk]:
-        chunks = (
-            chunk
-            for part in parts
-            for chunk in read_chunks(part, selection, self._spec, self._limits, with_ids)
-        )
-        return tracked(chunks, "blocks of rows")
+    def _chunks(self, parts: Sequence[Input], selection: Selection) -> Iterator[Chunk]:
+        return tracked(ChunkReader(selection, self._spec, self._limits).read(parts), "blocks of rows")
 
-    def _whole(self, parts: Sequence[Input], selection: Selection, with_ids: bool, exact_rows: int) -> Chunk:
+    def _whole(self, parts: Sequence[Input], selection: Selection, joined: bool, exact_rows: int) -> Chunk:
         chunks, rows, held = [], 0, 0
-        for chunk in self._chunks(parts, selection, with_ids):
+        # A join finds repeated ids while it matches them.
+        for chunk in (
+            self._chunks(parts, selection) if joined else with_distinct_ids(self._chunks(parts, selection))
+        ):
             chunks.append(chunk)
-            rows, held, self._cells = (
-                rows + chunk.columns.rows,
-                held + rows_to_hold(chunk),
-                self._cells + chunk.columns.cells,
-            )
+            rows += chunk.columns.rows
+            held += rows_to_hold(chunk)
+            self._cells += chunk.columns.cells
             self._limits.check("max_rows", rows, (), _ADVICE)
             self._limits.check("max_cells", self._cells, (), _ADVICE)
             if held > exact_rows:
@@ -113,3 +133,39 @@ def _require_same_truth(model: Chunk, rows: Chunk) -> None:
         where = f"{there.unit} {there.number} of {there.source}"
         message = f"the truth differs from that on {where}. The files must agree."
         raise InputError((), message, "truth_mismatch", model.origins[TRUTH].place(row))
+
+
+def list_columns(upload: Input, options: ReadingOptions, limits: Limits) -> FileColumns:
+    """A file's columns, each with a few of its values."""
+    hints = Hints(["y_true"], options.encoding, options.sheet, rows=options.rows, listing=True)
+    with upload.open(hints, limits) as table:
+        limits.check("max_classes", len(table.names) // 4, (), "The file has too many columns to list.")
+        first = {name: index for index, name in reversed(list(enumerate(table.names))) if name}
+        chosen = sorted(first.values())
+        block = next(table.blocks(chosen), None) if chosen else None
+    rows = max(_LISTED_VALUES, min(_LISTED_ROWS, _LISTED_CELLS // max(len(chosen), 1)))
+    columns: list[FileColumn] = [
+        {
+            # A key in JSON Lines may hold half a surrogate pair, which UTF-8 cannot.
+            "name": table.names[index].encode(errors="backslashreplace").decode(),
+            "values": _some_values(block.cells[index][:rows], limits) if block else [],
+        }
+        for index in chosen
+    ]
+    return {"columns": columns}
+
+
+def _some_values(cells: Any, limits: Limits) -> list[str]:
+    names: dict[str, None] = {}
+    for cell in mixed_values(cells) if cells.type == MIXED else cells:
+        try:
+            value = as_label(cell.as_py() if hasattr(cell, "as_py") else cell)
+            name = group_name(value)
+        except (ValueError, OverflowError):
+            continue
+        if name is None:
+            continue
+        if len(name) > limits.max_label_length or len(names) == _LISTED_VALUES:
+            break
+        names[name] = None
+    return list(names)

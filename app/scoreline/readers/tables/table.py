@@ -1,13 +1,15 @@
 """What every file format offers: names, and the cells of chosen columns a block of rows at a time."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
 
 from scoreline.core.caching import cached_property
 from scoreline.errors import InputError, Loc, Place, listing, quote
 from scoreline.schemas.labels import FILL_OR_DROP
+from scoreline.schemas.reports import Notice
 from scoreline.settings import Limits
 
 EMPTY_CELL = f"the cell is empty. {FILL_OR_DROP}"
@@ -15,23 +17,33 @@ CURL_HINT = "`curl -d @file` strips line breaks: use `--data-binary @file` or `-
 TOO_LARGE = "Score it with `scoreline score`, or in pieces."
 # Objects that serve as maps can have any number of keys. Past this many, only fields asked for are listed.
 _NESTED_FIELDS = 1000
+# Undecided blocks are held in memory, so a file that never decides is refused after this many.
+_MOST_WAITING = 200
 
+T = TypeVar("T")
 # The keys that lead to a column, or to a field inside one.
 FieldPath = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Block:
-    # For each chosen column an Arrow array, or a list of JSON values where they have no common type.
+    # An Arrow array for each chosen column, by the column's place in `Table.names`.
     cells: dict[int, Any]
     # Where each row is in the file, from 1.
     lines: Sequence[int]
+
+    def __post_init__(self) -> None:
+        # The JSON readers still return a list where a column's values differ in type.
+        from scoreline.readers.tables.arrow_types import from_values
+
+        self.cells.update({at: from_values(each) for at, each in self.cells.items() if type(each) is list})
 
 
 class Table(Protocol):
     names: list[str]
     # What `Block.lines` counts: "line" or "row".
     unit: str
+    # None where each column has a type. A workbook has "": like text, it cannot tell a name from a number.
     delimiter: str | None
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]: ...
@@ -49,6 +61,10 @@ class Hints:
     truth_in_lists: bool = False
     # The path of the list of rows inside a JSON object.
     rows: str | None = None
+    # Whether the columns are only being listed, so that a fault in one of them does not matter yet.
+    listing: bool = False
+    # Readers add here what the answer should say about the file.
+    warnings: list[Notice] = field(default_factory=list)
 
     @cached_property
     def wanted(self) -> set[str]:
@@ -65,6 +81,28 @@ class EmptyFileError(InputError):
 
 def empty_file(message: str) -> EmptyFileError:
     return EmptyFileError((), message, "file_invalid", Place())
+
+
+class UndecidedError(InputError):
+    """These rows can be read in two ways, but a later row may show which is meant."""
+
+
+def once_decided(readings: Iterable[Callable[[], T]]) -> Iterator[T]:
+    """The result of each reading, in order. One that is undecided waits until a later one has decided."""
+    waiting = deque[Callable[[], T]]()
+    for reading in readings:
+        waiting.append(reading)
+        try:
+            if len(waiting) > 1:
+                reading()
+            while waiting:
+                yield waiting[0]()
+                waiting.popleft()
+        except UndecidedError:
+            if len(waiting) > _MOST_WAITING:
+                break
+    for reading in waiting:
+        yield reading()
 
 
 def check_width(columns: int, limits: Limits) -> None:

@@ -1,4 +1,4 @@
-"""Text in any common encoding and line ending, as blocks of whole UTF-8 lines."""
+"""Turns a file's bytes into blocks of whole UTF-8 lines, whatever its encoding and its line endings."""
 
 import codecs
 import io
@@ -8,56 +8,63 @@ from typing import IO
 
 import numpy as np
 
-from scoreline.core.progress import checkpoint
-from scoreline.readers.tables.table import CURL_HINT, file_error
+from scoreline.readers.tables.table import CURL_HINT, Hints, file_error
 
 BLOCK_BYTES = 2**21
 LONGEST_LINE = 2**24
-# The encodings to choose from, and how many bytes charset-normalizer judges. It expects prose: given more, it
-# takes some tables in valid UTF-8 for Windows-1252. A line end holds a NUL in UTF-16 and UTF-32 alone.
-_WITH_NUL = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"], 40
-_WITHOUT_NUL = ["utf_8", "cp1252"], 1
+# A table has too few words to tell one code page from another. Left to choose among them all, detectors
+# misread half of the Windows-1252 tables in the tests, so any other code page must be named.
+_ENCODINGS = (
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "utf-32-le",
+    "utf-32-be",
+    "cp1252",
+)
 _NAME_IT = "Save it as UTF-8, or name its `encoding`."
 
 
-def _encoding_of(data: bytes) -> str:
-    from charset_normalizer import from_bytes
+def _encoding_of(data: bytes, hints: Hints) -> str:
+    import chardet
 
-    # A stray NUL, in fewer than half of the lines, is a fault to locate and no sign of an encoding.
-    candidates, judged = _WITH_NUL if 2 * data.count(b"\0") > data.count(b"\n") else _WITHOUT_NUL
-    match = from_bytes(
-        data, 1, judged, threshold=float("inf"), cp_isolation=candidates, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise file_error(f"The file is not text in UTF-8, UTF-16, UTF-32 or Windows-1252. {_NAME_IT}")
-    return match.encoding
+    encoding = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    if not encoding.lower().startswith("utf"):
+        message = (
+            f"A file is not in Unicode, and was read as {encoding} (cp1252). "
+            "If it was saved in another encoding, its letters are misread: name that in `encoding`."
+        )
+        hints.warnings.append({"code": "encoding_assumed", "message": message})
+    return encoding
 
 
 def _lines_in(data: bytes) -> int:
-    # Several times faster than `bytes.count`.
+    # This is several times faster than `bytes.count`.
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
-def _read(stream: IO[bytes]) -> bytes:
-    """Ends between two characters, since half of one would rule out its encoding."""
-    checkpoint()
-    data, ending = stream.read(BLOCK_BYTES // 4 * 4), bytearray()
-    while not (ending or data)[-2:].isascii() and len(ending) < BLOCK_BYTES and (more := stream.read(4)):
-        ending += more
-    return data + ending
+def as_utf8(stream: IO[bytes], hints: Hints) -> Iterator[bytes]:
+    """The stream in pieces, as UTF-8.
 
-
-def as_utf8(stream: IO[bytes], encoding: str | None) -> Iterator[bytes]:
-    """The stream in pieces. Plain ASCII shows no encoding, so the first piece with more than that decides."""
-    data, line = _read(stream), 1
-    while encoding is None and data.isascii() and b"\0" not in data:
-        if not data:
-            return
-        yield data
-        data, line = _read(stream), line + _lines_in(data)
-    encoding = encoding or _encoding_of(data)
+    A stream cannot be read twice, and ASCII is the same in UTF-8 and Windows-1252. So the encoding is
+    chosen on the first piece that holds anything else.
+    """
+    pieces, line = iter(lambda: stream.read(BLOCK_BYTES), b""), 1
+    for first in pieces:
+        if hints.encoding or not first.isascii() or b"\0" in first:
+            break
+        yield first
+        line += _lines_in(first)
+    else:
+        return
+    # The next piece completes a character that the first one may end in.
+    first += next(pieces, b"")
+    encoding = hints.encoding or _encoding_of(first, hints)
     decoder = codecs.getincrementaldecoder(encoding)()
-    for piece in chain([data], iter(lambda: _read(stream), b""), [b""]):
+    for piece in chain([first], pieces, [b""]):
         try:
             text = decoder.decode(piece, final=not piece).encode()
         except UnicodeError as error:

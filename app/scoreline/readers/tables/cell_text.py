@@ -1,0 +1,193 @@
+"""Numbers and lists that are written as text in a cell.
+
+A number may have a decimal point or a decimal comma, and a percent sign. A list may be printed as by JSON,
+Python, NumPy, PyTorch, R, Spark or SQL.
+"""
+
+import ast
+import json
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scoreline.core.arrays import Array
+from scoreline.data.number_columns import NOT_A_NUMBER
+from scoreline.errors import InputError, quote
+from scoreline.readers.tables.table import EMPTY_CELL
+
+_MARKS = {"point": ".", "comma": ","}
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+LIST_START = re.compile(r"\s*(?:array|tensor|c|set)?[\[({]")
+_LIST = re.compile(
+    r"(?:array|tensor)\(\[(?P<wrapped>[^\[\]]*+)\](?:,[^\[\]]*)?\)"
+    r"|\[(?P<square>.*)\]|(?:c|set)?\((?P<round>.*)\)|\{(?P<curly>.*)\}",
+    re.DOTALL,
+)
+# A model that is called row by row gives a batch of one row, or a tensor of one number.
+_BATCH_OF_ONE = re.compile(r"\A((?:array\(|tensor\()?)\[(\[[^\[\]]*+\])\]")
+_LONE_NUMBER = re.compile(r"\A(array\(|tensor\()([^\[\](),]++)")
+_SPARSE = re.compile(r"\(([0-9]{1,9}), ?(\[[^\]]*+\]), ?(\[[^\]]*+\])\)")
+_QUOTED = r"""'(?:[^'\\\n]|\\[\\'ntrxuU])*+'|"(?:[^"\\\n]|\\[\\"ntrxuU])*+\""""
+_LIST_NUMBER = r"[+-]?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?+|inf|nan|NaN)"
+_WORDS = {"True": True, "TRUE": True, "true": True, "False": False, "FALSE": False, "false": False}
+_WORDS |= dict.fromkeys(("None", "NULL", "null", "<NA>"))  # type: ignore[arg-type]
+# NumPy 2 prints each element of a Python list with its type, as in np.float32(0.7).
+_ELEMENT = re.compile(
+    rf"\s*+(?:np\.(?:\w++(\()|(?=True_|False_)))?(?:(?P<quoted>{_QUOTED})|(?P<number>{_LIST_NUMBER})"
+    rf"|(?P<word>{'|'.join(_WORDS)})_?)(?(1)\))(?:\s*+,\s*+|\s++|$)"
+)
+# What pandas writes for a list of labels, which needs no reading element by element.
+_PLAIN_NAMES = re.compile(r"\['[^'\\\n]*+'(?:(?:, ?| )'[^'\\\n]*+')*+\]")
+# SQL leaves names unquoted.
+_BARE_NAME = re.compile(r"""[^\[\](){}'",\n]++""")
+
+
+def _grouped(mark: str, decimals: str = "") -> str:
+    return rf"^[+-]?[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})+{decimals}$"
+
+
+def _first(flags: Any) -> int | None:
+    index: int = pc.index(flags, True).as_py()
+    return None if index < 0 else index
+
+
+class Decimals:
+    """One file's decimal mark: as the caller states it, or as the first telling cell shows it."""
+
+    def __init__(self, stated: str | None, delimiter: str | None) -> None:
+        self._mark, self._stated = _MARKS.get(stated or ""), stated is not None
+        # Files that avoid the comma may come from places where 1.234 is a thousand and more.
+        self._doubt_points = delimiter not in (",", "", None)
+
+    def read(self, cells: Any) -> Array:
+        """The numbers in an Arrow array of text. An error's `loc` is the row."""
+        if self._mark == "." or (self._mark is None and not self._doubt_points):
+            try:
+                values = _cast(cells)
+            except pa.ArrowInvalid:
+                pass
+            else:
+                if self._mark is None and (values > np.floor(values)).any():
+                    self._mark = "."
+                return values
+        written = pc.utf8_trim_whitespace(pc.fill_null(cells, ""))
+        text = pc.replace_substring(written, "\N{MINUS SIGN}", "-")
+        percent = pc.ends_with(text, "%")
+        if has_percent := percent.true_count:
+            text = pc.if_else(percent, pc.utf8_rtrim_whitespace(pc.utf8_slice_codeunits(text, 0, -1)), text)
+        text = self._without_grouping(text) if self._stated else self._learn_mark(text)
+        if self._mark is not None:
+            other = "," if self._mark == "." else "."
+            if (row := _first(pc.match_substring(text, other))) is not None:
+                message = (
+                    f"{quote(written[row].as_py())} has `{other}`, but the decimal mark is `{self._mark}`. "
+                    "Use one mark throughout, or set `decimal` if the other groups thousands."
+                )
+                raise InputError((row,), message, "number_type")
+        text = pc.replace_substring(text, ",", ".")
+        if has_percent:
+            # Dividing by 100 would round twice, and 57% would miss the threshold 0.57.
+            text = pc.if_else(percent, pc.binary_join_element_wise(text, "e-2", ""), text)
+        try:
+            values = _cast(text)
+        except pa.ArrowInvalid:
+            values = np.array([_number(row, cell, written) for row, cell in enumerate(text.to_pylist())])
+        if has_percent and (bare := (values > 1) & ~percent.to_numpy(zero_copy_only=False)).any():
+            row = int(bare.argmax())
+            message = f"{quote(written[row].as_py())} has no percent sign, and others do. Write all alike."
+            raise InputError((row,), message, "number_type")
+        return values
+
+    def _without_grouping(self, text: Any) -> Any:
+        marks = ",' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}".replace(
+            self._mark or "", ".", self._mark == ","
+        )
+        grouped = pc.match_substring_regex(text, _grouped(marks, f"(?:[{self._mark}][0-9]*)?"))
+        return pc.if_else(grouped, pc.replace_substring_regex(text, f"[{marks}]", ""), text)
+
+    def _learn_mark(self, text: Any) -> Any:
+        """0,25 shows that the comma is the decimal mark. 1,250 does not, since it may be 1250."""
+        if self._mark is not None:
+            return text
+        telling, doubtful = {}, []
+        for mark in ".,":
+            has = pc.match_substring_regex(text, rf"^[+-]?[0-9]*[{mark}][0-9]*(?:[eE][+-]?[0-9]+)?$")
+            if mark == "," or self._doubt_points:
+                could_group = pc.match_substring_regex(text, _grouped(mark))
+                has = pc.and_not(has, could_group)
+                doubtful.append(_first(could_group))
+            if (row := _first(has)) is not None:
+                telling[row] = mark
+        if telling:
+            self._mark = telling[min(telling)]
+        elif rows := [row for row in doubtful if row is not None]:
+            message = (
+                f"in {quote(text[min(rows)].as_py())} the mark may be a decimal one, or group thousands. "
+                "Set `decimal` to point or comma."
+            )
+            raise InputError((min(rows),), message, "ambiguous_number")
+        return text
+
+
+def _cast(text: Any) -> Array:
+    values: Array = pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
+    return values
+
+
+def _number(row: int, cell: str, written: Any) -> float:
+    if _NUMBER.fullmatch(cell) or cell == "nan":
+        return float(cell)
+    if not cell:
+        raise InputError((row,), EMPTY_CELL, "number_type")
+    raise InputError((row,), f"{quote(written[row].as_py())} is not a number. {NOT_A_NUMBER}", "number_type")
+
+
+def parse_list(text: str) -> Any:
+    """The list, or a Spark vector as JSON has it. Other text is returned as it is."""
+    text = text.strip()
+    if _PLAIN_NAMES.fullmatch(text):
+        return text.split("'")[1::2]
+    if "[[" in text:
+        text = _BATCH_OF_ONE.sub(r"\1\2", text)
+    try:
+        return json.loads(text) if text != "{}" else []
+    except (ValueError, RecursionError):
+        pass
+    if sparse := _SPARSE.fullmatch(text):
+        return {"size": int(sparse[1]), "indices": parse_list(sparse[2]), "values": parse_list(sparse[3])}
+    if not (found := _LIST.fullmatch(_LONE_NUMBER.sub(r"\1[\2]", text))):
+        return text
+    inside = found[found.lastgroup or 0].strip()
+    if (elements := _elements(inside)) is not None:
+        return elements
+    if "..." in inside.replace(",", " ").split():
+        raise InputError(
+            (), "this list was cut short when it was printed. Save it whole, as JSON or Parquet."
+        )
+    names = [name.strip() for name in inside.split(",")]
+    return names if all(map(_BARE_NAME.fullmatch, names)) else text
+
+
+def _elements(text: str) -> list[Any] | None:
+    elements, at = [], 0
+    while at < len(text):
+        if not (found := _ELEMENT.match(text, at)):
+            return None
+        try:
+            elements.append(_value(found))
+        except (ValueError, SyntaxError):
+            return None
+        at = found.end()
+    return elements
+
+
+def _value(found: re.Match[str]) -> object:
+    if quoted := found["quoted"]:
+        return ast.literal_eval(quoted) if "\\" in quoted else quoted[1:-1]
+    if number := found["number"]:
+        return int(number) if number.lstrip("+-").isdecimal() else float(number)
+    return _WORDS[found["word"]]

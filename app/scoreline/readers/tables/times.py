@@ -1,0 +1,288 @@
+"""A column of times as the periods that they fall in. A missing time is the null period.
+
+Arrow reads a whole column of ISO 8601 in one call. Other text is split into a date, a time of day and an
+offset, and the standard library reads each distinct one of those.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scoreline.core import periods
+from scoreline.core.arrays import Array
+from scoreline.data.labels import Labels
+from scoreline.errors import InputError, quote
+from scoreline.readers.tables.arrow_types import MIXED, is_number, is_text, mixed_values
+from scoreline.readers.tables.table import UndecidedError
+from scoreline.schemas.requests import RowDetails
+from scoreline.schemas.times import UNIX_UNITS
+from scoreline.settings import Limits
+
+_SECOND = timedelta(seconds=1)
+_STEPS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+# Python's dates end with the years 1 and 9999. A week's start and a zone's offset must stay within them.
+_FIRST, _LAST = (np.datetime64(day, "s").astype(np.int64) for day in ("0001-01-09", "9999-12-24"))
+# No time is spelt at greater length. A longer text is cut, and then refused.
+_LONGEST = 100
+_NO_TIME = ["", "NaT", "<NA>"]
+_NUMBER = re.compile(r"[+-]?[0-9]{1,30}(?:\.[0-9]{0,30})?(?:[eE][+-]?[0-9]{1,2})?")
+
+# What databases write after a time and ISO 8601 does not, each with its replacement.
+_ENDINGS = ((r" ?([+-][0-9:]{4,5})(?: [A-Z]{3,5})?$", r"\1"), (r" ?(?:UTC|GMT|Z|z)$", "Z"))
+# This matches any text. An offset counts only after a time of day, so 2026-03-02+05:00 is not five o'clock.
+_PARTS = (
+    r"(?is)^(?P<date>.*?)(?:,? *(?P<clock>[T ]\d\d?:\d\d(?::\d\d)?|T(?:\d\d){1,3})(?:[.,]\d+)?"
+    r"[\s\pZ]?(?P<half>[AP]M)? ?(?P<offset>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?(?: [A-Z]{3,5})?)?)?$"
+)
+_WEEKDAY_OR_ORDINAL = re.compile(
+    r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|(?<=sep)t\b"
+)
+# The spellings of a date that have only one reading, once its punctuation has become spaces.
+_DATE_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%d%b%Y", "%d %b %y")
+_EITHER_FIRST = re.compile(r"[0-9]{1,2}([/.-])[0-9]{1,2}\1([0-9]{4}|[0-9]{2})\b")
+
+_ENDS_IN_UTC = re.compile(r"(?:Z|UTC|GMT)$")
+# The strptime codes that Arrow reads as Python does, once these patterns have matched.
+_PLAIN_CODES = {"%Y": "[1-9][0-9]{3}", "%m": "[0-9]{1,2}", "%d": "[0-9]{1,2}", "%H": "[0-9]{1,2}"}
+_PLAIN_CODES |= {"%M": "[0-5]?[0-9]", "%S": "[0-5]?[0-9]"}
+
+
+@dataclass(frozen=True)
+class Seconds:
+    """Times as seconds from 1970."""
+
+    # NaN where the time is missing or cannot be read.
+    values: Array
+    # True for an instant, counted in UTC. False for what some clock showed.
+    zoned: Array
+
+
+class TimeReader:
+    """Reads one column, a block at a time. It remembers whether the day or the month comes first."""
+
+    def __init__(self, options: RowDetails, limits: Limits) -> None:
+        self._options, self._limits = options, limits
+        self._day_first: bool | None = None
+        self._periods: set[str] = set()
+
+    def read(self, cells: Any) -> Labels:
+        """Each row's period. An error's `loc` is the row."""
+        times = self._seconds(cells)
+        rows = np.flatnonzero(~np.isnan(times.values))
+        if not len(rows):
+            return Labels([None], np.zeros(len(cells), np.int32))
+        present, period = times.values[rows], self._options.chosen_period
+        if (outside := (present < _FIRST) | (present > _LAST)).any():
+            message = "This time is at or past the ends of the years 1 to 9999. Is `time_format` right?"
+            raise InputError((int(rows[outside.argmax()]),), message, "time_format")
+        found, starts, offsets = periods.cut(*self._on_clock(present, times.zoned[rows], rows), period)
+        self._limits.check("max_slices", len(starts), (), "Choose a longer `period`.")
+        names = [
+            periods.period_name(*each, period) for each in zip(starts.tolist(), offsets.tolist(), strict=True)
+        ]
+        self._periods.update(names)
+        self._limits.check("max_slices", len(self._periods), (), "Choose a longer `period`.")
+        codes = np.full(len(cells), len(names), np.int32)
+        codes[rows] = found
+        return Labels([*names, None], codes)
+
+    def _seconds(self, cells: Any) -> Seconds:
+        if pa.types.is_dictionary(cells.type):
+            values = cells.dictionary
+            if is_text(values.type):
+                values = pc.utf8_slice_codeunits(values.cast(pa.string()), 0, _LONGEST)
+            cells = values.take(cells.indices)
+        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+            return _from_timestamps(cells)
+        text, spelling = pc.utf8_trim_whitespace(_as_text(cells)), self._options.time_format
+        marks = pa.array([*_NO_TIME, *(self._options.missing_values or ())])
+        text = pc.if_else(pc.is_in(text, marks), None, text)
+        if (times := read_by_arrow(text, spelling)) is not None:
+            return times
+        times = self._by_parts(text) if spelling is None else read_by_python(text, spelling)
+        unread = np.isnan(times.values) & text.is_valid().to_numpy(zero_copy_only=False)
+        if unread.any() and spelling and cells.type == MIXED:
+            # Cells that have a date's type are in ISO 8601 by now, whatever `time_format` says of text.
+            typed = self._by_parts(pc.if_else(pc.match_substring_regex(text, r"^\d{4}-"), text, None))
+            times.values[unread], times.zoned[unread] = typed.values[unread], typed.zoned[unread]
+            unread &= np.isnan(times.values)
+        if unread.any():
+            row = int(unread.argmax())
+            raise InputError((row,), self._why_not(text[row].as_py()), "time_format")
+        return times
+
+    def _by_parts(self, text: Any) -> Seconds:
+        parts = pc.extract_regex(text.fill_null(""), _PARTS)
+        dates, clocks, halves, offsets = parts.flatten()
+        days = self._days(dates, text)
+        # Without a time of day, 20260302 may as well be a count of seconds.
+        days[pc.utf8_is_decimal(text.fill_null("")).to_numpy(zero_copy_only=False)] = np.nan
+        clock, half = (
+            _each(clocks, _time_of_day),
+            _each(halves, lambda half: ["AM", "PM"].index(half.upper())),
+        )
+        on_dial = np.where(clock < 13 * periods.HOUR, clock % (periods.DAY / 2), np.nan)
+        clock = np.where(np.isnan(half), clock, on_dial + half * (periods.DAY / 2))
+        zoned = pc.not_equal(offsets, "").to_numpy(zero_copy_only=False)
+        return Seconds(days + clock - _each(offsets, _offset), zoned)
+
+    def _days(self, dates: Any, text: Any) -> Array:
+        day_first = _each(dates, lambda text: _start_of_day(text, "%d %m %Y"))
+        month_first = _each(dates, lambda text: _start_of_day(text, "%m %d %Y"))
+        if self._day_first is None:
+            # A date such as 25/03/2026 has only one reading, and so shows the order of all.
+            if (telling := np.isnan(day_first) != np.isnan(month_first)).any():
+                self._day_first = bool(np.isnan(month_first[telling.argmax()]))
+            elif (doubtful := np.abs(day_first - month_first) > 0).any():
+                row = int(doubtful.argmax())
+                raise UndecidedError((row,), self._why_not(text[row].as_py(), valid=True), "time_format")
+        return day_first if self._day_first else month_first
+
+    def _why_not(self, text: str, valid: bool = False) -> str:
+        shown = quote(text)
+        if spelling := self._options.time_format:
+            return f"{shown} is not a time in the `time_format` {quote(spelling)}."
+        if _NUMBER.fullmatch(text):
+            return (
+                f"{shown} is a bare number. Say what it counts with `time_format`: unix for seconds from "
+                "1970, unix_ms, unix_us or unix_ns; or codes such as %Y%m%d."
+            )
+        if (found := _EITHER_FIRST.match(text)) and (valid or len(found[2]) == 2):
+            year = "%Y" if valid else "%y"
+            return (
+                f"{shown} may have the day or the month first. Say which with `time_format`: "
+                f"{found[1].join(['%d', '%m', year])} or {found[1].join(['%m', '%d', year])}, "
+                "then any time of day, as in %H:%M."
+            )
+        if found and self._day_first is not None:
+            first = "day" if self._day_first else "month"
+            return f"{shown} is not a time with the {first} first, as other rows have it. Correct it."
+        return (
+            f"{shown} is not a time in ISO 8601, such as 2026-03-02 or 2026-03-02T14:30:00Z, or does not "
+            "exist. Give another spelling's `time_format`, or list a mark for no time in `missing_values`."
+        )
+
+    def _on_clock(self, times: Array, zoned: Array, rows: Array) -> tuple[Array, Array]:
+        """What the zone's clocks showed at each time, and their offset where the period needs it."""
+        clock, offsets, zone = times.astype(np.int64), np.zeros(len(rows), np.int64), self._options.zone
+        if zoned.any():
+            offsets[zoned] = periods.offsets_at(clock[zoned], zone)
+            clock += offsets
+        if self._options.chosen_period == "hour" and not zoned.all():
+            naive = np.flatnonzero(~zoned)
+            offsets[naive], shown = periods.offsets_on_clock(clock[naive], zone)
+            if (shown != 1).any():
+                first = int((shown != 1).argmax())
+                message = (
+                    f"The clocks of {zone} {'repeat' if shown[first] else 'skip'} "
+                    f"{clock[naive[first]].astype('datetime64[s]')}, so its hour is unknown. "
+                    "Give times with an offset, or choose a longer `period`."
+                )
+                raise InputError((int(rows[naive[first]]),), message, "ambiguous_time")
+        return clock, offsets
+
+
+def _as_text(cells: Any) -> Any:
+    if cells.type == MIXED:
+        values = (None if value is None or value != value else str(value) for value in mixed_values(cells))
+        cells = pa.array((text and text.encode(errors="backslashreplace") for text in values), pa.binary())
+    elif pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+        # pandas turns whole numbers into floats when one is missing. They must not get an exponent.
+        with suppress(pa.ArrowInvalid):
+            cells = cells.cast(pa.int64())
+    elif not is_text(cells.type) and not is_number(cells.type):
+        raise InputError((0,), f"A value of the type {quote(str(cells.type))} is not a time.", "time_format")
+    return cells.cast(pa.string())
+
+
+def _from_timestamps(cells: Any) -> Seconds:
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("s"), safe=False)
+    return _from_counts(cells.cast(pa.int64()), _STEPS[cells.type.unit], cells.type.tz is not None)
+
+
+def _from_counts(counts: Any, steps: int, zoned: bool) -> Seconds:
+    values = (counts.fill_null(0).to_numpy() // steps).astype(np.float64)
+    values[counts.is_null().to_numpy(zero_copy_only=False)] = np.nan
+    return Seconds(values, np.full(len(values), zoned))
+
+
+def read_by_arrow(text: Any, spelling: str | None) -> Seconds | None:
+    """The fast way. None unless Arrow reads every value."""
+    try:
+        if spelling is None:
+            first = next(iter(text.drop_null()[:1].to_pylist()), "")
+            for ending, replacement in _ENDINGS:
+                if re.sub(ending, replacement, first) != first:
+                    text = pc.replace_substring_regex(text, ending, replacement)
+            # Arrow refuses a column in which only some values have an offset.
+            zoned = re.search(r"[T ].*[Zz+-]|UTC|GMT", first)
+            return _from_timestamps(text.cast(pa.timestamp("ns", "UTC" if zoned else None)))
+        if spelling in UNIX_UNITS:
+            whole = pc.all(pc.match_substring_regex(text, "^-?[0-9]+$")).as_py()
+            return _from_counts(text.cast(pa.int64()), UNIX_UNITS[spelling], True) if whole else None
+        parts = re.split("(%.)", spelling)
+        if not set(parts[1::2]) <= _PLAIN_CODES.keys() or "%d" not in parts or _ENDS_IN_UTC.search(spelling):
+            return None
+        pattern = "".join(_PLAIN_CODES.get(part) or re.escape(part) for part in parts)
+        if not pc.all(pc.match_substring_regex(text, f"^{pattern}$")).as_py():
+            return None
+        return _from_timestamps(pc.strptime(text, spelling, "s"))
+    except pa.ArrowInvalid:
+        return None
+
+
+def read_by_python(text: Any, spelling: str) -> Seconds:
+    """Any `time_format`, with one call for each distinct value."""
+
+    def seconds(value: str) -> float:
+        if spelling in UNIX_UNITS:
+            return float(value) // UNIX_UNITS[spelling] if _NUMBER.fullmatch(value) else np.nan
+        found = datetime.strptime(value, spelling)
+        return (found.replace(tzinfo=found.tzinfo or UTC) - periods.EPOCH.replace(tzinfo=UTC)) // _SECOND
+
+    zoned = spelling in UNIX_UNITS or "%z" in spelling or bool(_ENDS_IN_UTC.search(spelling))
+    return Seconds(_each(text.fill_null(""), seconds), np.full(len(text), zoned))
+
+
+def _each(text: Any, read: Callable[[str], float]) -> Array:
+    """A number for each text, or NaN where `read` refuses it. Each distinct text is read once."""
+    coded = text.dictionary_encode()
+    values = np.full(len(coded.dictionary), np.nan)
+    for code, value in enumerate(coded.dictionary.to_pylist()):
+        try:
+            values[code] = read(value)
+        except (ValueError, OverflowError):
+            continue
+    return np.asarray(values.take(coded.indices.to_numpy()))
+
+
+def _start_of_day(text: str, order: str) -> float:
+    """`order` is the format for a date that has the year last and no month's name."""
+    with suppress(ValueError):
+        return (date.fromisoformat(text) - periods.EPOCH.date()) // _SECOND
+    words = " ".join(re.findall(r"[^-/., ]+", _WEEKDAY_OR_ORDINAL.sub("", text[:_LONGEST].lower())))
+    for spelling in (order, *_DATE_FORMATS):
+        with suppress(ValueError):
+            return (datetime.strptime(words, spelling) - periods.EPOCH) // _SECOND
+    return np.nan
+
+
+def _time_of_day(text: str) -> float:
+    """The text starts with the T or the space that stood before it."""
+    clock = time.fromisoformat(("0" if text[2:3] == ":" else "") + text[1:] or "00")
+    return (clock.hour * 60 + clock.minute) * 60 + clock.second
+
+
+def _offset(text: str) -> float:
+    if not text.startswith(("+", "-")):
+        return 0
+    return (time.fromisoformat(f"00:00{text.split()[0]}").utcoffset() or timedelta()) // _SECOND
