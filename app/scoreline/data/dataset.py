@@ -26,7 +26,7 @@ from scoreline.data.plausibility import check_plausible
 from scoreline.data.scales import are_rising_numbers
 from scoreline.data.screening import TRUTH, merge_spellings, rows_that_count
 from scoreline.data.source import Source
-from scoreline.data.spellings import spelt_as_in
+from scoreline.data.spellings import Spellings, about_spellings, spelt_as_in
 from scoreline.errors import InputError, Loc, within
 from scoreline.schemas.base import Model
 from scoreline.schemas.labels import in_group_order
@@ -74,6 +74,8 @@ class Dataset:
     dropped: int
     # What the reader of an answer should know about the rows as they came.
     warnings: list[Notice]
+    # How the rows spelt their labels and groups, which a merge of partial batches needs.
+    spellings: dict[Loc, Spellings]
 
     def slices(self, by: str) -> Iterator[tuple[str | None, Array]]:
         """Each value of a group column, null last, with the numbers of its rows."""
@@ -106,9 +108,13 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
     with _in_input_rows(kept):
         request = _with_one_hot_as_labels(request, columns)
         listed = _listed_labels(request)
-        warnings = [*source.warnings, *about_dropped(dropped), *merge_spellings(columns, request, listed)]
+        spellings = merge_spellings(columns, request, listed, partial)
+        warnings = [*source.warnings, *about_dropped(dropped), *about_spellings(spellings)]
         warnings += check_plausible(columns, listed, partial)
         labels, encoded = _encode(request, columns, thresholds, limits)
+    # Another piece of a partial batch may have the labels that this one lacks.
+    if not labels and not partial:
+        raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")
     if (
         isinstance(request, MulticlassOptions)
         and request.ordinal
@@ -151,7 +157,9 @@ def load_dataset(source: Source, limits: Limits, partial: bool = False) -> Datas
         limits.check("max_slices", slices, (TIME,), "Choose a longer `period`.")
     top_k = request.top_k if isinstance(request, MulticlassOptions) else 2
     options = metric_options(request, request.bins, top_k)
-    return Dataset(source.task, labels, predictions, groups, options, columns, kept, dropped, warnings)
+    return Dataset(
+        source.task, labels, predictions, groups, options, columns, kept, dropped, warnings, spellings
+    )
 
 
 def about_dropped(dropped: int) -> list[Notice]:

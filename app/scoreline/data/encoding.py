@@ -250,8 +250,6 @@ def encode_multilabel(
     truth, matrices = labelled[TRUTH], _score_columns(columns, thresholds)
     labels = request.labels or _multilabel_names(labelled | matrices, limits)
     _check_widths(matrices, len(labels), minimum=1)
-    if len(truth) and not labels:
-        raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")
     shape = len(truth), len(labels)
     scores = {loc[:-1]: matrix.reshape(shape) for loc, matrix in matrices.items()}
     marks, used = {TRUTH: truth}, dict.fromkeys(thresholds)

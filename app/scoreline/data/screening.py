@@ -11,10 +11,9 @@ from scoreline.data.columns import Column, Columns
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.missing import decides_a_row, holes_in, only_holes
 from scoreline.data.number_columns import check_total
-from scoreline.data.spellings import about_spellings, choose_spellings, lookalikes
-from scoreline.errors import InputError, Loc, quote, within
+from scoreline.data.spellings import Spellings, lookalikes
+from scoreline.errors import InputError, Loc, within
 from scoreline.schemas.options import MulticlassOptions
-from scoreline.schemas.reports import Notice
 from scoreline.schemas.requests import BinaryTruth, MultilabelTruth, Truth
 
 TRUTH: Loc = ("y_true",)
@@ -116,17 +115,24 @@ def rows_by_name(columns: Iterable[Named], count: Array | None) -> Counter[str]:
     return rows
 
 
-def merge_spellings(columns: Columns, request: Truth, listed: set[str]) -> list[Notice]:
-    """Gives each label and each value of a group one spelling, in place. Returns warnings that say which."""
-    normalize, count = request.normalize_labels, columns.numbers("count")
+def merge_spellings(
+    columns: Columns, request: Truth, listed: set[str], partial: bool
+) -> dict[Loc, Spellings]:
+    """Gives each label and each value of a group one spelling, in place, and returns the spellings found.
 
-    def merge(subject: str, named: dict[Loc, Named], listed: set[str], classes: set[str]) -> list[Notice]:
+    A `partial` batch returns them even if it has no two alike, because another piece may have the other.
+    """
+    found: dict[Loc, Spellings] = {}
+
+    def merge(place: Loc, named: dict[Loc, Named], listed: set[str], classes: set[str]) -> None:
         names = listed.union(*map(names_in, named.values()))
-        if names <= _PLAIN_BINARY or not (alike := lookalikes(names)):
-            return []
-        renames = choose_spellings(alike, rows_by_name(named.values(), count), normalize, listed, classes)
-        columns.update({loc: _renamed(column, renames) for loc, column in named.items()})
-        return about_spellings(subject, alike, renames, normalize)
+        plain = names <= _PLAIN_BINARY
+        if partial or (not plain and lookalikes(names)):
+            # A plain number is preferred to any other spelling, so its rows need no counting.
+            rows = Counter(names) if plain else rows_by_name(named.values(), columns.numbers("count"))
+            found[place] = Spellings(rows, request.normalize_labels, frozenset(listed), frozenset(classes))
+            if renames := found[place].renames:
+                columns.update({loc: _renamed(column, renames) for loc, column in named.items()})
 
     labelled, classes = label_columns(columns), set(names_in(columns[TRUTH]))
     if isinstance(request, BinaryTruth):
@@ -134,11 +140,11 @@ def merge_spellings(columns: Columns, request: Truth, listed: set[str]) -> list[
         names = listed.union(*map(names_in, labelled.values()))
         if names & _PLAIN_BINARY or len(classes) != 2 or lookalikes(names) != [sorted(names)]:
             classes = set()
-    warnings = merge("labels", labelled, listed, classes)
+    merge(TRUTH, labelled, listed, classes)
     for loc, column in list(columns.items()):
         if loc[0] in ("groups", "strata") and isinstance(column, Labels):
-            warnings += merge(f"values of {quote(loc[-1])}", {loc: column}, set(), set())
-    return warnings
+            merge(loc, {loc: column}, set(), set())
+    return found
 
 
 def _renamed(column: Named, renames: Mapping[str, str]) -> Named:

@@ -2,10 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 
-from scoreline.errors import InputError, listing, quote
+from scoreline.core.arrays import cached_property
+from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.labels import label_from_text
 from scoreline.schemas.reports import Notice
 
@@ -75,69 +78,81 @@ def spelling_advice(name: str, labels: Collection[str | None]) -> str:
     return "" if label is None else f" To read it as {quote(label)}, set `normalize_labels`."
 
 
-def choose_spellings(
-    alike: Iterable[Sequence[str]],
-    rows: Mapping[str, float],
-    normalize: bool | None,
-    listed: Collection[str] = (),
-    true_classes: Collection[str] = (),
-) -> dict[str, str]:
-    """Maps each spelling that is merged away to the one that stays.
+@dataclass(frozen=True)
+class Spellings:
+    """How some rows spell their labels, or the values of one group, and so which spellings stay.
 
-    `alike` comes from `lookalikes`, and `rows` counts the rows of each name. `normalize` is the request's
-    `normalize_labels`. `listed` are the labels that the caller named, and `true_classes` those of a truth
-    in which `a` and `A` might be two classes. Unless `normalize` says which they are, that is refused.
+    These add up, so that the pieces of a batch end with the spellings that all of its rows would get.
     """
 
-    def preference(name: str) -> tuple[object, ...]:
+    # The rows that have each name.
+    rows: Counter[str]
+    # The request's `normalize_labels`.
+    normalize: bool | None
+    # The labels that the caller named, and those of a truth in which `a` and `A` might be two classes.
+    listed: frozenset[str] = frozenset()
+    true_classes: frozenset[str] = frozenset()
+    # A truth with two spellings is refused. The truths of separate summaries may differ in spelling.
+    one_truth: bool = True
+
+    def __add__(self, other: "Spellings") -> "Spellings":
+        listed, true_classes = self.listed | other.listed, self.true_classes | other.true_classes
+        return Spellings(self.rows + other.rows, self.normalize, listed, true_classes, self.one_truth)
+
+    @cached_property
+    def alike(self) -> list[list[str]]:
+        return lookalikes([*self.rows, *self.listed])
+
+    @cached_property
+    def renames(self) -> dict[str, str]:
+        """Maps each spelling that is merged away to the one that stays."""
+        renames: dict[str, str] = {}
+        for names in self.alike if self.normalize is not False else ():
+            named = [name for name in names if name in self.listed]
+            if len(named) > 1 and self.normalize:
+                message = f"{listing(named)} are one label under `normalize_labels`. List it once."
+                raise InputError(("labels",), message, "duplicate")
+            if len(named) > 1:
+                # The caller has said that these are different classes.
+                continue
+            both = [name for name in names if name in self.true_classes]
+            if len(both) > 1 and self.one_truth and self.normalize is None:
+                message = (
+                    f"The actual labels {listing(both)} may be one class or several. If they are one, set "
+                    "`normalize_labels`. If they are not, list every class in `labels`."
+                )
+                raise InputError(("y_true",), message, "ambiguous_labels")
+            kept = min(names, key=self._preference)
+            renames |= {name: kept for name in names if name != kept}
+        return renames
+
+    def _preference(self, name: str) -> tuple[object, ...]:
         plain_number = _NUMBER.fullmatch(name) and normal_form(name) == name
         wrapped = bool(_WRAPPED.fullmatch(name.lower()))
-        common = -rows.get(name, 0)
-        return (
-            name not in listed,
-            not plain_number,
-            wrapped,
-            name not in true_classes,
-            common,
-            len(name),
-            name,
-        )
-
-    renames: dict[str, str] = {}
-    for names in alike if normalize is not False else ():
-        named = [name for name in names if name in listed]
-        if len(named) > 1 and normalize:
-            message = f"{listing(named)} are one label under `normalize_labels`. List it once."
-            raise InputError(("labels",), message, "duplicate")
-        if len(named) > 1:
-            # The caller has said that these are different classes.
-            continue
-        if normalize is None and len(both := [name for name in names if name in true_classes]) > 1:
-            message = (
-                f"The actual labels {listing(both)} may be one class or several. If they are one, set "
-                "`normalize_labels`. If they are not, list every class in `labels`."
-            )
-            raise InputError(("y_true",), message, "ambiguous_labels")
-        kept = min(names, key=preference)
-        renames |= {name: kept for name in names if name != kept}
-    return renames
+        untrue = name not in self.true_classes
+        return name not in self.listed, not plain_number, wrapped, untrue, -self.rows[name], len(name), name
 
 
-def about_spellings(
-    subject: str, alike: Sequence[Sequence[str]], renames: Mapping[str, str], normalize: bool | None
-) -> list[Notice]:
+def about_spellings(found: Mapping[Loc, Spellings]) -> list[Notice]:
     """Lists the spellings that were merged or, where the request forbade that, those that were not."""
-    if normalize is False:
-        code, found = "lookalike_labels", [listing(names, 4) for names in alike]
-        message = f"These {subject} look alike, but count as different because `normalize_labels` is false"
-    else:
-        merged: dict[str, list[str]] = {}
-        for name, kept in renames.items():
-            merged.setdefault(kept, []).append(name)
-        code, found = (
-            "labels_merged",
-            [f"{listing(names, 4)} as {quote(kept)}" for kept, names in merged.items()],
-        )
-        message = f"Some {subject} have several spellings, which were read as one"
-    more = f"; and {len(found) - _EXAMPLES:,} more" if len(found) > _EXAMPLES else ""
-    return [{"code": code, "message": f"{message}: {'; '.join(found[:_EXAMPLES])}{more}."}] if found else []
+    warnings: list[Notice] = []
+    for loc, spellings in sorted(found.items(), key=lambda each: (each[0] != ("y_true",), each[0])):
+        subject = "labels" if loc == ("y_true",) else f"values of {quote(loc[-1])}"
+        if spellings.normalize is False:
+            code, sets = "lookalike_labels", [listing(names, 4) for names in spellings.alike]
+            message = (
+                f"These {subject} look alike, but count as different because `normalize_labels` is false"
+            )
+        else:
+            merged: dict[str, list[str]] = {}
+            for name, kept in spellings.renames.items():
+                merged.setdefault(kept, []).append(name)
+            code, sets = (
+                "labels_merged",
+                [f"{listing(names, 4)} as {quote(kept)}" for kept, names in merged.items()],
+            )
+            message = f"Some {subject} have several spellings, which were read as one"
+        if sets:
+            more = f"; and {len(sets) - _EXAMPLES:,} more" if len(sets) > _EXAMPLES else ""
+            warnings.append({"code": code, "message": f"{message}: {'; '.join(sets[:_EXAMPLES])}{more}."})
+    return warnings

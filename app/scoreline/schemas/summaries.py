@@ -108,6 +108,11 @@ class MergeRequest(ReportOptions, OrdinalOption):
     summaries: list[Summary] = Field(
         min_length=1, fail_fast=True, description="From /summarize or earlier merges."
     )
+    normalize_labels: bool | None = Field(
+        None,
+        description="Whether spellings such as Cat and cat are one label or group value. By default they "
+        "are, except labels that one summary holds side by side. True always merges, and false never does.",
+    )
 
     @classmethod
     def _hint(cls, unknown: str) -> str:

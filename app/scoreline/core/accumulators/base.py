@@ -229,6 +229,11 @@ class Accumulator:
         """Moves class i to new_index[i], out of that many classes. Only for a task that HAS_CLASSES."""
         raise NotImplementedError
 
+    @staticmethod
+    def can_join_classes(stored: Stored) -> bool:
+        """Whether `relabel` may move two classes to one index, and give what the rows would give."""
+        return False
+
     @classmethod
     def merge(cls, parts: Sequence[Stored], weighted: bool) -> Stored:
         """Adds up parts that agree on their classes and on having scores."""

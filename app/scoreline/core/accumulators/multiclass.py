@@ -158,6 +158,10 @@ class MulticlassAccumulator(ClassesAccumulator):
         matrix = Counted(np.append(new_index, UNASSIGNED)[stored.matrix.keys], stored.matrix.weights)
         return replace(super().relabel(stored, new_index, classes), matrix=matrix)
 
+    @staticmethod
+    def can_join_classes(stored: Stored) -> bool:
+        return not stored.columns and stored.top_label is None
+
     @classmethod
     def _restored(cls, options: MetricOptions, stored: Stored, cells: Confusion, weighting: int) -> Self:
         return cls(

@@ -180,7 +180,7 @@ class MarkedCells:
         total = self._rows if weights is None else weights.sum(-1, keepdims=True)
         tn = total - tp - fp - fn
         if weights is not None and weights.dtype.kind == "f":
-            swamped = (tn < _SWAMPED * total).reshape(-1, self._labels).any(axis=0)
+            swamped = np.atleast_2d(tn < _SWAMPED * total).any(axis=0)
             for label in np.flatnonzero(swamped).tolist():
                 tn[..., label] = dot(weights, self._unmarked(label))
         return Confusion(tp, fp, fn, tn)

@@ -1,7 +1,8 @@
 """Batches: summaries in memory. This makes one from rows, and adds up several."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from scoreline.core.accumulators.counts import ROWS
 from scoreline.core.progress import tracked
 from scoreline.core.rows import Rows, Task
 from scoreline.data.dataset import Dataset, in_slice_order
-from scoreline.errors import InputError, listing, quote
+from scoreline.data.screening import TRUTH
+from scoreline.data.spellings import Spellings
+from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.base import MAX_COUNT
 from scoreline.schemas.labels import in_label_order
 from scoreline.schemas.options import MulticlassOptions, RowOptions
@@ -34,7 +37,9 @@ class Batch:
     weighted: bool
     total: Stored
     slices: dict[SliceId, Stored]
-    dropped: int = 0
+    dropped: int
+    # Of the labels, and of each group's values. They are not stored, and a merge finds them again.
+    spellings: Mapping[Loc, Spellings] = field(default_factory=dict)
 
     @property
     def kind(self) -> type[Accumulator]:
@@ -61,8 +66,8 @@ class Batch:
 class MismatchError(InputError):
     """Batches that cannot be added. `index` is that of the odd one, and `loc` the field that differs."""
 
-    def __init__(self, index: int, field: str, message: str) -> None:
-        super().__init__((field,), message, "summary_mismatch")
+    def __init__(self, index: int, name: str, message: str) -> None:
+        super().__init__((name,), message, "summary_mismatch")
         self.index = index
 
 
@@ -75,11 +80,15 @@ def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
         message = "Give `labels`: a batch that lacks a class would take predictions of it for unknown ones."
         raise InputError(("labels",), message, "missing")
     model, options = dataset.models[0], dataset.options
-    if model.rows.cluster is not None:
-        message = (
-            "Summaries do not keep `cluster_id`, so their intervals would be too narrow. Score the rows."
-        )
-        raise InputError(("cluster_id",), message, "not_in_summaries")
+    for name, column, effect in (
+        ("cluster_id", model.rows.cluster, "narrow"),
+        ("strata", model.rows.strata, "wide"),
+    ):
+        if column is not None:
+            message = (
+                f"Summaries do not keep `{name}`, so their intervals would be too {effect}. Score the rows."
+            )
+            raise InputError((name,), message, "not_in_summaries")
 
     def stored(rows: Rows) -> Stored:
         return accumulate(canonical(rows), options).stored() if len(rows) else ACCUMULATORS[rows.task].empty()
@@ -100,7 +109,31 @@ def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
             for value, index in tracked(dataset.slices(by), "slices", len(dataset.groups[by].present))
         },
         dataset.dropped,
+        dataset.spellings,
     )
+
+
+def with_spellings(batch: Batch, normalize: bool | None, distinct: frozenset[str]) -> Batch:
+    """Gives a batch that was read from a summary its spellings. The `distinct` labels are never merged."""
+    if not batch.n:
+        return batch
+    cells = batch.kind.cells_of(batch.total.matrix, batch.classes)
+    actual, predicted = cells.positives[ROWS], cells.predicted_positives[ROWS]
+    if not batch.kind.HAS_CLASSES:
+        actual, predicted = (np.append(batch.n - rows, rows) for rows in (actual, predicted))
+    # A label with no rows counts as one, so that it keeps its place among the spellings.
+    counted = zip(batch.labels, np.maximum(actual + predicted, 1).tolist(), strict=True)
+    rows = Counter({label: int(count) for label, count in counted if label is not None})
+    true = frozenset(label for label, count in zip(batch.labels, actual, strict=True) if label and count)
+    values = {by: Counter[str]() for by in batch.group_names}
+    for (by, value), stored in batch.slices.items():
+        if value is not None:
+            values[by][value] = int(stored.totals[ROWS])
+    spellings: dict[Loc, Spellings] = {
+        ("groups", by): Spellings(each, normalize) for by, each in values.items()
+    }
+    spellings[TRUTH] = Spellings(rows, normalize, distinct, true, one_truth=False)
+    return replace(batch, spellings=spellings)
 
 
 def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
@@ -109,34 +142,25 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
     dropped = min(sum(batch.dropped for batch in batches), MAX_COUNT)
     if not filled:
         return replace(batches[0], dropped=dropped)
+    spellings: dict[Loc, Spellings] = {}
+    for batch in filled.values():
+        for loc, found in batch.spellings.items():
+            spellings[loc] = spellings[loc] + found if loc in spellings else found
+    renames = {loc: found.renames for loc, found in spellings.items()}
+    filled = {index: _respelt(batch, renames.get(TRUTH, {}), index) for index, batch in filled.items()}
     first, total = next(iter(filled.values())), 0
     for index, batch in filled.items():
         _check_alike(first, batch, index)
         if (total := total + batch.n) > MAX_COUNT:
-            raise MismatchError(
-                index, "total", f"With this one there are over {MAX_COUNT} rows, too many to count."
-            )
+            message = f"With this one there are over {MAX_COUNT} rows, too many to count."
+            raise MismatchError(index, "total", message)
     labels = _merged_labels(filled)
     limits.check("max_classes", len(labels), ("summaries",))
+    totals, slices = _lined_up(filled.values(), labels, renames)
+    limits.check("max_slices", sum(map(len, slices.values())), ("summaries",))
     weighted = any(batch.weighted for batch in filled.values())
-    parts: dict[SliceId | None, list[Stored]] = {}
-    place = {label: index for index, label in enumerate(labels)}
-    for batch in filled.values():
-        moves = (
-            None
-            if not first.kind.HAS_CLASSES or batch.labels == labels
-            else np.array([place[x] for x in batch.labels])
-        )
-        for key, stored in [(None, batch.total), *batch.slices.items()]:
-            moved = stored if moves is None else first.kind.relabel(stored, moves, len(labels))
-            parts.setdefault(key, []).append(moved)
-    limits.check("max_slices", len(parts) - 1, ("summaries",))
     decided = all(batch.has_predictions for batch in filled.values())
     mixed = any(batch.mixed_thresholds or batch.threshold != first.threshold for batch in filled.values())
-    values: dict[str, list[str | None]] = {by: [] for by in first.group_names}
-    for by, value in filter(None, parts):
-        values[by].append(value)
-    order = [(by, value) for by, found in values.items() for value in in_slice_order(found)]
     return replace(
         first,
         labels=labels,
@@ -145,9 +169,48 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
         default_threshold=any(batch.default_threshold for batch in filled.values()),
         weighted=weighted,
         dropped=dropped,
-        total=first.kind.merge(parts[None], weighted),
-        slices={key: first.kind.merge(parts[key], weighted) for key in order},
+        spellings=spellings,
+        total=first.kind.merge(totals, weighted),
+        slices={
+            (by, value): first.kind.merge(slices[by][value], weighted)
+            for by in sorted(slices)
+            for value in in_slice_order(list(slices[by]))
+        },
     )
+
+
+def _respelt(batch: Batch, renames: Mapping[str, str], index: int) -> Batch:
+    """The batch with its labels renamed. A label may then occur twice, until `_lined_up` joins the two."""
+    if not renames:
+        return batch
+    labels = [label and renames.get(label, label) for label in batch.labels]
+    if len(set(labels)) < len(labels) and not batch.kind.can_join_classes(batch.total):
+        alike = [old for old, new in zip(batch.labels, labels, strict=True) if labels.count(new) > 1]
+        message = (
+            f"This summary counts {listing(alike)} apart, and only its rows can make them one label. "
+            "Summarise the rows again with `normalize_labels`, or merge without it."
+        )
+        raise MismatchError(index, "labels", message)
+    return replace(batch, labels=labels)
+
+
+def _lined_up(
+    batches: Iterable[Batch], labels: list[str | None], renames: Mapping[Loc, Mapping[str, str]]
+) -> tuple[list[Stored], dict[str, dict[str | None, list[Stored]]]]:
+    """Every total, and every slice by its group and value, with their classes in the order of `labels`."""
+    totals: list[Stored] = []
+    slices: dict[str, dict[str | None, list[Stored]]] = {}
+    place = {label: index for index, label in enumerate(labels)}
+    for batch in batches:
+        parts = [batch.total, *batch.slices.values()]
+        if batch.kind.HAS_CLASSES and batch.labels != labels:
+            moves = np.array([place[label] for label in batch.labels], np.intp)
+            parts = [batch.kind.relabel(part, moves, len(labels)) for part in parts]
+        totals.append(parts[0])
+        for (by, value), part in zip(batch.slices, parts[1:], strict=True):
+            spelling = value and renames.get(("groups", by), {}).get(value, value)
+            slices.setdefault(by, {}).setdefault(spelling, []).append(part)
+    return totals, slices
 
 
 def _check_alike(first: Batch, batch: Batch, index: int) -> None:
@@ -165,25 +228,22 @@ def _check_alike(first: Batch, batch: Batch, index: int) -> None:
             else [],
         }
 
-    for ((field, name), ours), theirs in zip(traits(batch).items(), traits(first).values(), strict=True):
+    for ((loc, name), ours), theirs in zip(traits(batch).items(), traits(first).values(), strict=True):
         if ours != theirs:
             message = (
                 f"The batches differ in {name}: {listing(ours, 12)} here, {listing(theirs, 12)} before. "
                 "Summarise them all alike."
             )
-            raise MismatchError(index, field, message)
+            raise MismatchError(index, loc, message)
 
 
 def _merged_labels(batches: dict[int, Batch]) -> list[str | None]:
     first = next(iter(batches.values()))
     if all(batch.labels == first.labels for batch in batches.values()):
-        return first.labels
+        return list(dict.fromkeys(first.labels))
     if first.kind.HAS_CLASSES:
-        return [
-            *in_label_order(
-                {label for batch in batches.values() for label in batch.labels if label is not None}
-            )
-        ]
+        names = {label for batch in batches.values() for label in batch.labels if label is not None}
+        return [*in_label_order(names)]
     negative = None
     for index, batch in batches.items():
         if negative is not None and batch.labels[0] not in (None, negative):

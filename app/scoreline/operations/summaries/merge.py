@@ -2,27 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, compress, pairwise
 from typing import Any
 
 import numpy as np
 
 from scoreline.core.accumulators import ACCUMULATORS, Stored
+from scoreline.core.accumulators.counts import ROWS
 from scoreline.core.arrays import starts_of_runs
 from scoreline.core.inference.intervals import Confidence
 from scoreline.core.progress import tracked
-from scoreline.data.dataset import Dataset, in_slice_order, metric_options
+from scoreline.data.dataset import Dataset, about_dropped, in_slice_order, metric_options
+from scoreline.data.plausibility import about_predictions
 from scoreline.data.scales import are_rising_numbers
+from scoreline.data.screening import TRUTH
 from scoreline.data.source import Source
+from scoreline.data.spellings import about_spellings, lookalikes, normal_form
 from scoreline.errors import InputError, listing
 from scoreline.operations import warnings as warn
-from scoreline.operations.input_warnings import about_merged
 from scoreline.operations.report.assembly import FEWER_VALUES, Assembler, count_values, curve_length
 from scoreline.operations.report.hints import about_scale
 from scoreline.operations.report.measures import SliceStats
 from scoreline.operations.report.no_threshold import without_threshold
 from scoreline.operations.report.score import prevalence_of
-from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize
+from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize, with_spellings
 from scoreline.operations.summaries.stored import packed_floats, read_summaries, write_summary
 from scoreline.schemas.options import MulticlassOptions, ReportOptions, RowOptions, refuse_binary_costs
 from scoreline.schemas.reports import Notice, Report, SliceKey
@@ -39,6 +42,7 @@ _TABLE_WIDTH = 6
 _PER_SLICE = 400
 # An error bound of the AUC above this gets a warning of its own.
 _LOOSE_BOUND = 0.001
+_EXAMPLES = 3
 
 
 def summarize_rows(dataset: Dataset, request: RowOptions, limits: Limits) -> dict[str, Any]:
@@ -59,11 +63,16 @@ def load_summaries(source: Source, limits: Limits) -> Batch:
     if request.ordinal:
         if not ACCUMULATORS[task].CAN_BE_ORDINAL:
             raise InputError(("ordinal",), "`ordinal` is an option of the task multiclass.")
-        _check_one_scale(request.summaries)
+        _check_one_scale(request)
+    # Spellings that one summary holds side by side were taken for different classes when it was made.
+    label_lists = {tuple(filter(None, summary.labels)) for summary in request.summaries if summary.total.n}
+    alike = (names for labels in label_lists for names in lookalikes(labels))
+    distinct = frozenset(() if request.normalize_labels else chain.from_iterable(alike))
     so_far: list[Batch] = []
     steps = _steps(request.summaries, limits)
     for start, stop in tracked(steps, "merges", len(steps)):
         batches = read_summaries({("summaries", i): request.summaries[i] for i in range(start, stop)}, limits)
+        batches = [with_spellings(batch, request.normalize_labels, distinct) for batch in batches]
         try:
             so_far = [merge([*so_far, *batches], limits)]
         except MismatchError as error:
@@ -72,14 +81,14 @@ def load_summaries(source: Source, limits: Limits) -> Batch:
     return so_far[0]
 
 
-def _check_one_scale(summaries: list[Summary]) -> None:
+def _check_one_scale(request: MergeRequest) -> None:
     """A merge sorts labels that differ between summaries, which only numbers survive as a scale."""
-    scales = {index: summary.labels for index, summary in enumerate(summaries) if summary.total.n}
+    scales = {index: summary.labels for index, summary in enumerate(request.summaries) if summary.total.n}
     if all(map(are_rising_numbers, scales.values())):
         return
-    first = next(iter(scales.values()))
+    first, spell = next(iter(scales.values())), str if request.normalize_labels is False else normal_form
     for index, labels in scales.items():
-        if labels != first:
+        if [*map(spell, filter(None, labels))] != [*map(spell, filter(None, first))]:
             message = (
                 f"`ordinal` needs one scale: {listing(labels)} here, {listing(first)} before. "
                 "Summarise them all with the same `labels`."
@@ -133,6 +142,8 @@ def score_batch(
 
 
 def _report(batch: Batch, request: ReportOptions, limits: Limits) -> Report:
+    if batch.n and not batch.labels:
+        raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")
     batch = _with_periods(batch)
     options = metric_options(request, batch.edges, batch.top_k)
     points, columns = curve_length(request.max_points, batch.classes), batch.total.columns
@@ -164,8 +175,30 @@ def _report(batch: Batch, request: ReportOptions, limits: Limits) -> Report:
     )
     report = assembler.report(part(batch.total, warnings), slices())
     report["dropped"] = batch.dropped
-    report["warnings"] = about_merged(report, batch.labels) + report["warnings"]
+    report["warnings"] = _about_input(batch) + report["warnings"]
     return report if batch.has_predictions else without_threshold(report)
+
+
+def _about_input(batch: Batch) -> list[Notice]:
+    """The warnings that loading all the rows at once would have given, as far as the sums can tell."""
+    warnings = about_dropped(batch.dropped) + about_spellings(batch.spellings)
+    if (labels := batch.spellings.get(TRUTH)) is None:
+        return warnings
+    if not labels.one_truth and labels.normalize is None:
+        apart = "; ".join(listing(names, 4) for names in lookalikes(labels.listed)[:_EXAMPLES])
+        message = (
+            "These labels look alike, but count as different because a summary holds them side by side: "
+            f"{apart}. To read them as one, set `normalize_labels`."
+        )
+        warnings += warn.warning_if("lookalike_labels", message, apart)
+    if batch.kind.HAS_CLASSES:
+        cells = batch.kind.cells_of(batch.total.matrix, batch.classes)
+        truth, predicted = (
+            set(filter(None, compress(batch.labels, rows[ROWS])))
+            for rows in (cells.positives, cells.predicted_positives)
+        )
+        warnings += about_predictions(truth, predicted, set(labels.listed))
+    return warnings
 
 
 def _about_bound(bound: float | None) -> list[Notice]:
