@@ -8,13 +8,14 @@ from sklearn.metrics import roc_auc_score
 
 import scoreline
 from scoreline.core import arrays
-from scoreline.core.accumulators import MetricOptions, accumulate, canonical
+from scoreline.core.accumulators import Accumulator, MetricOptions, accumulate, canonical
 from scoreline.core.accumulators.binary import stacks
 from scoreline.core.accumulators.classes import class_stacks
+from scoreline.core.accumulators.counts import Confusion, Counted
 from scoreline.core.accumulators.probabilities import count_lower
 from scoreline.core.accumulators.rankings import SortedScores, Steps, curve_points
 from scoreline.core.accumulators.slots import SortedMarks
-from scoreline.core.arrays import as_words, rank_rows, rank_values
+from scoreline.core.arrays import as_words, cached_property, rank_rows, rank_values, sum_by
 from scoreline.core.inference import bootstrap
 from scoreline.core.label_sets import sets_of_matrices
 from scoreline.core.metrics import corner, metrics_of
@@ -266,3 +267,43 @@ def test_resamples_that_share_a_pass_are_those_taken_one_by_one(monkeypatch):
     together = scoreline.score(**request)
     monkeypatch.setattr(bootstrap, "_SHARING_A_PASS", 1)
     assert_close(together, scoreline.score(**request), 1e-12)
+
+
+class RightOrWrong(Accumulator):
+    """The least that a task must define."""
+
+    @cached_property
+    def counts(self):
+        return sum_by(self.rows.truth == self.rows.predicted, self.weights, 2)
+
+    @property
+    def total(self):
+        return self.counts.sum(-1)
+
+    @property
+    def matrix(self):
+        return Counted(np.array([[0], [1]]), self.counts)
+
+    @staticmethod
+    def key_range(classes):
+        return [0], [2]
+
+    @staticmethod
+    def cells_of(matrix, classes):
+        wrong, right = sum_by(matrix.keys[:, 0], matrix.weights, 2).T[..., None]
+        return Confusion(right, 0 * right, wrong, 0 * right)
+
+    @classmethod
+    def _restored(cls, options, stored, cells, weighting):
+        return cls(options, counts=np.concatenate([cells.fn, cells.tp]))
+
+
+def test_a_small_accumulator_gets_resamples_and_merging_from_its_base():
+    rows = Rows("binary", np.ones(3, bool), np.array([True, False, True]), weight=np.array([1.0, 2, 3]))
+    accumulator = RightOrWrong.from_rows(rows, OPTIONS)
+    assert accumulator.reweighted(np.array([[1, 1, 1], [0, 3, 0]])).counts.tolist() == [[1, 2], [3, 0]]
+    merged = RightOrWrong.merge(
+        [accumulator.stored(), RightOrWrong.empty(), accumulator.stored()], weighted=True
+    )
+    weightings = RightOrWrong.from_stored(merged, 1, OPTIONS, weighted=True)
+    assert [each.counts.tolist() for each in weightings.distinct] == [[4, 8], [8, 20], [2, 4]]

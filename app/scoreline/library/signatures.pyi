@@ -1028,6 +1028,7 @@ def merge(
     interval_method: Literal['standard', 'padded'] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
     target_prevalence: float | None = ...,
@@ -1044,6 +1045,7 @@ def merge(
     interval_method: Literal['standard', 'padded'] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
 ) -> _MulticlassMerged: ...
@@ -1059,6 +1061,7 @@ def merge(
     interval_method: Literal['standard', 'padded'] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
 ) -> _MultilabelMerged: ...

@@ -23,6 +23,7 @@ class MulticlassAccumulator(ClassesAccumulator):
     SCORE_PARTS = ("columns", "pooled", "top_k")
     OPTIONAL_PARTS = ("top_label",)
     CAN_BE_ORDINAL = True
+    TAKES_COSTS = False
 
     @staticmethod
     def takes_any_order(rows: Rows) -> bool:

@@ -58,7 +58,7 @@ def load_summaries(source: Source, limits: Limits) -> Batch:
         if summary.task != task:
             message = f"This summary's task is {summary.task}, not {task}. Merge it as {summary.task}."
             raise InputError(("summaries", index, "task"), message, "summary_mismatch")
-    if task == "multiclass":
+    if not ACCUMULATORS[task].TAKES_COSTS:
         refuse_binary_costs(request)
     if request.ordinal:
         if not ACCUMULATORS[task].CAN_BE_ORDINAL:
