@@ -14,7 +14,7 @@ from scoreline.errors import InputError
 from scoreline.operations.registry import SCORE
 from scoreline.readers.inputs import Inputs, Upload
 from scoreline.readers.specs import validate_spec
-from scoreline.readers.tables import json_rows
+from scoreline.readers.tables import json_table
 from scoreline.readers.tables.delimited import DelimitedTable
 from scoreline.readers.tables.sources import TableReader, list_columns
 from scoreline.schemas.specs import ReadingOptions
@@ -108,6 +108,6 @@ def test_fast_and_plain_readers_agree(monkeypatch, way):
     files = list(mutations(FILES[way], 500, [b"", b'"', b'""', b",", b"\n", b" ", b"x", b"\\", b"\t"]))
     fast = list(map(outcome, files))
     monkeypatch.setattr(DelimitedTable, "_regular", lambda *arguments: None)
-    monkeypatch.setattr(json_rows, "parse_fast", lambda *arguments, by_line: None)
+    monkeypatch.setattr(json_table, "parse_rows", lambda run: None)
     for file, found in zip(files, fast, strict=True):
         assert outcome(file) == found, file

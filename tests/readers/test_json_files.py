@@ -6,12 +6,15 @@ import random
 import pandas as pd
 import pytest
 
+import scoreline
 from scoreline.errors import InputError
-from scoreline.readers import json_text
-from scoreline.readers.tables import json_stream, json_values
-from scoreline.readers.tables.json_stream import JsonStream
+from scoreline.readers import json_reader
+from scoreline.readers.tables import json_layouts, json_table
+from scoreline.readers.tables.arrow_types import MIXED, mixed_values
+from scoreline.readers.tables.table import Hints
+from tests.commands import command
 from tests.helpers import post, refused
-from tests.readers.test_json_reader import KINDS, ODD
+from tests.readers.test_json_reader import KINDS, LIMITS, ODD, plain, strict_loads
 from tests.tables import columns_of
 
 TABLE = {"y_true": ["a", "b", None], "0": [0.5, 1.0, 0.25], "out": [{"p": 1}, {"p": 2}, {"p": None}]}
@@ -68,6 +71,14 @@ ROW = '{"y_true": 1, "y_score": 0.5}'
         (f'[{ROW}, {{"y_true": 0}}]', 'Row 2, column "y_score"'),
         (f'[{{"y_true": 1, "y_true": 0}}, {ROW}]', "given twice"),
         ("[]", "no rows"),
+        (f"[{ROW},\n{ROW},]", 'Line 2: invalid JSON at "]": the last value must not be followed by a comma'),
+        (f"{ROW}\n{ROW}, {ROW}\n", "Line 2: invalid JSON"),
+        (f"{ROW[:-5]}\n{ROW}\n", "Line 1: "),
+        ('{"y_true": [1, 0,],\n"y_score": [0.5, 0.1]}', "Line 1: invalid JSON"),
+        (f'{{\n"note": "open,\n"samples": [{ROW}]\n}}', "Line 2: invalid JSON"),
+        (f'{{"samples": [{ROW}],\n"samples": [{ROW}]}}', 'Line 2: "samples" is given twice'),
+        (f'{{"samples": [{ROW}, {ROW}', "cut short"),
+        ('[{"a": ' + "[" * 5000 + "]" * 5000 + "}]", "nested more than"),
         ('{"y_true": [1, 0], "y_score": [0.5]}', "has 1 rows"),
         ('{"y_true": [1], "y_score": [0.5], "threshold": 0.7}', '"threshold" is not a list'),
         ('{"y_true": {"0": 1, "1": 0}, "y_score": {"1": 0.5, "0": 0.1}}', "in one order"),
@@ -78,48 +89,170 @@ def test_refusals(file, words):
     assert words in refused("/v1/binary/file", file)["msg"]
 
 
-def random_document(draw):
+def right_and_wrong(right, wrong):
+    return [{"target": "a", "answer": "a"}] * right + [{"target": "b", "answer": "a"}] * wrong
+
+
+SCORED = "/v1/multiclass/file?y_true=target&y_pred=answer"
+ROWS, OTHER_ROWS = right_and_wrong(3, 1), right_and_wrong(1, 1)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"samples": ROWS},
+        {"note": "run 7", "samples": ROWS, "failed": [], "labels": ["a", "b"]},
+        {"results": {"version": 3, "results": ROWS}},
+        {"steps": [{"name": "generate"}], "samples": ROWS, "scores": [{"name": "match"}]},
+        # What describes the run may have the name of a column.
+        {"target": "a", "answer": "a", "samples": ROWS},
+        {"target": ["a", "b"], "samples": ROWS},
+        {"run": {"target": "production", "samples": ROWS}},
+    ],
+)
+def test_the_only_list_of_rows_needs_no_naming(document, indent):
+    report = post(SCORED, json.dumps(document, indent=indent))
+    assert (report["n"], report["metrics"]["accuracy"]) == (4, 0.75)
+
+
+def test_several_lists_of_rows_are_refused_by_name():
+    file = json.dumps({"steps": [{"name": "x"}], "train": OTHER_ROWS, "held": {"test": ROWS}})
+    problem = refused(SCORED, file)
+    assert ('"train", "held.test"' in problem["msg"], problem["loc"][-1]) == (True, "rows")
+    assert '"steps", "train", "held.test"' in refused("/v1/columns", file)["msg"]
+    assert '"held.test"' in refused(f"{SCORED}&rows=test", file)["msg"]
+    # One length does not make them the columns of a table.
+    assert '"a", "b"' in refused(SCORED, json.dumps({"a": ROWS, "b": ROWS}))["msg"]
+
+
+@pytest.mark.parametrize(
+    ("path", "held"),
+    [
+        ("test", {"test": ROWS}),
+        ("results.results", {"results": {"results": ROWS}}),
+        ("runs.1.samples", {"runs": [{"samples": OTHER_ROWS}, {"samples": ROWS}]}),
+        ("v1.2.samples", {"v1": 0, "v1.2": {"samples": ROWS}}),
+        ("columns", {"columns": {"target": list("aaab"), "answer": list("aaaa")}}),
+        ("by_id", {"by_id": dict(zip("wxyz", ROWS, strict=True))}),
+        ("cells", {"cells": [["target", "answer"], *(list(row.values()) for row in ROWS)]}),
+    ],
+)
+def test_rows_names_the_list(path, held):
+    report = post(f"{SCORED}&rows={path}", json.dumps({"train": OTHER_ROWS} | held))
+    assert (report["n"], report["metrics"]["accuracy"]) == (4, 0.75)
+
+
+def test_rows_is_a_field_of_every_interface(tmp_path):
+    file, spec = tmp_path / "log.json", tmp_path / "spec.toml"
+    file.write_text(json.dumps({"train": OTHER_ROWS, "test": ROWS}))
+    spec.write_text('rows = "test"')
+    listed = post("/v1/columns?rows=test", file.read_text())["columns"]
+    assert [column["name"] for column in listed] == ["target", "answer"]
+    report = scoreline.score(file, task="multiclass", y_true="target", y_pred="answer", rows="test")
+    assert report["n"] == 4
+    flags = ["--task=multiclass", "--y-true=target", "--y-pred=answer", "--format=json"]
+    for naming in ("--rows=test", f"--config={spec}"):
+        assert command("score", file, *flags, naming).json["n"] == 4
+
+
+def test_rows_may_not_name_a_column_of_json_lines():
+    lines = "".join(json.dumps(row | {"samples": OTHER_ROWS}) + "\n" for row in ROWS)
+    assert "Leave `rows` out" in refused(f"{SCORED}&rows=samples", lines)["msg"]
+
+
+def test_a_number_in_a_path_picks_an_item_of_a_list():
+    rows = [
+        {"a": [{"b": 1}, {"b": 2}], "c": [["x"]]},
+        {"a": [{"b": 3}], "c": [[]]},
+        {"a": {"0": {"b": 5}}, "c": "text"},
+        {"a": None},
+    ]
+    found = columns_of(json.dumps(rows), ["a.0.b", "A.1.b", "c.0.0", "a.2.b"])
+    assert (found["a.0.b"], found["a.1.b"]) == ([1, 3, 5, None], [2, None, None, None])
+    assert (found["c.0.0"], "a.2.b" in found) == (["x", None, None, None], False)
+
+
+@pytest.mark.parametrize("layout", ["lines", "list", "wrapped"])
+def test_a_log_of_long_and_untidy_rows(layout):
+    rows = [
+        {
+            "id": number if number % 2 else f"q{number}",
+            "messages": [{"id": "m", "content": 'He said: "}, {"id": [\\' * (20_000 if number == 3 else 50)}],
+            "loss": float("nan") if number % 5 else "\ud83d",
+            "target": "a",
+            "answers": ["a" if number % 4 else "b"],
+        }
+        for number in range(400)
+    ]
+    file = {
+        "lines": "\n".join(map(json.dumps, rows)),
+        "list": json.dumps(rows),
+        "wrapped": json.dumps({"stderr": float("nan"), "results": {"results": rows}}, indent=1),
+    }[layout]
+    report = post("/v1/multiclass/file?y_true=target&y_pred=answers.0", file)
+    assert (report["n"], report["metrics"]["accuracy"]) == (400, 0.75)
+
+
+@pytest.mark.parametrize(("start", "between"), [(b"", b"\n"), (b"[", b",")])
+def test_rows_are_streamed(start, between):
+    def endless():
+        for _ in range(50):
+            yield (ROW.encode() + between) * 10_000
+        pytest.fail("It read far beyond the first block")
+
+    table = json_layouts.open_json(start + ROW.encode() + between, endless(), Hints(), LIMITS)
+    assert next(table.blocks([0])).lines[0] == 1
+
+
+def random_rows(draw):
     kind = draw.choice(KINDS)
-    shape = draw.choice(["%s", '{"a":%s,"b":1}', '{"o": {"p": %s}, "t": "1:2, {"}', '{"l":[{"k":%s},{}]}'])
-    elements = [shape % kind(draw) for _ in range(draw.choice([0, 1, 3, 20]))]
-    if elements and draw.random() < 0.5:
-        odd = draw.choice([*ODD, '{"a":1,"a":2}', r'{"a":1,"a":"\u003a"}', "1e+22", "-" + "9" * 19])
-        elements[draw.randrange(len(elements))] = shape % odd
-    keyed, separator = draw.random() < 0.3, draw.choice([",", ", ", " ,\n  "])
-    inner = separator.join(f'"r{i}":{each}' if keyed else each for i, each in enumerate(elements))
-    text = f'{{"first": {"{" if keyed else "["}{inner}{"}" if keyed else "]"}, "next": [1, 2]}}'
-    at = draw.randrange(11, len(text) - 17)
-    return text if draw.random() < 0.8 else text[:at] + draw.choice(',[]{}"\\ :') + text[at + 1 :]
+    shape = draw.choice(
+        ['{"a":%s,"b":1}', '{"b": "1:2, {", "a" : %s}', '{"a":{"p":%s}}', '{"a":[{"a":%s},{}]}']
+    )
+    rows = [shape % kind(draw) for _ in range(draw.choice([2, 3, 20]))]
+    if draw.random() < 0.5:
+        odd = draw.choice([*ODD, '1,"a":2', r'1,"\u0061":"\u003a"', '1,"c":2', "1e+22", "-" + "9" * 19])
+        rows[draw.randrange(len(rows))] = shape % odd
+    if draw.random() < 0.1:
+        rows[-1] = draw.choice(['{"b":2}', '{"a":1,"a":2}', '{"b":1,"c":2}', rows[-1][:-1]])
+    return rows
 
 
-def streamed(text, size):
-    stream = JsonStream(text[start : start + size].encode() for start in range(0, len(text), size))
-    found = {}
-    for key in stream.keys():  # noqa: SIM118
-        keyed = stream.peek() == "{"
-        stretches = list(stream.stretches())
-        assert all(repr(json.loads(part.text)) == repr(part.values) for part in stretches)
-        parts = [part.values.items() if keyed else part.values for part in stretches]
-        found[key] = (dict if keyed else list)(element for part in parts for element in part)
-    stream.finish()
-    return found
-
-
-@pytest.mark.parametrize("window", [9, 70, 2**16])
-def test_windows_read_what_the_standard_library_does(monkeypatch, window):
-    monkeypatch.setattr(json_stream, "WINDOW", window)
+@pytest.mark.parametrize("window", [9, 70, 2**18])
+@pytest.mark.parametrize("layout", ["lines", "list", "wrapped", "index"])
+def test_rows_read_as_the_standard_library_reads_them(monkeypatch, layout, window):
+    monkeypatch.setattr(json_reader, "WINDOW", window)
+    monkeypatch.setattr(json_table, "SHORT_RUN", 1)
     draw, accepted = random.Random(window), 0
-    for _ in range(1000):
-        text, size = random_document(draw), draw.choice([7, 1000])
+    for _ in range(200):
+        rows, comma = random_rows(draw), draw.choice([",", ", ", " ,\n  "])
+        text = {
+            "lines": "\n".join(rows),
+            "list": f"[{comma.join(rows)}]",
+            "wrapped": f'{{"n": 1, "rows": [{comma.join(rows)}], "next": [1]}}',
+            "index": "{" + comma.join(f'"{place}": {row}' for place, row in enumerate(rows)) + "}",
+        }[layout].encode()
         try:
-            expected = json_text.DECODER.decode(text)
+            expected = [strict_loads(row).get("a") for row in rows]
         except ValueError:
             with pytest.raises(InputError):
-                streamed(text, size)
+                first_column(text, draw)
             continue
-        assert repr(streamed(text, size)) == repr(expected), text
+        assert plain(first_column(text, draw)) == plain(expected), text
         accepted += 1
-    assert 500 < accepted < 950
+    assert 100 < accepted < 195
+
+
+def first_column(text, draw):
+    size = draw.choice([7, 1000])
+    pieces = (text[start : start + size] for start in range(0, len(text), size))
+    table = json_layouts.open_json(next(pieces), pieces, Hints(["a"]), LIMITS)
+    place = table.names.index("a")
+    parts = (block.cells[place] for block in table.blocks([place]))
+    return [
+        cell for part in parts for cell in (mixed_values(part) if part.type == MIXED else part.to_pylist())
+    ]
 
 
 def test_arrow_columns_hold_the_very_values():
@@ -127,7 +260,4 @@ def test_arrow_columns_hold_the_very_values():
     pool = [None, True, 0, 7, 2**53 + 1, 2**70, 0.5, "a", "\ud800", {}, [], [1, 0.5], [True], ["a"], [[1]]]
     for _ in range(1000):
         values = draw.choices(draw.sample(pool, 3), k=3)
-        cells = json_values.cells_at(values, ())
-        found = cells if isinstance(cells, list) else cells.to_pylist()
-        assert found == values
-        assert repr(found).count("True") == repr(values).count("True")
+        assert plain(columns_of(json.dumps([{"a": value} for value in values]))["a"]) == plain(values)

@@ -155,11 +155,11 @@ def test_five_million_rows_and_a_thousand_classes_pass_by_default(capped):
         assert response.json()["n"] == n
 
 
-def test_a_merge_too_large_is_refused_before_it_is_read():
+def test_a_merge_too_large_is_refused_before_its_end_is_read():
     # Reading would end at the fault.
     body = b'{"summaries": [' + b'{"n": 1},' * 50_000 + b"fault]}"
     problem = problem_of(send("/v1/binary/merge", body, max_json_values=40_000))
-    assert ("at least 50001" in problem["msg"], "steps" in problem["msg"]) == (True, True)
+    assert ("MAX_JSON_VALUES" in problem["msg"], "steps" in problem["msg"]) == (True, True)
 
 
 def test_a_table_of_more_columns_than_any_request_needs_is_refused_unread():

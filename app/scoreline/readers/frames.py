@@ -14,7 +14,7 @@ from scoreline.data.missing import Missing
 from scoreline.errors import InputError
 from scoreline.readers.tables.arrow_types import ArrowColumns, from_values, plain
 from scoreline.readers.tables.cells import Converter
-from scoreline.readers.tables.json_rows import JsonRowsTable
+from scoreline.readers.tables.json_table import Batch, JsonTable
 from scoreline.readers.tables.table import Block, Hints, Table, once_decided
 from scoreline.readers.tables.times import TimeReader
 from scoreline.schemas.columns import ColumnType
@@ -172,4 +172,4 @@ class RowDicts:
     verbatim = True
 
     def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[Table]:
-        return nullcontext(JsonRowsTable(iter([(self.rows, range(len(self.rows)))]), "row", hints))
+        return nullcontext(JsonTable([Batch(self.rows, range(len(self.rows)))], "row", hints))

@@ -1,272 +1,235 @@
-"""A JSON body as Python values, with its arrays as RawArrays.
+"""A request's JSON as Python values, with its lists of numbers and labels as RawArrays.
 
-Arrays are read a window at a time. That keeps memory flat, checks the limits as it goes, and never holds
-the interpreter lock for long. The standard library judges all that the fast readers pass over.
+Columns are nearly all of a body, so their runs go straight into NumPy arrays, with no Python object for each
+row. The limits are checked after every run, so an oversized body is refused before the rest is read.
 """
 
 import codecs
 import json
 import re
-from contextlib import suppress
-from itertools import chain
+import threading
 from typing import Any
 
-from scoreline.core.arrays import Array
-from scoreline.core.progress import checkpoint, reserve
-from scoreline.errors import InputError, Loc, quote
-from scoreline.readers.json_objects import find_run
-from scoreline.readers.json_runs import read_digits, read_floats, read_rows, read_tokens
-from scoreline.readers.json_text import parse_fast
-from scoreline.schemas.raw import Coded, RawArray, Unparsed
+import numpy as np
+
+from scoreline.core.arrays import Array, rank_rows
+from scoreline.errors import InputError, Loc
+from scoreline.readers.json_reader import STRING, JsonReader, count, most_keys, parse_elements
+from scoreline.schemas.raw import Coded, RawArray
 from scoreline.settings import Limits
 
-# Small enough to stay in the processor's cache.
-WINDOW = 2**18
-# Under this many bytes, the standard library is faster than setting up NumPy.
-SHORT_RUN = 128
-# A float; and a Python object with its key and its validated copy.
-_CELL_BYTES, _VALUE_BYTES = 8, 550
-_VALUES_PER_CHECKPOINT = 2**12
+try:
+    import simdjson
+except ImportError:
+    simdjson = None  # type: ignore[assignment,unused-ignore]
 
-_SPACE = re.compile(rb"[ \t\r\n]*+")
-_SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[-+.\w]++', re.DOTALL)
-_ROWS_END = re.compile(rb"\][ \t\r\n]*+\]")
-# Lists of the many small objects of a summary, which hold no columns.
-_STORED_LISTS = (("summaries",), ("slices",), ("scores",))
-_PLAIN_NAME = re.compile(rb'"(\w++)"')
-_DECODER = json.JSONDecoder()
+# Under this many bytes, parsing a run is faster than setting up NumPy.
+SHORT_RUN = 128
+
+_SCALAR = re.compile(rb"%b|[-+.\w]*+" % STRING, re.DOTALL)
+_PLAIN_KEY = re.compile(rb'"(\w++)":')
+_parsers = threading.local()
+_COMMA, _ZERO = b",0"
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
+_LONGEST_TOKEN = 128
+_BYTE_MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def read_json(body: bytes, limits: Limits) -> Any:
     if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError((), "The body is in UTF-16. Save it as UTF-8.", "json_invalid")
-    reader = _Reader(body, limits)
+    reader = _BodyReader(body, limits)
     if not reader.peek():
         raise InputError((), "The body is empty. Send a JSON object.", "json_invalid")
     value = reader.value(())
     if reader.peek():
-        raise reader.error((), "more text follows the end. For JSON Lines, use the /file route")
+        raise reader.invalid((), "more text follows the end. For JSON Lines, use the /file route")
     return value
 
 
-class _Reader:
+class _BodyReader(JsonReader):
+    """Applies the limits, and locates an error by its field and row."""
+
     def __init__(self, body: bytes, limits: Limits) -> None:
-        self.body, self.view, self.limits = body, memoryview(body), limits
-        self.at = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
-        self.values = self.expected = self.cells = 0
-        # A run of objects up to here did not parse in one call.
-        self._walk_until = 0
+        super().__init__(body, len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0)
+        self._limits, self._values, self._cells = limits, 0, 0
 
-    def peek(self) -> bytes:
-        """Skips white space, and returns the next byte."""
-        if (head := self.body[self.at : self.at + 1]) > b" ":
-            return head
-        space = _SPACE.match(self.body, self.at)
-        assert space
-        self.at = space.end()
-        return self.body[self.at : self.at + 1]
+    def error(self, loc: Loc, message: str, kind: str = "json_invalid") -> InputError:
+        return InputError(loc, message, kind)
 
-    def error(self, loc: Loc, cause: str) -> InputError:
-        line, column = self.body.count(b"\n", 0, self.at) + 1, self.at - self.body.rfind(b"\n", 0, self.at)
-        if self.at >= len(self.body):
-            cause = "the body ends too early. Was it cut short?"
-        message = f"Invalid JSON at line {line}, byte {column}: {cause}"
-        return InputError(loc, message if cause.endswith("?") else f"{message}.", "json_invalid")
+    def invalid(self, loc: Loc, cause: str) -> InputError:
+        line, column = self.text.count(b"\n", 0, self.at) + 1, self.at - self.text.rfind(b"\n", 0, self.at)
+        cause = f"{cause}." if self.at < len(self.text) else "the body ends too early. Was it cut short?"
+        return self.error(loc, f"Invalid JSON at line {line}, byte {column}: {cause}")
 
-    def take(self, loc: Loc, *expected: bytes) -> bytes:
-        found = self.peek()
-        if found not in expected:
-            raise self.error(loc, "expected " + " or ".join(f"`{mark.decode()}`" for mark in expected))
-        self.at += 1
-        return found
+    def check_depth(self, loc: Loc, depth: int) -> None:
+        self._limits.check("max_depth", len(loc) + depth, loc)
 
-    def _count_values(self, loc: Loc, more: int = 1) -> None:
-        self.values += more
-        if self.values > self.limits.max_json_values:
-            advice = _advice(loc, "Send a list per column. For an object per row, use the /file route.")
-            self.limits.check("max_json_values", self.values, loc, advice)
-        if self.values % _VALUES_PER_CHECKPOINT < more:
-            checkpoint()
-            self._expect_values(loc)
+    def _count(self, loc: Loc, values: int = 0, cells: int = 0, rows: int = 0) -> None:
+        self._values, self._cells, limits = self._values + values, self._cells + cells, self._limits
+        if self._values > limits.max_json_values or rows > limits.max_rows or self._cells > limits.max_cells:
+            as_columns = "Send a list per column. For an object per row, use the /file route."
+            in_pieces = "Score it in pieces with /summarize and /merge."
+            if loc[:1] == ("summaries",):
+                as_columns = in_pieces = "Merge in steps: a merged summary merges again."
+            limits.check("max_json_values", self._values, loc, as_columns)
+            limits.check("max_rows", rows, loc, in_pieces)
+            limits.check("max_cells", self._cells, loc, in_pieces)
 
-    def _expect_values(self, loc: Loc) -> None:
-        """Summaries are nearly all named values, so a merge too large is refused before it is read."""
-        expected = self.values
-        if loc[:1] == ("summaries",) and not self.expected:
-            expected = max(expected, self.body.count(b'":'))
-            self.limits.check("max_json_values", expected, loc[:1], _advice(loc, ""))
-        if expected > self.expected:
-            reserve(_VALUE_BYTES * (expected - self.expected))
-            self.expected = expected
-
-    def _count_cells(self, loc: Loc, rows: int, more_cells: int) -> None:
-        self.cells += more_cells
-        if rows > self.limits.max_rows or self.cells > self.limits.max_cells:
-            advice = _advice(loc, "Score it in pieces with /summarize and /merge.")
-            self.limits.check("max_rows", rows, loc, advice)
-            self.limits.check("max_cells", self.cells, loc, advice)
-
-    def value(self, loc: Loc, in_column: bool = False) -> Any:
-        self._count_values(loc)
-        head = self.peek()
-        if head not in (b"{", b"["):
+    def value(self, loc: Loc) -> Any:
+        self._count(loc, values=1)
+        if (head := self.peek()) not in (b"{", b"["):
             return self._scalar(loc)
-        self.limits.check("max_depth", len(loc) + 1, loc)
-        self.at += 1
-        if self.peek() == (b"}" if head == b"{" else b"]"):
-            self.at += 1
-            return {} if head == b"{" else []
+        self.check_depth(loc, 1)
         if head == b"{":
             return self._object(loc)
-        return self._list(loc, in_column) if in_column or self.peek() == b"{" else self._column(loc)
+        if not self.has_more(loc, b"]", 0):
+            return []
+        return self._objects(loc) if self.peek() == b"{" else self._column(loc)
 
     def _scalar(self, loc: Loc) -> Any:
-        token = _SCALAR.match(self.body, self.at)
-        try:
-            value = json.loads(token[0].decode() if token else "")
-        except UnicodeDecodeError:
-            raise self.error(loc, "this text is not UTF-8. Save the body as UTF-8") from None
-        except ValueError:
-            cause = "expected a number, a string in double quotes, true, false or null"
-            raise self.error(loc, cause) from None
-        assert token
-        self.at = token.end()
-        return value
+        return self.parse(loc, _SCALAR.match(self.text, self.at).end() - self.at)  # type: ignore[union-attr]
+
+    def _key(self, loc: Loc) -> str:
+        if self.peek() != b'"':
+            raise self.invalid(loc, "expected a field name in double quotes")
+        if plain := _PLAIN_KEY.match(self.text, self.at):
+            self.at = plain.end()
+            return plain[1].decode()
+        key: str = self._scalar(loc)
+        self.take(loc, b":")
+        return key
 
     def _object(self, loc: Loc) -> dict[str, Any]:
         fields: dict[str, Any] = {}
-        while True:
-            name = self._name(loc)
-            if name in fields:
-                raise InputError((*loc, name), f"{quote(name)} is given twice. Give it once.", "duplicate")
-            self.take(loc, b":")
-            fields[name] = self.value((*loc, name))
-            if self.take(loc, b",", b"}") == b"}":
-                return fields
+        while self.has_more(loc, b"}", len(fields)):
+            if (key := self._key(loc)) in fields:
+                raise self.repeated(loc, key)
+            fields[key] = self.value((*loc, key))
+        return fields
 
-    def _name(self, loc: Loc) -> str:
-        if self.peek() != b'"':
-            raise self.error(loc, "expected a field name in double quotes")
-        if plain := _PLAIN_NAME.match(self.body, self.at):
-            self.at = plain.end()
-            return plain[1].decode()
-        name: str = self._scalar(loc)
-        return name
-
-    def _list(self, loc: Loc, in_column: bool) -> list[Any]:
+    def _objects(self, loc: Loc) -> list[Any]:
+        """A list of small objects, such as summaries, is parsed in runs. Models hold columns: walk them."""
         elements: list[Any] = []
-        while True:
-            stored = loc[-1:] in _STORED_LISTS and not in_column
-            run = self._objects((*loc, len(elements))) if stored else None
-            elements += run or [self.value((*loc, len(elements)), in_column)]
-            if self.take(loc, b",", b"]") == b"]":
-                return elements
-
-    def _objects(self, loc: Loc) -> list[Any] | None:
-        """As many elements as a window holds, in one call. None leaves the next one to the walk."""
-        if self.at < self._walk_until or self.peek() != b"{":
-            return None
-        self._expect_values(loc)
-        window = self.body[self.at : self.at + WINDOW]
-        run, start = find_run(window), self.at
-        checkpoint()
-        if run is None:
-            return None
-        elements: list[Any] | None = None
-        if len(loc) + run.depth <= self.limits.max_depth:
-            reserve(run.memory)
-            with suppress(UnicodeDecodeError):
-                elements = parse_fast(f"[{window[: run.length].decode()}]")
-        if elements is None:
-            self._walk_until = start + run.length
-            return None
-        self.at += run.length
-        self._count_values(loc, run.fields + len(elements))
-        self._count_cells(loc, 0, run.cells)
+        while not elements or self.has_more(loc, b"]", len(elements)):
+            start = self.at
+            if loc != ("models",) and (run := self.run(loc, len(elements), parse_elements)):
+                keys = most_keys(text := self.text[start : self.at])
+                self._count(loc, values=keys + len(run), cells=max(0, count(text, b",") + 1 - keys))
+                elements += run
+            else:
+                elements.append(self.value((*loc, len(elements))))
         return elements
 
     def _column(self, loc: Loc) -> RawArray:
-        parts: list[tuple[Array | Coded | None, Unparsed]] = []
-        length = 0
-        while True:
-            head, start = self.peek(), self.at
-            if head == b"]":
-                raise self.error((*loc, length), "a comma must be followed by a value")
-            if head == b"[":
-                self.limits.check("max_depth", len(loc) + 2, loc)
-            fast = self._fast_run(head)
-            elements = (
-                len(fast) if fast is not None else self._plain_run(head) or self._walked_run(loc, length)
-            )
-            parts.append((fast, Unparsed(self.view[start : self.at])))
-            length += elements
-            cells = self.body.count(b",", start, self.at) + 1 if head == b"[" else elements
-            self._count_cells(loc, length, cells)
-            # Once in pieces, and once joined.
-            reserve(2 * _CELL_BYTES * cells)
-            if self.take((*loc, length), b",", b"]") == b"]":
-                return RawArray(length, parts)
+        parts: list[tuple[Array | Coded | None, memoryview]] = []
+        rows = 0
+        while not rows or self.has_more((*loc, rows), b"]", rows):
+            nested, start = self.peek() == b"[", self.at
+            self.check_depth(loc, 1 + nested)
+            if (run := self.run(loc, rows, _read_run)) is None:
+                # One element is longer than a window. It will become Python objects, so it counts as such.
+                run = [self.value((*loc, rows))]
+                self._count(loc, values=self.text.count(b",", start, self.at))
+            # A run of Python objects is dropped, and parsed again from its text when it is needed.
+            parts.append((None if isinstance(run, list) else run, memoryview(self.text)[start : self.at]))
+            rows += len(run)
+            cells = self.text.count(b",", start, self.at) + 1 if nested else len(run)
+            self._count(loc, cells=cells, rows=rows)
+        return RawArray(rows, parts)
 
-    def _guess_end(self, head: bytes) -> int:
-        """Where the last whole element of this window seems to end. Only a run that parses proves it."""
-        body, start, stop = self.body, self.at, self.at + WINDOW
-        if head == b"[":
-            last = _ROWS_END.search(body, start, stop)
-            return last.start() + 1 if last else body.rfind(b"]", start, stop) + 1
-        end = body.find(b"]", start, stop)
-        if end >= 0:
-            return end
-        return body.rfind(b'",', start, stop) + 1 if head == b'"' else body.rfind(b",", start, stop)
 
-    def _fast_run(self, head: bytes) -> Array | Coded | None:
-        end = self._guess_end(head)
-        if end - self.at < SHORT_RUN:
-            return None
-        run = self.body[self.at : end]
-        if head != b"[" and (b"[" in run or b"{" in run):
-            return None
-        for read in (read_rows,) if head == b"[" else (read_digits, read_floats, read_tokens):
+def _read_run(run: bytes) -> Array | Coded | list[Any] | None:
+    """By the first reader that suits it. Each gives exactly what the standard library would, or None."""
+    nested = run.startswith(b"[")
+    if len(run) >= SHORT_RUN and (nested or (b"[" not in run and b"{" not in run)):
+        for read in (_read_rows,) if nested else (_read_digits, _read_floats, _read_tokens):
             if (piece := read(run)) is not None:
-                self.at = end
                 return piece
+    return parse_elements(run)
+
+
+def _read_digits(run: bytes) -> Coded | None:
+    """One-digit numbers at even spacing, the usual labels, read straight off the bytes."""
+    if run[1:2] != b",":
+        return None
+    run = run.rstrip(b" \t\r\n")
+    separator = b", " if run[2:3] == b" " else b","
+    step = len(separator) + 1
+    if len(run) % step != 1:
+        return None
+    data = np.frombuffer(run, np.uint8)
+    if any((data[offset::step] != byte).any() for offset, byte in enumerate(separator, 1)):
+        return None
+    digits = data[::step] - _ZERO
+    highest = int(digits.max())
+    if highest > 9:
+        return None
+    if highest == 1 and digits.min() == 0:
+        return Coded([0, 1], digits)
+    codes, examples = rank_rows([digits], len(digits))
+    return Coded(digits[examples].tolist(), codes.astype(np.uint8))
+
+
+def _read_floats(run: bytes) -> Array | None:
+    """Numbers. The caller has seen to it that the run holds no array, which simdjson would flatten."""
+    if simdjson is None or run.startswith(b'"'):
+        return None
+    # A parser keeps its buffers between uses, and serves one thread.
+    if not hasattr(_parsers, "parser"):
+        _parsers.parser = simdjson.Parser()
+    try:
+        return np.frombuffer(_parsers.parser.parse(b"[%b]" % run).as_buffer(of_type="d"))
+    except (ValueError, TypeError, RuntimeError):
         return None
 
-    def _plain_run(self, head: bytes) -> int:
-        """Checks elements with the standard library, and returns how many; 0 if it cannot."""
-        # If the guess fell on a bracket inside a string, these may mark the end of an element.
-        others = (self.body.rfind(mark, self.at, self.at + WINDOW) + 1 for mark in (b'",', b"],", b'"', b"]"))
-        for end in chain([self._guess_end(head)], others):
-            if end <= self.at:
-                continue
-            try:
-                text = f"[{self.body[self.at : end].decode()}]"
-                elements, used = _DECODER.raw_decode(text)
-            except (ValueError, RecursionError):
-                continue
-            if not _plain(elements, text):
-                return 0
-            self.at += len(text[1 : used - 1].encode())
-            return len(elements)
-        return 0
 
-    def _walked_run(self, loc: Loc, first: int) -> int:
-        """Reads a window element by element, which finds the exact place of a fault."""
-        stop, count = self.at + WINDOW, 0
-        while True:
-            self.value((*loc, first + count), in_column=True)
-            count += 1
-            if self.at >= stop or self.peek() != b",":
-                return count
-            self.at += 1
+def _read_rows(run: bytes) -> Array | None:
+    """Equally long lists of numbers."""
+    structure = run.translate(None, _NOT_STRUCTURE)
+    width = structure.find(b"]")
+    rows = (len(structure) + 1) // (width + 2)
+    if width < 1 or structure != b",".join([b"[%b]" % (b"," * (width - 1))] * rows):
+        return None
+    values = _read_floats(run)
+    return values.reshape(rows, width) if values is not None and len(values) == rows * width else None
 
 
-def _advice(loc: Loc, for_rows: str) -> str:
-    return "Merge in steps: a merged summary merges again." if loc[:1] == ("summaries",) else for_rows
-
-
-def _plain(elements: list[Any], text: str) -> bool:
-    """No object and no list within a row: only the walk checks keys and nesting."""
-    if "{" not in text and text.count("[") == 1:
-        return True
-    cells = (cell for element in elements for cell in (element if type(element) is list else (element,)))
-    return {dict, list}.isdisjoint(map(type, cells))
+def _read_tokens(run: bytes) -> Coded | None:
+    """Any short values: the text between commas is compared as bytes, and each distinct one parsed once."""
+    padded = run + b"," + bytes(_LONGEST_TOKEN + 8)
+    ends = np.flatnonzero(np.frombuffer(padded, np.uint8) == _COMMA)
+    starts = np.append(0, ends[:-1] + 1)
+    lengths = ends - starts
+    longest = int(lengths.max())
+    if not 0 < longest <= _LONGEST_TOKEN or b"\0" in run:
+        return None
+    # Steps of one byte make every position the start of a 64-bit word.
+    words_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    words = [
+        words_at[starts + offset] & _BYTE_MASKS.take(lengths - offset, mode="clip")
+        for offset in range(0, longest, 8)
+    ]
+    keys = words[0]
+    for word in words[1:]:
+        keys = (keys ^ (keys >> np.uint64(29))) * _MIXER + word
+    ordered = np.sort(keys)
+    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    codes = np.searchsorted(distinct, keys)
+    examples = np.empty(len(distinct), np.intp)
+    examples[codes] = np.arange(len(codes))
+    # Longer tokens were hashed, and two of them may have met.
+    if len(words) > 1 and any((word[examples][codes] != word).any() for word in words):
+        return None
+    tokens = [
+        run[start:end] for start, end in zip(starts[examples].tolist(), ends[examples].tolist(), strict=True)
+    ]
+    try:
+        values = json.loads(f"[{b','.join(tokens).decode()}]")
+    except (ValueError, RecursionError):
+        return None
+    # A comma inside a string or an object leaves fewer values than tokens.
+    if len(values) != len(tokens):
+        return None
+    return Coded(values, codes.astype(np.uint8 if len(values) <= 256 else np.int32))

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array, rank_rows
-from scoreline.core.progress import checkpoint
 from scoreline.errors import InputError, quote
 
 
@@ -23,13 +22,6 @@ class Coded:
         return len(self.codes)
 
 
-@dataclass(frozen=True)
-class Unparsed:
-    """Valid JSON elements, kept as text until used: as Python objects they take up to 30 times the memory."""
-
-    text: memoryview
-
-
 # An array piece holds floats: a number, or an equally long row of numbers, per element.
 Piece = Array | Coded | list[Any]
 
@@ -41,18 +33,20 @@ def _exactly_whole(values: Array) -> bool:
 @dataclass(frozen=True)
 class RawArray:
     length: int
-    parts: list[tuple[Array | Coded | None, Unparsed]]
+    # Each run as a fast reader gave it, if one did, and as valid JSON text. The text is parsed only when it
+    # is needed, because Python objects take up to 30 times the memory.
+    parts: list[tuple[Array | Coded | None, memoryview]]
 
     def pieces(self, floats: bool) -> Iterator[Piece]:
         """The elements in order. Without `floats`, whole numbers come exact and as integers."""
-        for fast, unparsed in self.parts:
+        for fast, text in self.parts:
             if isinstance(fast, Coded) or (floats and fast is not None):
                 yield fast
             elif fast is not None and fast.ndim == 1 and _exactly_whole(fast):
                 codes, examples = rank_rows([fast.astype(np.int64)], len(fast))
                 yield Coded(fast[examples].astype(np.int64).tolist(), codes)
             else:
-                yield json.loads(f"[{str(unparsed.text, 'utf-8')}]")
+                yield json.loads(f"[{str(text, 'utf-8')}]")
 
     def to_list(self) -> list[Any]:
         return [element for piece in self.pieces(floats=False) for element in as_list(piece)]
@@ -74,8 +68,6 @@ def pieces_of(value: Any, floats: bool) -> Iterator[tuple[int, Piece]]:
         raise InputError((), f"Give a list with an element per row, not {quote(value)}.", "list_type")
     start = 0
     for piece in value.pieces(floats) if isinstance(value, RawArray | Pieces) else [value]:
-        if start:
-            checkpoint()
         if len(piece):
             yield start, piece
         start += len(piece)

@@ -32,7 +32,8 @@ _MEANT = {
     ("cutoff",): ("threshold",),
 }
 ROW_FIELDS = ("rows", "records", "data", "instances")
-_FILES_ONLY = ("decimal", "encoding", "sheet", "same_order")
+_FILES_ONLY = ("decimal", "encoding", "sheet", "rows", "same_order")
+_AS_COLUMNS = "Give a list for each column, such as `y_true`."
 # difflib's own default for a close match.
 _ALIKE = 0.6
 
@@ -49,9 +50,9 @@ def advice_on(name: str, known: Collection[str]) -> str:
     if name in TASKS_OF and name not in known:
         return f"It is an option of the task {' or '.join(TASKS_OF[name])}."
     if name in _FILES_ONLY and name not in known:
-        return "It is an option for reading a file."
+        return "It is an option for reading a file." + (f" {_AS_COLUMNS}" if name in ROW_FIELDS else "")
     if name in ROW_FIELDS and "y_true" in known:
-        return "Give a list for each column, such as `y_true`."
+        return _AS_COLUMNS
     meant = [field for names, fields in _MEANT.items() if name in names for field in fields if field in known]
     if nearest := meant or difflib.get_close_matches(name, known, 1, _ALIKE):
         return f"The nearest known one is `{nearest[0]}`."

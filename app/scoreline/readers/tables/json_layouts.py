@@ -1,22 +1,35 @@
-"""Tells how a JSON file lays out its table. The names of the layouts are those of pandas' `orient`."""
+"""Finds the table in a JSON file.
+
+JSON Lines and a list of rows are read as a stream. An object is parsed whole, because only its contents can
+tell whether it holds columns, one of pandas' layouts, or a list of rows among other things.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
-from scoreline.readers.json_text import DECODER
-from scoreline.readers.tables.json_columns import (
-    CHARACTERS_PER_BLOCK,
-    INDEX,
-    Container,
-    JsonColumnsTable,
-    read_members,
+from scoreline.errors import InputError, listing, quote
+from scoreline.readers.json_reader import JsonReader, try_parse
+from scoreline.readers.tables.json_table import (
+    Batch,
+    JsonTable,
+    field_of,
+    parse_rows,
+    prefixes,
+    rows_in_lines,
 )
-from scoreline.readers.tables.json_rows import NAMING_ROWS, JsonRowsTable, NumberedRows, rows_in_lines
-from scoreline.readers.tables.json_stream import JsonStream, Stretch
-from scoreline.readers.tables.table import Hints, Table, file_error, fold, numbered_names
-from scoreline.readers.tables.text import TextLines
+from scoreline.readers.tables.table import (
+    CURL_HINT,
+    TOO_LARGE,
+    Hints,
+    check_width,
+    file_error,
+    fold,
+    numbered_names,
+)
+from scoreline.readers.tables.text import LONGEST_LINE, TextLines
 from scoreline.settings import Limits
 
 # A header or a title in delimited text may start with a bracket too, as in "[draft] results".
@@ -24,134 +37,242 @@ _JSON = re.compile(rb"\s*+(?:\{|\[\s*+(?:[\[{]|\]\s*+$))")
 _JSON_UNDER_COMMENTS = re.compile(
     rb'(?:\s*+(?://|#|/\*|```)[^\n]*+\n)++\s*+(?:\[\s*+\{\s*+"|(?:\{"[^\n]*\}|[\[{])\r?\n)'
 )
-_FIRST_MEMBER = re.compile(r'\s*+\{\s*+("(?:[^"\\]|\\.)*+")\s*+:\s*+(.)')
-_LINE_END = re.compile(r"[\r\n]")
+# The last byte of a line and the first of the next, in JSON Lines, even faulty ones, but not in one document.
+_ROW_AFTER_ROW = re.compile(rb"\}[^,\]}]|[^\[,]\{")
+_ONLY_COLUMNS = (
+    "In a file, an object holds only columns, all of one length. Or name its list of rows with `rows`."
+)
+_ROWS_PER_BATCH = 2**16
+# Where pandas saves the names of rows, they become this column.
+_INDEX = "index"
+# To tell the layout, an object is searched this deep, and only through so many of its members.
+_DEEPEST_LIST, _WIDEST = 8, 2000
 
 
 def holds_json(head: bytes) -> bool:
     return bool(_JSON.match(head) or _JSON_UNDER_COMMENTS.match(head))
 
 
-def open_json(head: bytes, rest: Iterator[bytes], hints: Hints, limits: Limits) -> Table:
-    pieces, start = chain([head], rest), head.decode().lstrip()
-    if not start.startswith("[") and _is_json_lines(start, hints):
-        return JsonRowsTable(rows_in_lines(TextLines(pieces), limits), "line", hints)
-    stream = JsonStream(pieces)
-    if start.startswith("["):
-        batches = _batches(_to_the_end(stream))
-        if start[1:].lstrip().startswith("["):
-            batches = _values_as_rows(batches)
-    elif _is_keyed_by_row(start, hints):
-        batches = _batches(_to_the_end(stream))
+def open_json(head: bytes, rest: Iterator[bytes], hints: Hints, limits: Limits) -> JsonTable:
+    opening = head.lstrip()[:1]
+    if opening == b"[":
+        table = JsonTable(_list_batches(_runs(JsonReader(head, more=rest))), "row", hints)
     else:
-        members = read_members(stream, limits)
-        if (found := _pandas_rows(members)) is None:
-            return JsonColumnsTable(members, hints)
-        batches = found
-    return JsonRowsTable(_numbered(batches), "row", hints)
+        pieces, line_break = _first_line_break(chain([head], rest))
+        if opening == b"{" and not _ROW_AFTER_ROW.match(line_break):
+            document = _parse(b"".join(pieces).removesuffix(b"\x1a"))
+            if hints.rows is None and not line_break and _is_one_row(document, hints):
+                return JsonTable([Batch([document], [1])], "line", hints)
+            return JsonTable(_object_batches(document, hints, limits), "row", hints)
+        table = JsonTable(rows_in_lines(TextLines(pieces), limits), "line", hints)
+    # `rows` may be meant for another file of the request, but ignoring it would mislead if it names a field.
+    if hints.rows in table.names:
+        raise InputError(("rows",), f"{quote(hints.rows)} is a column of this file's rows. Leave `rows` out.")
+    return table
 
 
-def _is_json_lines(start: str, hints: Hints) -> bool:
-    first, *rest = _LINE_END.split(start, 1)
-    following = "".join(rest).strip().removesuffix("\x1a")
+def _first_line_break(pieces: Iterator[bytes]) -> tuple[Iterator[bytes], bytes]:
+    """All the pieces again, and the bytes on either side of the first line break, if there is one."""
+    seen: list[bytes] = []
+    broken = False
+    for piece in pieces:
+        seen.append(piece)
+        broken = broken or b"\n" in piece or b"\r" in piece
+        if broken and not piece.isspace():
+            first, _, rest = b"".join(seen).strip(b" \t\r\n\x1a").replace(b"\r", b"\n").partition(b"\n")
+            if rest:
+                return chain(iter(seen), pieces), first.rstrip()[-1:] + rest.lstrip()[:1]
+            broken = piece[-1:].isspace()
+    return iter(seen), b""
+
+
+def _runs(reader: JsonReader) -> Iterator[list[Any]]:
+    """The elements of a file that is one list."""
+    reader.peek()
+    done = 0
+    while reader.has_more((), b"]", done):
+        if (run := reader.run((), done, parse_rows, LONGEST_LINE)) is None:
+            raise reader.invalid((), f"this row is over {LONGEST_LINE} bytes long, or it lacks a quote")
+        done += len(run)
+        yield run
+    # Old DOS tools close a file with Ctrl-Z.
+    if reader.peek() not in (b"", b"\x1a"):
+        raise reader.error(
+            (), "more text follows the end of the JSON. Give one list, or one object per line."
+        )
+
+
+def _parse(text: bytes) -> Any:
     try:
-        row, end = DECODER.raw_decode(first)
-    except (ValueError, RecursionError):
-        # The line is faulty, very long, or the start of a document.
-        member = _FIRST_MEMBER.match(first)
-        if member is None:
-            return not first.startswith("{") or following.startswith("{")
-        return member[2] not in "[{" or (following.startswith("{") and first.rstrip().endswith("}"))
-    if following or first[end:].strip() or not isinstance(row, dict):
-        return True
-    # One line alone is a row or a whole table. The columns asked for tell which.
-    cells = [cell for name, cell in row.items() if fold(name) in hints.wanted] or list(row.values())
+        return try_parse(text) or JsonReader(text).parse((), len(text))
+    except InputError as error:
+        if not error.msg.endswith("extra data."):
+            raise
+        raise InputError(
+            (), f"{error.msg} Give one object per line. {CURL_HINT}", error.kind, error.place
+        ) from None
+
+
+def _is_one_row(document: dict[str, Any], hints: Hints) -> bool:
+    """One line alone may be JSON Lines or a whole table. The cells that are asked for tell which."""
+    cells = _asked_for(document, hints) or list(document.values())
+    if _inner_rows(document, hints) is not None:
+        return False
     if not all(isinstance(cell, list | dict) for cell in cells):
         return True
-    flat_lists = all(isinstance(cell, list) and {list, dict}.isdisjoint(map(type, cell)) for cell in cells)
-    return hints.truth_in_lists and flat_lists and "columns" not in row
+    flat = (isinstance(cell, list) and {list, dict}.isdisjoint(map(type, cell)) for cell in cells)
+    return hints.truth_in_lists and all(flat) and "columns" not in document
 
 
-def _is_keyed_by_row(start: str, hints: Hints) -> bool:
-    """`index` has {row: {column: cell}}, where `columns` has {column: {row: cell}}."""
-    member = _FIRST_MEMBER.match(start)
-    if member is None or member[2] != "{":
-        return False
-    try:
-        name, inner = DECODER.decode(member[1]), DECODER.raw_decode(start, member.start(2))[0]
-    except (ValueError, RecursionError):
+def _asked_for(holder: dict[str, Any], hints: Hints) -> list[Any]:
+    asked = prefixes(hints.wanted)
+    return [value for key, value in islice(holder.items(), _WIDEST) if fold(key) in asked]
+
+
+def _object_batches(document: dict[str, Any], hints: Hints, limits: Limits) -> Iterator[Batch]:
+    """The names of the layouts are those of pandas' `orient`."""
+    value = document if hints.rows is None else _at_path(document, hints.rows)
+    if isinstance(value, list):
+        return _list_batches(_slices(value))
+    if not isinstance(value, dict):
+        paths = listing(dict(_lists_in(document)), 25)
+        raise InputError(
+            ("rows",), f"There is no list of rows at {quote(hints.rows)}. The file has: {paths}."
+        )
+    if (rows := _inner_rows(value, hints)) is not None:
+        return _list_batches(_slices(rows))
+    if _is_keyed_by_row(value, hints):
+        named = (
+            row | {_INDEX: row.get(_INDEX, key)} if isinstance(row, dict) else row
+            for key, row in value.items()
+        )
+        return _numbered(_slices(named))
+    if {"columns", "data"} <= value.keys() <= {"columns", "data", _INDEX} and set(
+        map(type, value.values())
+    ) == {list}:
+        columns = _transposed(value["data"], list(map(str, value["columns"])), 1)
+        if len(value.get(_INDEX, ())) == len(value["data"]) and _INDEX in value:
+            columns.setdefault(_INDEX, value[_INDEX])
+        value = columns
+    check_width(len(value), limits)
+    return _column_batches(value, limits)
+
+
+def _at_path(value: Any, path: str) -> Any:
+    """None if there is no such path. A key may itself hold dots."""
+    for key in sorted(prefixes([path]), key=len, reverse=True):
+        if (inner := field_of(value, key)) is not None:
+            return inner if key == path else _at_path(inner, path[len(key) + 1 :])
+    return None
+
+
+def _lists_in(holder: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[str, list[Any]]]:
+    """Every list of objects that is not inside another list, with its path."""
+    for key, value in islice(holder.items(), _WIDEST):
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            yield ".".join((*path, key)), value
+        elif isinstance(value, dict) and len(path) < _DEEPEST_LIST:
+            yield from _lists_in(value, (*path, key))
+
+
+def _inner_rows(holder: dict[str, Any], hints: Hints) -> list[Any] | None:
+    """The list of rows inside an object; None if the object is itself the table.
+
+    Logs hold many lists of objects, such as steps and scores, so those with a column that is asked for count.
+    """
+    if holder.keys() == {"schema", "data"} and isinstance(holder["data"], list):
+        return holder["data"]
+    if not (lists := dict(_lists_in(holder, (hints.rows,) if hints.rows else ()))):
+        return None
+    matches = {path: len(_asked_for(rows[0], hints)) for path, rows in lists.items()}
+    # A column or a cell may hold a list of objects too. The object wins a tie if it could be a table.
+    if _is_keyed_by_row(holder, hints):
+        own = len(_asked_for(next(iter(holder.values())), hints)) + 1
+    else:
+        own = len(_asked_for(holder, hints))
+        lengths = {len(value) if isinstance(value, list | dict) else -1 for value in holder.values()}
+        plain = any(isinstance(value, list) and key not in lists for key, value in holder.items())
+        own += len(lengths) == 1 and (own > 0 or plain)
+    if max(matches.values()) < own:
+        return None
+    paths = [path for path in lists if matches[path]] or list(lists)
+    if len(paths) > 1:
+        message = f"The file has several lists of rows: {listing(paths, 25)}. Name one with `rows`."
+        raise InputError(("rows",), message, "missing")
+    return lists[paths[0]]
+
+
+def _is_keyed_by_row(holder: dict[str, Any], hints: Hints) -> bool:
+    """The layout `index` has {row: {column: cell}}, where `columns` has {column: {row: cell}}."""
+    if set(map(type, islice(holder.values(), _WIDEST))) != {dict}:
         return False
     # Rows are usually numbered. Columns may be too, but not all of them.
-    words = {fold(key) for key in inner if not key.isdecimal()}
+    name, inner = next(iter(holder.items()))
+    words = {fold(key) for key in islice(inner, _WIDEST) if not key.isdecimal()}
     return bool(words & hints.wanted or (words and name.isdecimal() and fold(name) not in hints.wanted))
 
 
-def _to_the_end(stream: JsonStream) -> Iterator[Stretch]:
-    yield from stream.stretches()
-    stream.finish()
+def _slices(values: Iterable[Any]) -> Iterator[list[Any]]:
+    rest = iter(values)
+    return iter(lambda: list(islice(rest, _ROWS_PER_BATCH)), [])
 
 
-def _batches(stretches: Iterable[Stretch]) -> Iterator[list[Any]]:
-    rows: list[Any] = []
-    size = 0
-    for stretch in stretches:
-        if isinstance(stretch.values, dict):
-            rows += [
-                row | {INDEX: row.get(INDEX, name)} if isinstance(row, dict) else row
-                for name, row in stretch.values.items()
-            ]
-        else:
-            rows += stretch.values
-        size += len(stretch.text)
-        if size >= CHARACTERS_PER_BLOCK and (len(rows) >= NAMING_ROWS or size >= 8 * CHARACTERS_PER_BLOCK):
-            yield rows
-            rows, size = [], 0
-    yield rows
-
-
-def _numbered(batches: Iterator[list[Any]]) -> Iterator[NumberedRows]:
+def _numbered(runs: Iterable[list[Any]]) -> Iterator[Batch]:
     first = 1
-    for rows in batches:
-        yield rows, range(first, first + len(rows))
+    for rows in runs:
+        yield Batch(rows, range(first, first + len(rows)))
         first += len(rows)
 
 
-def _pandas_rows(members: dict[str, Container | None]) -> Iterator[list[Any]] | None:
-    """The rows of `table` and of `split`; None for any other object."""
-    data, columns, index = members.get("data"), members.get("columns"), members.get(INDEX)
-    if data is None or data.keyed:
-        return None
-    batches = _batches(map(Stretch, data.stretches, data.parts()))
-    if members.keys() == {"schema", "data"}:
-        return batches
-    if columns is None or not members.keys() <= {"columns", "data", INDEX}:
-        return None
-    rows = _named(batches, [str(name) for name in columns.values()])
-    return rows if index is None or index.length != data.length else _with_index(rows, index.values())
+def _list_batches(runs: Iterator[list[Any]]) -> Iterator[Batch]:
+    """Of a list of objects, or of lists. If the first list holds only text, it is the header."""
+    first = next(runs, [])
+    if not first or not isinstance(first[0], list):
+        return _numbered(chain([first], runs))
+    has_header = all(isinstance(cell, str) for cell in first[0])
+    names = first[0] if has_header else numbered_names(len(first[0]))
+    batches = _numbered(chain([first[has_header:]], runs))
+    return (Batch(_transposed(rows, names, numbers[0]), numbers) for rows, numbers in batches if rows)
 
 
-def _with_index(batches: Iterator[list[Any]], index: Iterator[Any]) -> Iterator[list[Any]]:
-    for rows in batches:
-        for row, name in zip(rows, islice(index, len(rows)), strict=True):
-            row.setdefault(INDEX, name)
-        yield rows
-
-
-def _values_as_rows(batches: Iterator[list[Any]]) -> Iterator[list[Any]]:
-    """`values` is an array of arrays. If the first holds only text, it is the header."""
-    rows = next(batches)
-    if all(isinstance(cell, str) for cell in rows[0]):
-        return _named(chain([rows[1:]], batches), rows[0])
-    return _named(chain([rows], batches), numbered_names(len(rows[0])))
-
-
-def _named(batches: Iterator[list[Any]], names: list[str]) -> Iterator[list[Any]]:
+def _transposed(rows: list[Any], names: list[str], first: int) -> dict[str, list[Any]]:
     if len(set(names)) < len(names):
         raise file_error("Two columns have the same name. Rename one.")
-    for rows, numbers in _numbered(batches):
-        for row, number in zip(rows, numbers, strict=True):
-            if not isinstance(row, list) or len(row) != len(names):
-                raise file_error(
-                    f"expected a list of {len(names)} cells, one for each column.", number, "row"
-                )
-        yield [dict(zip(names, row, strict=True)) for row in rows]
+    for number, row in enumerate(rows, first):
+        if not isinstance(row, list) or len(row) != len(names):
+            raise file_error(f"expected a list of {len(names)} cells, one for each column.", number, "row")
+    return {name: list(map(itemgetter(place), rows)) for place, name in enumerate(names)}
+
+
+def _column_batches(columns: dict[str, Any], limits: Limits) -> Iterator[Batch]:
+    """Each column is a list, or an object that is keyed by the names of the rows."""
+    first = next(iter(columns), "")
+    for name, column in columns.items():
+        # It may be an option, such as a threshold, which must not go unheeded.
+        if not isinstance(column, list | dict):
+            raise file_error(f"{quote(name)} is not a list. {_ONLY_COLUMNS}")
+        if len(column) != len(columns[first]):
+            message = f"{quote(name)} has {len(column)} rows and {quote(first)} has {len(columns[first])}."
+            raise file_error(f"{message} {_ONLY_COLUMNS}")
+    length = len(columns.get(first, ()))
+    limits.check("max_rows", length, (), TOO_LARGE)
+    cells = {name: list(each.values()) if isinstance(each, dict) else each for name, each in columns.items()}
+    if keyed := {name: column for name, column in columns.items() if isinstance(column, dict)}:
+        cells.setdefault(_INDEX, _row_names(keyed))
+    for start in range(0, length, _ROWS_PER_BATCH):
+        stop = min(start + _ROWS_PER_BATCH, length)
+        yield Batch({name: column[start:stop] for name, column in cells.items()}, range(start + 1, stop + 1))
+
+
+def _row_names(columns: dict[str, dict[str, Any]]) -> list[str]:
+    first = next(iter(columns))
+    expected = list(columns[first])
+    for name, column in columns.items():
+        if (found := list(column)) != expected:
+            row = next(row for row, each in enumerate(found) if each != expected[row])
+            message = (
+                f"it is named {quote(expected[row])} in {quote(first)} and {quote(found[row])} in "
+                f"{quote(name)}. Give every column the same rows, in one order."
+            )
+            raise file_error(message, row + 1, "row")
+    return expected

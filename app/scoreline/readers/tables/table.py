@@ -32,12 +32,6 @@ class Block:
     # Where each row is in the file, from 1.
     lines: Sequence[int]
 
-    def __post_init__(self) -> None:
-        # The JSON readers still return a list where a column's values differ in type.
-        from scoreline.readers.tables.arrow_types import from_values
-
-        self.cells.update({at: from_values(each) for at, each in self.cells.items() if type(each) is list})
-
 
 class Table(Protocol):
     names: list[str]
