@@ -8,12 +8,11 @@ import rapidstats
 import scors
 from sklearn.metrics import roc_auc_score
 
+from scoreline.core.accumulators import MetricOptions, accumulate, canonical
 from scoreline.core.arrays import Array
 from scoreline.core.inference.bootstrap import resample
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows
-from scoreline.core.tallies.tallier import canonical, tallier_of
-from scoreline.core.tallies.tally import MetricOptions
 from scoreline.runtime import keep_freed_memory
 from tools.bench.harness import binary_rows, quartiles, ratio
 from tools.tables import markdown
@@ -23,16 +22,19 @@ _AUC = CATALOG["roc_auc"]
 
 def _auc(truth: Array, scores: Array) -> float:
     return _AUC.value(
-        tallier_of(Rows("binary", truth, scores >= 0.5, scores), MetricOptions()).tally(None, "ranking")
+        accumulate(Rows("binary", truth, scores >= 0.5, scores), MetricOptions()).reweighted(None, "ranking")
     )
 
 
 def _auc_interval(truth: Array, scores: Array) -> Array:
-    tallier = tallier_of(
+    accumulator = accumulate(
         canonical(Rows("binary", truth, scores >= 0.5, scores), resampled=True), MetricOptions()
     )
     draws = resample(
-        tallier.rows, 1000, 0, lambda counts: {"auc": _AUC.values(tallier.tally(counts, "ranking"))}
+        accumulator.rows,
+        1000,
+        0,
+        lambda counts: {"auc": _AUC.values(accumulator.reweighted(counts, "ranking"))},
     )
     return np.quantile(draws["auc"], [0.025, 0.975])
 
