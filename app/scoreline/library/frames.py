@@ -99,7 +99,7 @@ def with_classes_of_frames(source: Source, passed: Iterable[Passed]) -> Source:
             if len(set(names)) == len(names) > 1:
                 class_names[loc] = names
         # pandas gives a RangeIndex to the columns that nobody named, and those go by position.
-        elif type(frame.columns if hasattr(frame, "iloc") else None).__name__ != "RangeIndex":
+        elif type(getattr(frame, "columns", None)).__name__ != "RangeIndex":
             _require_one_reading(loc, names, labels)
     return replace(source, class_names=class_names) if class_names else source
 
