@@ -193,3 +193,12 @@ def test_a_stored_multilabel_summary_may_have_no_labels():
 def test_summaries_refuse_strata():
     body = {"y_true": [1, 0], "y_pred": [1, 1], "sample_weight": [1, 2], "strata": ["a", "b"]}
     assert refused("/v1/binary/summarize", body)["type"] == "not_in_summaries"
+
+
+def test_blocks_keep_the_warning_about_a_files_encoding(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_bytes(("y_true,y_pred\n" + "thé,thé\ncafé,thé\n" * 20).encode("cp1252"))
+    flags = "score", path, path, "--task", "multiclass", "--format", "json"
+    in_blocks, at_once = command(*flags, "--exact-rows", 1).json, command(*flags).json
+    assert codes(in_blocks).count("encoding_assumed") == 1
+    assert in_blocks["warnings"][0] == at_once["warnings"][0]

@@ -18,9 +18,12 @@ from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.base import MAX_COUNT
 from scoreline.schemas.labels import in_label_order
 from scoreline.schemas.options import MulticlassOptions, RowOptions
+from scoreline.schemas.reports import Notice
 from scoreline.settings import Limits
 
 SliceId = tuple[str, str | None]
+# These warnings describe a batch as a whole, so those of its pieces must not be passed on.
+_OF_THE_WHOLE = ("rows_dropped", "labels_merged", "lookalike_labels", "times_as_group")
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class Batch:
     dropped: int
     # Of the labels, and of each group's values. They are not stored, and a merge finds them again.
     spellings: Mapping[Loc, Spellings] = field(default_factory=dict)
+    # What the readers said of the files, such as which encoding they assumed. These are not stored either.
+    warnings: Sequence[Notice] = ()
 
     @property
     def kind(self) -> type[Accumulator]:
@@ -110,6 +115,7 @@ def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
         },
         dataset.dropped,
         dataset.spellings,
+        [each for each in dataset.warnings if each["code"] not in _OF_THE_WHOLE],
     )
 
 
@@ -170,6 +176,7 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
         weighted=weighted,
         dropped=dropped,
         spellings=spellings,
+        warnings=list({each["message"]: each for batch in batches for each in batch.warnings}.values()),
         total=first.kind.merge(totals, weighted),
         slices={
             (by, value): first.kind.merge(slices[by][value], weighted)

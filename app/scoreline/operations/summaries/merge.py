@@ -181,7 +181,7 @@ def _report(batch: Batch, request: ReportOptions, limits: Limits) -> Report:
 
 def _about_input(batch: Batch) -> list[Notice]:
     """The warnings that loading all the rows at once would have given, as far as the sums can tell."""
-    warnings = about_dropped(batch.dropped) + about_spellings(batch.spellings)
+    warnings = [*batch.warnings, *about_dropped(batch.dropped), *about_spellings(batch.spellings)]
     if (labels := batch.spellings.get(TRUTH)) is None:
         return warnings
     if not labels.one_truth and labels.normalize is None:
