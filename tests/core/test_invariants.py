@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from scoreline.core.accumulators import accumulate
 from scoreline.core.metrics import CATALOG, metrics_of
 from scoreline.core.rows import unique_rows
-from scoreline.core.tallies.tallier import tallier_of
 from scoreline.data.dataset import load_dataset
 from scoreline.operations.registry import SCORE
 from scoreline.readers.requests import read_request
@@ -119,14 +119,14 @@ def test_resamples_side_by_side_equal_reports_one_by_one(task, seed):
     request = validate(SCORE.schemas[task].request, random_request(task, seed, weighted=seed > 2), limits)
     dataset = load_dataset(read_request(task, request, limits), limits)
     (records,) = unique_rows([dataset.models[0].rows])
-    tallier = tallier_of(records, dataset.options)
+    accumulator = accumulate(records, dataset.options)
     weights = records.weigh(np.random.default_rng(seed).poisson(0.5, (4, len(records))))
     for metric in filter(lambda metric: metric.interval, metrics_of(task)):
-        together = metric.values(tallier.tally(weights, metric.needs))
+        together = metric.values(accumulator.reweighted(weights, metric.needs))
         for value, one in zip(together, weights, strict=True):
             kept = np.flatnonzero(one)
             rows = records.take(kept)
-            alone = tallier_of(rows, dataset.options).tally(one[kept])
+            alone = accumulate(rows, dataset.options).reweighted(one[kept])
             expected = metric.value(alone)
             assert value == pytest.approx(np.nan if expected is None else expected, nan_ok=True), metric.name
             if expected is not None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from scoreline.core.accumulators import MetricOptions
 from scoreline.core.arrays import Array
 from scoreline.core.periods import in_time_order
 from scoreline.core.rows import Rows, Task, split_by
-from scoreline.core.tallies.tally import MetricOptions
 from scoreline.data.class_columns import match_classes
 from scoreline.data.columns import Columns
 from scoreline.data.encoding import (

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scoreline.core.arrays import Array
-from scoreline.core.caching import cached_property
+from scoreline.core.arrays import Array, cached_property
 
 
 @dataclass(frozen=True)

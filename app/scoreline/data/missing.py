@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from scoreline.core.arrays import Array
-from scoreline.core.caching import cached_property
+from scoreline.core.arrays import Array, cached_property
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.errors import InputError, Loc
 from scoreline.schemas.labels import label_name

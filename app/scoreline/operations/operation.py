@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import orjson
 
-from scoreline.core.caching import cached_property
+from scoreline.core.arrays import cached_property
 from scoreline.core.rows import Task
 from scoreline.data.source import Source, locating
 from scoreline.operations.examples import Sample

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from scoreline.core.accumulators.rankings import rank
 from scoreline.core.calibration_fit import Coefficient, calibration_fit
 from scoreline.core.rows import Rows, unique_rows
-from scoreline.core.tallies.ranking import rank_layers
 from scoreline.errors import InputError
 from scoreline.operations.warnings import warning_if
 from scoreline.schemas.reports import BinaryReport, CalibrationFit, Fitted, NetBenefit
@@ -52,7 +52,7 @@ def _fit(rows: Rows, level: float) -> CalibrationFit:
 
 def _decision_curve(rows: Rows) -> list[NetBenefit]:
     """Vickers and Elkin's (2006) net benefit: (tp - fp t / (1 - t)) / n at the threshold t."""
-    (ranking,) = rank_layers(rows.truth, rows.given_scores, [rows.weights])
+    (ranking,) = rank(rows.truth, rows.given_scores, [rows.weights])
     if not ranking.scale.holds_probabilities:
         return []
     cells, odds = ranking.confusion_at(ranking.scale.locate(_THRESHOLDS)), _THRESHOLDS / (1 - _THRESHOLDS)
