@@ -39,6 +39,11 @@ def test_a_one_hot_row_marks_one_class(row, words):
     assert (problem["loc"][1], words in problem["msg"]) == (3, True)
 
 
+def test_an_array_of_one_column_holds_labels():
+    report = scoreline.score(task="multiclass", y_true=np.array([[2], [0], [1]]), y_pred=[2, 0, 0])
+    assert report["metrics"]["accuracy"] == 2 / 3
+
+
 def test_a_class_may_be_named_like_a_list():
     report = post("/v1/multiclass/file", "y_true,y_pred\n(none),(none)\noak,oak\n")
     assert report["confusion_matrix"]["labels"] == ["(none)", "oak"]

@@ -118,7 +118,7 @@ def read_column(column: ColumnType, value: Any, missing: Missing, limits: Limits
 
 
 def _from_array(column: ColumnType, array: Array) -> object:
-    if not column.wide and array.shape[1:] == (1,):
+    if (not column.wide or column.kind == "classes") and array.shape[1:] == (1,):
         array = array[:, 0]
     if not array.ndim or array.dtype.kind not in "biufU" or not array.size:
         return plain(array)
