@@ -13,6 +13,7 @@ import pytest
 from scoreline.errors import InputError
 from scoreline.readers.tables import delimited, text
 from scoreline.readers.tables.table import Hints
+from tests.commands import command
 from tests.helpers import codes, post, refused
 from tests.tables import columns_of
 
@@ -184,3 +185,10 @@ def test_empty_lines_count_against_the_limit_on_rows(start):
 def test_a_stray_nul_is_located(site):
     file = f"y_true,y_score,site\n1,0.9,b\n0,0.2,{site}\0\n1,0.4,b\n"
     assert "Line 3: this is not text" in refused("/v1/binary/file", file)["msg"]
+
+
+def test_the_command_names_an_assumed_encoding_once_when_it_scores_in_blocks(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_bytes("y_true,y_pred,site\n1,1,Orléans\n0,1,Orléans\n".encode("cp1252"))
+    report = command("score", tmp_path, "--exact-rows", 1, "--format", "json").json
+    assert (report["n"], codes(report).count("encoding_assumed")) == (4, 1)

@@ -18,7 +18,7 @@ from scoreline.errors import InputError, in_source
 from scoreline.operations.operation import Outcome
 from scoreline.readers.inputs import Inputs, LocalFile
 from scoreline.readers.tables.arrow import ParquetTable
-from scoreline.readers.tables.table import Hints
+from scoreline.readers.tables.table import EmptyFileError, Hints
 from scoreline.runtime import keep_freed_memory
 from scoreline.schemas.specs import ReadingOptions
 
@@ -137,6 +137,8 @@ def run_on_cluster(job: FileJob, files: Sequence[LocalFile], address: str, worke
         raise InputError((), message)
     # Workers have working directories of their own.
     shards = [shard for file in files for shard in _shards(job, LocalFile(str(Path(file.path).absolute())))]
+    # If every file is empty, reading the first one says so.
+    shards = shards or [LocalFile(str(Path(files[0].path).absolute()))]
     with connected(address, workers) as cluster:
         # Each task carries the job, which therefore names no more files than it must.
         return job.finish(_run(cluster, replace(job, inputs=Inputs(files[:1])), shards))
@@ -149,8 +151,13 @@ def _shards(job: FileJob, file: LocalFile) -> Iterator[LocalFile]:
         return
     options = job.spec()
     assert isinstance(options, ReadingOptions)
-    with in_source(file.name), file.open(Hints((), options.encoding, options.sheet), job.limits) as table:
-        sizes = table.group_rows if isinstance(table, ParquetTable) else []
+    try:
+        hints = Hints((), options.encoding, options.sheet, rows=options.rows)
+        with in_source(file.name), file.open(hints, job.limits) as table:
+            sizes = table.group_rows if isinstance(table, ParquetTable) else []
+    except EmptyFileError:
+        # An empty part file adds no rows.
+        return
     start = rows = 0
     for group, size in enumerate(sizes[:-1], 1):
         rows += size

@@ -3,7 +3,7 @@
 Each chunk of rows keeps the way back from a row to its line, so that a later error can name it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -225,8 +225,8 @@ def _at_least_one_block(table: Table, places: dict[Loc, list[int]]) -> Iterator[
         yield Block(dict.fromkeys(chosen, pa.array([], pa.string())), ())
 
 
-def distinct_warnings(chunks: Sequence[Chunk]) -> list[Notice]:
-    return list({each["message"]: each for chunk in chunks for each in chunk.warnings}.values())
+def distinct_warnings(lists: Iterable[Sequence[Notice]]) -> list[Notice]:
+    return list({each["message"]: each for warnings in lists for each in warnings}.values())
 
 
 def other_columns(table: str | None, first: str | None) -> InputError:
@@ -249,4 +249,4 @@ def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
         with locating(origins), within(*loc):
             columns[loc] = concatenate([chunk.columns[loc] for chunk in chunks])
     ids = None if first.ids is None else pa.concat_arrays([chunk.ids for chunk in chunks])
-    return Chunk(columns, origins, ids, distinct_warnings(chunks))
+    return Chunk(columns, origins, ids, distinct_warnings(chunk.warnings for chunk in chunks))

@@ -84,7 +84,8 @@ class TableReader:
             columns.update({loc: column for loc, column in model.columns.items() if loc != TRUTH})
             origins.update({loc: origin for loc, origin in model.origins.items() if loc != TRUTH})
         origins.pop(IDS, None)
-        return Source(self._task, self._spec, columns, origins, warnings=distinct_warnings([rows, *models]))
+        warnings = distinct_warnings(chunk.warnings for chunk in (rows, *models))
+        return Source(self._task, self._spec, columns, origins, warnings=warnings)
 
     def _selection(self, models: Iterable[Loc]) -> Selection:
         shared = shared_columns(self._spec)
