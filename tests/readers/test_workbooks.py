@@ -65,11 +65,13 @@ def test_a_fault_is_located_by_the_row_of_the_sheet():
 
 def test_choosing_a_sheet():
     sheets = {"Notes": [["see"], ["data"]], "Data": ROWS}
-    assert "`sheet`" in refused("/v1/binary/file", workbook(**sheets))["msg"]
+    assert post("/v1/binary/file", workbook(**sheets))["n"] == 2
+    assert "`sheet`" in refused("/v1/binary/file", workbook(**sheets, More=ROWS))["msg"]
+    assert "`sheet`" in refused("/v1/columns", workbook(**sheets))["msg"]
     assert post("/v1/binary/file?sheet=data", workbook(**sheets))["n"] == 2
     assert post("/v1/columns?sheet=Data", workbook(**sheets))["columns"][0]["values"] == ["1", "0"]
     assert '"Notes", "Data"' in refused("/v1/binary/file?sheet=Rows", workbook(**sheets))["msg"]
-    hidden = workbook(lambda book: setattr(book["Notes"], "sheet_state", "hidden"), **sheets)
+    hidden = workbook(lambda book: setattr(book["Notes"], "sheet_state", "hidden"), Notes=ROWS[:2], Data=ROWS)
     assert post("/v1/binary/file", hidden)["n"] == 2
 
 

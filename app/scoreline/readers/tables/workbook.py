@@ -33,6 +33,8 @@ from scoreline.readers.tables.table import (
 from scoreline.settings import Limits
 
 _CELLS_PER_BLOCK = 2**18
+# A header is sought among so many cells, to choose between sheets.
+_CELLS_AT_START = 50_000
 _WORKBOOK = "xl/workbook.xml"
 _TRUE = ("1", "true")
 _RANGE = re.compile(r"([A-Z]+)([0-9]+):([A-Z]+)([0-9]+)")
@@ -182,31 +184,11 @@ class _Workbook:
             return moment.time()
         return moment.date() if moment.time() == datetime.time() else moment
 
-    def choose_sheet(self, wanted: str | None) -> str:
-        if wanted is not None:
-            if name := next((name for name in self.sheets if fold(name) == fold(wanted)), None):
-                return name
-            message = f"There is no sheet {quote(wanted)}. The sheets are {listing(self.sheets)}."
-            raise InputError(("sheet",), message, "unknown_sheet")
-        filled = [name for name in self.visible if len(self.visible) == 1 or self._holds_data(name)]
-        if len(filled) > 1:
-            raise InputError(
-                ("sheet",),
-                f"Several sheets hold data. Name one with `sheet`: {listing(filled, 25)}.",
-                "missing",
-            )
-        if not filled:
-            raise empty_file("The workbook is empty.")
-        return filled[0]
-
-    def _holds_data(self, name: str) -> bool:
-        return any(len(cell) for cell in self.elements(self.sheets[name], "}c"))
-
 
 class _Sheet:
     """The cells that hold something, so that memory follows their number and not their places."""
 
-    def __init__(self, book: _Workbook, path: str) -> None:
+    def __init__(self, book: _Workbook, name: str, only_start: bool = False) -> None:
         # By column, and then by row. Both count from 1.
         self.cells: dict[int, dict[int, Any]] = defaultdict(dict)
         # For each column, the rows whose formulas have no value.
@@ -216,11 +198,13 @@ class _Sheet:
         # XlsxWriter saves 0 for every formula. So zeros are trusted only beside a formula with another value.
         self._zeros: dict[int, set[int]] = defaultdict(set)
         self._calculated: set[int] = set()
-        row = 0
+        path, row = book.sheets[name], 0
         for element in book.elements(path, "}row", "}mergeCell"):
             if element.tag.endswith("}row"):
                 row = int(element.get("r", row + 1))
                 self._read_row(book, element, row)
+                if only_start and sum(map(len, self.cells.values())) > _CELLS_AT_START:
+                    break
             else:
                 self.merged.append(_area(element.attrib["ref"]))
         for column in self._zeros.keys() - self._calculated if book.awaits_calculation else ():
@@ -290,6 +274,29 @@ def _as_text(value: Any) -> str:
     return str(json_value(value)).strip()
 
 
+def _choose_sheet(book: _Workbook, hints: Hints) -> str:
+    """The sheet that is named, or else the only visible one that has the columns asked for, or data."""
+    if hints.sheet is not None:
+        if name := next((name for name in book.sheets if fold(name) == fold(hints.sheet)), None):
+            return name
+        message = f"There is no sheet {quote(hints.sheet)}. The sheets are {listing(book.sheets)}."
+        raise InputError(("sheet",), message, "unknown_sheet")
+    if len(book.visible) == 1:
+        return book.visible[0]
+    filled, fitting = [], []
+    for name in book.visible:
+        start = _Sheet(book, name, only_start=True)
+        filled += [name] * bool(start.rows)
+        rows = (start.texts(row, list(start.cells)) for row in start.rows[:SAMPLE_ROWS])
+        fitting += [name] * any(len(hints.wanted.intersection(map(fold, row))) > 1 for row in rows)
+    if not filled:
+        raise empty_file("The workbook is empty.")
+    if len(fitting or filled) > 1:
+        message = f"Several sheets hold data. Name one with `sheet`: {listing(filled, 25)}."
+        raise InputError(("sheet",), message, "missing")
+    return (fitting or filled)[0]
+
+
 class WorkbookTable:
     unit = "row"
     delimiter: str | None = ""
@@ -297,8 +304,8 @@ class WorkbookTable:
     def __init__(self, stream: IO[bytes], hints: Hints, limits: Limits) -> None:
         with _readable(), zipfile.ZipFile(stream) as archive:
             book = _Workbook(archive, limits)
-            self._name = book.choose_sheet(hints.sheet)
-            self._sheet = sheet = _Sheet(book, book.sheets[self._name])
+            self._name = _choose_sheet(book, hints)
+            self._sheet = sheet = _Sheet(book, self._name)
         if not sheet.rows:
             raise empty_file("The sheet is empty.")
         sheet.fill_downwards()
