@@ -145,6 +145,12 @@ def test_columns_are_used_by_default_only_as_documented():
         ("decimal=point", 'y_true,y_score,n\n1,0.5,"1,234"\n', 1234),
         ("decimal=comma", "y_true;y_score;n\n1;0,5;1.234\n", 1234),
         ("", "y_true;y_score;n\n1;0,5;2,000\n", 2),
+        ("", "y_true;y_score;n\n1;0,5;1.234\n", 1234),
+        ("", 'y_true,y_score,n\n1,0.5,"1,234"\n', 1234),
+        ("", 'y_true,y_score,n\n1,1,"1,234,567"\n', 1234567),
+        ("", "y_true;y_score;n\n1;1;1.234,0\n", 1234),
+        ("", "y_true;y_score;n\n1;1;1\N{NARROW NO-BREAK SPACE}234\n0;0;2'000\n", 3234),
+        ("", "y_true,y_score,n\n1,０．５,１２\n", 12),
     ],
 )
 def test_thousands(query, file, n):
@@ -156,6 +162,8 @@ REFUSALS = [
     (HEAD + "1,0.9\n\n0,\n", [4, "y_score"], "empty"),
     (HEAD + "1,0.9\n,0.1\n", [3, "y_true"], "empty"),
     (HEAD + "1,0.9\n0,n/a\n", [3, "y_score"], "not a number"),
+    (HEAD + "1,0.9\n0,1²\n", [3, "y_score"], "not a number"),
+    (HEAD + "1,0.9\n0,1 23\n", [3, "y_score"], "not a number"),
     (HEAD + "1,0.9\n0,NaN\n", [3, "y_score"], "finite"),
     (HEAD + "1,90%\n0,45\n", [3, "y_score"], "percent sign"),
     (HEAD + "1,90%\n0,%\n", [3, "y_score"], "not a number"),

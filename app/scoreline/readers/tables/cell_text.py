@@ -19,6 +19,9 @@ from scoreline.errors import InputError, quote
 from scoreline.readers.tables.table import EMPTY_CELL
 
 _MARKS = {"point": ".", "comma": ","}
+_OTHER_MARK = {".": ",", ",": "."}
+# These can only stand between thousands.
+_GROUP_MARKS = "' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 LIST_START = re.compile(r"\s*(?:array|tensor|c|set)?[\[({]")
@@ -46,8 +49,9 @@ _PLAIN_NAMES = re.compile(r"\['[^'\\\n]*+'(?:(?:, ?| )'[^'\\\n]*+')*+\]")
 _BARE_NAME = re.compile(r"""[^\[\](){}'",\n]++""")
 
 
-def _grouped(mark: str, decimals: str = "") -> str:
-    return rf"^[+-]?[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})+{decimals}$"
+def _grouped(marks: str, groups: str = "+", decimals: str = "") -> str:
+    """A pattern for a number with one of these marks between its thousands."""
+    return rf"^[+-]?[1-9][0-9]{{0,2}}(?:[{marks}][0-9]{{3}}){groups}{decimals}$"
 
 
 def _first(flags: Any) -> int | None:
@@ -59,7 +63,7 @@ class Decimals:
     """One file's decimal mark: as the caller states it, or as the first telling cell shows it."""
 
     def __init__(self, stated: str | None, delimiter: str | None) -> None:
-        self._mark, self._stated = _MARKS.get(stated or ""), stated is not None
+        self._mark = _MARKS.get(stated or "")
         # Files that avoid the comma may come from places where 1.234 is a thousand and more.
         self._doubt_points = delimiter not in (",", "", None)
 
@@ -75,20 +79,12 @@ class Decimals:
                     self._mark = "."
                 return values
         written = pc.utf8_trim_whitespace(pc.fill_null(cells, ""))
-        text = pc.replace_substring(written, "\N{MINUS SIGN}", "-")
+        text = written if pc.all(pc.string_is_ascii(written)).as_py() else _in_ascii(written)
         percent = pc.ends_with(text, "%")
         if has_percent := percent.true_count:
             text = pc.if_else(percent, pc.utf8_rtrim_whitespace(pc.utf8_slice_codeunits(text, 0, -1)), text)
-        text = self._without_grouping(text) if self._stated else self._learn_mark(text)
-        if self._mark is not None:
-            other = "," if self._mark == "." else "."
-            if (row := _first(pc.match_substring(text, other))) is not None:
-                message = (
-                    f"{quote(written[row].as_py())} has `{other}`, but the decimal mark is `{self._mark}`. "
-                    "Use one mark throughout, or set `decimal` if the other groups thousands."
-                )
-                raise InputError((row,), message, "number_type")
-        text = pc.replace_substring(text, ",", ".")
+        self._mark = self._mark or self._mark_in(text)
+        text = self._with_point(text, written)
         if has_percent:
             # Dividing by 100 would round twice, and 57% would miss the threshold 0.57.
             text = pc.if_else(percent, pc.binary_join_element_wise(text, "e-2", ""), text)
@@ -102,35 +98,52 @@ class Decimals:
             raise InputError((row,), message, "number_type")
         return values
 
-    def _without_grouping(self, text: Any) -> Any:
-        marks = ",' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}".replace(
-            self._mark or "", ".", self._mark == ","
-        )
-        grouped = pc.match_substring_regex(text, _grouped(marks, f"(?:[{self._mark}][0-9]*)?"))
-        return pc.if_else(grouped, pc.replace_substring_regex(text, f"[{marks}]", ""), text)
-
-    def _learn_mark(self, text: Any) -> Any:
-        """0,25 shows that the comma is the decimal mark. 1,250 does not, since it may be 1250."""
-        if self._mark is not None:
-            return text
+    def _mark_in(self, text: Any) -> str | None:
+        """0,25 and 1.250,5 show that the comma is the decimal mark. 1,250 does not, since it may be 1250."""
         telling, doubtful = {}, []
-        for mark in ".,":
-            has = pc.match_substring_regex(text, rf"^[+-]?[0-9]*[{mark}][0-9]*(?:[eE][+-]?[0-9]+)?$")
+        for mark, other in _OTHER_MARK.items():
+            with_decimals = _grouped(other + _GROUP_MARKS, "+", f"[{mark}][0-9]*")
+            fraction = rf"^[+-]?[0-9]*[{mark}][0-9]*(?:[eE][+-]?[0-9]+)?$"
+            has = pc.match_substring_regex(text, "|".join([fraction, with_decimals, _grouped(other, "{2,}")]))
             if mark == "," or self._doubt_points:
                 could_group = pc.match_substring_regex(text, _grouped(mark))
                 has = pc.and_not(has, could_group)
                 doubtful.append(_first(could_group))
             if (row := _first(has)) is not None:
                 telling[row] = mark
-        if telling:
-            self._mark = telling[min(telling)]
-        elif rows := [row for row in doubtful if row is not None]:
+        if not telling and (rows := [row for row in doubtful if row is not None]):
             message = (
                 f"in {quote(text[min(rows)].as_py())} the mark may be a decimal one, or group thousands. "
                 "Set `decimal` to point or comma."
             )
             raise InputError((min(rows),), message, "ambiguous_number")
-        return text
+        return telling[min(telling)] if telling else None
+
+    def _with_point(self, text: Any, written: Any) -> Any:
+        """The numbers with a decimal point, and with nothing between their thousands."""
+        mark = self._mark or "."
+        other = _OTHER_MARK[mark]
+        if pc.any(pc.match_substring_regex(text, f"[{other}{_GROUP_MARKS}]")).as_py():
+            grouped = pc.match_substring_regex(
+                text, _grouped(other + _GROUP_MARKS, "+", f"(?:[{mark}][0-9]*)?")
+            )
+            text = pc.if_else(grouped, pc.replace_substring_regex(text, f"[{other}{_GROUP_MARKS}]", ""), text)
+            if self._mark and (row := _first(pc.match_substring(text, other))) is not None:
+                message = (
+                    f"{quote(written[row].as_py())} has `{other}`, but the decimal mark is `{mark}`. "
+                    "Use one mark throughout, or set `decimal`."
+                )
+                raise InputError((row,), message, "number_type")
+        return pc.replace_substring(text, ",", ".") if mark == "," else text
+
+
+def _in_ascii(text: Any) -> Any:
+    """Replaces the minus sign, and the full-width digits of East Asian keyboards."""
+    # Other text is left alone, since the same normalisation would turn a raised 2 into a digit.
+    full_width = pc.match_substring_regex(text, r"^[ -~\x{FF01}-\x{FF5E}]+$")
+    return pc.if_else(
+        full_width, pc.utf8_normalize(text, "NFKC"), pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    )
 
 
 def _cast(text: Any) -> Array:
