@@ -184,7 +184,15 @@ def test_durations_as_groups(unit):
 
 
 @pytest.mark.parametrize("sizes", [(5, 5), (3, 900), (900, 3), (4, 0)])
-@pytest.mark.parametrize("write", [parquet, arrow, lambda table: arrow(table, pa.ipc.new_stream)])
+@pytest.mark.parametrize(
+    "write",
+    [
+        parquet,
+        arrow,
+        lambda table: arrow(table, pa.ipc.new_stream),
+        lambda table: pl.DataFrame(table).write_ipc(None).getvalue(),
+    ],
+)
 def test_files_that_were_joined_end_to_end_are_refused(tmp_path, write, sizes):
     file = b"".join(
         write({"y_true": np.ones(rows, int), "y_score": np.linspace(0, 1, rows)}) for rows in sizes

@@ -1,8 +1,9 @@
 """Parquet, and Arrow's own format as a file (Feather) or a stream, a batch of rows at a time."""
 
 import io
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 import pyarrow as pa
@@ -78,11 +79,25 @@ class ArrowTable:
         self._source, self._limits = _arrow_source(stream), limits
         self._is_file = self._source.read(6) == b"ARROW1"
         with _readable("Arrow"):
-            if self._is_file and _has_seam(self._source, b"ARROW1", self._source.seek(0, io.SEEK_END)):
+            if self._is_file and self._has_other_files():
                 raise _several_files("Arrow")
             self._schema = self._reader().schema
             self._columns = ArrowColumns(self._schema, hints, limits)
         self.names = self._columns.names
+
+    def _has_other_files(self) -> bool:
+        """A file is its magic, a stream, a footer, the footer's length and the magic again."""
+        size = self._source.seek(0, io.SEEK_END)
+        self._source.seek(size - 10)
+        footer = size - 10 - int.from_bytes(self._source.read(4), "little")
+        self._source.seek(8)
+        if self._source.read(4) != b"\xff\xff\xff\xff":
+            # polars writes no valid stream there, so its files have to be searched.
+            return _has_seam(self._source, b"ARROW1", size)
+        self._source.seek(8)
+        with suppress(pa.ArrowInvalid, OSError):
+            deque(pa.ipc.MessageReader.open_stream(self._source), maxlen=0)
+        return self._source.tell() != footer and _has_seam(self._source, b"ARROW1", size)
 
     def _reader(self, fields: list[int] | None = None) -> Any:
         self._source.seek(0)

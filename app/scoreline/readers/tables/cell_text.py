@@ -79,7 +79,7 @@ class Decimals:
                     self._mark = "."
                 return values
         written = pc.utf8_trim_whitespace(pc.fill_null(cells, ""))
-        text = written if pc.all(pc.string_is_ascii(written)).as_py() else _in_ascii(written)
+        text = written if _bytes_of(written).isascii() else _in_ascii(written)
         percent = pc.ends_with(text, "%")
         if has_percent := percent.true_count:
             text = pc.if_else(percent, pc.utf8_rtrim_whitespace(pc.utf8_slice_codeunits(text, 0, -1)), text)
@@ -123,7 +123,8 @@ class Decimals:
         """The numbers with a decimal point, and with nothing between their thousands."""
         mark = self._mark or "."
         other = _OTHER_MARK[mark]
-        if pc.any(pc.match_substring_regex(text, f"[{other}{_GROUP_MARKS}]")).as_py():
+        held = _bytes_of(text)
+        if any(each.encode() in held for each in other + _GROUP_MARKS):
             grouped = pc.match_substring_regex(
                 text, _grouped(other + _GROUP_MARKS, "+", f"(?:[{mark}][0-9]*)?")
             )
@@ -135,6 +136,11 @@ class Decimals:
                 )
                 raise InputError((row,), message, "number_type")
         return pc.replace_substring(text, ",", ".") if mark == "," else text
+
+
+def _bytes_of(text: Any) -> bytes:
+    """All the cells' bytes. Searching these rules a character out far faster than asking each cell."""
+    return bytes(text.buffers()[2] or b"")
 
 
 def _in_ascii(text: Any) -> Any:

@@ -152,7 +152,8 @@ class TimeReader:
         if _NUMBER.fullmatch(text):
             return (
                 f"{shown} is a bare number. Say what it counts with `time_format`: unix for seconds from "
-                "1970, unix_ms, unix_us or unix_ns; or codes such as %Y%m%d."
+                "1970, unix_ms, unix_us or unix_ns; or codes such as %Y%m%d. "
+                "If it is a spreadsheet's count of days, format those cells as dates."
             )
         if (found := _EITHER_FIRST.match(text)) and (valid or len(found[2]) == 2):
             year = "%Y" if valid else "%y"
