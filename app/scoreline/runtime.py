@@ -56,6 +56,11 @@ def tune_for_serving(frugal: bool = False) -> None:
     gc.set_threshold(100_000)
 
 
+def release_freed_memory() -> None:
+    if _GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def limit_memory(size: int) -> None:
     """Has Linux refuse this process more than `size` bytes beyond what it has now. Other systems cannot."""
     if sys.platform == "linux":

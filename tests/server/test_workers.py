@@ -128,7 +128,7 @@ def test_the_worker_is_killed_at_the_deadline():
 @pytest.mark.slow
 @linux_only
 def test_a_request_gets_all_the_memory_if_its_part_is_too_little_and_is_refused_if_that_is_too():
-    # Each of the four workers has 128 MiB, and a request that runs alone has 384 MiB.
+    # Each of the four workers has 128 MiB, and a request that runs alone has all 512.
     with serving(max_memory_bytes="512MiB", max_concurrent=4, queue_timeout=600) as server:
 
         def padded(size):
@@ -137,7 +137,7 @@ def test_a_request_gets_all_the_memory_if_its_part_is_too_little_and_is_refused_
             return httpx2.post(f"{server.url}/v1/binary", content=body, headers=headers, timeout=None)
 
         assert padded(140).json()["n"] == 165
-        assert "the 384 MiB of memory that SCORELINE_MAX_MEMORY_BYTES" in problem_of(padded(400))["msg"]
+        assert "the 512 MiB of memory that SCORELINE_MAX_MEMORY_BYTES" in problem_of(padded(500))["msg"]
         assert serves_large_requests(server)
 
 
@@ -173,6 +173,26 @@ def test_a_lack_of_memory_is_not_reported_as_bad_input(monkeypatch):
 
     monkeypatch.setattr(Operation, "answer", misled)
     assert "SCORELINE_MAX_MEMORY_BYTES" in problem_of(send("/v1/binary", LARGE))["msg"]
+
+
+def test_while_a_request_runs_alone_only_small_bodies_are_taken():
+    class Needy(InProcessWorker):
+        def __init__(self, limits, memory, alone):
+            super().__init__(limits, memory, alone)
+            self.alone = alone
+
+        def run(self, *arguments):
+            if not self.alone:
+                raise MemoryError
+            beside.extend(
+                http.post("/v1/binary", content=body).status_code for body in (LARGE, json.dumps(SCANS))
+            )
+            return super().run(*arguments)
+
+    with new_client(Settings(), Needy) as http:
+        for _ in range(2):
+            beside = []
+            assert (http.post("/v1/binary", content=LARGE).status_code, beside) == (200, [503, 200])
 
 
 def test_a_body_that_could_never_be_held_is_refused():

@@ -11,7 +11,7 @@ import psutil
 from starlette.responses import Response
 
 from scoreline.errors import InputError, TooLargeError
-from scoreline.runtime import address_limits
+from scoreline.runtime import address_limits, release_freed_memory
 from scoreline.server.errors import HttpError, overloaded
 from scoreline.server.metrics import Meters
 from scoreline.server.worker import Job, Worker, WorkerDiedError
@@ -64,10 +64,12 @@ class Admission:
 
     def __init__(self, settings: Settings, meters: Meters, make_worker: MakeWorker = Worker) -> None:
         self._settings, self._meters, self._make_worker = settings, meters, make_worker
-        memory = memory_for_requests(settings)
+        self._memory = memory = memory_for_requests(settings)
         # A quarter of the memory is for bodies and unsent answers, and the rest is for the workers.
         self._body_memory = min(memory // 4, settings.max_bytes_in_flight)
-        self._worker_memory = max(memory - self._body_memory, _LEAST_FOR_A_WORKER)
+        self._worker_memory = (memory - self._body_memory) // settings.max_concurrent
+        # The part of the memory for bodies that a request has borrowed while it runs alone.
+        self._lent = 0
         meters.set("memory_limit_bytes", memory)
         self._held = self._small = self._queued = 0
         self._small_turn, self._head_of_queue = asyncio.Lock(), asyncio.Lock()
@@ -86,7 +88,8 @@ class Admission:
             raise TooLargeError((), message, "limit_exceeded")
         if self._held + more > self._settings.max_bytes_in_flight:
             raise overloaded("MAX_BYTES_IN_FLIGHT")
-        if self._held + more > self._body_memory + (_ROOM_FOR_SMALL_BODIES if size <= SMALL_BODY else 0):
+        room = self._body_memory - self._lent + (_ROOM_FOR_SMALL_BODIES if size <= SMALL_BODY else 0)
+        if self._held + more > room:
             raise overloaded("MAX_MEMORY_BYTES")
 
     def hold(self, size: int) -> None:
@@ -121,19 +124,33 @@ class Admission:
                 return response
             seconds_left = max(settings.max_seconds - (time.monotonic() - started), 0.001)
         async with self._turn(alone=True):
-            # Idle workers keep the memory that they have freed.
-            self.kill_idle_workers()
-            worker = self._make_worker(settings, self._worker_memory, True)
-            try:
-                return await self._run(worker, job, body, seconds_left)
-            except MemoryError:
-                message = (
-                    f"This request needs more than the {self._worker_memory // MIB} MiB of memory that "
-                    f"SCORELINE_MAX_MEMORY_BYTES, or else the container's limit, leaves for it. {_IN_PIECES}"
-                )
-                raise InputError((), message, "limit_exceeded") from None
-            finally:
-                worker.kill()
+            return await self._run_alone(job, body, seconds_left)
+
+    async def _run_alone(self, job: Job, body: Sequence[bytes], seconds: float) -> Response:
+        """Runs in a new worker that has all the memory that bodies and answers do not hold now."""
+        # Idle workers keep the memory that they have freed, and so does this process.
+        self.kill_idle_workers()
+        release_freed_memory()
+        memory, held_by_others = (
+            max(self._memory - self._held, _LEAST_FOR_A_WORKER),
+            self._held - sum(map(len, body)),
+        )
+        worker = self._make_worker(self._settings, memory, True)
+        self._lent = max(self._body_memory - self._held, 0)
+        try:
+            return await self._run(worker, job, body, seconds)
+        except MemoryError:
+            # A retry can help only if others held a good part of the memory.
+            if held_by_others > _ROOM_FOR_SMALL_BODIES:
+                raise overloaded("MAX_MEMORY_BYTES") from None
+            message = (
+                f"This request needs more than the {self._memory // MIB} MiB of memory that "
+                f"SCORELINE_MAX_MEMORY_BYTES, or else the container's limit, leaves for it. {_IN_PIECES}"
+            )
+            raise InputError((), message, "limit_exceeded") from None
+        finally:
+            self._lent = 0
+            worker.kill()
 
     async def start_a_worker(self) -> None:
         """Saves the first large request the wait, and shows at start-up whether workers can start at all."""
@@ -146,8 +163,7 @@ class Admission:
             self._idle.pop().kill()
 
     def _shared_worker(self) -> Worker:
-        memory = max(self._worker_memory // self._settings.max_concurrent, _LEAST_FOR_A_WORKER)
-        return self._make_worker(self._settings, memory, False)
+        return self._make_worker(self._settings, max(self._worker_memory, _LEAST_FOR_A_WORKER), False)
 
     async def _run(self, worker: Worker, job: Job, body: Sequence[bytes], seconds: float) -> Response:
         loop, answered = asyncio.get_running_loop(), False
