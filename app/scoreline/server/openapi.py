@@ -18,7 +18,7 @@ from scoreline.server.routes import ROUTES, FileRoute, JsonRoute, Route
 _DESCRIPTION = (
     "Scores classifiers: send labels or scores, and get the confusion matrix, metrics with intervals, and "
     "curves. The server keeps nothing.\n\nA metric that cannot be computed is `null`, and `undefined` says "
-    "why. Releases only add, so expect new fields, metrics, reason codes and warning codes."
+    "why. Expect later releases to add fields, metrics, reason codes and warning codes."
 )
 _ERRORS = {
     "400": "The gzip or multipart wrapping is broken.",
