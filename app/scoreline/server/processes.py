@@ -41,8 +41,8 @@ _EXIT_SECONDS = 3
 def serve(settings: Settings) -> int:
     """Serves until SIGTERM or Ctrl-C, and returns the exit code."""
     logging.config.dictConfig(log_config(settings.log_level))
-    # New Python processes would otherwise import modules from the current folder.
-    os.environ["PYTHONSAFEPATH"] = "1"
+    # The fork server must import the same modules as this process, and not what is in the current folder.
+    os.environ.update(PYTHONPATH=os.pathsep.join(sys.path), PYTHONSAFEPATH="1")
     try:
         listeners = _listen(settings.host, settings.port)
     except OSError as error:
