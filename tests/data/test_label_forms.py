@@ -97,3 +97,8 @@ def test_more_than_ten_classes_named_by_text_need_labels():
     assert post("/v1/multiclass/file", texts.to_csv())["metrics"]["accuracy"] == 1
     assert refused("/v1/multiclass", texts.to_dict("list"))["loc"] == ["body", "labels"]
     assert refused("/v1/multiclass/file", texts.to_parquet())["loc"] == ["query", "labels"]
+
+
+def test_a_matrix_with_a_short_row_is_not_taken_for_label_numbers():
+    problem = refused("/v1/multilabel", {"y_true": [[1, 0], [0, 1], [1]], "y_score": [[0.9, 0.1]] * 3})
+    assert (problem["loc"], problem["type"]) == (["body", "y_true", 2], "ragged_matrix")

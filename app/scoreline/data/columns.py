@@ -152,16 +152,27 @@ def beside_label_numbers(columns: dict[Loc, Column], limits: Limits) -> dict[Loc
     for loc, column in list(columns.items()):
         if not isinstance(column, LabelLists) or column.labels.from_strings:
             continue
-        lengths = np.bincount(column.rows, minlength=len(column))
-        if 2 in widths.values() and 2 * (lengths == 2).sum() >= len(column) > 0:
-            # Mostly pairs beside a matrix of two columns are such a matrix too, with a faulty row.
+        if _is_faulty_matrix(column, beside_pairs=2 in widths.values()):
             numbers = np.array([int(column.labels.names[code] or 0) for code in column.labels.codes])
+            ends = np.bincount(column.rows, minlength=len(column)).cumsum()
             with within(*loc):
-                read_flags([row.tolist() for row in np.split(numbers, lengths.cumsum()[:-1])], limits)
+                read_flags([row.tolist() for row in np.split(numbers, ends[:-1])], limits)
         if set(column.labels.present) - {"0"}:
             # Beside a second label, rows such as [0] and [1] cannot be a matrix of one column.
             columns = columns | {at: like_lists(columns[at]) for at, width in widths.items() if width == 1}
     return columns
+
+
+def _is_faulty_matrix(lists: LabelLists, beside_pairs: bool) -> bool:
+    """Whether lists of label numbers are more likely a 0/1 matrix of two columns with a faulty row.
+
+    That is so if most of them are pairs, and either another column is such a matrix or some pair is [1, 0].
+    """
+    if not len(lists) or 2 * (np.bincount(lists.rows) == 2).sum() < len(lists):
+        return False
+    ones, zeros = lists.labels.equals("1"), lists.labels.equals("0")
+    falling = ones[:-1] & zeros[1:] & (lists.rows[:-1] == lists.rows[1:])
+    return beside_pairs or bool((ones | zeros).all() and falling.any())
 
 
 def _holes_like(column: Column, rows: int) -> Column:
@@ -192,6 +203,6 @@ def first_difference(a: Column, b: Column) -> int | None:
     elif isinstance(a, Labels) and isinstance(b, Labels):
         rows = np.flatnonzero(b.recode(a.names) != a.codes)
     else:
-        # Two holes agree.
+        # Two missing values agree.
         rows = np.nonzero(~np.isclose(np.asarray(a), np.asarray(b), 0, 0, equal_nan=True))[0]
     return int(rows[0]) if len(rows) else None
