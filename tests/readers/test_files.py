@@ -164,6 +164,7 @@ REFUSALS = [
     (HEAD + "1,0.9\n0,n/a\n", [3, "y_score"], "not a number"),
     (HEAD + "1,0.9\n0,1²\n", [3, "y_score"], "not a number"),
     (HEAD + "1,0.9\n0,1 23\n", [3, "y_score"], "not a number"),
+    (HEAD + '1,0.9\n0,"none, sorry"\n', [3, "y_score"], "`missing_values`"),
     (HEAD + "1,0.9\n0,NaN\n", [3, "y_score"], "finite"),
     (HEAD + "1,90%\n0,45\n", [3, "y_score"], "percent sign"),
     (HEAD + "1,90%\n0,%\n", [3, "y_score"], "not a number"),

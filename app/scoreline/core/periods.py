@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from scoreline.core.arrays import Array, rank_rows, rank_values
-from scoreline.core.progress import tracked
 
 Period = Literal["hour", "day", "week", "month"]
 HOUR, DAY = 3600, 86_400
@@ -32,7 +31,7 @@ def offsets_at(instants: Array, zone: tzinfo) -> Array:
     starts = np.empty(size, np.int64)
     starts[days] = instants // DAY * DAY
     table = np.empty((3, size), np.int64)
-    for index, start in enumerate(tracked(starts.tolist(), "days")):
+    for index, start in enumerate(starts.tolist()):
         before, after = offset(start), offset(start + DAY)
         table[:, index] = before, after, start if before == after else change(start, before)
     before_change, after_change, changes = table.take(days, axis=1)

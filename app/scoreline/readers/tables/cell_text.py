@@ -129,7 +129,8 @@ class Decimals:
                 text, _grouped(other + _GROUP_MARKS, "+", f"(?:[{mark}][0-9]*)?")
             )
             text = pc.if_else(grouped, pc.replace_substring_regex(text, f"[{other}{_GROUP_MARKS}]", ""), text)
-            if self._mark and (row := _first(pc.match_substring(text, other))) is not None:
+            misplaced = pc.match_substring_regex(text, f"^[-+0-9.,eE]*[{other}][-+0-9.,eE]*$")
+            if self._mark and (row := _first(misplaced)) is not None:
                 message = (
                     f"{quote(written[row].as_py())} has `{other}`, but the decimal mark is `{mark}`. "
                     "Use one mark throughout, or set `decimal`."
