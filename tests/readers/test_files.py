@@ -296,6 +296,8 @@ def test_a_percentage_is_the_same_float_as_its_decimal(cells):
         ("a7;0,9\nb2;0,1\n", {"column_1": ["a7", "b2"], "column_2": ["0,9", "0,1"]}),
         ("oak\telm\nelm\telm\noak\toak\n", {"column_1": ["oak", "elm"], "column_2": ["elm", "oak"]}),
         ("Results\n0,1\n1,1\n0,0\n", {"column_1": ["0", "1"], "column_2": ["1", "0"]}),
+        ("1,\n0,0.1\n1,0.6\n", {"column_1": ["1", "0"], "column_2": ["0.1", "0.6"]}),
+        ("text,label\n" + "text,a\nmore,b\n" * 5, {"text": ["text", "more"], "label": ["a", "b"]}),
         ("0,1\n1,0.9\n0,0.1\n", {"0": ["1", "0"], "1": ["0.9", "0.1"]}),
         (
             "label,0,1\na,0.9,0.1\nb,0.3,0.7\n",

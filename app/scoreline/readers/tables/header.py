@@ -112,10 +112,13 @@ def header_among(rows: list[list[str]], wanted: set[str], widths: Sequence[int] 
     place = max(range(len(rows)), key=fit)
     if _known(rows[place], wanted) or not _looks_like_data(rows[place], rows[place + 1 :]):
         return place, True
+    above = [index for index in range(place) if any(rows[index])]
+    # A line as wide as the rows may be one that has empty cells, so it is not skipped as a title.
+    if as_wide := [index for index in above if len(rows[index]) == usual]:
+        return as_wide[0], not _looks_like_data(rows[as_wide[0]], rows[place:])
     # A header of another width stands right above its rows. Reading them then tells what is wrong.
-    above = next((index for index in reversed(range(place)) if any(rows[index])), None)
-    if above is not None and sum(map(bool, rows[above])) > 1:
-        return above, True
+    if above and sum(map(bool, rows[above[-1]])) > 1:
+        return above[-1], True
     return place, False
 
 
@@ -130,23 +133,30 @@ def _filled_width(row: list[str]) -> int:
 
 
 def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
-    """Whether some cell is like those below it, and none is a word above a column of numbers."""
-    below, alike = [each for each in below if len(each) == len(row) and any(each)], False
+    """Whether more cells are like those below them than unlike, and no word stands above numbers."""
+    below, alike = [each for each in below if len(each) == len(row) and any(each)], 0
     if not below:
         return any(row) and all(map(_NUMBER.fullmatch, row))
     # pandas calls unnamed columns 0, 1, 2.
     counts_up = row == [str(number) for number in range(len(row))]
-    for cell, column in zip(row, zip(*below, strict=True), strict=True):
+    for place, (cell, column) in enumerate(zip(row, zip(*below, strict=True), strict=True)):
         others = set(column) - {"", cell}
         if not others or not all(map(_NUMBER.fullmatch, others)):
-            alike |= bool(cell) and cell in column and not counts_up
+            if cell and cell in column:
+                alike += not counts_up
+            elif cell and 5 * len(others) <= len(column):
+                # A new word above a few that keep recurring is probably their name.
+                alike -= 1
+        elif not cell and place:
+            # An empty first cell is no such gap in the data: it is how pandas heads its index.
+            continue
         elif not _NUMBER.fullmatch(cell):
             return False
         elif cell in column or cell.isdecimal() == all(map(str.isdecimal, others)):
-            alike = True
+            alike += 1
         elif counts_up:
             return False
-    return alike or (counts_up and row in below)
+    return alike > 0 or (counts_up and row in below)
 
 
 def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[_Fit, Header]:
