@@ -174,10 +174,10 @@ def test_weka(query, file):
     assert metrics["log_loss"] == pytest.approx(-np.log(0.3 * 0.6) / 3)
 
 
-@pytest.mark.parametrize("start", ["y_true,y_score\n1,0.5\n", '{"y_true": 1, "y_score": 0.5}\n'])
+@pytest.mark.parametrize("start", ["y_true,y_score\n1,0.5\n1,0.5\n", '{"y_true": 1, "y_score": 0.5}\n' * 2])
 def test_empty_lines_count_against_the_limit_on_rows(start):
     file = gzip.compress((start + "\n" * 50_000).encode())
-    assert post("/v1/binary/file", file)["n"] == 1
+    assert post("/v1/binary/file", file)["n"] == 2
     assert "empty lines" in refused("/v1/binary/file", file, max_rows=49_999)["msg"]
 
 
