@@ -8,7 +8,6 @@ import pytest
 
 import scoreline
 from scoreline.errors import InputError
-from scoreline.readers import json_reader
 from scoreline.readers.tables import json_layouts, json_table
 from scoreline.readers.tables.arrow_types import MIXED, mixed_values
 from scoreline.readers.tables.table import Hints
@@ -197,8 +196,8 @@ def test_a_log_of_long_and_untidy_rows(layout):
 @pytest.mark.parametrize(("start", "between"), [(b"", b"\n"), (b"[", b",")])
 def test_rows_are_streamed(start, between):
     def endless():
-        for _ in range(50):
-            yield (ROW.encode() + between) * 10_000
+        for _ in range(20):
+            yield (ROW.encode() + between) * 50_000
         pytest.fail("It read far beyond the first block")
 
     table = json_layouts.open_json(start + ROW.encode() + between, endless(), Hints(), LIMITS)
@@ -222,7 +221,7 @@ def random_rows(draw):
 @pytest.mark.parametrize("window", [9, 70, 2**18])
 @pytest.mark.parametrize("layout", ["lines", "list", "wrapped", "index"])
 def test_rows_read_as_the_standard_library_reads_them(monkeypatch, layout, window):
-    monkeypatch.setattr(json_reader, "WINDOW", window)
+    monkeypatch.setattr(json_layouts, "BLOCK_BYTES", window)
     monkeypatch.setattr(json_table, "SHORT_RUN", 1)
     draw, accepted = random.Random(window), 0
     for _ in range(200):
@@ -261,3 +260,11 @@ def test_arrow_columns_hold_the_very_values():
     for _ in range(1000):
         values = draw.choices(draw.sample(pool, 3), k=3)
         assert plain(columns_of(json.dumps([{"a": value} for value in values]))["a"]) == plain(values)
+
+
+@pytest.mark.parametrize("first", [1, 0.5])
+@pytest.mark.parametrize("later", [None, True, "2", 0.25, 3, 2**53 + 1, -(2**70), 1e300, float("nan"), [1]])
+def test_a_long_column_of_numbers_may_hold_anything_later(first, later):
+    values = [first] * 5000 + [later, first]
+    found = columns_of("\n".join(json.dumps({"a": value, "time": "10:30"}) for value in values))
+    assert plain(found["a"]) == plain(values)

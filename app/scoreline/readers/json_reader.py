@@ -108,9 +108,12 @@ def _find_ends(window: bytes) -> tuple[list[int], int]:
 class JsonReader:
     """A position in a JSON text. `more` brings the rest of a stream, of which only a window is kept."""
 
-    def __init__(self, text: bytes, at: int = 0, more: Iterable[bytes] = (), first_line: int = 1) -> None:
+    def __init__(
+        self, text: bytes, at: int = 0, more: Iterable[bytes] = (), first_line: int = 1, window: int = 0
+    ) -> None:
         self.text, self.at = text, at
         self._more, self._first_line = iter(more), first_line
+        self._window = window or WINDOW
 
     def error(self, loc: Loc, message: str, kind: str = "file_invalid") -> InputError:
         """A fault at the reader's position. In a file its line locates it, and `loc` is of no use."""
@@ -189,7 +192,7 @@ class JsonReader:
         It is None if the next element is longer than both a window and `longest`.
         """
         head = self.peek()
-        self._fill(WINDOW)
+        self._fill(self._window)
         start, end = self.at, self._guess_end(head)
         # A guess costs almost nothing, and if the run parses then it was right.
         if end > start and (values := parse(self.text[start:end])) is not None:
@@ -209,7 +212,7 @@ class JsonReader:
 
     def _guess_end(self, head: bytes) -> int:
         """Where the last whole element of the window seems to end."""
-        text, start, stop = self.text, self.at, self.at + WINDOW
+        text, start, stop = self.text, self.at, self.at + self._window
         if head == b"{":
             # Objects in a list start alike, so the first shows what to look for.
             first_key = _FIRST_KEY.match(text, start, stop)
@@ -224,7 +227,7 @@ class JsonReader:
     def _measure(self, loc: Loc, longest: int) -> list[int]:
         """Where each element of the window really ends, counted from here."""
         # Most lists that get here are nearly over, so start with a small window.
-        size = min(2**12, WINDOW)
+        size = min(2**12, self._window)
         while True:
             window = self.ahead(size)
             ends, depth = _find_ends(window)
@@ -232,6 +235,6 @@ class JsonReader:
             if len(window) < size:
                 # With no end, the text is cut short or lacks a quote. Parsing it will tell which.
                 return ends or [len(window)]
-            if (ends and window[ends[-1]] != _COMMA) or size >= max(WINDOW, 0 if ends else longest):
+            if (ends and window[ends[-1]] != _COMMA) or size >= max(self._window, 0 if ends else longest):
                 return ends
             size *= 8

@@ -1,4 +1,4 @@
-"""A spec from its text, and from the several places in which a door's caller can put its parts."""
+"""A spec from its text, and from the several places in which a caller can put its parts."""
 
 import codecs
 import tomllib

@@ -29,7 +29,7 @@ from scoreline.readers.tables.table import (
     fold,
     numbered_names,
 )
-from scoreline.readers.tables.text import LONGEST_LINE, TextLines
+from scoreline.readers.tables.text import BLOCK_BYTES, LONGEST_LINE, TextLines
 from scoreline.settings import Limits
 
 # A header or a title in delimited text may start with a bracket too, as in "[draft] results".
@@ -56,7 +56,7 @@ def holds_json(head: bytes) -> bool:
 def open_json(head: bytes, rest: Iterator[bytes], hints: Hints, limits: Limits) -> JsonTable:
     opening = head.lstrip()[:1]
     if opening == b"[":
-        table = JsonTable(_list_batches(_runs(JsonReader(head, more=rest))), "row", hints)
+        table = JsonTable(_list_batches(_runs(JsonReader(head, more=rest, window=BLOCK_BYTES))), "row", hints)
     else:
         pieces, line_break = _first_line_break(chain([head], rest))
         if opening == b"{" and not _ROW_AFTER_ROW.match(line_break):

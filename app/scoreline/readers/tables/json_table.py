@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice, repeat
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
 from scoreline.errors import quote
 from scoreline.readers.json_reader import JsonReader, most_keys, parse_elements, try_parse
@@ -27,10 +29,14 @@ from scoreline.settings import Limits
 # Writers often leave out a null, so the columns are named from this many rows, and not from the first alone.
 _NAMING_ROWS = 1000
 # Long rows are held for that purpose only up to this many batches.
-_NAMING_BATCHES = 16
+_NAMING_BATCHES = 8
 _DEEPEST_FIELD = 8
 # Under this many bytes, making a class for the rows takes longer than it saves.
 SHORT_RUN = 2**15
+# The fields of a Struct that NumPy can take as they are. Within these bounds, no integer loses a digit.
+_NUMBERS: dict[type, Any] = {
+    kind: Annotated[kind, msgspec.Meta(gt=-(2**53), lt=2**53)] for kind in (int, float)
+}
 
 
 class Batch(NamedTuple):
@@ -48,14 +54,21 @@ class Batch(NamedTuple):
         rows = self.rows[:count]
         return list(msgspec.to_builtins(rows) if isinstance(rows[0], msgspec.Struct) else rows)
 
-    def column(self, key: str) -> list[Any]:
+    def cells(self, key: str, *inner: str) -> Any:
+        """A column, or a field inside it, as an Arrow array."""
+        values: Iterable[Any]
         if isinstance(self.rows, dict):
-            return list(self.rows[key])
-        if not isinstance(row := self.rows[0], msgspec.Struct):
-            return list(map(dict.get, self.rows, repeat(key)))
-        if key not in (keys := row.__struct_encode_fields__):
-            return [None] * len(self.rows)
-        return list(map(attrgetter(row.__struct_fields__[keys.index(key)]), self.rows))
+            values = self.rows[key]
+        elif not isinstance(row := self.rows[0], msgspec.Struct):
+            values = map(dict.get, self.rows, repeat(key))
+        elif key in row.__struct_encode_fields__:
+            field = row.__struct_fields__[row.__struct_encode_fields__.index(key)]
+            values = map(attrgetter(field), self.rows)
+            if row.__annotations__[field] is not Any and not inner:
+                return pa.array(np.fromiter(values, type(getattr(row, field)), len(self.rows)))
+        else:
+            values = repeat(None, len(self.rows))
+        return from_values(_follow(list(values), inner))
 
 
 class JsonTable:
@@ -92,10 +105,8 @@ class JsonTable:
         return batch
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
-        paths = {index: self._paths[index] for index in chosen}
         for batch in self._batches:
-            cells = {i: from_values(_follow(batch.column(key), inner)) for i, (key, *inner) in paths.items()}
-            yield Block(cells, batch.numbers)
+            yield Block({index: batch.cells(*self._paths[index]) for index in chosen}, batch.numbers)
 
 
 def prefixes(names: Iterable[str]) -> set[str]:
@@ -140,11 +151,13 @@ def parse_rows(run: bytes) -> list[Any] | None:
     first = try_parse(run[: run.find(b"}") + 1]) if len(run) >= SHORT_RUN else None
     if isinstance(first, dict) and first and (keys := most_keys(run)) % len(first) == 0:
         names = {f"field_{place}": key for place, key in enumerate(first)}
-        with suppress(msgspec.MsgspecError, ValueError, RecursionError):
-            row = msgspec.defstruct("Row", list(names), rename=names, gc=False)
-            rows = msgspec.json.decode(b"[%b]" % run, type=list[row])  # type: ignore[valid-type]
-            if len(rows) * len(first) == keys:
-                return rows
+        # Numbers are quicker to take out if their type is known, but a later row may hold a null or text.
+        for kinds in (_NUMBERS, {}):
+            fields = [(name, kinds.get(type(first[key]), Any)) for name, key in names.items()]
+            with suppress(msgspec.MsgspecError, ValueError, RecursionError):
+                row = msgspec.defstruct("Row", fields, rename=names, gc=False)
+                rows = msgspec.json.decode(b"[%b]" % run, type=list[row])  # type: ignore[valid-type]
+                return rows if len(rows) * len(first) == keys else parse_elements(run)
     return parse_elements(run)
 
 
