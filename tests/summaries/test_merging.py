@@ -51,6 +51,11 @@ def merge(summaries, task="binary", **options):
     return post(f"/v1/{task}/merge", {"summaries": summaries, **options})
 
 
+def with_threshold(request, task):
+    """Raw scores have no default threshold, and so would give no matrix to compare."""
+    return request if task == "multiclass" else request | {"threshold": 0.5}
+
+
 def merge_in_any_way(request, task, seed):
     """Splits at random, with an empty part, and merges in a random tree."""
     generator = np.random.default_rng(seed)
@@ -69,7 +74,7 @@ def merge_in_any_way(request, task, seed):
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("task", TASKS)
 def test_merged_parts_give_the_report_of_the_whole(task, seed):
-    request = random_request(task, seed, weighted=seed > 2)
+    request = with_threshold(random_request(task, seed, weighted=seed > 2), task)
     request["groups"] = {"site": [["a", None, 7][row % 3] for row in range(len(request["y_true"]))]}
     merged, ignored = (
         merge_in_any_way(request, task, seed),
@@ -119,6 +124,7 @@ def test_the_true_auc_is_within_the_bound_however_it_is_merged(shape, weighted):
     assert "approximate_ranking" in codes(merged["report"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_summary_stays_small_on_the_worst_data(weighted):
     generator, rows = np.random.default_rng(0), 100_000
@@ -150,7 +156,7 @@ def test_the_interval_allows_for_what_binning_hides():
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("task", TASKS)
 def test_weights_of_very_different_sizes_lose_no_cell(task, seed):
-    request = random_request(task, seed, rows=12)
+    request = with_threshold(random_request(task, seed, rows=12), task)
     weights = 10 ** np.random.default_rng(seed).uniform(-40, 40, 12)
     request["sample_weight"] = weights.tolist()
     truth, scores = np.array(request["y_true"]), np.array(request["y_score"])
@@ -300,6 +306,7 @@ def places(value):
             yield from places(each)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_fuzzed_summaries_never_crash(task):
     generator, statuses = random.Random(0), set()
