@@ -3,19 +3,26 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
+from datetime import datetime
+from urllib.parse import parse_qs, urlsplit
 
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from scoreline.operations.catalog import catalog
 from tests.helpers import ROOT, need
 from tests.references import REFERENCES, assert_paths
 from tests.servers import serving
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-expect.set_options(timeout=30_000)
+# Only a test that fails waits this long, unless the machine is very busy.
+PATIENCE_MS = 120_000
+pytestmark = pytest.mark.slow
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
@@ -36,10 +43,11 @@ def home():
 def page(browser, home):
     """A phone's screen. A script error, a breach of the policy or a request past the prefix fails."""
     page, faults = browser.new_page(viewport={"width": 375, "height": 700}), []
+    page.set_default_timeout(PATIENCE_MS)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: faults.append(dialog.message))
     page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-    page.on(
+    page.context.on(
         "request",
         lambda request: request.url.startswith((home, "data:", "blob:")) or faults.append(request.url),
     )
@@ -59,22 +67,22 @@ def score(page, path, task, query):
     for role in dict(query):
         values = [value for key, value in query if key == role]
         page.fill("#pos_label", values[0]) if role == "pos_label" else page.select_option(f"#{role}", values)
-    page.click("#score")
-    settled(page)
+    submit(page)
 
 
 @pytest.mark.parametrize("name", REFERENCES)
 def test_real_files_give_their_reference_values(page, shared, name):
     task, query, expected = REFERENCES[name]
     score(page, shared / "data" / name, task, query)
-    shown = page.text_content("#report")
     for path, value in expected.items():
-        if isinstance(value, float):
-            assert f"{value:.3f}" in shown or path == "metrics.kappa"
+        if path == "n":
+            expect(page.locator("#report h1")).to_contain_text(f"{value:,} rows")
         elif path.endswith("matrix"):
-            assert [int(cell.split()[0]) for cell in page.locator(".matrix td").all_inner_texts()] == [
-                cell for row in value for cell in row
-            ]
+            assert counts(page) == [cell for row in value for cell in row]
+        else:
+            _, metric, *limit = path.split(".")
+            place = {"ci_low": 1, "ci_high": 2}[limit[0]] if limit else 0
+            assert figures(page, metric)[place] == f"{value:.3f}", path
     assert_paths(run_shown_command(page, shared / "data"), expected)
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
@@ -84,13 +92,49 @@ def counts(page):
     return [int(cell.split()[0]) for cell in page.locator(".matrix td").all_inner_texts()]
 
 
+def figures(page, metric):
+    """The value and the confidence limits in the metric's own row of the answer on screen."""
+    title = next(each["title"] for each in catalog()["metrics"] if each["name"] == metric)
+    heading = page.locator("th", has_text=re.compile(rf"^{re.escape(title)}( \({metric}\))?$"))
+    return re.findall(r"\d+\.\d+", page.locator("#report tr", has=heading).locator("td").first.text_content())
+
+
+def query_of(page):
+    return parse_qs(urlsplit(shlex.split(page.inner_text("#command"))[-1]).query)
+
+
+def ask(page, question):
+    page.check(f"#question [value={question}]")
+
+
+def submit(page):
+    page.click("#score")
+    settled(page)
+
+
 def settled(page):
+    expect(page.locator("#status")).to_be_empty()
     expect(page.locator("#download")).to_have_attribute("href", re.compile("blob:"))
     expect(page.locator("#stale")).to_be_hidden()
 
 
 def upload(name, text):
     return {"name": name, "mimeType": "text/csv", "buffer": text.encode()}
+
+
+def drop(page, files):
+    script = """(files) => {
+        const all = new DataTransfer();
+        for (const [name, text] of Object.entries(files)) all.items.add(new File([text], name));
+        return all;
+    }"""
+    page.dispatch_event("#drop", "drop", {"dataTransfer": page.evaluate_handle(script, files)})
+
+
+def save(page):
+    with page.expect_download() as download:
+        page.click("#download")
+    return download.value
 
 
 def try_the_example(page):
@@ -153,9 +197,7 @@ def test_save_and_curl_never_stand_for_another_threshold_and_a_fault_can_be_retr
     page.unroute("**/file?*")
     page.get_by_role("button", name="Try again").click()
     settled(page)
-    with page.expect_download() as download:
-        page.click("#download")
-    assert f"threshold {page.input_value('#threshold')}" in download.value.path().read_text()
+    assert f"threshold {page.input_value('#threshold')}" in save(page).path().read_text()
 
 
 def test_changed_choices_mark_the_answer_and_a_typed_threshold_stays(page):
@@ -173,7 +215,7 @@ def test_changed_choices_mark_the_answer_and_a_typed_threshold_stays(page):
 def test_a_predicted_label_explains_why_there_is_no_threshold(page):
     page.set_input_files("#file", upload("a.csv", "y_true,y_pred,y_score\n1,1,0.9\n0,0,0.2\n"))
     settled(page)
-    assert (page.is_visible("#slider"), page.is_visible("#threshold"), page.is_visible("#no-threshold")) == (
+    assert (page.is_visible("#slider"), page.is_visible("#threshold"), page.is_visible("#y_pred-note")) == (
         False,
         False,
         True,
@@ -187,10 +229,18 @@ def test_score_columns_are_matched_to_their_classes(page):
     page.select_option("#task", "multiclass")
     page.select_option("#y_true", "obs")
     page.select_option("#y_score", [".pred_VF", ".pred_F", "p3"])
-    assert [field.input_value() for field in page.locator("#classes input").all()] == ["VF", "F", "p3"]
     page.get_by_label("p3", exact=True).fill("M")
-    page.click("#score")
-    settled(page)
+    expect(page.get_by_label(".pred_VF", exact=True)).to_have_attribute("placeholder", "VF")
+    submit(page)
+    assert (counts(page), query_of(page)["labels"]) == ([1, 0, 0, 0, 1, 0, 0, 0, 1], ["VF", "F", "M"])
+
+
+def test_score_columns_named_after_their_classes_need_no_typing(page):
+    page.set_input_files("#file", upload("a.csv", "obs,p_oak,p_elm,p_ash\nash,0,0,1\nelm,0,1,0\noak,1,0,0\n"))
+    page.select_option("#task", "multiclass")
+    page.select_option("#y_true", "obs")
+    page.select_option("#y_score", ["p_oak", "p_elm", "p_ash"])
+    submit(page)
     assert counts(page) == [1, 0, 0, 0, 1, 0, 0, 0, 1]
 
 
@@ -230,17 +280,17 @@ def test_a_threshold_may_have_a_decimal_comma(page):
     page.click("#score")
     settled(page)
     assert counts(page) == [0, 1, 0, 1]
-    expect(page.locator("#live")).to_contain_text("0 of 1 positive, with 1 false alarm among 1 other.")
+    expect(page.locator("#live")).to_contain_text("0 of 1 positive, with 1 false alarm among 1 negative.")
 
 
-def test_a_goal_starts_with_a_share_that_suits_it_and_a_fraction_is_pointed_out(page):
+def test_a_goal_starts_with_a_number_that_suits_it_and_a_fraction_is_pointed_out(page):
     page.set_input_files("#file", upload("a.csv", "ill,risk\n1,0.4\n0,0.1\n"))
-    page.get_by_label("Where should I cut?").check()
-    for goal, share in (("fpr", "5"), ("recall", "95")):
+    ask(page, "threshold")
+    for goal, percent in (("fpr", "5"), ("recall", "95")):
         page.select_option("#goal", goal)
-        assert (page.input_value("#share"), page.is_visible("#fraction")) == (share, False)
-    page.fill("#share", "0.95")
-    assert page.is_visible("#fraction")
+        assert (page.input_value("#percent"), page.is_visible("#percent-note")) == (percent, False)
+    page.fill("#percent", "0.95")
+    assert page.is_visible("#percent-note")
 
 
 def test_settings_do_not_carry_over_to_an_unrelated_file(page):
@@ -255,13 +305,7 @@ def test_settings_do_not_carry_over_to_an_unrelated_file(page):
 
 def test_files_dropped_together_are_all_used_and_models_in_them_are_compared(page):
     folder = ROOT / "examples/release"
-    files = [[name, (folder / name).read_text()] for name in ("labels.csv", "new.csv", "old.csv")]
-    script = """(files) => {
-        const all = new DataTransfer();
-        for (const [name, text] of files) all.items.add(new File([text], name));
-        return all;
-    }"""
-    page.dispatch_event("#drop", "drop", {"dataTransfer": page.evaluate_handle(script, files)})
+    drop(page, {name: (folder / name).read_text() for name in ("labels.csv", "new.csv", "old.csv")})
     expect(page.get_by_label("Which model is better?")).to_be_checked()
     for role, column in {"y_true": "ill", "y_score": "risk", "id": "scan"}.items():
         page.select_option(f"#{role}", column)
@@ -271,6 +315,9 @@ def test_files_dropped_together_are_all_used_and_models_in_them_are_compared(pag
     page.get_by_label("How good is it?").check()
     page.click("#score")
     expect(page.get_by_role("alert")).to_contain_text("2 files hold a model's output")
+    page.get_by_role("button", name="Remove old.csv").click()
+    settled(page)
+    assert page.locator("#files span").all_inner_texts() == ["labels.csv", "new.csv"]
 
 
 def test_the_examples_command_runs_on_the_file_that_the_page_offers(page, tmp_path):
@@ -286,12 +333,12 @@ def test_the_examples_command_runs_on_the_file_that_the_page_offers(page, tmp_pa
     assert [model["name"] for model in run_shown_command(page, tmp_path)["models"]] == ["p_spam", "p_old"]
 
 
-def test_a_cut_for_a_goal_can_be_taken_into_the_report(page):
+def test_a_threshold_for_a_goal_can_be_taken_into_the_report(page):
     try_the_example(page)
-    page.get_by_label("Where should I cut?").check()
+    ask(page, "threshold")
     page.select_option("#assurance", "")
     page.click("#score")
-    page.click("#use-cut")
+    page.click("#next")
     expect(page.locator("#slider")).to_be_visible()
     # 95% of the 199 spam mails are 189.05. Catching 190 or 191 takes the same 106 false alarms.
     assert counts(page)[1:] == [106, 8, 191]
@@ -330,15 +377,264 @@ def test_an_error_is_shown(page):
     expect(page.get_by_role("alert")).to_contain_text('Line 2, column "y_score"')
 
 
-def test_the_page_asks_for_a_key_when_the_server_has_one(browser):
+def test_the_page_asks_for_the_servers_key_and_the_focus_stays_there(browser):
     with serving(api_key="sesame") as server:
         page = browser.new_page()
         page.goto(server.url)
         page.click("#example")
-        page.fill("#key", "sesame")
-        page.press("#key", "Enter")
+        expect(page.locator("#key")).to_be_focused()
+        page.keyboard.type("sesam\n")
+        expect(page.get_by_role("alert")).to_have_text("That API key is not the server's.")
+        page.keyboard.type("e\n")
         expect(page.locator("#command")).to_contain_text("$SCORELINE_API_KEY")
+        expect(page.locator("#key")).to_be_focused()
         page.close()
+
+
+def find_the_cheapest_threshold(page):
+    try_the_example(page)
+    ask(page, "threshold")
+    page.select_option("#goal", "cost")
+    page.fill("#cost_fn", "10")
+    submit(page)
+
+
+def lowest_cost(miss):
+    """Tries every threshold on the example, at a cost of 1 for a false alarm."""
+    rows = pd.read_csv(ROOT / "examples/inbox.csv")
+    spam, good = rows.p_spam[rows.mail == "spam"], rows.p_spam[rows.mail != "spam"]
+    return min(miss * (spam < each).sum() + (good >= each).sum() for each in rows.p_spam)
+
+
+def test_scoring_at_the_cheapest_threshold_keeps_the_costs(page):
+    find_the_cheapest_threshold(page)
+    page.click("#next")
+    settled(page)
+    assert (query_of(page)["cost_fn"], query_of(page)["cost_fp"]) == (["10"], ["1"])
+    assert figures(page, "cost")[0] == f"{lowest_cost(10) / 600:.3f}"
+    assert f"{lowest_cost(10) / 600:.3f}" in save(page).path().read_text()
+    expect(page.locator("#more summary")).to_contain_text("2 set")
+
+
+def test_a_request_that_failed_halfway_leaves_no_threshold_behind(page):
+    find_the_cheapest_threshold(page)
+    page.fill("#cost_fn", "0.1")
+    page.route("**/file?*format=html", lambda route: route.abort())
+    page.click("#score")
+    expect(page.get_by_role("alert")).to_contain_text("could not be reached")
+    expect(page.locator("#next")).to_be_hidden()
+    page.unroute("**/file?*format=html")
+    page.fill("#cost_fn", "10")
+    on_screen = counts(page)
+    page.click("#next")
+    settled(page)
+    _, fp, fn, _ = counts(page)
+    assert (counts(page), 10 * fn + fp) == (on_screen, lowest_cost(10))
+
+
+def test_a_number_typed_for_one_goal_is_not_taken_for_another(page):
+    try_the_example(page)
+    ask(page, "threshold")
+    page.fill("#percent", "96")
+    page.select_option("#goal", "fpr")
+    expect(page.locator("#percent")).to_have_value("5")
+    submit(page)
+    tn, fp, _, _ = counts(page)
+    assert fp / (tn + fp) <= 0.05
+    page.select_option("#goal", "recall")
+    expect(page.locator("#percent")).to_have_value("96")
+    for typed in ("", "120", "most"):
+        page.fill("#percent", typed)
+        page.click("#score")
+        expect(page.get_by_role("alert")).to_contain_text("as a number from 0 to 100")
+
+
+@pytest.mark.parametrize(("metric", "thresholds"), [("recall", [0.4, 20]), ("specificity", [0.8, 90])])
+def test_models_on_different_scales_are_compared_at_an_equal_rate(page, tmp_path, metric, thresholds):
+    path = tmp_path / "a.csv"
+    path.write_text("y_true,y_score,points\n1,0.8,90\n1,0.4,20\n0,0.6,30\n0,0.1,10\n")
+    page.set_input_files("#file", path)
+    settled(page)
+    ask(page, "compare")
+    page.select_option("#other_y_score", "points")
+    page.select_option("#at", metric)
+    page.fill("#at_percent", "100%")
+    expect(page.locator("#threshold")).to_be_hidden()
+    submit(page)
+    models = run_shown_command(page, tmp_path)["models"]
+    assert [model["report"]["threshold"] for model in models] == thresholds
+
+
+HIT, MISS = "y_true,y_score\n1,0.9\n0,0.1\n", "y_true,y_score\n1,0.2\n0,0.1\n"
+
+
+def test_a_drop_replaces_the_files_and_each_can_be_removed(page):
+    drop(page, {"a.csv": HIT, "b.csv": MISS})
+    settled(page)
+    assert counts(page) == [2, 0, 1, 1]
+    drop(page, {"b.csv": MISS})
+    settled(page)
+    assert (counts(page), page.locator("#files span").all_inner_texts()) == ([1, 0, 1, 0], ["b.csv"])
+    drop(page, {"a.csv": HIT, "b.csv": MISS})
+    page.get_by_role("button", name="Remove b.csv").press("Enter")
+    settled(page)
+    assert counts(page) == [1, 0, 0, 1]
+    expect(page.locator("#drop")).to_be_focused()
+    page.get_by_role("button", name="Remove a.csv").click()
+    expect(page.locator("#choices:visible, #result:visible, #reading:visible")).to_have_count(0)
+
+
+def test_a_file_that_cannot_be_read_is_named_and_costs_no_choices(page):
+    drop(page, {"a.csv": HIT})
+    page.fill("#threshold", "0.05")
+    drop(page, {"`sheet`.csv": ""})
+    expect(page.get_by_role("alert")).to_contain_text("`sheet`.csv: The file is empty.")
+    assert page.locator("#files span").all_inner_texts() == ["`sheet`.csv"]
+    drop(page, {"a.csv": HIT, "b.csv": ""})
+    expect(page.get_by_role("alert")).to_contain_text("b.csv: The file is empty.")
+    page.get_by_role("button", name="Remove b.csv").click()
+    settled(page)
+    assert counts(page) == [0, 1, 0, 1]
+
+
+def test_several_values_may_mean_missing(page):
+    drop(page, {"a.csv": HIT + '1,#DIV/0!\n0,n/a\n"none, sorry",0.5\n'})
+    expect(page.get_by_role("alert")).to_contain_text("“Also means missing”")
+    page.fill("#missing_values", '#DIV/0!, n/a , "none, sorry",')
+    page.select_option("#missing", "drop")
+    submit(page)
+    assert counts(page) == [1, 0, 0, 1]
+    assert query_of(page)["missing_values"] == ["#DIV/0!", "n/a", "none, sorry"]
+
+
+def test_several_columns_outlast_a_visit_to_other_questions_and_tasks(page):
+    drop(page, {"a.csv": "y_true,y_score,site,sex\n1,0.9,a,f\n0,0.1,b,m\n"})
+    settled(page)
+    ask(page, "diagnose")
+    page.select_option("#group_by", ["site", "sex"])
+    for question in ("threshold", "compare", "score", "diagnose"):
+        ask(page, question)
+    assert query_of(page)["group_by"] == ["site", "sex"]
+    ask(page, "score")
+    expect(page.locator("#group_by")).to_have_values(["site", "sex"])
+    page.select_option("#task", "multiclass")
+    page.select_option("#y_score", ["y_score", "site"])
+    for task, columns in (("binary", ["y_score"]), ("multiclass", ["y_score", "site"])):
+        page.select_option("#task", task)
+        assert query_of(page)["y_score"] == columns
+
+
+def test_the_slider_returns_with_its_choices_and_shows_percentages(page):
+    drop(page, {"a.csv": "y_true,y_score,n\n1,0.9,2\n1,0.2,1\n0,0.6,3\n0,0.1,9997\n"})
+    page.click("#more summary")
+    page.select_option("#count", "n")
+    submit(page)
+    page.select_option("#count", "")
+    expect(page.locator("#slider")).to_be_hidden()
+    page.select_option("#count", "n")
+    expect(page.locator("#slider")).to_be_visible()
+    expect(page.locator("#live")).to_contain_text(
+        "Recall (sensitivity) 66.7%, specificity over 99.9%, precision (PPV) 40%."
+    )
+
+
+def test_raw_scores_get_a_slider_though_they_have_no_default_threshold(page):
+    drop(page, {"a.csv": "y_true,y_score\n1,4\n0,-1\n1,2\n0,3\n"})
+    settled(page)
+    assert (counts(page), figures(page, "roc_auc")[0]) == ([], "0.750")
+    expect(page.locator("#slider-value")).to_have_text("none yet")
+    page.locator("#slider").press("End")
+    settled(page)
+    assert (counts(page), page.input_value("#threshold")) == ([2, 0, 1, 1], "4")
+    expect(page.locator("#slider")).to_be_focused()
+
+
+def test_a_confidence_taken_for_a_score_can_be_put_in_its_place(page):
+    drop(page, {"a.csv": "y_true,y_pred,y_score\n" + "1,1,.9\n0,0,.7\n1,0,.6\n0,0,.95\n1,1,.55\n" * 10})
+    expect(page.get_by_role("alert")).to_contain_text("“Confidence in the prediction”")
+    page.select_option("#confidence", "y_score")
+    submit(page)
+    # The positives' scores are 0.9, 0.4 and 0.55, and the negatives' 0.3 and 0.05.
+    assert (counts(page), figures(page, "roc_auc")[0]) == ([20, 0, 10, 20], "1.000")
+
+
+def test_two_spellings_of_an_actual_label_can_be_merged_or_listed(page):
+    drop(page, {"a.csv": "actual,y_pred\na,a\nA,A\nb,b\n"})
+    page.select_option("#task", "multiclass")
+    page.select_option("#y_true", "actual")
+    page.click("#score")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("“Merge spellings of a label”.*“Classes”"))
+    page.select_option("#normalize_labels", "always")
+    submit(page)
+    assert counts(page) == [2, 0, 0, 1]
+    page.select_option("#normalize_labels", "")
+    page.fill("#labels", "a, A, b")
+    submit(page)
+    assert counts(page) == [1, 0, 0, 0, 1, 0, 0, 0, 1]
+
+
+def test_the_file_and_the_choices_outlast_the_reference_and_reading_again(page):
+    try_the_example(page)
+    page.select_option("#y_score", "p_old")
+    page.fill("#threshold", "0.2")
+    submit(page)
+    before = query_of(page), counts(page)
+    with page.expect_popup() as reference:
+        page.get_by_role("link", name="API reference").click()
+    expect(reference.value).to_have_title("Scoreline API reference")
+    reference.value.close()
+    page.click("#reading summary")
+    page.fill("#encoding", "utf-8")
+    page.get_by_role("button", name="Read again").click()
+    settled(page)
+    assert (query_of(page), counts(page)) == (before[0] | {"encoding": ["utf-8"]}, before[1])
+    assert page.context.storage_state(indexed_db=True) == {"cookies": [], "origins": []}
+    assert page.evaluate("[sessionStorage.length, history.state]") == [0, None]
+
+
+def test_saved_answers_are_named_for_the_file_the_question_and_the_time(page):
+    page.clock.set_fixed_time(datetime(2026, 3, 2, 14, 15, 3))
+    drop(page, {"März: week 1.csv": HIT})
+    settled(page)
+    names = [save(page).suggested_filename]
+    page.fill("#threshold", "0.3")
+    submit(page)
+    names.append(save(page).suggested_filename)
+    ask(page, "threshold")
+    submit(page)
+    assert [*names, save(page).suggested_filename] == [
+        f"März-week-1-{words}-20260302-141503.html"
+        for words in ("report-y_score", "report-y_score-at-0.3", "threshold-y_score-recall-95")
+    ]
+
+
+def test_a_proxys_refusal_of_a_large_file_comes_with_advice(page):
+    page.route("**/v1/**", lambda route: route.fulfill(status=413, body="<h1>Request Entity Too Large</h1>"))
+    drop(page, {"a.csv": "x" * 1_500_000})
+    expect(page.get_by_role("alert")).to_contain_text(
+        re.compile(r"1\.5 MB.* proxy.* gzip.*client_max_body_size")
+    )
+
+
+# Lists the boxes of fixed options that are narrower than their longest option needs.
+CLIPPED = """[...document.querySelectorAll("#choices select:not(.columns)")].filter((select) => {
+    const free = document.body.appendChild(select.cloneNode(true));
+    free.style.maxWidth = "none";
+    const needed = free.offsetWidth;
+    free.remove();
+    return select.offsetWidth < needed;
+}).map((select) => select.id)"""
+
+
+@pytest.mark.parametrize("width", [375, 1280])
+def test_no_box_clips_the_pages_own_words(page, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    try_the_example(page)
+    page.click("#more summary")
+    for question in page.locator("#question input").all():
+        question.check()
+        assert page.evaluate(CLIPPED) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_the_reference_works_offline(page, home):

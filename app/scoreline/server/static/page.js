@@ -1,203 +1,169 @@
-// Whatever comes from a file is written with textContent, never as markup.
-import * as choices from "./choices.js";
-import { curlCommand } from "./command.js";
-import { Problem, fetchText, post } from "./server.js";
-import * as slider from "./slider.js";
+// What the user's actions do. Each changes the state, and then the whole screen is drawn from it.
+import { READING } from "./fields.js";
+import { QUESTIONS } from "./questions.js";
+import { $, screenFor } from "./screen.js";
+import { Problem, Refusal, fetchText, post } from "./server.js";
+import { POINTS, stopsOf } from "./slider.js";
+import { choices, columnNames, inScreenWords, isAnswered, objectionTo, queryOf, requestOf, state } from "./state.js";
 
-const $ = (id) => document.getElementById(id);
 const SETTLE_MS = 300;
-const EXAMPLE = { y_true: "mail", y_score: "p_spam", other_y_score: "p_old", pos_label: "spam", group_by: "inbox" };
-const ROLES = { file: "holds rows", model: "holds one model's output" };
+const EXAMPLE = { y_true: ["mail"], y_score: ["p_spam"], other_y_score: ["p_old"], pos_label: "spam", group_by: ["inbox"] };
 
-// The chosen files, each with its role and its columns.
-let parts = [];
-// The curl command of the answer on screen, which tells whether the choices still match it.
-let shown = null;
-let running, settling, remedy, chosenCut;
+const draw = screenFor({
+  enter: (name, entry) => change({ [choices().field(name).slot]: entry }),
+  setRole(part, role) {
+    part.role = role;
+    change({});
+  },
+  remove: (part) => useFiles(state.files.filter((each) => each !== part)),
+});
 
-const ask = (request, more, signal) => post(request, more, $("key").value, signal);
-const askJson = async (...all) => JSON.parse(await ask(...all));
-const command = () => curlCommand(choices.request(parts), false);
+let running, settling;
 
 function stop() {
   running?.abort();
   clearTimeout(settling);
-  $("status").textContent = "";
+  state.status = "";
 }
 
-// One piece of work at a time: a newer one cancels the last, so a late answer cannot replace a fresh one.
-async function attempt(message, work) {
+function change(entries) {
+  stop();
+  Object.assign(state.entries, entries);
+  draw();
+}
+
+// Does one piece of work at a time. A newer one cancels the last, so a late answer cannot replace a fresh one.
+async function attempt(status, work) {
   stop();
   const { signal } = (running = new AbortController());
-  $("error").hidden = true;
-  $("status").textContent = message;
+  Object.assign(state, { status, problem: null });
+  draw();
   try {
     await work(signal);
   } catch (error) {
-    if (signal.aborted) return;
-    if (!(error instanceof Problem)) reportError(error);
-    showError(error, () => attempt(message, work));
+    if (!signal.aborted) state.problem = { ...explain(error), retry: () => attempt(status, work) };
   }
-  if (!signal.aborted) $("status").textContent = "";
+  if (signal.aborted) return;
+  state.status = "";
+  if (state.problem?.remedy === "key") state.key ??= "";
+  draw();
+  if (state.problem) pointOut(state.problem);
 }
 
-function showError(error, again) {
-  const kind = error instanceof Problem ? error.remedy : "retry";
-  remedy = kind === "file" ? () => $("file").click() : again;
-  $("error-text").textContent = error instanceof Problem ? choices.inScreenWords(error.message, true) : "The server's answer could not be read.";
-  $("recover").hidden = !kind;
-  $("key-field").hidden = kind !== "key";
-  $("retry").textContent = { retry: "Try again", key: "Use this key", file: "Choose it again" }[kind] ?? "";
-  $("error").hidden = false;
+function explain(error) {
+  if (!(error instanceof Problem)) {
+    reportError(error);
+    return { message: "The server's answer could not be read.", remedy: "retry", fields: [] };
+  }
+  const { message, fields } = error instanceof Refusal ? inScreenWords(error.message, choices()) : error;
+  return { message: error.file ? `${error.file.name}: ${message}` : message, remedy: error.remedy, fields };
+}
+
+function pointOut({ fields, remedy }) {
+  for (const name of fields) $(name)?.closest("details")?.setAttribute("open", "");
   $("error").scrollIntoView({ block: "nearest" });
-  if (kind === "key") $("key").focus();
+  if (remedy === "key") $("key").focus();
 }
 
-// Brings the curl command and the link to save up to the choices, and dims an answer that is not for them.
-function refresh() {
-  choices.fit(parts);
-  const current = shown?.command === command();
-  $("command").textContent = curlCommand(choices.request(parts), Boolean($("key").value));
-  $("stale").hidden = current;
-  $("report").classList.toggle("stale", !current);
-  $("use-cut").hidden = !current || chosenCut == null;
-  if (current) $("download").href = shown.address;
-  else $("download").removeAttribute("href");
+const ask = (request, more, signal) => post(request, more, state.key, signal);
+const askJson = async (...all) => JSON.parse(await ask(...all));
+
+function setAnswer(answer) {
+  if (state.answer) URL.revokeObjectURL(state.answer.address);
+  state.answer = answer;
 }
 
-async function open(files, signal, preset) {
-  // One of several files, chosen again, takes its own place.
-  const again = files.every((file) => parts.some((part) => part.file.name === file.name));
-  const wanted = again ? parts.map(({ file }) => files.find(({ name }) => name === file.name) ?? file) : files;
-  $("result").hidden = $("choices").hidden = true;
-  $("reading").hidden = false;
-  $("reading").onsubmit = (event) => {
-    event.preventDefault();
-    attempt("Reading the columns…", (signal) => open(files, signal, preset));
-  };
-  const opened = [];
-  for (const file of wanted) {
-    const request = { path: "v1/columns", query: choices.readingOptions(), parts: [{ role: "file", file }] };
-    opened.push({ file, columns: (await askJson(request, [], signal)).columns });
-  }
-  const namesIn = (some) => JSON.stringify(some.map(({ columns }) => columns.map(({ name }) => name)));
-  const related = !preset && namesIn(opened) === namesIn(parts);
-  const keep = !preset && (again || related);
-  // Files with the first one's columns are more of its rows. Others are likely models' outputs.
-  const role = (part, index) => (keep ? parts[index].role : namesIn([part]) === namesIn([opened[0]]) ? "file" : "model");
-  parts = opened.map((part, index) => ({ ...part, role: role(part, index) }));
-  const columns = new Map(parts.toReversed().flatMap(({ columns }) => columns.map((column) => [column.name, column])));
-  const names = new Set(parts.flatMap((part) => part.columns.map(({ name }) => name)));
-  choices.offer([...names].map((name) => columns.get(name)), keep, preset);
-  if (!keep && parts.filter(({ role }) => role === "model").length > 1) $("choices").elements.question.value = "compare";
-  $("files").replaceChildren(...parts.map(listed));
-  $("example-file").hidden = !preset;
-  $("choices").hidden = false;
-  refresh();
-  if (choices.isComplete()) await answer(signal);
-}
+const sameName = (a) => (b) => a.file.name === b.file.name;
+const entriesWhere = (keep) => Object.fromEntries(Object.entries(state.entries).filter(([slot]) => keep(slot)));
 
-function listed(part) {
-  const item = document.createElement("li");
-  item.append(part.file.name);
-  if (parts.length > 1) {
-    const select = document.createElement("select");
-    select.ariaLabel = `What ${part.file.name} holds`;
-    select.append(...Object.entries(ROLES).map(([role, words]) => new Option(words, role, false, role === part.role)));
-    select.addEventListener("change", () => {
-      part.role = select.value;
-      changed();
-    });
-    item.append(select);
-  }
-  return item;
-}
-
+// New files take the place of all the old ones.
 function choose(files) {
   if (!files.length) return;
-  if (!files.every((file) => parts.some((part) => part.file.name === file.name))) $("reading").reset();
-  attempt("Reading the columns…", (signal) => open(files, signal));
+  const parts = files.map((file) => ({ file, role: state.files.find(sameName({ file }))?.role }));
+  // One workbook's sheet, or one file's encoding, says nothing about another file.
+  if (!parts.some((part) => state.files.some(sameName(part)))) state.entries = entriesWhere((slot) => !(slot in READING));
+  useFiles(parts);
 }
 
-async function answer(signal) {
-  const objection = choices.objection(parts);
-  if (objection) throw new Problem(objection);
-  const request = choices.request(parts);
-  const slides = choices.question() === "score" && $("task").value === "binary" && !$("threshold").disabled;
-  chosenCut = null;
-  if (slides) {
-    const report = await askJson(request, [["max_points", slider.POINTS]], signal);
-    slider.setUp(report, report.threshold);
-  } else if (choices.question() === "threshold") {
-    chosenCut = (await askJson(request, [["max_points", 0]], signal)).report?.shortest_threshold;
+function useFiles(parts) {
+  state.files = parts;
+  setAnswer(null);
+  attempt("Reading the columns…", readFiles);
+}
+
+async function readFiles(signal) {
+  const query = queryOf(choices(), READING);
+  for (const part of state.files.filter(({ columns }) => !columns)) {
+    const { file } = part;
+    try {
+      part.columns = (await askJson({ path: "v1/columns", query, spec: {}, parts: [{ role: "file", file }] }, [], signal)).columns;
+    } catch (error) {
+      throw error instanceof Refusal ? Object.assign(error, { file }) : error;
+    }
   }
-  await showDocument(signal);
-  $("cut").hidden = !slides;
-  $("result").scrollIntoView();
+  if (!state.files.length) return;
+  // The choices stay for a file with the name or the columns of an earlier one, and start afresh for any other.
+  const related = (part) => state.enteredFor.some((old) => old.name === part.file.name || old.columns === columnNames(part));
+  if (state.enteredFor.length && !state.files.some(related)) state.entries = entriesWhere((slot) => slot in READING);
+  state.enteredFor = state.files.map((part) => ({ name: part.file.name, columns: columnNames(part) }));
+  const now = choices();
+  if (!now.y_true || !(now.y_pred || now.y_score)) return;
+  state.status = "Working…";
+  draw();
+  await answer(signal);
 }
 
-async function showDocument(signal) {
-  const [request, asked] = [choices.request(parts), command()];
+// `slid` says that the threshold is a stop of the slider, which is a score with all its digits.
+async function answer(signal, slid = false) {
+  let now = choices();
+  const objection = objectionTo(now);
+  if (objection) throw Object.assign(new Problem(objection.message), objection);
+  const { slider, next } = QUESTIONS[now.question];
+  const points = slider?.(now) ? POINTS : 0;
+  const json = points || next ? await askJson(requestOf(now), [["max_points", points]], signal) : null;
+  const entries = { ...state.entries };
+  if (slid) {
+    // This shorter number flags the same rows.
+    json.threshold = json.shortest_threshold;
+    now = choices(Object.assign(entries, { threshold: String(json.threshold) }));
+  }
+  const request = requestOf(now);
   const html = await ask(request, [["format", "html"]], signal);
-  // Only the body is parsed: the document's own <style> is what this page's policy forbids.
-  const report = new DOMParser().parseFromString(html.slice(html.indexOf("<body>")), "text/html").querySelector(".report");
-  for (const item of report.querySelectorAll(".answer p, .warnings li, .note")) {
-    item.textContent = choices.inScreenWords(item.textContent);
-  }
-  $("report").replaceChildren(...report.childNodes);
-  if (shown) URL.revokeObjectURL(shown.address);
-  shown = { command: asked, address: URL.createObjectURL(new Blob([html], { type: "text/html" })) };
-  $("result").hidden = false;
-  refresh();
+  state.entries = entries;
+  setAnswer({ request, json, html, name: fileName(now), address: URL.createObjectURL(new Blob([html], { type: "text/html" })) });
+  draw();
+  if (!slid) $("result").scrollIntoView();
 }
 
-function changed() {
-  stop();
-  // Its stops were for the earlier choices.
-  if (shown?.command !== command()) $("cut").hidden = true;
-  refresh();
+// Gives a name such as inbox-report-p_spam-at-0.3-20260302-141503.html, with the local time of the answer.
+function fileName(now) {
+  const date = new Date();
+  const time = new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-");
+  const words = [state.files[0].file.name.replace(/(\.[a-z]\w*)+$/i, ""), ...QUESTIONS[now.question].saveAs(now), time];
+  const safe = words.filter(Boolean).map((word) => String(word).replace(/[^\p{L}\p{M}\p{N}._-]+/gu, "-").slice(0, 30));
+  return `${safe.join("-")}.html`;
 }
 
-$("slider").addEventListener("input", () => {
-  stop();
-  $("threshold").value = slider.show();
-  refresh();
-  const settle = async (signal) => {
-    const report = await askJson(choices.request(parts), [["max_points", 0]], signal);
-    $("threshold").value = slider.show(report.shortest_threshold);
-    refresh();
-    await showDocument(signal);
-  };
-  settling = setTimeout(() => attempt("", settle), SETTLE_MS);
-});
-$("use-cut").addEventListener("click", () => {
-  $("choices").elements.question.value = "score";
-  $("y_pred").value = "";
-  $("threshold").value = chosenCut;
-  changed();
-  attempt("Working…", answer);
-});
-$("file").addEventListener("change", ({ target }) => {
-  choose([...target.files]);
-  // Or choosing the same file again would go unnoticed.
-  target.value = "";
-});
-$("example").addEventListener("click", () => {
-  $("reading").reset();
-  attempt("Reading the columns…", async (signal) => {
-    const { text } = await fetchText("static/example.csv", { signal });
-    await open([new File([text], "example.csv")], signal, EXAMPLE);
+function onSubmit(id, action) {
+  $(id).addEventListener("submit", (event) => {
+    event.preventDefault();
+    action();
   });
-});
-$("choices").addEventListener("input", changed);
-$("reading").addEventListener("input", () => parts.length && changed());
-$("choices").addEventListener("submit", (event) => {
-  event.preventDefault();
-  attempt("Working…", answer);
-});
-$("recover").addEventListener("submit", (event) => {
-  event.preventDefault();
-  remedy();
+}
+
+function onFiles(id, action) {
+  $(id).addEventListener("change", ({ target }) => {
+    action([...target.files]);
+    // Without this, choosing the same file again would go unnoticed.
+    target.value = "";
+  });
+}
+
+onFiles("file", choose);
+// A file that changed on disk takes its own place among the others. Any other file is a new choice.
+onFiles("file-again", (files) => {
+  if (!files.every((file) => state.files.some(sameName({ file })))) return choose(files);
+  choose(state.files.map((part) => files.find((file) => file.name === part.file.name) ?? part.file));
 });
 for (const kind of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(kind, (event) => {
@@ -206,3 +172,26 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
     if (kind === "drop") choose([...event.dataTransfer.files]);
   });
 }
+$("example").addEventListener("click", () =>
+  attempt("Reading the columns…", async (signal) => {
+    const { text } = await fetchText("static/example.csv", { signal });
+    Object.assign(state, { entries: { ...EXAMPLE }, enteredFor: [] });
+    useFiles([{ file: new File([text], "example.csv"), isExample: true }]);
+  }),
+);
+onSubmit("reading", () => useFiles(state.files.map((part) => ({ ...part, columns: undefined }))));
+onSubmit("choices", () => attempt("Working…", answer));
+
+$("retry").addEventListener("click", () => (state.problem.remedy === "file" ? $("file-again").click() : state.problem.retry()));
+$("key").addEventListener("input", ({ target }) => (state.key = target.value));
+onSubmit("key-form", () => state.problem?.retry());
+
+$("slider").addEventListener("input", ({ target }) => {
+  change({ threshold: String(stopsOf(state.answer.json)[target.value].threshold) });
+  if (!isAnswered(choices())) settling = setTimeout(() => attempt("", (signal) => answer(signal, true)), SETTLE_MS);
+});
+$("next").addEventListener("click", () => {
+  const now = choices();
+  change(QUESTIONS[now.question].next.choices(state.answer.json, now));
+  attempt("Working…", answer);
+});

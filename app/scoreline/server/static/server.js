@@ -1,14 +1,22 @@
-// A request is { path, query, spec, parts }: query is a list of pairs, and each part has a role and a file.
+// Sends a request to the server, or spells it as a curl command.
+// A request is { path, query, spec, parts }: `query` is a list of pairs, and each part has a role and a file.
 
-// What went wrong, and what can mend it: "retry", "key", "file", or null for the choices.
+// What went wrong, and what can mend it: "retry", "key", "file", or null for other choices.
 export class Problem extends Error {
+  fields = [];
+
   constructor(message, remedy = null) {
     super(message);
     this.remedy = remedy;
   }
 }
 
-export function urlOf({ path, query }, more = []) {
+// A problem in the server's own words, which name the API's parameters.
+export class Refusal extends Problem {}
+
+const hasSpec = ({ spec }) => Object.keys(spec).length > 0;
+
+function urlOf({ path, query }, more = []) {
   const url = new URL(path, document.baseURI);
   url.search = new URLSearchParams([...query, ...more]);
   return url;
@@ -17,7 +25,7 @@ export function urlOf({ path, query }, more = []) {
 function bodyOf(request) {
   const form = new FormData();
   for (const { role, file } of request.parts) form.append(role, file);
-  if (request.spec) form.append("request", JSON.stringify(request.spec));
+  if (hasSpec(request)) form.append("request", JSON.stringify(request.spec));
   return form;
 }
 
@@ -33,7 +41,9 @@ async function requireUnchanged(file) {
 export async function fetchText(url, options) {
   try {
     const response = await fetch(url, options);
-    return { status: response.status, text: await response.text() };
+    const text = await response.text();
+    options.signal.throwIfAborted();
+    return { status: response.status, text };
   } catch (error) {
     if (options.signal.aborted) throw error;
     throw new Problem("The server could not be reached. Check the connection.", "retry");
@@ -47,7 +57,19 @@ export async function post(request, more, key, signal) {
   if (status === 200) return text;
   if (status === 401) throw new Problem(key ? "That API key is not the server's." : "This server needs an API key.", "key");
   if (status >= 500 || status === 408) throw new Problem("The server is busy, or failed on this request.", "retry");
-  throw new Problem(reasonIn(text) ?? `The server refused this, with status ${status}.`);
+  const reason = reasonIn(text);
+  if (reason) throw new Refusal(reason);
+  throw new Problem(status === 413 ? tooLarge(request) : `The server refused this, with status ${status}.`);
+}
+
+// Scoreline gives its reasons in JSON, so a 413 without one comes from a proxy.
+function tooLarge({ parts }) {
+  const megabytes = parts.reduce((sum, { file }) => sum + file.size, 0) / 1e6;
+  return (
+    `This upload of ${megabytes.toLocaleString("en", { maximumSignificantDigits: 3 })} MB is larger than a proxy in front of ` +
+    "the server allows. Compress the file with gzip, save it as Parquet, or leave out the columns that you do not need. " +
+    "Or ask whoever runs the server to raise the proxy's limit, which nginx calls client_max_body_size."
+  );
 }
 
 // A header holds bytes, and the server reads them as UTF-8.
@@ -61,4 +83,17 @@ function reasonIn(text) {
   } catch {
     return null;
   }
+}
+
+const shellQuote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+// In a form, curl gives ; and , in a name a meaning, unless the name is in quotes.
+const formQuote = (text) => `"${text.replace(/["\\]/g, "\\$&")}"`;
+
+export function curlCommand(request, needsKey) {
+  const words = ["curl", "--fail-with-body"];
+  if (needsKey) words.push("-H", '"Authorization: Bearer $SCORELINE_API_KEY"');
+  // With ./ in front, a file named - is not standard input.
+  for (const { role, file } of request.parts) words.push("-F", shellQuote(`${role}=@${formQuote(`./${file.name}`)}`));
+  if (hasSpec(request)) words.push("--form-string", shellQuote(`request=${JSON.stringify(request.spec)}`));
+  return [...words, shellQuote(urlOf(request).href)].join(" ");
 }

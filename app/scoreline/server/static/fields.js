@@ -1,0 +1,172 @@
+// Every choice that the page offers. A field's name is its query parameter, unless `parameter` gives another.
+//
+//   kind        "option", "columns", "text", "number", "list" or "classes". controls.js draws each kind.
+//   label       Its words on the screen, which also stand for the parameter in the server's messages.
+//   when        Whether it applies. A field that does not is neither shown nor sent, but keeps what was entered.
+//   initial     What it holds until the user changes it.
+//   slot        Where its entry is kept, if it means another thing whenever another choice changes.
+//   parameter   null for a field that only shapes the request, through a question's `spec`.
+//   standsFor   Further names of the API that its label replaces in messages.
+//   note        A sentence to show under its row.
+//
+// Any of these may be a function of `now`, the choices in force (see state.js).
+import { QUESTIONS } from "./questions.js";
+
+const option = (label, options, more) => ({ kind: "option", label, options, ...more });
+const columns = (label, more) => ({ kind: "columns", label, ...more });
+const text = (label, placeholder, more) => ({ kind: "text", label, placeholder, ...more });
+const number = (label, example, more) => ({ kind: "number", label, example, ...more });
+const list = (label, placeholder, more) => ({ kind: "list", label, placeholder, ...more });
+
+const binary = (now) => now.task === "binary";
+const multilabel = (now) => now.task === "multilabel";
+const timed = (now) => now.time;
+const comparesColumns = (now) => now.question === "compare" && !now.modelFiles;
+const severalScores = (now) => now.y_score?.length > 1;
+const namedAs = (name) => (now) => now.columns.map((column) => column.name).filter((each) => each.toLowerCase() === name);
+
+// The columns of a comparison's models go in its spec, unless each model has its own file.
+const output = (name) => ({ parameter: (now) => (comparesColumns(now) ? null : name) });
+const otherOutput = (when) => ({ parameter: null, when: (now) => comparesColumns(now) && when(now) });
+
+// The number belongs to the option that it was typed for: 95 is a fine recall, and a ruinous false positive rate.
+const percentFor = (choice, options) =>
+  number((now) => options[now[choice]]?.label, 95, {
+    when: (now) => now[choice] in options,
+    slot: (now) => `percent for ${choice} ${now[choice]}`,
+    initial: (now) => options[now[choice]].initial,
+    parameter: null,
+    percent: true,
+    required: true,
+  });
+const RECALL = { label: "Positives to catch, at least (%)", initial: "95" };
+const fractionNote = (percent) => percent > 0 && percent < 1 && "That is less than one in a hundred. For 95%, type 95.";
+
+const cost = (label) =>
+  number(label, 10, {
+    when: (now) => binary(now) && (now.goal ?? "cost") === "cost",
+    initial: (now) => (now.goal ? "1" : ""),
+  });
+
+// These say how to read a file, so they are sent when its columns are listed too.
+export const READING = {
+  sheet: text("Sheet", "the only one"),
+  rows: text("List of rows in JSON", "the only one"),
+  encoding: text("Encoding", "as the file shows"),
+  decimal: option("Decimal mark", [["", "as the file shows"], "point", "comma"]),
+};
+
+export const TASKS = { binary: "two classes", multiclass: "one class of many", multilabel: "several labels a row" };
+
+export const FIELDS = {
+  ...READING,
+  question: option(
+    "What do you want to know?",
+    (now) =>
+      Object.entries(QUESTIONS)
+        .filter(([, { tasks }]) => tasks?.includes(now.task) ?? true)
+        .map(([name, { title }]) => [name, title]),
+    { radios: true, parameter: null, initial: (now) => (now.modelFiles > 1 ? "compare" : "score") },
+  ),
+  task: option("Task", Object.entries(TASKS), { parameter: null }),
+
+  y_true: columns("Actual label", { several: multilabel, initial: namedAs("y_true") }),
+  y_pred: columns("Predicted label", {
+    ...output("y_pred"),
+    several: multilabel,
+    initial: namedAs("y_pred"),
+    note: (now) =>
+      now.y_pred &&
+      now.y_score &&
+      now.task !== "multiclass" &&
+      !now.at &&
+      "The predicted label decides each row, so there is no threshold to move. To choose one, set it to (none).",
+  }),
+  y_score: columns("Score", {
+    ...output("y_score"),
+    when: (now) => !now.confidence,
+    several: (now) => !binary(now),
+    initial: namedAs("y_score"),
+    note: (now) => !binary(now) && "Pick one score column for each class, with Ctrl or Shift.",
+  }),
+  confidence: columns("Confidence in the prediction", { ...output("confidence"), when: (now) => now.y_pred && !multilabel(now) }),
+  pos_label: text("Positive label", "", { when: binary, suggestsLabels: true }),
+  threshold: number("Threshold", 0.3, {
+    when: (now) => now.task !== "multiclass" && now.y_score && !now.y_pred && !now.at,
+    placeholder: "default",
+  }),
+  id: columns("Row id", { when: (now) => now.modelFiles || now.question === "diagnose" }),
+  classes: { kind: "classes", label: "Classes of the score columns", parameter: "labels", when: severalScores },
+
+  other_y_pred: columns("Other model's label", { ...otherOutput(() => true), several: multilabel }),
+  other_y_score: columns("Other model's score", {
+    ...otherOutput((now) => !now.other_confidence),
+    several: (now) => !binary(now),
+    standsFor: ["models"],
+  }),
+  other_confidence: columns("Other model's confidence", otherOutput((now) => now.other_y_pred && !multilabel(now))),
+  at: option(
+    "Compare",
+    [["", "as they are"], ["recall", "at equal recall (sensitivity)"], ["specificity", "at equal specificity"]],
+    {
+      when: (now) => binary(now) && (now.y_score || now.confidence),
+      parameter: null,
+      note: (now) =>
+        now.at
+          ? "Each model gets its own threshold, so their scores may be on different scales."
+          : "If the scores are on different scales, go by ROC AUC, or compare at equal recall or specificity.",
+    },
+  ),
+  at_percent: {
+    ...percentFor("at", { recall: RECALL, specificity: { label: "Negatives to clear, at least (%)", initial: "95" } }),
+    note: (now) => fractionNote(now.at_percent),
+  },
+
+  goal: option(
+    "Goal",
+    [
+      ["recall", "Reach a recall (sensitivity)"],
+      ["fpr", "Limit the false positive rate"],
+      ["precision", "Reach a precision (PPV)"],
+      ["balance", "Balance recall and specificity"],
+      ["cost", "Keep the cost of mistakes lowest"],
+    ],
+    { parameter: null, standsFor: ["constraints", "objective"] },
+  ),
+  percent: {
+    ...percentFor("goal", {
+      recall: RECALL,
+      fpr: { label: "Negatives to flag, at most (%)", initial: "5" },
+      precision: { label: "Flags that are right, at least (%)", initial: "95" },
+    }),
+    note: (now) => now.goal !== "fpr" && fractionNote(now.percent),
+  },
+  assurance: option("Assurance", [["0.95", "on new rows, 95% sure"], ["0.8", "on new rows, 80% sure"], ["", "on these rows only"]], {
+    when: (now) => now.applies("percent"),
+  }),
+  cost_fn: cost("Cost of a miss"),
+  cost_fp: cost("Cost of a false alarm"),
+
+  group_by: columns("Slice by", {
+    // The first question keeps to a plain drop-down list, unless another question left several columns in it.
+    several: (now) => now.question !== "score" || now.entered("group_by").length > 1,
+    standsFor: ["groups"],
+  }),
+  features: columns("Numbers to search in", { several: true }),
+
+  time: columns("Time"),
+  period: option("Period", ["hour", "day", "week", "month"], { when: timed, initial: "week" }),
+  time_format: text("Time format", "%Y-%m-%d", { when: timed }),
+  timezone: text("Time zone", "UTC", { when: timed }),
+  count: columns("Count"),
+  sample_weight: columns("Weight"),
+  strata: columns("Strata of the weights", { when: (now) => now.sample_weight }),
+  cluster_id: columns("Rows that belong together"),
+  missing: option("Rows with a missing value", [["", "refuse"], "drop"]),
+  missing_values: list("Also means missing", "such as n/a, #DIV/0!"),
+  normalize_labels: option("Merge spellings of a label", [["", "where certain"], ["true", "always"], ["false", "never"]]),
+  labels: list("Classes", "such as cat, dog, fox", { when: (now) => !severalScores(now) }),
+  unknown_predictions: option("Unknown predictions", [["", "refuse"], "wrong"], { when: (now) => now.task === "multiclass" }),
+  same_order: option("Join by position", [["", "no"], ["true", "yes"]], { when: (now) => now.modelFiles }),
+  interval_method: option("Intervals", [["", "default"], "padded", "standard"]),
+};
