@@ -637,6 +637,21 @@ def test_no_box_clips_the_pages_own_words(page, width):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
+def printed_text(pdf):
+    need(shutil.which("pdftotext"), "pdftotext is not installed")
+    return " ".join(subprocess.check_output(["pdftotext", "-", "-"], input=pdf).decode().split())
+
+
+def test_a_folded_table_opens_on_screen_and_is_always_printed(page):
+    try_the_example(page)
+    folded = page.locator("#report small", has_text="(youden_j)")
+    expect(folded).to_be_hidden()
+    printed = printed_text(page.pdf())
+    assert ("(youden_j)" in printed, "Choose files" in printed, "curl" in printed) == (True, False, False)
+    page.locator("#report summary").first.click()
+    expect(folded).to_be_visible()
+
+
 def test_the_reference_works_offline(page, home):
     page.goto(f"{home}docs")
     page.click("#operations-reports-score_binary .opblock-summary")
