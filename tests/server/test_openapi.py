@@ -55,7 +55,7 @@ def test_every_route_of_the_api_is_documented():
     served = {
         (method.lower(), route.path) for route in client().app.routes for method in route.methods - {"HEAD"}
     }
-    pages = {("get", path) for path in ("/", "/docs", "/openapi.json", "/static/{name}")}
+    pages = {("get", path) for path in ("/", "/docs", "/docs/", "/openapi.json", "/static/{name}")}
     assert served - pages == {(method, path) for method, path, _ in OPERATIONS.values()}
 
 

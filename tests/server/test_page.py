@@ -666,3 +666,24 @@ def test_the_reference_has_an_example_of_the_four_counts(page, home):
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()
     expect(page.locator(".live-responses-table")).to_contain_text('"n": 165')
+
+
+# These have a list of models' files, a file for each of two roles, and no spec.
+@pytest.mark.parametrize("path", ["/v1/multiclass/compare/file", "/v1/binary/gate/file", "/v1/columns"])
+def test_an_upload_in_the_reference_runs_as_it_is_prefilled(page, home, path):
+    page.goto(f"{home}docs/")
+    page.click(f'.opblock-summary [data-path="{path}"]')
+    page.click(".try-out__btn")
+    with page.expect_response(f"**{path}") as response:
+        page.click(".execute")
+    assert response.value.status == 200, response.value.text()
+
+
+def test_the_reference_sends_a_chosen_file_in_place_of_its_example(page, home):
+    page.goto(f"{home}docs")
+    page.click('.opblock-summary [data-path="/v1/binary/file"]')
+    page.click(".try-out__btn")
+    rows = upload("a.csv", "y_true,y_score,count\n1,0.9,7\n0,0.1,6\n")
+    page.set_input_files("[data-property-name=file] [type=file]", rows)
+    page.click(".execute")
+    expect(page.locator(".live-responses-table")).to_contain_text('"n": 13')

@@ -105,6 +105,11 @@ def _add_service_routes(app: FastAPI, meters: Meters) -> None:
         # Swagger UI sets styles inline.
         return _html("docs.html", "'self' 'unsafe-inline'")
 
+    @readable("/docs/")
+    async def to_reference() -> Response:
+        # The reference finds its files relative to /docs. A relative address keeps any proxy's prefix.
+        return RedirectResponse("../docs")
+
     @readable("/static/{name}")
     async def asset(name: str) -> Response:
         if name not in _ASSETS:

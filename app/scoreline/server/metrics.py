@@ -21,7 +21,7 @@ from prometheus_client.registry import Collector
 from scoreline.server.errors import STATUSES
 from scoreline.server.routes import ROUTES
 
-_SERVICE_PATHS = ("/healthz", "/readyz", "/metrics", "/v1/catalog", "/openapi.json", "/", "/docs")
+_SERVICE_PATHS = ("/healthz", "/readyz", "/metrics", "/v1/catalog", "/openapi.json", "/", "/docs", "/docs/")
 _PATHS = tuple(dict.fromkeys([*(route.path for route in ROUTES), *_SERVICE_PATHS, "/static/{name}", "other"]))
 METHODS = ("GET", "HEAD", "POST", "OPTIONS", "other")
 _STATUSES = sorted({200, 307, 409, 413, 422, *STATUSES.values()})
