@@ -6,7 +6,12 @@ import pytest
 REFERENCES = {
     "two_class_example.csv": (
         "binary",
-        [("y_true", "truth"), ("y_score", "Class1"), ("pos_label", "Class1")],
+        [
+            ("y_true", "truth"),
+            ("y_score", "Class1"),
+            ("pos_label", "Class1"),
+            ("interval_method", "standard"),
+        ],
         {
             "confusion_matrix.matrix": [[192, 50], [31, 227]],
             "metrics.roc_auc": 0.9393138573899673,

@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from scoreline.core.inference.measure import default_method
+from scoreline.core.inference.estimates import method_of
 from scoreline.core.metrics import CATALOG, Metric
 from scoreline.server.openapi import build_openapi
 from scoreline.settings import MIB, PREFIX, Limits, Settings
@@ -23,7 +23,7 @@ def _metric_row(metric: Metric) -> list[str]:
         f"**{metric.title}.** {metric.description} `{metric.formula}`",
         metric.needs,
         f"{metric.low:g} to {metric.high:g}, {metric.direction}",
-        default_method(metric) or "none",
+        method_of(metric) or "none",
         reasons,
     ]
 

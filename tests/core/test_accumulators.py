@@ -18,7 +18,7 @@ from scoreline.core.accumulators.slots import SortedMarks
 from scoreline.core.arrays import as_words, cached_property, rank_rows, rank_values, sum_by
 from scoreline.core.inference import bootstrap
 from scoreline.core.label_sets import sets_of_matrices
-from scoreline.core.metrics import corner, metrics_of
+from scoreline.core.metrics import metrics_of, ranking
 from scoreline.core.precision import as_written, at_least
 from scoreline.core.rows import Rows
 from tests.helpers import assert_close, random_request
@@ -236,7 +236,7 @@ def test_the_corner_of_a_long_curve_is_that_of_all_its_steps(digits, max_fpr, mo
 
     short = report()
     assert short[0] == pytest.approx(roc_auc_score(truth, scores, max_fpr=max_fpr), abs=1e-12)
-    monkeypatch.setattr(corner, "_ALIGNMENT", 10**6)
+    monkeypatch.setattr(ranking, "_ALIGNMENT", 10**6)
     assert report() == short
     monkeypatch.setattr(Steps, "may_tie", True)
     assert report() == short

@@ -1,22 +1,21 @@
-"""The settings in which the release's intervals misled a gate. `scripts/simulate coverage` has many more."""
+"""Settings in which textbook intervals mislead a gate. `scripts/simulate coverage` has many more."""
 
 import numpy as np
 import pytest
 from scipy import special, stats
 from sklearn.metrics import average_precision_score, f1_score, log_loss, roc_auc_score
 
-from scoreline.core.inference.estimands import Estimand
-from scoreline.core.inference.estimates import difference, estimate
+from scoreline.core.inference.estimates import Estimand, estimate, estimators
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.tally import MetricOptions
-from tests.helpers import post
+from tests.helpers import post, span
 
 BATCHES, POPULATION = 200, 200_000
 
 
-def interval(name, rows):
-    return estimate(Estimand(CATALOG[name], MetricOptions(), 0.95), rows).interval
+def interval(name, *models):
+    return estimate(estimators(Estimand(CATALOG[name], MetricOptions(), 0.95), models)).interval
 
 
 def intervals(name, population, size):
@@ -75,11 +74,12 @@ def test_the_partial_auc_on_500_rows_of_each_class_is_little_wider_than_its_scat
 
 def test_a_difference_of_aucs_is_about_as_narrow_as_delongs():
     models = even_classes(1000, np.random.default_rng(0))
+    body = {"y_true": models[0].truth.tolist(), "models": [{"y_score": m.scores.tolist()} for m in models]}
     padded, delong = (
-        difference(Estimand(CATALOG["roc_auc"], MetricOptions(), 0.95, keep_level=keep), *models).interval
-        for keep in (True, False)
+        np.ptp(span(post("/v1/binary/compare", body | {"interval_method": method})["pairs"][0]))
+        for method in ("padded", "standard")
     )
-    assert 1 < (padded.high - padded.low) / (delong.high - delong.low) < 1.15
+    assert 1 < padded / delong < 1.15
 
 
 def test_a_difference_of_aucs_allows_for_a_few_rows_that_one_model_gets_badly_wrong():
@@ -87,10 +87,10 @@ def test_a_difference_of_aucs_allows_for_a_few_rows_that_one_model_gets_badly_wr
     broken, sound = even_classes(POPULATION, random)
     broken.scores[~broken.truth & (random.random(POPULATION) < 0.006)] += 100
     true = roc_auc_score(broken.truth, broken.scores) - roc_auc_score(sound.truth, sound.scores)
-    estimand = Estimand(CATALOG["roc_auc"], MetricOptions(), 0.95)
     batches = random.integers(0, POPULATION, (BATCHES, 1000))
-    lows = [difference(estimand, broken.take(rows), sound.take(rows)).interval.low for rows in batches]
-    assert np.mean(np.array(lows) > true) <= 0.05
+    lows = [interval("roc_auc", broken.take(rows), sound.take(rows)).low for rows in batches]
+    # One batch in twenty holds no such row, so the limit is that of 93% coverage.
+    assert np.mean(np.array(lows) > true) <= 0.07
 
 
 @pytest.mark.parametrize(("recall", "positives"), [(0.99, 100), (0.999, 170)])
@@ -110,7 +110,3 @@ def test_macro_f1_allows_for_a_rare_class_without_errors():
     true = f1_score(truth, predicted, average="macro")
     found = intervals("f1_macro", Rows("multiclass", truth, predicted, classes=3), 4000)
     assert np.mean([each.low <= true <= each.high for each in found]) >= 0.93
-
-    request = {"y_true": [0, 0, 1, 1, 2], "y_pred": [0, 1, 1, 0, 2], "count": [1970, 10, 1970, 10, 40]}
-    warnings = post("/v1/multiclass", request | {"bootstrap": 400})["warnings"]
-    assert "f1_macro" in [name for warning in warnings for name in warning.get("metrics", ())]

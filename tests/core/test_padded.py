@@ -3,52 +3,87 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 import scoreline
-from scoreline.core.inference.clusters import cluster_sums, degrees_of_freedom
-from scoreline.core.inference.intervals import Sample
-from scoreline.core.inference.spreads import has_spread, spreads_of
+from scoreline.core.inference.influence import influence_on
+from scoreline.core.inference.sample import Sample
 from scoreline.core.label_sets import sets_of_matrices
 from scoreline.core.metrics import CATALOG, metrics_of
 from scoreline.core.rows import Rows
 from scoreline.core.tallies.tallier import tallier_of
 from scoreline.core.tallies.tally import MetricOptions
-from tests.helpers import SCANS, TASKS, codes, post, random_request, refused, span, take
-
-PADDED = {"interval_method": "padded"}
+from tests.helpers import SCANS, TASKS, assert_close, codes, post, random_request, refused, span, take
 
 
-@pytest.mark.parametrize(("tp", "fn"), [(0, 10), (10, 0), (1, 9), (5, 5), (100, 5), (10**9, 10**6)])
-def test_a_share_gets_the_interval_of_clopper_and_pearson(tp, fn):
-    report = post("/v1/binary", SCANS | PADDED | {"count": [tp, 3, 4, fn]})
+@pytest.mark.parametrize(
+    ("tp", "fn"), [(0, 10), (10, 0), (1, 9), (5, 5), (100, 5), (1000, 10**9), (10**9, 10**5)]
+)
+def test_a_proportion_gets_the_interval_of_clopper_and_pearson(tp, fn):
+    report = post("/v1/binary", SCANS | {"count": [tp, 3, 4, fn]})
     assert report["confusion_matrix"]["fn"] == fn
-    expected = proportion_confint(tp, tp + fn, method="beta")
-    assert span(report["intervals"]["recall"]) == pytest.approx(expected, abs=0.002)
+    low, high = span(report["intervals"]["recall"])
+    # At each limit, a result as extreme as this one has a chance of 2.5%.
+    assert stats.binom.sf(tp - 1, tp + fn, low) == pytest.approx(0.025, rel=1e-5) if tp else low == 0
+    assert stats.binom.cdf(tp, tp + fn, high) == pytest.approx(0.025, rel=1e-5) if fn else high == 1
 
 
-def test_the_values_worked_out_with_exact_quantiles(shared):
-    scans = post("/v1/binary", SCANS | PADDED)["intervals"]
+def test_the_values_of_a_separate_implementation(shared):
+    scans = post("/v1/binary", SCANS)["intervals"]
     table = pd.read_csv(shared / "data/two_class_example.csv")
     request = {"y_true": (table.truth == "Class1").tolist(), "y_score": table.Class1.tolist()}
-    scored = post("/v1/binary", request | PADDED)["intervals"]
+    scored = post("/v1/binary", request)["intervals"]
     found = [scans["f1"], scans["mcc"], scans["recall"], scored["roc_auc"], scored["brier"]]
-    expected = [[0.8860, 0.9615], [0.6827, 0.8871], [0.8924, 0.9844], [0.9136, 0.9571], [0.0870, 0.1276]]
-    np.testing.assert_allclose([span(interval) for interval in found], expected, atol=0.002)
+    expected = [[0.8860, 0.9615], [0.6827, 0.8871], [0.8924, 0.9844], [0.9160, 0.9571], [0.0870, 0.1273]]
+    np.testing.assert_allclose([span(interval) for interval in found], expected, atol=5e-5)
 
 
-def influence_on(metric, rows, options):
-    tallier = tallier_of(rows, options)
-    with np.errstate(all="ignore"):
-        value = np.array([metric.value(tallier.tallies.tally)])
-        return spreads_of([metric], value, Sample(tallier.tallies, tallier=tallier))[0].influence(tallier)
+def test_a_missed_positive_in_an_audit_sample_would_have_the_weight_of_the_unflagged_rows():
+    rows = {"y_true": [0, 0, 1], "count": [1838, 1529, 662], "sample_weight": [100, 1, 1]}
+    assert span(scoreline.score(**rows, y_pred=[0, 1, 1])["intervals"]["recall"]) == pytest.approx(
+        [0.5943, 1], abs=5e-5
+    )
+    checks = [{"metric": "recall", "min": 0.95}]
+    assert scoreline.gate(**rows, candidate={"y_pred": [0, 1, 1]}, checks=checks)["verdict"] == "inconclusive"
+
+
+def test_weights_that_follow_the_class_cost_recall_nothing():
+    weighted, plain = (post("/v1/binary", SCANS | {"sample_weight": each}) for each in ([1, 20, 20, 1], None))
+    assert span(weighted["intervals"]["recall"]) == pytest.approx(span(plain["intervals"]["recall"]))
+
+
+def test_strata_give_the_added_row_the_weight_of_the_heaviest_one():
+    rows = {"y_true": [1, 0, 0, 1], "y_pred": [1, 0, 0, 0], "count": [200, 30, 300, 9]}
+    rows["sample_weight"] = [1, 1, 50, 50]
+
+    def lower_limit(strata):
+        return scoreline.score(**rows, strata=strata)["intervals"]["precision"]["ci_low"]
+
+    # One more false positive of weight 50 gives 0.8, with the variance (200 * 0.2^2 + 50^2 * 0.8^2) / 250^2.
+    size = 0.8 * 0.2 * 250**2 / (200 * 0.2**2 + 50**2 * 0.8**2)
+    assert lower_limit(["city", "city", "country", "country"]) == pytest.approx(
+        stats.beta.ppf(0.025, 0.8 * size, 0.2 * size)
+    )
+    # Strata that fix the prediction show that a flagged row is never a heavy one.
+    assert (
+        lower_limit(["flagged", "near", "far", "far"])
+        == lower_limit(None)
+        == pytest.approx(0.025 ** (1 / 200))
+    )
+
+
+@np.errstate(all="ignore")
+def influence_of_rows(metric, rows, options):
+    sample = Sample.of(rows, options)
+    return influence_on(metric, np.array(metric.value(sample.counts)), sample).of_rows()
 
 
 def test_influence_summed_by_patient_gives_the_standard_error_of_obuchowskis_example(shared):
     table = pd.read_csv(shared / "data/obuchowski_mra.csv")
     truth, patient = table.y.to_numpy() == 1, pd.factorize(table.patient)[0]
     rows = Rows("binary", truth, truth, table.reader1.to_numpy(float), cluster=patient)
-    sums = cluster_sums(influence_on(CATALOG["roc_auc"], rows, MetricOptions()), rows)
+    sums = np.bincount(patient, influence_of_rows(CATALOG["roc_auc"], rows, MetricOptions()))
     assert np.sqrt(sums @ sums * 36 / 35) == pytest.approx(0.0107750092, abs=1e-9)
 
 
@@ -74,12 +109,12 @@ def test_a_rows_influence_is_the_derivative_by_its_weight(task):
     tallier = tallier_of(rows, options)
     nudged = tallier.tally(rows.weight + step * np.eye(41, len(rows), -1))
     for metric in metrics_of(task):
-        if metric.interval and has_spread(metric) and nudged.has(metric.needs):
+        if metric.form and (task != "binary" or metric.needs != "matrix") and nudged.has(metric.needs):
             values = metric.values(nudged)
             expected = (values[1:] - values[0]) / step
             # Leaving a row out, and n / (n - 1), differ from the derivative by about one part in the rows.
             tolerance = 0.03 * np.abs(expected).max() + 1e-9
-            found = influence_on(metric, rows, options)[:40]
+            found = influence_of_rows(metric, rows, options)[:40]
             np.testing.assert_allclose(found, expected, atol=tolerance, err_msg=metric.name)
 
 
@@ -97,7 +132,7 @@ def test_every_estimate_has_an_interval_by_default(task):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_copies_of_a_row_in_its_cluster_add_nothing(task):
-    request = random_request(task, 0, rows=300) | PADDED
+    request = random_request(task, 0, rows=300)
     copies = take(request, np.arange(300).repeat(5))
     once, blind = (post(f"/v1/{task}", each)["intervals"] for each in (request, copies))
     clustered = post(f"/v1/{task}", copies | {"cluster_id": np.arange(300).repeat(5).tolist()})
@@ -138,8 +173,8 @@ def test_summaries_refuse_clusters():
 def test_calibration_bins_get_the_interval_of_clopper_and_pearson():
     request = {"y_true": [1, 0, 1, 0], "y_score": [0.2, 0.2, 0.9, 0.9], "count": [3, 17, 40, 2], "bins": 4}
     low, empty, _, high = post("/v1/binary", request)["calibration"]
-    assert span(low) == pytest.approx(proportion_confint(3, 20, method="beta"), abs=0.002)
-    assert span(high) == pytest.approx(proportion_confint(40, 42, method="beta"), abs=0.002)
+    assert span(low) == pytest.approx(proportion_confint(3, 20, method="beta"))
+    assert span(high) == pytest.approx(proportion_confint(40, 42, method="beta"))
     assert empty["ci_low"] is None
 
 
@@ -165,28 +200,97 @@ def test_rows_without_any_label_do_not_make_a_metric_certain():
 @pytest.mark.parametrize(("metric", "false_alarms"), [("lr_positive", 10**4), ("lift", 10**6)])
 def test_a_large_ratio_that_rests_on_few_positives_is_as_unsure_as_their_share(caught, metric, false_alarms):
     counts = [caught, 10**4 - caught, false_alarms, 10**11]
-    report = scoreline.score(y_true=[1, 1, 0, 0], y_pred=[1, 0, 1, 0], count=counts, **PADDED)
+    report = scoreline.score(y_true=[1, 1, 0, 0], y_pred=[1, 0, 1, 0], count=counts)
     factors = np.array(proportion_confint(caught, 10**4, method="beta")) / (caught / 10**4)
     low, high = np.array(span(report["intervals"][metric])) / report["metrics"][metric]
     assert report["metrics"][metric] > 9
     assert (low, high) == (pytest.approx(factors[0], abs=0.02), pytest.approx(factors[1], rel=0.05))
 
 
-@pytest.mark.parametrize(("flagged", "warned"), [(1, True), (4, True), (5, False)])
-def test_lift_on_a_few_flagged_rows_is_doubted(flagged, warned):
-    rows = {"y_true": [1, 1, 0], "y_pred": [1, 0, 0], "count": [flagged, 10, 470]}
-    report = scoreline.score(**rows, interval_method="padded")
-    doubts = [each["metrics"] for each in report["warnings"] if each["code"] == "interval_may_be_too_narrow"]
-    assert doubts == ([["lift"]] if warned else [])
+def test_clusters_of_one_row_are_independent_rows():
+    request = random_request("binary", 0, rows=40)
+    assert_close(
+        *(post("/v1/binary", request | {"cluster_id": ids})["intervals"] for ids in (None, [*range(40)])),
+        1e-8,
+    )
 
 
-def test_a_variance_that_few_clusters_make_up_has_few_degrees_of_freedom():
-    rows = Rows("binary", np.ones(4000, bool), np.ones(4000, bool), cluster=np.arange(4000))
-    normal = np.random.default_rng(0).normal(size=4000)
-    assert min(degrees_of_freedom(normal, rows)) > 4000
-    # Ten equal squares and next to nothing beside them: 2 / (1 / 10 - 1 / 4000).
-    few = np.where(np.arange(4000) < 10, 1, -1e-6)
-    assert degrees_of_freedom(few, rows) == [np.inf, pytest.approx(20.05, abs=0.01)]
+def test_a_batch_without_errors_counts_its_clusters_and_not_its_rows():
+    rows = {"y_true": [1] * 30, "y_pred": [1] * 30, "count": [50] * 30, "cluster_id": list(range(30))}
+    assert scoreline.score(**rows)["intervals"]["recall"]["ci_low"] == pytest.approx(
+        0.025 ** (1 / 30), abs=0.015
+    )
+
+
+def test_only_the_clusters_that_hold_positives_count_for_recall():
+    def lower_limit(healthy):
+        patients = np.arange(4 + healthy).repeat(20)
+        rows = {"y_true": patients < 4, "y_pred": np.arange(len(patients)) % 25 < 18, "cluster_id": patients}
+        return scoreline.score(**rows)["intervals"]["recall"]["ci_low"]
+
+    assert lower_limit(200) == pytest.approx(lower_limit(0))
+
+
+@pytest.mark.parametrize(("clusters", "said"), [(9, True), (10, False)])
+def test_every_answer_says_when_the_clusters_are_few(clusters, said):
+    request = random_request("binary", 0, rows=90) | {"cluster_id": [row % clusters for row in range(90)]}
+    model, checks = {"y_score": request.pop("y_score")}, [{"metric": "recall", "min": 0.5}]
+    for answer in (
+        scoreline.score(**request, **model),
+        scoreline.diagnose(**request, **model),
+        scoreline.threshold(**request, **model),
+        scoreline.compare(**request, models=[model, model]),
+        scoreline.gate(**request, candidate=model, checks=checks),
+    ):
+        opening = " ".join(str(answer).split("\n\n")[:3]).replace("\n", " ")
+        assert (f"only {clusters} clusters" in " ".join(opening.split())) == said
+
+
+def test_slices_of_the_cluster_column_get_intervals_from_their_own_rows():
+    request, sites = random_request("binary", 0, rows=120), [row % 3 for row in range(120)]
+    request["groups"] = {"site": sites}
+    clustered, plain = (post("/v1/binary", request | {"cluster_id": ids}) for ids in (sites, None))
+    assert [each["intervals"] for each in clustered["slices"]] == [
+        each["intervals"] for each in plain["slices"]
+    ]
+    assert "slices_are_clusters" in codes(clustered)
+    model, check = {"y_score": request.pop("y_score")}, {"metric": "recall", "min": 0.5, "by": "site"}
+    gate = scoreline.gate(**request, cluster_id=sites, candidate=model, checks=[check])
+    assert [span(row) for row in gate["checks"]] == [
+        span(each["intervals"]["recall"]) for each in plain["slices"]
+    ]
+    assert "slices_are_clusters" in codes(gate)
+
+
+@pytest.mark.parametrize("design", [None, "sample_weight", "cluster_id", "strata"])
+@pytest.mark.parametrize("task", TASKS)
+def test_a_gate_has_the_intervals_of_the_report_its_slices_and_its_classes(task, design):
+    request = random_request(task, 0, rows=150, weighted=design in ("sample_weight", "strata"))
+    if design in ("cluster_id", "strata"):
+        request[design] = [row % 17 for row in range(150)]
+    request["groups"] = {"half": [row // 75 for row in range(150)]}
+    report = scoreline.score(task=task, **request)
+    model = {"y_score": request.pop("y_score")}
+    asked = [({}, report), ({"by": "half"}, report["slices"][0])]
+    asked += [({"label": each["label"]}, each) for each in report.get("classes", [])[:1]]
+    for where, result in asked:
+        checks = [{"metric": name, "min": 0, **where} for name in result["intervals"]]
+        rows = scoreline.gate(task=task, **request, candidate=model, checks=checks)["checks"]
+        found = {row["metric"]: span(row) for row in rows if row["group"] in (None, "0")}
+        assert_close(found, {name: span(each) for name, each in result["intervals"].items()})
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+@pytest.mark.parametrize("metric", ["f1", "roc_auc", "brier", "lr_positive"])
+def test_the_interval_of_a_difference_reaches_zero_at_the_level_of_its_p_value(metric, clustered):
+    request = random_request("binary", 0, rows=200, weighted=True)
+    scores = np.array(request.pop("y_score"))
+    worse = np.where(np.arange(200) % 9, scores, 1 - scores)
+    request |= {"models": [{"y_score": scores}, {"y_score": worse}], "metrics": [metric]}
+    request["cluster_id"] = np.arange(200) // 20 if clustered else None
+    (pair,) = scoreline.compare(**request)["pairs"]
+    (at_p,) = scoreline.compare(**request, confidence_level=1 - pair["p_value"])["pairs"]
+    assert min(np.abs(span(at_p))) == pytest.approx(0, abs=1e-7)
 
 
 def test_the_scale_of_whole_weights_changes_no_interval():

@@ -31,7 +31,7 @@ def test_the_165_scans():
     }
     assert {name: report["metrics"][name] for name in by_hand} == pytest.approx(by_hand, abs=1e-14)
     assert report["baseline"] == {"label": "1", "p_value": pytest.approx(1.0679213069408888e-10, rel=1e-12)}
-    assert span(report["intervals"]["recall"]) == pytest.approx([0.893338334167072, 0.979490834325638])
+    assert span(report["intervals"]["recall"]) == pytest.approx([0.8924, 0.9844], abs=5e-5)
     flagged = 0.05 * 100 / 105
     assert report["at_prevalence"]["metrics"]["precision"] == pytest.approx(flagged / (flagged + 0.95 / 6))
     assert codes(post("/v1/binary", SCANS)) == []
@@ -56,7 +56,10 @@ def test_every_shared_case(shared):
 def test_real_files_as_json(shared, name):
     task, query, expected = REFERENCES[name]
     rows = list(csv.DictReader((shared / "data" / name).read_text().splitlines()))
-    body = {key: value if key == "pos_label" else [row[value] for row in rows] for key, value in query}
+    body = {
+        key: value if key in ("pos_label", "interval_method") else [row[value] for row in rows]
+        for key, value in query
+    }
     if scores := [value for key, value in query if key == "y_score"]:
         matrix = [[float(row[column]) for column in scores] for row in rows]
         body |= (

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from scipy import optimize, stats
+from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from scoreline.core.inference.paired import tango
 from scoreline.core.metrics import metrics_of
 from tests.helpers import TASKS, assert_close, codes, post, random_request, refused, send, span, take, without
 
@@ -101,7 +100,7 @@ def noisy_models(request, noises, seed=0):
 def test_mcnemar_and_holm_equal_statsmodels():
     request = random_request("binary", 0, rows=400)
     models = noisy_models(request, [0, 0.1, 0.3, 0.6])
-    answer = post("/v1/binary/compare", {"y_true": request["y_true"], "models": models})
+    answer = post("/v1/binary/compare", {"y_true": request["y_true"], "models": models, "threshold": 0.5})
     right = {
         f"model_{i + 1}": (np.array(m["y_score"]) >= 0.5) == request["y_true"] for i, m in enumerate(models)
     }
@@ -110,9 +109,9 @@ def test_mcnemar_and_holm_equal_statsmodels():
     for pair in pairs:
         expected = mcnemar(stats.contingency.crosstab(right[pair["a"]], right[pair["b"]]).count, exact=True)
         assert [pair["statistic"], pair["p_value"]] == pytest.approx([expected.statistic, expected.pvalue])
-    adjusted = multipletests([pair["p_value"] for pair in pairs], method="holm")[1]
-    assert [pair["p_adjusted"] for pair in pairs] == pytest.approx(adjusted)
-    assert answer["models"][2]["report"] == post("/v1/binary", request | models[2])
+    adjusted = multipletests([pair["p_value"] for pair in answer["pairs"]], method="holm")[1]
+    assert [pair["p_adjusted"] for pair in answer["pairs"]] == pytest.approx(adjusted)
+    assert answer["models"][2]["report"] == post("/v1/binary", request | models[2] | {"threshold": 0.5})
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -124,29 +123,9 @@ def test_paired_delong_equals_the_covariance_of_placements(seed):
     )
     covariance = np.cov(wins.mean(2)) / positive.sum() + np.cov(wins.mean(1)) / (~positive).sum()
     z = (wins[0].mean() - wins[1].mean()) / np.sqrt([1, -1] @ covariance @ [1, -1])
-    pair = post("/v1/binary/compare", {"y_true": request["y_true"], "models": models})["pairs"][1]
+    body = {"y_true": request["y_true"], "models": models, "metrics": ["roc_auc"]}
+    (pair,) = post("/v1/binary/compare", body | {"interval_method": "standard"})["pairs"]
     assert [pair["statistic"], pair["p_value"]] == pytest.approx([z, 2 * stats.norm.sf(abs(z))])
-
-
-@pytest.mark.parametrize(
-    ("wins", "losses", "rows"), [(0, 0, 30), (4, 0, 20), (1, 7, 21), (40, 20, 160), (9, 0, 9)]
-)
-def test_tango_inverts_the_score_test(wins, losses, rows):
-    """The constrained likelihood is maximised numerically here, not by the closed form."""
-
-    def score(gap):
-        def loss(q):
-            return -stats.multinomial.logpmf(
-                [wins, losses, rows - wins - losses], rows, [q + gap, q, 1 - 2 * q - gap]
-            )
-
-        bounds = (max(0, -gap) + 1e-12, (1 - gap) / 2 - 1e-12)
-        q = optimize.minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 1e-12}).x
-        return (wins - losses - rows * gap) / np.sqrt(rows * (2 * q + gap * (1 - gap)))
-
-    interval = tango(wins / rows, losses / rows, rows, 0.95)
-    assert score(interval.low) == pytest.approx(1.959964, abs=1e-4)
-    assert interval.high == 1 if wins == rows else score(interval.high) == pytest.approx(-1.959964, abs=1e-4)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -160,17 +139,8 @@ def test_a_model_against_itself_on_every_metric(task, weighted):
         "pairs"
     ]
     assert {(pair["difference"], pair["p_value"]) for pair in pairs} == {(0, 1)}
-    assert all(pair["ci_low"] < 0 < pair["ci_high"] for pair in pairs)
-
-
-@pytest.mark.parametrize(
-    ("cells", "published"), [([1, 1, 7, 12], [-0.5172, -0.0260]), ([59, 6, 16, 80], [-0.1240, -0.0054])]
-)
-def test_tango_equals_published_tables(cells, published):
-    """Bentur's 21 pairs as the R package ratesci gives them, and Cavo's 161 as contingencytables does."""
-    models = {"candidate": {"y_pred": [1, 1, 0, 0]}, "incumbent": {"y_pred": [1, 0, 1, 0]}}
-    body = {"y_true": [1] * 4, "count": cells, "checks": [{"metric": "recall", "margin": 0.1}], **models}
-    assert span(gate(body)["checks"][0]) == pytest.approx(published, abs=5e-5)
+    # No model has a say in the prevalence.
+    assert all(pair["ci_low"] < 0 < pair["ci_high"] for pair in pairs if pair["metric"] != "prevalence")
 
 
 def gate(body, task="binary"):
@@ -307,7 +277,7 @@ def test_counts_weights_and_order_act_as_in_reports(route):
     assert_close(ask(request | {"sample_weight": [w * 1e40 for w in request["sample_weight"]]}), ask(request))
 
 
-def test_equal_weights_keep_the_exact_test_and_unequal_ones_get_the_score_test():
+def test_equal_weights_keep_the_exact_test_and_unequal_ones_get_the_padded_one():
     body = {
         "y_true": [1, 1, 0],
         "count": [12, 3, 30],
@@ -317,8 +287,10 @@ def test_equal_weights_keep_the_exact_test_and_unequal_ones_get_the_score_test()
         post("/v1/binary/compare", body | {"sample_weight": weights})["pairs"][0]
         for weights in (None, [7] * 3, [1, 2, 1])
     )
-    assert (equal["method"], span(equal)) == ("mcnemar_exact", span(plain))
-    assert (unequal["method"], unequal["statistic"]) == ("mcnemar_score", pytest.approx(6 / np.sqrt(24)))
+    assert (equal["method"], span(equal)) == ("mcnemar_exact", pytest.approx(span(plain)))
+    assert (unequal["method"], unequal["statistic"]) == ("padded", None)
+    # The z of the weighted McNemar test is 6 / sqrt(24).
+    assert 2 * stats.norm.sf(6 / np.sqrt(24)) < unequal["p_value"] < 1
 
 
 def test_no_number_of_rows_assures_a_threshold_on_one_cluster():

@@ -152,9 +152,10 @@ def test_a_pairs_verdict_follows_its_test_and_its_metrics_direction():
 
 
 def test_a_pair_says_which_to_believe_when_its_interval_and_its_test_differ():
-    found = pair(4, 0)
-    assert (found["p_value"], found["ci_low"] > 0, found["verdict"]) == (0.125, True, "no_clear_difference")
-    assert found["message"].endswith("Go by the test.")
+    found = pair(13, 4)
+    assert found["p_value"] == pytest.approx(stats.binomtest(13, 17).pvalue)
+    assert (found["ci_low"] > 0, found["verdict"]) == (False, "a_better")
+    assert found["message"].endswith("Go by the exact test.")
 
 
 def test_a_comparison_at_an_operating_point_ignores_the_scale_of_the_scores():
@@ -189,7 +190,7 @@ def test_a_float32_threshold_is_given_as_written():
     assert (answer["threshold"], answer["report"]["metrics"]["recall"]) == (0.1, 1)
 
 
-@pytest.mark.parametrize("margin", [0.02, 0.04, 0.06])
+@pytest.mark.parametrize("margin", [0.01, 0.015, 0.02])
 def test_the_rows_needed_settle_a_margin_whose_padding_fades_with_more_rows(margin):
     random = np.random.default_rng(0)
     truth, noise = np.arange(60) % 2, random.normal(size=60)
@@ -202,7 +203,37 @@ def test_the_rows_needed_settle_a_margin_whose_padding_fades_with_more_rows(marg
 
 def test_a_difference_keeps_within_what_the_options_allow():
     models = {"candidate": {"y_score": [0.1, 0.2, 0.8, 0.9]}, "incumbent": {"y_score": [0.1, 0.6, 0.4, 0.9]}}
-    assert span(check({"metric": "partial_auc", "margin": 0.01}, y_true=[0, 0, 1, 1], **models)) == [
-        -0.1,
-        0.1,
+    low, high = span(check({"metric": "partial_auc", "margin": 0.01}, y_true=[0, 0, 1, 1], **models))
+    assert -0.1 <= low < -0.09 and 0.09 < high <= 0.1
+
+
+@pytest.mark.parametrize(("slices", "verdict"), [(1, "fail"), (4, "fail"), (5, "inconclusive")])
+def test_a_fail_allows_for_the_number_of_slices(slices, verdict):
+    # At a true recall of 0.9, 19 misses or more in 100 have a chance between 2.5% / 6 and 2.5% / 5.
+    assert 0.025 / 6 < stats.binom.sf(18, 100, 0.1) < 0.025 / 5
+    rows = {"y_true": [1] * (slices + 1), "count": [19, 81] + [1000] * (slices - 1)}
+    rows |= {"candidate": {"y_pred": [0] + [1] * slices}, "groups": {"day": [0, *range(slices)]}}
+    checks = [{"metric": "recall", "min": 0.9, "by": "day"}, {"metric": "recall", "min": 0.5}]
+    answer = scoreline.gate(**rows, checks=checks)
+    assert [row["verdict"] for row in answer["checks"]] == [verdict] + ["pass"] * slices
+    assert ("among 6 checks" in answer["checks"][0]["message"]) == (verdict == "inconclusive")
+
+
+def test_raw_scores_without_a_threshold_are_judged_by_their_ranking_alone():
+    rows, model = {"y_true": [0, 1] * 50}, {"y_score": [-3, 4] * 50}
+    checks = [
+        {"metric": "recall", "min": 0.5},
+        {"metric": "f1", "margin": 0.1},
+        {"metric": "roc_auc", "min": 0.5},
     ]
+    found = scoreline.gate(**rows, candidate=model, incumbent=model, checks=checks)["checks"]
+    assert [(row["verdict"], row["undefined"], row["threshold"]) for row in found] == [
+        *[("inconclusive", "no_threshold", None)] * 2,
+        ("pass", None, None),
+    ]
+    assert "Give `threshold`" in found[0]["message"]
+    assert [each["metric"] for each in scoreline.compare(**rows, models=[model] * 2)["pairs"]] == ["roc_auc"]
+    (pair,) = scoreline.compare(**rows, models=[model] * 2, metrics=["recall"])["pairs"]
+    assert (pair["a_value"], pair["undefined"]) == (None, "no_threshold")
+    with pytest.raises(scoreline.InputError, match="Give `threshold`"):
+        scoreline.diagnose(**rows, **model)

@@ -1,7 +1,6 @@
-"""The four additions that CONTRIBUTING.md shows, made to a copy of the package."""
+"""The additions that CONTRIBUTING.md shows, made to a copy of the package."""
 
 import json
-import math
 import re
 import shutil
 import subprocess
@@ -32,8 +31,6 @@ def extended(tmp_path_factory):
         else:
             with (package / name).open("a") as file:
                 file.write(code)
-    edit(package / "core/inference/measure.py", "import DeLong,", "import Hoeffding, DeLong,")
-    edit(package / "core/inference/measure.py", "(Wilson(),", "(Hoeffding(), Wilson(),")
     return folder
 
 
@@ -73,14 +70,6 @@ def test_an_operation_gets_every_door(http, extended):
     assert python("-m", "scoreline", "workload", "rows.csv", "--minutes", "90") == {"hours": 3}
     assert python("-c", "import scoreline; print(scoreline.workload('rows.csv', minutes=90)['hours'])") == 3
     assert "/v1/binary/workload/file" in http.get("/openapi.json").json()["paths"]
-
-
-@pytest.mark.slow
-def test_an_interval_method_reaches_reports(http):
-    rows = {"y_true": [1, 0], "y_score": [0.5, 0.5], "count": [100, 100]}
-    interval = http.post("/v1/binary", json=rows).json()["intervals"]["brier"]
-    assert interval["method"] == "hoeffding"
-    assert interval["ci_high"] == pytest.approx(0.25 + math.sqrt(math.log(40) / 400))
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ def test_a_report_opens_with_catches_misses_and_false_alarms():
     ]
     assert table_of(document, "Metrics")[0] == [
         "Catch rate (recall)",
-        "0.952 (0.893 to 0.979)",
+        "0.952 (0.892 to 0.984)",
         "Of the positive rows, the share that is flagged.",
     ]
 
@@ -113,7 +113,9 @@ def sliced(values, caught):
 
 
 def test_slices_come_worst_first_with_doubt_marked_in_cells_and_said_once():
-    document = document_of(sliced([f"s{i:03}" for i in range(200)], [9] * 198 + [2, 1]))
+    document = document_of(
+        sliced([f"s{i:03}" for i in range(200)], [9] * 198 + [2, 1]) | {"interval_method": "standard"}
+    )
     rows = table_of(document, "By g")
     assert [row[0] for row in rows[:3]] == ["s199", "s198", "s000"]
     assert (len(rows), rows[0][2]) == (200, "0.100 (0.018 to 0.404)†")
@@ -255,8 +257,8 @@ def test_a_gate_opens_with_its_verdict_and_the_worst_check():
     )
     assert (document.headline, document.tone) == ("Fail: the model fails 1 of 3 checks.", "bad")
     [reason] = document.sentences
-    assert reason.startswith("Clear rate (specificity) is 0.833 (")
-    assert reason.endswith("but must be at least 0.95.")
+    assert reason.startswith("The specificity is 0.8333 (")
+    assert reason.endswith("but it must be at least 0.95. Improve the model before it ships.")
     bars = [(bar.limits, bar.colour) for plot in document.pictures for bar in plot.bars]
     assert bars == [((0.95, None), "bad"), ((0.8, None), "good"), ((None, 0.02), "good")]
 

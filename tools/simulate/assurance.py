@@ -4,10 +4,10 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+from scoreline.core.inference.estimands import Estimand
 
 import scoreline
 from scoreline.core.arrays import Array
-from scoreline.core.inference.estimands import Estimand
 from scoreline.core.inference.estimates import point_estimate
 from scoreline.core.metrics import CATALOG
 from scoreline.core.tallies.tally import MetricOptions

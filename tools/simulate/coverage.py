@@ -6,12 +6,12 @@ from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
-
-from scoreline.core.arrays import Array
 from scoreline.core.inference.estimands import Estimand
-from scoreline.core.inference.estimates import difference, point_estimate
 from scoreline.core.inference.intervals import Confidence, Sample
 from scoreline.core.inference.measure import Measured, measure, method_of
+
+from scoreline.core.arrays import Array
+from scoreline.core.inference.estimates import difference, point_estimate
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
 from scoreline.core.rows import TASKS, Rows
 from scoreline.core.tallies.tallier import canonical, tallier_of

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scoreline.core.inference.estimands import Estimand
 
 import scoreline
 from scoreline.core.arrays import Array
-from scoreline.core.inference.estimands import Estimand
 from scoreline.core.inference.estimates import point_estimate
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows, Task

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from scoreline.core.arrays import Array, dot, sum_by
-from scoreline.core.progress import checkpoint
 from scoreline.core.rows import Rows
 
 # Newton's method doubles its correct digits each step, so after a step this small only rounding is left.
@@ -94,7 +93,6 @@ def _maximise(
     signs = np.where(truth, -1.0, 1.0)
 
     def loss(coefficients: Array) -> float:
-        checkpoint()
         return float(dot(weights, np.logaddexp(0, signs * (offset + coefficients @ design))))
 
     fitted, lowest = start, loss(start)

@@ -1,6 +1,6 @@
 """One model's rows, and the unique rows that resampling works on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -62,6 +62,17 @@ class Rows:
             self.has_predictions,
             pick(self.confidence),
         )
+
+    def for_slices(self, slices: Iterable[Array]) -> "tuple[Rows, bool]":
+        """The rows to take these slices from, and whether every slice lies within one of several clusters.
+
+        That is slicing by the cluster column. Each slice then describes its own cluster, within which the
+        rows are independent, so the clusters are dropped.
+        """
+        cluster = self.cluster
+        if cluster is None or not np.ptp(cluster) or any(np.ptp(cluster.take(index)) for index in slices):
+            return self, False
+        return replace(self, cluster=None), True
 
     def of_class(self, index: int) -> "Rows":
         """The binary problem of one class against the rest."""

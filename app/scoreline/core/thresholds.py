@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scoreline.core.accumulators import BinaryAccumulator
+from scoreline.core.accumulators.rankings import Scale
 from scoreline.core.arrays import Array
 from scoreline.core.metrics import Metric
 from scoreline.core.precision import as_written
-from scoreline.core.tallies.ranking import Scale
-from scoreline.core.tallies.tally import BinaryTally
 
 # Values this close, relatively, are equal but for rounding.
 _SLACK = 1e-12
@@ -46,14 +46,14 @@ class Sweep:
         """As a caller would send it."""
         return float(as_written(self.thresholds[index : index + 1])[0])
 
-    def judged(self, tally: BinaryTally) -> BinaryTally:
+    def judged(self, counts: BinaryAccumulator) -> BinaryAccumulator:
         """The matrix at each threshold, on a new last axis."""
-        cells = tally.ranking.confusion_at(self._places)
-        return BinaryTally(tally.options, cells).at_prevalence(self._prevalence)
+        cells = counts.ranking.confusion_at(self._places)
+        return BinaryAccumulator(counts.options, cells).at_prevalence(self._prevalence)
 
-    def best(self, tally: BinaryTally, allowed: Array | bool = True) -> Array:
+    def best(self, counts: BinaryAccumulator, allowed: Array | bool = True) -> Array:
         """The index of the best threshold for each entry of the leading axes; -1 where none is feasible."""
-        judged = self.judged(tally)
+        judged = self.judged(counts)
         cells = judged.cells
         merit = self._objective.values(judged) * (1 if self._objective.direction == "higher" else -1)
         feasible = ~np.isnan(merit) & allowed
@@ -67,8 +67,8 @@ class Sweep:
         tied &= cells.fp == np.take_along_axis(cells.fp, tied.argmax(-1, keepdims=True), -1)
         return np.where(feasible.any(-1), np.where(tied, cells.fn, np.inf).argmin(-1), -1)
 
-    def value_at(self, metric: Metric, tally: BinaryTally, chosen: Array) -> Array:
+    def value_at(self, metric: Metric, counts: BinaryAccumulator, chosen: Array) -> Array:
         """A metric at one chosen threshold for each entry of the leading axes."""
-        cells = tally.ranking.confusion_at_each(self._places[0][chosen], self._places[1][chosen])
-        values = metric.values(BinaryTally(tally.options, cells).at_prevalence(self._prevalence))
+        cells = counts.ranking.confusion_at_each(self._places[0][chosen], self._places[1][chosen])
+        values = metric.values(BinaryAccumulator(counts.options, cells).at_prevalence(self._prevalence))
         return np.where(chosen >= 0, values, np.nan)

@@ -2,7 +2,7 @@
 
 import math
 
-from scoreline.core.inference.measure import default_method
+from scoreline.core.inference.estimates import method_of
 from scoreline.core.metrics import CATALOG
 from scoreline.schemas.service import Catalog
 
@@ -20,7 +20,7 @@ def catalog() -> Catalog:
                 "direction": metric.direction,
                 "min": metric.low,
                 "max": metric.high if math.isfinite(metric.high) else None,
-                "interval": default_method(metric),
+                "interval": method_of(metric),
                 "undefined": [{"code": reason.code, "meaning": reason.meaning} for reason in metric.reasons],
             }
             for metric in CATALOG.values()

@@ -1,9 +1,13 @@
-"""A gate's check, looked over and put into the core's terms."""
+"""One check of a gate: how it is put into the core's terms, its verdict, and the sentence for it."""
 
+import math
 from dataclasses import dataclass, replace
 
-from scoreline.core.inference.estimands import Estimand
-from scoreline.core.inference.estimates import difference_resamples, estimate_resamples
+import numpy as np
+
+from scoreline.core.inference.estimates import Estimand, Estimate
+from scoreline.core.inference.gaps import Gap
+from scoreline.core.inference.padded import z_for
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.rows import Rows
 from scoreline.core.thresholds import Bound
@@ -15,11 +19,28 @@ from scoreline.operations.choices import (
     choose,
     choose_constraint,
     choose_objective,
+    describe,
     require_scores,
     resamples_for,
 )
 from scoreline.operations.report.score import prevalence_of
-from scoreline.schemas.gate import Check, GateRequest
+from scoreline.schemas.decisions import Verdict
+from scoreline.schemas.gate import Check, CheckResult, GateRequest
+
+_NO_INTERVAL = {
+    "no_scores": "it is undefined (no_scores). Give `y_score`",
+    "no_feasible_threshold": "no threshold meets the constraint. Loosen it, or add rows of both classes",
+    "undefined_in_resamples": "over 2.5% of the resamples leave it undefined or infeasible. Add rows",
+    "too_few_resamples": "`bootstrap` is too small. Raise it",
+    "one_slice": "there is only one. Add rows of another",
+    "one_cluster": "all rows are of one cluster, which tells nothing of the others. Add more clusters",
+    "too_few_rows": "its interval needs two rows of each class. Add rows",
+    "no_threshold": "the scores leave [0, 1], so there is no default threshold. Give `threshold`, or `at`",
+}
+# `rows_needed` is the size at which this proportion of batches would settle the check.
+_POWER = 0.8
+# No check is followed beyond this many times the rows. There, only the sampling error is left of a margin.
+_LARGEST_FACTOR = 2.0**40
 
 
 @dataclass(frozen=True)
@@ -41,11 +62,11 @@ def plan_check(request: GateRequest, dataset: Dataset, check: Check, loc: Loc) -
     estimand = Estimand(
         metric, dataset.options, request.confidence_level, request.seed, prevalence_of(request), at
     )
-    if difference_resamples(estimand) if check.compares else estimate_resamples(estimand):
-        estimand = replace(estimand, resamples=resamples_for(metric, request))
     models = [model.rows for model in dataset.models]
     if check.label is not None and dataset.task != "binary":
         models = [rows.of_class(dataset.labels.index(check.label)) for rows in models]
+    if estimand.is_resampled(models[0].task):
+        estimand = replace(estimand, resamples=resamples_for(metric, request))
     return Plan(check, estimand, _bound(check, metric, loc), models)
 
 
@@ -87,6 +108,119 @@ def _check_references(dataset: Dataset, check: Check, loc: Loc) -> None:
         return
     if dataset.task != "binary" and check.label is None:
         raise InputError(
-            (*loc, "label"), "`at` cuts the scores of one class. Name it with `label`.", "missing"
+            (*loc, "label"), "`at` chooses a threshold for one class. Name it with `label`.", "missing"
         )
     require_scores(dataset.models if check.compares else dataset.models[:1], (*loc, "at"))
+
+
+def verdict_on(judged: Estimate | Gap, bound: Bound, fail_level: float) -> Verdict:
+    """A gate passes only if all its checks do, so a pass needs no correction for their number.
+
+    But one failed check fails the gate, so a fail must hold at the stricter `fail_level`.
+    """
+    if judged.interval is None:
+        return "inconclusive"
+    low, high, method = judged.interval
+    if bound.holds(np.array([low, high])).all():
+        return "pass"
+    if _is_beyond(bound, low, high) and (
+        method == "identical" or _is_beyond(bound, *judged.limits(fail_level))
+    ):
+        return "fail"
+    return "inconclusive"
+
+
+def _is_beyond(bound: Bound, low: float, high: float) -> bool:
+    return (bound.low is not None and high < bound.low) or (bound.high is not None and low > bound.high)
+
+
+def factor_to_settle(judged: Estimate | Gap, bound: Bound, level: float, fail_level: float) -> float | None:
+    """How many times the rows would likely settle the check, if the measured value were the true one.
+
+    A new batch's value scatters around this one, so the confidence limit must clear the bound by a further
+    0.84 standard errors. The result is None if the value is on the bound, so that no number of rows would do.
+    """
+    if (value := judged.value) is None or judged.interval is None:
+        return None
+    low = -math.inf if bound.low is None else bound.low
+    high = math.inf if bound.high is None else bound.high
+    error = np.ptp(judged.limits(level, _LARGEST_FACTOR)) * math.sqrt(_LARGEST_FACTOR) / 2 / z_for(level)
+
+    def settles(factor: float) -> bool:
+        luck = z_for(2 * _POWER - 1) * error / math.sqrt(factor) * np.array([-1, 1])
+        if low <= value <= high:
+            lower, upper = judged.limits(level, factor) + luck
+            return bool(low <= lower and upper <= high)
+        return _is_beyond(bound, *judged.limits(fail_level, factor) + luck)
+
+    too_few, enough = 1.0, _LARGEST_FACTOR
+    if min(abs(value - low), abs(value - high)) < 1e-12 or not settles(enough):
+        return None
+    while enough > 1.002 * too_few:
+        middle = math.sqrt(too_few * enough)
+        too_few, enough = (too_few, middle) if settles(middle) else (middle, enough)
+    return enough
+
+
+def explain(row: CheckResult, plan: Plan, checks: int) -> str:
+    """`checks` is the number of checks and slices in the gate."""
+    subject, goal = _subject(row, plan), _goal(plan)
+    if row["method"] == "identical":
+        found = f"Both models give the same scores, so the {subject} is unchanged"
+    elif (reason := row["undefined"]) is not None:
+        return f"The {subject} cannot be judged: {_why_not(reason, row)}."
+    else:
+        found = _finding(row, plan, subject)
+    if row["verdict"] == "pass":
+        return f"{found}, so it is {goal}, as required."
+    if row["verdict"] == "fail":
+        return f"{found}, but it must be {goal}. Improve the model before it ships."
+    advice = "It is so near the limit that more rows would not help."
+    if row["rows_needed"] is not None:
+        advice = f"About {row['rows_needed']:,} rows in all would likely settle it."
+    if (
+        row["ci_low"] is not None
+        and row["ci_high"] is not None
+        and _is_beyond(plan.bound, row["ci_low"], row["ci_high"])
+    ):
+        return f"{found} and must be {goal}, but among {checks:,} checks, chance could explain that. {advice}"
+    return f"{found}, which does not settle whether it is {goal}. {advice}"
+
+
+def _subject(row: CheckResult, plan: Plan) -> str:
+    check, at, subject = plan.check, plan.estimand.at, row["metric"]
+    if check.label is not None:
+        subject += f" of class {quote(check.label)}"
+    if at is not None:
+        subject += f" at {at.metric.name} {describe(at)}"
+    if check.max_gap is not None and row["undefined"] in (None, "one_slice"):
+        return f"gap in {subject} between slices of {quote(check.by)}"
+    return subject if check.by is None else f"{subject} where {quote(check.by)} is {quote(row['group'])}"
+
+
+def _goal(plan: Plan) -> str:
+    if plan.check.margin is not None:
+        return f"no more than {plan.check.margin:g} worse"
+    return describe(plan.bound) if plan.check.min_gain is None else f"at least {plan.check.min_gain:g} better"
+
+
+def _finding(row: CheckResult, plan: Plan, subject: str) -> str:
+    span = f"{plan.estimand.level * 100:g}% interval {row['ci_low']:.4g} to {row['ci_high']:.4g}"
+    found = f"The {subject} is {row['candidate']:.4g}"
+    if plan.check.compares:
+        found += f" against the incumbent's {row['incumbent']:.4g}"
+        return f"{found} (difference {row['difference']:+.4g}, {span})"
+    if row["lowest"] and row["highest"]:
+        ends = (f"{end['value']:.4g} for {quote(end['group'])}" for end in (row["lowest"], row["highest"]))
+        return f"{found} ({span}; from {' to '.join(ends)})"
+    return f"{found} ({span})"
+
+
+def _why_not(reason: str, row: CheckResult) -> str:
+    if reason == "zero_probability_for_true_class":
+        model = "candidate" if row["candidate"] is None else "incumbent"
+        return (
+            f"the {model} gives a row's true class a probability of 0, so its loss is infinite ({reason}). "
+            "Keep the model's probabilities off 0 and 1, or check `brier` instead"
+        )
+    return _NO_INTERVAL.get(reason, f"it is undefined ({reason}). Give rows on which it can be measured")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from scoreline.core.inference.clusters import count_clusters
+from scoreline.core.inference.sample import count_clusters
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset, Predictions

@@ -5,9 +5,11 @@ from dataclasses import replace
 from itertools import combinations
 from typing import cast
 
-from scoreline.core.inference.estimands import Estimand
-from scoreline.core.inference.estimates import Difference, difference, difference_resamples, point_estimate
-from scoreline.core.inference.significance import holm
+import numpy as np
+
+from scoreline.core.inference import standard
+from scoreline.core.inference.estimates import Estimand, Estimate, Estimator, estimate, estimators
+from scoreline.core.inference.exact import holm
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.progress import tracked
 from scoreline.core.thresholds import Bound
@@ -17,15 +19,15 @@ from scoreline.operations.choices import (
     choose,
     choose_constraint,
     choose_objective,
+    describe,
     extent_of,
     require_scores,
     resamples_for,
 )
 from scoreline.operations.input_warnings import about_input
-from scoreline.operations.pair_verdicts import judge_pair
 from scoreline.operations.report.score import check_report_size, prevalence_of, report_on
-from scoreline.operations.warnings import about_doubtful_intervals
-from scoreline.schemas.compare import AnyComparison, BinaryCompareRequest, CompareRequest, Pair
+from scoreline.operations.warnings import about_clusters, about_doubtful_intervals
+from scoreline.schemas.compare import AnyComparison, BinaryCompareRequest, CompareRequest, Pair, PairVerdict
 from scoreline.schemas.decisions import Named
 from scoreline.settings import Limits
 
@@ -38,27 +40,31 @@ def compare(dataset: Dataset, request: CompareRequest, limits: Limits) -> AnyCom
     estimands = [_estimand(request, dataset, metric, at) for metric in _metrics(request, dataset, at)]
     check_report_size(request, dataset, limits)
 
+    tuned = next((estimand for estimand in estimands if estimand.at), None)
+    reports = [report_on(request, dataset, _as_compared(model, tuned)) for model in dataset.models]
+
     pairs, doubtful = [], []
     for estimand in estimands:
-        family = []
         for a, b in tracked(couples, "pairs", len(couples)):
-            found = difference(estimand, rows[a], rows[b])
-            family.append(_pair(estimand.metric, names[a], names[b], found))
-            if found.interval and found.interval.doubtful:
-                doubtful.append(estimand.metric.name)
-        tested = [pair for pair in family if pair["p_value"] is not None]
-        for pair, adjusted in zip(tested, holm([pair["p_value"] or 0.0 for pair in tested]), strict=True):
-            pair["p_adjusted"] = adjusted
-        for pair in family:
-            pair["verdict"], pair["message"] = judge_pair(pair, estimand)
-        pairs += family
-    cutting = next((estimand for estimand in estimands if estimand.at), None)
-    reports = [report_on(request, dataset, _as_compared(model, cutting)) for model in dataset.models]
+            first, second = estimators(estimand, [rows[a], rows[b]])
+            found = padded = estimate([first, second])
+            if request.interval_method == "standard":
+                found = standard.difference(padded, first, second, resampled=bool(request.bootstrap))
+                doubtful += [estimand.metric.name] * _is_doubtful(found, padded)
+            pairs.append(_pair(names[a], names[b], first, second, found))
+    tested = [pair for pair in pairs if pair["p_value"] is not None]
+    for pair, adjusted in zip(tested, holm([pair["p_value"] or 0.0 for pair in tested]), strict=True):
+        pair["p_adjusted"] = adjusted
+    for index, pair in enumerate(pairs):
+        pair["verdict"], pair["message"] = _judge(pair, estimands[index // len(couples)], len(tested))
+    extent = extent_of(dataset)
     answer = {
         "models": [{"name": name, "report": report} for name, report in zip(names, reports, strict=True)],
         "pairs": pairs,
-        **extent_of(dataset),
-        "warnings": about_input(dataset) + about_doubtful_intervals(doubtful),
+        **extent,
+        "warnings": about_input(dataset)
+        + about_clusters(extent["clusters"])
+        + about_doubtful_intervals(doubtful),
     }
     # The reports are those of the request's task.
     return cast(AnyComparison, answer)
@@ -71,8 +77,8 @@ def _operating_point(request: CompareRequest, dataset: Dataset) -> Bound | None:
     return choose_constraint(request.at, ("at",))
 
 
-def _as_compared(model: Predictions, cutting: Estimand | None) -> Predictions:
-    threshold = None if cutting is None else point_estimate(cutting, model.rows).threshold
+def _as_compared(model: Predictions, tuned: Estimand | None) -> Predictions:
+    threshold = None if tuned is None else estimators(tuned, [model.rows])[0].threshold
     return model if threshold is None else model.cut_at(threshold)
 
 
@@ -90,6 +96,8 @@ def _default_metrics(dataset: Dataset, at: Bound | None) -> list[str]:
     if at is not None:
         # The side of the trade-off that the constraint leaves free.
         return ["specificity" if at.metric.name in ("recall", "fnr", "npv") else "recall"]
+    if not all(model.rows.has_predictions for model in dataset.models):
+        return ["roc_auc" if dataset.task == "binary" else "roc_auc_macro"]
     if dataset.task == "binary" and all(model.rows.scores is not None for model in dataset.models):
         return ["accuracy", "roc_auc"]
     return ["subset_accuracy" if dataset.task == "multilabel" else "accuracy"]
@@ -111,23 +119,29 @@ def _metrics(request: CompareRequest, dataset: Dataset, at: Bound | None) -> lis
 
 def _estimand(request: CompareRequest, dataset: Dataset, metric: Metric, at: Bound | None) -> Estimand:
     at = at if metric.needs == "matrix" else None
-    # Plain percentiles double the bias of a tuned threshold.
-    keep_level = at is not None or request.interval_method == "padded"
     level, prevalence = request.confidence_level, prevalence_of(request)
-    estimand = Estimand(metric, dataset.options, level, request.seed, prevalence, at, keep_level)
-    if difference_resamples(estimand):
+    estimand = Estimand(metric, dataset.options, level, request.seed, prevalence, at)
+    if request.bootstrap or estimand.is_resampled(dataset.task):
         return replace(estimand, resamples=resamples_for(metric, request))
     return estimand
 
 
-def _pair(metric: Metric, a: str, b: str, found: Difference) -> Pair:
+def _is_doubtful(found: Estimate, padded: Estimate) -> bool:
+    if found.value is None or found.interval is None or padded.interval is None:
+        return False
+    return bool(
+        standard.are_doubtful(found.value, np.array(found.interval[:2]), np.array(padded.interval[:2]))
+    )
+
+
+def _pair(a: str, b: str, first: Estimator, second: Estimator, found: Estimate) -> Pair:
     interval, paired = found.interval, found.test
     return {
         "a": a,
         "b": b,
-        "metric": metric.name,
-        "a_value": found.first.value,
-        "b_value": found.second.value,
+        "metric": first.estimand.metric.name,
+        "a_value": first.value,
+        "b_value": second.value,
         "difference": found.value,
         "ci_low": interval.low if interval else None,
         "ci_high": interval.high if interval else None,
@@ -139,3 +153,32 @@ def _pair(metric: Metric, a: str, b: str, found: Difference) -> Pair:
         "verdict": "no_clear_difference",
         "message": "",
     }
+
+
+def _judge(pair: Pair, estimand: Estimand, tests: int) -> tuple[PairVerdict, str]:
+    """Which model is better, and the sentence that says so."""
+    a, b, subject = quote(pair["a"]), quote(pair["b"]), pair["metric"]
+    if estimand.at is not None:
+        subject += f" at {estimand.at.metric.name} {describe(estimand.at)}"
+    gap, adjusted, low, high = pair["difference"], pair["p_adjusted"], pair["ci_low"], pair["ci_high"]
+    if gap is None or adjusted is None or low is None or high is None:
+        return "no_clear_difference", f"{a} and {b} cannot be compared on {subject} ({pair['undefined']})."
+    facts = (
+        f"{pair['a_value']:.4g} for {a} and {pair['b_value']:.4g} for {b} (difference {gap:+.4g}, "
+        f"{estimand.level * 100:g}% interval {low:.4g} to {high:.4g}, p = {adjusted:.2g})"
+    )
+    risk, excludes_zero = 1 - estimand.level + 1e-12, low > 0 or high < 0
+    if adjusted > risk or not gap:
+        message = f"These rows show no clear difference in {subject}: {facts}."
+        if excludes_zero and (pair["p_value"] or 0) <= risk:
+            message += f" The interval leaves out 0, but only the test allows for making {tests} comparisons."
+        elif excludes_zero:
+            message += " The interval just leaves out 0, but is approximate. Go by the exact test."
+        return "no_clear_difference", message
+    if estimand.metric.direction == "neutral":
+        return "no_clear_difference", f"The {subject} differs beyond chance, but neither is better: {facts}."
+    a_wins = (gap > 0) == (estimand.metric.direction == "higher")
+    message = f"{a if a_wins else b} is better than {b if a_wins else a} on {subject}: {facts}."
+    if not excludes_zero:
+        message += " The interval just reaches 0, but is approximate. Go by the exact test."
+    return "a_better" if a_wins else "b_better", message

@@ -1,29 +1,27 @@
 """May this model ship?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from scoreline.core.arrays import Array
-from scoreline.core.caching import cached_property
-from scoreline.core.inference.estimates import Difference, Estimate, difference, estimate, point_estimate
-from scoreline.core.inference.gaps import Gap, widest_gap
-from scoreline.core.inference.intervals import Interval
-from scoreline.core.inference.sample_size import FEW_COPIES, MANY_COPIES, factor_to_settle
+from scoreline.core.accumulators import ClassesAccumulator
+from scoreline.core.arrays import cached_property
+from scoreline.core.inference.estimates import Estimate, Estimator, estimate, estimators
+from scoreline.core.inference.exact import shared_level
+from scoreline.core.inference.gaps import Gap
+from scoreline.core.inference.padded import Interval
 from scoreline.core.metrics import CATALOG
+from scoreline.core.metrics.reasons import NO_THRESHOLD
+from scoreline.core.precision import shortest_threshold
 from scoreline.core.progress import tracked
-from scoreline.core.rounding import shortest_threshold
 from scoreline.core.rows import Rows
-from scoreline.core.tallies.tally import ClassesTally
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import quote
 from scoreline.operations import warnings as warn
-from scoreline.operations.checks import Plan, plan_check
+from scoreline.operations.checks import Plan, explain, factor_to_settle, plan_check, verdict_on
 from scoreline.operations.choices import extent_of, rows_for
 from scoreline.operations.input_warnings import about_input
-from scoreline.operations.verdicts import explain, verdict_on
 from scoreline.schemas.decisions import Verdict
 from scoreline.schemas.gate import CheckResult, GateAnswer, GateRequest, SliceValue
 from scoreline.schemas.reports import Notice
@@ -35,26 +33,33 @@ _IDENTICAL = Interval(0.0, 0.0, "identical")
 
 def gate(dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:
     plans = [plan_check(request, dataset, check, ("checks", i)) for i, check in enumerate(request.checks)]
-    judge = _Judge(dataset)
+    judge = _Judge(dataset, sum(_count_results(plan, dataset) for plan in plans))
     rows = [
         row
         for index, plan in enumerate(tracked(plans, "checks", len(plans)))
         for row in judge.run(index, plan)
     ]
-    warnings = about_input(dataset)
+    extent = extent_of(dataset)
+    warnings = about_input(dataset) + warn.about_clusters(extent["clusters"])
     if dataset.task == "binary":
         warnings += warn.about_positive_label(dataset.labels, not dataset.models[0].rows.truth.any())
     return {
         "verdict": min((row["verdict"] for row in rows), key=_WORST_FIRST.index),
         "checks": rows,
-        **extent_of(dataset),
+        **extent,
         "warnings": list({warning["message"]: warning for warning in warnings + judge.warnings}.values()),
     }
 
 
+def _count_results(plan: Plan, dataset: Dataset) -> int:
+    by = plan.check.by
+    return 1 if by is None or plan.check.max_gap is not None else len(dataset.groups[by].present)
+
+
 class _Judge:
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
+    def __init__(self, dataset: Dataset, checks: int) -> None:
+        """`checks` counts each slice of a check as one."""
+        self._dataset, self._checks = dataset, checks
         self.warnings: list[Notice] = []
 
     @cached_property
@@ -62,76 +67,76 @@ class _Judge:
         return _same_scores(*self._dataset.models)
 
     @cached_property
-    def _same_cut(self) -> bool:
-        return self._same_scores and _same_cut(*self._dataset.models)
+    def _same_predictions(self) -> bool:
+        return self._same_scores and _same_predictions(*self._dataset.models)
 
     def run(self, index: int, plan: Plan) -> Iterator[CheckResult]:
         if plan.check.by is None:
             yield self._judge(index, plan, None, plan.models)
             return
         slices = dict(self._dataset.slices(plan.check.by))
+        models, are_clusters = zip(*(rows.for_slices(slices.values()) for rows in plan.models), strict=True)
+        self.warnings += warn.about_slicing_by_cluster(plan.check.by, are_clusters[0])
         if plan.check.max_gap is not None:
-            yield self._judge_gap(index, plan, slices)
+            yield self._judge_gap(
+                index, plan, {group: models[0].take(rows) for group, rows in slices.items()}
+            )
             return
         for group, members in tracked(slices.items(), "slices", len(slices)):
-            yield self._judge(index, plan, group, [rows.take(members) for rows in plan.models])
+            yield self._judge(index, plan, group, [rows.take(members) for rows in models])
 
     def _judge(self, index: int, plan: Plan, group: str | None, models: list[Rows]) -> CheckResult:
-        judged: Estimate | Difference
         if not plan.check.compares:
-            judged = candidate = estimate(plan.estimand, models[0])
-            incumbent = point_estimate(plan.estimand, models[1]).value if len(models) > 1 else None
-            row = self._row(index, plan, judged, models[:1])
-        elif self._same_cut if _reads_the_cut(plan) else self._same_scores:
-            candidate = point_estimate(plan.estimand, models[0])
-            incumbent = candidate.value
-            row = self._row(index, plan, Difference(candidate, candidate, 0.0, interval=_IDENTICAL), models)
+            measured = [estimators(plan.estimand, [rows])[0] for rows in models]
+            judged = estimate(measured[:1])
+        elif self._same_predictions if _reads_predictions(plan) else self._same_scores:
+            measured = 2 * estimators(plan.estimand, models[:1])
+            unpredicted = measured[0].undefined == NO_THRESHOLD.code
+            judged = estimate(measured) if unpredicted else Estimate(0.0, interval=_IDENTICAL)
         else:
-            judged = difference(plan.estimand, *models)
-            candidate, incumbent = judged.first, judged.second.value
-            row = self._row(index, plan, judged, models)
+            measured = estimators(plan.estimand, models)
+            judged = estimate(measured)
+        candidate, incumbent = measured[0], measured[1].value if len(measured) > 1 else None
+        row = self._row(index, plan, judged)
         row["group"], row["candidate"], row["incumbent"] = group, candidate.value, incumbent
         if candidate.value is not None and incumbent is not None:
             row["difference"] = candidate.value - incumbent
         if plan.check.at is not None:
-            cut = row["threshold"] = candidate.threshold
+            threshold = row["threshold"] = candidate.threshold
             row["shortest_threshold"] = (
-                None if cut is None else shortest_threshold(cut, models[0].given_scores)
+                None if threshold is None else shortest_threshold(threshold, models[0].given_scores)
             )
         row["baseline"] = _baseline(plan, models[0])
-        row["message"] = explain(row, plan)
+        row["message"] = explain(row, plan, self._checks)
         self._warn_of_classes(plan, group, candidate)
         return row
 
-    def _judge_gap(self, index: int, plan: Plan, slices: dict[str | None, Array]) -> CheckResult:
-        parts = [plan.models[0].take(members) for members in slices.values()]
-        gap = widest_gap(plan.estimand, parts)
-        row, values = self._row(index, plan, gap, parts), dict(zip(slices, gap.slices, strict=True))
+    def _judge_gap(self, index: int, plan: Plan, slices: dict[str | None, Rows]) -> CheckResult:
+        gap = Gap(plan.estimand, list(slices.values()))
+        gap.require_all()
+        row, values = self._row(index, plan, gap), dict(zip(slices, gap.slices, strict=True))
         row["candidate"], row["baseline"] = gap.value, _baseline(plan, plan.models[0])
         if plan.check.at is not None:
             row["threshold"] = row["shortest_threshold"] = None
         if gap.value is None:
             row["group"] = next((group for group, each in values.items() if each.undefined), None)
         else:
-            ends: list[SliceValue] = [
+            by_value: list[SliceValue] = [
                 {"group": group, "value": each.value or 0.0} for group, each in values.items()
             ]
-            ends.sort(key=lambda end: end["value"])
-            row["lowest"], row["highest"] = ends[0], ends[-1]
-        row["message"] = explain(row, plan)
-        for group, each in values.items():
-            self._warn_of_classes(plan, group, each)
+            by_value.sort(key=lambda each: each["value"])
+            row["lowest"], row["highest"] = by_value[0], by_value[-1]
+        row["message"] = explain(row, plan, self._checks)
+        for group, model in zip(slices, gap.models, strict=True):
+            self._warn_of_classes(plan, group, model)
         return row
 
-    def _row(
-        self, index: int, plan: Plan, judged: Estimate | Difference | Gap, rows: Sequence[Rows]
-    ) -> CheckResult:
-        interval, verdict, factor = judged.interval, verdict_on(judged.interval, plan.bound), None
-        if verdict == "inconclusive" and interval is not None and judged.value is not None:
-            level, copies = plan.estimand.level, MANY_COPIES if plan.check.at is None else FEW_COPIES
-            factor = factor_to_settle(
-                judged.value, interval, plan.bound, level, rows, partial(_interval, plan), copies
-            )
+    def _row(self, index: int, plan: Plan, judged: Estimate | Gap) -> CheckResult:
+        level, fail_level = plan.estimand.level, shared_level(plan.estimand.level, self._checks)
+        interval, verdict = judged.interval, verdict_on(judged, plan.bound, fail_level)
+        factor = (
+            factor_to_settle(judged, plan.bound, level, fail_level) if verdict == "inconclusive" else None
+        )
         return {
             "check": index,
             "metric": plan.check.metric,
@@ -155,36 +160,28 @@ class _Judge:
             "message": "",
         }
 
-    def _warn_of_classes(self, plan: Plan, group: str | None, found: Estimate) -> None:
+    def _warn_of_classes(self, plan: Plan, group: str | None, model: Estimator) -> None:
         """A macro average can pass while saying nothing of a class that the rows lack."""
-        if plan.estimand.metric.macro and isinstance(found.tally, ClassesTally):
+        if plan.estimand.metric.macro and isinstance(model.sample.counts, ClassesAccumulator):
             where = (
                 "" if plan.check.by is None else f" This is where {quote(plan.check.by)} is {quote(group)}."
             )
             labels = [label or "" for label in self._dataset.labels]
-            for warning in warn.about_classes_left_out(found.tally, labels):
+            for warning in warn.about_classes_left_out(model.sample.counts, labels):
                 self.warnings.append({**warning, "message": warning["message"] + where})
 
 
 def _baseline(plan: Plan, rows: Rows) -> float | None:
     metric = CATALOG.get(f"baseline_{plan.check.metric}")
-    return point_estimate(replace(plan.estimand, metric=metric, at=None), rows).value if metric else None
+    return estimators(replace(plan.estimand, metric=metric, at=None), [rows])[0].value if metric else None
 
 
-def _interval(plan: Plan, rows: Sequence[Rows]) -> Interval | None:
-    if plan.check.max_gap is not None:
-        return widest_gap(plan.estimand, rows).interval
-    return (
-        difference(plan.estimand, *rows) if plan.check.compares else estimate(plan.estimand, *rows)
-    ).interval
-
-
-def _reads_the_cut(plan: Plan) -> bool:
+def _reads_predictions(plan: Plan) -> bool:
     """Whether the check judges the models' own predictions, and not their scores alone."""
     return plan.check.at is None and plan.estimand.metric.needs == "matrix"
 
 
-def _same_cut(candidate: Predictions, incumbent: Predictions) -> bool:
+def _same_predictions(candidate: Predictions, incumbent: Predictions) -> bool:
     return candidate.threshold == incumbent.threshold and np.array_equal(
         candidate.rows.predicted, incumbent.rows.predicted
     )

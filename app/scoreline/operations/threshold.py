@@ -1,17 +1,17 @@
-"""Where should the scores be cut?"""
+"""At which threshold should the model flag a row?"""
 
 from typing import cast
 
 import numpy as np
 
+from scoreline.core.accumulators import BinaryAccumulator, canonical
 from scoreline.core.arrays import Array
 from scoreline.core.inference.assurance import Assurance, furthest
 from scoreline.core.inference.bootstrap import left_out, resample
-from scoreline.core.inference.clusters import count_clusters
-from scoreline.core.inference.estimands import Estimand
+from scoreline.core.inference.estimates import Estimand
+from scoreline.core.inference.sample import count_clusters
 from scoreline.core.metrics import Metric
 from scoreline.core.precision import as_written
-from scoreline.core.tallies.tallier import BinaryTallier, canonical
 from scoreline.core.thresholds import Bound, Sweep
 from scoreline.data.dataset import Dataset
 from scoreline.operations.choices import choose_constraint, choose_objective, describe, extent_of, rows_for
@@ -29,21 +29,21 @@ def choose_threshold(dataset: Dataset, request: ThresholdRequest, limits: Limits
     rows, resamples = dataset.models[0].rows, request.bootstrap or 0
     check_report_size(request, dataset, limits)
 
-    tallier = BinaryTallier.from_rows(canonical(rows, resampled=resamples > 0), dataset.options)
-    sweep = Sweep(tallier.sorted.scale, objective, bounds, request.target_prevalence)
-    tally = tallier.tally(tallier.rows.weights, "ranking")
+    counts = BinaryAccumulator.from_rows(canonical(rows, resampled=resamples > 0), dataset.options)
+    sweep = Sweep(counts.sorted.scale, objective, bounds, request.target_prevalence)
+    ranked = counts.reweighted(counts.rows.weights, "ranking")
     allowed, as_chosen, factor = np.array(True), sweep, None
     if request.assurance is not None:
         asked = Estimand(
             objective, dataset.options, request.assurance, request.seed, request.target_prevalence
         )
-        assurance = Assurance(asked, tallier.rows, sweep, tally, bounds)
+        assurance = Assurance(asked, counts.rows, sweep, ranked, bounds)
         allowed, stricter = assurance.thresholds()
-        as_chosen = Sweep(tallier.sorted.scale, objective, stricter, request.target_prevalence)
+        as_chosen = Sweep(counts.sorted.scale, objective, stricter, request.target_prevalence)
         # More rows of the only cluster would assure nothing.
         if not allowed.any() and count_clusters(rows) != 1:
             factor = assurance.factor_needed()
-    best = int(sweep.best(tally, allowed))
+    best = int(sweep.best(ranked, allowed))
     if request.assurance is not None:
         best = furthest(objective, allowed, best)
     answer: ThresholdAnswer = {
@@ -63,13 +63,15 @@ def choose_threshold(dataset: Dataset, request: ThresholdRequest, limits: Limits
         if request.assurance is not None:
             answer["warnings"] += about_clusters(answer["clusters"])
         return answer
-    cut = answer["threshold"] = sweep.threshold(best)
-    report = answer["report"] = cast(BinaryReport, report_on(request, dataset, dataset.models[0].cut_at(cut)))
+    threshold = answer["threshold"] = sweep.threshold(best)
+    report = answer["report"] = cast(
+        BinaryReport, report_on(request, dataset, dataset.models[0].cut_at(threshold))
+    )
     if request.assurance is None:
         answer["warnings"] += [warning for bound in bounds for warning in _uncertain(bound, report)]
     if resamples:
         answer["threshold_interval"], answer["out_of_bag"] = _hold_out(
-            request, tallier, as_chosen, objective, bounds
+            request, counts, as_chosen, objective, bounds
         )
     return answer
 
@@ -97,21 +99,21 @@ def _uncertain(bound: Bound, report: BinaryReport) -> list[Notice]:
         "constraint_not_assured",
         f"{bound.metric.name} is {describe(bound)} on these rows, but its interval runs from "
         f"{interval['ci_low']:.3g} to {interval['ci_high']:.3g}. New rows may break the limit. "
-        "Set `assurance` for a cut that keeps it.",
+        "Set `assurance` for a threshold that keeps it.",
         not bound.holds(np.array([interval["ci_low"], interval["ci_high"]])).all(),
     )
 
 
 def _hold_out(
-    request: ThresholdRequest, tallier: BinaryTallier, sweep: Sweep, objective: Metric, bounds: list[Bound]
+    request: ThresholdRequest, counts: BinaryAccumulator, sweep: Sweep, objective: Metric, bounds: list[Bound]
 ) -> tuple[Range | None, OutOfBag]:
     """Chooses again in each resample, and scores that choice on the rows the resample missed."""
-    unique = tallier.rows
+    unique = counts.rows
     metrics = {metric.name: metric for metric in (objective, *(bound.metric for bound in bounds))}
 
-    def measure(counts: Array) -> dict[str, Array]:
-        chosen = sweep.best(tallier.tally(unique.weigh(counts), "ranking"))
-        unseen = tallier.tally(unique.weigh(left_out(unique, counts)), "ranking")
+    def measure(repeats: Array) -> dict[str, Array]:
+        chosen = sweep.best(counts.reweighted(unique.weigh(repeats), "ranking"))
+        unseen = counts.reweighted(unique.weigh(left_out(unique, repeats)), "ranking")
         values = {name: sweep.value_at(metric, unseen, chosen) for name, metric in metrics.items()}
         return values | {"threshold": np.where(chosen >= 0, sweep.thresholds[chosen], np.nan)}
 
@@ -120,10 +122,13 @@ def _hold_out(
     defined = {name: values[~np.isnan(values)] for name, values in draws.items()}
     means = {name: float(defined[name].mean()) if len(defined[name]) else None for name in metrics}
     interval: Range | None = None
-    if len(cuts := defined["threshold"]):
+    if len(thresholds := defined["threshold"]):
         tail = (1 - request.confidence_level) / 2
         # Real thresholds, not points between them.
-        ends = np.quantile(cuts, tail, method="lower"), np.quantile(cuts, 1 - tail, method="higher")
-        low, high = as_written(np.array(ends, sweep.thresholds.dtype)).tolist()
+        limits = (
+            np.quantile(thresholds, tail, method="lower"),
+            np.quantile(thresholds, 1 - tail, method="higher"),
+        )
+        low, high = as_written(np.array(limits, sweep.thresholds.dtype)).tolist()
         interval = {"ci_low": low, "ci_high": high}
     return interval, {"metrics": means, "feasible_share": float(held.mean())}

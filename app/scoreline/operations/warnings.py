@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from scoreline.core.accumulators import BinaryAccumulator, ClassesAccumulator, MultilabelAccumulator
 from scoreline.core.arrays import Array
-from scoreline.core.inference.baseline import SIGNIFICANT
-from scoreline.core.inference.clusters import ONE_CLUSTER
-from scoreline.core.tallies.tally import BinaryTally, ClassesTally, MultilabelTally
+from scoreline.core.inference.estimates import ONE_CLUSTER
+from scoreline.core.inference.exact import SIGNIFICANT
 from scoreline.errors import listing, quote
 from scoreline.schemas.reports import Measures, Notice
+
+_FEW_CLUSTERS = 10
 
 
 def warning_if(code: str, message: str, applies: object = True) -> list[Notice]:
@@ -31,19 +33,34 @@ def about_doubtful_intervals(metrics: Sequence[str]) -> list[Notice]:
         return []
     names = list(dict.fromkeys(metrics))
     message = (
-        f"These intervals rest on few rows, errors or resamples, and may be too narrow: {', '.join(names)}. "
-        'Add rows, or set `interval_method` to "padded", which holds for all but lift.'
+        f"These textbook intervals rest on few rows or errors, and may be too narrow: {', '.join(names)}. "
+        "Leave `interval_method` out to get intervals that hold."
     )
     return [{"code": "interval_may_be_too_narrow", "message": message, "metrics": names}]
 
 
 def about_clusters(clusters: int | None) -> list[Notice]:
+    if clusters is None or clusters >= _FEW_CLUSTERS:
+        return []
+    if clusters == 1:
+        return warning_if(
+            ONE_CLUSTER,
+            "All rows have the same `cluster_id`. One cluster cannot show how clusters differ, so there are "
+            "no intervals. Give rows of more clusters.",
+        )
     return warning_if(
-        ONE_CLUSTER,
-        "All rows have the same `cluster_id`. One cluster cannot show how clusters differ, so there are no "
-        "intervals. Give rows of more clusters.",
-        clusters == 1,
+        "few_clusters",
+        f"The intervals are wide because the rows come from only {clusters} clusters. More clusters would "
+        "narrow them, and more rows of the same clusters would not.",
     )
+
+
+def about_slicing_by_cluster(by: str, applies: bool) -> list[Notice]:
+    message = (
+        f"Each slice of {quote(by)} lies within one cluster. Its intervals come from its own rows, and "
+        "describe that cluster alone."
+    )
+    return warning_if("slices_are_clusters", message, applies)
 
 
 def about_direction(measures: Measures) -> list[Notice]:
@@ -59,7 +76,7 @@ def about_direction(measures: Measures) -> list[Notice]:
     return warning_if("worse_than_chance", f"The AUC is {auc:.3g}, below the 0.5 of chance. {question}")
 
 
-def about_binary_scores(tally: BinaryTally) -> list[Notice]:
+def about_binary_scores(tally: BinaryAccumulator) -> list[Notice]:
     if tally.scored is None or not tally.total:
         return []
     scale = tally.ranking.scale
@@ -88,7 +105,7 @@ def raw_default_threshold(applies: object) -> list[Notice]:
     return warning_if("default_threshold_on_raw_scores", message, applies)
 
 
-def about_classes_left_out(tally: ClassesTally, labels: Sequence[str]) -> list[Notice]:
+def about_classes_left_out(tally: ClassesAccumulator, labels: Sequence[str]) -> list[Notice]:
     def names(chosen: Array) -> str:
         return listing((labels[index] for index in np.flatnonzero(chosen).tolist()), most=20)
 
@@ -104,7 +121,7 @@ def about_classes_left_out(tally: ClassesTally, labels: Sequence[str]) -> list[N
     return found
 
 
-def about_rows_left_out(tally: MultilabelTally) -> list[Notice]:
+def about_rows_left_out(tally: MultilabelAccumulator) -> list[Notice]:
     return warning_if(
         "rows_left_out",
         "Some rows have no true label. `recall_samples` leaves them out; the other row averages do so "

@@ -78,11 +78,11 @@ class Pair(Difference):
     difference: float | None
     """a - b. The interval is on this."""
     statistic: float | None
-    """z for DeLong's and the score test; the rarer kind of disagreement for the exact test."""
+    """For McNemar's test, the rows of the rarer kind of disagreement; for DeLong's, z. Otherwise null."""
     p_value: float | None
     """Two-sided."""
     p_adjusted: float | None
-    """With Holm's correction over this metric's pairs."""
+    """With Holm's correction over all pairs and metrics."""
     verdict: PairVerdict
     """A model is better when `p_adjusted` is at most 1 - `confidence_level`."""
     message: str

@@ -84,6 +84,13 @@ class GateOptions(Model):
         at_most("max_checks"),
     ]
 
+    @model_validator(mode="after")
+    def _no_standard_intervals(self) -> Self:
+        if getattr(self, "interval_method", None) == "standard":
+            message = 'The "standard" intervals would pass too many bad models. Leave `interval_method` out.'
+            raise InputError(("interval_method",), message)
+        return self
+
 
 _CANDIDATE = Field(description="The model that asks to ship.")
 _INCUMBENT = Field(description="The model in use. `margin` and `min_gain` need it.")
@@ -152,7 +159,7 @@ class CheckResult(Difference):
     highest: SliceValue | None
     """For `max_gap`: the slice with the highest."""
     verdict: Verdict
-    """`pass` or `fail` when the whole interval is on one side of the limit."""
+    """`pass` if the whole interval keeps the limit. `fail` if none does, allowing for the other checks."""
     rows_needed: int | None
     """If inconclusive: the total rows, of this mix, to settle it 80% of the time. Null if none would."""
     message: str
@@ -164,9 +171,3 @@ class GateAnswer(Extent, Warned):
     """The worst verdict of any check."""
     checks: list[CheckResult]
     """A row per check and slice."""
-
-
-def what_would_settle(rows_needed: int | None) -> str:
-    if rows_needed is None:
-        return "It is so near the limit that more rows would not help."
-    return f"About {rows_needed:,} rows in all would likely settle it."

@@ -58,9 +58,9 @@ class ReportOptions(Model):
     cost_fn: float = Field(1, ge=0, le=1e15, description="What one false negative costs.")
     confidence_level: float = Field(0.95, ge=0.01, lt=1, description="The coverage of every interval.")
     interval_method: Literal["standard", "padded"] = Field(
-        "standard",
-        description="`standard` uses the textbook interval where there is one, to match other tools. "
-        "`padded` uses the padded interval for all, which holds on few rows too.",
+        "padded",
+        description="`padded` holds on few rows too, and with weights and clusters. `standard` gives "
+        "Wilson's and DeLong's intervals, to match other tools, and needs independent rows of equal weight.",
     )
     max_points: Annotated[int, Field(ge=0, le=2**53), WHOLE, AfterValidator(_points)] | None = Field(
         None, description="Most points in a curve; 0 for none. Default 200, or 0 with over 20 classes."
@@ -76,8 +76,8 @@ class PrevalenceOption(Model):
 class RowOptions(ReportOptions):
     bootstrap: Annotated[int, Field(ge=0, le=2**53), WHOLE, AfterValidator(_resamples)] | None = Field(
         None,
-        description="Resamples, for percentile intervals in place of the default padded ones. "
-        "Default 0; a comparison or a check that needs them takes 1000.",
+        description="Resamples. They give `ks` and the baselines an interval, and with `interval_method` "
+        '"standard" they give percentile intervals. Default 0; a check or a pair that needs them takes 1000.',
     )
     seed: Annotated[int, Field(ge=0, le=2**63 - 1), WHOLE] = Field(0, description="Fixes the resamples.")
     bins: BinEdges | None = Field(

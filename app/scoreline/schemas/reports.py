@@ -32,7 +32,7 @@ class Range(Answer):
 
 class Interval(Range):
     method: str
-    """`wilson`, `delong`, `logit`, `bootstrap`, `rule_of_three`, `padded` or `padded_bootstrap`."""
+    """`padded` or `padded_bootstrap`; or the "standard" `wilson`, `delong` or `bootstrap`."""
 
 
 class Measures(Answer):

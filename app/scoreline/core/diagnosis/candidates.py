@@ -7,7 +7,6 @@ from itertools import combinations, combinations_with_replacement
 import numpy as np
 
 from scoreline.core.arrays import Array, sum_by
-from scoreline.core.progress import checkpoint
 from scoreline.core.rows import Rows
 
 
@@ -99,7 +98,6 @@ class Candidates:
         bounds = numbers.searchsorted(self._starts)
         for table, start, first, last in zip(self.tables, self._starts, bounds, bounds[1:], strict=False):
             if first < last:
-                checkpoint()
                 counted = self._count(table, trials.truth, codes, layers)
                 sums[..., first:last] = counted.take(numbers[first:last] - start, axis=-1)
         return sums

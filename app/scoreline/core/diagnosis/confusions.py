@@ -5,11 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scoreline.core.arrays import Array, rank_values, sum_by
-from scoreline.core.progress import reserve
 from scoreline.core.rows import Rows, unique_rows
-
-# The indices and weights that are held for one pair of a missed and a wrong label.
-_BYTES_PER_PAIR = 80
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,6 @@ def _swapped_labels(rows: Rows) -> tuple[Array, Array, Array]:
     )
     lengths = np.bincount(given_in)
     partners = lengths[missed_in]
-    reserve(_BYTES_PER_PAIR * int(partners.sum()))
     starts = (lengths.cumsum() - lengths)[missed_in] - (partners.cumsum() - partners)
     places = np.arange(partners.sum()) + starts.repeat(partners)
     return wrong[missed_in.repeat(partners)], missed.repeat(partners), given[places]

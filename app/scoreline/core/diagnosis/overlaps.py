@@ -15,7 +15,6 @@ from scoreline.core.arrays import Array
 from scoreline.core.diagnosis.candidates import Candidates, rows_in
 from scoreline.core.diagnosis.fisher import log_fisher
 from scoreline.core.diagnosis.shares import Contrast, effective_tables, sums_of
-from scoreline.core.progress import checkpoint
 from scoreline.core.rows import Rows
 
 # The stratum of the rows that lie in several listed slices, and are no evidence for another.
@@ -107,7 +106,6 @@ class Sieve:
                 yield parent
 
     def _log_p(self, first: Array, second: Array) -> float:
-        checkpoint()
         return self._trials.contrast(first, second).log_p(self._z) if first.any() and second.any() else 0.0
 
     def _inside(self, index: int) -> Array:

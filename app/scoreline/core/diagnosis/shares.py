@@ -1,18 +1,19 @@
 """A metric that is a share of rows, as trials: rows whose `truth` says whether the event happened."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from scoreline.core.accumulators import MetricOptions, accumulate
+from scoreline.core.accumulators.multiclass import Guesses
 from scoreline.core.arrays import Array, rank_rows, sum_by
 from scoreline.core.diagnosis.fisher import log_fisher
-from scoreline.core.inference.beta import share_interval
-from scoreline.core.inference.clusters import clustering_of, variance_ratio
+from scoreline.core.inference.padded import student_factor
+from scoreline.core.inference.sample import Clusters
+from scoreline.core.inference.tables import proportion
 from scoreline.core.metrics import Metric
 from scoreline.core.rows import Rows
-from scoreline.core.tallies.guesses import Guesses
-from scoreline.core.tallies.tallier import tallier_of
-from scoreline.core.tallies.tally import MetricOptions
 
 
 def outcomes_of(rows: Rows, options: MetricOptions) -> tuple[Array, Array]:
@@ -32,9 +33,9 @@ def outcomes_of(rows: Rows, options: MetricOptions) -> tuple[Array, Array]:
 
 def hits_and_misses(metric: Metric, examples: Rows, options: MetricOptions) -> tuple[Array, Array]:
     """Whether the metric counts each of a few rows as a hit, and as a miss. A row may be neither."""
-    if metric.share is None:
+    if metric.split is None:
         raise LookupError(f"{metric.name} is not a share of rows")
-    hits, misses = metric.share(tallier_of(examples, options).tally(np.eye(len(examples)), metric.needs))
+    hits, misses = metric.split(accumulate(examples, options).reweighted(np.eye(len(examples)), metric.needs))
     return hits > 0, misses > 0
 
 
@@ -78,8 +79,7 @@ class Contrast:
     def table(self, z: float) -> Array:
         """The effective rows, for a test or an interval that reaches z standard errors."""
         table = effective_tables(sums_of(self.first), sums_of(self.second))
-        effects = [[_design_effect(self.first, z, lower=True)], [_design_effect(self.second, z, lower=False)]]
-        table /= np.array(effects)
+        table /= np.array([[_design_effect(self.first, z)], [_design_effect(self.second, z)]])
         return table
 
     def log_p(self, z: float) -> float:
@@ -87,21 +87,25 @@ class Contrast:
 
     def interval(self, level: float, z: float) -> tuple[float, float]:
         """Of the difference: the margins of the two padded intervals join by their squares (MOVER)."""
-        table = self.table(z)
-        sizes = table.sum(1)
-        shares = table[:, 1] / sizes
-        low, high = share_interval(shares, sizes, level)
-        down, up, difference = shares - low, high - shares, shares[0] - shares[1]
-        return float(difference - np.hypot(down[0], up[1])), float(difference + np.hypot(up[0], down[1]))
+        cells = self.table(z).T
+        with np.errstate(all="ignore"):
+            sides = proportion(np.array([cells, cells]), np.ones((2, 2)))
+        (down, up), (first, second) = np.abs(sides.limits(level) - sides.value)[:, 0], sides.value[0]
+        return float(first - second - np.hypot(down[0], up[1])), float(
+            first - second + np.hypot(up[0], down[1])
+        )
 
 
-def _design_effect(trials: Rows, z: float, lower: bool) -> float:
-    """For the lower or the upper end of the share of events."""
+@np.errstate(all="ignore")
+def _design_effect(trials: Rows, z: float) -> float:
+    """For a test that reaches z standard errors. A side never counts as less than one row."""
     if trials.cluster is None:
         return 1.0
-    others, events = sums_of(trials)[0]
-    share = events / (others + events)
-    ratio = variance_ratio((trials.truth - share) / (others + events), trials)
-    clustering = clustering_of(ratio, np.ones(len(trials)), trials)
-    shift = (share if lower else 1 - share) / (clustering.rows + 1)
-    return clustering.design_effect(z, share * (1 - share) / clustering.rows, shift)
+    from scipy.special import stdtrit
+
+    (others, events), rows = sums_of(trials)[0], float(trials.repeats.sum())
+    clusters = Clusters([replace(trials, truth=np.zeros(len(trials), np.bool_))], ())
+    effect, degrees = clusters.design_effect((trials.truth - events / (others + events)) / (others + events))
+    # The effect allows for few clusters at 95%, and they cost more further into the tail.
+    further = stdtrit(degrees, math.erfc(z / math.sqrt(2)) / 2) / z / student_factor(degrees)
+    return float(np.fmin(effect * further * further, rows))

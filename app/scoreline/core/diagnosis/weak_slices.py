@@ -7,16 +7,16 @@ from itertools import islice
 
 import numpy as np
 
+from scoreline.core.accumulators import MetricOptions
 from scoreline.core.arrays import Array, rank_rows
 from scoreline.core.diagnosis.candidates import Candidates, Span, rows_in
 from scoreline.core.diagnosis.fisher import first_is_higher, log_fisher
 from scoreline.core.diagnosis.overlaps import Sieve, Trials
 from scoreline.core.diagnosis.shares import effective_tables, hits_and_misses, outcomes_of, sums_of, trials_of
-from scoreline.core.inference.gaps import LEAST_RISK
-from scoreline.core.inference.significance import z_for
+from scoreline.core.inference.exact import shared_level
+from scoreline.core.inference.padded import z_for
 from scoreline.core.metrics import Metric
 from scoreline.core.rows import Rows, unique_rows
-from scoreline.core.tallies.tally import MetricOptions
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Search:
             return [], 0
         adjusted, cutoffs = (each.reshape(log_p.shape) for each in _holm(log_p.ravel(), tried, 1 - level))
         # Few clusters cost more, the further into the tail a test must reach.
-        z = z_for(1 - min(max(2 * (1 - level) / tried, LEAST_RISK), 0.5))
+        z = z_for(max(shared_level(2 * level - 1, tried), 0.5))
         found = []
         for line, metric in enumerate(metrics):
             numbers = np.flatnonzero(adjusted[line] <= math.log(1 - level))

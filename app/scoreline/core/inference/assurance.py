@@ -14,16 +14,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from scoreline.core.accumulators import BinaryAccumulator, MetricOptions
+from scoreline.core.accumulators.counts import Confusion
 from scoreline.core.arrays import Array
-from scoreline.core.inference.beta import exact_share_interval
-from scoreline.core.inference.estimands import Estimand
-from scoreline.core.inference.estimates import estimate, point_estimate
-from scoreline.core.inference.sample_size import MANY_COPIES, effect_of_clusters, replicated
+from scoreline.core.inference.estimates import Estimand, Estimate, estimate, estimators
 from scoreline.core.metrics import Metric
-from scoreline.core.progress import checkpoint
 from scoreline.core.rows import Rows, unique_rows
-from scoreline.core.tallies.confusion import Confusion
-from scoreline.core.tallies.tally import BinaryTally, MetricOptions
 from scoreline.core.thresholds import Bound, Sweep
 
 # The steps from one start to the next, where a metric is not monotone in the threshold.
@@ -39,20 +35,15 @@ def one_sided(bounds: Sequence[Bound]) -> list[Bound]:
     return lows + [replace(bound, low=None) for bound in bounds if bound.high is not None]
 
 
-def tests_needed(bounds: Sequence[Bound]) -> int:
-    """About the most thresholds that are tested: a bisection, or the whole grid."""
-    return sum(_STEPS * (1 if _safe_end(bound)[1] else 8) for bound in one_sided(bounds))
-
-
 class Assurance:
-    """The limits share the risk equally."""
+    """Tests thresholds against the constraints, which divide the risk equally."""
 
     def __init__(
-        self, estimand: Estimand, rows: Rows, sweep: Sweep, tally: BinaryTally, bounds: Sequence[Bound]
+        self, estimand: Estimand, rows: Rows, sweep: Sweep, counts: BinaryAccumulator, bounds: Sequence[Bound]
     ) -> None:
         """The estimand's level is the chance that all limits hold. Its metric is not read."""
         self._estimand, self._rows, self._sweep, self._bounds = estimand, rows, sweep, one_sided(bounds)
-        self._judged = sweep.judged(tally)
+        self._judged = sweep.judged(counts)
 
     def thresholds(self) -> tuple[Array, list[Bound]]:
         """Which of the sweep's are assured, and the stricter limits on these rows that this amounts to."""
@@ -70,12 +61,12 @@ class Assurance:
         if not len(feasible):
             return None
         tried = np.unique(feasible[np.linspace(0, len(feasible) - 1, _TRIED_FOR_MORE_ROWS).astype(np.intp)])
-        factor = min(self._factor_at(self._cut(index)) for index in tried)
+        factor = min(self._factor_at(self._rows_at(index)) for index in tried)
         return factor if factor < _LARGEST_FACTOR else None
 
     def _factor_at(self, rows: Rows) -> float:
         def enough(factor: float) -> bool:
-            return all(self._holds(bound, replicated(rows, factor)) for bound in self._bounds)
+            return all(self._holds(bound, _replicated(rows, factor)) for bound in self._bounds)
 
         low, high, size = 1.0, _LARGEST_FACTOR, float(rows.repeats.sum())
         if size * high > 2**53 or not enough(high):
@@ -86,21 +77,15 @@ class Assurance:
         return high * self._design_effect(rows)
 
     def _design_effect(self, rows: Rows) -> float:
-        if rows.cluster is None:
-            return 1.0
-        effects = [1.0]
-        for bound in self._bounds:
-            batches = rows, replicated(rows, 1.0), replicated(rows, float(MANY_COPIES))
-            seen, independent, least = (self._margin(bound, each) for each in batches)
-            effects.append(effect_of_clusters(seen, independent, least * math.sqrt(MANY_COPIES)))
-        return max(effects)
+        estimates = (self._estimate(bound, rows).padded for bound in self._bounds)
+        return max((float(padded.effect[0]) for padded in estimates if padded is not None), default=1.0)
 
     def _assured(self, bound: Bound) -> Array:
         assured, size = np.zeros(len(self._sweep.thresholds), np.bool_), len(self._sweep.thresholds)
         on_these_rows = bound.holds(bound.metric.values(self._judged))
 
         def holds(index: int) -> bool:
-            return bool(on_these_rows[index]) and self._holds(bound, self._cut(index))
+            return bool(on_these_rows[index]) and self._holds(bound, self._rows_at(index))
 
         direction, monotone = _safe_end(bound)
         if monotone:
@@ -121,44 +106,38 @@ class Assurance:
         if direction < 0:
             flagged, positives = cells.predicted_negatives[::-1], cells.negatives[0]
         # Finely around the starts, and evenly beyond them.
-        shares = np.append(2 ** np.arange(-6, 1, 1 / _STEPS) * positives, np.linspace(0, flagged[-1], _STEPS))
-        grid = np.unique(flagged.searchsorted(shares).clip(max=len(flagged) - 1))
-        for share in _STARTS:
-            start = min(int(grid.searchsorted(flagged.searchsorted(share * positives))), len(grid) - 1)
+        targets = np.append(
+            2 ** np.arange(-6, 1, 1 / _STEPS) * positives, np.linspace(0, flagged[-1], _STEPS)
+        )
+        grid = np.unique(flagged.searchsorted(targets).clip(max=len(flagged) - 1))
+        for part in _STARTS:
+            start = min(int(grid.searchsorted(flagged.searchsorted(part * positives))), len(grid) - 1)
             yield (len(flagged) - 1 - grid[start:] if direction < 0 else grid[start:]).tolist()
             if not direction:
                 yield grid[start::-1].tolist()
 
-    def _cut(self, index: int) -> Rows:
-        """Without their scores, few rows are unique."""
-        checkpoint()
+    def _rows_at(self, index: int) -> Rows:
+        """The rows as that threshold predicts them. Without their scores, few are unique."""
         return unique_rows([replace(self._rows.cut_at(self._sweep.threshold(index)), scores=None)])[0]
 
     def _holds(self, bound: Bound, rows: Rows) -> bool:
-        ends = _ends(self._one_sided(bound), rows)
-        return ends is not None and bool(bound.holds(np.array(ends)).all())
+        interval = self._estimate(bound, rows).interval
+        return interval is not None and bool(bound.holds(np.array(interval[:2])).all())
 
-    def _margin(self, bound: Bound, rows: Rows) -> float:
-        found = estimate(self._one_sided(bound), rows)
-        if found.value is None or found.interval is None:
-            return 0.0
-        return found.value - found.interval.low if bound.high is None else found.interval.high - found.value
-
-    def _one_sided(self, bound: Bound) -> Estimand:
+    def _estimate(self, bound: Bound, rows: Rows) -> Estimate:
+        """With a one-sided interval at this bound's part of the risk."""
         direction, monotone = _safe_end(bound)
         walks = 1 if monotone else len(_STARTS) * (1 if direction else 2)
         risk = (1 - self._estimand.level) / len(self._bounds) / walks
-        return replace(self._estimand, metric=bound.metric, level=1 - 2 * risk)
+        return estimate(estimators(replace(self._estimand, metric=bound.metric, level=1 - 2 * risk), [rows]))
 
 
-def _ends(estimand: Estimand, rows: Rows) -> list[float] | None:
-    """A plain share gets exact quantiles, so that the cut is that of the order statistics to the row."""
-    share = estimand.metric.share_at(estimand.prevalence)
-    if share and rows.weight is None and rows.cluster is None:
-        hits, misses = map(float, share(point_estimate(estimand, rows).tally))
-        return exact_share_interval(hits, misses, estimand.level) if hits + misses else None
-    interval = estimate(estimand, rows).interval
-    return [interval.low, interval.high] if interval else None
+def _replicated(rows: Rows, factor: float) -> Rows:
+    """Independent rows of the same mix, `factor` times as many. Each class is rounded down."""
+    count = np.empty(len(rows), np.int64)
+    for members in rows.truth, ~rows.truth:
+        count[members] = np.diff(np.floor(factor * rows.repeats[members].cumsum() + 1e-9), prepend=0)
+    return replace(rows, count=count, cluster=None)
 
 
 def _between(bound: Bound, values: Array, assured: Array) -> Bound:
@@ -195,5 +174,5 @@ def _trend(metric: Metric, power: float) -> int:
     """1 if the metric only rises as the threshold falls, -1 if it only falls, on the ROC curve fpr^power."""
     fpr = np.linspace(0.01, 0.99, 50)
     cells = Confusion(fpr**power, fpr, 1 - fpr**power, 1 - fpr)
-    steps = np.diff(metric.values(BinaryTally(MetricOptions(), cells)))
+    steps = np.diff(metric.values(BinaryAccumulator(MetricOptions(), cells)))
     return int((steps >= -1e-12).all()) - int((steps <= 1e-12).all())

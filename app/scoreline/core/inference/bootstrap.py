@@ -7,7 +7,6 @@ from typing import TypeVar
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.progress import checkpoint
 from scoreline.core.rows import Rows
 
 K = TypeVar("K", bound=Hashable)
@@ -74,7 +73,6 @@ def resample(
                 results[key] = np.empty((resamples, *values.shape[1:]))
             results[key][done : done + len(counts)] = values
         done += len(counts)
-        checkpoint()
     return results
 
 

@@ -1,166 +1,152 @@
-"""The padded interval: this project's own, and the one that keeps its level on few rows.
+"""The padded interval: the one function from which every default interval and p-value comes.
 
-For its lower end, add the worst row that the batch could have had; for its upper end, the best. Then take the
-quantile of a Beta distribution with that mean and variance.
+A small batch often lacks the rare rows that would move a metric most. So each confidence limit is computed as
+if the batch held one more row, an adverse one for that limit. That gives each limit its own mean and
+variance, and the limit is a quantile of the Beta distribution that has them. For an unweighted proportion the
+result is exactly the Clopper-Pearson interval.
+
+SciPy is imported on first use, because commands that give no interval would wait 0.2 s for it.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple, Self
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.inference.beta import padded_ends
-from scoreline.core.inference.clusters import (
-    ONE_CLUSTER,
-    Clustering,
-    clustering_of,
-    count_clusters,
-    degrees_of_freedom,
-    variance_ratio,
-)
-from scoreline.core.inference.estimands import Estimand, Estimator
-from scoreline.core.inference.intervals import Confidence, Ends, Method, Sample
-from scoreline.core.inference.significance import z_for
-from scoreline.core.inference.small_samples import few_flagged
-from scoreline.core.inference.spreads import has_spread, spreads_of
-from scoreline.core.inference.spreads.resampled import of_resamples
-from scoreline.core.inference.spreads.spread import UNKNOWN, Spread
-from scoreline.core.metrics import Metric
-from scoreline.core.progress import checkpoint
-from scoreline.core.tallies.tallier import Tallier, canonical
 
-# For a variance to within a tenth, where the request names no number.
-FEW_RESAMPLES = 200
+PADDED, PADDED_BOOTSTRAP = "padded", "padded_bootstrap"
+# With both shapes above this, a Beta quantile is slow to find, and within 0.001 deviations of the normal.
+_NORMAL_FROM = 1e6
 _BELOW_ONE = np.nextafter(1, 0)
 
 
-class _Spreads(NamedTuple):
-    """The spreads of several metrics, with a line for each. `shifts` and `seen` are down, then up."""
-
-    shifts: Array
-    seen: Array
-    variance: Array
-    bias: Array
-    down_rows: Array
-
-    @classmethod
-    def of(cls, spreads: Sequence[Spread], shape: tuple[int, ...]) -> Self:
-        shifts, seen = np.empty((2, 2, *shape))
-        variance, bias, down_rows = np.empty((3, *shape))
-        for index, spread in enumerate(spreads):
-            shifts[0, index], shifts[1, index] = spread.down, spread.up
-            seen[0, index], seen[1, index] = spread.seen_down, spread.seen_up
-            variance[index], bias[index], down_rows[index] = spread.variance, spread.bias, spread.down_rows
-        return cls(shifts, seen, variance, bias, down_rows)
+class Interval(NamedTuple):
+    low: float
+    high: float
+    method: str
 
 
-class Padded(Method):
-    name = "padded"
-
-    def applies(self, metric: Metric, confidence: Confidence, prevalence: float | None) -> bool:
-        return confidence.at is None and has_spread(metric)
-
-    def spreads(
-        self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence
-    ) -> list[Spread]:
-        return spreads_of(metrics, values, sample)
-
-    def ends(self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence) -> Ends:
-        tallier, effect = sample.tallier, None
-        clusters = None if tallier is None else count_clusters(tallier.rows)
-        if clusters == 1:
-            return Ends(values * np.nan, values * np.nan, undefined=ONE_CLUSTER)
-        spreads = self.spreads(metrics, values, sample, confidence)
-        if tallier and clusters:
-            effect = np.array([_design_effects(spread, tallier, confidence.level) for spread in spreads]).T
-        together = _Spreads.of(spreads, values.shape)
-        ranges = np.array([metric.range_on(sample.tallies.tally) for metric in metrics]).T
-        floor, ceiling = ranges.reshape(2, -1, *(1 for _ in values.shape[1:]))
-        low, high = _on_the_unit_scale(values - floor, ceiling - floor, together, confidence.level, effect)
-        # An estimate that runs high may be further above the truth, but is no nearer for it.
-        bias, none = together.bias, 0 * together.variance
-        low = np.maximum(np.minimum(low + floor, values) - np.maximum(bias, none), floor)
-        # Rounding can leave a value just under its floor.
-        low = np.minimum(low, values)
-        high = np.maximum(np.minimum(high + floor - np.minimum(bias, none), ceiling), values)
-        undefined = next((spread.undefined for spread in spreads if spread.undefined), None)
-        return Ends(low, high, few_flagged(metrics, sample), undefined)
+def z_for(level: float) -> float:
+    """How many standard errors a two-sided normal interval reaches."""
+    return -NormalDist().inv_cdf((1 - level) / 2)
 
 
-def _on_the_unit_scale(
-    values: Array, span: Array, spreads: _Spreads, level: float, effect: Array | None
-) -> tuple[Array, Array]:
-    """Both ends for values from 0 to `span`, which map to x / span, or if unbounded to x / (c + x).
+def student_factor(degrees: Array) -> Array:
+    """t / z: how much wider a 95% interval must be when its variance comes from few clusters."""
+    from scipy.special import stdtrit
 
-    The odds a / b of two counts fall to a / (b + 1) and rise to (a + 1) / b. With the c that these moves
-    imply, a large ratio gets Clopper and Pearson's interval for its two counts. c is at least 1.
+    factor: Array = stdtrit(degrees, 0.975) / z_for(0.95)
+    return factor
+
+
+class Padded(NamedTuple):
+    """Estimates with all that their confidence limits need, at any level.
+
+    The arrays share one shape, such as metrics by slices. `means` and `variances` have one more axis in
+    front, for the lower and the upper limit. A variance of NaN means that there is no interval.
     """
-    ratio, (down, up) = np.isinf(span), spreads.shifts
-    unit = up * (values - down) / down
-    unit = np.where(ratio, np.where((unit > 1) & (unit < np.inf), unit, 1), span)
-    scale = unit + ratio * values
-    room = np.array([values, np.maximum(scale - values, 0)]) / scale
-    slope = unit / (scale * scale)
-    shift = spreads.shifts * slope / (1 + ratio * np.array([-down, up]) / scale)
-    rows = np.array([spreads.down_rows, np.ones_like(values)])
-    ends = np.array(
-        padded_ends(room, spreads.variance * slope * slope, shift, level, rows, effect, spreads.seen * slope)
-    )
-    low, high = ends * unit / (1 - ratio * np.minimum(ends, _BELOW_ONE))
-    return low, high
+
+    value: Array
+    means: Array
+    variances: Array
+    # The range of the metric. Only a ratio has an infinite ceiling.
+    floor: Array
+    ceiling: Array
+    # The design effect, which the means and variances already include, and its degrees of freedom.
+    # Independent rows have 1 and infinity.
+    effect: Array
+    degrees: Array
+
+    @staticmethod
+    def join(parts: Sequence["Padded"]) -> "Padded":
+        """Joins lists of estimates along their last axis."""
+        return Padded(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
+
+    @np.errstate(all="ignore")
+    def limits(self, level: float) -> Array:
+        """The lower and the upper confidence limits, on a new first axis."""
+        from scipy.special import betainccinv, betaincinv, ndtr, ndtri, stdtrit
+
+        tail: Array | float = (1 - level) / 2
+        if np.isfinite(self.degrees).any():
+            # The design effect allows for few clusters at 95%. Student's tails are heavier further out.
+            tail = ndtr(stdtrit(self.degrees, tail) / student_factor(self.degrees))
+        unit, is_ratio = self._unit()
+        means, a, b = self._shapes(unit, is_ratio)
+        normal = np.minimum(a, b) > _NORMAL_FROM
+        a[normal] = np.nan
+        quantiles = np.array([betaincinv(a[0], b[0], tail), betainccinv(a[1], b[1], tail)])
+        limits = self.floor + unit * quantiles / (1 - is_ratio * np.minimum(quantiles, _BELOW_ONE))
+        # There is also no Beta distribution for a mean that lies on a bound of the range, or has no variance.
+        margins = -ndtri(tail) * np.sqrt(self.variances)
+        margins[0] *= -1
+        low, high = np.where(np.isnan(limits), means + margins, limits)
+        low = np.minimum(np.maximum(low, self.floor), self.value)
+        return np.array([low, np.maximum(np.minimum(high, self.ceiling), self.value)])
+
+    @np.errstate(all="ignore")
+    def tails(self, null: float) -> Array:
+        """The one-sided p-values for "the metric is above `null`" and "it is below", on a new first axis.
+
+        Each is the tail probability at which that confidence limit would just reach `null`.
+        """
+        from scipy.special import betainc, betaincc, ndtri, stdtr
+
+        unit, is_ratio = self._unit()
+        means, a, b = self._shapes(unit, is_ratio)
+        x = (null - self.floor) / (unit + is_ratio * (null - self.floor))
+        tails = np.array([betainc(a[0], b[0], x), betaincc(a[1], b[1], x)])
+        tails = np.where(np.isnan(tails), [means[0] <= null, means[1] >= null], tails)
+        if np.isfinite(self.degrees).any():
+            tails = stdtr(self.degrees, ndtri(tails) * student_factor(self.degrees))
+        return np.where(np.isnan(self.variances), np.nan, tails)
+
+    def on_more_rows(self, factor: float) -> "Padded":
+        """What the same estimates would be on `factor` times as many rows, or clusters."""
+        degrees = (self.degrees + 1) * factor - 1
+        change = np.square(student_factor(degrees) / student_factor(self.degrees))
+        shifts = self.means - self.value
+        sampling = np.maximum(self.variances - shifts * shifts, 0) * change / factor
+        shifts = shifts * change / factor
+        return self._replace(
+            means=self.value + shifts,
+            variances=sampling + shifts * shifts,
+            effect=self.effect * change,
+            degrees=degrees,
+        )
+
+    def _unit(self) -> tuple[Array, Array]:
+        """The c that maps a metric to [0, 1]: by x / c, or for a ratio by x / (c + x). Also which are ratios.
+
+        One more row makes the odds a / b of two counts fall to a / (b + 1), or rise to (a + 1) / b. A ratio's
+        c makes it move as such odds would, so it gets the Clopper-Pearson interval of those two counts.
+        """
+        is_ratio, (lowered, raised) = np.isinf(self.ceiling), self.means
+        implied = (raised - self.value) * lowered / (self.value - lowered)
+        of_ratio = np.where((implied > 1) & (lowered < self.value * (1 - 1e-14)), implied, 1)
+        return np.where(is_ratio, of_ratio, self.ceiling - self.floor), is_ratio
+
+    def _shapes(self, unit: Array, is_ratio: Array) -> tuple[Array, Array, Array]:
+        """The means, kept within the range, and the two shapes of each limit's Beta distribution."""
+        means = np.minimum(np.maximum(self.means, self.floor), self.ceiling)
+        above, below = means - self.floor, np.where(is_ratio, unit, self.ceiling - means)
+        scale = above + below
+        # This is p (1 - p) / v on the scale from 0 to 1, divided by `scale`.
+        size = above * below * np.square(scale / unit) / (self.variances * scale)
+        shapes = np.array([above, below]) * np.where(size > 0, size, np.nan)
+        # SciPy 1.17 gives wrong quantiles when one shape is exactly 1000 and the other is large.
+        shapes[shapes == 1000] += 1e-10
+        return means, shapes[0], shapes[1]
 
 
-def _design_effects(spread: Spread, tallier: Tallier, level: float) -> list[float]:
-    """For the lower and the upper end."""
-    checkpoint()
-    if np.isnan(spread.variance):
-        return [1.0, 1.0]
-    ends = zip(clusterings_on(spread, tallier), (spread.down, spread.up), strict=True)
-    return [each.design_effect(z_for(level), float(spread.variance), float(shift)) for each, shift in ends]
+def pad(value: Array, variance: Array, shifts: Array, bias: Array, effect: Array) -> tuple[Array, Array]:
+    """The means and variances of estimates that one more row would move down and up by `shifts`.
 
-
-def clusterings_on(spread: Spread, tallier: Tallier) -> list[Clustering]:
-    """For the lower and the upper end."""
-    rows = tallier.rows
-    if spread.cluster_ratio is not None:
-        return 2 * [clustering_of(spread.cluster_ratio, spread.members(rows), rows)]
-    influence = spread.influence(tallier)
-    clustering = clustering_of(variance_ratio(influence, rows), spread.members(rows), rows)
-    return [replace(clustering, degrees=degrees) for degrees in degrees_of_freedom(influence, rows)]
-
-
-class PaddedBootstrap(Padded):
-    """The same, with the variance and the bias from resamples."""
-
-    name = "padded_bootstrap"
-    needs_rows = True
-
-    def applies(self, metric: Metric, confidence: Confidence, prevalence: float | None) -> bool:
-        return not metric.is_maximum or confidence.resamples > 0
-
-    def spreads(
-        self, metrics: Sequence[Metric], values: Array, sample: Sample, confidence: Confidence
-    ) -> list[Spread]:
-        if sample.tallier is None:
-            return [UNKNOWN for _ in metrics]
-        rows, options = canonical(sample.tallier.rows, resampled=True), sample.tallier.options
-        level, resamples = confidence.level, confidence.resamples
-        estimands = [
-            Estimand(
-                metric,
-                options,
-                level,
-                confidence.seed,
-                sample.prevalence,
-                confidence.at,
-                True,
-                resamples or FEW_RESAMPLES,
-            )
-            for metric in metrics
-        ]
-        return [
-            of_resamples([Estimator(estimand, rows)], value)
-            for estimand, value in zip(estimands, values.tolist(), strict=True)
-        ]
+    `variance` and `shifts` are those of independent rows, and `effect` is the design effect. An estimate that
+    is biased upwards has its lower limit extended by the bias, and its upper limit left alone.
+    """
+    shifts = shifts * effect
+    means = np.array([value - shifts[0] - np.maximum(bias, 0), value + shifts[1] - np.minimum(bias, 0)])
+    return means, variance * effect + shifts * shifts

@@ -2,7 +2,7 @@
 
 # isort: off
 from scoreline.core.metrics.catalog import CATALOG, Metric, metrics_of
-from scoreline.core.metrics import matrix, ranking, probability, multiclass, ordinal, multilabel, averages
+from scoreline.core.metrics import matrix, ranking, probability, multiclass, multilabel, averages
 # isort: on
 
 __all__ = [
@@ -13,7 +13,6 @@ __all__ = [
     "metrics_of",
     "multiclass",
     "multilabel",
-    "ordinal",
     "probability",
     "ranking",
 ]

@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from scoreline.core.accumulators import ClassesAccumulator
 from scoreline.core.arrays import Array, dot
 from scoreline.core.metrics.catalog import Metric, register
 from scoreline.core.metrics.forms import Form, Ranked, RankedMean, RankedPooled, class_mean, pooled
 from scoreline.core.metrics.matrix import f1, precision, recall
 from scoreline.core.metrics.ranking import average_precision, roc_auc
 from scoreline.core.metrics.reasons import NO_ACTUAL_NEGATIVES, NO_ACTUAL_POSITIVES
-from scoreline.core.tallies.tally import ClassesTally
 
 _NO_CLASS_HAS_BOTH = replace(
     NO_ACTUAL_NEGATIVES, applies=lambda t: not (t.classes.positives * t.classes.negatives).any()
 )
 
 
-def _average(base: Metric, tally: ClassesTally, importance: Array) -> Array:
-    values = base.per_class(tally)
+def _average(base: Metric, counts: ClassesAccumulator, importance: Array) -> Array:
+    values = base.per_class(counts)
     if base.needs != "matrix":
         # A class that every row has cannot be ranked, through no fault of the model.
         importance = importance * ~np.isnan(values)

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from scoreline.core.accumulators import AnyAccumulator, BinaryAccumulator, ClassesAccumulator, Needs
 from scoreline.core.arrays import Array
-from scoreline.core.metrics.forms import Form, Moments, RowMean
+from scoreline.core.metrics.forms import Form
 from scoreline.core.metrics.reasons import (
     NO_ROWS,
     NO_SCORES,
@@ -20,11 +21,10 @@ from scoreline.core.metrics.reasons import (
     Reason,
 )
 from scoreline.core.rows import Task
-from scoreline.core.tallies.tally import BinaryTally, ClassesTally, Needs, Tally
 
 Direction = Literal["higher", "lower", "neutral"]
 # The weight of hits and of misses. Both are sums of cells, so they apply to squared weights too.
-Share = Callable[[Any], tuple[Array, Array]]
+Splitter = Callable[[Any], tuple[Array, Array]]
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,14 @@ class Metric:
     # The largest of several estimates, which runs high. Only resampling gives it an interval.
     is_maximum: bool = False
     form: Form | None = None
-    # From a tally, its lowest and highest value, where the options or the task narrow `low` and `high`.
+    # Its lowest and highest value on an accumulator, where the options or task narrow `low` and `high`.
     limits: Callable[[Any], tuple[float, float]] | None = None
-    share: Share | None = None
+    # For a proportion of rows: the weight of its hits and of its misses. Beyond the binary task, `hits` also
+    # tells from an accumulator which rows are hits.
+    split: Splitter | None = None
+    hits: Callable[[Any], Array] | None = None
+    # Whether an accumulator has what it reads, where that is less than `needs`.
+    available: Callable[[Any], bool] | None = None
     # A hit or a miss per row, decided by the prediction, over rows that the truth alone selects.
     paired: bool = False
     # Reweighting the classes leaves it as it is.
@@ -56,19 +61,22 @@ class Metric:
     # Every class counts the same, so the smallest limits what is known.
     macro: bool = False
 
-    def values(self, tally: Tally) -> Array:
-        """One value for each entry of the tally's leading axes; NaN where undefined."""
-        if not tally.has(self.needs):
-            return np.full(np.shape(tally.total), np.nan)
+    def can_read(self, counts: AnyAccumulator) -> bool:
+        return counts.has(self.needs) or (self.available is not None and self.available(counts))
+
+    def values(self, counts: AnyAccumulator) -> Array:
+        """One value for each entry of the accumulator's leading axes; NaN where undefined."""
+        if not self.can_read(counts):
+            return np.full(np.shape(counts.total), np.nan)
         with np.errstate(all="ignore"):
-            values = self.compute(tally)
+            values = self.compute(counts)
         return np.where(np.isfinite(values), np.minimum(np.maximum(values, self.low), self.high), np.nan)
 
-    def value(self, tally: Tally) -> float | None:
-        """The same for a tally without leading axes. The caller silences NumPy, once for all metrics."""
-        if not tally.has(self.needs):
+    def value(self, counts: AnyAccumulator) -> float | None:
+        """The same without leading axes. The caller silences NumPy's warnings."""
+        if not self.can_read(counts):
             return None
-        value = float(self.compute(tally))
+        value = float(self.compute(counts))
         return float(min(max(value, self.low), self.high)) if math.isfinite(value) else None
 
     @property
@@ -76,34 +84,34 @@ class Metric:
         """Whether it depends on the predicted labels. Prevalence and the baselines need only the truth."""
         return self.needs == "matrix" and not self.name.startswith(("prevalence", "baseline_"))
 
-    def share_at(self, prevalence: float | None) -> Share | None:
-        """Its hits and misses, unless reweighting to that prevalence makes it more than a share of rows."""
-        return self.share if prevalence is None or self.prevalence_free else None
+    def split_at(self, prevalence: float | None) -> Splitter | None:
+        """Its hits and misses, unless it is no proportion of rows when reweighted to that prevalence."""
+        return self.split if prevalence is None or self.prevalence_free else None
 
-    def range_on(self, tally: Tally) -> tuple[float, float]:
-        return self.limits(tally) if self.limits else (self.low, self.high)
+    def range_on(self, counts: AnyAccumulator) -> tuple[float, float]:
+        return self.limits(counts) if self.limits else (self.low, self.high)
 
-    def per_class(self, tally: ClassesTally) -> Array:
+    def per_class(self, counts: ClassesAccumulator) -> Array:
         """This binary metric for each class against the rest, on a new last axis."""
-        if self.name not in tally.per_class:
-            if self.needs == "matrix" or tally.scores is None:
-                values = self.values(BinaryTally(tally.options, tally.classes))
+        if self.name not in counts.per_class:
+            if self.needs == "matrix" or counts.scores is None:
+                values = self.values(BinaryAccumulator(counts.options, counts.classes))
             else:
-                values = np.empty(tally.classes.tp.shape)
-                for indices, stack in tally.stacks:
+                values = np.empty(counts.classes.tp.shape)
+                for indices, stack in counts.stacks:
                     values[..., indices] = self.values(stack)
-            tally.per_class[self.name] = values
-        return tally.per_class[self.name]
+            counts.per_class[self.name] = values
+        return counts.per_class[self.name]
 
     @property
     def reasons(self) -> tuple[Reason, ...]:
         lacking = {"matrix": (), "ranking": (NO_SCORES,), "probabilities": (NO_SCORES, NOT_PROBABILITIES)}
         return (NO_ROWS, *lacking[self.needs], *[NO_THRESHOLD] * self.needs_predictions, *self.undefined)
 
-    def why_undefined(self, tally: Tally, prevalence: float | None = None) -> str:
+    def why_undefined(self, counts: AnyAccumulator, prevalence: float | None = None) -> str:
         # A class with no rows cannot be reweighted to a prevalence.
         reasons = self.reasons if prevalence is None else (NO_ROWS, *ONE_CLASS, *self.reasons)
-        return next((reason for reason in reasons if reason.applies(tally)), NOT_COMPUTABLE).code
+        return next((reason for reason in reasons if reason.applies(counts)), NOT_COMPUTABLE).code
 
 
 CATALOG: dict[str, Metric] = {}
@@ -116,7 +124,7 @@ def register(declared: Metric) -> Metric:
 
 
 def metric(title: str, formula: str, **traits: Any) -> Callable[[Callable[[Any], Array]], Metric]:
-    """Declares a function of a tally as a metric. Its name and docstring become the metric's."""
+    """Declares a function of an accumulator as a metric. Its name and docstring become the metric's."""
 
     def declare(compute: Callable[[Any], Array]) -> Metric:
         name, description = compute.__name__, inspect.getdoc(compute) or ""
@@ -127,25 +135,20 @@ def metric(title: str, formula: str, **traits: Any) -> Callable[[Callable[[Any],
 
 def proportion(
     title: str, formula: str, hits: Callable[[Any], Array] | None = None, **traits: Any
-) -> Callable[[Share], Metric]:
-    """Declares a share of rows, from a function that returns its hits and misses.
+) -> Callable[[Splitter], Metric]:
+    """Declares a proportion of rows, from a function that returns its hits and misses.
 
-    Beyond the binary task, `hits` tells from a tallier which rows are hits.
+    Beyond the binary task, `hits` tells from an accumulator which rows are hits.
     """
 
-    def declare(share: Share) -> Metric:
-        def compute(tally: Tally) -> Array:
-            hits, misses = share(tally)
+    def declare(split: Splitter) -> Metric:
+        def compute(counts: AnyAccumulator) -> Array:
+            hits, misses = split(counts)
             value: Array = hits / (hits + misses)
             return value
 
-        def moments(tally: Tally) -> Moments:
-            right, wrong = share(tally)
-            return Moments(right + wrong, right, right)
-
-        form = RowMean(hits, moments) if hits else None
-        name, description = share.__name__, inspect.getdoc(share) or ""
-        return register(Metric(name, title, description, compute, formula, form=form, share=share, **traits))
+        name, description = split.__name__, inspect.getdoc(split) or ""
+        return register(Metric(name, title, description, compute, formula, split=split, hits=hits, **traits))
 
     return declare
 

@@ -1,6 +1,7 @@
 """How a metric is built from rows or classes. Its form tells each row's influence, and so its interval.
 
-A function of a binary or multiclass matrix needs none: small changes to its cells tell the same.
+A metric of the binary matrix, or a proportion, needs no form: its derivative by each cell tells the same.
+Any other metric without a form is resampled.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scoreline.core.accumulators import BinaryAccumulator, MetricOptions
+from scoreline.core.accumulators.counts import Confusion
+from scoreline.core.accumulators.rankings import Steps
 from scoreline.core.arrays import Array
-from scoreline.core.tallies.confusion import Confusion
-from scoreline.core.tallies.steps import Steps
-from scoreline.core.tallies.tally import BinaryTally, MetricOptions
 
 
 class Moments(NamedTuple):
@@ -27,50 +28,43 @@ class Moments(NamedTuple):
 class RowMean:
     """The mean of a value x that each row has."""
 
-    # From a tallier. NaN for a row that does not count.
+    # Each row's x, from an accumulator that has rows. It is NaN for a row that does not count.
     of_rows: Callable[[Any], Array]
-    # From a tally; None where it lacks them, so that only the rows can tell.
+    # The sums from an accumulator, or None if only the rows can tell them.
     moments: Callable[[Any], Moments | None]
-    # From a tally, the largest x that a row could have had, where the metric has no ceiling.
-    largest: Callable[[Any], Array] | None = None
+    # For a loss: x from the probability that a row gives its true class, and the accumulator.
+    loss: Callable[[Array, Any], Array] | None = None
 
 
 class StepInfluence(NamedTuple):
-    """How a ranking metric changes, as a share of its range, per unit of weight added in each slot."""
+    """How a ranking metric changes, as a proportion of its range, per unit of weight added at each place."""
 
-    # A negative below each step, and above all; a negative tied with it, if there may be one; and a positive.
+    # A negative in the gap below each step, and in the gap above all steps.
     below: Array
-    tied: Array | None
+    # A positive at each step.
     positive: Array
-    # How far the worst row lowers it and the best one raises it.
-    down: Array
-    up: Array
-    # The worst row may act like several ordinary ones.
-    down_rows: Array | float = 1.0
-    # Where one negative can outweigh many positives, how far the worst positive lowers it.
-    down_by_a_positive: Array | None = None
-
-    @property
-    def least_down(self) -> Array:
-        """What pads in full, however large the standard error."""
-        return self.down if self.down_by_a_positive is None else self.down_by_a_positive
+    # A negative that is tied with each step.
+    tied: Callable[[], Array]
+    # A positive in a gap, from the false positives above it and the gap's index.
+    between: Callable[[Array, Array | slice], Array]
 
 
 @dataclass(frozen=True)
 class Ranked:
     """A function of the steps of a ROC curve."""
 
-    # The last two arguments are the weight of one more positive and one more negative row.
-    influence: Callable[[Steps, MetricOptions, Array, Array], StepInfluence]
+    influence: Callable[[Steps, MetricOptions], StepInfluence]
     # From the steps and the weight of a positive row. One class's bias is lost in its noise, but many add up.
     bias: Callable[[Steps, Array], Array] | None = None
+    # Whether one negative can move it as far as several positives. The added row is then of the worse label.
+    by_label: bool = False
 
 
 @dataclass(frozen=True)
 class ClassSum:
     """A function of sums over the classes, whose terms each depend on one class's cells alone."""
 
-    terms: Callable[[BinaryTally], Sequence[Array]]
+    terms: Callable[[BinaryAccumulator], Sequence[Array]]
     combine: Callable[[MetricOptions, Sequence[Array]], Array]
     # The terms are ratios, which a class of few rows biases.
     of_ratios: bool = False
@@ -102,13 +96,21 @@ class RankedBalanced:
     base: Ranked
 
 
-Form = RowMean | Ranked | ClassSum | RankedMean | RankedPooled | RankedBalanced
+@dataclass(frozen=True)
+class OfPairs:
+    """A function of a whole multiclass matrix."""
+
+    # From an accumulator and arrays of (actual, predicted, weight): its value with each such row added alone.
+    with_row: Callable[[Any, Array, Array, Array], Array]
 
 
-def class_mean(base: Callable[[BinaryTally], Array], weighted: bool) -> ClassSum:
+Form = OfPairs | RowMean | Ranked | ClassSum | RankedMean | RankedPooled | RankedBalanced
+
+
+def class_mean(base: Callable[[BinaryAccumulator], Array], weighted: bool) -> ClassSum:
     """The mean of a matrix metric over the classes that have rows; where undefined it counts as 0."""
 
-    def terms(classes: BinaryTally) -> Sequence[Array]:
+    def terms(classes: BinaryAccumulator) -> Sequence[Array]:
         importance = classes.cells.positives if weighted else np.sign(classes.cells.positives)
         values = base(classes)
         return importance * np.where(np.isnan(values), 0, values), importance
@@ -116,10 +118,10 @@ def class_mean(base: Callable[[BinaryTally], Array], weighted: bool) -> ClassSum
     return ClassSum(terms, lambda options, sums: sums[0] / sums[1], of_ratios=True)
 
 
-def pooled(base: Callable[[BinaryTally], Array]) -> ClassSum:
+def pooled(base: Callable[[BinaryAccumulator], Array]) -> ClassSum:
     """A matrix metric of the sum of the classes' matrices."""
     return ClassSum(
         lambda classes: (classes.cells.tp, classes.cells.fp, classes.cells.fn, classes.cells.tn),
-        lambda options, sums: base(BinaryTally(options, Confusion(*sums))),
+        lambda options, sums: base(BinaryAccumulator(options, Confusion(*sums))),
         pooled=True,
     )

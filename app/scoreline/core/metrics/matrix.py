@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from scoreline.core.accumulators import AnyAccumulator, BinaryAccumulator, MulticlassAccumulator
+from scoreline.core.accumulators.counts import Confusion
 from scoreline.core.arrays import Array
 from scoreline.core.metrics.catalog import metric, proportion
 from scoreline.core.metrics.forms import ClassSum, class_mean
@@ -18,11 +20,8 @@ from scoreline.core.metrics.reasons import (
     ONE_CLASS,
     Reason,
 )
-from scoreline.core.tallies.confusion import Confusion
-from scoreline.core.tallies.tallier import Tallier
-from scoreline.core.tallies.tally import BinaryTally, MulticlassTally
 
-OneLabel = BinaryTally | MulticlassTally
+OneLabel = BinaryAccumulator | MulticlassAccumulator
 ONE_LABEL = ("binary", "multiclass")
 Split = tuple[Array, Array]
 
@@ -33,8 +32,8 @@ NO_FALSE_POSITIVES = Reason("no_false_positives", "There is no false positive.",
 NO_TRUE_NEGATIVES = Reason("no_true_negatives", "There is no true negative.", lambda t: t.cells.tn == 0)
 
 
-def is_right(tallier: Tallier) -> Array:
-    right: Array = tallier.rows.truth == tallier.rows.predicted
+def is_right(t: AnyAccumulator) -> Array:
+    right: Array = t.rows.truth == t.rows.predicted
     return right
 
 
@@ -94,14 +93,14 @@ def baseline_accuracy(t: OneLabel) -> Array:
 def balanced_accuracy(t: OneLabel) -> Array:
     """Accuracy as if the classes were of one size. Binary needs both; multiclass takes those with rows."""
     recalls = t.classes.tp / t.classes.positives
-    if isinstance(t, BinaryTally):
+    if isinstance(t, BinaryAccumulator):
         return (recalls[..., 0] + recalls[..., 1]) / 2
     mean: Array = np.nansum(recalls, -1) / np.count_nonzero(t.classes.positives, axis=-1)
     return mean
 
 
 @proportion("Right when flagged (precision)", "tp / (tp + fp)", undefined=(NO_PREDICTED_POSITIVES,))
-def precision(t: BinaryTally) -> Split:
+def precision(t: BinaryAccumulator) -> Split:
     """Of the rows flagged, the share that is positive. Also called positive predictive value."""
     return t.cells.tp, t.cells.fp
 
@@ -113,7 +112,7 @@ def precision(t: BinaryTally) -> Split:
     paired=True,
     prevalence_free=True,
 )
-def recall(t: BinaryTally) -> Split:
+def recall(t: BinaryAccumulator) -> Split:
     """Of the positive rows, the share that is flagged. Also called sensitivity or true positive rate."""
     return t.cells.tp, t.cells.fn
 
@@ -125,13 +124,13 @@ def recall(t: BinaryTally) -> Split:
     paired=True,
     prevalence_free=True,
 )
-def specificity(t: BinaryTally) -> Split:
+def specificity(t: BinaryAccumulator) -> Split:
     """Of the negative rows, the share that is left alone."""
     return t.cells.tn, t.cells.fp
 
 
 @proportion("Right when cleared (NPV)", "tn / (tn + fn)", undefined=(NO_PREDICTED_NEGATIVES,))
-def npv(t: BinaryTally) -> Split:
+def npv(t: BinaryAccumulator) -> Split:
     """Negative predictive value: of the rows left alone, the share that is negative."""
     return t.cells.tn, t.cells.fn
 
@@ -144,7 +143,7 @@ def npv(t: BinaryTally) -> Split:
     paired=True,
     prevalence_free=True,
 )
-def fpr(t: BinaryTally) -> Split:
+def fpr(t: BinaryAccumulator) -> Split:
     """False positive rate: of the negative rows, the share that is flagged."""
     return t.cells.fp, t.cells.tn
 
@@ -157,19 +156,19 @@ def fpr(t: BinaryTally) -> Split:
     paired=True,
     prevalence_free=True,
 )
-def fnr(t: BinaryTally) -> Split:
+def fnr(t: BinaryAccumulator) -> Split:
     """False negative rate: of the positive rows, the share that is missed."""
     return t.cells.fn, t.cells.tp
 
 
 @metric("F1 score", "2 tp / (2 tp + fp + fn)", undefined=(NO_POSITIVES,))
-def f1(t: BinaryTally) -> Array:
+def f1(t: BinaryAccumulator) -> Array:
     """The harmonic mean of precision and recall."""
     return _f_score(t.cells, 1)
 
 
 @metric("F-beta score", "(1 + beta^2) tp / ((1 + beta^2) tp + beta^2 fn + fp)", undefined=(NO_POSITIVES,))
-def fbeta(t: BinaryTally) -> Array:
+def fbeta(t: BinaryAccumulator) -> Array:
     """F1 with recall held `beta` times as important as precision."""
     return _f_score(t.cells, t.options.beta)
 
@@ -203,13 +202,13 @@ def kappa(t: OneLabel) -> Array:
 
 
 @proportion("Overlap (Jaccard)", "tp / (tp + fp + fn)", undefined=(NO_POSITIVES,))
-def jaccard(t: BinaryTally) -> Split:
+def jaccard(t: BinaryAccumulator) -> Split:
     """The overlap of the flagged and the positive rows, over their union."""
     return t.cells.tp, t.wrong
 
 
 @metric("Youden's J", "recall - fpr", low=-1, undefined=ONE_CLASS, prevalence_free=True)
-def youden_j(t: BinaryTally) -> Array:
+def youden_j(t: BinaryAccumulator) -> Array:
     """How far this point of the ROC curve lies above the diagonal."""
     return recall.compute(t) - fpr.compute(t)
 
@@ -221,7 +220,7 @@ def youden_j(t: BinaryTally) -> Array:
     undefined=(*ONE_CLASS, NO_FALSE_POSITIVES),
     prevalence_free=True,
 )
-def lr_positive(t: BinaryTally) -> Array:
+def lr_positive(t: BinaryAccumulator) -> Array:
     """The factor by which a flag multiplies the odds of being positive."""
     return recall.compute(t) / fpr.compute(t)
 
@@ -234,7 +233,7 @@ def lr_positive(t: BinaryTally) -> Array:
     undefined=(*ONE_CLASS, NO_TRUE_NEGATIVES),
     prevalence_free=True,
 )
-def lr_negative(t: BinaryTally) -> Array:
+def lr_negative(t: BinaryAccumulator) -> Array:
     """The factor by which the lack of a flag multiplies the odds of being positive."""
     return fnr.compute(t) / specificity.compute(t)
 
@@ -242,19 +241,19 @@ def lr_negative(t: BinaryTally) -> Array:
 @metric(
     "Lift", "precision / prevalence", high=math.inf, undefined=(NO_ACTUAL_POSITIVES, NO_PREDICTED_POSITIVES)
 )
-def lift(t: BinaryTally) -> Array:
+def lift(t: BinaryAccumulator) -> Array:
     """How many times as common positives are among the flagged rows as among all rows."""
     return precision.compute(t) / prevalence.compute(t)
 
 
 @proportion("Share positive (prevalence)", "(tp + fn) / n", direction="neutral")
-def prevalence(t: BinaryTally) -> Split:
+def prevalence(t: BinaryAccumulator) -> Split:
     """The share of rows that is positive."""
     return t.cells.positives, t.cells.negatives
 
 
 @proportion("Share flagged", "(tp + fp) / n", direction="neutral")
-def selection_rate(t: BinaryTally) -> Split:
+def selection_rate(t: BinaryAccumulator) -> Split:
     """The share of rows that is flagged."""
     return t.cells.predicted_positives, t.cells.predicted_negatives
 
@@ -266,7 +265,7 @@ def selection_rate(t: BinaryTally) -> Split:
     high=math.inf,
     limits=lambda t: (0, max(t.options.cost_fp, t.options.cost_fn)),
 )
-def cost(t: BinaryTally) -> Array:
+def cost(t: BinaryAccumulator) -> Array:
     """What the mistakes cost, per row."""
     return (t.options.cost_fp * t.cells.fp + t.options.cost_fn * t.cells.fn) / t.total
 

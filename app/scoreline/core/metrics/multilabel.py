@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from scoreline.core.accumulators import BinaryAccumulator, MetricOptions, MultilabelAccumulator
+from scoreline.core.accumulators.counts import Confusion
 from scoreline.core.arrays import Array, dot
 from scoreline.core.metrics.catalog import Metric, metric, proportion, register
 from scoreline.core.metrics.forms import Moments, RowMean, pooled
 from scoreline.core.metrics.matrix import f1, is_right, jaccard, precision, recall
 from scoreline.core.metrics.reasons import NO_ACTUAL_POSITIVES, NO_POSITIVES, Reason, not_in_summaries
-from scoreline.core.tallies.confusion import Confusion
-from scoreline.core.tallies.tally import BinaryTally, MetricOptions, MultilabelTally
 
 MULTILABEL = ("multilabel",)
 
@@ -16,7 +16,7 @@ MULTILABEL = ("multilabel",)
 @proportion(
     "Exact-match accuracy", "rows with every label right / n", is_right, tasks=MULTILABEL, paired=True
 )
-def subset_accuracy(t: MultilabelTally) -> tuple[Array, Array]:
+def subset_accuracy(t: MultilabelAccumulator) -> tuple[Array, Array]:
     """The share of rows predicted exactly. Read it beside `baseline_subset_accuracy`."""
     missed = t.outcomes.keys[:, 1] + t.outcomes.keys[:, 2] > 0
     return dot(t.outcomes.weights, ~missed), dot(t.outcomes.weights, missed)
@@ -30,7 +30,7 @@ def subset_accuracy(t: MultilabelTally) -> tuple[Array, Array]:
     is_maximum=True,
     undefined=(not_in_summaries("label_sets"),),
 )
-def baseline_subset_accuracy(t: MultilabelTally) -> Array:
+def baseline_subset_accuracy(t: MultilabelAccumulator) -> Array:
     """The subset accuracy of a model that answers with the most common label set every time."""
     if t.label_sets is None:
         return np.full(np.shape(t.total), np.nan)
@@ -45,7 +45,7 @@ def baseline_subset_accuracy(t: MultilabelTally) -> Array:
     direction="lower",
     form=pooled(lambda t: t.wrong / t.total),
 )
-def hamming_loss(t: MultilabelTally) -> Array:
+def hamming_loss(t: MultilabelAccumulator) -> Array:
     """The share of single label decisions that is wrong."""
     return t.pooled.wrong / t.pooled.total
 
@@ -54,17 +54,17 @@ def _declare_row_average(base: Metric, reason: Reason) -> None:
     def of_outcomes(outcomes: Array, options: MetricOptions) -> Array:
         """From each row's (tp, fp, fn). NaN for a row that does not count."""
         tp, fp, fn = outcomes.T.astype(np.float64)
-        values = base.values(BinaryTally(options, Confusion(tp, fp, fn, np.zeros_like(tp))))
+        values = base.values(BinaryAccumulator(options, Confusion(tp, fp, fn, np.zeros_like(tp))))
         # As with classes: predicting nothing for a row that has labels scores 0.
         return np.where(np.isnan(values) & (tp + fn > 0), 0, values)
 
-    def moments(t: MultilabelTally) -> Moments:
+    def moments(t: MultilabelAccumulator) -> Moments:
         values = of_outcomes(t.outcomes.keys, t.options)
         counted = ~np.isnan(values)
         values[~counted] = 0
         return Moments(*(dot(t.outcomes.weights, power) for power in (counted, values, values * values)))
 
-    def compute(t: MultilabelTally) -> Array:
+    def compute(t: MultilabelAccumulator) -> Array:
         sums = moments(t)
         return sums.first / sums.weight
 
@@ -77,7 +77,7 @@ def _declare_row_average(base: Metric, reason: Reason) -> None:
             f"mean of the rows' {base.name}",
             tasks=("multilabel",),
             undefined=(reason.of_pooled(),),
-            form=RowMean(lambda tallier: of_outcomes(tallier.outcome_of_rows, tallier.options), moments),
+            form=RowMean(lambda t: of_outcomes(t.outcome_of_rows, t.options), moments),
         )
     )
 

@@ -4,14 +4,12 @@ import math
 
 import numpy as np
 
+from scoreline.core.accumulators import BinaryAccumulator, MulticlassAccumulator, given
 from scoreline.core.arrays import Array
 from scoreline.core.metrics.catalog import metric
 from scoreline.core.metrics.forms import Moments, RowMean
 from scoreline.core.metrics.matrix import ONE_LABEL, OneLabel
 from scoreline.core.metrics.reasons import Reason
-from scoreline.core.tallies.base import given
-from scoreline.core.tallies.tallier import BinaryTallier, MulticlassTallier
-from scoreline.core.tallies.tally import BinaryTally
 
 ZERO_PROBABILITY = Reason(
     "zero_probability_for_true_class",
@@ -19,20 +17,20 @@ ZERO_PROBABILITY = Reason(
     lambda t: t.losses.impossible.any(),
 )
 _LOSS = {"tasks": ONE_LABEL, "needs": "probabilities", "direction": "lower"}
-# So far above any loss that a Beta distribution up to here is the Gamma distribution.
-_NO_CEILING = 1e9
+# The loss at the smallest probability that a float can hold.
+_LARGEST_LOSS = -math.log(math.ulp(0))
 
 
-def _log_losses(tallier: BinaryTallier | MulticlassTallier) -> Array:
-    if isinstance(tallier, MulticlassTallier):
-        losses: Array = -np.log(tallier.guesses.own)
+def _log_losses(t: BinaryAccumulator | MulticlassAccumulator) -> Array:
+    if isinstance(t, MulticlassAccumulator):
+        losses: Array = -np.log(t.guesses.own)
         return losses
-    scores = tallier.rows.given_scores.astype(np.float64)
-    return -np.where(tallier.rows.truth, np.log(scores), np.log1p(-scores))
+    scores = t.rows.given_scores.astype(np.float64)
+    return -np.where(t.rows.truth, np.log(scores), np.log1p(-scores))
 
 
 def _log_moments(t: OneLabel) -> Moments:
-    if isinstance(t, BinaryTally):
+    if isinstance(t, BinaryAccumulator):
         return Moments(t.total, t.loss_squares.losses.log.sum(-1), t.loss_squares.log.sum(-1))
     # A row's loss is that of its true class, in whose column it is a positive.
     sums = [stack.loss_squares for _, stack in t.stacks]
@@ -40,23 +38,22 @@ def _log_moments(t: OneLabel) -> Moments:
     return Moments(t.total, first, second)
 
 
-def _largest_log_loss(t: OneLabel) -> Array:
-    """What the most confident score would lose if it were wrong, and at least 1."""
-    if isinstance(t, BinaryTally):
-        return np.maximum(t.loss_squares.largest, 1)
-    return np.array(max(stack.loss_squares.largest.max(initial=1) for _, stack in t.stacks))
-
-
-def _squared_errors(tallier: BinaryTallier | MulticlassTallier) -> Array:
-    if isinstance(tallier, MulticlassTallier):
-        return tallier.guesses.squared_errors
-    errors: Array = np.square(tallier.rows.given_scores.astype(np.float64) - tallier.rows.truth)
+def _squared_errors(t: BinaryAccumulator | MulticlassAccumulator) -> Array:
+    if isinstance(t, MulticlassAccumulator):
+        return t.guesses.squared_errors
+    errors: Array = np.square(t.rows.given_scores.astype(np.float64) - t.rows.truth)
     return errors
 
 
+def _squared_error(probability: Array, t: OneLabel) -> Array:
+    """For multiclass, this is the error if one other class has all the rest of the probability."""
+    error: Array = np.square(1 - probability) * (1 if isinstance(t, BinaryAccumulator) else 2)
+    return error
+
+
 def _squared_moments(t: OneLabel) -> Moments | None:
-    """A multiclass row's error is a sum over columns, whose square no tally holds."""
-    if not isinstance(t, BinaryTally):
+    """A multiclass row's error is a sum over columns, whose square no accumulator holds."""
+    if not isinstance(t, BinaryAccumulator):
         return None
     return Moments(t.total, t.loss_squares.losses.squared.sum(-1), t.loss_squares.squared.sum(-1))
 
@@ -66,8 +63,8 @@ def _squared_moments(t: OneLabel) -> Moments | None:
     "mean of -ln(probability of the true class)",
     high=math.inf,
     undefined=(ZERO_PROBABILITY,),
-    form=RowMean(_log_losses, _log_moments, _largest_log_loss),
-    limits=lambda t: (0, _NO_CEILING),
+    form=RowMean(_log_losses, _log_moments, lambda probability, t: -np.log(probability)),
+    limits=lambda t: (0, _LARGEST_LOSS),
     **_LOSS,
 )
 def log_loss(t: OneLabel) -> Array:
@@ -80,8 +77,8 @@ def log_loss(t: OneLabel) -> Array:
     "Brier score",
     "mean of (probability - outcome)^2",
     high=2.01,
-    form=RowMean(_squared_errors, _squared_moments),
-    limits=lambda t: (0, 1 if isinstance(t, BinaryTally) else 2),
+    form=RowMean(_squared_errors, _squared_moments, _squared_error),
+    limits=lambda t: (0, 1 if isinstance(t, BinaryAccumulator) else 2),
     **_LOSS,
 )
 def brier(t: OneLabel) -> Array:
@@ -94,6 +91,8 @@ def brier(t: OneLabel) -> Array:
     "Calibration error (ECE)",
     "mean over bins, by size, of |positive rate - mean score|",
     interval=False,
+    # A model's confidence in its own predictions is enough.
+    available=lambda t: t.calibration is not None,
     **_LOSS,
 )
 def ece(t: OneLabel) -> Array:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from scoreline.core.diagnosis.candidates import Candidates, count_candidates
 from scoreline.core.diagnosis.gaps import p_value_of
 from scoreline.core.diagnosis.weak_slices import Search
-from scoreline.core.inference.estimands import Estimand
-from scoreline.core.inference.gaps import widest_known_gap
+from scoreline.core.inference.estimates import Estimand
+from scoreline.core.inference.gaps import Gap
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
 from scoreline.core.rows import Task
 from scoreline.data.dataset import Dataset
@@ -30,6 +30,11 @@ _MOST_CANDIDATES = 2_000_000
 
 def diagnose(dataset: Dataset, request: DiagnoseRequest, limits: Limits) -> Diagnosis:
     model = dataset.models[0]
+    if not dataset.models[0].rows.has_predictions:
+        message = (
+            "A diagnosis looks at the model's mistakes, and these scores leave [0, 1]. Give `threshold`."
+        )
+        raise InputError(("threshold",), message, "missing")
     metrics = _metrics(dataset, request)
     compared = _compared(dataset, metrics)
     check_report_size(request, dataset, limits)
@@ -48,7 +53,7 @@ def diagnose(dataset: Dataset, request: DiagnoseRequest, limits: Limits) -> Diag
 
 
 def _metrics(dataset: Dataset, request: DiagnoseRequest) -> list[Metric]:
-    shares = [metric for metric in metrics_of(dataset.task) if metric.share]
+    shares = [metric for metric in metrics_of(dataset.task) if metric.split]
     metrics = []
     for index, name in enumerate(request.metrics or _DEFAULT_METRICS[dataset.task]):
         metric = choose(name, shares, ("metrics", index), f"a {dataset.task} metric that is a share of rows")
@@ -107,10 +112,11 @@ def find_weak_slices(
 
 def find_gaps(dataset: Dataset, by: str, metrics: list[Metric], level: float) -> Iterator[GroupGap]:
     slices = dict(dataset.slices(by))
-    names, groups = list(slices), [dataset.models[0].rows.take(index) for index in slices.values()]
+    rows, _ = dataset.models[0].rows.for_slices(slices.values())
+    names, groups = list(slices), [rows.take(index) for index in slices.values()]
     for metric in metrics:
         estimand = Estimand(metric, dataset.options, level)
-        gap = widest_known_gap(estimand, groups)
+        gap = Gap(estimand, groups)
         if gap.interval is None:
             continue
         values: list[GroupValue] = [

@@ -37,11 +37,11 @@ def about_weakness(found: Weakness, conditions: list[str], tried: int) -> str:
 
 def about_gap(gap: GroupGap, metric: Metric, level: float) -> str:
     def at(extreme: GroupValue) -> str:
-        value = _percent(extreme["value"]) if metric.share else f"{extreme['value']:.3f}"
+        value = _percent(extreme["value"]) if metric.split else f"{extreme['value']:.3f}"
         return f"{value} for {'no value' if extreme['group'] is None else quote(extreme['group'])}"
 
     def size(difference: float) -> str:
-        return f"{100 * difference:.1f} points" if metric.share else f"{difference:.3f}"
+        return f"{100 * difference:.1f} points" if metric.split else f"{difference:.3f}"
 
     start = f"By {quote(gap['by'])}, `{metric.name}` runs from {at(gap['lowest'])} to {at(gap['highest'])}."
     if gap["p_value"] > 1 - level:

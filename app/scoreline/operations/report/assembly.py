@@ -6,13 +6,18 @@ from typing import TypeVar
 
 import numpy as np
 
-from scoreline.core.inference.baseline import against_baseline
-from scoreline.core.inference.clusters import count_clusters
-from scoreline.core.inference.intervals import Confidence, Sample
+from scoreline.core.inference.sample import count_clusters
 from scoreline.core.metrics import metrics_of
 from scoreline.core.rows import Task
+from scoreline.errors import InputError
 from scoreline.operations import warnings as warn
-from scoreline.operations.report.measures import Measured, SliceStats, measure_classes, measure_parts
+from scoreline.operations.report.measures import (
+    Confidence,
+    Measured,
+    SliceStats,
+    measure_classes,
+    measure_parts,
+)
 from scoreline.operations.report.tables import (
     as_amounts,
     binary_matrix,
@@ -42,7 +47,7 @@ FEWER_VALUES = "Ask for fewer classes, slices, models or curve points."
 _VALUES_PER_RESULT, _VALUES_PER_POINT = 100, 8
 _DEFAULT_POINTS = 200
 _CURVES_UP_TO_CLASSES = 20
-# Slices are measured together until their scores number this many, which bounds the tallies held at once.
+# Slices are measured together until their scores number this many, which bounds the weightings held at once.
 _SCORES_AT_ONCE = 250_000
 
 
@@ -58,6 +63,15 @@ def count_values(task: Task, classes: int, slices: int, points: int) -> int:
     return (1 + slices) * per_slice + classes * (_VALUES_PER_RESULT + _VALUES_PER_POINT * points)
 
 
+def refuse_standard_intervals(weighted: bool, clustered: bool) -> None:
+    if weighted or clustered:
+        message = (
+            'The "standard" intervals are for independent rows of equal weight, and would be too narrow with '
+            f"`{'cluster_id' if clustered else 'sample_weight'}`. Leave `interval_method` out."
+        )
+        raise InputError(("interval_method",), message)
+
+
 @dataclass(frozen=True)
 class Assembler:
     task: Task
@@ -69,12 +83,14 @@ class Assembler:
     prevalence: float | None
 
     def report(self, whole: SliceStats, slices: Iterable[tuple[SliceKey, SliceStats]]) -> Report:
-        tallies, level = whole.tallies, self.confidence.level
-        sample = Sample(tallies, tallier=whole.tallier)
+        weightings, level = whole.weightings, self.confidence.level
+        sample = whole.sample
+        if self.confidence.standard:
+            refuse_standard_intervals(weightings.weights_differ, sample.clusters is not None)
         if self.task == "binary":
             (result,) = self._binary([whole])
-            result["warnings"] += warn.about_binary_scores(tallies.tally)
-            no_positives = tallies.tally.total and not tallies.tally.cells.positives
+            result["warnings"] += warn.about_binary_scores(weightings.by_weight)
+            no_positives = weightings.by_weight.total and not weightings.by_weight.cells.positives
             result["warnings"] += warn.about_positive_label(self.labels, no_positives)
             return {
                 **result,
@@ -84,7 +100,7 @@ class Assembler:
                 "confidence_level": level,
                 "columns": [],
                 "dropped": 0,
-                "curve": curve_rows(tallies, self.max_points),
+                "curve": curve_rows(weightings, self.max_points),
                 "calibration": calibration_rows(sample, level),
                 "calibration_fit": None,
                 "decision_curve": [],
@@ -123,7 +139,7 @@ class Assembler:
         for key, part in slices:
             keys.append(key)
             parts.append(part)
-            scores += len(part.tallier.rows) if part.tallier else part.tallies.n
+            scores += len(part.sample.rows) if part.sample.rows else part.weightings.n
             # Only binary slices stack.
             if scores > _SCORES_AT_ONCE or self.task != "binary" or self.confidence.resamples:
                 yield from zip(keys, results(parts), strict=True)
@@ -138,12 +154,12 @@ class Assembler:
         negative, positive = self.labels
         labels = [{"1": "0", "0": "1"}.get(positive or "") if negative is None else negative, positive]
         results: list[BinaryResult] = []
-        for (part, (measures, doubtful)), (shifted, more) in zip(
+        for (part, (measures, doubtful, test)), (shifted, more) in zip(
             self._measure(parts), self._at_prevalence(parts), strict=True
         ):
             _widen_auc(measures, part.auc_error)
-            baseline, warnings = _baseline(part, labels, measures["metrics"])
-            cells = as_amounts(np.array(part.tallies.tally.cells.in_order), part.tallies.weighted)
+            baseline, warnings = _baseline(test, part.weightings.n, labels, measures["metrics"])
+            cells = as_amounts(np.array(part.weightings.by_weight.cells.in_order), part.weightings.weighted)
             results.append(
                 {
                     **_result(part, measures, doubtful + more, warnings + warn.about_direction(measures)),
@@ -160,7 +176,7 @@ class Assembler:
             yield from ((None, []) for _ in parts)
             return
         metrics = metrics_of("binary", "matrix")
-        for measures, doubtful in measure_parts(metrics, parts, self.confidence, self.prevalence):
+        for measures, doubtful, _ in measure_parts(metrics, parts, self.confidence, self.prevalence):
             # The prevalence is given here, not estimated.
             measures["intervals"].pop("prevalence", None)
             names = [f"at_prevalence.{name}" for name in doubtful if name in measures["intervals"]]
@@ -168,14 +184,14 @@ class Assembler:
 
     def _multiclass(self, parts: list[SliceStats]) -> list[MulticlassResult]:
         results: list[MulticlassResult] = []
-        for part, (measures, doubtful) in self._measure(parts):
-            tally = part.tallies.tally
-            baseline, warnings = _baseline(part, self.labels, measures["metrics"])
-            warnings += warn.about_direction(measures) + warn.about_classes_left_out(tally, self._names)
+        for part, (measures, doubtful, test) in self._measure(parts):
+            counts = part.weightings.by_weight
+            baseline, warnings = _baseline(test, part.weightings.n, self.labels, measures["metrics"])
+            warnings += warn.about_direction(measures) + warn.about_classes_left_out(counts, self._names)
             results.append(
                 {
                     **_result(part, measures, doubtful, warnings),
-                    "confusion_matrix": multiclass_matrix(tally, self._names, part.tallies.weighted),
+                    "confusion_matrix": multiclass_matrix(counts, self._names, part.weightings.weighted),
                     "baseline": baseline,
                 }
             )
@@ -183,19 +199,19 @@ class Assembler:
 
     def _multilabel(self, parts: list[SliceStats]) -> list[MultilabelResult]:
         results: list[MultilabelResult] = []
-        for part, (measures, doubtful) in self._measure(parts):
-            tally = part.tallies.tally
-            warnings = warn.about_direction(measures) + warn.about_classes_left_out(tally, self._names)
-            warnings += warn.about_rows_left_out(tally)
+        for part, (measures, doubtful, test) in self._measure(parts):
+            counts = part.weightings.by_weight
+            warnings = warn.about_direction(measures) + warn.about_classes_left_out(counts, self._names)
+            warnings += warn.about_rows_left_out(counts)
             baseline: MultilabelBaseline | None = None
-            if (test := against_baseline(part.tallies, part.tallier)) and tally.label_set_members is not None:
-                members = zip(self._names, tally.label_set_members[test.index], strict=True)
-                baseline = {"labels": [name for name, member in members if member], "p_value": test.p_value}
+            if test and counts.label_set_members is not None:
+                members = zip(self._names, counts.label_set_members[test[0]], strict=True)
+                baseline = {"labels": [name for name, member in members if member], "p_value": test[1]}
                 values = (
                     measures["metrics"][name] for name in ("subset_accuracy", "baseline_subset_accuracy")
                 )
-                warnings += warn.about_baseline(test.p_value, *values)
-            cells = as_amounts(np.array(tally.pooled.cells.in_order), part.tallies.weighted)
+                warnings += warn.about_baseline(test[1], *values)
+            cells = as_amounts(np.array(counts.pooled.cells.in_order), part.weightings.weighted)
             results.append(
                 {
                     **_result(part, measures, doubtful, warnings),
@@ -206,11 +222,11 @@ class Assembler:
         return results
 
     def _classes(self, part: SliceStats) -> list[ClassResult]:
-        tallies, classes, names = part.tallies, part.tallies.tally.classes, self._names
-        cells = as_amounts(np.array(classes.in_order).T, tallies.weighted)
-        support = as_amounts(classes.positives, tallies.weighted)
+        weightings, classes, names = part.weightings, part.weightings.by_weight.classes, self._names
+        cells = as_amounts(np.array(classes.in_order).T, weightings.weighted)
+        support = as_amounts(classes.positives, weightings.weighted)
         rows: list[ClassResult] = []
-        for index, (measures, doubtful) in enumerate(measure_classes(part, self.confidence)):
+        for index, (measures, doubtful, _) in enumerate(measure_classes(part, self.confidence)):
             _widen_auc(measures, part.auc_error)
             rows.append(
                 {
@@ -218,7 +234,9 @@ class Assembler:
                     "support": support[index],
                     "confusion_matrix": binary_matrix(cells[index], ["0", "1"]),
                     **measures,
-                    "curve": curve_rows(tallies.of_class(index), self.max_points) if self.max_points else [],
+                    "curve": curve_rows(weightings.of_class(index), self.max_points)
+                    if self.max_points
+                    else [],
                     "warnings": warn.about_doubtful_intervals(doubtful),
                 }
             )
@@ -226,11 +244,11 @@ class Assembler:
 
 
 def _result(part: SliceStats, measures: Measures, doubtful: list[str], warnings: list[Notice]) -> Result:
-    clusters = count_clusters(part.tallier.rows) if part.tallier else None
+    clusters = count_clusters(part.sample.rows) if part.sample.rows else None
     warnings = (
         warnings + part.warnings + warn.about_clusters(clusters) + warn.about_doubtful_intervals(doubtful)
     )
-    return {"n": part.tallies.n, "clusters": clusters, **measures, "warnings": warnings}
+    return {"n": part.weightings.n, "clusters": clusters, **measures, "warnings": warnings}
 
 
 def _widen_auc(measures: Measures, error: float) -> None:
@@ -240,10 +258,9 @@ def _widen_auc(measures: Measures, error: float) -> None:
 
 
 def _baseline(
-    part: SliceStats, labels: list[str | None], metrics: dict[str, float | None]
+    test: tuple[int, float] | None, rows: int, labels: list[str | None], metrics: dict[str, float | None]
 ) -> tuple[Baseline, list[Notice]]:
-    test = against_baseline(part.tallies, part.tallier)
-    if test is None:
+    if test is None or not rows:
         return {"label": None, "p_value": 1.0}, []
-    warnings = warn.about_baseline(test.p_value, metrics["accuracy"], metrics["baseline_accuracy"])
-    return {"label": labels[test.index], "p_value": test.p_value}, warnings
+    warnings = warn.about_baseline(test[1], metrics["accuracy"], metrics["baseline_accuracy"])
+    return {"label": labels[test[0]], "p_value": test[1]}, warnings

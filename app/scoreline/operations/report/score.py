@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from typing import cast
 
-from scoreline.core.inference.intervals import Confidence
+from scoreline.core.accumulators import accumulate, canonical
+from scoreline.core.metrics import metrics_of
+from scoreline.core.precision import shortest_threshold
 from scoreline.core.progress import tracked
-from scoreline.core.rounding import shortest_threshold
 from scoreline.core.rows import Rows
-from scoreline.core.tallies.tallier import canonical, tallier_of
 from scoreline.data.dataset import Dataset, Predictions
+from scoreline.operations import warnings as warn
 from scoreline.operations.input_warnings import about_input
 from scoreline.operations.report.assembly import FEWER_VALUES, Assembler, count_values, curve_length
 from scoreline.operations.report.extras import add_extras
 from scoreline.operations.report.hints import about_scale
-from scoreline.operations.report.measures import Draws, SliceStats, draw
+from scoreline.operations.report.measures import Confidence, Draws, SliceStats, draw
 from scoreline.operations.report.no_threshold import without_threshold
 from scoreline.schemas.options import MulticlassOptions, RowOptions
 from scoreline.schemas.reports import BinaryReport, Report, SliceKey
@@ -43,19 +44,24 @@ def check_report_size(options: RowOptions, dataset: Dataset, limits: Limits) -> 
 
 def report_on(options: RowOptions, dataset: Dataset, model: Predictions) -> Report:
     resamples, prevalence = options.bootstrap or 0, prevalence_of(options)
-    keep_level = options.interval_method == "padded" or model.rows.cluster is not None
-    confidence = Confidence(options.confidence_level, keep_level, resamples, options.seed)
+    standard = options.interval_method == "standard"
+    confidence = Confidence(options.confidence_level, standard, resamples, options.seed)
+    resampled = bool(confidence.resampled(metrics_of(dataset.task), dataset.task))
 
     def part(rows: Rows, whole: bool = False) -> SliceStats:
-        tallier = tallier_of(canonical(rows, resampled=resamples > 0), dataset.options)
-        draws = draw(tallier, confidence, prevalence, whole) if resamples else Draws()
-        return SliceStats(tallier.tallies, draws, tallier=tallier)
+        counts = accumulate(canonical(rows, resampled), dataset.options)
+        draws = draw(counts, confidence, prevalence, whole) if resampled else Draws()
+        return SliceStats(counts.weightings, draws)
 
     def slices() -> Iterator[tuple[SliceKey, SliceStats]]:
         for by in dataset.groups:
-            for value, index in tracked(dataset.slices(by), "slices", len(dataset.groups[by].present)):
-                yield {"by": by, "value": value}, part(model.rows.take(index))
+            members = dict(dataset.slices(by))
+            rows, are_clusters = model.rows.for_slices(members.values())
+            warnings.extend(warn.about_slicing_by_cluster(by, are_clusters))
+            for value, index in tracked(members.items(), "slices", len(members)):
+                yield {"by": by, "value": value}, part(rows.take(index))
 
+    warnings = about_input(dataset)
     points = curve_length(options.max_points, model.rows.classes)
     shortest = model.threshold
     if shortest is not None and model.rows.scores is not None:
@@ -65,7 +71,7 @@ def report_on(options: RowOptions, dataset: Dataset, model: Predictions) -> Repo
     )
     report = assembler.report(part(model.rows, whole=True), slices())
     report["columns"], report["dropped"] = model.columns, dataset.dropped
-    report["warnings"] = about_input(dataset) + report["warnings"]
+    report["warnings"] = warnings + report["warnings"]
     if isinstance(options, MulticlassOptions) and options.ordinal and not options.labels:
         report["warnings"] += about_scale(dataset.labels)
     if isinstance(options, BinaryTruth):

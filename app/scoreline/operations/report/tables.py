@@ -1,4 +1,4 @@
-"""A tally's arrays as the rows of an answer: matrices, curves and calibration bins."""
+"""An accumulator's arrays as the rows of an answer: matrices, curves and calibration bins."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from scoreline.core.accumulators import BinaryAccumulator, MulticlassAccumulator, Weightings
+from scoreline.core.accumulators.rankings import curve_points
 from scoreline.core.arrays import Array
-from scoreline.core.curve import curve_points
-from scoreline.core.inference.calibration import bin_intervals
-from scoreline.core.inference.intervals import Sample
-from scoreline.core.tallies.tally import BinaryTally, MulticlassTally, WeightedTallies
+from scoreline.core.inference.sample import Sample
+from scoreline.core.inference.tables import calibration_limits
 from scoreline.schemas.reports import Amount, BinaryMatrix, CalibrationBin, CurvePoint, MulticlassMatrix
 
 
@@ -23,7 +23,7 @@ def _or_null(values: Array) -> list[float | None]:
     return [value if value == value else None for value in values.tolist()]
 
 
-def _shares(part: Array, whole: Array) -> list[float | None]:
+def _proportions(part: Array, whole: Array) -> list[float | None]:
     with np.errstate(invalid="ignore"):
         return _or_null(part / whole)
 
@@ -33,10 +33,10 @@ def binary_matrix(cells: Sequence[Amount], labels: list[str | None]) -> BinaryMa
     return {"labels": labels, "matrix": [[tn, fp], [fn, tp]], "tn": tn, "fp": fp, "fn": fn, "tp": tp}
 
 
-def multiclass_matrix(tally: MulticlassTally, labels: list[str], weighted: bool) -> MulticlassMatrix:
-    matrix = np.zeros((tally.size, tally.size + 1))
-    matrix[tuple(tally.pairs.keys.T)] = tally.pairs.weights
-    unassigned = matrix[:, tally.size]
+def multiclass_matrix(counts: MulticlassAccumulator, labels: list[str], weighted: bool) -> MulticlassMatrix:
+    matrix = np.zeros((counts.size, counts.size + 1))
+    matrix[tuple(counts.pairs.keys.T)] = counts.pairs.weights
+    unassigned = matrix[:, counts.size]
     return {
         "labels": labels,
         "matrix": as_amounts(matrix[:, :-1], weighted),
@@ -44,16 +44,16 @@ def multiclass_matrix(tally: MulticlassTally, labels: list[str], weighted: bool)
     }
 
 
-def curve_rows(tallies: WeightedTallies[BinaryTally], max_points: int) -> list[CurvePoint]:
-    if not max_points or tallies.tally.scored is None or not tallies.n:
+def curve_rows(weightings: Weightings[BinaryAccumulator], max_points: int) -> list[CurvePoint]:
+    if not max_points or weightings.by_weight.scored is None or not weightings.n:
         return []
-    thresholds, cells = curve_points(tallies.tally.ranking, max_points)
+    thresholds, cells = curve_points(weightings.by_weight.ranking, max_points)
     columns = (
         [None, *thresholds[1:].tolist()],
-        *(as_amounts(cell, tallies.weighted) for cell in (cells.tp, cells.fp, cells.tn, cells.fn)),
-        _shares(cells.tp, cells.tp[-1]),
-        _shares(cells.fp, cells.fp[-1]),
-        _shares(cells.tp, cells.predicted_positives),
+        *(as_amounts(cell, weightings.weighted) for cell in (cells.tp, cells.fp, cells.tn, cells.fn)),
+        _proportions(cells.tp, cells.tp[-1]),
+        _proportions(cells.fp, cells.fp[-1]),
+        _proportions(cells.tp, cells.predicted_positives),
     )
     return [
         {
@@ -71,17 +71,17 @@ def curve_rows(tallies: WeightedTallies[BinaryTally], max_points: int) -> list[C
 
 
 def calibration_rows(sample: Sample, level: float) -> list[CalibrationBin]:
-    tallies = sample.tallies
-    by_weight, by_rows = tallies.tally.calibration, tallies.rows.calibration
+    weightings = sample.weightings
+    by_weight, by_rows = weightings.by_weight.calibration, weightings.rows.calibration
     if by_weight is None or by_rows is None:
         return []
     weights = by_weight.weights.sum(-1)
     columns = (
-        pairwise(tallies.tally.options.edges.tolist()),
+        pairwise(weightings.by_weight.options.edges.tolist()),
         as_amounts(by_rows.weights.sum(-1), weighted=False),
-        _shares(by_weight.score.sum(-1), weights),
-        _shares(by_weight.weights[:, 1], weights),
-        *(_or_null(end) for end in bin_intervals(sample, level)),
+        _proportions(by_weight.score.sum(-1), weights),
+        _proportions(by_weight.weights[:, 1], weights),
+        *(_or_null(limits) for limits in calibration_limits(sample, level)),
     )
     return [
         {

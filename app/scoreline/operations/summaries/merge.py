@@ -10,7 +10,6 @@ import numpy as np
 from scoreline.core.accumulators import ACCUMULATORS, Stored
 from scoreline.core.accumulators.counts import ROWS
 from scoreline.core.arrays import starts_of_runs
-from scoreline.core.inference.intervals import Confidence
 from scoreline.core.progress import tracked
 from scoreline.data.dataset import Dataset, about_dropped, in_slice_order, metric_options
 from scoreline.data.plausibility import about_predictions
@@ -22,7 +21,7 @@ from scoreline.errors import InputError, listing
 from scoreline.operations import warnings as warn
 from scoreline.operations.report.assembly import FEWER_VALUES, Assembler, count_values, curve_length
 from scoreline.operations.report.hints import about_scale
-from scoreline.operations.report.measures import SliceStats
+from scoreline.operations.report.measures import Confidence, SliceStats
 from scoreline.operations.report.no_threshold import without_threshold
 from scoreline.operations.report.score import prevalence_of
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize, with_spellings
@@ -169,7 +168,7 @@ def _report(batch: Batch, request: ReportOptions, limits: Limits) -> Report:
     # Earlier releases applied 0.5 to scores of any range, and their summaries keep that matrix.
     raw = any(column.losses is None for column in columns)
     warnings += warn.raw_default_threshold(raw and batch.default_threshold and batch.has_predictions)
-    confidence = Confidence(request.confidence_level, keep_level=request.interval_method == "padded")
+    confidence = Confidence(request.confidence_level, request.interval_method == "standard")
     assembler = Assembler(
         batch.task, batch.labels, batch.threshold, batch.threshold, confidence, points, prevalence_of(request)
     )

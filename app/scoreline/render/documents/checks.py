@@ -8,7 +8,7 @@ from scoreline.render.document import Cell
 from scoreline.render.documents import words
 from scoreline.render.plots import Span, Tone
 from scoreline.schemas.decisions import Verdict
-from scoreline.schemas.gate import Check, CheckResult, what_would_settle
+from scoreline.schemas.gate import Check, CheckResult
 
 TONES: dict[Verdict, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
 
@@ -122,26 +122,7 @@ class Judged:
 
     @property
     def sentence(self) -> str:
+        finding = words.plain(self.row["message"])
         if self.row["baseline"] is None:
-            return self._finding
-        return f"{self._finding} Always guessing gets {words.number(self.row['baseline'])}."
-
-    @property
-    def _finding(self) -> str:
-        row = self.row
-        if self.interval is None:
-            return words.plain(row["message"])
-        found = f"{words.capitalized(self.subject)} is {self.measured}"
-        if row["method"] == "identical":
-            found = f"Both models give the same scores, so {self.subject} is unchanged"
-        elif self.compared:
-            found = (
-                f"{words.capitalized(self.subject)} is {words.number(row['candidate'])} against the "
-                f"incumbent's {words.number(row['incumbent'])}, a difference of {self.measured}"
-            )
-        if self.verdict == "pass":
-            return f"{found}: {self.requirement}, as required."
-        if self.verdict == "fail":
-            return f"{found}, but must be {self.requirement}."
-        advice = what_would_settle(row["rows_needed"])
-        return f"{found}, which does not settle whether it is {self.requirement}. {advice}"
+            return finding
+        return f"{finding} Always guessing gets {words.number(self.row['baseline'])}."

@@ -1,6 +1,6 @@
 """What a model gets right and wrong, in sentences."""
 
-from scoreline.core.inference.baseline import SIGNIFICANT
+from scoreline.core.inference.exact import SIGNIFICANT
 from scoreline.core.rows import Task
 from scoreline.render.documents import tasks, words
 from scoreline.render.documents.confusions import commonest

@@ -1,0 +1,505 @@
+"""Each row's influence on a metric that is no function of a small table, by the metric's form.
+
+The influence is the derivative of the metric by the row's weight. The variance is the sum over the rows of
+(weight * influence)^2. To find how far one more row would move the metric, each row's influence is pooled
+with the influence that it would have with the other label: see `typical_shifts`.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scoreline.core.accumulators import BinaryAccumulator
+from scoreline.core.accumulators.counts import Confusion
+from scoreline.core.accumulators.rankings import BELOW, POSITIVE, SLOTS, TIED, Steps
+from scoreline.core.arrays import Array, dot, sum_by
+from scoreline.core.inference.sample import Sample
+from scoreline.core.metrics import Metric, forms
+from scoreline.core.rows import Rows
+
+# The shift of one more row is a small correction that changes slowly with the scores. So it is worked out
+# from at most this many of them, while the variance uses all.
+_MOST_SCORES = 512
+# The cells of a class's matrix, in their order on an axis.
+_TN, _FP, _FN, _TP = range(4)
+
+
+class Influence(NamedTuple):
+    """In the metric's own units, and for each member of a stack."""
+
+    # As if the rows were independent. It is NaN where it needs the rows, and there are only summaries.
+    variance: Array | float
+    # How far one more row would move the metric down, and up.
+    shifts: Array
+    # Each row's influence per unit of its weight, for clusters and differences.
+    of_rows: Callable[[], Array]
+    # For binary scores, the same if each row had the other label.
+    flipped: Callable[[], Array] | None = None
+    bias: Array | float = 0.0
+    from_resamples: bool = False
+
+
+_UNKNOWN = Influence(np.nan, np.full(2, np.nan), lambda: np.zeros(0))
+
+
+def influence_on(metric: Metric, value: Array, sample: Sample) -> Influence:
+    return _BY_FORM[type(metric.form)](metric, metric.form, value, sample)
+
+
+def variance_of(influence: Array, rows: Rows) -> Array:
+    return dot(rows.repeats, np.square(rows.weigh(influence)))
+
+
+def typical_shifts(influence: Array, weights: Array, squares: Array, starts: Array | None = None) -> Array:
+    """sum(c^2) / sum(c) over the moves c = weight * influence that point down, and over those that point up.
+
+    This mean counts each move by its size, so a few large moves outweigh many small ones. The sums run over
+    the last axis, or over its runs from each of `starts`.
+    """
+    moves = np.maximum([-influence, influence], 0)
+    shifts: Array
+    if starts is None:
+        shifts = dot(moves * moves, squares) / dot(moves, weights)
+    else:
+        shifts = np.divide(*np.add.reduceat([moves * moves * squares, moves * weights], starts, -1))
+    return shifts
+
+
+def _flipped_weights(sample: Sample) -> Array:
+    """The factors by which a negative's and a positive's weight would change with the other label."""
+    factors: Array = sample.added[[1, 0], [0, 1]] / sample.added[[0, 1], [0, 1]]
+    return factors.clip(1) if any(each.rows.strata is not None for each in sample.with_rows) else factors
+
+
+def _memoized(compute: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function of a sample and of other arguments, whose result several metrics share."""
+
+    def shared(sample: Sample, *arguments: object) -> Any:
+        if (key := (compute, *arguments)) not in sample.memo:
+            sample.memo[key] = compute(sample, *arguments)
+        return sample.memo[key]
+
+    return shared
+
+
+# Means over rows.
+
+
+def _of_row_mean(metric: Metric, form: forms.RowMean, value: Array, sample: Sample) -> Influence:
+    weightings, parts = sample.weightings, sample.with_rows
+    layers = [form.moments(layer) for layer in weightings.distinct[:2]]
+    plain, squares = layers[0], layers[-1]
+    total = weightings.by_weight.total if plain is None else plain.weight
+
+    def centred(of_one: Callable[[Any], Array]) -> Array:
+        members = zip(parts, np.ravel(value), np.ravel(total), strict=True)
+        influence: Array = np.concatenate([(of_one(each) - mean) / size for each, mean, size in members])
+        return np.where(np.isnan(influence), 0, influence)
+
+    if squares is not None:
+        deviations = squares.second - value * (2 * squares.first - value * squares.weight)
+        variance = np.maximum(deviations, 0) / total / total
+    elif parts:
+        variance = variance_of(centred(form.of_rows), parts[0].rows)
+    else:
+        return _UNKNOWN
+    if (loss := form.loss) is None:
+        # One more row could have any value in the metric's range.
+        (floor, ceiling), added = metric.range_on(weightings.by_weight), sample.added.max()
+        shifts = np.array([value - floor, ceiling - value]) * added / (total + added)
+        return Influence(variance, shifts, partial(centred, form.of_rows))
+
+    def with_other_label(each: Any) -> Array:
+        scores = each.rows.given_scores.astype(np.float64)
+        return loss(_above_zero(np.where(each.rows.truth, 1 - scores, scores)), weightings.by_weight)
+
+    probabilities, factors, weights, squared, member, starts = _labelled_scores(sample)
+    moves = (loss(probabilities, weightings.by_weight) - np.ravel(value).take(member)) * factors
+    shifts = typical_shifts(moves, weights, squared, starts).reshape(2, *sample.shape) / total
+    flipped = partial(centred, with_other_label) if sample.is_binary else None
+    return Influence(variance, shifts, partial(centred, form.of_rows), flipped)
+
+
+def _above_zero(probabilities: Array) -> Array:
+    """A score of 1 only says that the other label's probability is below the rounding error."""
+    return probabilities.clip(sys.float_info.epsilon)
+
+
+@_memoized
+def _labelled_scores(sample: Sample) -> tuple[Array | float, ...]:
+    """Rows with their own label and with another, member after member.
+
+    Each entry has the probability that the model gave that label, the factor on its weight, its weight and
+    squared weight, and its member. Last comes where each member starts.
+    """
+    if not sample.is_binary:
+        rows, classes = sample.rows, np.arange(sample.counts.size)
+        parts = [_of_columns(rows, classes)] if rows else [_of_rankings(stack) for _, stack in sample.classes]
+        scores, truth, weights, squares, _ = map(np.concatenate, zip(*parts, strict=True))
+        # A row's other labels count as one together.
+        part = np.where(truth, 1, 1 / max(len(classes) - 1, 1))
+        return (
+            _above_zero(scores),
+            1.0,
+            weights * part,
+            squares * part,
+            np.zeros(1, np.intp),
+            np.zeros(1, np.intp),
+        )
+    found = _of_columns(*sample.columns) if sample.columns else _of_rankings(sample)
+    scores, truth, weights, squares, member = found
+    # Each row is now two entries: as a negative, and as a positive.
+    probabilities = _above_zero(np.column_stack([1 - scores, scores]).ravel())
+    factors: Array | float = 1.0
+    if sample.weightings.weighted:
+        flipped = _flipped_weights(sample).reshape(2, -1)[truth.astype(np.intp), member]
+        factors = np.where(truth[:, None] == [False, True], 1, flipped[:, None]).ravel()
+    starts = 2 * member.searchsorted(np.arange(member[-1] + 1))
+    return probabilities, factors, weights.repeat(2), squares.repeat(2), member.repeat(2), starts
+
+
+def _of_rankings(sample: Sample) -> tuple[Array, ...]:
+    """The scores of each member, with their labels, weights, squared weights and members."""
+    sides = []
+    for part in sample.members or [sample]:
+        plain = part.weightings.by_weight.ranking
+        squares = part.weightings.squares.ranking if part.weightings.weighted else plain
+        sides.append(_thinned(plain.scale.negative, plain.negatives, squares.negatives))
+        sides.append(_thinned(plain.scale.positive, plain.positives, squares.positives))
+    scores, weights, squared = (np.concatenate(each, dtype=np.float64) for each in zip(*sides, strict=True))
+    side = np.arange(len(sides)).repeat([len(each[0]) for each in sides])
+    return scores, side & 1 == 1, weights, squared, side >> 1
+
+
+def _thinned(scores: Array, *layers: Array) -> tuple[Array, ...]:
+    """Of many rising scores, each run of neighbours is given its middle one."""
+    if len(scores) <= _MOST_SCORES:
+        return scores, *layers
+    bounds = np.arange(_MOST_SCORES + 1) * len(scores) // _MOST_SCORES
+    return scores[(bounds[:-1] + bounds[1:]) // 2], *(np.add.reduceat(each, bounds[:-1]) for each in layers)
+
+
+def _of_columns(rows: Rows, classes: Array) -> tuple[Array, ...]:
+    """The same from columns of a matrix of scores, of whose rows evenly spaced ones are taken."""
+    size = min(len(rows), _MOST_SCORES)
+    chosen = np.arange(size) * len(rows) // size
+    weight = 1 if rows.weight is None else rows.weight[chosen]
+    weights = np.tile((np.ones(size) if rows.count is None else rows.count[chosen]) * weight, len(classes))
+    squares = (weights.reshape(-1, size) * weight).ravel()
+    scores = rows.given_scores[chosen, classes[:, None]].astype(np.float64).ravel()
+    if rows.task == "multilabel":
+        truth = rows.sets.dense(rows.truth[chosen]).T[classes].ravel()
+    else:
+        truth = (rows.truth[chosen] == classes[:, None]).ravel()
+    return scores, truth, weights, squares, np.arange(len(classes)).repeat(size)
+
+
+# Ranking metrics. Their influence is known for each slot of each step of the ROC curve.
+
+
+def _gaps(steps: Steps) -> tuple[Array, Array]:
+    """The false positives at the top and at the bottom of each gap between steps."""
+    negatives = np.asarray(steps.actual_negatives)[..., None]
+    top = np.concatenate([steps.step_fp, 0 * negatives], axis=-1)
+    return top, np.concatenate([negatives, steps.step_fp_before], axis=-1)
+
+
+@_memoized
+def negatives_in_slots(sample: Sample) -> tuple[Array, Array | None]:
+    """The squared weight of the negatives in each gap, and tied with each step if any can be."""
+    squares = sample.weightings.squares.steps
+    gaps = np.concatenate([squares.actual_negatives[..., None], squares.step_fp_before], axis=-1)
+    gaps[..., :-1] -= squares.step_fp
+    return gaps, squares.step_fp - squares.step_fp_before if squares.may_tie else None
+
+
+def _coarse(steps: Steps) -> Steps:
+    """Many steps as fewer, by taking each run of neighbours for a tie."""
+    if steps.size <= _MOST_SCORES:
+        return steps
+    bounds = np.arange(_MOST_SCORES + 1) * steps.size // _MOST_SCORES
+    above = steps.positives_from[..., bounds]
+    step_fp, before = steps.step_fp[..., bounds[:-1]], steps.step_fp_before[..., bounds[1:] - 1]
+    return Steps(above[..., :-1] - above[..., 1:], above, step_fp, before, steps.actual_negatives)
+
+
+@_memoized
+def _pool_of_slots(sample: Sample) -> tuple[Steps, Array, Array, Array]:
+    """Coarse steps, three places in each gap, and the weights and squares for the pool in `on_steps`."""
+    layers = [_coarse(layer.steps) for layer in sample.weightings.distinct[:2]]
+    pools = []
+    for steps in reversed(layers):
+        top, bottom = _gaps(steps)
+        gaps, tied, positives = bottom - top, steps.step_fp - steps.step_fp_before, steps.positives
+        # A gap's negatives, as positives, are summed by Simpson's rule over its two ends and its middle.
+        ends = gaps / 6
+        pools.append(np.concatenate([gaps, tied, positives, positives, ends, 4 * ends, ends, tied], -1))
+    return layers[0], np.array([top, (top + bottom) / 2, bottom]), pools[-1], pools[0]
+
+
+class _OnSteps(NamedTuple):
+    """In proportions of the metric's range."""
+
+    slots: forms.StepInfluence
+    # Of the negatives and of the positives.
+    variances: tuple[Array, Array]
+    shifts: Array
+
+
+@_memoized
+def on_steps(sample: Sample, form: forms.Ranked) -> _OnSteps:
+    counts, (gaps, ties) = sample.counts, negatives_in_slots(sample)
+    slots = form.influence(counts.steps, counts.options)
+    of_negatives = dot(gaps, np.square(slots.below))
+    if ties is not None:
+        of_negatives = of_negatives + dot(ties, np.square(slots.tied()))
+    of_positives = dot(sample.weightings.squares.steps.positives, np.square(slots.positive))
+
+    steps, places, weights, squares = _pool_of_slots(sample)
+    few = slots if steps is counts.steps else form.influence(steps, counts.options)
+    tied = few.tied()
+    as_negatives, as_positives = tied, [*few.between(places, slice(None)), few.positive]
+    if sample.weightings.weighted:
+        negative, positive = _flipped_weights(sample)[..., None]
+        as_negatives, as_positives = tied * positive, [each * negative for each in as_positives]
+    pool = np.concatenate([few.below, tied, as_negatives, few.positive, *as_positives], axis=-1)
+    shifts = typical_shifts(pool, weights, squares, np.array([0, 3 * steps.size + 1][: 1 + form.by_label]))
+    return _OnSteps(slots, (of_negatives, of_positives), np.fmax.reduce(shifts, -1))
+
+
+def _in_slots(slots: forms.StepInfluence) -> Array:
+    table = np.zeros((*slots.below.shape, SLOTS))
+    table[..., BELOW], table[..., :-1, TIED], table[..., :-1, POSITIVE] = (
+        slots.below,
+        slots.tied(),
+        slots.positive,
+    )
+    return table
+
+
+def _of_ranked(metric: Metric, form: forms.Ranked, value: Array, sample: Sample) -> Influence:
+    slots, variances, shifts = on_steps(sample, form)
+    floor, ceiling = metric.range_on(sample.counts)
+    span, parts = ceiling - floor, sample.with_rows
+
+    def of_rows() -> Array:
+        tables = _in_slots(slots).reshape(len(parts), -1)
+        found: Array = span * np.concatenate(
+            [each.per_row(table) for each, table in zip(parts, tables, strict=True)]
+        )
+        return found
+
+    def flipped() -> Array:
+        ranking, rows = sample.counts.ranking, parts[0].rows
+        step, slot = np.divmod(parts[0].per_row(np.arange(SLOTS * (ranking.size + 1))), SLOTS)
+        found: Array = np.where(
+            slot == POSITIVE, *(np.append(each, 0)[step] for each in (slots.tied(), slots.positive))
+        )
+        (apart,) = (slot == BELOW).nonzero()
+        place = ranking.scale.negative.searchsorted(rows.given_scores[apart])
+        found[apart] = slots.between(
+            ranking.negatives_from[place] - ranking.negatives[place] / 2, step[apart]
+        )
+        found *= span
+        return found
+
+    variance = (variances[0] + variances[1]) * span * span
+    if metric.prevalence_free:
+        # One row of a class says nothing of how that class's scores vary.
+        variance = np.where(sample.cells[2].sum(1).min(0) > 1, variance, np.nan)
+    return Influence(variance, shifts * span, of_rows, flipped)
+
+
+def _bessel(rows: Array) -> Array:
+    """With this factor, a class's influence has the variance that leaving out each of its rows would show."""
+    factor: Array = np.sqrt(rows / np.maximum(rows - 1, 1))
+    return factor
+
+
+def _labels_per_row(sample: Sample) -> int:
+    """How many labels the added row has: as many as the row that a typical label is on."""
+    outcomes = getattr(sample.weightings.rows, "outcomes", None)
+    if outcomes is None:
+        return 1
+    labels = outcomes.keys[:, 0] + outcomes.keys[:, 2]
+    return max(round(float(dot(outcomes.weights, labels**2) / max(dot(outcomes.weights, labels), 1))), 1)
+
+
+def _of_ranked_pooled(metric: Metric, form: forms.RankedPooled, value: Array, sample: Sample) -> Influence:
+    if sample.rows is None:
+        return _UNKNOWN
+    slots, _, shifts = on_steps(_pooled(sample), form.base)
+    rows = sample.counts.sum_over_pooled(_in_slots(slots))
+    return Influence(variance_of(rows, sample.rows), shifts * _labels_per_row(sample), lambda: rows)
+
+
+@_memoized
+def _pooled(sample: Sample) -> Sample:
+    return Sample(sample.weightings.map(lambda layer: layer.pooled))
+
+
+def _shifts_of_classes(form: forms.Ranked, importance: Array, sample: Sample) -> Array:
+    """The added row is of the class, or has the labels, where it moves the average most."""
+    shifts = np.zeros((2, len(importance)))
+    for classes, stack in sample.classes:
+        shifts[:, classes] = on_steps(stack, form).shifts
+    largest: Array = np.sort(np.nan_to_num(shifts * importance))[:, -_labels_per_row(sample) :].sum(-1)
+    return largest
+
+
+def _sum_over_classes(tables: dict[int, Array], sample: Sample) -> Array:
+    """`tables` has each stack's, by its first class. A class that cannot be ranked has no influence."""
+    rows: Array = sample.counts.sum_over_classes(lambda classes: _without_nan(tables[classes[0]]))
+    return rows
+
+
+def _without_nan(table: Array) -> Array:
+    table[np.isnan(table)] = 0
+    return table
+
+
+def _of_ranked_mean(metric: Metric, form: forms.RankedMean, value: Array, sample: Sample) -> Influence:
+    if sample.rows is None:
+        return _UNKNOWN
+    weightings = sample.weightings
+    values, support = form.per_class(weightings.by_weight), weightings.by_weight.classes.positives
+    importance = np.where(np.isnan(values), 0, support if form.weighted else np.sign(support))
+    importance, counts = importance / importance.sum(), weightings.rows.classes.positives
+    # A positive also adds to its class's importance: always in a weighted mean, else if it is the only one.
+    for_class = importance * (values - value) / support * (form.weighted | (counts == 1))
+    tables, bias, corrections = {}, np.zeros(len(values)), _bessel(counts)
+    for classes, stack in sample.classes:
+        table = tables[classes[0]] = _in_slots(on_steps(stack, form.base).slots)
+        table *= importance[classes, None, None]
+        table[..., POSITIVE] = table[..., POSITIVE] * corrections[classes, None] + for_class[classes, None]
+        if form.base.bias:
+            bias[classes] = form.base.bias(stack.weightings.by_weight.steps, stack.added[1, 1])
+    rows, shifts = _sum_over_classes(tables, sample), _shifts_of_classes(form.base, importance, sample)
+    variance = variance_of(rows, sample.rows)
+    return Influence(variance, shifts, lambda: rows, bias=np.nansum(importance * bias))
+
+
+def _of_ranked_balanced(
+    metric: Metric, form: forms.RankedBalanced, value: Array, sample: Sample
+) -> Influence:
+    if sample.rows is None:
+        return _UNKNOWN
+    counts, rows = sample.counts, sample.rows
+    support, sizes = counts.classes.positives, sample.weightings.rows.classes.positives
+    tables, values, present = {}, np.zeros(len(support)), np.count_nonzero(support)
+    for (classes, _), steps in zip(counts.stacks, counts.balanced, strict=True):
+        tables[classes[0]], values[classes] = _in_slots(form.base.influence(steps, counts.options)), steps.auc
+    summed = _sum_over_classes(tables, sample) / present
+    # A class's weight is fixed, so a row counts by how it differs from its class; if alone, from all classes.
+    means = sum_by(rows.truth, rows.weigh(rows.repeats) * summed, counts.size) / support
+    means -= np.where(sizes == 1, (values - value) / present, 0)
+    influence = (summed - means[rows.truth]) * (_bessel(sizes) / support)[rows.truth]
+    # The added row counts twice: as a positive of its own class, and as a negative of the others.
+    shifts = _shifts_of_classes(form.base, 2 * np.sign(support) / present, sample)
+    return Influence(variance_of(influence, rows), shifts, lambda: influence)
+
+
+# Metrics of a matrix with many classes.
+
+
+@_memoized
+def _changed_classes(sample: Sample, of_ratios: bool) -> tuple[BinaryAccumulator, Array]:
+    """Nine matrices for each class: as it is, with one more row in each cell, and with a step in each cell.
+
+    A derivative sees no doubt in a class of one row, and no bias. Leaving a row out (the jackknife) does, so
+    that is the step for ratios. The second result is the size of the steps.
+    """
+    (cells, squares, rows), added = sample.cells.reshape(3, 4, -1), sample.added.reshape(4, -1)
+    # Either step is large enough that rounding leaves it eight digits.
+    one_row = np.where(rows > 1, np.clip(squares / cells, 1e-8 * cells, cells), cells)
+    steps = -one_row if of_ratios else 1e-4 * np.maximum(np.sqrt(squares), added)
+    tn, fp, fn, tp = (
+        cells[:, None]
+        + np.eye(4, 9, 1)[..., None] * added[:, None]
+        + (np.eye(4, 9, 5)[..., None] * steps[:, None])
+    )
+    return BinaryAccumulator(sample.counts.options, Confusion(tp, fp, fn, tn)), steps
+
+
+def _of_class_sum(metric: Metric, form: forms.ClassSum, value: Array, sample: Sample) -> Influence:
+    tables, steps = _changed_classes(sample, form.of_ratios)
+    # A change to one class's cells changes one term of each sum.
+    values = form.combine(tables.options, [term[0].sum() + (term - term[0]) for term in form.terms(tables)])
+    changes = values[1:] - values[0]
+    changes[4:] /= steps
+    changes[~np.isfinite(changes)] = 0
+    moves, slopes, rows, squares = changes[:4], changes[4:], sample.rows, sample.weightings.squares
+    # A row is a true negative of every class but those that it has or is given.
+    beyond, as_negative = slopes - slopes[_TN], slopes[_TN].sum()
+
+    def of_pairs(actual: Array, predicted: Array) -> Array:
+        # A row with no usable prediction is no class's false positive.
+        wrong = beyond[_FN].take(actual) + np.append(beyond[_FP], 0).take(predicted)
+        influence: Array = as_negative + np.where(actual == predicted, beyond[_TP].take(actual), wrong)
+        return influence
+
+    def of_rows() -> Array:
+        assert rows is not None
+        if hasattr(squares, "pairs"):
+            return of_pairs(rows.truth, rows.predicted)
+        by_cell = Confusion(slopes[_TP], slopes[_FP], slopes[_FN], slopes[_TN])
+        influence: Array = sample.counts.sum_over_cells(by_cell)
+        return influence
+
+    if hasattr(squares, "pairs"):
+        variance = dot(squares.pairs.weights, np.square(of_pairs(*squares.pairs.keys.T)))
+    elif form.pooled:
+        # All labels have the same slopes, so each row's numbers of (tp, fp, fn) are enough.
+        influence = as_negative + dot(squares.outcomes.keys, beyond.mean(-1)[[_TP, _FP, _FN]])
+        variance = dot(squares.outcomes.weights, np.square(influence))
+    elif rows is not None:
+        variance = variance_of(of_rows(), rows)
+    else:
+        return _UNKNOWN
+    bias = -(slopes * sample.cells[0].reshape(4, -1)).sum() * form.of_ratios
+    return Influence(variance, _furthest_row(moves, sample), of_rows, bias=bias)
+
+
+def _furthest_row(moves: Array, sample: Sample) -> Array:
+    """How far down and up one row can move a metric, from what a row in each cell of each class does."""
+    added, labels = sample.added.reshape(4, -1), _labels_per_row(sample)
+    present = sample.cells[2, 1].any(0)
+    # Where no row has a label, the next row may have any.
+    present |= ~present.any()
+    per_weight = moves[_TN] / added[_TN]
+    elsewhere = per_weight.sum() - per_weight
+    hit, miss = ((moves[cell] + elsewhere * added[cell]) * present for cell in (_TP, _FN))
+    choices = np.sort([hit, miss, moves[_FP] - per_weight * added[_FP]])
+    hits, misses, wrongly_given = np.array([-choices[:, :labels].sum(-1), choices[:, -labels:].sum(-1)]).T
+    shifts: Array = np.maximum(hits, misses + wrongly_given.clip(0)).clip(0)
+    return shifts
+
+
+def _of_pair_function(metric: Metric, form: forms.OfPairs, value: Array, sample: Sample) -> Influence:
+    counts, pairs, rows = sample.counts, sample.weightings.squares.pairs, sample.rows
+    # As for other ratios, the step is that of leaving one row out.
+    steps = -np.clip(pairs.weights / counts.pairs.weights, 1e-8 * counts.pairs.weights, counts.pairs.weights)
+    slopes = np.zeros((counts.size, counts.size + 1))
+    actual, predicted = pairs.keys.T
+    changes = (form.with_row(counts, actual, predicted, steps) - value) / steps
+    slopes[actual, predicted] = np.where(np.isfinite(changes), changes, 0)
+    variance = dot(pairs.weights, np.square(slopes[actual, predicted]))
+    # The added row is of a class that has rows, and has a usable prediction.
+    actual = np.flatnonzero(counts.classes.positives)[:, None]
+    moves = form.with_row(counts, actual, np.arange(counts.size), sample.added[1].max(0)[actual]) - value
+    shifts = np.array([-moves.min(), moves.max()])
+    return Influence(variance, shifts, lambda: slopes[rows.truth, rows.predicted] if rows else slopes[0])
+
+
+_BY_FORM: dict[type, Callable[..., Influence]] = {
+    forms.RowMean: _of_row_mean,
+    forms.Ranked: _of_ranked,
+    forms.RankedPooled: _of_ranked_pooled,
+    forms.RankedMean: _of_ranked_mean,
+    forms.RankedBalanced: _of_ranked_balanced,
+    forms.ClassSum: _of_class_sum,
+    forms.OfPairs: _of_pair_function,
+}

@@ -1,0 +1,254 @@
+"""What an interval needs to know of how the rows were sampled: their weights, strata and clusters."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from scoreline.core.accumulators import (
+    AnyAccumulator,
+    BinaryAccumulator,
+    MetricOptions,
+    Weightings,
+    accumulate,
+    canonical,
+)
+from scoreline.core.accumulators.binary import stacks
+from scoreline.core.accumulators.classes import class_stacks
+from scoreline.core.arrays import Array, cached_property, rank_values, sum_by
+from scoreline.core.inference.padded import student_factor
+from scoreline.core.metrics import Metric
+from scoreline.core.rows import Rows
+
+# A variance this small is the rounding error of one that is 0.
+NO_VARIANCE = 1e-24
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What is measured: a batch, a slice or a class, or a stack of binary ones on a leading axis."""
+
+    weightings: Weightings[Any]
+    # A stack leaves its rows and its whole rankings to its members.
+    members: Sequence["Sample"] = ()
+    # A stack of classes may name the rows that it comes from, and its columns of their scores, instead.
+    columns: tuple[Rows, Array] | None = None
+    # The proportion of positives that the classes are reweighted to.
+    prevalence: float | None = None
+    # Results that several metrics share.
+    memo: dict[object, Any] = field(default_factory=dict, init=False)
+
+    @staticmethod
+    def of(rows: Rows, options: MetricOptions, prevalence: float | None = None) -> "Sample":
+        return Sample(accumulate(rows, options).weightings, prevalence=prevalence)
+
+    @cached_property
+    def counts(self) -> Any:
+        """The accumulator by weight."""
+        return self.weightings.by_weight
+
+    @cached_property
+    def rows(self) -> Rows | None:
+        """Summaries and stacks have none."""
+        rows: Rows | None = self.counts.rows if self.counts.has_rows else None
+        return rows
+
+    @cached_property
+    def is_binary(self) -> bool:
+        return isinstance(self.counts, BinaryAccumulator)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one metric's values: the number of members, or () for a single sample."""
+        return tuple(np.shape(self.counts.total))
+
+    @cached_property
+    def with_rows(self) -> list[Any]:
+        """The accumulator of each member, or its own, if they have rows."""
+        parts = self.members or [self]
+        return [part.counts for part in parts] if parts[0].rows is not None else []
+
+    def judged(self, metric: Metric) -> AnyAccumulator:
+        """The counts that give this metric its value."""
+        counts: AnyAccumulator = self.counts
+        if self.prevalence is not None:
+            if metric.needs not in self.memo:
+                self.memo[metric.needs] = counts.at_prevalence(self.prevalence, metric.needs)
+            counts = self.memo[metric.needs]
+        return counts
+
+    @cached_property
+    def cells(self) -> Array:
+        """The weight, squared weight and rows by truth by prediction; then by member, or by class."""
+        layers = [
+            (layer.cells if self.is_binary else layer.classes).in_order for layer in self.weightings.distinct
+        ]
+        cells = np.array(layers * (3 // len(layers)))
+        return cells.reshape(3, 2, 2, *cells.shape[2:])
+
+    @cached_property
+    def added(self) -> Array:
+        """The weight that one more row would have in each of `cells`."""
+        if not self.weightings.weighted:
+            return np.ones(self.cells.shape[1:])
+        added, rows = added_weights(self.cells), [each.rows for each in self.with_rows]
+        if not rows or rows[0].strata is None:
+            return added
+        if not self.is_binary:
+            return added.clip(float(_weights_of_strata(rows[0]).max()))
+        by_member = np.stack([heaviest_strata(each, each.predicted, 2) for each in rows], axis=-1)
+        return added.clip(by_member.reshape(added.shape))
+
+    @cached_property
+    def clusters(self) -> "Clusters | None":
+        rows = [each.rows for each in self.with_rows]
+        return Clusters(rows, self.shape) if rows and rows[0].cluster is not None else None
+
+    @cached_property
+    def classes(self) -> list[tuple[Array, "Sample"]]:
+        """Each class against the rest, in stacks: the indices of a stack's classes, and the stack."""
+        found = []
+        for indices, stack in class_stacks(self.weightings):
+            if self.rows is None:
+                members = [Sample(self.weightings.of_class(index)) for index in indices.tolist()]
+                found.append((indices, Sample(stack, members=members)))
+            else:
+                found.append((indices, Sample(stack, columns=(self.rows, indices))))
+        return found
+
+    def classes_with_design(self) -> Iterator[tuple[Array, "Sample"]]:
+        """The same for the classes' own intervals. Clusters and strata need each class's rows."""
+        for indices, stack in self.classes:
+            if (rows := self.rows) and (rows.cluster is not None or rows.strata is not None):
+                for index in indices.tolist():
+                    yield np.array([index]), _stack_of(rows.of_class(index), self.counts.options)
+            else:
+                yield indices, stack
+
+
+def _stack_of(rows: Rows, options: MetricOptions) -> Sample:
+    return next(in_stacks([Sample.of(canonical(rows), options)]))[1]
+
+
+def in_stacks(samples: Sequence[Sample]) -> Iterator[tuple[Array, Sample]]:
+    """Binary samples as a few stacks, so that one call measures many. Each follows its members' indices."""
+    for indices, weightings in stacks([sample.weightings for sample in samples]):
+        yield indices, Sample(weightings, members=[samples[index] for index in indices.tolist()])
+
+
+def added_weights(cells: Array) -> Array:
+    """The weight of one more row in each cell, from (weight, squared weight, rows) by truth by prediction.
+
+    It is sum(w^2) / sum(w) over the rows with the same prediction: in an audit sample, a missed positive
+    would stand among the unflagged rows and have their weight. The rows of the same class are used instead if
+    the class explains more of the variance of log w. On a tie, the larger weight is taken.
+    """
+    weights, squares, rows = cells
+    typical = squares.sum((0, 1)) / weights.sum((0, 1))
+    # Summaries keep no logarithms, so each row counts with the mean weight of its cell.
+    sums = np.array([weights, squares, rows, np.where(rows > 0, rows * np.log(weights / rows / typical), 0)])
+
+    def grouped(axis: int) -> tuple[Array, Array]:
+        weights, squares, rows, logs = sums.sum(axis, keepdims=True)
+        return np.where(rows > 0, squares / weights, typical), np.nansum(logs * logs / rows, (0, 1))
+
+    (by_prediction, of_prediction), (by_class, of_class) = grouped(1), grouped(2)
+    lead = (of_class - of_prediction) / rows.sum((0, 1))
+    added: Array = np.maximum(by_prediction * (lead < 1e-12), by_class * (lead > -1e-12))
+    return added
+
+
+def _weights_of_strata(rows: Rows) -> Array:
+    """sum(w^2) / sum(w) in each stratum that has rows."""
+    assert rows.strata is not None
+    codes, size = rank_values(rows.strata)
+    weights = rows.weigh(rows.repeats)
+    heaviest: Array = sum_by(codes, rows.weigh(weights), size) / sum_by(codes, weights, size)
+    return heaviest
+
+
+def heaviest_strata(rows: Rows, predicted: Array, predictions: int) -> Array:
+    """By truth by prediction, the weight of a row from the heaviest stratum that could hold one.
+
+    Any stratum could, even one that shows no such row, unless the strata fix the class or the prediction.
+    """
+    assert rows.strata is not None
+    codes, size = rank_values(rows.strata)
+
+    def possible(values: Array, kinds: int) -> Array:
+        seen = np.bincount(values * size + codes, minlength=kinds * size).reshape(kinds, size) > 0
+        allowed: Array = seen | (np.count_nonzero(seen) > size)
+        return allowed
+
+    cells = possible(rows.truth, 2)[:, None] & possible(predicted, predictions)
+    heaviest: Array = (cells * _weights_of_strata(rows)).max(-1)
+    return heaviest
+
+
+def count_clusters(rows: Rows) -> int | None:
+    return None if rows.cluster is None else int(np.count_nonzero(np.bincount(rows.cluster)))
+
+
+class Clusters:
+    """The clusters of each member of a stack. Arrays by row hold the members' rows one after another."""
+
+    def __init__(self, members: Sequence[Rows], shape: tuple[int, ...]) -> None:
+        self._shape, self._size = shape, len(members)
+        self.member = np.arange(self._size).repeat([len(rows) for rows in members])
+        self.truth = np.concatenate([rows.truth for rows in members])
+        self.predicted = np.concatenate([rows.predicted for rows in members])
+        self.weights = np.concatenate([rows.weigh(rows.repeats) for rows in members]).astype(np.float64)
+        self._rows = np.bincount(self.member, np.concatenate([rows.repeats for rows in members]), self._size)
+        self._squares = np.concatenate([rows.weigh(rows.weigh(rows.repeats)) for rows in members])
+        own = np.concatenate([rows.cluster for rows in members if rows.cluster is not None]).astype(np.int64)
+        self._cluster, clusters = rank_values(self.member * (own.max() + 1) + own)
+        self._owner = np.empty(clusters, np.intp)
+        self._owner[self._cluster] = self.member
+        self._alone = np.bincount(self._owner, minlength=self._size) < 2
+        # A multilabel row is of no one class.
+        self._classes = {"binary": 2, "multiclass": members[0].classes}.get(members[0].task, 1)
+        self._class = self.member * self._classes + self.truth * (self._classes > 1)
+        self._class_weights = np.bincount(self._class, self.weights, self._size * self._classes)
+
+    @cached_property
+    def stand_in(self) -> Array:
+        """An influence for an estimate that no row moves, in which every class counts the same."""
+        influence: Array = 1 / self._class_weights.take(self._class)
+        return influence
+
+    def design_effect(self, influence: Array, stand_in: Array | None = None) -> Array:
+        """The design effect and its degrees of freedom, from each row's influence per unit of its weight.
+
+        The result has the shape of the stack, and is NaN where there is only one cluster. A batch without
+        errors has no variance, and so shows nothing of whether errors come alone or fill whole clusters. It
+        gets the effect of `stand_in`, which assumes whole clusters.
+        """
+        influence = np.nan_to_num(influence)
+        by_class = self._variance_by_class(influence)
+        if (flat := by_class.sum(-1) <= NO_VARIANCE).any():
+            stand_in = self.stand_in if stand_in is None else np.nan_to_num(stand_in)
+            influence = np.where(flat.take(self.member), stand_in, influence)
+            by_class = self._variance_by_class(influence)
+        variance = by_class.sum(-1)
+        # A cluster's leverage is its expected part of the variance. So where the positives decide a metric,
+        # only the clusters that hold positives count. What a row has alone is left out, as the padding
+        # covers it: clusters of one row are independent rows.
+        density = ((by_class / variance[:, None]).ravel() / self._class_weights).take(self._class)
+        parts = np.bincount(self._cluster, self.weights * density)
+        shared = parts * parts - np.bincount(self._cluster, self._squares * density * density)
+        leverage = np.where(parts > 0, shared / parts, 0)
+        concentration = np.bincount(self._owner, shared, self._size).clip(0, 1)
+        # This is the jackknife's variance over that of independent rows.
+        sums = np.bincount(self._cluster, self.weights * influence) / (1 - leverage)
+        ratio = (1 - concentration) * np.bincount(self._owner, sums * sums, self._size) / variance
+        # When one cluster holds all the rows that matter, they tell no more than one row.
+        lone = np.bincount(self._owner, parts > 1 - 1e-9, self._size) > 0
+        ratio = np.where(lone, self._rows, np.fmax(ratio, 1))
+        degrees = np.fmax(1 / np.fmax(concentration, 1e-12) - 1, 1)
+        effect = np.where(self._alone, np.nan, ratio * np.square(student_factor(degrees)))
+        return np.array([effect, degrees]).reshape(2, *self._shape)
+
+    def _variance_by_class(self, influence: Array) -> Array:
+        sums = np.bincount(self._class, self._squares * influence * influence, len(self._class_weights))
+        return sums.reshape(self._size, self._classes)

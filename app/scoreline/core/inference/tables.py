@@ -1,0 +1,176 @@
+"""The padding of any function of a table of counts: a confusion matrix, two models' joint one, a proportion.
+
+For each confidence limit, one row is added to the cell where it moves the function furthest that way. The
+mean is the function on that new table, and the variance is that of its rows' influence.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import cycle
+
+import numpy as np
+
+from scoreline.core.accumulators import BinaryAccumulator
+from scoreline.core.accumulators.counts import Confusion
+from scoreline.core.arrays import Array, sum_by
+from scoreline.core.inference.padded import Padded
+from scoreline.core.inference.sample import Clusters, Sample, added_weights, heaviest_strata
+from scoreline.core.metrics import Metric
+from scoreline.core.precision import round_down
+from scoreline.core.rows import Rows, split_by
+
+# From tables (cells first, then one table for all functions or one for each) to the value of each function.
+Evaluate = Callable[[Array], Array]
+# The means and the variances of the two limits, the design effect and its degrees of freedom.
+Padding = tuple[Array, Array, Array, Array]
+
+# Derivatives are taken by the complex step: Im f(x + ih) / h is exact, since nothing is subtracted.
+_STEP = 1e-20
+
+
+def pad_table(
+    evaluate: Evaluate,
+    sums: Array,
+    added: Array,
+    clusters: Clusters | None,
+    cell_of_rows: Callable[[Clusters], Array],
+) -> Padding:
+    """`sums` has the weight and the squared weight of each cell, and `added` the weight of one more row."""
+    weights, squares, added = sums[0][:, None], sums[1][:, None], added[:, None]
+    size, members = len(added), added.shape[2:]
+    diagonal = np.eye(size).reshape(size, 1, size, *(1 for _ in members))
+    effect = np.ones((1, *members))
+    degrees = effect * np.inf
+    if clusters is not None:
+        # A table without errors may have no derivative, but with one more row in every cell it has.
+        tables = np.stack([weights, weights + added], axis=2)[:, :, :, None]
+        slopes = evaluate(tables + (1j * _STEP * added[:, :, None] * diagonal)[:, :, None]).imag
+        slopes = (slopes / _STEP / added[:, 0]).reshape(len(slopes), 2, -1)
+        codes = cell_of_rows(clusters) * (slopes.shape[-1] // size) + clusters.member
+        effect, degrees = np.stack([clusters.design_effect(*each.take(codes, -1)) for each in slopes], axis=1)
+
+    # The axes are now the cell, the function, the cell of the added row, and the cell of the derivative.
+    extra = (effect * added)[:, :, None] * diagonal
+    deviations = np.sqrt((effect * squares)[:, :, None] + extra * extra)
+    steps = (1j * _STEP * deviations)[:, :, :, None] * diagonal[:, :, None]
+    values = evaluate((weights[:, :, None] + extra)[:, :, :, None] + steps)
+    moved, variances = values.real[:, :, 0], np.square(values.imag / _STEP).sum(2)
+    moved = np.where(np.isfinite(moved), moved, np.nan)
+    means = np.array([np.fmin.reduce(moved, 1), np.fmax.reduce(moved, 1)])
+    # Of cells that move it equally far, but for rounding, the one that leaves the larger variance counts.
+    furthest = np.abs(moved - means[:, :, None]) <= 1e-9 * (means[1] - means[0])[:, None]
+    chosen = np.where(furthest, variances, np.nan)
+    return means, np.fmax.reduce(chosen, 2), effect, degrees
+
+
+def _of_binary(metrics: Sequence[Metric], sample: Sample) -> Evaluate:
+    def evaluate(tables: Array) -> Array:
+        matrices = [
+            BinaryAccumulator(sample.counts.options, Confusion(tp, fp, fn, tn)).at_prevalence(
+                sample.prevalence
+            )
+            for tn, fp, fn, tp in tables.swapaxes(0, 1)
+        ]
+        return np.array([metric.compute(matrix) for metric, matrix in zip(metrics, cycle(matrices))])
+
+    return evaluate
+
+
+def pad_matrix(metrics: Sequence[Metric], sample: Sample) -> Padding:
+    """For metrics of a binary confusion matrix."""
+    shape = (4, *sample.shape)
+    return pad_table(
+        _of_binary(metrics, sample),
+        sample.cells.reshape(3, *shape),
+        sample.added.reshape(shape),
+        sample.clusters,
+        lambda rows: 2 * rows.truth + rows.predicted,
+    )
+
+
+def joint_table(first: Rows, second: Rows) -> tuple[Array, Array, Array]:
+    """Two binary models' eight cells: each row's cell, their three sums, and the weight of one more row."""
+    predictions = 2 * first.predicted + second.predicted
+    cells = 4 * first.truth + predictions
+    sums = _sums_by(cells, first, 8)
+    added = added_weights(sums.reshape(3, 2, 4))
+    if first.strata is not None:
+        added = np.maximum(added, heaviest_strata(first, predictions, 4))
+    return cells, sums, added.ravel()
+
+
+def _sums_by(cells: Array, rows: Rows, size: int) -> Array:
+    sums = [sum_by(cells, layer, size) for layer in rows.layers]
+    return np.array(sums * (3 // len(sums)))
+
+
+def pad_matrix_difference(metric: Metric, sample: Sample, first: Rows, second: Rows) -> Padding:
+    """For the first binary model's metric minus the second's."""
+    cells, sums, added = joint_table(first, second)
+    of_one = _of_binary([metric], sample)
+
+    def evaluate(tables: Array) -> Array:
+        joint, shape = tables.reshape(2, 2, 2, *tables.shape[1:]), (4, *tables.shape[1:])
+        difference: Array = of_one(joint.sum(2).reshape(shape)) - of_one(joint.sum(1).reshape(shape))
+        return difference
+
+    return pad_table(evaluate, sums, added, sample.clusters, lambda _: cells)
+
+
+def pad_hits_difference(sample: Sample, rows: Rows, first: Array, second: Array) -> Padding:
+    """For the difference of two proportions of the same rows, from whether each model has a hit on each."""
+    cells = 2 * first + second
+    added = np.full(4, sample.added.max())
+    return pad_table(
+        lambda t: (t[2] - t[1]) / t.sum(0), _sums_by(cells, rows, 4), added, sample.clusters, lambda _: cells
+    )
+
+
+def pad_proportion(metric: Metric, sample: Sample) -> Padding:
+    """For a proportion of rows with many classes. The added row is of the heaviest kind."""
+    split, hits = metric.split, metric.hits
+    assert split is not None and hits is not None
+    sums = np.array([split(each)[::-1] for each in (sample.counts, sample.weightings.squares)])
+    added = np.full(2, sample.added.max())
+    return pad_table(_of_hits, sums, added, sample.clusters, lambda _: hits(sample.counts))
+
+
+def _of_hits(tables: Array) -> Array:
+    value: Array = tables[1] / (tables[0] + tables[1])
+    return value
+
+
+def proportion(
+    sums: Array,
+    added: Array,
+    clusters: Clusters | None = None,
+    cell_of_rows: Callable[[Clusters], Array] = lambda rows: rows.predicted,
+) -> Padded:
+    """The cells are the misses, the hits, and perhaps the rows that are neither."""
+    padding = pad_table(_of_hits, sums, added, clusters, cell_of_rows)
+    value = sums[0, 1:2] / (sums[0, 0] + sums[0, 1])
+    return Padded(value, *padding[:2], np.zeros(value.shape), np.ones(value.shape), *padding[2:])
+
+
+@np.errstate(all="ignore")
+def calibration_limits(sample: Sample, level: float) -> Array:
+    """The confidence limits of each calibration bin's proportion of positives.
+
+    They are NaN for an empty bin, and for weighted summaries, which keep no bin's squared weights.
+    """
+    weightings, rows = sample.weightings, sample.rows
+    layers = weightings.distinct if weightings.weights_differ else [weightings.rows] * 3
+    sums = np.array([layer.calibration.weights.T for layer in layers])
+    added, clusters = np.ones(sums.shape[1:]), None
+    if weightings.weights_differ:
+        # A bin takes the place of the prediction.
+        added = added * np.nan if rows is None else added_weights(sums)
+        if rows is not None and rows.strata is not None:
+            added = np.maximum(added, sample.added.max())
+    if rows is not None and rows.cluster is not None:
+        hits, scores = sample.counts.best_guesses
+        bins = round_down(weightings.by_weight.options.edges[1:], scores).searchsorted(scores)
+        plain = Rows("binary", np.zeros_like(hits), hits, None, rows.count, rows.weight, cluster=rows.cluster)
+        plain = plain if weightings.weights_differ else replace(plain, weight=None)
+        clusters = Clusters([plain.take(index) for index in split_by(bins, sums.shape[-1])], sums.shape[-1:])
+    return proportion(sums, added, clusters).limits(level)[:, 0]
