@@ -1,4 +1,7 @@
-"""Columns once read, each under its place in the request. JSON, tables and arrays all come to this."""
+"""The columns of a request once they are read, each under its place in the request.
+
+JSON, tables and arrays all pass through `read_values`, so the same checks apply to every interface.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

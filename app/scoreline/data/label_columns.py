@@ -1,4 +1,8 @@
-"""Columns of labels: one per row, or a set per row."""
+"""Reads columns of labels, with one label or a set of them in each row.
+
+A column comes as a list, as pieces of a JSON array, or from the tables' converter. Each distinct value is
+named only once, and an error's `loc` starts with the row.
+"""
 
 from collections.abc import Callable
 from itertools import chain, count
@@ -40,7 +44,7 @@ def _labels(
     advice: str = "",
     name_of: Callable[[object], str | None] = _name_or_null,
 ) -> Labels:
-    """With a limit on the distinct labels, their length is limited too."""
+    """`limit` names the limit on the number of distinct labels. With one, their length is limited too."""
     index: dict[str | None, int] = {}
     parts, from_strings = [], False
     for start, piece in pieces_of(value, floats=False):
