@@ -268,3 +268,16 @@ def test_a_long_column_of_numbers_may_hold_anything_later(first, later):
     values = [first] * 5000 + [later, first]
     found = columns_of("\n".join(json.dumps({"a": value, "time": "10:30"}) for value in values))
     assert plain(found["a"]) == plain(values)
+
+
+@pytest.mark.parametrize("depth", [100, 500, 900, 940, 970, 5000])
+@pytest.mark.parametrize("column", ["y_true", "y_score"])
+def test_deeply_nested_cells_are_refused(column, depth):
+    deep = json.dumps({"y_true": 1, "y_score": 0.5} | {column: "deep"})
+    deep = deep.replace('"deep"', "[" * depth + "1" + "]" * depth)
+    for file in (f"{deep}\n{ROW}", f"[{deep}, {ROW}]", f'{{"samples": [{deep}]}}'):
+        assert "nested" in refused("/v1/binary/file", file)["msg"]
+
+
+def test_a_line_of_any_white_space_is_empty():
+    assert post("/v1/binary/file", f"{ROW}\n\u00a0\t\n{ROW}\n".encode())["n"] == 2

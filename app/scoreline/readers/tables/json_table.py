@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from scoreline.errors import quote
 from scoreline.readers.json_reader import JsonReader, most_keys, parse_elements, try_parse
-from scoreline.readers.tables.arrow_types import from_values, may_be_sparse
+from scoreline.readers.tables.arrow_types import MIXED, from_values, may_be_sparse
 from scoreline.readers.tables.table import (
     Block,
     FieldPath,
@@ -30,7 +30,7 @@ from scoreline.settings import Limits
 _NAMING_ROWS = 1000
 # Long rows are held for that purpose only up to this many batches.
 _NAMING_BATCHES = 8
-_DEEPEST_FIELD = 8
+_DEEPEST_FIELD, _DEEPEST_CELL = 8, 64
 # Under this many bytes, making a class for the rows takes longer than it saves.
 SHORT_RUN = 2**15
 # The fields of a Struct that NumPy can take as they are. Within these bounds, no integer loses a digit.
@@ -68,7 +68,11 @@ class Batch(NamedTuple):
                 return pa.array(np.fromiter(values, type(getattr(row, field)), len(self.rows)))
         else:
             values = repeat(None, len(self.rows))
-        return from_values(_follow(list(values), inner))
+        cells = _follow(list(values), inner)
+        with suppress(RecursionError):
+            if (array := from_values(cells)).type != MIXED or not _too_deep(cells):
+                return array
+        raise file_error(f"The column {quote(key)} has lists nested more than {_DEEPEST_CELL} deep.")
 
 
 class JsonTable:
@@ -107,6 +111,14 @@ class JsonTable:
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
         for batch in self._batches:
             yield Block({index: batch.cells(*self._paths[index]) for index in chosen}, batch.numbers)
+
+
+def _too_deep(values: list[Any]) -> bool:
+    """Later steps look into a cell's lists by recursion, which would exhaust Python's stack."""
+    for _ in range(_DEEPEST_CELL + 1):
+        if not (values := [item for value in values if isinstance(value, list) for item in value]):
+            return False
+    return True
 
 
 def prefixes(names: Iterable[str]) -> set[str]:
@@ -173,8 +185,9 @@ def rows_in_lines(text: TextLines, limits: Limits) -> Iterator[Batch]:
         if rows is not None and len(rows) == len(numbers):
             yield Batch(rows, numbers)
             continue
-        lines = enumerate([] if block.isspace() else block.split(b"\n"), first)
-        found = {n: JsonReader(line, first_line=n).parse((), len(line)) for n, line in lines if line.strip()}
+        numbered = enumerate([] if block.isspace() else block.split(b"\n"), first)
+        lines = ((number, line) for number, line in numbered if line.decode().strip())
+        found = {number: JsonReader(line, first_line=number).parse((), len(line)) for number, line in lines}
         empty_lines += len(numbers) - len(found)
         limits.check("max_rows", empty_lines, (), "These are empty lines. Remove them.")
         yield Batch(list(found.values()), list(found))
