@@ -18,11 +18,10 @@ from scoreline.operations.registry import OPERATIONS, SUMMARIZE
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize
 from scoreline.readers.inputs import Input, Inputs
 from scoreline.readers.specs import validate_spec
-from scoreline.readers.tables.chunks import Chunk, distinct_warnings, join_chunks, other_columns
+from scoreline.readers.tables.chunks import Chunk, join_chunks, other_columns
 from scoreline.readers.tables.sources import TableReader, rows_to_hold
 from scoreline.render.document import Context
 from scoreline.schemas.base import Model
-from scoreline.schemas.reports import Notice
 from scoreline.settings import Limits
 
 _CELLS_PER_SUMMARY = 2_000_000
@@ -37,8 +36,6 @@ class Partial:
     batch: Batch
     table: str | None
     columns: list[str]
-    # What the answer should say about how the files were read.
-    warnings: Sequence[Notice]
 
 
 @dataclass(frozen=True)
@@ -106,7 +103,6 @@ class FileJob:
                     summarize(dataset, request, self.limits),
                     chunk.table,
                     dataset.models[0].columns,
-                    source.warnings,
                 )
             so_far = [self.merge([*so_far, part])]
         return so_far[0]
@@ -122,16 +118,13 @@ class FileJob:
             batch = merge([part.batch for part in parts], self.limits)
         except MismatchError as error:
             raise InputError((), error.msg, error.kind, Place(parts[error.index].table)) from None
-        return Partial(batch, first.table, first.columns, distinct_warnings(part.warnings for part in parts))
+        return Partial(batch, first.table, first.columns)
 
     def finish(self, total: Partial) -> Outcome:
         operation, spec = self.operation, self.spec()
         assert operation.from_batch is not None
         tables = tuple(part.name for part in self.inputs.rows if part.name)
         answer = operation.from_batch(total.batch, spec, total.columns, self.limits)
-        # A summary has no place for warnings.
-        if "warnings" in answer:
-            answer["warnings"] = [*total.warnings, *answer["warnings"]]
         return Outcome(operation, answer, Context[Any](self.task, spec, tables))
 
 
