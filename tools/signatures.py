@@ -1,5 +1,6 @@
 """The types of the Python functions, written out from the registry so that editors and mypy see them."""
 
+import sys
 from collections.abc import Iterator
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -22,7 +23,7 @@ _HEAD = """\
 # mypy: disable-error-code="override"
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Protocol, TypeAlias, overload
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, overload
 
 {imports}
 from scoreline.errors import InputError as InputError
@@ -43,6 +44,22 @@ _Label: TypeAlias = str | int | float | bool
 """
 
 
+def _is_made_at_run_time(answer: type) -> bool:
+    """An operation makes such a type for each task. No module names it, so the stub must spell it out."""
+    return not hasattr(sys.modules[answer.__module__], answer.__name__)
+
+
+def _dictionaries(annotation: Any, modules: set[str]) -> Iterator[str]:
+    for argument in get_args(annotation):
+        yield from _dictionaries(argument, modules)
+    if is_typeddict(annotation) and _is_made_at_run_time(annotation):
+        fields = get_type_hints(annotation)
+        for each in fields.values():
+            yield from _dictionaries(each, modules)
+        lines = (f"    {key}: {_spell(each, modules)}" for key, each in fields.items())
+        yield "\n".join([f"class {_spell(annotation, modules)}(TypedDict):", *lines])
+
+
 def _spell(annotation: Any, modules: set[str], sequence: str = "list") -> str:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if annotation in (Label, MissingMark):
@@ -56,6 +73,8 @@ def _spell(annotation: Any, modules: set[str], sequence: str = "list") -> str:
         return " | ".join(inner)
     if origin is not None:
         return f"{sequence if origin is list else origin.__name__}[{', '.join(inner)}]"
+    if is_typeddict(annotation) and _is_made_at_run_time(annotation):
+        return f"_{annotation.__name__}Dict"
     if is_typeddict(annotation):
         modules.add(annotation.__module__)
         return f"{annotation.__module__}.{annotation.__name__}"
@@ -108,7 +127,8 @@ def _answer(answer: type, modules: set[str]) -> Iterator[str]:
 def signatures() -> str:
     modules: set[str] = set()
     answers = dict.fromkeys(schemas.answer for op in OPERATIONS.values() for schemas in op.schemas.values())
-    parts = ["\n".join(_answer(answer, modules)) for answer in answers]
+    parts = [each for answer in answers for each in _dictionaries(answer, modules)]
+    parts += ["\n".join(_answer(answer, modules)) for answer in answers]
     parts += ["\n".join(_signature(op, *item)) for op in OPERATIONS.values() for item in op.schemas.items()]
     imports = "\n".join(f"import {module}" for module in sorted(modules))
     head = _HEAD.format(imports=imports, exports=["Answer", "InputError", *OPERATIONS])

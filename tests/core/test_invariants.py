@@ -6,11 +6,12 @@ import pytest
 from scoreline.core.accumulators import accumulate
 from scoreline.core.metrics import CATALOG, metrics_of
 from scoreline.core.rows import unique_rows
-from scoreline.data.dataset import load_dataset
-from scoreline.operations.registry import SCORE
+from scoreline.operations.score import SCORE
 from scoreline.readers.requests import read_request
 from scoreline.schemas.base import validate
 from scoreline.settings import Limits
+from scoreline.tasks import registry
+from scoreline.tasks.loading import load_dataset
 from tests.helpers import TASKS, assert_close, post, random_request, take, without
 
 MASSES = ("confusion_matrix", "support", "curve")
@@ -117,7 +118,7 @@ def test_resamples_side_by_side_equal_reports_one_by_one(task, seed):
     """The bootstrap's path, with a leading axis, against plain tallies. Raw values must be in range too."""
     limits = Limits()
     request = validate(SCORE.schemas[task].request, random_request(task, seed, weighted=seed > 2), limits)
-    dataset = load_dataset(read_request(task, request, limits), limits)
+    dataset = load_dataset(registry.TASKS[task], read_request(task, request, limits), limits)
     (records,) = unique_rows([dataset.models[0].rows])
     accumulator = accumulate(records, dataset.options)
     weights = records.weigh(np.random.default_rng(seed).poisson(0.5, (4, len(records))))

@@ -1,6 +1,6 @@
 """The table behind the advice on unknown fields."""
 
-from scoreline.operations.registry import SCORE
+from scoreline.operations.score import SCORE
 from scoreline.schemas.unknown_fields import TASKS_OF
 
 

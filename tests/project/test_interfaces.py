@@ -1,5 +1,6 @@
 """The same rows give the same answer through JSON, files, the command and Python, for every operation."""
 
+import copy
 import json
 
 import numpy as np
@@ -9,9 +10,11 @@ import pyarrow as pa
 import pytest
 
 import scoreline
-from scoreline.operations.examples import Sample, as_table
 from scoreline.operations.registry import OPERATIONS
 from scoreline.schemas.specs import model_roles
+from scoreline.server.openapi import as_table
+from scoreline.tasks import registry
+from scoreline.tasks.task import Example
 from tests.commands import command
 from tests.helpers import TASKS, client, post, random_request, without
 
@@ -25,6 +28,12 @@ WRITERS = {
 }
 
 
+def with_example(name, example):
+    task = copy.copy(registry.TASKS[name])
+    task.example = example
+    return task
+
+
 def request_for(name, task, seed):
     """The operation's own example, on random rows."""
     random, rows = np.random.default_rng(seed), 80
@@ -36,7 +45,7 @@ def request_for(name, task, seed):
         truth["count"] = random.integers(0, 4, rows).tolist()
     check = {"metric": "f1" if task == "binary" else "f1_macro", "margin": 0.1, "by": "site"}
     return OPERATIONS[name].example(
-        Sample(task, truth, {"y_score": good.tolist()}, {"y_score": poor.tolist()}, check)
+        with_example(task, Example(truth, {"y_score": good.tolist()}, {"y_score": poor.tolist()}, check))
     )
 
 

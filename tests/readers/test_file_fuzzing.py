@@ -9,15 +9,16 @@ from itertools import product
 import pyarrow as pa
 import pytest
 
-from scoreline.data.dataset import load_dataset
 from scoreline.errors import InputError
-from scoreline.operations.registry import SCORE
+from scoreline.operations.score import SCORE
 from scoreline.readers.inputs import Inputs, Upload
 from scoreline.readers.specs import validate_spec
 from scoreline.readers.tables import json_table
 from scoreline.readers.tables.delimited import DelimitedTable
 from scoreline.readers.tables.sources import TableReader, list_columns
 from scoreline.schemas.specs import ReadingOptions
+from scoreline.tasks import registry
+from scoreline.tasks.loading import load_dataset
 from tests.data.test_score_columns import VECTORS
 from tests.readers.test_arrow_files import arrow
 from tests.readers.test_files import WAYS, frame, write
@@ -76,7 +77,7 @@ def outcome(file):
 def load(task, file, **fields):
     inputs = Inputs([Upload(None, file)])
     spec = validate_spec(SCORE.schemas[task].request, task, fields, inputs, LIMITS)
-    return load_dataset(TableReader(task, spec, LIMITS).read(inputs), LIMITS)
+    return load_dataset(registry.TASKS[task], TableReader(task, spec, LIMITS).read(inputs), LIMITS)
 
 
 READINGS = [

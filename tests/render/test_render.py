@@ -17,11 +17,11 @@ from wcwidth import wcswidth
 
 import scoreline
 from scoreline.errors import printable
-from scoreline.operations.examples import SAMPLES
 from scoreline.operations.registry import OPERATIONS
 from scoreline.render import FORMATS
 from scoreline.render.document import Case, Cell, Document, Section, Table
 from scoreline.render.plots import Bar, Curves, Guide, Intervals, Series
+from scoreline.tasks import registry
 from tests.helpers import ROOT, SCANS, TASKS, random_request, send
 from tests.server.test_page import browser  # noqa: F401
 
@@ -66,7 +66,7 @@ def pictures_in(page):
 )
 def test_every_operation_is_written_in_every_format(name, task):
     operation = OPERATIONS[name]
-    path, body = f"/v1/{task}/{name}".removesuffix("/score"), operation.example(SAMPLES[task])
+    path, body = f"/v1/{task}/{name}".removesuffix("/score"), operation.example(registry.TASKS[task])
     written = {each: send(f"{path}?format={each}", body) for each in operation.formats if each in FORMATS}
     for each, response in written.items():
         assert response.status_code == 200, response.text

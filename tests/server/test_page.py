@@ -12,8 +12,8 @@ from urllib.parse import parse_qs, urlsplit
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
-
 from scoreline.operations.catalog import catalog
+
 from tests.helpers import ROOT, need
 from tests.references import REFERENCES, assert_paths
 from tests.servers import serving

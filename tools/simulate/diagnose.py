@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from scoreline.operations.budget import Budget
+from scoreline.operations.diagnose.diagnose import find_gaps, find_weak_slices
+from scoreline.schemas.diagnose import BinaryDiagnoseRequest, Condition
 
 from scoreline.core.arrays import Array
 from scoreline.core.metrics import CATALOG
 from scoreline.data.dataset import Dataset, load_dataset
 from scoreline.library.values import read_column
 from scoreline.operations.diagnose.columns import columns_to_search
-from scoreline.operations.diagnose.diagnose import find_gaps, find_weak_slices
 from scoreline.readers.requests import read_request
 from scoreline.schemas.base import validate
-from scoreline.schemas.diagnose import BinaryDiagnoseRequest, Condition
 from scoreline.settings import Limits
 from tools.tables import markdown
 

@@ -8,9 +8,8 @@ from typing import Any
 from scoreline.cli.flags import FieldFlags, LimitFlags, ModelFlags, Once, flag
 from scoreline.cli.outputs import Outputs, ProgressBars, say
 from scoreline.core.progress import watching
-from scoreline.core.rows import Task
 from scoreline.errors import InputError, in_source, path_of, quote, reword
-from scoreline.operations.local import answer_summaries, local_limits
+from scoreline.operations.local import answer_summaries, local_limits, task_of
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.readers.inputs import (
     STANDARD_INPUT,
@@ -201,7 +200,7 @@ class Command:
 
         if self._models is None:
             summaries = gather_summaries(files, limits)
-            task = self._apply_flags(options, spec, summaries.task, limits)
+            task = self._apply_flags(options, spec, task_of(summaries), limits)
             return answer_summaries(self._operation, task, summaries, spec, limits)
         task = self._apply_flags(options, spec, "binary", limits)
         job = FileJob(self._operation.name, task, spec, Inputs(files, models), limits)
@@ -216,10 +215,10 @@ class Command:
         return job.run(options.exact_rows)
 
     def _apply_flags(
-        self, options: argparse.Namespace, spec: dict[str, Any], default: Task, limits: Limits
-    ) -> Task:
+        self, options: argparse.Namespace, spec: dict[str, Any], default: str, limits: Limits
+    ) -> str:
         stated = spec.pop("task", default)
-        task: Task = options.task or stated
+        task: str = options.task or stated
         if task not in list(self._operation.schemas):
             self._parser.error(
                 f"the task is {quote(task)}, and this takes {', '.join(self._operation.schemas)}"

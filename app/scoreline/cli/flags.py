@@ -11,7 +11,6 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from scoreline.core.rows import Task
 from scoreline.errors import InputError, Place, quote, reword
 from scoreline.operations.operation import AnyOperation
 from scoreline.readers.inputs import STANDARD_INPUT, InputFiles, ModelInput
@@ -19,6 +18,7 @@ from scoreline.schemas.base import Model
 from scoreline.schemas.decisions import Bounded
 from scoreline.schemas.fields import is_list, marked, nested_model, parts_of
 from scoreline.schemas.queries import validate_query
+from scoreline.schemas.requests import MAIN_OUTPUTS, OUTPUT_COLUMNS
 from scoreline.schemas.specs import SPEC_NAMES, NamesOf, flat_part, given, model_roles, spec_of
 from scoreline.settings import Limits
 
@@ -48,7 +48,7 @@ class FieldFlags:
         for task in self._models:
             self._fields = self._flat(task).model_fields | self._fields
 
-    def _flat(self, task: Task) -> type[Model]:
+    def _flat(self, task: str) -> type[Model]:
         return flat_part(self._models[task])
 
     @property
@@ -77,11 +77,11 @@ class FieldFlags:
             text += f" Default: {field.default}."
         return text if len(tasks) == len(self._models) else f"{text} ({', '.join(tasks)})"
 
-    def read(self, options: argparse.Namespace, task: Task, limits: Limits) -> dict[str, Any]:
+    def read(self, options: argparse.Namespace, task: str, limits: Limits) -> dict[str, Any]:
         model = self._flat(task)
         return given(validate_query(model, self._pairs(options, task), limits), model.model_fields)
 
-    def _pairs(self, options: argparse.Namespace, task: Task) -> Iterator[tuple[str, str]]:
+    def _pairs(self, options: argparse.Namespace, task: str) -> Iterator[tuple[str, str]]:
         fields = self._flat(task).model_fields
         for name in self._fields:
             if (stated := getattr(options, name)) is None:
@@ -205,12 +205,10 @@ def _operating_point(options: argparse.Namespace) -> dict[str, Any] | None:
     return None
 
 
-# The last word of each flag for a model's column, as in --candidate-score, with its field and what it holds.
-_COLUMNS = {
-    "score": ("y_score", "scores"),
-    "pred": ("y_pred", "predicted labels"),
-    "confidence": ("confidence", "confidence in its predicted labels"),
-}
+def _output_columns() -> dict[str, str]:
+    """The field of each column of a model, by the last word of its flag, as in --candidate-score."""
+    names = [*sorted(MAIN_OUTPUTS, reverse=True), *sorted(OUTPUT_COLUMNS - MAIN_OUTPUTS)]
+    return {name.removeprefix("y_"): name for name in names}
 
 
 class ModelFlags:
@@ -237,8 +235,8 @@ class ModelFlags:
             )
             if field is None:
                 continue
-            for suffix, (_, noun) in _COLUMNS.items():
-                about = f"The {role}'s {noun}, where models stand side by side.{each}"
+            for suffix, name in _output_columns().items():
+                about = f"The {role}'s own {flag(name)}, where models stand side by side.{each}"
                 group.add_argument(f"--{role}-{suffix}", action="append", metavar="COLUMN", help=about)
             if role not in self._listed:
                 group.add_argument(
@@ -272,7 +270,7 @@ class ModelFlags:
                 continue
             columns = {
                 key: names
-                for suffix, (key, _) in _COLUMNS.items()
+                for suffix, key in _output_columns().items()
                 if (names := getattr(options, f"{role}_{suffix}"))
             }
             if role not in self._listed:
@@ -288,9 +286,7 @@ class ModelFlags:
                     f"name each model's file with --{role}, or its column with --{role}-score or -pred"
                 )
             elif len({len(names) for names in columns.values()}) > 1:
-                parser.error(
-                    f"give each of --{role}-score, -pred and -confidence once for each model, or not at all"
-                )
+                parser.error(f"give each flag such as --{role}-score once for each model, or not at all")
             elif columns:
                 models = [
                     dict(zip(columns, names, strict=True)) for names in zip(*columns.values(), strict=True)

@@ -10,11 +10,11 @@ from itertools import chain
 from typing import Any
 
 from scoreline.cli.outputs import say
-from scoreline.core.rows import Task
 from scoreline.data.source import locating
 from scoreline.errors import InputError, Place, in_source
 from scoreline.operations.operation import AnyOperation, Outcome
-from scoreline.operations.registry import OPERATIONS, SUMMARIZE
+from scoreline.operations.registry import OPERATIONS
+from scoreline.operations.summaries import SUMMARIZE
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize
 from scoreline.readers.inputs import Input, Inputs
 from scoreline.readers.specs import validate_spec
@@ -23,6 +23,7 @@ from scoreline.readers.tables.sources import TableReader, rows_to_hold
 from scoreline.render.document import Context
 from scoreline.schemas.base import Model
 from scoreline.settings import Limits
+from scoreline.tasks.registry import TASKS
 
 _CELLS_PER_SUMMARY = 2_000_000
 # The options that summaries cannot serve.
@@ -43,7 +44,7 @@ class FileJob:
     """An operation with its files and options. It holds only plain values, so it can be sent to a cluster."""
 
     operation_name: str
-    task: Task
+    task: str
     fields: dict[str, Any]
     inputs: Inputs
     limits: Limits
@@ -98,7 +99,7 @@ class FileJob:
             source = reader.source(chunk)
             request: Any = source.request
             with in_source(chunk.table), locating(source.origins):
-                dataset = SUMMARIZE.load(source, self.limits)
+                dataset = SUMMARIZE.load(TASKS[self.task], source, self.limits)
                 part = Partial(
                     summarize(dataset, request, self.limits),
                     chunk.table,
@@ -124,7 +125,7 @@ class FileJob:
         operation, spec = self.operation, self.spec()
         assert operation.from_batch is not None
         tables = tuple(part.name for part in self.inputs.rows if part.name)
-        answer = operation.from_batch(total.batch, spec, total.columns, self.limits)
+        answer = operation.from_batch(TASKS[self.task], total.batch, spec, total.columns, self.limits)
         return Outcome(operation, answer, Context[Any](self.task, spec, tables))
 
 

@@ -15,9 +15,8 @@ from scoreline.core.arrays import Array, cached_property
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.errors import InputError, Loc
 from scoreline.schemas.labels import label_name
-from scoreline.schemas.options import MulticlassOptions
 from scoreline.schemas.raw import Coded, Piece, Pieces, pieces_of
-from scoreline.schemas.requests import OUTPUT_COLUMNS, RowDetails
+from scoreline.schemas.requests import OUTPUT_COLUMNS, Truth
 
 Column = Array | Labels | LabelLists
 # What R, pandas, Python, SQL, Excel, Weka and PyTorch's padding put in place of a label.
@@ -98,10 +97,10 @@ _REFUSED = Missing()
 
 def missing_in(loc: Loc, request: object) -> Missing:
     """The rule for the column at `loc`."""
-    if loc[0] == "features" and isinstance(request, RowDetails):
+    if loc[0] == "features" and isinstance(request, Truth):
         # The rows that lack a number are a slice of their own.
         return Missing(True, request.missing_values or ())
-    if not isinstance(request, RowDetails) or not (request.missing == "drop" or request.missing_values):
+    if not isinstance(request, Truth) or not (request.missing == "drop" or request.missing_values):
         return _REFUSED
     values = request.missing_values or ()
     if loc[0] == "groups":
@@ -109,8 +108,7 @@ def missing_in(loc: Loc, request: object) -> Missing:
     if not decides_a_row(loc):
         return _REFUSED
     # Where no answer counts as a wrong one, a missing value does too.
-    wrong = isinstance(request, MulticlassOptions) and request.unknown_predictions == "wrong"
-    return Missing(request.missing == "drop" or (wrong and loc[-1] == "y_pred"), values)
+    return Missing(request.missing == "drop" or (request.no_answer_is_wrong and loc[-1] == "y_pred"), values)
 
 
 def decides_a_row(loc: Loc) -> bool:

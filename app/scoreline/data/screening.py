@@ -9,16 +9,15 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.data.columns import Column, Columns
 from scoreline.data.labels import LabelLists, Labels
-from scoreline.data.missing import decides_a_row, holes_in, only_holes
+from scoreline.data.missing import decides_a_row, holes_in
 from scoreline.data.number_columns import check_total
 from scoreline.data.spellings import Spellings, lookalikes
 from scoreline.errors import InputError, Loc, within
-from scoreline.schemas.options import MulticlassOptions
-from scoreline.schemas.requests import BinaryTruth, MultilabelTruth, Truth
+from scoreline.schemas.requests import Truth
 
 TRUTH: Loc = ("y_true",)
 Named = Labels | LabelLists
-_PLAIN_BINARY = {"0", "1", "-1"}
+PLAIN_BINARY = {"0", "1", "-1"}
 
 
 def rows_that_count(columns: Columns, request: Truth, partial: bool) -> tuple[Columns, Array | None, int]:
@@ -38,13 +37,16 @@ def rows_that_count(columns: Columns, request: Truth, partial: bool) -> tuple[Co
         return columns, None, 0
     kept = np.flatnonzero(present)
     columns = columns.take(kept)
-    columns.update({loc: _whole(columns[loc], loc, request) for loc in deciding})
+    for loc in deciding:
+        # A matrix of 0s and 1s was held as floats only to have room for NaN.
+        if loc[-1] != "y_score" and (flags := columns.numbers(*loc)) is not None and flags.ndim == 2:
+            columns[loc] = flags.astype(np.bool_, copy=False)
     return columns, kept, dropped
 
 
 def _lacking_rows(absent: dict[Loc, Array], request: Truth) -> Array:
     """Where no answer counts as a wrong one, dropping it would flatter the model, so its row stays."""
-    if isinstance(request, MulticlassOptions) and request.unknown_predictions == "wrong":
+    if request.no_answer_is_wrong:
         for loc in [loc for loc in absent if loc[-1] == "y_pred"]:
             unanswered = absent.pop(loc) & ~absent[TRUTH]
             for other in absent:
@@ -78,16 +80,6 @@ def _rows_among(chosen: Array, count: Array | None) -> int:
     return int(count[chosen].sum())
 
 
-def _whole(column: Column, loc: Loc, request: Truth) -> Column:
-    """The column as it would have been read without its holes."""
-    if loc[-1] in ("y_score", "confidence"):
-        empty = (0,) if isinstance(request, BinaryTruth) or loc[-1] == "confidence" else (0, 0)
-        return np.empty(empty) if only_holes(column) else column
-    if isinstance(request, MultilabelTruth) and isinstance(column, Labels):
-        return LabelLists(Labels([], column.codes), np.empty(0, np.intp), 0)
-    return column.astype(np.bool_, copy=False) if isinstance(column, np.ndarray) else column
-
-
 def label_columns(columns: Columns) -> dict[Loc, Named]:
     """The truth and the predictions, where they hold names."""
     return {
@@ -116,17 +108,18 @@ def rows_by_name(columns: Iterable[Named], count: Array | None) -> Counter[str]:
 
 
 def merge_spellings(
-    columns: Columns, request: Truth, listed: set[str], partial: bool
+    columns: Columns, request: Truth, listed: set[str], classes: set[str], partial: bool
 ) -> dict[Loc, Spellings]:
     """Gives each label and each value of a group one spelling, in place, and returns the spellings found.
 
+    `classes` are the true labels among which two spellings might be two classes.
     A `partial` batch returns them even if it has no two alike, because another piece may have the other.
     """
     found: dict[Loc, Spellings] = {}
 
     def merge(place: Loc, named: dict[Loc, Named], listed: set[str], classes: set[str]) -> None:
         names = listed.union(*map(names_in, named.values()))
-        plain = names <= _PLAIN_BINARY
+        plain = names <= PLAIN_BINARY
         if partial or (not plain and lookalikes(names)):
             # A plain number is preferred to any other spelling, so its rows need no counting.
             rows = Counter(names) if plain else rows_by_name(named.values(), columns.numbers("count"))
@@ -134,13 +127,7 @@ def merge_spellings(
             if renames := found[place].renames:
                 columns.update({loc: _renamed(column, renames) for loc, column in named.items()})
 
-    labelled, classes = label_columns(columns), set(names_in(columns[TRUTH]))
-    if isinstance(request, BinaryTruth):
-        # Two spellings in a binary truth can be two classes only if there is no other label.
-        names = listed.union(*map(names_in, labelled.values()))
-        if names & _PLAIN_BINARY or len(classes) != 2 or lookalikes(names) != [sorted(names)]:
-            classes = set()
-    merge(TRUTH, labelled, listed, classes)
+    merge(TRUTH, label_columns(columns), listed, classes)
     for loc, column in list(columns.items()):
         if loc[0] in ("groups", "strata") and isinstance(column, Labels):
             merge(loc, {loc: column}, set(), set())

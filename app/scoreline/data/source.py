@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from scoreline.core.arrays import Array
-from scoreline.core.rows import Task
 from scoreline.data.columns import Columns
 from scoreline.errors import InputError, Loc, Place
 from scoreline.schemas.base import Model
@@ -44,7 +43,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Source:
-    task: Task
+    task: str
     # A request or a spec. Only its options may be read: its columns are below.
     request: Model
     columns: Columns = field(default_factory=Columns)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from scoreline.core.rows import Task
 from scoreline.data.source import Source
 from scoreline.errors import InputError, path_of, quote, reword
 from scoreline.library.answer import Answer
@@ -18,7 +17,7 @@ from scoreline.library.frames import (
     with_order_of_categories,
 )
 from scoreline.library.values import is_path, is_table, parts_of_table, plain, read_column, with_plain_options
-from scoreline.operations.local import answer_summaries, current_limits
+from scoreline.operations.local import answer_summaries, current_limits, task_of
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
 from scoreline.readers.inputs import InputFiles, Inputs, ModelInput
@@ -36,7 +35,7 @@ _TERMS = {"null": "None", "true": "True", "false": "False"}
 
 
 def _function(operation: AnyOperation) -> Callable[..., Answer]:
-    def call(data: Any = None, /, *, task: Task | None = None, **fields: Any) -> Answer:
+    def call(data: Any = None, /, *, task: str | None = None, **fields: Any) -> Answer:
         limits, files = current_limits(), InputFiles()
         try:
             if task is not None and task not in list(operation.schemas):
@@ -55,7 +54,7 @@ def _function(operation: AnyOperation) -> Callable[..., Answer]:
 
 def _from_summaries(
     operation: AnyOperation,
-    task: Task | None,
+    task: str | None,
     data: Any,
     fields: dict[str, Any],
     files: InputFiles,
@@ -69,11 +68,11 @@ def _from_summaries(
     listed = [items] if isinstance(items, Mapping) or is_path(items) else items
     found = (each for item in listed for each in (parts_of_table(item, files) if is_path(item) else [item]))
     summaries = gather_summaries(found, limits)
-    return answer_summaries(operation, task or summaries.task, summaries, plain(fields), limits)
+    return answer_summaries(operation, task or task_of(summaries), summaries, plain(fields), limits)
 
 
 def _from_rows(
-    operation: AnyOperation, task: Task, data: Any, fields: dict[str, Any], files: InputFiles, limits: Limits
+    operation: AnyOperation, task: str, data: Any, fields: dict[str, Any], files: InputFiles, limits: Limits
 ) -> Outcome:
     request = operation.schemas[task].request
     models = _model_tables(model_roles(request), fields, files)
@@ -89,7 +88,7 @@ def _from_rows(
     return operation.answer(source, limits)
 
 
-def _read_keywords(request: type[Model], task: Task, fields: dict[str, Any], limits: Limits) -> Source:
+def _read_keywords(request: type[Model], task: str, fields: dict[str, Any], limits: Limits) -> Source:
     fields = _with_shared_output(request, fields)
     for name in marked(request, ColumnType).keys() | SPEC_NAMES.values():
         if isinstance(fields.get(name), str) or (name in SPEC_NAMES.values() and name in fields):
@@ -102,7 +101,7 @@ def _read_keywords(request: type[Model], task: Task, fields: dict[str, Any], lim
 
 
 def _read_tables(
-    request: type[Model], task: Task, inputs: Inputs, fields: dict[str, Any], limits: Limits
+    request: type[Model], task: str, inputs: Inputs, fields: dict[str, Any], limits: Limits
 ) -> tuple[Source, object]:
     """The source, and the column of the truth as the caller's frame holds it, if there is one."""
     from scoreline.readers.tables.sources import TableReader

@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterable
 
 from scoreline.core.inference.sample import count_clusters
-from scoreline.core.metrics import Metric, metrics_of
+from scoreline.core.metrics import CATALOG, Metric, metrics_of
 from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError, Loc, quote
+from scoreline.schemas.base import Model
 from scoreline.schemas.decisions import Bounded, Extent
-from scoreline.schemas.options import RowOptions
+from scoreline.schemas.options import RowOptions, ThresholdOption
+from scoreline.tasks.task import AnyTask
 
 _DEFAULT_RESAMPLES = 1000
 
@@ -76,3 +78,14 @@ def rows_for(factor: float | None, dataset: Dataset) -> int | None:
     rows = int(dataset.models[0].rows.repeats.sum())
     needed = max(factor * rows - 0.02, rows + 1)
     return math.ceil(needed) if needed < 2**53 else None
+
+
+def shared_options(task: AnyTask) -> tuple[type[Model], ...]:
+    """The options of one model that a request with several may also give once for all of them."""
+    return (ThresholdOption,) if issubclass(task.output, ThresholdOption) else ()
+
+
+def usable(names: Iterable[str], dataset: Dataset) -> list[str]:
+    """Those of these metrics that need no scores, or all of them if every model has scores."""
+    scored = all(model.rows.scores is not None for model in dataset.models)
+    return [name for name in names if scored or CATALOG[name].needs == "matrix"]

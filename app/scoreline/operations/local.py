@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from scoreline.core.rows import Task
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Place, path_of
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.readers.summaries import Summaries
 from scoreline.schemas.base import validate
 from scoreline.settings import PREFIX, Limits
+from scoreline.tasks.registry import TASKS
 
 # These protect a shared server. A local job may take as much as its machine has.
 _LIFTED = (
@@ -43,8 +43,13 @@ def _limits_for(values: tuple[str | None, ...]) -> Limits:
     return local_limits(Limits())
 
 
+def task_of(summaries: Summaries) -> str:
+    """That of the first summary. If it names none that is known, validation will say so."""
+    return summaries.task if summaries.task in TASKS else "binary"
+
+
 def answer_summaries(
-    operation: AnyOperation, task: Task, summaries: Summaries, fields: Mapping[str, Any], limits: Limits
+    operation: AnyOperation, task: str, summaries: Summaries, fields: Mapping[str, Any], limits: Limits
 ) -> Outcome:
     try:
         request = validate(operation.schemas[task].request, {**fields, "summaries": summaries.values}, limits)

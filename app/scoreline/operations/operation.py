@@ -1,23 +1,28 @@
-"""What an operation declares. From this, each door makes its routes, its command or its function."""
+"""What an operation declares. From this, each interface makes its routes, its command or its function."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from types import new_class
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar, cast
 
 import orjson
+from pydantic import Field, create_model
 
 from scoreline.core.arrays import cached_property
-from scoreline.core.rows import Task
 from scoreline.data.source import Source, locating
-from scoreline.operations.examples import Sample
-from scoreline.operations.summaries.batches import Batch
 from scoreline.render import FORMATS
 from scoreline.render.document import Context, Document
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.decisions import Verdict
 from scoreline.schemas.fields import marked
+from scoreline.schemas.options import ThresholdOption
 from scoreline.settings import Limits
+from scoreline.tasks.registry import TASKS
+from scoreline.tasks.task import AnyTask
+
+if TYPE_CHECKING:
+    from scoreline.operations.summaries.batches import Batch
 
 Data = TypeVar("Data")
 Request = TypeVar("Request", bound=Model)
@@ -32,6 +37,20 @@ class Schemas:
     answer: type
 
 
+def request_for(task: AnyTask, noun: str, *bases: type[Model], about: str, **fields: Any) -> type[Model]:
+    """Makes an operation's request for a task, such as BinaryGateRequest, from the schemas that it joins."""
+    if ThresholdOption in bases:
+        about += " `threshold` serves the models that have none of their own."
+    return create_model(task.titled(noun), __base__=bases, __doc__=about, **fields)
+
+
+def answer_for(task: AnyTask, noun: str, base: type, **fields: tuple[Any, str]) -> type:
+    """Makes an operation's answer for a task, from `base` and fields of a type and a description."""
+    described = {name: Annotated[kind, Field(description=about)] for name, (kind, about) in fields.items()}
+    namespace = {"__annotations__": described, "__module__": base.__module__}
+    return new_class(task.titled(noun), (base,), exec_body=lambda body: body.update(namespace))
+
+
 @dataclass(frozen=True)
 class Operation(Generic[Data, Request, Answer]):
     name: str
@@ -39,17 +58,23 @@ class Operation(Generic[Data, Request, Answer]):
     summary: str
     # Its group in the API reference.
     tag: str
-    schemas: Mapping[Task, Schemas]
-    load: Callable[[Source, Limits], Data]
-    run: Callable[[Data, Request, Limits], Answer]
-    example: Callable[[Sample], dict[str, Any]]
-    document: Callable[[Answer, Context[Request]], Document] | None = None
+    # Its request and its answer for a task, or None if it does not serve that task.
+    schemas_for: Callable[[AnyTask], Schemas | None]
+    load: Callable[[AnyTask, Source, Limits], Data]
+    run: Callable[[AnyTask, Data, Request, Limits], Answer]
+    example: Callable[[AnyTask], dict[str, Any]]
+    document: Callable[[AnyTask, Answer, Context[Request]], Document] | None = None
     # Decides the command's exit code.
     verdict: Callable[[Answer], Verdict] | None = None
     # Whether it stands in a pipeline's way: its document has test cases, and only a pass is a 200.
     blocks: bool = False
     # The answer from summaries, for more rows than memory holds.
-    from_batch: Callable[[Batch, Request, list[str], Limits], Mapping[str, object]] | None = None
+    from_batch: Callable[[AnyTask, "Batch", Request, list[str], Limits], dict[str, Any]] | None = None
+
+    @cached_property
+    def schemas(self) -> dict[str, Schemas]:
+        """For each task that it serves, by the task's name."""
+        return {name: found for name, task in TASKS.items() if (found := self.schemas_for(task))}
 
     @property
     def formats(self) -> tuple[str, ...]:
@@ -62,9 +87,9 @@ class Operation(Generic[Data, Request, Answer]):
         return all(marked(schemas.request, ColumnType) for schemas in self.schemas.values())
 
     def answer(self, source: Source, limits: Limits) -> "Outcome":
-        request: Any = source.request
+        task, request = TASKS[source.task], cast(Request, source.request)
         with locating(source.origins):
-            answer = self.run(self.load(source, limits), request, limits)
+            answer = self.run(task, self.load(task, source, limits), request, limits)
         return Outcome(self, answer, Context(source.task, request, source.tables, source.column_names))
 
 
@@ -86,7 +111,7 @@ class Outcome:
     @cached_property
     def document(self) -> Document:
         assert self.operation.document is not None
-        return self.operation.document(self.answer, self.context)
+        return self.operation.document(TASKS[self.context.task], self.answer, self.context)
 
     def write(self, format_name: str) -> bytes:
         return orjson.dumps(self.answer) if format_name == JSON else FORMATS[format_name].write(self.document)

@@ -19,7 +19,7 @@ from scoreline.readers.tables.table import Block, Hints, Table, once_decided
 from scoreline.readers.tables.times import TimeReader
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.raw import RawArray, as_list, pieces_of
-from scoreline.schemas.requests import RowDetails
+from scoreline.schemas.requests import Truth
 from scoreline.settings import Limits
 
 
@@ -81,7 +81,7 @@ def _objects(column: Any) -> Any:
     )
 
 
-def read_times(value: Any, request: RowDetails, limits: Limits) -> Column:
+def read_times(value: Any, request: Truth, limits: Limits) -> Column:
     """The periods of a JSON array or of any of Python's columns. An error's `loc` is the row."""
     reader = TimeReader(request, limits)
 

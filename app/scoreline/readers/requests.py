@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from scoreline.core.rows import Task
 from scoreline.data.columns import Column, Columns, in_column, read_values
 from scoreline.data.label_columns import refuse_repeats, split_labels
 from scoreline.data.labels import Labels
@@ -14,7 +13,7 @@ from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import is_dict, marked
 from scoreline.schemas.raw import Coded, as_list
-from scoreline.schemas.requests import RowDetails
+from scoreline.schemas.requests import Truth
 from scoreline.schemas.specs import model_fields_of
 from scoreline.settings import Limits
 
@@ -27,7 +26,7 @@ def read_json_column(column: ColumnType, value: object, missing: Missing, limits
     return read_values(column.kind, value, missing, limits)
 
 
-def read_request(task: Task, request: Model, limits: Limits, read: ReadColumn = read_json_column) -> Source:
+def read_request(task: str, request: Model, limits: Limits, read: ReadColumn = read_json_column) -> Source:
     columns = Columns()
 
     def read_at(column: ColumnType, value: object, where: Loc) -> Column:
@@ -35,7 +34,7 @@ def read_request(task: Task, request: Model, limits: Limits, read: ReadColumn = 
             # Imported here, so that other requests do not wait for pyarrow.
             from scoreline.readers.frames import read_times
 
-            assert isinstance(request, RowDetails)
+            assert isinstance(request, Truth)
             return read_times(value, request, limits)
         if column.kind == "label_sets" and (separator := getattr(request, "label_separator", None)):
             # A column that holds lists, and not one text in each row, has nothing to split.

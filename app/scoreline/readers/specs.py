@@ -5,7 +5,6 @@ import tomllib
 from collections.abc import Mapping
 from typing import Any
 
-from scoreline.core.rows import Task
 from scoreline.errors import InputError, quote
 from scoreline.readers.inputs import Inputs, ModelInput, model_names
 from scoreline.readers.json_body import read_json
@@ -32,7 +31,7 @@ def parse_spec(content: bytes, limits: Limits) -> dict[str, Any]:
 
 
 def validate_spec(
-    request: type[Model], task: Task, fields: Mapping[str, Any], inputs: Inputs, limits: Limits
+    request: type[Model], task: str, fields: Mapping[str, Any], inputs: Inputs, limits: Limits
 ) -> Model:
     """The spec, with a model for each input that holds one."""
     data = {name: value for name, value in fields.items() if value is not None}

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scoreline.core.progress import tracked
-from scoreline.core.rows import TASKS, Task
 from scoreline.errors import InputError, Place, in_source
 from scoreline.readers.compression import GZIP_MAGIC, gunzip
 from scoreline.readers.inputs import STANDARD_INPUT, LocalFile, unreadable_as_error
@@ -24,10 +23,10 @@ class Summaries:
     files: list[str | None]
 
     @property
-    def task(self) -> Task:
+    def task(self) -> str | None:
         """That of the first. Validation finds any other fault."""
         stated = self.values[0].get("task") if self.values and isinstance(self.values[0], dict) else None
-        return next((task for task in TASKS if task == stated), "binary")
+        return stated if isinstance(stated, str) else None
 
 
 def gather_summaries(items: Iterable[LocalFile | object], limits: Limits) -> Summaries:

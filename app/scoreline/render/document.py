@@ -9,7 +9,6 @@ from typing import Generic, Literal
 
 from typing_extensions import TypeVar
 
-from scoreline.core.rows import Task
 from scoreline.render.plots import Heatmap, Plot, Tone
 from scoreline.schemas.options import ReportOptions
 
@@ -26,7 +25,7 @@ DOUBT = (
 class Context(Generic[Options]):
     """What a document needs to know beside the answer."""
 
-    task: Task
+    task: str
     # The validated request or spec. Its rows are not to be read.
     options: Options
     # The names of the files that were read.

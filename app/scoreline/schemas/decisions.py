@@ -9,11 +9,6 @@ from scoreline.schemas.base import Model, Name
 from scoreline.schemas.reports import (
     Answer,
 )
-from scoreline.schemas.requests import (
-    BinaryOutput,
-    MulticlassOutput,
-    MultilabelOutput,
-)
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -42,18 +37,6 @@ class Constraint(Bounded):
 
 class Named(Model):
     name: Name | None = Field(None, description="What the answer calls this model.")
-
-
-class BinaryModel(BinaryOutput, Named):
-    """One model's output on the rows of `y_true`."""
-
-
-class MulticlassModel(MulticlassOutput, Named):
-    """One model's output on the rows of `y_true`."""
-
-
-class MultilabelModel(MultilabelOutput, Named):
-    """One model's output on the rows of `y_true`."""
 
 
 class Difference(Answer):

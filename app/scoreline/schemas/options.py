@@ -1,9 +1,9 @@
 """The options of a report: every field that is not a column."""
 
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema
 
 from scoreline.errors import InputError
 from scoreline.schemas.base import WHOLE, Label, Model, at_most, distinct, limits_of
@@ -86,48 +86,10 @@ class RowOptions(ReportOptions):
     )
 
 
-class BinaryOptions(RowOptions, PrevalenceOption):
-    pos_label: Label | None = Field(
-        None, description="The positive label. It may be left out for 0/1, -1/1 and boolean labels."
-    )
-
-
-class MultilabelOptions(RowOptions):
-    labels: ClassLabels | None = Field(None, description="The labels, in the order of the matrices' columns.")
-
-
 class OrdinalOption(Model):
     ordinal: bool = Field(
         False, description="The order of multiclass labels is a scale, for kappa_linear and kappa_quadratic."
     )
-
-
-def refuse_binary_costs(options: ReportOptions) -> None:
-    """A cost of 1 is the default, which generated clients send without being asked."""
-    for name in "cost_fp", "cost_fn":
-        if getattr(options, name) != 1:
-            message = (
-                f"`{name}` would not change a multiclass report, where each mistake is a false positive "
-                "of one class and a false negative of another. Leave it out."
-            )
-            raise InputError((name,), message)
-
-
-class MulticlassOptions(RowOptions, OrdinalOption):
-    labels: ClassLabels | None = Field(
-        None,
-        description="The classes, in the order of the score columns. "
-        "Scores need it unless `y_true` holds the column numbers.",
-    )
-    top_k: Annotated[int, Field(ge=1, le=2**31), WHOLE] = Field(2, description="Guesses in `top_k_accuracy`.")
-    unknown_predictions: Literal["refuse", "wrong"] = Field(
-        "refuse", description="What a prediction is when it is null or no known class: an error, or a miss."
-    )
-
-    @model_validator(mode="after")
-    def _no_binary_costs(self) -> Self:
-        refuse_binary_costs(self)
-        return self
 
 
 class ThresholdOption(Model):

@@ -7,19 +7,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, create_model
 
 from scoreline.errors import InputError
-from scoreline.schemas.base import MAX_COUNT, WHOLE, M, Model, validate
+from scoreline.schemas.base import WHOLE, M, Model, validate
 from scoreline.schemas.fields import is_list
-from scoreline.schemas.options import BinaryOptions
 from scoreline.settings import Limits
-
-Cell = Annotated[int, Field(ge=0, le=MAX_COUNT)]
-
-
-class CountsQuery(BinaryOptions):
-    tp: Cell = Field(description="Positives predicted positive.", examples=[100])
-    fp: Cell = Field(description="Negatives predicted positive.", examples=[10])
-    tn: Cell = Field(description="Negatives predicted negative.", examples=[50])
-    fn: Cell = Field(description="Positives predicted negative.", examples=[5])
 
 
 class VerdictQuery(Model):

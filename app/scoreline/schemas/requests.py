@@ -1,31 +1,29 @@
-"""Requests for a report: the truth, one model's output, and the options."""
+"""The two halves of a request: what the rows are, and what one model said of them. Each task extends both."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
-from scoreline.schemas.base import Label, MissingMark, Model, Name, at_most, distinct, without_nulls
+from scoreline.schemas.base import MissingMark, Model, Name, at_most, without_nulls
 from scoreline.schemas.columns import (
-    Answers,
-    Classes,
+    ColumnType,
     Counts,
     GroupColumn,
     Ids,
-    LabelColumn,
-    LabelSets,
-    Matrix,
-    Numbers,
-    Scores,
     Weights,
 )
-from scoreline.schemas.options import BinaryOptions, MulticlassOptions, MultilabelOptions, ThresholdOption
+from scoreline.schemas.fields import marked
+from scoreline.schemas.options import RowOptions
 from scoreline.schemas.times import TimeDetails
 
 # Null and NaN are always missing, so listing them adds nothing.
 _MissingMarks = Annotated[list[MissingMark], BeforeValidator(without_nulls), at_most("max_classes")]
 
 
-class RowDetails(TimeDetails):
+class Truth(RowOptions, TimeDetails):
+    """The columns and options that all models of a request share. A task adds its `y_true`."""
+
     count: Counts | None = Field(None, description="How many times each row occurs.")
     sample_weight: Weights | None = Field(None, description="Each row's importance. Only the ratios matter.")
     cluster_id: Ids | None = Field(
@@ -50,76 +48,33 @@ class RowDetails(TimeDetails):
         "they are, and a truth that holds two of them is refused. True always merges, and false never does.",
     )
 
-
-BINARY_SCORES = "Each row's score, where higher is more positive; or its two, as predict_proba gives them."
-
-
-class BinaryTruth(BinaryOptions, RowDetails):
-    labels: Annotated[list[Label], Field(min_length=2, max_length=2), AfterValidator(distinct)] | None = (
-        Field(None, description="The two labels, in the order of two score columns. Default: 0 and 1.")
-    )
-    extras: list[Literal["calibration_fit", "decision_curve"]] | None = Field(
-        None, description="Further parts of the report to fill: calibration_fit, decision_curve."
-    )
-    y_true: LabelColumn = Field(description="The actual label of each row.")
+    @property
+    def no_answer_is_wrong(self) -> bool:
+        """Whether a row with no prediction is a miss. If not, its prediction is a missing value."""
+        return False
 
 
-class MulticlassTruth(MulticlassOptions, RowDetails):
-    y_true: Classes = Field(description="The actual class of each row, or a 0 or 1 for each class.")
+CONFIDENCE = "The model's confidence in its own `y_pred`, from 0 to 1, in place of `y_score`."
 
 
-class MultilabelTruth(MultilabelOptions, RowDetails):
-    y_true: LabelSets = Field(
-        description="Each row's actual labels: a 0 or 1 per label, or a list of labels."
-    )
-    label_separator: Annotated[str, Field(min_length=1, max_length=20)] | None = Field(
-        None,
-        description='What stands between the labels where a row has them in one text, as in "rust scab".',
-    )
-
-
-OUTPUT_COLUMNS = ("y_pred", "y_score", "confidence")
-
-
-_CONFIDENCE = "The model's confidence in its own `y_pred`, from 0 to 1, in place of `y_score`."
+# The names of the columns that belong to one model in any task, and of those that can stand alone.
+OUTPUT_COLUMNS: set[str] = set()
+MAIN_OUTPUTS: set[str] = set()
 
 
 class Output(Model):
-    """One model's output, in `OUTPUT_COLUMNS`."""
+    """One model's output. A task declares its columns in a direct subclass, which holds no other columns."""
+
+    # A model must give at least one of these. A table's columns of these names need not be named.
+    main: ClassVar[tuple[str, ...]] = ("y_pred", "y_score")
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        if Output in cls.__bases__:
+            OUTPUT_COLUMNS.update(marked(cls, ColumnType))
+            MAIN_OUTPUTS.update(cls.main)
 
 
-class BinaryOutput(Output, ThresholdOption):
-    y_pred: LabelColumn | None = Field(None, description="The predicted label of each row.")
-    y_score: Scores | None = Field(None, description=BINARY_SCORES)
-    confidence: Numbers | None = Field(None, description=f"{_CONFIDENCE} It gives the score.")
-
-
-class MulticlassOutput(Output):
-    y_pred: Answers | None = Field(
-        None, description="The predicted class. Default: that of the highest score."
-    )
-    y_score: Matrix | None = Field(None, description="For each row, a score per class.")
-    confidence: Numbers | None = Field(None, description=f"{_CONFIDENCE} It gives the calibration.")
-
-
-class MultilabelOutput(Output, ThresholdOption):
-    y_pred: LabelSets | None = Field(
-        None, description="Each row's predicted labels, in either form of `y_true`."
-    )
-    y_score: Matrix | None = Field(None, description="For each row, a score per label.")
-
-
-class BinaryRequest(BinaryOutput, BinaryTruth):
-    """Two classes. Send `y_pred`, `y_score` or both."""
-
-
-class MulticlassRequest(MulticlassOutput, MulticlassTruth):
-    """One class of several per row. Send `y_pred`, `y_score` or both."""
-
-
-class MultilabelRequest(MultilabelOutput, MultilabelTruth):
-    """Any number of labels per row. Send `y_pred`, `y_score` or both."""
-
-
-Truth = BinaryTruth | MulticlassTruth | MultilabelTruth
-ReportRequest = BinaryRequest | MulticlassRequest | MultilabelRequest
+def ask_for_output(names: Sequence[str]) -> str:
+    """The names of a model's main columns, as a message lists them."""
+    return f"`{names[0]}`" if len(names) == 1 else f"`{names[0]}`, `{names[1]}` or both"

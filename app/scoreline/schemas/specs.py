@@ -13,13 +13,16 @@ from scoreline.errors import InputError, Loc, quote
 from scoreline.schemas.base import Model, Name, at_most, distinct
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import is_dict, is_list, marked, nested_model
-from scoreline.schemas.requests import Output
+from scoreline.schemas.requests import MAIN_OUTPUTS, Output
 
 # Where a spec's field is not named as the request's.
 SPEC_NAMES = {"groups": "group_by"}
-# A table's columns of these very names need not be named.
-DEFAULT_COLUMNS = ("y_true", "y_pred", "y_score")
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
+
+
+def is_default_column(name: str) -> bool:
+    """Whether a table's column of this very name is used without being named."""
+    return name == "y_true" or name in MAIN_OUTPUTS
 
 
 def _listed(value: object) -> object:
@@ -147,7 +150,7 @@ def _how_to_name(name: str, column: ColumnType) -> str:
     wide = ""
     if column.wide and column.kind != "scores":
         wide = "A column per class, whose names are the default `labels`, or one of lists. "
-    return f"{wide}Default: the column {name}." if name in DEFAULT_COLUMNS else wide
+    return f"{wide}Default: the column {name}." if is_default_column(name) else wide
 
 
 @cache

@@ -15,7 +15,7 @@ from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from scoreline import __version__
-from scoreline.operations.catalog import catalog
+from scoreline.operations.score import catalog
 from scoreline.server.admission import Admission, MakeWorker
 from scoreline.server.endpoint import Endpoint
 from scoreline.server.errors import ErrorResponse, HttpError

@@ -8,12 +8,15 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from scoreline import __version__
-from scoreline.operations.examples import SAMPLES, as_table
 from scoreline.operations.operation import media_type_of
+from scoreline.schemas.base import Model
+from scoreline.schemas.columns import ColumnType
+from scoreline.schemas.fields import marked
 from scoreline.schemas.queries import VerdictQuery
 from scoreline.schemas.service import Catalog, Error, Health
-from scoreline.schemas.specs import model_roles, spec_of
+from scoreline.schemas.specs import SPEC_NAMES, model_fields_of, model_roles, spec_of
 from scoreline.server.routes import ROUTES, FileRoute, JsonRoute, Route
+from scoreline.tasks.registry import TASKS
 
 _DESCRIPTION = (
     "Scores classifiers: send labels or scores, and get the confusion matrix, metrics with intervals, and "
@@ -161,7 +164,7 @@ def _operation(route: Route, content: dict[Any, dict[str, Any]]) -> dict[str, An
     if route.body is None:
         return operation
     if isinstance(route, JsonRoute):
-        example = route.operation.example(SAMPLES[route.task])
+        example = route.operation.example(TASKS[route.task])
         body = {"application/json": content[route.request]["application/json"] | {"example": example}}
     else:
         body = _upload(route, content)
@@ -181,7 +184,7 @@ def _upload(route: Route, content: dict[Any, dict[str, Any]]) -> dict[str, Any]:
         own = _BINARY | {"description": f"The {role}'s output, to be joined to the rows on `id`."}
         parts[role] = own if field in (None, role) else {"type": "array", "items": own}
     parts["request"] = content[spec_of(route.request)]["application/json"]["schema"]
-    table, spec = as_table(route.request, route.operation.example(SAMPLES[route.task]))
+    table, spec = as_table(route.request, route.operation.example(TASKS[route.task]))
     rows = "".join(
         f"{json.dumps(dict(zip(table, row, strict=True)))}\n" for row in zip(*table.values(), strict=True)
     )
@@ -220,3 +223,31 @@ def _parameters(route: Route) -> list[dict[str, Any]]:
             }
         )
     return parameters
+
+
+def as_table(
+    request: type[Model], fields: dict[str, Any], prefix: str = ""
+) -> tuple[dict[str, list[Any]], dict[str, Any]]:
+    """A JSON request as the columns of one table, and the spec that asks the same of it."""
+    table: dict[str, list[Any]] = {}
+    spec: dict[str, Any] = {}
+
+    def split(model: type[Model], own: dict[str, Any], prefix: str) -> dict[str, Any]:
+        columns, named = as_table(model, own, prefix)
+        table.update(columns)
+        return named
+
+    for name, value in fields.items():
+        if output := model_fields_of(request).get(name):
+            if isinstance(value, list):
+                spec[name] = [split(output, each, f"model_{i}_") for i, each in enumerate(value, 1)]
+            else:
+                spec[name] = split(output, value, f"{name}_")
+        elif name not in marked(request, ColumnType):
+            spec[name] = value
+        elif isinstance(value, dict):
+            table |= value
+            spec[SPEC_NAMES.get(name, name)] = list(value)
+        else:
+            table[prefix + name], spec[name] = value, prefix + name
+    return table, spec

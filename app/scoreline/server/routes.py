@@ -7,11 +7,10 @@ from typing import ClassVar, Literal
 
 import orjson
 
-from scoreline.core.rows import Task
 from scoreline.errors import InputError
-from scoreline.operations.counts import score_counts
 from scoreline.operations.operation import JSON, AnyOperation, Outcome, media_type_of
-from scoreline.operations.registry import OPERATIONS, SCORE
+from scoreline.operations.registry import OPERATIONS
+from scoreline.operations.score import SCORE, score_counts
 from scoreline.readers.inputs import Inputs, ModelInput, Upload
 from scoreline.readers.json_body import read_json
 from scoreline.readers.requests import read_request
@@ -19,12 +18,13 @@ from scoreline.readers.specs import parse_spec, validate_spec
 from scoreline.render.document import Context
 from scoreline.schemas.base import Model, validate
 from scoreline.schemas.files import FileColumns
-from scoreline.schemas.queries import CountsQuery, VerdictQuery, with_formats
+from scoreline.schemas.queries import VerdictQuery, with_formats
 from scoreline.schemas.specs import ReadingOptions, flat_part, given, model_roles, spec_of
 from scoreline.schemas.unknown_fields import ROW_FIELDS
 from scoreline.server.errors import HttpError, fields_in
 from scoreline.server.forms import Part, parts_by_name, read_form
 from scoreline.settings import Limits
+from scoreline.tasks.binary.schemas import CountsQuery
 
 # The release named these before there was a rule.
 _RELEASED_IDS = {"threshold_binary": "choose_threshold"}
@@ -60,7 +60,7 @@ class Route(ABC):
 
 
 class OperationRoute(Route):
-    def __init__(self, operation: AnyOperation, task: Task) -> None:
+    def __init__(self, operation: AnyOperation, task: str) -> None:
         self.operation, self.task, self.request = operation, task, operation.schemas[task].request
         self.path = f"/v1/{task}" if operation is SCORE else f"/v1/{task}/{operation.name}"
         self.operation_id = _RELEASED_IDS.get(name := f"{operation.name}_{task}", name)
@@ -110,7 +110,7 @@ class JsonRoute(OperationRoute):
 class FileRoute(OperationRoute):
     body = "file"
 
-    def __init__(self, operation: AnyOperation, task: Task) -> None:
+    def __init__(self, operation: AnyOperation, task: str) -> None:
         super().__init__(operation, task)
         self.path, self.operation_id = f"{self.path}/file", f"{operation.name}_file_{task}"
         self.summary += ", from files"

@@ -133,9 +133,6 @@ class Accumulator:
     OPTIONAL_PARTS: ClassVar[tuple[str, ...]] = ()
     # Whether each label is a class of its own. If not, there are two: the negative and the positive.
     HAS_CLASSES: ClassVar[bool] = False
-    # Whether the options `ordinal`, and `cost_fp` and `cost_fn`, can change any metric.
-    CAN_BE_ORDINAL: ClassVar[bool] = False
-    TAKES_COSTS: ClassVar[bool] = True
 
     rows: Rows
     # None counts each row once.

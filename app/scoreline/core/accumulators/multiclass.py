@@ -22,8 +22,6 @@ UNASSIGNED = -1
 class MulticlassAccumulator(ClassesAccumulator):
     SCORE_PARTS = ("columns", "pooled", "top_k")
     OPTIONAL_PARTS = ("top_label",)
-    CAN_BE_ORDINAL = True
-    TAKES_COSTS = False
 
     @staticmethod
     def takes_any_order(rows: Rows) -> bool:

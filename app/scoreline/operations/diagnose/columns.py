@@ -10,8 +10,8 @@ from scoreline.core.diagnosis.ranges import cut
 from scoreline.core.progress import tracked
 from scoreline.data.dataset import Dataset, in_slice_order
 from scoreline.errors import InputError, quote
+from scoreline.operations.diagnose.schemas import Condition
 from scoreline.operations.diagnose.sentences import number
-from scoreline.schemas.diagnose import Condition
 
 
 @dataclass(frozen=True)

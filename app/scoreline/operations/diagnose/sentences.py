@@ -3,7 +3,7 @@
 from scoreline.core.diagnosis.weak_slices import Weakness
 from scoreline.core.metrics import Metric
 from scoreline.errors import listing, quote
-from scoreline.schemas.diagnose import ConfusedPair, GroupGap, GroupValue, Mistake
+from scoreline.operations.diagnose.schemas import ConfusedPair, GroupGap, GroupValue, Mistake
 
 
 def number(value: float) -> str:

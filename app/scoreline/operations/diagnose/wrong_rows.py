@@ -10,8 +10,8 @@ from scoreline.core.diagnosis.confusions import largest_confusions
 from scoreline.core.diagnosis.mistakes import Mistakes, surest_mistakes
 from scoreline.core.precision import as_written
 from scoreline.data.dataset import Dataset
+from scoreline.operations.diagnose.schemas import ConfusedPair, Mistake
 from scoreline.operations.diagnose.sentences import about_confusion, about_mistake
-from scoreline.schemas.diagnose import ConfusedPair, Mistake
 
 
 def list_confusions(dataset: Dataset, limit: int) -> list[ConfusedPair]:
@@ -28,7 +28,10 @@ def list_confusions(dataset: Dataset, limit: int) -> list[ConfusedPair]:
             found.actual, found.predicted, found.rows, found.share, strict=True
         )
     ]
-    return [pair | {"message": about_confusion(pair, dataset.task == "multilabel")} for pair in pairs]
+    return [
+        pair | {"message": about_confusion(pair, dataset.models[0].rows.task == "multilabel")}
+        for pair in pairs
+    ]
 
 
 def list_mistakes(dataset: Dataset, limit: int) -> list[Mistake]:
@@ -37,7 +40,7 @@ def list_mistakes(dataset: Dataset, limit: int) -> list[Mistake]:
     places = _first(found, dataset, limit)
 
     def answer(code: int) -> str | list[str] | None:
-        if dataset.task != "multilabel":
+        if dataset.models[0].rows.task != "multilabel":
             return names[code]
         return [names[label] or "" for label in model.rows.sets.cells(np.array([code]))]
 

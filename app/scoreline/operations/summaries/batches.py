@@ -10,16 +10,17 @@ import numpy as np
 from scoreline.core.accumulators import ACCUMULATORS, Accumulator, Stored, accumulate, canonical
 from scoreline.core.accumulators.counts import ROWS
 from scoreline.core.progress import tracked
-from scoreline.core.rows import Rows, Task
+from scoreline.core.rows import Rows
 from scoreline.data.dataset import Dataset, in_slice_order
 from scoreline.data.screening import TRUTH
 from scoreline.data.spellings import Spellings
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.base import MAX_COUNT
 from scoreline.schemas.labels import in_label_order
-from scoreline.schemas.options import MulticlassOptions, RowOptions
 from scoreline.schemas.reports import Notice
+from scoreline.schemas.requests import Truth
 from scoreline.settings import Limits
+from scoreline.tasks.registry import TASKS
 
 SliceId = tuple[str, str | None]
 # These warnings describe a batch as a whole, so those of its pieces must not be passed on.
@@ -30,7 +31,7 @@ _OF_THE_WHOLE = ("rows_dropped", "labels_merged", "lookalike_labels", "times_as_
 class Batch:
     """A summary in memory. `stored` writes and reads it."""
 
-    task: Task
+    task: str
     labels: list[str | None]
     threshold: float | None
     mixed_thresholds: bool
@@ -48,7 +49,7 @@ class Batch:
 
     @property
     def kind(self) -> type[Accumulator]:
-        return ACCUMULATORS[self.task]
+        return TASKS[self.task].accumulator
 
     @property
     def n(self) -> int:
@@ -76,12 +77,8 @@ class MismatchError(InputError):
         self.index = index
 
 
-def summarize(dataset: Dataset, request: RowOptions, limits: Limits) -> Batch:
-    if (
-        isinstance(request, MulticlassOptions)
-        and request.unknown_predictions == "wrong"
-        and not request.labels
-    ):
+def summarize(dataset: Dataset, request: Truth, limits: Limits) -> Batch:
+    if request.no_answer_is_wrong and not getattr(request, "labels", None):
         message = "Give `labels`: a batch that lacks a class would take predictions of it for unknown ones."
         raise InputError(("labels",), message, "missing")
     model, options = dataset.models[0], dataset.options

@@ -7,31 +7,36 @@ from typing import Any
 
 import numpy as np
 
-from scoreline.core.accumulators import ACCUMULATORS, Stored
+from scoreline.core.accumulators import Stored
 from scoreline.core.accumulators.counts import ROWS
 from scoreline.core.arrays import starts_of_runs
 from scoreline.core.progress import tracked
 from scoreline.data.dataset import Dataset, about_dropped, in_slice_order, metric_options
 from scoreline.data.plausibility import about_predictions
-from scoreline.data.scales import are_rising_numbers
 from scoreline.data.screening import TRUTH
 from scoreline.data.source import Source
-from scoreline.data.spellings import about_spellings, lookalikes, normal_form
+from scoreline.data.spellings import about_spellings, lookalikes
 from scoreline.errors import InputError, listing
-from scoreline.operations import warnings as warn
-from scoreline.operations.report.assembly import FEWER_VALUES, Assembler, count_values, curve_length
-from scoreline.operations.report.hints import about_scale
-from scoreline.operations.report.measures import Confidence, SliceStats
-from scoreline.operations.report.no_threshold import without_threshold
-from scoreline.operations.report.score import prevalence_of
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize, with_spellings
+from scoreline.operations.summaries.schemas import MergeRequest, Summary
 from scoreline.operations.summaries.stored import packed_floats, read_summaries, write_summary
-from scoreline.schemas.options import MulticlassOptions, ReportOptions, RowOptions, refuse_binary_costs
+from scoreline.schemas.options import ReportOptions
 from scoreline.schemas.reports import Notice, Report, SliceKey
-from scoreline.schemas.requests import BinaryTruth
-from scoreline.schemas.summaries import MergeRequest, Summary
+from scoreline.schemas.requests import Truth
 from scoreline.schemas.times import TIME, is_stored_time
 from scoreline.settings import Limits
+from scoreline.tasks import warnings as warn
+from scoreline.tasks.measures import Confidence, SliceStats
+from scoreline.tasks.reporting import (
+    FEWER_VALUES,
+    assemble,
+    count_values,
+    curve_length,
+    prevalence_of,
+    without_threshold,
+)
+from scoreline.tasks.results import Setup
+from scoreline.tasks.task import AnyTask
 
 # Floats unpacked at one time, which keeps memory flat however many summaries are sent.
 _AT_ONCE = 2**21
@@ -44,25 +49,20 @@ _LOOSE_BOUND = 0.001
 _EXAMPLES = 3
 
 
-def summarize_rows(dataset: Dataset, request: RowOptions, limits: Limits) -> dict[str, Any]:
-    if isinstance(request, BinaryTruth) and request.extras:
+def summarize_rows(task: AnyTask, dataset: Dataset, request: Truth, limits: Limits) -> dict[str, Any]:
+    if getattr(request, "extras", None):
         raise InputError(("extras",), "`extras` need the rows, which summaries do not keep. Leave them out.")
     return write_summary(summarize(dataset, request, limits))
 
 
-def load_summaries(source: Source, limits: Limits) -> Batch:
-    task, request = source.task, source.request
+def load_summaries(task: AnyTask, source: Source, limits: Limits) -> Batch:
+    request = source.request
     assert isinstance(request, MergeRequest)
     for index, summary in enumerate(request.summaries):
-        if summary.task != task:
-            message = f"This summary's task is {summary.task}, not {task}. Merge it as {summary.task}."
+        if summary.task != task.name:
+            message = f"This summary's task is {summary.task}, not {task.name}. Merge it as {summary.task}."
             raise InputError(("summaries", index, "task"), message, "summary_mismatch")
-    if not ACCUMULATORS[task].TAKES_COSTS:
-        refuse_binary_costs(request)
-    if request.ordinal:
-        if not ACCUMULATORS[task].CAN_BE_ORDINAL:
-            raise InputError(("ordinal",), "`ordinal` is an option of the task multiclass.")
-        _check_one_scale(request)
+    task.check_merge(request, {i: each.labels for i, each in enumerate(request.summaries) if each.total.n})
     # Spellings that one summary holds side by side were taken for different classes when it was made.
     label_lists = {tuple(filter(None, summary.labels)) for summary in request.summaries if summary.total.n}
     alike = (names for labels in label_lists for names in lookalikes(labels))
@@ -80,21 +80,6 @@ def load_summaries(source: Source, limits: Limits) -> Batch:
     return so_far[0]
 
 
-def _check_one_scale(request: MergeRequest) -> None:
-    """A merge sorts labels that differ between summaries, which only numbers survive as a scale."""
-    scales = {index: summary.labels for index, summary in enumerate(request.summaries) if summary.total.n}
-    if all(map(are_rising_numbers, scales.values())):
-        return
-    first, spell = next(iter(scales.values())), str if request.normalize_labels is False else normal_form
-    for index, labels in scales.items():
-        if [*map(spell, filter(None, labels))] != [*map(spell, filter(None, first))]:
-            message = (
-                f"`ordinal` needs one scale: {listing(labels)} here, {listing(first)} before. "
-                "Summarise them all with the same `labels`."
-            )
-            raise InputError(("summaries", index, "labels"), message, "summary_mismatch")
-
-
 def _steps(summaries: list[Summary], limits: Limits) -> list[tuple[int, int]]:
     """Where each run of summaries that is merged at one time starts and stops."""
     packed = np.array([packed_floats(summary) for summary in summaries])
@@ -106,10 +91,8 @@ def _steps(summaries: list[Summary], limits: Limits) -> list[tuple[int, int]]:
     return list(pairwise([*starts.tolist(), len(summaries)]))
 
 
-def report_on_merged(merged: Batch, request: MergeRequest, limits: Limits) -> dict[str, Any]:
-    report = _report(merged, request, limits)
-    if request.ordinal:
-        report["warnings"] += about_scale(merged.labels)
+def report_on_merged(task: AnyTask, merged: Batch, request: MergeRequest, limits: Limits) -> dict[str, Any]:
+    report = _report(task, merged, request, limits)
     return {
         "summary": write_summary(merged),
         "report": report,
@@ -129,25 +112,23 @@ def _with_periods(batch: Batch) -> Batch:
 
 
 def score_batch(
-    batch: Batch, request: ReportOptions, columns: list[str], limits: Limits
+    task: AnyTask, batch: Batch, request: ReportOptions, columns: list[str], limits: Limits
 ) -> dict[str, object]:
     """The report on rows that were too many to hold."""
     if not batch.n:
         raise InputError((), "There is a header, but no rows.", "no_rows")
-    report = _report(batch, request, limits)
-    if isinstance(request, MulticlassOptions) and request.ordinal and not request.labels:
-        report["warnings"] += about_scale(batch.labels)
+    report = _report(task, batch, request, limits)
     return {**report, "columns": columns, "roc_auc_error_bound": batch.total.auc_error_bound}
 
 
-def _report(batch: Batch, request: ReportOptions, limits: Limits) -> Report:
+def _report(task: AnyTask, batch: Batch, request: ReportOptions, limits: Limits) -> Report:
     if batch.n and not batch.labels:
         raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")
     batch = _with_periods(batch)
     options = metric_options(request, batch.edges, batch.top_k)
     points, columns = curve_length(request.max_points, batch.classes), batch.total.columns
     longest = max((len(column.bins.scores) + 1 for column in columns), default=0)
-    values = count_values(batch.task, batch.classes, len(batch.slices), min(points, longest))
+    values = count_values(task.target_type, batch.classes, len(batch.slices), min(points, longest))
     limits.check("max_answer_values", values, ("summaries",), FEWER_VALUES)
 
     def part(stored: Stored, warnings: list[Notice]) -> SliceStats:
@@ -167,14 +148,17 @@ def _report(batch: Batch, request: ReportOptions, limits: Limits) -> Report:
     )
     # Earlier releases applied 0.5 to scores of any range, and their summaries keep that matrix.
     raw = any(column.losses is None for column in columns)
-    warnings += warn.raw_default_threshold(raw and batch.default_threshold and batch.has_predictions)
-    confidence = Confidence(request.confidence_level, request.interval_method == "standard")
-    assembler = Assembler(
-        batch.task, batch.labels, batch.threshold, batch.threshold, confidence, points, prevalence_of(request)
+    warnings += warn.warning_if(
+        "default_threshold_on_raw_scores",
+        "This matrix comes from a threshold of 0.5 on scores that leave [0, 1], where it may mean nothing. "
+        "Summarise the rows again with `threshold`.",
+        raw and batch.default_threshold and batch.has_predictions,
     )
-    report = assembler.report(part(batch.total, warnings), slices())
+    confidence = Confidence(request.confidence_level, request.interval_method == "standard")
+    setup = Setup(batch.labels, batch.threshold, batch.threshold, confidence, points, prevalence_of(request))
+    report = assemble(task, setup, part(batch.total, warnings), slices())
     report["dropped"] = batch.dropped
-    report["warnings"] = _about_input(batch) + report["warnings"]
+    report["warnings"] = _about_input(batch) + report["warnings"] + task.about_labels(request, batch.labels)
     return report if batch.has_predictions else without_threshold(report)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from scoreline.core.accumulators import ACCUMULATORS, Stored
+from scoreline.core.accumulators import Stored
 from scoreline.core.accumulators.counts import ROWS, Counted
 from scoreline.core.accumulators.score_bins import BinnedScores, ScoreBins
 from scoreline.core.arrays import Array
@@ -18,8 +18,9 @@ from scoreline.data.number_columns import read_matrix
 from scoreline.errors import InputError, Loc, quote
 from scoreline.operations.summaries.batches import Batch
 from scoreline.operations.summaries.checks import Places, check_batches, damaged, require
-from scoreline.schemas.summaries import FORMAT_VERSION, StoredRanking, StoredTally, Summary
+from scoreline.operations.summaries.schemas import FORMAT_VERSION, StoredRanking, StoredTally, Summary
 from scoreline.settings import Limits
+from scoreline.tasks.registry import TASKS
 
 _NO_TABLE = "a table must hold equally long rows of finite numbers"
 _WRONG_SHAPE = "this table has the wrong shape"
@@ -120,7 +121,7 @@ class _Reader:
 
     def __init__(self, summary: Summary, limits: Limits) -> None:
         self._weighted, self._limits = summary.weighted, limits
-        self._keys = len(ACCUMULATORS[summary.task].key_range(0)[0])
+        self._keys = len(TASKS[summary.task].accumulator.key_range(0)[0])
         self._per_bin = (len(summary.bins) - 1, 2, 3)
 
     def read(self, stored: list[StoredTally], places: Places) -> list[Stored]:

@@ -33,8 +33,8 @@ from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import marked
 from scoreline.schemas.reports import Notice
-from scoreline.schemas.requests import OUTPUT_COLUMNS, RowDetails
-from scoreline.schemas.specs import DEFAULT_COLUMNS, NamesOf, TableOptions, models_in
+from scoreline.schemas.requests import MAIN_OUTPUTS, OUTPUT_COLUMNS, Truth, ask_for_output
+from scoreline.schemas.specs import NamesOf, TableOptions, is_default_column, models_in
 from scoreline.settings import Limits
 
 TRUTH: Loc = ("y_true",)
@@ -66,7 +66,7 @@ def _named_in(holder: Model, loc: Loc) -> Selection:
         names, field = [value] if isinstance(value, str) else value or [], (*loc, name)
         if marker.each:
             selection |= {(marker.field, each): Wanted(marker.column, [each], field) for each in names}
-        elif names or name in DEFAULT_COLUMNS:
+        elif names or is_default_column(name):
             selection[marker.field,] = Wanted(marker.column, names or [name], field, by_default=not names)
     return selection
 
@@ -74,7 +74,7 @@ def _named_in(holder: Model, loc: Loc) -> Selection:
 def shared_columns(spec: Model) -> Selection:
     """The truth, and the other columns that belong to no one model."""
     named = {loc: wanted for loc, wanted in _named_in(spec, ()).items() if loc[0] not in OUTPUT_COLUMNS}
-    return {TRUTH: named.pop(TRUTH), **named}
+    return dict(sorted(named.items(), key=lambda each: each[0] != TRUTH))
 
 
 def output_columns(spec: Model) -> dict[Loc, Selection]:
@@ -127,8 +127,9 @@ def _find_columns(header: list[str], selection: Selection) -> dict[Loc, list[int
             )
     models = {wanted.model for wanted in selection.values()} - {None}
     if models - {selection[loc].model for loc in found}:
-        message = f"Name the model's output with `y_pred`, `y_score` or both. {columns_found(header)}"
-        raise InputError(("y_score",), message, "missing")
+        main = sorted(MAIN_OUTPUTS.intersection(loc[-1] for loc in selection))
+        message = f"Name the model's output with {ask_for_output(main)}. {columns_found(header)}"
+        raise InputError((main[-1],), message, "missing")
     return found
 
 
@@ -157,7 +158,7 @@ class ChunkReader:
 
     def __init__(self, selection: Selection, spec: TableOptions, limits: Limits) -> None:
         self._selection, self._spec, self._limits = selection, spec, limits
-        self._times = TimeReader(spec, limits) if isinstance(spec, RowDetails) else None
+        self._times = TimeReader(spec, limits) if isinstance(spec, Truth) else None
         # The columns in which some block has held lists of labels.
         self._listed: set[Loc] = set()
 

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from scoreline.core.progress import tracked
-from scoreline.core.rows import Task
 from scoreline.data.columns import Columns, first_difference
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Loc
@@ -47,7 +46,7 @@ def rows_to_hold(chunk: Chunk) -> int:
 
 
 class TableReader:
-    def __init__(self, task: Task, spec: Model, limits: Limits) -> None:
+    def __init__(self, task: str, spec: Model, limits: Limits) -> None:
         assert isinstance(spec, TableOptions)
         self._task, self._spec, self._limits = task, spec, limits
         self._outputs = output_columns(spec)
@@ -64,9 +63,9 @@ class TableReader:
         if inputs.rows:
             tables.insert(0, (inputs.rows, beside_truth))
         else:
-            truth = {TRUTH: if_present(beside_truth[TRUTH])}
+            truth = {loc: if_present(wanted) for loc, wanted in beside_truth.items() if loc == TRUTH}
             (first, output), *others = tables
-            tables = [(first, {TRUTH: beside_truth[TRUTH]} | output | beside_truth)]
+            tables = [(first, truth | output | beside_truth)]
             tables += [(parts, truth | output) for parts, output in others]
         ids, joined = id_column(self._spec), len(tables) > 1 and not self._spec.same_order
         # One at a time, so that a model's ids are freed before the next is read.
@@ -90,7 +89,7 @@ class TableReader:
     def _selection(self, models: Iterable[Loc]) -> Selection:
         shared = shared_columns(self._spec)
         outputs = {loc: wanted for model in models for loc, wanted in self._outputs[model].items()}
-        return {TRUTH: shared[TRUTH]} | outputs | shared
+        return {loc: wanted for loc, wanted in shared.items() if loc == TRUTH} | outputs | shared
 
     def _own_tables(self, inputs: Inputs) -> dict[Loc, Sequence[Input]]:
         own: dict[Loc, Sequence[Input]] = {}

@@ -21,7 +21,7 @@ from scoreline.data.labels import Labels
 from scoreline.errors import InputError, quote
 from scoreline.readers.tables.arrow_types import MIXED, is_number, is_text, mixed_values
 from scoreline.readers.tables.table import UndecidedError
-from scoreline.schemas.requests import RowDetails
+from scoreline.schemas.requests import Truth
 from scoreline.schemas.times import UNIX_UNITS
 from scoreline.settings import Limits
 
@@ -67,7 +67,7 @@ class Seconds:
 class TimeReader:
     """Reads one column, a block at a time. It remembers whether the day or the month comes first."""
 
-    def __init__(self, options: RowDetails, limits: Limits) -> None:
+    def __init__(self, options: Truth, limits: Limits) -> None:
         self._options, self._limits = options, limits
         self._day_first: bool | None = None
         self._periods: set[str] = set()

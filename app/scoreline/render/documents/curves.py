@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from scoreline.core.arrays import Array
 from scoreline.render.documents import words
 from scoreline.render.plots import Colour, Curves, Guide, Series
-from scoreline.schemas.reports import CalibrationBin, CurvePoint, Measures
+from scoreline.schemas.reports import Amount, CalibrationBin, CurvePoint, Measures
 
 
 @dataclass(frozen=True)
@@ -78,3 +81,11 @@ def calibration_plots(
     x, y = ("Score", "Share that is positive") if binary else ("Highest score", "Share that is right")
     guide = Guide("Scores that are true probabilities")
     return [Curves("Do the scores come true? (calibration)", x, y, series, [guide])]
+
+
+def row_proportions(grid: Sequence[Sequence[Amount]]) -> Array:
+    shares = np.empty((len(grid), len(grid[0]) if grid else 0))
+    for line, row in zip(shares, grid, strict=True):
+        line[:] = row
+        line /= line.sum() or 1
+    return shares

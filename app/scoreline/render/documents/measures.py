@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from scoreline.core.metrics import CATALOG
 from scoreline.render.document import Cell, Table
 from scoreline.render.documents import words
-from scoreline.render.documents.tasks import baseline_of
 from scoreline.render.plots import Bar, Colour
 from scoreline.schemas.options import ReportOptions
 from scoreline.schemas.reports import Measures, Notice
@@ -119,3 +118,8 @@ def metric_table(
     ]
     head = ["Metric", f"Value ({words.level(options.confidence_level)} interval)", "What it is"]
     return Table(title, head, rows, words=(0, 2), folded=folded, open_rows=len(rows))
+
+
+def baseline_of(metric: str) -> str | None:
+    """The metric that this one is never shown without."""
+    return name if (name := f"baseline_{metric}") in CATALOG else None

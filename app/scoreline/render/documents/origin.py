@@ -1,9 +1,9 @@
 """Where an answer's rows came from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from scoreline.core.rows import Task
-from scoreline.render.documents import tasks, words
+from scoreline.render.documents import words
 from scoreline.schemas.decisions import Extent
 from scoreline.schemas.reports import Report
 
@@ -20,30 +20,6 @@ def rows(answer: Report | Extent) -> str:
     return f"{text} ({answer['dropped']:,} more left out)" if answer["dropped"] else text
 
 
-def threshold(report: Report, task: Task) -> str | None:
-    """A short one stays as the caller wrote it: 0.35 would not be recognised as 0.4."""
-    if not (tasks.is_binary(report, task) or tasks.is_multilabel(report, task)):
-        return None
-    full, shortest = report["threshold"], report["shortest_threshold"]
-    if full is None or shortest is None:
-        return None
-    return words.exact(full if float(f"{full:.4g}") == full else shortest)
-
-
-def facts(report: Report, task: Task, with_threshold: bool = True) -> list[str]:
-    """What a title says of the rows."""
-    found = [rows(report)]
-    if tasks.is_binary(report, task):
-        found.append(f"positive label {words.label(report['pos_label'])}")
-    elif tasks.is_multiclass(report, task):
-        found.append(words.counted(len(report["classes"]), "class", "classes"))
-    elif tasks.is_multilabel(report, task):
-        found.append(words.counted(len(report["classes"]), "label"))
-    if with_threshold and (cut := threshold(report, task)):
-        found.append(f"threshold {cut}")
-    return found
-
-
 def notes(sources: Sequence[str], columns: Sequence[str], confidence: float | None = None) -> list[str]:
     found = []
     if confidence is not None:
@@ -53,3 +29,11 @@ def notes(sources: Sequence[str], columns: Sequence[str], confidence: float | No
     if columns:
         found.append(f"Columns: {words.listed([words.label(name) for name in columns], 40)}.")
     return found
+
+
+def threshold(report: Mapping[str, Any]) -> str | None:
+    """A short threshold stays as the caller wrote it: 0.35 would not be recognised as 0.4."""
+    full, shortest = report.get("threshold"), report.get("shortest_threshold")
+    if full is None or shortest is None:
+        return None
+    return words.exact(full if float(f"{full:.4g}") == full else shortest)

@@ -7,14 +7,10 @@ from datetime import UTC, datetime
 
 from scoreline.core.metrics import CATALOG
 from scoreline.core.progress import tracked
-from scoreline.core.rows import Task
 from scoreline.render.document import Section, Table
 from scoreline.render.documents import measures, words
-from scoreline.render.documents.tasks import OF_SLICES, baseline_of
 from scoreline.render.plots import MOST_BARS, Curves, Guide, Intervals, Plot, Series
-from scoreline.schemas.reports import BinarySlice, MulticlassSlice, MultilabelSlice, Report
-
-Slice = BinarySlice | MulticlassSlice | MultilabelSlice
+from scoreline.schemas.reports import Report, Slice
 
 # A plot takes a tenth of a second to draw, so further group columns get only their tables.
 _PLOTTED_GROUPS = 6
@@ -22,23 +18,24 @@ _PLOTS_OF_A_GROUP = 2
 _TICKS = 4
 # Half a year of weeks. Past that, the latest periods come first, so that they are not the ones folded.
 _OPEN_PERIODS = 26
+# The metrics in a table of slices, of which the first orders the rows; and those in a second, folded table.
+Columns = tuple[tuple[str, ...], tuple[str, ...]]
 _MONTH = re.compile(r"\d{4}-\d\d")
 
 
-def sections(report: Report, task: Task) -> list[Section]:
+def sections(report: Report, shown: Columns) -> list[Section]:
     groups: dict[str, list[Slice]] = {}
-    every: Sequence[Slice] = report["slices"]
-    for each in every:
+    for each in report["slices"]:
         groups.setdefault(each["by"], []).append(each)
     return [
-        _section(report, task, by, slices, plotted=place < _PLOTTED_GROUPS)
+        _section(report, shown, by, slices, plotted=place < _PLOTTED_GROUPS)
         for place, (by, slices) in enumerate(groups.items())
     ]
 
 
-def _section(report: Report, task: Task, by: str, slices: list[Slice], plotted: bool) -> Section:
-    first, more = (measures.measured(slices, names) for names in OF_SLICES[task])
-    if report["confusion_matrix"] is None:
+def _section(report: Report, shown: Columns, by: str, slices: list[Slice], plotted: bool) -> Section:
+    first, more = (measures.measured(slices, names) for names in shown)
+    if all(CATALOG[name].direction == "neutral" for name in first):
         # Without a threshold, only the AUC tells the slices apart.
         first, more = [name for name in more if CATALOG[name].needs == "ranking"], []
     times = _times(slices)
@@ -77,7 +74,7 @@ def _worst_first(report: Report, by: str, slices: Sequence[Slice], name: str) ->
     ordered = sorted(slices, key=lambda each: measures.badness(each, name))
     bars = [bar for each in ordered if (bar := measures.bar(words.label(each["value"]), each, name, "plain"))]
     guides = [Guide(f"All rows: {words.number(report['metrics'][name])}", x=report["metrics"][name])]
-    if baseline := baseline_of(name):
+    if (baseline := measures.baseline_of(name)) and baseline in report["metrics"]:
         floor = report["metrics"][baseline]
         guides.append(Guide(f"Always guessing, on all rows: {words.number(floor)}", x=floor, colour="bad"))
     part = words.selection(len(bars), "worst")
@@ -109,7 +106,7 @@ def _over_time(report: Report, by: str, times: Sequence[tuple[float, Slice]], na
         (x, span["ci_low"], span["ci_high"]) for x, each in times if (span := each["intervals"].get(name))
     ]
     series = [Series("Each period, with its interval", points(name), "plain", "joined dots", bars)]
-    if baseline := baseline_of(name):
+    if (baseline := measures.baseline_of(name)) and baseline in report["metrics"]:
         series.append(Series("Always guessing", points(baseline), "bad", "joined dots"))
     # Periods may be missing, so the ticks are those nearest to even steps, and never close together.
     ticks: list[tuple[float, str]] = []

@@ -1,0 +1,197 @@
+"""Which of these models is better, beyond chance?"""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from scoreline.core.inference import standard
+from scoreline.core.inference.estimates import Estimand, Estimate, Estimator, estimate, estimators
+from scoreline.core.inference.exact import holm
+from scoreline.core.metrics import Metric
+from scoreline.core.metrics import metrics_of as metrics_of
+from scoreline.core.progress import tracked
+from scoreline.core.thresholds import Bound
+from scoreline.data.dataset import Dataset, Predictions
+from scoreline.errors import InputError, quote
+from scoreline.operations.choices import (
+    choose,
+    choose_constraint,
+    choose_objective,
+    describe,
+    extent_of,
+    require_scores,
+    resamples_for,
+    usable,
+)
+from scoreline.operations.compare.document import document
+from scoreline.operations.compare.schemas import CompareRequest, Comparison, Pair, PairVerdict, schemas_for
+from scoreline.operations.operation import Operation
+from scoreline.schemas.decisions import Named as Named
+from scoreline.settings import Limits
+from scoreline.tasks.loading import load_dataset
+from scoreline.tasks.reporting import check_report_size, prevalence_of, report_on
+from scoreline.tasks.task import AnyTask
+from scoreline.tasks.warnings import about_clusters, about_doubtful_intervals
+
+
+def compare(task: AnyTask, dataset: Dataset, request: CompareRequest, limits: Limits) -> Comparison:
+    names = _names(request)
+    rows = [model.rows for model in dataset.models]
+    couples = list(combinations(range(len(rows)), 2))
+    at = _operating_point(request, dataset)
+    estimands = [_estimand(request, dataset, metric, at) for metric in _metrics(task, request, dataset, at)]
+    check_report_size(request, dataset, limits)
+
+    tuned = next((estimand for estimand in estimands if estimand.at), None)
+    reports = [report_on(task, request, dataset, _as_compared(model, tuned)) for model in dataset.models]
+
+    pairs, doubtful = [], []
+    for estimand in estimands:
+        for a, b in tracked(couples, "pairs", len(couples)):
+            first, second = estimators(estimand, [rows[a], rows[b]])
+            found = padded = estimate([first, second])
+            if request.interval_method == "standard":
+                found = standard.difference(padded, first, second, resampled=bool(request.bootstrap))
+                doubtful += [estimand.metric.name] * _is_doubtful(found, padded)
+            pairs.append(_pair(names[a], names[b], first, second, found))
+    tested = [pair for pair in pairs if pair["p_value"] is not None]
+    for pair, adjusted in zip(tested, holm([pair["p_value"] or 0.0 for pair in tested]), strict=True):
+        pair["p_adjusted"] = adjusted
+    for index, pair in enumerate(pairs):
+        pair["verdict"], pair["message"] = _judge(pair, estimands[index // len(couples)], len(tested))
+    extent = extent_of(dataset)
+    return {
+        "models": [{"name": name, "report": report} for name, report in zip(names, reports, strict=True)],
+        "pairs": pairs,
+        **extent,
+        "warnings": list(dataset.warnings)
+        + about_clusters(extent["clusters"])
+        + about_doubtful_intervals(doubtful),
+    }
+
+
+def _operating_point(request: CompareRequest, dataset: Dataset) -> Bound | None:
+    if (at := getattr(request, "at", None)) is None:
+        return None
+    require_scores(dataset.models, ("at",))
+    return choose_constraint(at, ("at",))
+
+
+def _as_compared(model: Predictions, tuned: Estimand | None) -> Predictions:
+    threshold = None if tuned is None else estimators(tuned, [model.rows])[0].threshold
+    return model if threshold is None else model.cut_at(threshold)
+
+
+def _names(request: CompareRequest) -> list[str]:
+    names = [f"model_{i + 1}" if model.name is None else model.name for i, model in enumerate(request.models)]
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            message = f"Two models are named {quote(name)}. Give each its own name."
+            raise InputError(("models", index, "name"), message, "duplicate")
+    return names
+
+
+def _default_metrics(task: AnyTask, dataset: Dataset, at: Bound | None) -> list[str]:
+    if at is not None:
+        # The side of the trade-off that the constraint leaves free.
+        return ["specificity" if at.metric.name in ("recall", "fnr", "npv") else "recall"]
+    if task.auc and not all(model.rows.has_predictions for model in dataset.models):
+        return [task.auc]
+    return usable(task.compared_metrics, dataset)
+
+
+def _metrics(task: AnyTask, request: CompareRequest, dataset: Dataset, at: Bound | None) -> list[Metric]:
+    allowed = [metric for metric in task.metrics if metric.interval]
+    role = f"a {dataset.task} metric that can be compared"
+    metrics = []
+    for index, name in enumerate(request.metrics or _default_metrics(task, dataset, at)):
+        metrics.append(choose(name, allowed, ("metrics", index), role))
+        if at is not None and metrics[-1].needs == "matrix":
+            choose_objective(name, ("metrics", index))
+    if at is not None and all(metric.needs != "matrix" for metric in metrics):
+        message = "No threshold changes these `metrics`. Add one such as recall, or drop `at`."
+        raise InputError(("at",), message)
+    return metrics
+
+
+def _estimand(request: CompareRequest, dataset: Dataset, metric: Metric, at: Bound | None) -> Estimand:
+    at = at if metric.needs == "matrix" else None
+    level, prevalence = request.confidence_level, prevalence_of(request)
+    estimand = Estimand(metric, dataset.options, level, request.seed, prevalence, at)
+    if request.bootstrap or estimand.is_resampled(dataset.models[0].rows.task):
+        return replace(estimand, resamples=resamples_for(metric, request))
+    return estimand
+
+
+def _is_doubtful(found: Estimate, padded: Estimate) -> bool:
+    if found.value is None or found.interval is None or padded.interval is None:
+        return False
+    return bool(
+        standard.are_doubtful(found.value, np.array(found.interval[:2]), np.array(padded.interval[:2]))
+    )
+
+
+def _pair(a: str, b: str, first: Estimator, second: Estimator, found: Estimate) -> Pair:
+    interval, paired = found.interval, found.test
+    return {
+        "a": a,
+        "b": b,
+        "metric": first.estimand.metric.name,
+        "a_value": first.value,
+        "b_value": second.value,
+        "difference": found.value,
+        "ci_low": interval.low if interval else None,
+        "ci_high": interval.high if interval else None,
+        "statistic": paired.statistic if paired else None,
+        "p_value": paired.p_value if paired else None,
+        "p_adjusted": None,
+        "method": paired.name if paired else None,
+        "undefined": found.undefined,
+        "verdict": "no_clear_difference",
+        "message": "",
+    }
+
+
+def _judge(pair: Pair, estimand: Estimand, tests: int) -> tuple[PairVerdict, str]:
+    """Which model is better, and the sentence that says so."""
+    a, b, subject = quote(pair["a"]), quote(pair["b"]), pair["metric"]
+    if estimand.at is not None:
+        subject += f" at {estimand.at.metric.name} {describe(estimand.at)}"
+    gap, adjusted, low, high = pair["difference"], pair["p_adjusted"], pair["ci_low"], pair["ci_high"]
+    if gap is None or adjusted is None or low is None or high is None:
+        return "no_clear_difference", f"{a} and {b} cannot be compared on {subject} ({pair['undefined']})."
+    facts = (
+        f"{pair['a_value']:.4g} for {a} and {pair['b_value']:.4g} for {b} (difference {gap:+.4g}, "
+        f"{estimand.level * 100:g}% interval {low:.4g} to {high:.4g}, p = {adjusted:.2g})"
+    )
+    risk, excludes_zero = 1 - estimand.level + 1e-12, low > 0 or high < 0
+    if adjusted > risk or not gap:
+        message = f"These rows show no clear difference in {subject}: {facts}."
+        if excludes_zero and (pair["p_value"] or 0) <= risk:
+            message += f" The interval leaves out 0, but only the test allows for making {tests} comparisons."
+        elif excludes_zero:
+            message += " The interval just leaves out 0, but is approximate. Go by the exact test."
+        return "no_clear_difference", message
+    if estimand.metric.direction == "neutral":
+        return "no_clear_difference", f"The {subject} differs beyond chance, but neither is better: {facts}."
+    a_wins = (gap > 0) == (estimand.metric.direction == "higher")
+    message = f"{a if a_wins else b} is better than {b if a_wins else a} on {subject}: {facts}."
+    if not excludes_zero:
+        message += " The interval just reaches 0, but is approximate. Go by the exact test."
+    return "a_better" if a_wins else "b_better", message
+
+
+COMPARE = Operation(
+    "compare",
+    "Test which model is better",
+    "decisions",
+    schemas_for,
+    load_dataset,
+    compare,
+    example=lambda task: (
+        task.example.truth
+        | {"models": [{"name": "new", **task.example.good}, {"name": "old", **task.example.poor}]}
+    ),
+    document=document,
+)

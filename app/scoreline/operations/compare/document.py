@@ -1,0 +1,186 @@
+"""Which of these models is better, beyond chance?"""
+
+from collections.abc import Sequence
+
+from scoreline.operations.compare.schemas import CompareRequest, Comparison, Pair
+from scoreline.render.document import Cell, Context, Document, Section, Table
+from scoreline.render.documents import measures, origin, outcomes, warnings, words
+from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals, Plot, Tone
+from scoreline.schemas.reports import Report
+from scoreline.tasks.task import AnyTask
+
+Models = dict[str, Report]
+
+_REASONS = 3
+_PLOTTED_METRICS = 4
+# Models side by side in one table.
+_ABREAST = 3
+
+
+def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]) -> Document:
+    models: Models = {model["name"]: model["report"] for model in answer["models"]}
+    pairs, first = answer["pairs"], next(iter(models.values()))
+    tested = list(dict.fromkeys(pair["metric"] for pair in pairs))
+    headline, tone = _headline(list(models), pairs)
+    leading = [_leading_pair(metric, pairs, models) for metric in tested]
+    leading.sort(key=lambda pair: _winner(pair) is None)
+    sentences = [_sentence(pair, models) for pair in leading[:_REASONS]]
+    if at := getattr(context.options, "at", None):
+        kept = f"{words.term(at.metric)} {words.limits(at.min, at.max)}"
+        sentences.append(f"Each model is cut at its own best threshold with {kept}.")
+    own = task.side_by_side(models)
+    sentences += [*own.sentences, *outcomes.of_weak_models(models, task.accuracy)]
+    sections = [
+        Section([_differences(answer, first["confidence_level"])], _difference_plots(pairs, tested)),
+        Section(
+            _side_by_side(task, models, tested, context),
+            [*(own.curves or _bars(task, models)), *own.calibration],
+        ),
+        *own.sections,
+    ]
+    parts = [(f"the model {words.quoted(name)}", report["warnings"]) for name, report in models.items()]
+    about = f"{words.counted(len(models), 'model')} on {origin.rows(answer)}"
+    return Document(
+        origin.title("Comparison", context.sources, [about]),
+        headline,
+        tone,
+        sentences,
+        warnings.of_parts(answer["warnings"], parts, "models"),
+        sections,
+        [
+            "Verdicts allow for the number of pairs, and their intervals do not.",
+            *origin.notes(context.sources, context.columns, first["confidence_level"]),
+        ],
+    )
+
+
+def _winner(pair: Pair) -> str | None:
+    return {"a_better": pair["a"], "b_better": pair["b"]}.get(pair["verdict"])
+
+
+def _loser(pair: Pair) -> str:
+    return pair["b"] if _winner(pair) == pair["a"] else pair["a"]
+
+
+def _headline(names: list[str], pairs: Sequence[Pair]) -> tuple[str, Tone]:
+    clear = [pair for pair in pairs if _winner(pair) is not None]
+    if not clear:
+        return "These rows show no clear difference between the models.", "unsure"
+    unbeaten = [name for name in names if all(_loser(pair) != name for pair in clear)]
+    if not unbeaten:
+        return "No model is better on every count: each loses on some metric.", "unsure"
+    for name in unbeaten:
+        wins = [pair for pair in clear if _winner(pair) == name]
+        if len({_loser(pair) for pair in wins}) < len(names) - 1:
+            continue
+        if len(names) > 2:
+            return f"{words.quoted(name)} is the best: it beats each other model, and loses to none.", "good"
+        metrics = words.listed([words.term(pair["metric"]) for pair in wins])
+        return f"{words.quoted(name)} is better than {words.quoted(_loser(wins[0]))} on {metrics}.", "good"
+    leaders = words.listed([words.quoted(name) for name in unbeaten])
+    return f"No model is clearly better than all others. Unbeaten: {leaders}.", "unsure"
+
+
+def _leading_pair(metric: str, pairs: Sequence[Pair], models: Models) -> Pair:
+    """The two best models on a metric."""
+    defined = [name for name in models if models[name]["metrics"][metric] is not None]
+    ranked = sorted(defined, key=lambda name: measures.badness(models[name], metric), reverse=True)
+    own = [pair for pair in pairs if pair["metric"] == metric]
+    return next((pair for pair in own if {pair["a"], pair["b"]} == set(ranked[:2])), own[0])
+
+
+def _sentence(pair: Pair, models: Models) -> str:
+    metric, winner = pair["metric"], _winner(pair)
+    one, other = (pair["a"], pair["b"]) if winner is None else (winner, _loser(pair))
+    if pair["p_adjusted"] is None:
+        names = f"{words.quoted(one)} and {words.quoted(other)}"
+        return f"{names} cannot be compared on {words.term(metric)}. {words.reason(pair['undefined'] or '')}"
+    values = {pair["a"]: pair["a_value"], pair["b"]: pair["b_value"]}
+    first, second = (words.number(values[name]) for name in (one, other))
+    finding = "The gap may be chance." if winner is None else "The gap is more than chance."
+    text = f"{words.title(metric)} is {first} for {words.quoted(one)} and {second} for {words.quoted(other)}"
+    if (baseline := measures.baseline_of(metric)) and baseline in models[one]["metrics"]:
+        text += f", against {words.number(models[one]['metrics'][baseline])} for always guessing"
+    return f"{text}. {finding}"
+
+
+def _differences(answer: Comparison, confidence: float) -> Table:
+    rows = []
+    for pair in answer["pairs"]:
+        winner, doubtful = _winner(pair), measures.is_doubtful(pair["metric"], answer["warnings"])
+        test = "" if pair["p_adjusted"] is None else words.chance(pair["p_adjusted"])
+        verdict = Cell("no clear difference" if test else "not defined", test)
+        rows.append(
+            [
+                *words.cells(
+                    words.title(pair["metric"]), f"{words.label(pair['a'])} minus {words.label(pair['b'])}"
+                ),
+                Cell(words.signed(pair["difference"]), words.span(pair["ci_low"], pair["ci_high"]), doubtful),
+                verdict if winner is None else Cell(f"{words.label(winner)} is better", test, tone="good"),
+            ]
+        )
+    head = ["Metric", "Models", f"Difference ({words.level(confidence)} interval)", "Verdict"]
+    return Table("Differences", head, rows, words=(0, 1, 3))
+
+
+def _difference_plots(pairs: Sequence[Pair], tested: Sequence[str]) -> list[Plot]:
+    plots: list[Plot] = []
+    for metric in tested[:_PLOTTED_METRICS]:
+        bars = [
+            Bar(
+                f"{words.label(pair['a'])} minus {words.label(pair['b'])}",
+                pair["difference"],
+                None
+                if pair["ci_low"] is None or pair["ci_high"] is None
+                else (pair["ci_low"], pair["ci_high"]),
+                "plain" if _winner(pair) is None else "good",
+            )
+            for pair in pairs
+            if pair["metric"] == metric and pair["difference"] is not None
+        ]
+        title = f"Differences in {words.term(metric)}"
+        if len(bars) > MOST_BARS:
+            title += words.selection(len(bars), "largest")
+            bars = sorted(bars, key=lambda bar: -abs(bar.value))[:MOST_BARS]
+        if bars:
+            plots.append(
+                Intervals(title, "Difference (green: beyond chance)", bars, [Guide("No difference", x=0)])
+            )
+    return plots
+
+
+def _side_by_side(task: AnyTask, models: Models, tested: Sequence[str], context: Context) -> list[Table]:
+    wanted = [
+        *tested,
+        *task.main_metrics,
+        task.accuracy,
+        *measures.asked_for(context.options),
+    ]
+    shown_first = measures.measured(list(models.values()), wanted)
+    metrics = measures.measured(list(models.values()), measures.with_baselines(shown_first))
+    tables, names = [], list(models)
+    for start in range(0, len(names), _ABREAST):
+        shown = names[start : start + _ABREAST]
+        rows = [
+            [
+                Cell(words.title(metric)),
+                *(measures.cell(models[n], metric, models[n]["warnings"]) for n in shown),
+            ]
+            for metric in metrics
+        ]
+        cuts = [origin.threshold(models[name]) for name in shown]
+        if any(cuts):
+            rows.append(words.cells("Threshold", *(cut or "-" for cut in cuts)))
+        title = "Each model, continued" if start else "Each model"
+        tables.append(Table(title, ["Metric", *map(words.label, shown)], rows, open_rows=len(rows)))
+    meanings = [words.cells(words.title(metric), words.meaning(metric)) for metric in metrics]
+    return [*tables, Table("What the metrics are", ["Metric", "What it is"], meanings, (0, 1), folded=True)]
+
+
+def _bars(task: AnyTask, models: Models) -> list[Plot]:
+    metric = task.main_metrics[0]
+    bars = [
+        measures.bar(words.label(name), report, metric, place)
+        for place, (name, report) in enumerate(models.items())
+    ]
+    return [Intervals("Each model", words.title(metric), found)] if (found := [*filter(None, bars)]) else []

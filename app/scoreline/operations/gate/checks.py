@@ -1,0 +1,230 @@
+"""One check of a gate: how it is put into the core's terms, its verdict, and the sentence for it."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scoreline.core.inference.estimates import Estimand, Estimate
+from scoreline.core.inference.gaps import Gap
+from scoreline.core.inference.padded import z_for
+from scoreline.core.metrics import Metric, metrics_of
+from scoreline.core.rows import Rows
+from scoreline.core.thresholds import Bound
+from scoreline.data.dataset import Dataset
+from scoreline.data.spellings import spelling_advice, spelt_as_in
+from scoreline.errors import InputError, Loc, listing, quote
+from scoreline.operations.choices import (
+    bound_of,
+    choose,
+    choose_constraint,
+    choose_objective,
+    describe,
+    require_scores,
+    resamples_for,
+)
+from scoreline.operations.gate.schemas import Check, CheckResult, GateRequest
+from scoreline.schemas.decisions import Verdict
+from scoreline.tasks.reporting import prevalence_of
+from scoreline.tasks.task import AnyTask
+
+_NO_INTERVAL = {
+    "no_scores": "it is undefined (no_scores). Give `y_score`",
+    "no_feasible_threshold": "no threshold meets the constraint. Loosen it, or add rows of both classes",
+    "undefined_in_resamples": "over 2.5% of the resamples leave it undefined or infeasible. Add rows",
+    "too_few_resamples": "`bootstrap` is too small. Raise it",
+    "one_slice": "there is only one. Add rows of another",
+    "one_cluster": "all rows are of one cluster, which tells nothing of the others. Add more clusters",
+    "too_few_rows": "its interval needs two rows of each class. Add rows",
+    "no_threshold": "the scores leave [0, 1], so there is no default threshold. Give `threshold`, or `at`",
+}
+# `rows_needed` is the size at which this proportion of batches would settle the check.
+_POWER = 0.8
+# No check is followed beyond this many times the rows. There, only the sampling error is left of a margin.
+_LARGEST_FACTOR = 2.0**40
+
+
+@dataclass(frozen=True)
+class Plan:
+    check: Check
+    estimand: Estimand
+    # On the candidate's value, on candidate - incumbent, or on the widest gap between slices.
+    bound: Bound
+    # The candidate, and the incumbent if there is one.
+    models: list[Rows]
+
+
+def plan_check(task: AnyTask, request: GateRequest, dataset: Dataset, check: Check, loc: Loc) -> Plan:
+    if request.normalize_labels is not False and check.label is not None:
+        check = check.model_copy(update={"label": spelt_as_in(check.label, dataset.labels) or check.label})
+    _check_references(task, dataset, check, loc)
+    metric = _metric(task, check, (*loc, "metric"))
+    at = None if check.at is None else choose_constraint(check.at, (*loc, "at"))
+    estimand = Estimand(
+        metric, dataset.options, request.confidence_level, request.seed, prevalence_of(request), at
+    )
+    models = [model.rows for model in dataset.models]
+    if check.label is not None and task.accumulator.HAS_CLASSES:
+        models = [rows.of_class(dataset.labels.index(check.label)) for rows in models]
+    if estimand.is_resampled(models[0].task):
+        estimand = replace(estimand, resamples=resamples_for(metric, request))
+    return Plan(check, estimand, _bound(check, metric, loc), models)
+
+
+def _metric(task: AnyTask, check: Check, loc: Loc) -> Metric:
+    if check.at is not None:
+        return choose_objective(check.metric, loc)
+    has_classes = task.accumulator.HAS_CLASSES
+    name, known = (
+        ("binary", metrics_of("binary"))
+        if has_classes and check.label is not None
+        else (task.name, task.metrics)
+    )
+    allowed = [m for m in known if m.interval and not (check.compares and m.direction == "neutral")]
+    role = f"a {name} metric that this kind of check can judge"
+    role += " (for a metric of one class, add `label`)" if has_classes and check.label is None else ""
+    return choose(check.metric, allowed, loc, role)
+
+
+def _bound(check: Check, metric: Metric, loc: Loc) -> Bound:
+    if check.kind is None:
+        return bound_of(check, metric, loc)
+    if getattr(check, check.kind) >= metric.high - metric.low:
+        message = f"`{metric.name}` never differs by this much. Write 2 points as 0.02."
+        raise InputError((*loc, check.kind), message)
+    return Bound(metric, *check.limits(metric.direction == "higher"))
+
+
+def _check_references(task: AnyTask, dataset: Dataset, check: Check, loc: Loc) -> None:
+    if check.compares and len(dataset.models) < 2:
+        message = f"`{check.kind}` is measured from the `incumbent`. Give one, or use `min` or `max`."
+        raise InputError((*loc, str(check.kind)), message, "missing")
+    if check.by is not None and check.by not in dataset.groups:
+        message = f"{quote(check.by)} is not among the `groups`, which are: {listing(dataset.groups)}."
+        raise InputError((*loc, "by"), message)
+    classes = dataset.labels if task.accumulator.HAS_CLASSES else dataset.labels[1:]
+    if check.label is not None and check.label not in classes:
+        message = (
+            f"{quote(check.label)} is not a class that can be checked. Use one of: {listing(classes, 20)}."
+        )
+        raise InputError((*loc, "label"), message + spelling_advice(check.label, classes), "unknown_label")
+    if check.at is None:
+        return
+    if task.accumulator.HAS_CLASSES and check.label is None:
+        raise InputError(
+            (*loc, "label"), "`at` chooses a threshold for one class. Name it with `label`.", "missing"
+        )
+    require_scores(dataset.models if check.compares else dataset.models[:1], (*loc, "at"))
+
+
+def verdict_on(judged: Estimate | Gap, bound: Bound, fail_level: float) -> Verdict:
+    """A gate passes only if all its checks do, so a pass needs no correction for their number.
+
+    But one failed check fails the gate, so a fail must hold at the stricter `fail_level`.
+    """
+    if judged.interval is None:
+        return "inconclusive"
+    low, high, method = judged.interval
+    if bound.holds(np.array([low, high])).all():
+        return "pass"
+    if _is_beyond(bound, low, high) and (
+        method == "identical" or _is_beyond(bound, *judged.limits(fail_level))
+    ):
+        return "fail"
+    return "inconclusive"
+
+
+def _is_beyond(bound: Bound, low: float, high: float) -> bool:
+    return (bound.low is not None and high < bound.low) or (bound.high is not None and low > bound.high)
+
+
+def factor_to_settle(judged: Estimate | Gap, bound: Bound, level: float, fail_level: float) -> float | None:
+    """How many times the rows would likely settle the check, if the measured value were the true one.
+
+    A new batch's value scatters around this one, so the confidence limit must clear the bound by a further
+    0.84 standard errors. The result is None if the value is on the bound, so that no number of rows would do.
+    """
+    if (value := judged.value) is None or judged.interval is None:
+        return None
+    low = -math.inf if bound.low is None else bound.low
+    high = math.inf if bound.high is None else bound.high
+    error = np.ptp(judged.limits(level, _LARGEST_FACTOR)) * math.sqrt(_LARGEST_FACTOR) / 2 / z_for(level)
+
+    def settles(factor: float) -> bool:
+        luck = z_for(2 * _POWER - 1) * error / math.sqrt(factor) * np.array([-1, 1])
+        if low <= value <= high:
+            lower, upper = judged.limits(level, factor) + luck
+            return bool(low <= lower and upper <= high)
+        return _is_beyond(bound, *judged.limits(fail_level, factor) + luck)
+
+    too_few, enough = 1.0, _LARGEST_FACTOR
+    if min(abs(value - low), abs(value - high)) < 1e-12 or not settles(enough):
+        return None
+    while enough > 1.002 * too_few:
+        middle = math.sqrt(too_few * enough)
+        too_few, enough = (too_few, middle) if settles(middle) else (middle, enough)
+    return enough
+
+
+def explain(row: CheckResult, plan: Plan, checks: int) -> str:
+    """`checks` is the number of checks and slices in the gate."""
+    subject, goal = _subject(row, plan), _goal(plan)
+    if row["method"] == "identical":
+        found = f"Both models give the same scores, so the {subject} is unchanged"
+    elif (reason := row["undefined"]) is not None:
+        return f"The {subject} cannot be judged: {_why_not(reason, row)}."
+    else:
+        found = _finding(row, plan, subject)
+    if row["verdict"] == "pass":
+        return f"{found}, so it is {goal}, as required."
+    if row["verdict"] == "fail":
+        return f"{found}, but it must be {goal}. Improve the model before it ships."
+    advice = "It is so near the limit that more rows would not help."
+    if row["rows_needed"] is not None:
+        advice = f"About {row['rows_needed']:,} rows in all would likely settle it."
+    if (
+        row["ci_low"] is not None
+        and row["ci_high"] is not None
+        and _is_beyond(plan.bound, row["ci_low"], row["ci_high"])
+    ):
+        return f"{found} and must be {goal}, but among {checks:,} checks, chance could explain that. {advice}"
+    return f"{found}, which does not settle whether it is {goal}. {advice}"
+
+
+def _subject(row: CheckResult, plan: Plan) -> str:
+    check, at, subject = plan.check, plan.estimand.at, row["metric"]
+    if check.label is not None:
+        subject += f" of class {quote(check.label)}"
+    if at is not None:
+        subject += f" at {at.metric.name} {describe(at)}"
+    if check.max_gap is not None and row["undefined"] in (None, "one_slice"):
+        return f"gap in {subject} between slices of {quote(check.by)}"
+    return subject if check.by is None else f"{subject} where {quote(check.by)} is {quote(row['group'])}"
+
+
+def _goal(plan: Plan) -> str:
+    if plan.check.margin is not None:
+        return f"no more than {plan.check.margin:g} worse"
+    return describe(plan.bound) if plan.check.min_gain is None else f"at least {plan.check.min_gain:g} better"
+
+
+def _finding(row: CheckResult, plan: Plan, subject: str) -> str:
+    span = f"{plan.estimand.level * 100:g}% interval {row['ci_low']:.4g} to {row['ci_high']:.4g}"
+    found = f"The {subject} is {row['candidate']:.4g}"
+    if plan.check.compares:
+        found += f" against the incumbent's {row['incumbent']:.4g}"
+        return f"{found} (difference {row['difference']:+.4g}, {span})"
+    if row["lowest"] and row["highest"]:
+        ends = (f"{end['value']:.4g} for {quote(end['group'])}" for end in (row["lowest"], row["highest"]))
+        return f"{found} ({span}; from {' to '.join(ends)})"
+    return f"{found} ({span})"
+
+
+def _why_not(reason: str, row: CheckResult) -> str:
+    if reason == "zero_probability_for_true_class":
+        model = "candidate" if row["candidate"] is None else "incumbent"
+        return (
+            f"the {model} gives a row's true class a probability of 0, so its loss is infinite ({reason}). "
+            "Keep the model's probabilities off 0 and 1, or check `brier` instead"
+        )
+    return _NO_INTERVAL.get(reason, f"it is undefined ({reason}). Give rows on which it can be measured")

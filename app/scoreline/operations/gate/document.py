@@ -1,0 +1,227 @@
+"""May this model ship?"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scoreline.core.metrics import CATALOG
+from scoreline.operations.gate.schemas import Check, CheckResult, GateAnswer, GateRequest
+from scoreline.render.document import Case, Cell, Context, Document, Section, Table
+from scoreline.render.documents import origin, warnings, words
+from scoreline.render.plots import MOST_BARS, Bar, Intervals, Span, Tone
+from scoreline.schemas.decisions import Verdict
+from scoreline.tasks.task import AnyTask
+
+_WORST_FIRST: list[Verdict] = ["fail", "inconclusive", "pass"]
+_REASONS = 3
+_MOST_PLOTS = 12
+
+
+TONES: dict[Verdict, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
+
+
+@dataclass(frozen=True)
+class Judged:
+    row: CheckResult
+    check: Check
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.row["verdict"]
+
+    @property
+    def sliced(self) -> bool:
+        return self.row["by"] is not None and self.check.max_gap is None
+
+    @property
+    def compared(self) -> bool:
+        """Whether the limit is on the difference from the incumbent."""
+        return self.check.compares
+
+    @property
+    def measure(self) -> str:
+        text = words.term(self.row["metric"])
+        if self.row["label"] is not None:
+            text += f" of {words.quoted(self.row['label'])}"
+        if at := self.check.at:
+            text += f" with {words.term(at.metric)} {words.limits(at.min, at.max)}"
+        return text
+
+    @property
+    def subject(self) -> str:
+        if self.check.max_gap is not None:
+            return f"the widest gap in {self.measure} by {words.label(self.row['by'])}"
+        if not self.sliced:
+            return self.measure
+        group = words.quoted(self.row["group"], "missing")
+        return f"{self.measure} where {words.label(self.row['by'])} is {group}"
+
+    @property
+    def requirement(self) -> str:
+        if self.check.min_gain is not None:
+            return f"at least {words.exact(self.check.min_gain)} better than the incumbent"
+        if self.check.margin is None:
+            return words.limits(*self.limits)
+        return f"at most {words.exact(self.check.margin)} worse than the incumbent"
+
+    @property
+    def name(self) -> str:
+        """It holds nothing measured, so a build server can follow the check from run to run."""
+        return f"{self.subject}: {self.requirement}"
+
+    @property
+    def limits(self) -> tuple[float | None, float | None]:
+        return self.check.limits(CATALOG[self.row["metric"]].direction == "higher")
+
+    @property
+    def value(self) -> float | None:
+        """What the limits are on."""
+        return self.row["difference"] if self.compared else self.row["candidate"]
+
+    @property
+    def interval(self) -> Span | None:
+        low, high = self.row["ci_low"], self.row["ci_high"]
+        return None if low is None or high is None else (low, high)
+
+    @property
+    def room(self) -> float:
+        """How far the value is inside its limits."""
+        if self.value is None:
+            return math.inf
+        low, high = self.limits
+        return min(
+            math.inf if low is None else self.value - low, math.inf if high is None else high - self.value
+        )
+
+    @property
+    def scale(self) -> str:
+        metric = CATALOG[self.row["metric"]]
+        unit = "" if metric.high == 1 else f" in {words.term(metric.name)}"
+        if self.check.max_gap is not None:
+            return f"Gap between slices{unit}"
+        if self.compared:
+            return f"Candidate minus incumbent{unit}"
+        return "The candidate's value" if metric.high == 1 else metric.title
+
+    @property
+    def measured(self) -> Cell:
+        text = words.signed(self.value) if self.compared else words.number(self.value)
+        if self.row["method"] == "identical":
+            return Cell("unchanged")
+        return Cell(text, words.span(self.row["ci_low"], self.row["ci_high"]))
+
+    @property
+    def background(self) -> str:
+        """What else it takes to read the value."""
+        row, facts = self.row, []
+        if self.compared:
+            facts.append(f"candidate {words.number(row['candidate'])}")
+        if row["incumbent"] is not None:
+            facts.append(f"incumbent {words.number(row['incumbent'])}")
+        if row["baseline"] is not None:
+            facts.append(f"always guessing {words.number(row['baseline'])}")
+        for end in row["lowest"], row["highest"]:
+            if end is not None:
+                facts.append(f"{words.quoted(end['group'], 'missing')} {words.number(end['value'])}")
+        if row["shortest_threshold"] is not None and CATALOG[row["metric"]].needs == "matrix":
+            facts.append(f"threshold {words.exact(row['shortest_threshold'])}")
+        return ", ".join(facts)
+
+    @property
+    def sentence(self) -> str:
+        finding = words.plain(self.row["message"])
+        if self.row["baseline"] is None:
+            return finding
+        return f"{finding} Always guessing gets {words.number(self.row['baseline'])}."
+
+
+def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -> Document:
+    options = context.options
+    results = [Judged(row, options.checks[row["check"]]) for row in answer["checks"]]
+    ordered = sorted(
+        results, key=lambda each: (_WORST_FIRST.index(each.verdict), each.row["check"], each.room)
+    )
+    reasons = [each for each in ordered if each.verdict != "pass"] or ordered
+    sentences = [each.sentence for each in reasons[:_REASONS]]
+    if len(reasons) > _REASONS:
+        sentences.append(f"The table has the other {len(reasons) - _REASONS:,}.")
+    head = ["Check", "Verdict", "Required", f"Measured ({words.level(options.confidence_level)} interval)"]
+    rows = [
+        [
+            Cell(words.capitalized(each.subject), each.background),
+            Cell(each.verdict, tone=TONES[each.verdict]),
+            Cell(each.requirement),
+            each.measured,
+        ]
+        for each in ordered
+    ]
+    return Document(
+        origin.title("Release gate", context.sources, [*_models(options), origin.rows(answer)]),
+        _headline(answer["verdict"], Counter(each.verdict for each in results)),
+        TONES[answer["verdict"]],
+        sentences,
+        warnings.of_whole(answer["warnings"]),
+        [Section([Table("Checks, worst first", head, rows, words=(0, 1, 2))], _plots(ordered))],
+        [
+            "A check passes when its whole interval keeps the limit, and fails when none of it does.",
+            *origin.notes(context.sources, context.columns, options.confidence_level),
+        ],
+        [Case(f"check {each.row['check'] + 1}", each.name, each.verdict, each.sentence) for each in results],
+    )
+
+
+def _models(options: GateRequest) -> list[str]:
+    if options.candidate.name is None:
+        return []
+    names = (options.candidate.name, options.incumbent.name if options.incumbent else None)
+    return [" against ".join(words.label(name) for name in names if name is not None)]
+
+
+def _headline(verdict: Verdict, counts: Counter[Verdict]) -> str:
+    total, unsettled = counts.total(), counts["inconclusive"]
+    checks = words.counted(total, "check")
+    if verdict == "pass":
+        every = {1: "its check", 2: "both checks"}.get(total, f"all {checks}")
+        return f"Pass: the model meets {every}."
+    if verdict == "inconclusive":
+        return f"Inconclusive: these rows do not settle {unsettled:,} of {checks}."
+    more = f", and these rows do not settle {unsettled:,} more" if unsettled else ""
+    return f"Fail: the model fails {counts['fail']:,} of {checks}{more}."
+
+
+def _plots(results: Sequence[Judged]) -> list[Intervals]:
+    """One for each check on slices. The others share one where they share a scale."""
+    panels: dict[tuple[int | None, str], list[Judged]] = {}
+    for each in results:
+        if each.value is not None:
+            panels.setdefault((each.row["check"] if each.sliced else None, each.scale), []).append(each)
+    return [_plot(members) for members in list(panels.values())[:_MOST_PLOTS]]
+
+
+def _short_name(result: Judged) -> str:
+    name = words.label(result.row["group"]) if result.sliced else words.capitalized(result.subject)
+    if result.row["baseline"] is not None:
+        name += f" (guessing {words.number(result.row['baseline'])})"
+    return f"{name}: {result.verdict}"
+
+
+def _plot(results: Sequence[Judged]) -> Intervals:
+    first = results[0]
+    bars = [
+        Bar(
+            _short_name(each),
+            each.value,
+            each.interval,
+            TONES[each.verdict],
+            each.limits,
+        )
+        for each in results[:MOST_BARS]
+        if each.value is not None
+    ]
+    title = "Checks against their limits"
+    if first.sliced:
+        title = f"{words.capitalized(first.measure)} by {words.label(first.row['by'])}"
+    if len(results) > MOST_BARS:
+        title += words.selection(len(results), "worst")
+    return Intervals(title, first.scale, bars)

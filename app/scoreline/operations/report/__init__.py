@@ -1,1 +1,0 @@
-"""The report on one model, from rows or from merged summaries."""

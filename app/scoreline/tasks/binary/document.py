@@ -1,0 +1,154 @@
+"""What a binary report says to a reader."""
+
+from collections.abc import Mapping, Sequence
+
+from scoreline.render.document import Cell, Section, Table
+from scoreline.render.documents import curves, measures, origin, outcomes, words
+from scoreline.render.documents.words import percent
+from scoreline.render.plots import Curves, Guide, Heatmap, Series
+from scoreline.schemas.options import ReportOptions
+from scoreline.schemas.reports import BinaryMatrix
+from scoreline.tasks.binary.schemas import BinaryReport, CalibrationFit, Fitted, NetBenefit
+from scoreline.tasks.task import Shared, SideBySide
+
+_AT_PREVALENCE = ("precision", "npv", "f1", "accuracy")
+_SLOPE = "1 is ideal. Under 1 the scores are too extreme, and over 1 too cautious."
+_INTERCEPT = "0 is ideal. Under 0 the scores are too high on the whole, and over 0 too low."
+# The other reasons are those of the metrics.
+_REASONS = {
+    "separation": "One cut parts the classes, so no finite slope fits best.",
+    "constant_score": "All rows have the same score.",
+    "score_of_0_or_1": "A score is exactly 0 or 1, which has no logit.",
+}
+
+_TABULATED = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
+
+
+def sentences(report: BinaryReport, options: ReportOptions) -> list[str]:
+    if report["confusion_matrix"] is None or report["baseline"] is None:
+        return outcomes.ranking(report, "roc_auc")
+    positive = report["pos_label"]
+    subject = "positive rows" if positive in ("1", "true") else f"{words.quoted(positive)} rows"
+    guess = words.quoted(report["baseline"]["label"], "the other label")
+    found = [
+        *outcomes.catches(report["confusion_matrix"], subject, "other rows"),
+        outcomes.against_guessing(report, "accuracy", guess),
+    ]
+    cost = report["metrics"]["cost"]
+    if cost is not None and {"cost_fp", "cost_fn"} & options.model_fields_set:
+        found.append(
+            f"Its mistakes cost {words.number(cost)} per row, at {words.exact(options.cost_fn)} for a miss "
+            f"and {words.exact(options.cost_fp)} for a false alarm."
+        )
+    shifted = report["at_prevalence"]
+    if shifted and (precision := shifted["metrics"]["precision"]) is not None:
+        found.append(
+            f"Where {percent(shifted['prevalence'])} of rows are positive, "
+            f"{percent(precision)} of its flags would be right."
+        )
+    return found
+
+
+def facts(report: BinaryReport) -> list[str]:
+    return [f"positive label {words.label(report['pos_label'])}"]
+
+
+def sections(report: BinaryReport, options: ReportOptions, shared: Shared) -> list[Section]:
+    matrix, found = report["confusion_matrix"], [shared.metrics]
+    if matrix:
+        found.insert(0, Section([_matrix(matrix)]))
+    if matrix and (shifted := report["at_prevalence"]):
+        title = f"Where {percent(shifted['prevalence'])} of rows are positive"
+        names = [*shared.leading, *_AT_PREVALENCE, *measures.asked_for(options)]
+        doubts = measures.at_prevalence(report["warnings"])
+        found.append(Section([measures.metric_table(title, shifted, names, doubts, options)]))
+    threshold, model = origin.threshold(report), curves.Ranked("The model", report, report["curve"])
+    plots = [
+        *curves.ranking_plots([model], f"At the threshold {threshold}" if threshold else "Its predictions"),
+        *curves.calibration_plots([("The model", report["calibration"], 0)], binary=True),
+    ]
+    found += shared.slices
+    if plots:
+        found.append(Section(plots=plots, title="The scores"))
+    return found + _extras(report)
+
+
+def side_by_side(reports: Mapping[str, BinaryReport]) -> SideBySide:
+    models = [(words.label(name), report, place) for place, (name, report) in enumerate(reports.items())]
+    ranked = [curves.Ranked(name, report, report["curve"], place) for name, report, place in models]
+    return SideBySide(
+        outcomes.of_matrices({name: report["confusion_matrix"] for name, report in reports.items()}),
+        curves.ranking_plots(ranked, "Where each model stands"),
+        curves.calibration_plots(
+            [(name, each["calibration"], place) for name, each, place in models], binary=True
+        ),
+        [section for name, report in reports.items() for section in _extras(report, words.quoted(name))],
+    )
+
+
+def _matrix(matrix: BinaryMatrix) -> Table:
+    labels, grid = [words.label(name, "other") for name in matrix["labels"]], matrix["matrix"]
+    (tn, fp), (fn, tp) = ([words.amount(cell) for cell in row] for row in grid)
+    rows = [
+        [Cell(tn, "cleared", tone="good"), Cell(fp, "false alarm", tone="bad")],
+        [Cell(fn, "missed", tone="bad"), Cell(tp, "caught", tone="good")],
+    ]
+    title = "What happened to each row"
+    texts = [[[cell.text, cell.detail] for cell in row] for row in rows]
+    return Table(
+        title,
+        ["Actual", *(f"Predicted {name}" for name in labels)],
+        [[Cell(name), *row] for name, row in zip(labels, rows, strict=True)],
+        picture=Heatmap(title, "Predicted", "Actual", labels, labels, curves.row_proportions(grid), texts),
+    )
+
+
+def _extras(report: BinaryReport, model: str = "") -> list[Section]:
+    """`model` names the model where there are several."""
+    of, found = f" of {model}" if model else "", []
+    if fit := report["calibration_fit"]:
+        found.append(Section([_fit_table(f"Calibration fit{of}", fit, report["confidence_level"])]))
+    if curve := report["decision_curve"]:
+        found.append(
+            Section([_benefit_table(f"Net benefit{of}", curve)], [_plot(f"Decision curve{of}", curve)])
+        )
+    return found
+
+
+def _fit_table(title: str, fit: CalibrationFit, level: float) -> Table:
+    def row(name: str, fitted: Fitted | None, meaning: str) -> list[Cell]:
+        if fitted is None:
+            code = fit["undefined"][name]
+            why = f"Not defined. {_REASONS.get(code) or words.reason(code)}"
+            return [Cell(name.capitalize()), Cell(words.number(None)), Cell(why)]
+        value = Cell(words.number(fitted["value"]), words.span(fitted["ci_low"], fitted["ci_high"]))
+        return [Cell(name.capitalize()), value, Cell(meaning)]
+
+    rows = [row("slope", fit["slope"], _SLOPE), row("intercept", fit["intercept"], _INTERCEPT)]
+    return Table(title, ["Term", f"Value ({words.level(level)} interval)", "What it is"], rows, words=(0, 2))
+
+
+def _benefit_table(title: str, curve: Sequence[NetBenefit]) -> Table:
+    rows = [
+        words.cells(
+            words.exact(row["threshold"]), words.number(row["net_benefit"]), words.number(row["treat_all"])
+        )
+        for row in curve
+        if row["threshold"] in _TABULATED
+    ]
+    return Table(title, ["Threshold", "Acting on the model", "Acting on all"], rows, words=())
+
+
+def _plot(title: str, curve: Sequence[NetBenefit]) -> Curves:
+    model = [(row["threshold"], row["net_benefit"]) for row in curve]
+    everyone = [(row["threshold"], row["treat_all"]) for row in curve]
+    # Acting on all sinks to about -99, so the axis follows what there is to gain.
+    top = max(0.01, *(benefit for _, benefit in (*model, *everyone)))
+    return Curves(
+        title,
+        "Risk at which acting is worth it (threshold)",
+        "Net benefit",
+        [Series("Acting on the model", model), Series("Acting on all", everyone, "unsure")],
+        [Guide("Acting on none", y=0)],
+        y_range=(-0.2 * top, 1.1 * top),
+    )

@@ -1,0 +1,164 @@
+"""Turns a source into a dataset, in the same steps for every task."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from scoreline.core.arrays import Array
+from scoreline.data.class_columns import match_classes
+from scoreline.data.columns import Columns
+from scoreline.data.dataset import Dataset, Predictions, about_dropped, in_slice_order, metric_options
+from scoreline.data.encoding import DEFAULT_THRESHOLD
+from scoreline.data.labels import Labels
+from scoreline.data.missing import decides_a_row
+from scoreline.data.number_columns import check_total
+from scoreline.data.plausibility import check_plausible
+from scoreline.data.screening import TRUTH, merge_spellings, rows_that_count
+from scoreline.data.source import Source
+from scoreline.data.spellings import about_spellings
+from scoreline.errors import InputError, Loc, path_of, within
+from scoreline.schemas.base import Model
+from scoreline.schemas.options import ThresholdOption
+from scoreline.schemas.requests import OUTPUT_COLUMNS, Truth, ask_for_output
+from scoreline.schemas.specs import models_in
+from scoreline.schemas.times import TIME, stored_name
+from scoreline.settings import Limits
+from scoreline.tasks.task import AnyTask
+
+
+def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = False) -> Dataset:
+    """A `partial` batch is a piece of a larger one, and may have no rows."""
+    request, columns = source.request, source.columns
+    assert isinstance(request, Truth)
+    models = models_in(request)
+    _check_lengths(columns, list(models), task.output.main, limits, partial)
+    columns, kept, dropped = rows_that_count(Columns(columns), request, partial)
+    if not columns.rows:
+        # Where every value was missing, nothing showed whether a column is of labels, numbers or lists.
+        columns.update(
+            {loc: task.empty_column(str(loc[-1]), limits) for loc in columns if decides_a_row(loc)}
+        )
+    request = _with_named_labels(task, source, request, columns)
+    thresholds = _thresholds(request, models, columns)
+    with _in_input_rows(kept):
+        request = task.prepare(request, columns)
+        listed = task.listed_labels(request)
+        spellings = merge_spellings(columns, request, listed, task.true_classes(columns, listed), partial)
+        warnings = [*source.warnings, *about_dropped(dropped), *about_spellings(spellings)]
+        warnings += check_plausible(columns, listed, partial)
+        labels, encoded = task.encode(request, columns, thresholds, limits)
+    # Another piece of a partial batch may have the labels that this one lacks.
+    if not labels and not partial:
+        raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")
+    count, weight = columns.numbers("count"), columns.numbers("sample_weight")
+    if count is not None:
+        # A table is read in blocks, each of which may be within the limit.
+        with within("count"):
+            check_total(count)
+    cluster = None if (ids := columns.labels("cluster_id")) is None else ids.codes
+    strata = columns.labels("strata")
+    if strata is not None and weight is None:
+        message = "`strata` says how the rows were weighted, and they have no weights. Give `sample_weight`."
+        raise InputError(("sample_weight",), message, "missing")
+    # Codes follow the names and not the order of the rows, so that row order changes no result.
+    stratum = None if strata is None else strata.recode(in_slice_order(strata.present))
+    predictions = [
+        Predictions(
+            replace(rows, count=count, weight=weight, cluster=cluster, strata=stratum),
+            threshold,
+            thresholds[loc] is None and threshold in (None, DEFAULT_THRESHOLD),
+            _columns_read(source, loc, list(models)),
+        )
+        for loc, (rows, threshold) in zip(models, encoded, strict=True)
+    ]
+    groups = {
+        by: column for by in columns.under("groups") if (column := columns.labels("groups", by)) is not None
+    }
+    _check_groups(groups, limits)
+    if (periods := columns.labels(TIME)) is not None:
+        groups[stored_name(request) if partial else TIME] = periods
+        groups = dict(sorted(groups.items()))
+        slices = sum(len(column.present) for column in groups.values())
+        limits.check("max_slices", slices, (TIME,), "Choose a longer `period`.")
+    options = metric_options(request, request.bins, getattr(request, "top_k", 2))
+    return Dataset(
+        source.task, labels, predictions, groups, options, columns, kept, dropped, warnings, spellings
+    )
+
+
+def _with_named_labels(task: AnyTask, source: Source, request: Truth, columns: Columns) -> Truth:
+    """Returns the request with the labels that the names of its side-by-side columns give."""
+    named = {loc: origin.names for loc, origin in source.origins.items() if len(origin.names) > 1}
+    if not (names := named | dict(source.class_names)):
+        return request
+    stated = getattr(request, "labels", None)
+    labels = match_classes(names, columns, stated, bool(named) and task.column_names_are_labels)
+    return request.model_copy(update={"labels": labels})
+
+
+@contextmanager
+def _in_input_rows(kept: Array | None) -> Iterator[None]:
+    """An error raised inside counts only the rows that were kept. This gives it the row of the input."""
+    try:
+        yield
+    except InputError as error:
+        if kept is None or not error.loc or not isinstance(error.loc[-1], int):
+            raise
+        raise error.at((*error.loc[:-1], int(kept[error.loc[-1]]))) from None
+
+
+def _thresholds(request: Model, models: dict[Loc, Model], columns: Columns) -> dict[Loc, float | None]:
+    """Each model's own threshold, or else the request's."""
+
+    def threshold_of(holder: Model, loc: Loc, served: Sequence[Loc]) -> float | None:
+        threshold = holder.threshold if isinstance(holder, ThresholdOption) else None
+        if threshold is not None and all((*model, "y_pred") in columns for model in served):
+            raise InputError(
+                (*loc, "threshold"), "`y_pred` already decides each row. Drop it or `threshold`."
+            )
+        return threshold
+
+    own = {loc: threshold_of(model, loc, [loc]) for loc, model in models.items()}
+    shared = threshold_of(request, (), list(models))
+    return {loc: shared if threshold is None else threshold for loc, threshold in own.items()}
+
+
+def _columns_read(source: Source, model: Loc, models: list[Loc]) -> list[str]:
+    others = {(*other, name) for other in models if other != model for name in OUTPUT_COLUMNS}
+    names = (name for loc, origin in source.origins.items() if loc not in others for name in origin.names)
+    return list(dict.fromkeys(names))
+
+
+def _check_lengths(
+    columns: Columns, models: list[Loc], main: Sequence[str], limits: Limits, partial: bool
+) -> None:
+    # A task that has no column of truth goes by its first model's output.
+    first = TRUTH if TRUTH in columns else next(filter(decides_a_row, columns), TRUTH)
+    rows = len(columns.get(first, ()))
+    if first in columns and not rows and not partial:
+        raise InputError(first, "There are no rows. Give at least one.", "no_rows")
+    limits.check("max_rows", rows, first)
+    for model in models:
+        if not any((*model, name) in columns for name in OUTPUT_COLUMNS):
+            raise InputError(
+                (*model, main[0]), f"Give the model's output: {ask_for_output(main)}.", "missing"
+            )
+        if (*model, "confidence") in columns and (*model, "y_pred") not in columns:
+            message = "`confidence` is the model's confidence in its own prediction. Give `y_pred` too."
+            raise InputError((*model, "y_pred"), message, "missing")
+        if (*model, "confidence") in columns and (*model, "y_score") in columns:
+            message = "`y_score` already says how confident the model is. Give it or `confidence`, not both."
+            raise InputError((*model, "confidence"), message)
+    for loc, column in columns.items():
+        if len(column) != rows:
+            message = (
+                f"This has {len(column)} rows and `{path_of(first)}` has {rows}. Give one value for each row."
+            )
+            raise InputError(loc, message, "length_mismatch")
+
+
+def _check_groups(groups: dict[str, Labels], limits: Limits) -> None:
+    slices = 0
+    for by, column in groups.items():
+        slices += len(column.present)
+        limits.check("max_slices", slices, ("groups", by), "Group by something coarser.")

@@ -1,0 +1,195 @@
+"""The catalog applied to the parts of a report, many at a time: values, reasons and intervals."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scoreline.core.accumulators import AnyAccumulator, BinaryAccumulator, Weightings
+from scoreline.core.arrays import Array, cached_property
+from scoreline.core.inference import standard
+from scoreline.core.inference.bootstrap import resample
+from scoreline.core.inference.estimates import DEFAULT_RESAMPLES, has_formula, measure, method_of
+from scoreline.core.inference.exact import against_baseline
+from scoreline.core.inference.padded import PADDED
+from scoreline.core.inference.sample import Sample, in_stacks
+from scoreline.core.metrics import Metric, metrics_of
+from scoreline.core.rows import Task
+from scoreline.schemas.reports import Interval, Measures, Notice
+
+
+@dataclass(frozen=True)
+class Confidence:
+    """What the caller asks of the intervals."""
+
+    level: float
+    # Whether the textbook intervals replace the padded ones, where there are any.
+    standard: bool = False
+    resamples: int = 0
+    seed: int = 0
+
+    def resampled(
+        self, metrics: Sequence[Metric], task: Task, prevalence: float | None = None
+    ) -> list[Metric]:
+        """The metrics whose interval comes from resamples. A maximum gets one only if they are asked for."""
+        if self.standard and self.resamples:
+            return [m for m in metrics if standard.method_of(m, prevalence, True) == "bootstrap"]
+        wanted = (m for m in metrics if m.interval and (self.resamples or not m.is_maximum))
+        return [metric for metric in wanted if not has_formula(metric, task)]
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Each resampled metric's value in every resample: overall, at the target prevalence, and per class."""
+
+    overall: dict[str, Array] = field(default_factory=dict)
+    at_prevalence: dict[str, Array] = field(default_factory=dict)
+    per_class: dict[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SliceStats:
+    """The whole batch, or one slice of it."""
+
+    weightings: Weightings[Any]
+    draws: Draws = field(default_factory=Draws)
+    warnings: list[Notice] = field(default_factory=list)
+    # The most by which binning the scores can have moved an AUC.
+    auc_error: float = 0.0
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample(self.weightings)
+
+
+class Measured(NamedTuple):
+    measures: Measures
+    # The metrics whose textbook interval may be too narrow.
+    doubtful: list[str]
+    # The index of the most common truth and the p-value against always answering with it, if asked for.
+    baseline: tuple[int, float] | None
+
+
+def draw(
+    metrics: Sequence[Metric],
+    counts: AnyAccumulator,
+    confidence: Confidence,
+    prevalence: float | None,
+    with_classes: bool,
+) -> Draws:
+    """One set of resamples serves all the metrics that need them."""
+    rows = counts.rows
+    overall = confidence.resampled(metrics, rows.task)
+    of_classes = confidence.resampled(metrics_of("binary"), "binary") if with_classes else []
+    shifting = confidence.resampled(metrics_of("binary", "matrix"), "binary", prevalence)
+
+    def redo(repeats: Array) -> dict[tuple[str, str], Array]:
+        drawn = counts.reweighted(rows.weigh(repeats))
+        found = {("overall", metric.name): metric.values(drawn) for metric in overall}
+        if not isinstance(drawn, BinaryAccumulator):
+            found |= {("per_class", metric.name): metric.per_class(drawn) for metric in of_classes}
+        elif prevalence is not None:
+            shifted = drawn.at_prevalence(prevalence)
+            found |= {("at_prevalence", metric.name): metric.values(shifted) for metric in shifting}
+        return found
+
+    draws, resamples = Draws(), confidence.resamples or DEFAULT_RESAMPLES
+    for (part, name), values in resample(rows, resamples, confidence.seed, redo).items():
+        getattr(draws, part)[name] = values
+    return draws
+
+
+def measure_parts(
+    metrics: Sequence[Metric],
+    parts: Sequence[SliceStats],
+    confidence: Confidence,
+    prevalence: float | None = None,
+) -> list[Measured]:
+    samples, with_baseline = [part.sample for part in parts], prevalence is None
+    if len(parts) > 1 and samples[0].is_binary and not parts[0].draws.overall:
+        stacks = ((indices, _at(stack, prevalence)) for indices, stack in in_stacks(samples))
+        return _of_stacks(metrics, stacks, {}, confidence, with_baseline, lambda i: samples[i].counts)
+    found = []
+    for part, sample in zip(parts, samples, strict=True):
+        draws = part.draws.overall if prevalence is None else part.draws.at_prevalence
+        columns = _columns(metrics, _at(sample, prevalence), draws, confidence, with_baseline)
+        member = [column.tolist() for column in columns]
+        found.append(_named(metrics, member, prevalence, partial(getattr, sample, "counts")))
+    return found
+
+
+def measure_classes(part: SliceStats, confidence: Confidence) -> list[Measured]:
+    metrics, stacks = metrics_of("binary"), part.sample.classes_with_design()
+    return _of_stacks(metrics, stacks, part.draws.per_class, confidence, False, part.sample.counts.of_class)
+
+
+def _at(sample: Sample, prevalence: float | None) -> Sample:
+    return sample if prevalence is None else replace(sample, prevalence=prevalence)
+
+
+def _of_stacks(
+    metrics: Sequence[Metric],
+    stacks: Iterable[tuple[Array, Sample]],
+    draws: Mapping[str, Array],
+    confidence: Confidence,
+    with_baseline: bool,
+    counts_of: Callable[[int], AnyAccumulator],
+) -> list[Measured]:
+    found: dict[int, Measured] = {}
+    for indices, stack in stacks:
+        own_draws = {name: values[:, indices] for name, values in draws.items()}
+        columns = [each.T.tolist() for each in _columns(metrics, stack, own_draws, confidence, with_baseline)]
+        for index, *member in zip(indices.tolist(), *columns, strict=True):
+            found[index] = _named(metrics, member, stack.prevalence, partial(counts_of, index))
+    return [found[index] for index in range(len(found))]
+
+
+def _columns(
+    metrics: Sequence[Metric],
+    sample: Sample,
+    draws: Mapping[str, Array],
+    confidence: Confidence,
+    with_baseline: bool,
+) -> list[Array]:
+    """The values, the two limits, methods and doubts by metric, and then the test against the baseline."""
+    padded = measure(metrics, sample, draws)
+    limits, methods = padded.limits(confidence.level), np.empty(padded.value.shape, object)
+    methods.T[...] = [method_of(metric) if metric.name in draws else PADDED for metric in metrics]
+    doubtful = np.zeros(padded.value.shape, np.bool_)
+    if confidence.standard:
+        doubtful = standard.replace_limits(
+            metrics, sample, draws, confidence.level, padded.value, limits, methods
+        )
+    tested = with_baseline and sample.counts.by_truth is not None and np.size(sample.counts.by_truth)
+    return [padded.value, *limits, methods, doubtful, *(against_baseline(sample) if tested else ())]
+
+
+def _named(
+    metrics: Sequence[Metric],
+    columns: Sequence[Any],
+    prevalence: float | None,
+    counts: Callable[[], AnyAccumulator],
+) -> Measured:
+    values: dict[str, float | None] = {}
+    intervals: dict[str, Interval] = {}
+    missing, doubtful = [], []
+    for metric, value, low, high, method, doubt in zip(metrics, *columns[:5], strict=True):
+        name = metric.name
+        # Only NaN differs from itself.
+        if value != value:
+            values[name] = None
+            missing.append(metric)
+            continue
+        values[name] = value
+        if low <= high:
+            intervals[name] = {"ci_low": low, "ci_high": high, "method": method}
+            if doubt:
+                doubtful.append(name)
+    undefined = {}
+    if missing:
+        own = counts()
+        undefined = {metric.name: metric.why_undefined(own, prevalence) for metric in missing}
+    measures: Measures = {"metrics": values, "undefined": undefined, "intervals": intervals}
+    return Measured(measures, doubtful, tuple(columns[5:]) or None)

@@ -1,0 +1,137 @@
+"""What a multiclass report says to a reader."""
+
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
+
+from scoreline.render.document import Cell, Section, Table
+from scoreline.render.documents import classes, curves, outcomes, words
+from scoreline.render.documents.words import amount
+from scoreline.render.plots import Heatmap
+from scoreline.schemas.options import ReportOptions
+from scoreline.schemas.reports import Amount, ClassResult
+from scoreline.tasks.multiclass.schemas import MulticlassMatrix, MulticlassReport
+from scoreline.tasks.task import Shared, SideBySide
+
+# With more classes a terminal has no room for the grid, and then a picture has none for the counts.
+_LARGEST_GRID, _LARGEST_COUNTED = 12, 32
+
+# Characters of the class names over a grid. Past this, the classes are numbered.
+_WIDEST_HEAD = 64
+
+_MISTAKES = 20
+_NO_ANSWER = "(no answer)"
+
+
+def sentences(report: MulticlassReport, options: ReportOptions) -> list[str]:
+    matrix = report["confusion_matrix"]
+    right = sum(row[index] for index, row in enumerate(matrix["matrix"]))
+    total = sum(result["support"] for result in report["classes"])
+    found = [
+        f"{outcomes.the_model(total)} gets {outcomes.part_of(right, total)} rows right, "
+        f"and {amount(max(total - right, 0))} wrong.",
+        outcomes.against_guessing(report, "accuracy", words.quoted(report["baseline"]["label"])),
+        *outcomes.weakest(report["classes"]),
+    ]
+    for actual, predicted, rows in _commonest(matrix, 1):
+        taken = "gives no usable answer for" if predicted is None else f"says {words.quoted(predicted)} for"
+        found.append(f"Its commonest mistake: it {taken} {amount(rows)} of the {words.quoted(actual)} rows.")
+    return found
+
+
+def facts(report: MulticlassReport) -> list[str]:
+    return [words.counted(len(report["classes"]), "class", "classes")]
+
+
+def sections(report: MulticlassReport, options: ReportOptions, shared: Shared) -> list[Section]:
+    each = classes.section(report["classes"], "class")
+    calibration = curves.calibration_plots([("All classes", report["calibration"], "plain")], binary=False)
+    return [
+        shared.metrics,
+        _confusions(report["confusion_matrix"], report["classes"]),
+        replace(each, plots=[*each.plots, *calibration]),
+        *shared.slices,
+    ]
+
+
+def side_by_side(reports: Mapping[str, MulticlassReport]) -> SideBySide:
+    bins = [
+        (words.label(name), each["calibration"], place) for place, (name, each) in enumerate(reports.items())
+    ]
+    return SideBySide(calibration=curves.calibration_plots(bins, binary=False))
+
+
+def _commonest(matrix: MulticlassMatrix, most: int) -> list[tuple[str, str | None, Amount]]:
+    """The actual class, the predicted one (None for no answer) and the rows of the largest mistakes."""
+    answers = [*matrix["labels"], None]
+
+    # Row by row, since a copy of a matrix of thousands of classes takes hundreds of megabytes.
+    def mistakes() -> Iterator[tuple[str, str | None, Amount]]:
+        for actual, row in enumerate(matrix["matrix"]):
+            cells = [*row, matrix["unassigned"][actual]]
+            for predicted in compress(range(len(cells)), cells):
+                if predicted != actual:
+                    yield matrix["labels"][actual], answers[predicted], cells[predicted]
+
+    return heapq.nlargest(most, mistakes(), key=lambda mistake: mistake[2])
+
+
+def _confusions(matrix: MulticlassMatrix, classes: Sequence[ClassResult]) -> Section:
+    labels = [words.label(name) for name in matrix["labels"]]
+    columns, grid = labels, matrix["matrix"]
+    if any(matrix["unassigned"]):
+        columns = [*labels, _NO_ANSWER]
+        grid = [[*row, extra] for row, extra in zip(grid, matrix["unassigned"], strict=True)]
+    small = len(labels) <= _LARGEST_GRID
+    texts = []
+    if len(labels) <= _LARGEST_COUNTED:
+        texts = [[[_brief(cell, len(columns))] if cell or small else [] for cell in row] for row in grid]
+    title = "What each class was taken for"
+    picture = Heatmap(
+        title,
+        "Predicted (darker: more of the class)",
+        "Actual",
+        labels,
+        columns,
+        curves.row_proportions(grid),
+        texts,
+    )
+    support = {result["label"]: result["support"] for result in classes}
+    rows = [
+        words.cells(
+            words.label(actual),
+            words.label(predicted, _NO_ANSWER),
+            words.amount(count),
+            words.percent(count / support[actual]),
+        )
+        for actual, predicted, count in _commonest(matrix, _MISTAKES)
+    ]
+    head = ["Actual", "Taken for", "Rows", "Share of the class"]
+    tables = [_grid(picture, grid)] if small else []
+    if rows:
+        tables.append(Table("Commonest mistakes", head, rows, words=(0, 1), folded=small, open_rows=5))
+    return Section(tables, [] if small else [picture])
+
+
+def _brief(cell: Amount, columns: int) -> str:
+    """Short enough for a cell of a picture."""
+    text = words.amount(cell)
+    if len(text) <= (11 if columns <= 3 else 6 if columns <= _LARGEST_GRID else 3):
+        return text
+    for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if size <= cell < 1000 * size:
+            return f"{cell / size:.{1 if cell < 10 * size else 0}f}{letter}"
+    return f"{cell:.0f}" if 1 <= cell < 1000 else f"{cell:.1g}"
+
+
+def _grid(picture: Heatmap, grid: Sequence[Sequence[Amount]]) -> Table:
+    names, columns = list(picture.rows), list(picture.columns)
+    if sum(len(name) + 2 for name in columns) > _WIDEST_HEAD:
+        columns[: len(names)] = [f"#{place}" for place in range(1, len(names) + 1)]
+        names = [f"#{place} {name}" for place, name in enumerate(names, 1)]
+    rows = [
+        [Cell(name), *(Cell(words.amount(n), tone="good" if x == y else "plain") for x, n in enumerate(row))]
+        for y, (name, row) in enumerate(zip(names, grid, strict=True))
+    ]
+    return Table(picture.title, ["Actual \\ predicted", *columns], rows, picture=picture)

@@ -1,0 +1,90 @@
+"""The multilabel task: each row has any number of labels."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from scoreline.core.accumulators import MultilabelAccumulator
+from scoreline.data.columns import Columns as Columns
+from scoreline.schemas.reports import Notice, Result
+from scoreline.tasks import warnings as warn
+from scoreline.tasks.measures import SliceStats
+from scoreline.tasks.multilabel import document
+from scoreline.tasks.multilabel.encoding import encode_multilabel
+from scoreline.tasks.multilabel.schemas import (
+    MultilabelBaseline,
+    MultilabelOutput,
+    MultilabelReport,
+    MultilabelRequest,
+    MultilabelResult,
+    MultilabelTruth,
+)
+from scoreline.tasks.results import Setup, as_amounts, binary_matrix, class_results, result_of
+from scoreline.tasks.task import Example, Task
+
+
+class Multilabel(Task[MultilabelTruth, MultilabelReport]):
+    name = target_type = "multilabel"
+    truth, output, request, report = MultilabelTruth, MultilabelOutput, MultilabelRequest, MultilabelReport
+    example = Example(
+        {"y_true": [["news"], ["news", "sport"], ["sport"]], "count": [50, 10, 40]},
+        {"y_pred": [["news"], ["sport"], ["sport"]]},
+        {"y_pred": [["news"], ["news"], []]},
+        {"metric": "recall", "label": "sport", "min": 0.9},
+    )
+
+    accuracy, auc = "subset_accuracy", "roc_auc_macro"
+    compared_metrics = diagnosed_metrics = ("subset_accuracy",)
+    main_metrics = ("recall_micro", "precision_micro", "f1_macro", "roc_auc_macro")
+    slice_metrics = (
+        ("f1_micro", "recall_micro", "precision_micro"),
+        ("subset_accuracy", "baseline_subset_accuracy", "f1_macro", "roc_auc_macro"),
+    )
+
+    encode = staticmethod(encode_multilabel)
+    sentences = staticmethod(document.sentences)
+    facts = staticmethod(document.facts)
+    sections = staticmethod(document.sections)
+    side_by_side = staticmethod(document.side_by_side)
+
+    def results(self, parts: list[SliceStats], setup: Setup) -> list[MultilabelResult]:
+        results: list[MultilabelResult] = []
+        for part, (measures, doubtful, test) in self.measure(parts, setup):
+            counts = part.weightings.by_weight
+            warnings = warn.about_direction(measures) + warn.about_classes_left_out(counts, setup.names)
+            warnings += _about_rows_left_out(counts)
+            baseline: MultilabelBaseline | None = None
+            if test and counts.label_set_members is not None:
+                members = zip(setup.names, counts.label_set_members[test[0]], strict=True)
+                baseline = {"labels": [name for name, member in members if member], "p_value": test[1]}
+                values = (
+                    measures["metrics"][name] for name in ("subset_accuracy", "baseline_subset_accuracy")
+                )
+                warnings += warn.about_baseline(test[1], *values)
+            cells = as_amounts(np.array(counts.pooled.cells.in_order), part.weightings.weighted)
+            results.append(
+                {
+                    **result_of(part, measures, doubtful, warnings),
+                    "confusion_matrix": binary_matrix(cells, ["0", "1"]),
+                    "baseline": baseline,
+                }
+            )
+        return results
+
+    def complete(self, result: Result, whole: SliceStats, setup: Setup) -> Mapping[str, object]:
+        return {
+            **result,
+            "labels": setup.names,
+            "threshold": setup.threshold,
+            "shortest_threshold": setup.shortest_threshold,
+            "classes": class_results(whole, setup),
+        }
+
+
+def _about_rows_left_out(counts: MultilabelAccumulator) -> list[Notice]:
+    return warn.warning_if(
+        "rows_left_out",
+        "Some rows have no true label. `recall_samples` leaves them out; the other row averages do so "
+        "where nothing is predicted either.",
+        (counts.outcomes.keys[:, 0] + counts.outcomes.keys[:, 2] == 0).any(),
+    )

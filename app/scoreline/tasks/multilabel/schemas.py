@@ -1,0 +1,66 @@
+"""The request and the report of the multilabel task."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from scoreline.schemas.columns import LabelSets, Matrix
+from scoreline.schemas.options import ClassLabels, RowOptions, ThresholdOption
+from scoreline.schemas.reports import Answer, BinaryMatrix, ClassResult, ReportDetails, Result, SliceKey
+from scoreline.schemas.requests import Output, Truth
+
+
+class MultilabelOptions(RowOptions):
+    labels: ClassLabels | None = Field(None, description="The labels, in the order of the matrices' columns.")
+
+
+class MultilabelTruth(MultilabelOptions, Truth):
+    y_true: LabelSets = Field(
+        description="Each row's actual labels: a 0 or 1 per label, or a list of labels."
+    )
+    label_separator: Annotated[str, Field(min_length=1, max_length=20)] | None = Field(
+        None,
+        description='What stands between the labels where a row has them in one text, as in "rust scab".',
+    )
+
+
+class MultilabelOutput(Output, ThresholdOption):
+    y_pred: LabelSets | None = Field(
+        None, description="Each row's predicted labels, in either form of `y_true`."
+    )
+    y_score: Matrix | None = Field(None, description="For each row, a score per label.")
+
+
+class MultilabelRequest(MultilabelOutput, MultilabelTruth):
+    """Any number of labels per row. Send `y_pred`, `y_score` or both."""
+
+
+class MultilabelBaseline(Answer):
+    labels: list[str]
+    """The most common label set."""
+    p_value: float
+    """One-sided McNemar test of exact matches against always answering with it."""
+
+
+class MultilabelResult(Result):
+    confusion_matrix: BinaryMatrix | None
+    """The sum of the labels' matrices. Null for raw scores with no threshold."""
+    baseline: MultilabelBaseline | None
+    """The test against guessing. Null in a merged report, and where the matrix is."""
+
+
+class MultilabelSlice(MultilabelResult, SliceKey):
+    pass
+
+
+class MultilabelReport(MultilabelResult, ReportDetails):
+    labels: list[str]
+    """The labels, in the order of `classes`."""
+    threshold: float | None
+    """Where the scores were cut. Null when the matrices come from predictions or from several cuts."""
+    shortest_threshold: float | None
+    """The number with the fewest digits that cuts these rows as `threshold` does."""
+    classes: list[ClassResult]
+    """Each label as a binary problem."""
+    slices: list[MultilabelSlice]
+    """A result for each value of each group column."""

@@ -1,0 +1,9 @@
+"""Every task. A folder beside this file and an entry here are all that a new task needs."""
+
+from scoreline.tasks.binary import Binary
+from scoreline.tasks.multiclass import Multiclass
+from scoreline.tasks.multilabel import Multilabel
+from scoreline.tasks.task import AnyTask
+
+_ALL: list[AnyTask] = [Binary(), Multiclass(), Multilabel()]
+TASKS = {task.name: task for task in _ALL}

@@ -1,0 +1,154 @@
+"""Turns a dataset, or merged summaries, into a report, in the same steps for every task."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, cast
+
+from scoreline.core.accumulators import accumulate, canonical
+from scoreline.core.metrics import CATALOG
+from scoreline.core.metrics.reasons import NO_THRESHOLD
+from scoreline.core.precision import shortest_threshold
+from scoreline.core.progress import tracked
+from scoreline.core.rows import Rows
+from scoreline.data.dataset import Dataset, Predictions
+from scoreline.errors import InputError
+from scoreline.schemas.options import RowOptions
+from scoreline.schemas.reports import Report, Result, SliceKey
+from scoreline.settings import Limits
+from scoreline.tasks import warnings as warn
+from scoreline.tasks.measures import Confidence, Draws, SliceStats, draw
+from scoreline.tasks.results import Setup
+from scoreline.tasks.task import AnyTask
+
+FEWER_VALUES = "Ask for fewer classes, slices, models or curve points."
+# About this many numbers make one set of metrics with their intervals, and one point of a curve.
+_VALUES_PER_RESULT, _VALUES_PER_POINT = 100, 8
+
+_DEFAULT_POINTS = 200
+_CURVES_UP_TO_CLASSES = 20
+# Slices are measured together until their scores number this many, which bounds the weightings held at once.
+_SCORES_AT_ONCE = 250_000
+
+
+_NO_THRESHOLD = (
+    "The scores are not all within [0, 1], so 0.5 is no sensible threshold, and only the ranking metrics are "
+    "given. For the confusion matrix and its metrics, give `threshold` or `y_pred`."
+)
+
+
+def report_on(task: AnyTask, options: RowOptions, dataset: Dataset, model: Predictions) -> Report:
+    """The report on one model's rows."""
+    resamples, prevalence = options.bootstrap or 0, prevalence_of(options)
+    standard = options.interval_method == "standard"
+    confidence = Confidence(options.confidence_level, standard, resamples, options.seed)
+    resampled = bool(confidence.resampled(task.metrics, model.rows.task))
+
+    def part(rows: Rows, whole: bool = False) -> SliceStats:
+        counts = accumulate(canonical(rows, resampled), dataset.options)
+        draws = draw(task.metrics, counts, confidence, prevalence, whole) if resampled else Draws()
+        return SliceStats(counts.weightings, draws)
+
+    def slices() -> Iterator[tuple[SliceKey, SliceStats]]:
+        for by in dataset.groups:
+            members = dict(dataset.slices(by))
+            rows, are_clusters = model.rows.for_slices(members.values())
+            warnings.extend(warn.about_slicing_by_cluster(by, are_clusters))
+            for value, index in tracked(members.items(), "slices", len(members)):
+                yield {"by": by, "value": value}, part(rows.take(index))
+
+    warnings = list(dataset.warnings)
+    points = curve_length(options.max_points, model.rows.classes)
+    shortest = model.threshold
+    if shortest is not None and model.rows.scores is not None:
+        shortest = shortest_threshold(shortest, model.rows.scores)
+    setup = Setup(dataset.labels, model.threshold, shortest, confidence, points, prevalence)
+    report = assemble(task, setup, part(model.rows, whole=True), slices())
+    report["columns"], report["dropped"] = model.columns, dataset.dropped
+    report["warnings"] = warnings + report["warnings"]
+    report["warnings"] += task.about_labels(options, dataset.labels)
+    task.add_from_rows(report, options, model.rows)
+    return report if model.rows.has_predictions else without_threshold(report)
+
+
+def assemble(
+    task: AnyTask, setup: Setup, whole: SliceStats, slices: Iterable[tuple[SliceKey, SliceStats]]
+) -> Report:
+    """Makes a report of accumulators, whether they come from rows or from merged summaries."""
+    if setup.confidence.standard:
+        refuse_standard_intervals(whole.weightings.weights_differ, whole.sample.clusters is not None)
+    (result,) = task.results([whole], setup)
+    report: Any = {
+        **task.complete(result, whole, setup),
+        "confidence_level": setup.confidence.level,
+        "columns": [],
+        "dropped": 0,
+        "slices": [{**key, **each} for key, each in _in_batches(task, setup, slices)],
+    }
+    return cast(Report, report)
+
+
+def _in_batches(
+    task: AnyTask, setup: Setup, slices: Iterable[tuple[SliceKey, SliceStats]]
+) -> Iterator[tuple[SliceKey, Result]]:
+    keys, parts, scores = [], [], 0
+    for key, part in slices:
+        keys.append(key)
+        parts.append(part)
+        scores += len(part.sample.rows) if part.sample.rows else part.weightings.n
+        # Only binary slices stack.
+        if scores > _SCORES_AT_ONCE or not part.sample.is_binary or setup.confidence.resamples:
+            yield from zip(keys, task.results(parts, setup), strict=True)
+            keys, parts, scores = [], [], 0
+    if parts:
+        yield from zip(keys, task.results(parts, setup), strict=True)
+
+
+def without_threshold(report: Report) -> Report:
+    """Takes out all that depends on the predictions, from the whole, its slices and its classes."""
+    whole: Any = report
+    for result in whole, *whole["slices"], *whole.get("classes", ()):
+        result.update(dict.fromkeys(result.keys() & {"confusion_matrix", "baseline"}))
+        result["warnings"] = [
+            each for each in result["warnings"] if each["code"] != "accuracy_not_above_baseline"
+        ]
+        for measures in filter(None, (result, result.get("at_prevalence"))):
+            for name in [name for name in measures["metrics"] if CATALOG[name].needs_predictions]:
+                measures["metrics"][name], measures["undefined"][name] = None, NO_THRESHOLD.code
+                measures["intervals"].pop(name, None)
+    report["warnings"].insert(0, {"code": NO_THRESHOLD.code, "message": _NO_THRESHOLD})
+    return report
+
+
+def prevalence_of(options: object) -> float | None:
+    prevalence: float | None = getattr(options, "target_prevalence", None)
+    return prevalence
+
+
+def check_report_size(options: RowOptions, dataset: Dataset, limits: Limits) -> None:
+    """Refuses the request if its reports, one for each model, would together be too large to send."""
+    slices = sum(len(column.present) for column in dataset.groups.values())
+    values = 0
+    for rows in (model.rows for model in dataset.models):
+        points = min(curve_length(options.max_points, rows.classes), len(rows) + 1)
+        values += count_values(rows.task, rows.classes, slices, 0 if rows.scores is None else points)
+    limits.check("max_answer_values", values, (), FEWER_VALUES)
+
+
+def curve_length(asked: int | None, classes: int) -> int:
+    if asked is not None:
+        return asked
+    return _DEFAULT_POINTS if classes <= _CURVES_UP_TO_CLASSES else 0
+
+
+def count_values(target_type: str, classes: int, slices: int, points: int) -> int:
+    """About how many numbers a report holds. Only a multiclass matrix has a cell for each pair of classes."""
+    per_slice = _VALUES_PER_RESULT + (classes**2 if target_type == "multiclass" else 0)
+    return (1 + slices) * per_slice + classes * (_VALUES_PER_RESULT + _VALUES_PER_POINT * points)
+
+
+def refuse_standard_intervals(weighted: bool, clustered: bool) -> None:
+    if weighted or clustered:
+        message = (
+            'The "standard" intervals are for independent rows of equal weight, and would be too narrow with '
+            f"`{'cluster_id' if clustered else 'sample_weight'}`. Leave `interval_method` out."
+        )
+        raise InputError(("interval_method",), message)

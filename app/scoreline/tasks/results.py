@@ -1,0 +1,158 @@
+"""The parts that tasks build their reports from: results, matrices, classes, curves and calibration bins."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from scoreline.core.accumulators import BinaryAccumulator, Weightings
+from scoreline.core.accumulators.rankings import curve_points
+from scoreline.core.arrays import Array
+from scoreline.core.inference.sample import Sample, count_clusters
+from scoreline.core.inference.tables import calibration_limits
+from scoreline.schemas.reports import (
+    Amount,
+    Baseline,
+    BinaryMatrix,
+    CalibrationBin,
+    ClassResult,
+    CurvePoint,
+    Measures,
+    Notice,
+    Result,
+)
+from scoreline.tasks import warnings as warn
+from scoreline.tasks.measures import Confidence, SliceStats, measure_classes
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the whole and all the slices of one report share."""
+
+    labels: list[str | None]
+    threshold: float | None
+    shortest_threshold: float | None
+    confidence: Confidence
+    max_points: int
+    prevalence: float | None
+
+    @property
+    def names(self) -> list[str]:
+        return [label for label in self.labels if label is not None]
+
+
+def as_amounts(values: Array, weighted: bool) -> Any:
+    """Python numbers: whole ones unless rows have weights."""
+    return np.asarray(values, np.float64 if weighted else np.int64).tolist()
+
+
+def _or_null(values: Array) -> list[float | None]:
+    return [value if value == value else None for value in values.tolist()]
+
+
+def _proportions(part: Array, whole: Array) -> list[float | None]:
+    with np.errstate(invalid="ignore"):
+        return _or_null(part / whole)
+
+
+def binary_matrix(cells: Sequence[Amount], labels: list[str | None]) -> BinaryMatrix:
+    tn, fp, fn, tp = cells
+    return {"labels": labels, "matrix": [[tn, fp], [fn, tp]], "tn": tn, "fp": fp, "fn": fn, "tp": tp}
+
+
+def curve_rows(weightings: Weightings[BinaryAccumulator], max_points: int) -> list[CurvePoint]:
+    if not max_points or weightings.by_weight.scored is None or not weightings.n:
+        return []
+    thresholds, cells = curve_points(weightings.by_weight.ranking, max_points)
+    columns = (
+        [None, *thresholds[1:].tolist()],
+        *(as_amounts(cell, weightings.weighted) for cell in (cells.tp, cells.fp, cells.tn, cells.fn)),
+        _proportions(cells.tp, cells.tp[-1]),
+        _proportions(cells.fp, cells.fp[-1]),
+        _proportions(cells.tp, cells.predicted_positives),
+    )
+    return [
+        {
+            "threshold": cut,
+            "tp": tp,
+            "fp": fp,
+            "tn": tn,
+            "fn": fn,
+            "tpr": tpr,
+            "fpr": fpr,
+            "precision": precision,
+        }
+        for cut, tp, fp, tn, fn, tpr, fpr, precision in zip(*columns, strict=True)
+    ]
+
+
+def calibration_rows(sample: Sample, level: float) -> list[CalibrationBin]:
+    weightings = sample.weightings
+    by_weight, by_rows = weightings.by_weight.calibration, weightings.rows.calibration
+    if by_weight is None or by_rows is None:
+        return []
+    weights = by_weight.weights.sum(-1)
+    columns = (
+        pairwise(weightings.by_weight.options.edges.tolist()),
+        as_amounts(by_rows.weights.sum(-1), weighted=False),
+        _proportions(by_weight.score.sum(-1), weights),
+        _proportions(by_weight.weights[:, 1], weights),
+        *(_or_null(limits) for limits in calibration_limits(sample, level)),
+    )
+    return [
+        {
+            "low": low,
+            "high": high,
+            "n": rows,
+            "mean_score": score,
+            "positive_rate": rate,
+            "ci_low": ci_low,
+            "ci_high": ci_high,
+        }
+        for (low, high), rows, score, rate, ci_low, ci_high in zip(*columns, strict=True)
+    ]
+
+
+def result_of(part: SliceStats, measures: Measures, doubtful: list[str], warnings: list[Notice]) -> Result:
+    clusters = count_clusters(part.sample.rows) if part.sample.rows else None
+    warnings = (
+        warnings + part.warnings + warn.about_clusters(clusters) + warn.about_doubtful_intervals(doubtful)
+    )
+    return {"n": part.weightings.n, "clusters": clusters, **measures, "warnings": warnings}
+
+
+def widen_auc(measures: Measures, error: float) -> None:
+    if error and (interval := measures["intervals"].get("roc_auc")):
+        interval["ci_low"] = max(interval["ci_low"] - error, 0.0)
+        interval["ci_high"] = min(interval["ci_high"] + error, 1.0)
+
+
+def baseline_result(
+    test: tuple[int, float] | None, rows: int, labels: list[str | None], metrics: dict[str, float | None]
+) -> tuple[Baseline, list[Notice]]:
+    if test is None or not rows:
+        return {"label": None, "p_value": 1.0}, []
+    warnings = warn.about_baseline(test[1], metrics["accuracy"], metrics["baseline_accuracy"])
+    return {"label": labels[test[0]], "p_value": test[1]}, warnings
+
+
+def class_results(part: SliceStats, setup: Setup) -> list[ClassResult]:
+    weightings, classes, names = part.weightings, part.weightings.by_weight.classes, setup.names
+    cells = as_amounts(np.array(classes.in_order).T, weightings.weighted)
+    support = as_amounts(classes.positives, weightings.weighted)
+    rows: list[ClassResult] = []
+    for index, (measures, doubtful, _) in enumerate(measure_classes(part, setup.confidence)):
+        widen_auc(measures, part.auc_error)
+        rows.append(
+            {
+                "label": names[index],
+                "support": support[index],
+                "confusion_matrix": binary_matrix(cells[index], ["0", "1"]),
+                **measures,
+                "curve": curve_rows(weightings.of_class(index), setup.max_points) if setup.max_points else [],
+                "warnings": warn.about_doubtful_intervals(doubtful),
+            }
+        )
+    return rows
