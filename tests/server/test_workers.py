@@ -233,6 +233,8 @@ MODEL = {"y_pred": ROWS["y_pred"]}
         ("binary", LARGE, False),
         ("binary", ROWS | {"bootstrap": 100}, False),
         ("binary", ROWS | {"groups": {"g": [*range(10)] * 2}}, False),
+        ("binary", ROWS | {"cluster_id": [*range(10)] * 2}, False),
+        ("multiclass", ROWS | {"groups": {"g": [*range(5)] * 4}}, False),
         ("binary?format=markdown", ROWS, False),
         ("binary/compare", {"y_true": ROWS["y_true"], "models": [MODEL] * 4}, False),
         ("binary/diagnose", ROWS | {"groups": {"g": [0, 1] * 10}}, False),

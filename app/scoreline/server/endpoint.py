@@ -17,26 +17,31 @@ from scoreline.server.routes import OperationRoute, Route
 from scoreline.server.worker import Job, answer, read_query
 from scoreline.settings import MIB, Settings
 
-# A request is small if its operation is listed here, its JSON body has at most this many bytes, and it keeps
-# within the limits below. A comparison or a gate may resample without being asked, so it gets fewer rows.
+# A request is small if its operation is listed here, its JSON body has at most this many bytes and none of
+# these fields, and it keeps within the limits below. Most small requests take a few milliseconds, and the
+# largest about a tenth of a second. Clusters multiply the work, and a check `at` a tuned threshold resamples.
+_ONE_MODEL = SMALL_BODY, (b'"cluster_id"',)
+_SEVERAL_MODELS = 2**13, (b'"cluster_id"', b'"at"')
 _SMALL_BODIES = {
-    "score": SMALL_BODY,
-    "summarize": SMALL_BODY,
-    "merge": SMALL_BODY,
-    "threshold": SMALL_BODY,
-    "compare": 2**13,
-    "gate": 2**13,
+    "score": _ONE_MODEL,
+    "summarize": _ONE_MODEL,
+    "merge": _ONE_MODEL,
+    "threshold": _ONE_MODEL,
+    "compare": _SEVERAL_MODELS,
+    "gate": _SEVERAL_MODELS,
 }
 _SMALL_LIMITS = {
     "max_json_values": 200,
     "max_cells": 40_000,
-    "max_classes": 32,
-    "max_slices": 8,
+    "max_classes": 20,
+    "max_slices": 2,
     "max_models": 3,
     "max_checks": 8,
     "max_bootstrap": 0,
     "max_answer_values": 20_000,
 }
+# Elsewhere, each slice is scored once for every class or check.
+_SLICES_OF_A_BINARY_REPORT = 8
 # A long answer is sent in pieces of this size. Sent whole, it would be copied into the connection's buffer.
 _PIECE = 2**18
 # No type at all, curl's default, and that of a browser's fetch.
@@ -49,10 +54,14 @@ class Endpoint:
 
     def __init__(self, route: Route, settings: Settings, admission: Admission) -> None:
         self._route, self._settings, self._admission = route, settings, admission
-        operation = route.operation.name if isinstance(route, OperationRoute) else ""
-        self._small_body = -1 if route.body == "file" else _SMALL_BODIES.get(operation, -1)
+        self._small_body, limits = -1, _SMALL_LIMITS
+        self._costly_fields: tuple[bytes, ...] = ()
+        if isinstance(route, OperationRoute) and route.body != "file":
+            self._small_body, self._costly_fields = _SMALL_BODIES.get(route.operation.name, (-1, ()))
+            if (route.task, route.operation.name) == ("binary", "score"):
+                limits = limits | {"max_slices": _SLICES_OF_A_BINARY_REPORT}
         self._small_limits = settings.model_copy(
-            update={name: min(limit, getattr(settings, name)) for name, limit in _SMALL_LIMITS.items()}
+            update={name: min(limit, getattr(settings, name)) for name, limit in limits.items()}
         )
         self._refused_bytes = 0
 
@@ -131,7 +140,10 @@ class Endpoint:
         size, drawn = sum(map(len, body)), dict(job.query).get("format", "json") not in ("json", "text")
         if size > self._small_body or job.gzipped or drawn:
             return None
-        response = await self._admission.run_small(partial(answer, job, b"".join(body), self._small_limits))
+        content = b"".join(body)
+        if any(field in content for field in self._costly_fields):
+            return None
+        response = await self._admission.run_small(partial(answer, job, content, self._small_limits))
         if not isinstance(response, ErrorResponse):
             return response
         # An error's frames form cycles that hold the body, and the collector counts objects, not bytes.
