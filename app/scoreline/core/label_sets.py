@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from scoreline.core.arrays import Array, as_words, rank_rows, rank_values, row_blocks, starts_of_runs
-from scoreline.core.progress import checkpoint
 
 # Up to this many bytes of flags, ranking byte by byte needs no sort. Wider rows are sorted whole.
 _FEW_BYTES = 4
@@ -88,7 +87,6 @@ def sets_of_lists(lists: Sequence[tuple[Array, Array]], rows: int, size: int) ->
 
 def _by_row(row: Array, label: Array, rows: int, size: int) -> tuple[Array, Array]:
     """How many distinct labels each row has, and those labels, rising in each row."""
-    checkpoint()
     cells = row * size + label
     cells.sort()
     owners, labels = np.divmod(cells.compress(starts_of_runs(cells)), size)
@@ -105,7 +103,6 @@ def _dictionary_order(sets: LabelSets, lengths: Array) -> Array:
     reaching = len(lengths) - np.bincount(lengths).cumsum()
     starts, tails, distinct = sets.starts.take(longest_first), np.zeros(len(lengths), np.intp), 0
     for place in reversed(range(len(reaching) - 1)):
-        checkpoint()
         count = reaching[place]
         labels = sets.labels.take(starts[:count] + place).astype(np.intp)
         ranks, distinct = rank_values((sets.size - labels) * (distinct + 1) + tails[:count])
