@@ -558,6 +558,19 @@ def test_a_confidence_taken_for_a_score_can_be_put_in_its_place(page):
     assert (counts(page), figures(page, "roc_auc")[0]) == ([20, 0, 10, 20], "1.000")
 
 
+def test_the_truth_may_be_a_column_for_each_class_or_several_labels_in_one_text(page, tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("oak,elm,ash,y_pred,signs\n1,0,0,oak,oak elm\n0,1,0,elm,elm\n0,0,1,oak,ash\n")
+    score(page, path, "multiclass", [("y_true", name) for name in ("oak", "elm", "ash")])
+    assert figures(page, "accuracy")[0] == "0.667"
+    page.select_option("#task", "multilabel")
+    page.select_option("#y_true", "signs")
+    page.fill("#label_separator", " ")
+    submit(page)
+    # Two of the four actual labels are predicted.
+    assert run_shown_command(page, tmp_path)["metrics"]["recall_micro"] == 0.5
+
+
 def test_two_spellings_of_an_actual_label_can_be_merged_or_listed(page):
     drop(page, {"a.csv": "actual,y_pred\na,a\nA,A\nb,b\n"})
     page.select_option("#task", "multiclass")

@@ -70,7 +70,7 @@ export const FIELDS = {
   ),
   task: option("Task", Object.entries(TASKS), { parameter: null }),
 
-  y_true: columns("Actual label", { several: multilabel, initial: namedAs("y_true") }),
+  y_true: columns("Actual label", { several: (now) => !binary(now), initial: namedAs("y_true") }),
   y_pred: columns("Predicted label", {
     ...output("y_pred"),
     several: multilabel,
@@ -90,10 +90,11 @@ export const FIELDS = {
     note: (now) => !binary(now) && "Pick one score column for each class, with Ctrl or Shift.",
   }),
   confidence: columns("Confidence in the prediction", { ...output("confidence"), when: (now) => now.y_pred && !multilabel(now) }),
+  label_separator: text("Between a row's labels", "such as ; or a space", { when: multilabel }),
   pos_label: text("Positive label", "", { when: binary, suggestsLabels: true }),
   threshold: number("Threshold", 0.3, {
     when: (now) => now.task !== "multiclass" && now.y_score && !now.y_pred && !now.at,
-    placeholder: "default",
+    placeholder: "such as 0.5",
   }),
   id: columns("Row id", { when: (now) => now.modelFiles || now.question === "diagnose" }),
   classes: { kind: "classes", label: "Classes of the score columns", parameter: "labels", when: severalScores },

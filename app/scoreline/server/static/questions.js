@@ -14,7 +14,7 @@
 
 const TRUTH = ["task", "y_true"];
 const OUTPUT = ["y_pred", "y_score", "confidence"];
-const MODEL = [...TRUTH, ...OUTPUT, "pos_label", "threshold", "id"];
+const MODEL = [...TRUTH, ...OUTPUT, "label_separator", "pos_label", "threshold", "id"];
 const COSTS = ["cost_fn", "cost_fp"];
 const TIME = ["time", "period", "time_format", "timezone"];
 const WEIGHTS = ["count", "sample_weight", "strata", "cluster_id"];
