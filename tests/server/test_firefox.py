@@ -69,6 +69,8 @@ def firefox(tmp_path_factory):
     profile, downloads = tmp_path_factory.mktemp("profile"), tmp_path_factory.mktemp("downloads")
     # With port 0, Firefox picks a free port and writes it into the profile.
     options = {"marionette.port": 0, "browser.download.folderList": 2, "browser.download.dir": str(downloads)}
+    # Printing must not need this selector, which older browsers lack.
+    options["layout.css.details-content.enabled"] = False
     lines = [f"user_pref({json.dumps(name)}, {json.dumps(value)});\n" for name, value in options.items()]
     (profile / "user.js").write_text("".join(lines))
     command = [path, "--headless", "--marionette", "--no-remote", "--profile", profile]

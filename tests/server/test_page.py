@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import shlex
 import shutil
@@ -12,9 +13,8 @@ from urllib.parse import parse_qs, urlsplit
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from scoreline.operations.catalog import catalog
 
-from tests.helpers import ROOT, need
+from tests.helpers import ROOT, client, need
 from tests.references import REFERENCES, assert_paths
 from tests.servers import serving
 
@@ -94,7 +94,9 @@ def counts(page):
 
 def figures(page, metric):
     """The value and the confidence limits in the metric's own row of the answer on screen."""
-    title = next(each["title"] for each in catalog()["metrics"] if each["name"] == metric)
+    title = next(
+        each["title"] for each in client().get("/v1/catalog").json()["metrics"] if each["name"] == metric
+    )
     heading = page.locator("th", has_text=re.compile(rf"^{re.escape(title)}( \({metric}\))?$"))
     return re.findall(r"\d+\.\d+", page.locator("#report tr", has=heading).locator("td").first.text_content())
 
@@ -648,6 +650,41 @@ def test_no_box_clips_the_pages_own_words(page, width):
         question.check()
         assert page.evaluate(CLIPPED) == []
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+# Changes one control, both it and its value chosen by the given numbers. Returns what each box then shows.
+CHANGE = """([which, how]) => {
+    const all = (selector) => [...document.querySelectorAll(selector)];
+    const pick = (items, at) => items[Math.floor(at * items.length)];
+    const control = pick(all("#choices :is(input, select)"), which);
+    if (control.type === "radio") control.checked = true;
+    else if (control.options) pick(control.options, how).selected = true;
+    else control.value = pick(["", "", "0.25", "7", "x"], how);
+    for (const kind of ["input", "change"]) control.dispatchEvent(new Event(kind));
+    const values = (box) => [...(box.selectedOptions ?? [box])].map(({ value }) => value).filter(Boolean);
+    return Object.fromEntries(all("#choices :is(input, select)[id]").map((box) => [box.id, values(box)]));
+}"""
+
+
+def test_after_any_changes_the_query_holds_what_the_screen_shows(page):
+    try_the_example(page)
+    paths = client().get("/openapi.json").json()["paths"]
+    draw, routes = random.Random(0).random, set()
+    for _ in range(300):
+        shown = page.evaluate(CHANGE, [draw(), draw()])
+        route = re.search(r"/v1/[\w/]+", page.inner_text("#command"))[0]
+        routes.add(route)
+        parameters = {each["name"] for each in paths[route]["post"]["parameters"]}
+        query = {name: [v.replace("NaN", "x") for v in values] for name, values in query_of(page).items()}
+        assert set(query) <= parameters
+        if "labels" not in shown:
+            # The boxes under the score columns give it.
+            query.pop("labels", None)
+        in_spec = {"y_pred", "y_score", "confidence"} if "compare" in route else set()
+        assert query == {
+            name: values for name, values in shown.items() if values and name in parameters - in_spec
+        }
+    assert len(routes) >= 8
 
 
 def printed_text(pdf):
