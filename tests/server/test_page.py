@@ -64,6 +64,7 @@ def run_shown_command(page, folder):
 def score(page, path, task, query):
     page.set_input_files("#file", path)
     page.select_option("#task", task)
+    page.click("#more summary")
     for role in dict(query):
         values = [value for key, value in query if key == role]
         page.fill("#pos_label", values[0]) if role == "pos_label" else page.select_option(f"#{role}", values)
