@@ -31,7 +31,7 @@ def _metric_row(metric: Metric) -> list[str]:
 def metric_tables() -> str:
     by_tasks: dict[tuple[str, ...], list[Metric]] = {}
     for metric in CATALOG.values():
-        by_tasks.setdefault(metric.tasks, []).append(metric)
+        by_tasks.setdefault(metric.target_types, []).append(metric)
     head = ["Metric", "Meaning", "Needs", "Range, better", "Interval", "Also undefined on"]
     parts = [
         f"## {' and '.join(tasks).capitalize()}\n\n{markdown(head, map(_metric_row, metrics))}"

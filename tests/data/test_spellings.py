@@ -57,7 +57,12 @@ def test_spellings_in_predictions_and_groups_are_one_value(usual, other):
     assert said(apart).count("look alike") == 2
 
 
-@pytest.mark.parametrize(("usual", "other"), ALIKE)
+def test_an_accent_in_two_unicode_forms_is_one_label_even_in_the_truth():
+    rows = {"y_true": ["\xe9rable", "e\u0301rable", "elm"], "y_pred": ["\xe9rable", "\xe9rable", "elm"]}
+    assert post("/v1/multiclass", rows)["metrics"]["accuracy"] == 1
+
+
+@pytest.mark.parametrize(("usual", "other"), [pair for pair in ALIKE if pair[0] != "\xe9rable"])
 def test_two_spellings_in_the_truth_must_be_settled_by_the_caller(usual, other):
     rows = {"y_true": [usual, other, "elm", "elm"], "y_pred": [usual, usual, "elm", "elm"]}
     assert "`normalize_labels`" in refused("/v1/multiclass", rows)["msg"]

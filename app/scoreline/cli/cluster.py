@@ -13,9 +13,9 @@ from typing import Any
 
 from scoreline.cli.jobs import FileJob, Partial
 from scoreline.cli.outputs import say
-from scoreline.core.progress import tracked
 from scoreline.errors import InputError, in_source
 from scoreline.operations.operation import Outcome
+from scoreline.progress import tracked
 from scoreline.readers.inputs import Inputs, LocalFile
 from scoreline.readers.tables.arrow import ParquetTable
 from scoreline.readers.tables.table import EmptyFileError, Hints

@@ -7,10 +7,10 @@ from typing import Any
 
 from scoreline.cli.flags import FieldFlags, LimitFlags, ModelFlags, Once, flag
 from scoreline.cli.outputs import Outputs, ProgressBars, say
-from scoreline.core.progress import watching
 from scoreline.errors import InputError, in_source, path_of, quote, reword
 from scoreline.operations.local import answer_summaries, local_limits, task_of
 from scoreline.operations.operation import AnyOperation, Outcome
+from scoreline.progress import TRACKER
 from scoreline.readers.inputs import (
     STANDARD_INPUT,
     InputFiles,
@@ -156,15 +156,15 @@ class Command:
         if not options.files and not model_paths:
             options.files = [STANDARD_INPUT]
         spec: dict[str, Any] = {}
+        TRACKER.set(ProgressBars())
         try:
-            with watching(ProgressBars()):
-                found = InputFiles()
-                spec = self._config(options, found, limits)
-                files = [file for path in options.files for file in found.at(path)]
-                models = self._models.inputs(options, found) if self._models else []
-                outputs.check(found)
-                outcome = self._answer(options, spec, files, models, limits)
-                outputs.write(outcome, found)
+            found = InputFiles()
+            spec = self._config(options, found, limits)
+            files = [file for path in options.files for file in found.at(path)]
+            models = self._models.inputs(options, found) if self._models else []
+            outputs.check(found)
+            outcome = self._answer(options, spec, files, models, limits)
+            outputs.write(outcome, found)
         except InputError as error:
             say(self._in_flags(error, options, spec))
             return 2 if self._limits.describe(error, spec) else 1

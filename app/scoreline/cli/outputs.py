@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-from scoreline.core.progress import Watcher
 from scoreline.errors import InputError, printable
 from scoreline.operations.operation import JSON, AnyOperation, Outcome, media_type_of
 from scoreline.operations.saving import format_of, save_all
@@ -20,11 +19,11 @@ _STANDARD_OUTPUT = "-"
 _DEPTH = 2
 
 
-class ProgressBars(Watcher):
+class ProgressBars:
     def __init__(self) -> None:
         self._open = 0 if sys.stderr.isatty() else _DEPTH
 
-    def track(self, steps: Iterable[T], unit: str, total: int | None) -> Iterator[T]:
+    def __call__(self, steps: Iterable[T], unit: str, total: int | None) -> Iterator[T]:
         if self._open >= _DEPTH:
             yield from steps
             return

@@ -10,8 +10,8 @@ from scoreline.core.arrays import Array, as_words, rank_rows, rank_values, sum_b
 from scoreline.core.label_sets import NO_SETS, LabelSets
 from scoreline.core.precision import at_least
 
-Task = Literal["binary", "multiclass", "multilabel"]
-TASKS: tuple[Task, ...] = ("binary", "multiclass", "multilabel")
+# The form of the truth, as scikit-learn calls it. It decides which accumulator counts the rows.
+TargetType = Literal["binary", "multiclass", "multilabel"]
 _COLUMNS_AT_ONCE = 64
 
 
@@ -24,7 +24,7 @@ class Rows:
     Rows with the same whole number in `cluster` are not independent of one another.
     """
 
-    task: Task
+    target_type: TargetType
     truth: Array
     predicted: Array
     scores: Array | None = None
@@ -49,7 +49,7 @@ class Rows:
             return None if column is None else column.take(index, axis=0)
 
         return Rows(
-            self.task,
+            self.target_type,
             self.truth.take(index, axis=0),
             self.predicted.take(index, axis=0),
             pick(self.scores),
@@ -76,14 +76,14 @@ class Rows:
 
     def of_class(self, index: int) -> "Rows":
         """The binary problem of one class against the rest."""
-        if self.task == "multiclass":
+        if self.target_type == "multiclass":
             truth, predicted = self.truth == index, self.predicted == index
         else:
             truth, predicted = self.sets.holds(self.truth, index), self.sets.holds(self.predicted, index)
         scores = None if self.scores is None else self.scores[:, index]
         return replace(
             self,
-            task="binary",
+            target_type="binary",
             truth=truth,
             predicted=predicted,
             scores=scores,

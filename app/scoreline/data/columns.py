@@ -20,7 +20,7 @@ from scoreline.data.label_columns import (
     read_labels,
 )
 from scoreline.data.labels import LabelLists, Labels
-from scoreline.data.missing import Missing, only_holes, with_holes
+from scoreline.data.missing import Missing, all_missing, with_missing
 from scoreline.data.number_columns import (
     NOT_A_NUMBER,
     in_one_type,
@@ -120,8 +120,8 @@ def concatenate(parts: Sequence[Column]) -> Column:
         return parts[0]
     if any(isinstance(part, LabelLists) and len(part.labels) for part in parts):
         parts = list(map(like_lists, parts))
-    if (typical := next((part for part in parts if not only_holes(part)), None)) is not None:
-        parts = [_holes_like(typical, len(part)) if only_holes(part) else part for part in parts]
+    if (typical := next((part for part in parts if not all_missing(part)), None)) is not None:
+        parts = [_missing_like(typical, len(part)) if all_missing(part) else part for part in parts]
     starts = np.cumsum([0, *map(len, parts)]).tolist()
     for start, part in zip(starts, parts, strict=False):
         if _form(part) != _form(parts[0]):
@@ -178,8 +178,8 @@ def _is_faulty_matrix(lists: LabelLists, beside_pairs: bool) -> bool:
     return beside_pairs or bool((ones | zeros).all() and falling.any())
 
 
-def _holes_like(column: Column, rows: int) -> Column:
-    return with_holes(take(column, np.empty(0, np.intp)), np.ones(rows, np.bool_))
+def _missing_like(column: Column, rows: int) -> Column:
+    return with_missing(take(column, np.empty(0, np.intp)), np.ones(rows, np.bool_))
 
 
 def _form(column: Column) -> object:

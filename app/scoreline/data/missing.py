@@ -89,7 +89,7 @@ class Missing:
             column = read(Pieces([_without(*pair) for pair in zip(pieces, found, strict=True)]))
         except InputError as error:
             raise error.at((int(kept[int(error.loc[0])]), *error.loc[1:]) if error.loc else ()) from None
-        return with_holes(column, absent)
+        return with_missing(column, absent)
 
 
 _REFUSED = Missing()
@@ -125,7 +125,7 @@ def _without(piece: Piece, absent: Array) -> Piece:
     return piece[~absent]
 
 
-def with_holes(column: Column, absent: Array) -> Column:
+def with_missing(column: Column, absent: Array) -> Column:
     """The column's rows, with a hole wherever `absent` is true."""
     if isinstance(column, np.ndarray):
         # Flags become float16, to have room for NaN.
@@ -145,7 +145,7 @@ def with_holes(column: Column, absent: Array) -> Column:
     )
 
 
-def holes_in(column: Column) -> Array:
+def missing_rows(column: Column) -> Array:
     if isinstance(column, Labels):
         return column.equals(None)
     if isinstance(column, LabelLists):
@@ -154,6 +154,6 @@ def holes_in(column: Column) -> Array:
     return np.asarray(np.isnan(column[:, :1]).any(axis=1) if column.ndim > 1 else np.isnan(column))
 
 
-def only_holes(column: Column) -> bool:
+def all_missing(column: Column) -> bool:
     """Such a column does not show whether it is of labels, numbers or lists."""
     return isinstance(column, Labels) and column.names == [None]

@@ -9,7 +9,7 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.data.columns import Column, Columns
 from scoreline.data.labels import LabelLists, Labels
-from scoreline.data.missing import decides_a_row, holes_in
+from scoreline.data.missing import decides_a_row, missing_rows
 from scoreline.data.number_columns import check_total
 from scoreline.data.spellings import Spellings, lookalikes
 from scoreline.errors import InputError, Loc, within
@@ -25,7 +25,7 @@ def rows_that_count(columns: Columns, request: Truth, partial: bool) -> tuple[Co
     present, dropped = _with_weight(columns, partial), 0
     deciding = [loc for loc in columns if decides_a_row(loc)]
     if request.missing == "drop":
-        lacking = _lacking_rows({loc: holes_in(columns[loc]) for loc in deciding}, request)
+        lacking = _lacking_rows({loc: missing_rows(columns[loc]) for loc in deciding}, request)
         lacking = lacking if present is None else lacking & present
         if lacking.any():
             dropped = _rows_among(lacking, columns.numbers("count"))

@@ -116,7 +116,9 @@ class Spellings:
                 # The caller has said that these are different classes.
                 continue
             both = [name for name in names if name in self.true_classes]
-            if len(both) > 1 and self.one_truth and self.normalize is None:
+            # An accent may be one character or two. Unicode defines both as the same text.
+            differ = len({unicodedata.normalize("NFC", name) for name in both}) > 1
+            if differ and self.one_truth and self.normalize is None:
                 message = (
                     f"The actual labels {listing(both)} may be one class or several. If they are one, set "
                     "`normalize_labels`. If they are not, list every class in `labels`."

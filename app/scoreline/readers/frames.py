@@ -14,8 +14,8 @@ from scoreline.data.missing import Missing
 from scoreline.errors import InputError
 from scoreline.readers.tables.arrow_types import ArrowColumns, from_values, plain
 from scoreline.readers.tables.cells import Converter
-from scoreline.readers.tables.json_table import Batch, JsonTable
-from scoreline.readers.tables.table import Block, Hints, Table, once_decided
+from scoreline.readers.tables.json_table import JsonTable, RowGroup
+from scoreline.readers.tables.table import Block, Hints, OpenTable, once_decided
 from scoreline.readers.tables.times import TimeReader
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.raw import RawArray, as_list, pieces_of
@@ -159,7 +159,7 @@ class Frame:
     name: str | None = None
     verbatim = True
 
-    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[Table]:
+    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[OpenTable]:
         return nullcontext(FrameTable(self.frame, hints.expected, limits))
 
 
@@ -171,5 +171,5 @@ class RowDicts:
     name: str | None = None
     verbatim = True
 
-    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[Table]:
-        return nullcontext(JsonTable([Batch(self.rows, range(len(self.rows)))], "row", hints))
+    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[OpenTable]:
+        return nullcontext(JsonTable([RowGroup(self.rows, range(len(self.rows)))], "row", hints))

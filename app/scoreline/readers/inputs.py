@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from typing import Any, Protocol, TextIO
 
 from scoreline.errors import InputError, Place
-from scoreline.readers.tables.table import Hints, Table
+from scoreline.readers.tables.table import Hints, OpenTable
 from scoreline.settings import Limits
 
 STANDARD_INPUT = "-"
@@ -33,7 +33,7 @@ class Input(Protocol):
     def verbatim(self) -> bool:
         """Whether its text is taken as it is, as in JSON, and not read as a file's cells are."""
 
-    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[Table]: ...
+    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[OpenTable]: ...
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Upload:
     content: bytes
     verbatim = False
 
-    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[Table]:
+    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[OpenTable]:
         from scoreline.readers.tables.formats import open_bytes
 
         return nullcontext(open_bytes(self.content, hints, limits))
@@ -76,7 +76,7 @@ class LocalFile:
         return "standard input" if self.path == STANDARD_INPUT else self.path
 
     @contextmanager
-    def open(self, hints: Hints, limits: Limits) -> Iterator[Table]:
+    def open(self, hints: Hints, limits: Limits) -> Iterator[OpenTable]:
         from scoreline.readers.tables.arrow import ParquetTable
         from scoreline.readers.tables.formats import open_stream, with_partitions
 

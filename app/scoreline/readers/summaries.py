@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from scoreline.core.progress import tracked
 from scoreline.errors import InputError, Place, in_source
+from scoreline.progress import tracked
 from scoreline.readers.compression import GZIP_MAGIC, gunzip
 from scoreline.readers.inputs import STANDARD_INPUT, LocalFile, unreadable_as_error
 from scoreline.readers.json_body import read_json

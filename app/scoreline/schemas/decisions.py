@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from scoreline.errors import InputError
 from scoreline.schemas.base import Model, Name
 from scoreline.schemas.reports import (
-    Answer,
+    Described,
 )
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -39,7 +39,7 @@ class Named(Model):
     name: Name | None = Field(None, description="What the answer calls this model.")
 
 
-class Difference(Answer):
+class Difference(Described):
     metric: str
     """The metric's name."""
     ci_low: float | None
@@ -52,7 +52,7 @@ class Difference(Answer):
     """Why there is no value or no interval."""
 
 
-class Extent(Answer):
+class Extent(Described):
     n: int
     """The rows, after `count`."""
     clusters: int | None

@@ -11,11 +11,11 @@ Amount = int | float
 
 
 @with_config(ConfigDict(use_attribute_docstrings=True))
-class Answer(TypedDict):
-    pass
+class Described(TypedDict):
+    """A part of an answer. The docstring below each field describes that field in the API reference."""
 
 
-class Notice(Answer):
+class Notice(Described):
     code: str
     """What the warning is about. New codes may appear."""
     message: str
@@ -24,7 +24,7 @@ class Notice(Answer):
     """The metrics it concerns, where it is about some."""
 
 
-class Range(Answer):
+class Range(Described):
     ci_low: float
     """The lower end."""
     ci_high: float
@@ -36,7 +36,7 @@ class Interval(Range):
     """`padded` or `padded_bootstrap`; or the "standard" `wilson`, `delong` or `bootstrap`."""
 
 
-class Measures(Answer):
+class Measures(Described):
     metrics: dict[str, float | None]
     """Every metric of the task by name; null where undefined. `GET /v1/catalog` describes them."""
     undefined: dict[str, str]
@@ -45,12 +45,12 @@ class Measures(Answer):
     """Confidence intervals of the metrics that have one."""
 
 
-class Warned(Answer):
+class Warned(Described):
     warnings: list[Notice]
     """What to know before trusting these numbers."""
 
 
-class BinaryMatrix(Answer):
+class BinaryMatrix(Described):
     labels: list[str | None]
     """The negative label, null if unknown, then the positive one."""
     matrix: list[list[Amount]]
@@ -65,14 +65,14 @@ class BinaryMatrix(Answer):
     """Positives predicted positive."""
 
 
-class Baseline(Answer):
+class Baseline(Described):
     label: str | None
     """The most common class."""
     p_value: float
     """One-sided McNemar test of the model against always answering with it."""
 
 
-class CurvePoint(Answer):
+class CurvePoint(Described):
     threshold: float | None
     """Scores from here up are positive. Null in the first point, which flags nothing."""
     tp: Amount
@@ -91,7 +91,7 @@ class CurvePoint(Answer):
     """Null where nothing is flagged."""
 
 
-class CalibrationBin(Answer):
+class CalibrationBin(Described):
     low: float
     """The lower edge, which only the first bin includes."""
     high: float
@@ -115,7 +115,7 @@ class Result(Measures, Warned):
     """How many values of `cluster_id` those rows have; null without it."""
 
 
-class SliceKey(Answer):
+class SliceKey(Described):
     by: str
     """The name of the group column."""
     value: str | None
@@ -133,7 +133,7 @@ class ClassResult(Measures, Warned):
     """Its ROC and precision-recall curve."""
 
 
-class ReportDetails(Answer):
+class ReportDetails(Described):
     confidence_level: float
     """The coverage of the intervals."""
     columns: list[str]

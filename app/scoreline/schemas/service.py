@@ -1,9 +1,9 @@
 """Answers about the service itself: errors, probes and the catalog."""
 
-from scoreline.schemas.reports import Answer
+from scoreline.schemas.reports import Described
 
 
-class ErrorDetail(Answer):
+class ErrorDetail(Described):
     loc: list[str | int]
     """The way to the cause, such as ["body", "y_score", 3]."""
     msg: str
@@ -12,26 +12,26 @@ class ErrorDetail(Answer):
     """A code for the kind of error."""
 
 
-class Error(Answer):
+class Error(Described):
     detail: list[ErrorDetail]
     """The first few problems found."""
 
 
-class Health(Answer):
+class Health(Described):
     status: str
     """`ok`, or `draining` from /readyz once the server has been told to stop."""
     version: str
     """The release of Scoreline."""
 
 
-class UndefinedReason(Answer):
+class UndefinedReason(Described):
     code: str
     """As it appears in a report's `undefined`."""
     meaning: str
     """When it applies."""
 
 
-class CatalogEntry(Answer):
+class CatalogEntry(Described):
     name: str
     """The metric's key in a report."""
     title: str
@@ -56,6 +56,6 @@ class CatalogEntry(Answer):
     """Why it can be null."""
 
 
-class Catalog(Answer):
+class Catalog(Described):
     metrics: list[CatalogEntry]
     """Every metric."""

@@ -16,7 +16,7 @@ from scoreline.core.inference.exact import against_baseline
 from scoreline.core.inference.padded import PADDED
 from scoreline.core.inference.sample import Sample, in_stacks
 from scoreline.core.metrics import Metric, metrics_of
-from scoreline.core.rows import Task
+from scoreline.core.rows import TargetType
 from scoreline.schemas.reports import Interval, Measures, Notice
 
 
@@ -31,13 +31,13 @@ class Confidence:
     seed: int = 0
 
     def resampled(
-        self, metrics: Sequence[Metric], task: Task, prevalence: float | None = None
+        self, metrics: Sequence[Metric], target_type: TargetType, prevalence: float | None = None
     ) -> list[Metric]:
         """The metrics whose interval comes from resamples. A maximum gets one only if they are asked for."""
         if self.standard and self.resamples:
             return [m for m in metrics if standard.method_of(m, prevalence, True) == "bootstrap"]
         wanted = (m for m in metrics if m.interval and (self.resamples or not m.is_maximum))
-        return [metric for metric in wanted if not has_formula(metric, task)]
+        return [metric for metric in wanted if not has_formula(metric, target_type)]
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def draw(
 ) -> Draws:
     """One set of resamples serves all the metrics that need them."""
     rows = counts.rows
-    overall = confidence.resampled(metrics, rows.task)
+    overall = confidence.resampled(metrics, rows.target_type)
     of_classes = confidence.resampled(metrics_of("binary"), "binary") if with_classes else []
     shifting = confidence.resampled(metrics_of("binary", "matrix"), "binary", prevalence)
 

@@ -7,10 +7,10 @@ from scoreline.core.accumulators import accumulate, canonical
 from scoreline.core.metrics import CATALOG
 from scoreline.core.metrics.reasons import NO_THRESHOLD
 from scoreline.core.precision import shortest_threshold
-from scoreline.core.progress import tracked
 from scoreline.core.rows import Rows
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError
+from scoreline.progress import tracked
 from scoreline.schemas.options import RowOptions
 from scoreline.schemas.reports import Report, Result, SliceKey
 from scoreline.settings import Limits
@@ -40,7 +40,7 @@ def report_on(task: AnyTask, options: RowOptions, dataset: Dataset, model: Predi
     resamples, prevalence = options.bootstrap or 0, prevalence_of(options)
     standard = options.interval_method == "standard"
     confidence = Confidence(options.confidence_level, standard, resamples, options.seed)
-    resampled = bool(confidence.resampled(task.metrics, model.rows.task))
+    resampled = bool(confidence.resampled(task.metrics, model.rows.target_type))
 
     def part(rows: Rows, whole: bool = False) -> SliceStats:
         counts = accumulate(canonical(rows, resampled), dataset.options)
@@ -129,7 +129,7 @@ def check_report_size(options: RowOptions, dataset: Dataset, limits: Limits) -> 
     values = 0
     for rows in (model.rows for model in dataset.models):
         points = min(curve_length(options.max_points, rows.classes), len(rows) + 1)
-        values += count_values(rows.task, rows.classes, slices, 0 if rows.scores is None else points)
+        values += count_values(rows.target_type, rows.classes, slices, 0 if rows.scores is None else points)
     limits.check("max_answer_values", values, (), FEWER_VALUES)
 
 

@@ -10,8 +10,7 @@ from pydantic import create_model
 from scoreline.core.accumulators import ACCUMULATORS, AnyAccumulator
 from scoreline.core.arrays import cached_property
 from scoreline.core.metrics import Metric, metrics_of
-from scoreline.core.rows import Rows
-from scoreline.core.rows import Task as TargetType
+from scoreline.core.rows import Rows, TargetType
 from scoreline.data.columns import READERS, Column, Columns
 from scoreline.data.dataset import Dataset
 from scoreline.data.encoding import Encoded, Thresholds

@@ -7,7 +7,7 @@ from scoreline.core.accumulators.binary import BinaryAccumulator
 from scoreline.core.accumulators.classes import ClassesAccumulator
 from scoreline.core.accumulators.multiclass import MulticlassAccumulator
 from scoreline.core.accumulators.multilabel import MultilabelAccumulator
-from scoreline.core.rows import Rows, Task, unique_rows
+from scoreline.core.rows import Rows, TargetType, unique_rows
 
 __all__ = [
     "ACCUMULATORS",
@@ -27,7 +27,7 @@ __all__ = [
 ]
 
 AnyAccumulator = BinaryAccumulator | MulticlassAccumulator | MultilabelAccumulator
-ACCUMULATORS: dict[Task, type[AnyAccumulator]] = {
+ACCUMULATORS: dict[TargetType, type[AnyAccumulator]] = {
     "binary": BinaryAccumulator,
     "multiclass": MulticlassAccumulator,
     "multilabel": MultilabelAccumulator,
@@ -35,7 +35,7 @@ ACCUMULATORS: dict[Task, type[AnyAccumulator]] = {
 
 
 def accumulate(rows: Rows, options: MetricOptions) -> AnyAccumulator:
-    return ACCUMULATORS[rows.task].from_rows(rows, options)
+    return ACCUMULATORS[rows.target_type].from_rows(rows, options)
 
 
 def canonical(rows: Rows, resampled: bool = False) -> Rows:
@@ -43,7 +43,7 @@ def canonical(rows: Rows, resampled: bool = False) -> Rows:
     # Draws and sums of floats depend on order.
     if resampled or rows.weight is not None or rows.cluster is not None:
         return unique_rows([rows])[0]
-    if ACCUMULATORS[rows.task].takes_any_order(rows):
+    if ACCUMULATORS[rows.target_type].takes_any_order(rows):
         return rows
     (unique,) = unique_rows([rows])
     return replace(unique, count=None) if (unique.repeats == 1).all() else unique

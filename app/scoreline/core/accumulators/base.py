@@ -78,15 +78,6 @@ class Weightings(Generic[A_co]):
     def of_class(self: "Weightings[Any]", index: int) -> "Weightings[Any]":
         return self.map(lambda each: each.of_class(index))
 
-    # TEMPORARY: former names.
-    @cached_property
-    def tally(self) -> A_co:
-        return self.by_weight
-
-    @property
-    def layers(self) -> Sequence[A_co]:
-        return self.distinct
-
 
 @dataclass(frozen=True)
 class Stored:
@@ -271,14 +262,6 @@ class Accumulator:
     def _restored(cls, options: MetricOptions, stored: Stored, cells: Confusion, weighting: int) -> Self:
         """The accumulator of one of the three sums. `cells` are those of `cells_of` under that weighting."""
         raise NotImplementedError
-
-    # TEMPORARY: former names.
-    def tally(self, weights: Array | None, needs: Needs = "probabilities") -> Self:
-        return self.reweighted(weights, needs)
-
-    @property
-    def tallies(self) -> Weightings[Self]:
-        return self.weightings
 
 
 def shared(compute: Callable[[A], T]) -> cached_property[A, T]:

@@ -14,7 +14,6 @@ from scoreline.core.accumulators.rankings import POSITIVE, SLOTS, Ranking, Steps
 from scoreline.core.accumulators.score_bins import BinnedScores, bin_rankings
 from scoreline.core.accumulators.slots import class_slots, pooled_slots
 from scoreline.core.arrays import Array, cached_property, row_blocks
-from scoreline.core.progress import tracked
 
 
 class ClassesAccumulator(Accumulator):
@@ -92,7 +91,7 @@ class ClassesAccumulator(Accumulator):
         truth, scores = np.ascontiguousarray(members.T), np.ascontiguousarray(rows.scores.T)
         columns = [
             BinnedScores.of(rank(*column, weightings), self.options.edges, rows.classes)
-            for column in tracked(zip(truth, scores, strict=True), "classes", rows.classes)
+            for column in zip(truth, scores, strict=True)
         ]
         tiled = [None if weights is None else np.tile(weights, rows.classes) for weights in weightings[:ROWS]]
         return replace(

@@ -68,11 +68,6 @@ class MultilabelAccumulator(ClassesAccumulator):
         sums = sum_by(codes, self.weights, 2 * len(members))
         return sums[..., ::2], sums[..., 1::2]
 
-    # TEMPORARY: former name.
-    @property
-    def label_sets(self) -> tuple[Array, Array] | None:
-        return self.by_truth
-
     @property
     def label_set_members(self) -> LabelSets | None:
         """The labels in each set of `by_truth`."""

@@ -20,8 +20,8 @@ class Confusions:
 
 def largest_confusions(rows: Rows, limit: int) -> Confusions:
     (rows,) = unique_rows([replace(rows, scores=None, cluster=None)])
-    none, weights = 2 if rows.task == "binary" else rows.classes, rows.weigh(rows.repeats)
-    if rows.task == "multilabel":
+    none, weights = 2 if rows.target_type == "binary" else rows.classes, rows.weigh(rows.repeats)
+    if rows.target_type == "multilabel":
         owners, actual, predicted = _swapped_labels(rows)
         holders, labels = np.divmod(rows.sets.cells(rows.truth), none)
         support = sum_by(labels, weights[holders], none + 1)

@@ -24,7 +24,7 @@ def surest_mistakes(rows: Rows, threshold: float | None, limit: int) -> Mistakes
     wrong = np.flatnonzero(rows.truth != rows.predicted)
     if rows.scores is None or not len(wrong):
         return Mistakes(wrong, np.full(len(wrong), np.nan), np.full(len(wrong), -np.inf))
-    if rows.task == "multiclass":
+    if rows.target_type == "multiclass":
         predicted = rows.predicted[wrong]
         answered = predicted < rows.classes
         scores = np.where(answered, rows.scores[wrong, predicted * answered], np.nan)
@@ -49,7 +49,7 @@ def _surest(found: Mistakes, limit: int, slack: float = 0.0) -> Mistakes:
 
 def _rated(rows: Rows, wrong: Array, scores: Array, undecided: float) -> Mistakes:
     """`scores` are those of the wrong rows."""
-    if rows.task == "binary":
+    if rows.target_type == "binary":
         return Mistakes(wrong, scores, _confidence(scores, rows.predicted[wrong], undecided))
     return Mistakes(wrong, *_worst_labels(rows, wrong, scores, undecided))
 
@@ -68,7 +68,9 @@ def _confidence(scores: Array, flagged: Array, undecided: float) -> Array:
 
 def _worst_labels(rows: Rows, wrong: Array, matrix: Array, undecided: float) -> tuple[Array, Array]:
     """For each of these multilabel rows, the score and the confidence of its surest wrong label."""
-    missed, given = wrong_cells(Rows(rows.task, rows.truth[wrong], rows.predicted[wrong], sets=rows.sets))
+    missed, given = wrong_cells(
+        Rows(rows.target_type, rows.truth[wrong], rows.predicted[wrong], sets=rows.sets)
+    )
     owners, labels = np.divmod(np.concatenate([missed, given]), rows.classes)
     scores = matrix[owners, labels]
     confidence = _confidence(scores, np.arange(len(scores)) >= len(missed), undecided)

@@ -19,9 +19,9 @@ from scoreline.core.rows import Rows
 def outcomes_of(rows: Rows, options: MetricOptions) -> tuple[Array, Array]:
     """A code for each row, and a row for each code. Every share treats the rows of one code alike."""
     traits = [rows.truth == rows.predicted]
-    if rows.task == "binary":
+    if rows.target_type == "binary":
         traits.append(rows.truth)
-    elif rows.task == "multiclass":
+    elif rows.target_type == "multiclass":
         traits.append(rows.predicted == rows.classes)
         if rows.scores is not None:
             traits.append(Guesses(rows, options.top_k).in_top_k)

@@ -23,7 +23,7 @@ def redraw(unique: Rows, resamples: int, seed: int) -> Iterator[Array]:
     """Yields the unique rows' counts in each resample, some resamples at a time. Clusters stay whole."""
     size = len(unique)
     random = np.random.default_rng(seed)
-    one_class_each = unique.task == "multiclass" and unique.scores is None
+    one_class_each = unique.target_type == "multiclass" and unique.scores is None
     cells = size + unique.classes if one_class_each else size * unique.classes
     chunk = max(1, _CHUNK_CELLS // cells)
     if unique.cluster is None:
@@ -84,7 +84,7 @@ def _gathered(chunks: Iterator[Array], unique: Rows) -> Iterator[Array]:
     wanted = 1
     if unique.scores is not None and unique.scores.ndim > 1:
         # A resample then holds something for each row, each class and each positive or flagged cell.
-        columns = (unique.truth, unique.predicted) if unique.task == "multilabel" else ()
+        columns = (unique.truth, unique.predicted) if unique.target_type == "multilabel" else ()
         marks = sum(int(unique.sets.lengths(column).sum()) for column in columns)
         wanted = min(_SHARING_A_PASS, _CHUNK_CELLS // (len(unique) + unique.classes + marks))
     for first in chunks:

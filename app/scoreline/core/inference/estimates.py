@@ -11,11 +11,18 @@ from scoreline.core.arrays import Array
 from scoreline.core.inference import exact, tables
 from scoreline.core.inference.bootstrap import resample
 from scoreline.core.inference.influence import Influence, influence_on, typical_shifts, variance_of
-from scoreline.core.inference.padded import PADDED, PADDED_BOOTSTRAP, Interval, Padded, pad, student_factor
+from scoreline.core.inference.padded import (
+    PADDED,
+    PADDED_BOOTSTRAP,
+    ConfidenceInterval,
+    Padded,
+    pad,
+    student_factor,
+)
 from scoreline.core.inference.sample import Sample, count_clusters
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics.reasons import NO_THRESHOLD
-from scoreline.core.rows import Rows, Task, unique_rows
+from scoreline.core.rows import Rows, TargetType, unique_rows
 from scoreline.core.thresholds import Bound, Sweep
 
 # The reason that there is no interval.
@@ -24,16 +31,16 @@ ONE_CLUSTER = "one_cluster"
 DEFAULT_RESAMPLES, _FEWEST_RESAMPLES = 200, 40
 
 
-def has_formula(metric: Metric, task: Task) -> bool:
+def has_formula(metric: Metric, target_type: TargetType) -> bool:
     """Whether each row's influence on the metric is known. If not, its variance comes from resamples."""
-    of_a_table = metric.needs == "matrix" if task == "binary" else metric.hits is not None
+    of_a_table = metric.needs == "matrix" if target_type == "binary" else metric.hits is not None
     return not metric.is_maximum and (of_a_table or metric.form is not None)
 
 
 def method_of(metric: Metric) -> str | None:
     if not metric.interval:
         return None
-    return PADDED if all(has_formula(metric, task) for task in metric.tasks) else PADDED_BOOTSTRAP
+    return PADDED if all(has_formula(metric, task) for task in metric.target_types) else PADDED_BOOTSTRAP
 
 
 @np.errstate(all="ignore")
@@ -149,8 +156,8 @@ class Estimand:
     at: Bound | None = None
     resamples: int = DEFAULT_RESAMPLES
 
-    def is_resampled(self, task: Task) -> bool:
-        return self.at is not None or not has_formula(self.metric, task)
+    def is_resampled(self, target_type: TargetType) -> bool:
+        return self.at is not None or not has_formula(self.metric, target_type)
 
 
 class PairedTest(NamedTuple):
@@ -166,7 +173,7 @@ class Estimate:
     value: float | None
     # Why there is no value, or no interval.
     undefined: str | None = None
-    interval: Interval | None = None
+    interval: ConfidenceInterval | None = None
     padded: Padded | None = None
     test: PairedTest | None = None
 
@@ -249,7 +256,7 @@ def estimators(estimand: Estimand, models: Sequence[Rows]) -> list[Estimator]:
     if estimand.metric.needs == "matrix" and estimand.at is None:
         # Without the scores, which such a metric never reads, few rows are unique.
         models = [replace(rows, scores=None) for rows in models]
-    in_order = estimand.prevalence is not None or estimand.is_resampled(models[0].task)
+    in_order = estimand.prevalence is not None or estimand.is_resampled(models[0].target_type)
     ordered = unique_rows(models) if len(models) > 1 else [canonical(models[0], in_order)]
     return [Estimator(estimand, rows) for rows in ordered]
 
@@ -282,7 +289,7 @@ def estimate(models: Sequence[Estimator]) -> Estimate:
         floor = -ceiling
     ranged = np.array([[value], [floor], [ceiling]], np.float64)
 
-    if resampled := estimand.is_resampled(first.rows.task):
+    if resampled := estimand.is_resampled(first.rows.target_type):
         if reason := why_unusable(draws := draw(models)):
             return Estimate(value, reason)
         shifts = first.shifts() + sum(model.shifts()[::-1] for model in others)
@@ -301,7 +308,7 @@ def estimate(models: Sequence[Estimator]) -> Estimate:
     test = None
     if others:
         test = _exact_test(*models) or PairedTest(method, min(2 * float(padded.tails(0).min()), 1.0))
-    return Estimate(value, None, Interval(low, high, method), padded, test)
+    return Estimate(value, None, ConfidenceInterval(low, high, method), padded, test)
 
 
 def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> tables.Padding:

@@ -14,8 +14,7 @@ import numpy as np
 from scoreline.core.arrays import Array, row_blocks
 from scoreline.core.inference.estimates import Estimand, estimate, estimators
 from scoreline.core.inference.exact import shared_level
-from scoreline.core.inference.padded import Interval, Padded
-from scoreline.core.progress import tracked
+from scoreline.core.inference.padded import ConfidenceInterval, Padded
 from scoreline.core.rows import Rows
 
 
@@ -33,17 +32,17 @@ class Gap:
     def __init__(self, estimand: Estimand, slices: Sequence[Rows]) -> None:
         self._metric = estimand.metric
         self.models = [estimators(estimand, [rows])[0] for rows in slices]
-        self.slices = [estimate([model]) for model in tracked(self.models, "slices", len(slices))]
+        self.slices = [estimate([model]) for model in self.models]
         self._known = [index for index, each in enumerate(self.slices) if each.value is not None]
         self._values = np.array([self.slices[index].value for index in self._known], np.float64)
         padded = [each.padded for each in self.slices if each.padded is not None]
         self._padded = Padded.join(padded) if padded else None
         self.value: float | None = None
-        self.interval: Interval | None = None
+        self.interval: ConfidenceInterval | None = None
         self.undefined = "one_slice" if len(self._known) < 2 else None
         if not self.undefined:
             low, high, (higher, lower), self.clearance = self._over_pairs(estimand.level, 1.0)
-            self.value, self.interval = float(np.ptp(self._values)), Interval(low, high, "mover")
+            self.value, self.interval = float(np.ptp(self._values)), ConfidenceInterval(low, high, "mover")
             self.clearest = self._known[higher], self._known[lower]
 
     def require_all(self) -> None:

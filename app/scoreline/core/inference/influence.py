@@ -190,7 +190,7 @@ def _of_columns(rows: Rows, classes: Array) -> tuple[Array, ...]:
     weights = np.tile((np.ones(size) if rows.count is None else rows.count[chosen]) * weight, len(classes))
     squares = (weights.reshape(-1, size) * weight).ravel()
     scores = rows.given_scores[chosen, classes[:, None]].astype(np.float64).ravel()
-    if rows.task == "multilabel":
+    if rows.target_type == "multilabel":
         truth = rows.sets.dense(rows.truth[chosen]).T[classes].ravel()
     else:
         truth = (rows.truth[chosen] == classes[:, None]).ravel()

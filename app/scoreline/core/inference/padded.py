@@ -22,7 +22,7 @@ _NORMAL_FROM = 1e6
 _BELOW_ONE = np.nextafter(1, 0)
 
 
-class Interval(NamedTuple):
+class ConfidenceInterval(NamedTuple):
     low: float
     high: float
     method: str

@@ -207,7 +207,7 @@ class Clusters:
         self._owner[self._cluster] = self.member
         self._alone = np.bincount(self._owner, minlength=self._size) < 2
         # A multilabel row is of no one class.
-        self._classes = {"binary": 2, "multiclass": members[0].classes}.get(members[0].task, 1)
+        self._classes = {"binary": 2, "multiclass": members[0].classes}.get(members[0].target_type, 1)
         self._class = self.member * self._classes + self.truth * (self._classes > 1)
         self._class_weights = np.bincount(self._class, self.weights, self._size * self._classes)
 

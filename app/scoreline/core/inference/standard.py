@@ -14,7 +14,7 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.inference.estimates import Estimate, Estimator, PairedTest, draw, why_unusable
 from scoreline.core.inference.influence import influence_on, on_steps, variance_of
-from scoreline.core.inference.padded import Interval, z_for
+from scoreline.core.inference.padded import ConfidenceInterval, z_for
 from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics.ranking import AUC, roc_auc
@@ -108,7 +108,7 @@ def difference(padded: Estimate, a: Estimator, b: Estimator, resampled: bool) ->
         if not _NO_WIDTH < error < math.inf:
             return padded
         low, high = value - z_for(estimand.level) * error, value + z_for(estimand.level) * error
-        interval = Interval(max(low, -1.0), min(high, 1.0), "delong")
+        interval = ConfidenceInterval(max(low, -1.0), min(high, 1.0), "delong")
         test = PairedTest("delong", math.erfc(abs(value) / error / math.sqrt(2)), value / error)
         return replace(padded, interval=interval, test=test)
     if not resampled:
@@ -121,4 +121,6 @@ def difference(padded: Estimate, a: Estimator, b: Estimator, resampled: bool) ->
     # The slack keeps rounding from turning a tie into a win.
     against = int(min(np.count_nonzero(draws <= _NO_WIDTH), np.count_nonzero(draws >= -_NO_WIDTH)))
     p_value = min(1.0, 2 * (against + 1) / (int(np.count_nonzero(~np.isnan(draws))) + 1))
-    return replace(padded, interval=Interval(low, high, "bootstrap"), test=PairedTest("bootstrap", p_value))
+    return replace(
+        padded, interval=ConfidenceInterval(low, high, "bootstrap"), test=PairedTest("bootstrap", p_value)
+    )

@@ -47,7 +47,7 @@ def _declare_averages(base: Metric) -> None:
         f"`{name}` of the classes that have rows, each counting the same.",
         lambda t: _average(base, t, t.classes.positives > 0),
         f"mean of the classes' {name}",
-        tasks=("multiclass", "multilabel"),
+        target_types=("multiclass", "multilabel"),
         needs=base.needs,
         undefined=reasons,
         macro=True,

@@ -20,7 +20,7 @@ from scoreline.core.metrics.reasons import (
     ONE_CLASS,
     Reason,
 )
-from scoreline.core.rows import Task
+from scoreline.core.rows import TargetType
 
 Direction = Literal["higher", "lower", "neutral"]
 # The weight of hits and of misses. Both are sums of cells, so they apply to squared weights too.
@@ -35,7 +35,7 @@ class Metric:
     description: str
     compute: Callable[[Any], Array]
     formula: str
-    tasks: tuple[Task, ...] = ("binary",)
+    target_types: tuple[TargetType, ...] = ("binary",)
     needs: Needs = "matrix"
     direction: Direction = "higher"
     low: float = 0
@@ -153,5 +153,9 @@ def proportion(
     return declare
 
 
-def metrics_of(task: Task, needs: Needs | None = None) -> list[Metric]:
-    return [entry for entry in CATALOG.values() if task in entry.tasks and needs in (None, entry.needs)]
+def metrics_of(target_type: TargetType, needs: Needs | None = None) -> list[Metric]:
+    return [
+        entry
+        for entry in CATALOG.values()
+        if target_type in entry.target_types and needs in (None, entry.needs)
+    ]

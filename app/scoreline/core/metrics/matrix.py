@@ -66,14 +66,18 @@ _MCC = ClassSum(
 _KAPPA = ClassSum(lambda t: _kappa_terms(t.cells), lambda _, sums: sums[0] / sums[1])
 
 
-@proportion("Accuracy", "correct / n", is_right, tasks=ONE_LABEL, paired=True)
+@proportion("Accuracy", "correct / n", is_right, target_types=ONE_LABEL, paired=True)
 def accuracy(t: OneLabel) -> Split:
     """The share of rows predicted right. Read it beside `baseline_accuracy`."""
     return t.correct, t.wrong
 
 
 @metric(
-    "Accuracy of always guessing", "largest class / n", tasks=ONE_LABEL, direction="neutral", is_maximum=True
+    "Accuracy of always guessing",
+    "largest class / n",
+    target_types=ONE_LABEL,
+    direction="neutral",
+    is_maximum=True,
 )
 def baseline_accuracy(t: OneLabel) -> Array:
     """The accuracy of a model that answers with the most common class every time."""
@@ -84,7 +88,7 @@ def baseline_accuracy(t: OneLabel) -> Array:
 @metric(
     "Balanced accuracy",
     "mean of the classes' recalls",
-    tasks=ONE_LABEL,
+    target_types=ONE_LABEL,
     undefined=ONE_CLASS,
     prevalence_free=True,
     macro=True,
@@ -176,7 +180,7 @@ def fbeta(t: BinaryAccumulator) -> Array:
 @metric(
     "Correlation (MCC)",
     "covariance of truth and prediction / sqrt(product of their variances)",
-    tasks=ONE_LABEL,
+    target_types=ONE_LABEL,
     low=-1,
     undefined=(CONSTANT_TRUTH, CONSTANT_PREDICTION),
     form=_MCC,
@@ -189,7 +193,7 @@ def mcc(t: OneLabel) -> Array:
 @metric(
     "Agreement (kappa)",
     "(accuracy - chance) / (1 - chance)",
-    tasks=ONE_LABEL,
+    target_types=ONE_LABEL,
     low=-1,
     undefined=(CONSTANT_TRUTH,),
     form=_KAPPA,

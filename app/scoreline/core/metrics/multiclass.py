@@ -20,7 +20,7 @@ from scoreline.core.metrics.reasons import CONSTANT_TRUTH, Reason, not_in_summar
     "Share answered (coverage)",
     "rows with a usable prediction / n",
     lambda t: t.rows.predicted < t.rows.classes,
-    tasks=("multiclass",),
+    target_types=("multiclass",),
 )
 def coverage(t: MulticlassAccumulator) -> tuple[Array, Array]:
     """The share of rows where the model named a known class."""
@@ -31,7 +31,7 @@ def coverage(t: MulticlassAccumulator) -> tuple[Array, Array]:
     "Top-k accuracy",
     "rows whose class is among the top_k scores / n",
     lambda t: t.guesses.in_top_k,
-    tasks=("multiclass",),
+    target_types=("multiclass",),
     needs="ranking",
 )
 def top_k_accuracy(t: MulticlassAccumulator) -> tuple[Array, Array]:
@@ -43,7 +43,7 @@ def top_k_accuracy(t: MulticlassAccumulator) -> tuple[Array, Array]:
 @metric(
     "Ranking (AUC), class against class",
     "mean AUC over ordered pairs of classes",
-    tasks=("multiclass",),
+    target_types=("multiclass",),
     needs="ranking",
     undefined=(not_in_summaries("balanced"), CONSTANT_TRUTH),
     macro=True,
@@ -60,7 +60,7 @@ def roc_auc_ovo(t: MulticlassAccumulator) -> Array:
 
 
 NOT_ORDINAL = Reason("not_ordinal", "`ordinal` was not set.", lambda t: not t.options.ordinal)
-_ON_A_SCALE = {"tasks": ("multiclass",), "low": -1, "undefined": (NOT_ORDINAL, CONSTANT_TRUTH)}
+_ON_A_SCALE = {"target_types": ("multiclass",), "low": -1, "undefined": (NOT_ORDINAL, CONSTANT_TRUTH)}
 
 
 def _kappa_with_row(

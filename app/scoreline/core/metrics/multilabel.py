@@ -14,7 +14,7 @@ MULTILABEL = ("multilabel",)
 
 
 @proportion(
-    "Exact-match accuracy", "rows with every label right / n", is_right, tasks=MULTILABEL, paired=True
+    "Exact-match accuracy", "rows with every label right / n", is_right, target_types=MULTILABEL, paired=True
 )
 def subset_accuracy(t: MultilabelAccumulator) -> tuple[Array, Array]:
     """The share of rows predicted exactly. Read it beside `baseline_subset_accuracy`."""
@@ -25,23 +25,23 @@ def subset_accuracy(t: MultilabelAccumulator) -> tuple[Array, Array]:
 @metric(
     "Exact-match accuracy of always guessing",
     "rows with the most common label set / n",
-    tasks=MULTILABEL,
+    target_types=MULTILABEL,
     direction="neutral",
     is_maximum=True,
     undefined=(not_in_summaries("label_sets"),),
 )
 def baseline_subset_accuracy(t: MultilabelAccumulator) -> Array:
     """The subset accuracy of a model that answers with the most common label set every time."""
-    if t.label_sets is None:
+    if t.by_truth is None:
         return np.full(np.shape(t.total), np.nan)
-    largest: Array = (t.label_sets[0] + t.label_sets[1]).max(-1, initial=0)
+    largest: Array = (t.by_truth[0] + t.by_truth[1]).max(-1, initial=0)
     return largest / t.total
 
 
 @metric(
     "Wrong labels (Hamming loss)",
     "wrong cells / (n * labels)",
-    tasks=MULTILABEL,
+    target_types=MULTILABEL,
     direction="lower",
     form=pooled(lambda t: t.wrong / t.total),
 )
@@ -75,7 +75,7 @@ def _declare_row_average(base: Metric, reason: Reason) -> None:
             f"`{base.name}` within each row, averaged. A row with no true label counts where defined.",
             compute,
             f"mean of the rows' {base.name}",
-            tasks=("multilabel",),
+            target_types=("multilabel",),
             undefined=(reason.of_pooled(),),
             form=RowMean(lambda t: of_outcomes(t.outcome_of_rows, t.options), moments),
         )

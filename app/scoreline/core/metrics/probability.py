@@ -16,7 +16,7 @@ ZERO_PROBABILITY = Reason(
     "A row's true class has probability 0, so its loss is infinite.",
     lambda t: t.losses.impossible.any(),
 )
-_LOSS = {"tasks": ONE_LABEL, "needs": "probabilities", "direction": "lower"}
+_LOSS = {"target_types": ONE_LABEL, "needs": "probabilities", "direction": "lower"}
 # The loss at the smallest probability that a float can hold.
 _LARGEST_LOSS = -math.log(math.ulp(0))
 

@@ -10,7 +10,6 @@ from scoreline.core.inference.estimates import Estimand, Estimate, Estimator, es
 from scoreline.core.inference.exact import holm
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics import metrics_of as metrics_of
-from scoreline.core.progress import tracked
 from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError, quote
@@ -27,6 +26,7 @@ from scoreline.operations.choices import (
 from scoreline.operations.compare.document import document
 from scoreline.operations.compare.schemas import CompareRequest, Comparison, Pair, PairVerdict, schemas_for
 from scoreline.operations.operation import Operation
+from scoreline.progress import tracked
 from scoreline.schemas.decisions import Named as Named
 from scoreline.settings import Limits
 from scoreline.tasks.loading import load_dataset
@@ -119,7 +119,7 @@ def _estimand(request: CompareRequest, dataset: Dataset, metric: Metric, at: Bou
     at = at if metric.needs == "matrix" else None
     level, prevalence = request.confidence_level, prevalence_of(request)
     estimand = Estimand(metric, dataset.options, level, request.seed, prevalence, at)
-    if request.bootstrap or estimand.is_resampled(dataset.models[0].rows.task):
+    if request.bootstrap or estimand.is_resampled(dataset.models[0].rows.target_type):
         return replace(estimand, resamples=resamples_for(metric, request))
     return estimand
 

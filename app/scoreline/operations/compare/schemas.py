@@ -9,7 +9,7 @@ from scoreline.operations.choices import shared_options
 from scoreline.operations.operation import Schemas, answer_for, request_for
 from scoreline.schemas.base import at_most, distinct
 from scoreline.schemas.decisions import Constraint, Difference, Extent, Named
-from scoreline.schemas.reports import Answer, Report, Warned
+from scoreline.schemas.reports import Described, Report, Warned
 from scoreline.schemas.requests import Truth
 from scoreline.tasks.task import AnyTask
 
@@ -51,7 +51,7 @@ class Pair(Difference):
     """The finding in a sentence."""
 
 
-class ModelName(Answer):
+class ModelName(Described):
     name: str
     """The model's name."""
 

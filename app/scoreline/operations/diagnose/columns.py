@@ -7,11 +7,11 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.diagnosis.candidates import Axis, Span
 from scoreline.core.diagnosis.ranges import cut
-from scoreline.core.progress import tracked
 from scoreline.data.dataset import Dataset, in_slice_order
 from scoreline.errors import InputError, quote
 from scoreline.operations.diagnose.schemas import Condition
 from scoreline.operations.diagnose.sentences import number
+from scoreline.progress import tracked
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 from scoreline.operations.operation import Schemas, answer_for, request_for
 from scoreline.schemas.base import WHOLE, Name, distinct
 from scoreline.schemas.columns import Ids, Numbers
-from scoreline.schemas.reports import Answer, Report
+from scoreline.schemas.reports import Described, Report
 from scoreline.schemas.requests import Truth
 from scoreline.tasks.task import AnyTask
 
@@ -33,14 +33,14 @@ class DiagnoseRequest(Truth):
     )
 
 
-class ValueCondition(Answer):
+class ValueCondition(Described):
     by: str
     """A group column, or a feature."""
     value: str | None
     """The rows' value in it. For a feature it is null: the rows that have no number."""
 
 
-class RangeCondition(Answer):
+class RangeCondition(Described):
     by: str
     """A feature."""
     low: float
@@ -52,7 +52,7 @@ class RangeCondition(Answer):
 Condition = ValueCondition | RangeCondition
 
 
-class WeakSlice(Answer):
+class WeakSlice(Described):
     where: list[Condition]
     """One or two conditions, which the slice's rows all meet."""
     metric: str
@@ -75,14 +75,14 @@ class WeakSlice(Answer):
     """The same for a reader."""
 
 
-class GroupValue(Answer):
+class GroupValue(Described):
     group: str | None
     """A value of the group column."""
     value: float
     """The metric on its rows."""
 
 
-class GroupGap(Answer):
+class GroupGap(Described):
     by: str
     """The group column."""
     metric: str
@@ -105,7 +105,7 @@ class GroupGap(Answer):
     """The same for a reader."""
 
 
-class ConfusedPair(Answer):
+class ConfusedPair(Described):
     actual: str | None
     """The actual class. Multilabel: a label that was missed, or null if none was."""
     predicted: str | None
@@ -118,7 +118,7 @@ class ConfusedPair(Answer):
     """The same for a reader."""
 
 
-class Mistake(Answer):
+class Mistake(Described):
     row: int
     """The row's position in the input, from 0."""
     id: str | None
@@ -133,7 +133,7 @@ class Mistake(Answer):
     """The same for a reader."""
 
 
-class Findings(Answer):
+class Findings(Described):
     weak_slices: list[WeakSlice]
     """Slices that are worse than the rest beyond chance, the strongest evidence first."""
     slices_tried: int

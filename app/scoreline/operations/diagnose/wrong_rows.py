@@ -29,7 +29,7 @@ def list_confusions(dataset: Dataset, limit: int) -> list[ConfusedPair]:
         )
     ]
     return [
-        pair | {"message": about_confusion(pair, dataset.models[0].rows.task == "multilabel")}
+        pair | {"message": about_confusion(pair, dataset.models[0].rows.target_type == "multilabel")}
         for pair in pairs
     ]
 
@@ -40,7 +40,7 @@ def list_mistakes(dataset: Dataset, limit: int) -> list[Mistake]:
     places = _first(found, dataset, limit)
 
     def answer(code: int) -> str | list[str] | None:
-        if dataset.models[0].rows.task != "multilabel":
+        if dataset.models[0].rows.target_type != "multilabel":
             return names[code]
         return [names[label] or "" for label in model.rows.sets.cells(np.array([code]))]
 

@@ -10,11 +10,10 @@ from scoreline.core.arrays import cached_property
 from scoreline.core.inference.estimates import Estimate, Estimator, estimate, estimators
 from scoreline.core.inference.exact import shared_level
 from scoreline.core.inference.gaps import Gap
-from scoreline.core.inference.padded import Interval
+from scoreline.core.inference.padded import ConfidenceInterval
 from scoreline.core.metrics import CATALOG
 from scoreline.core.metrics.reasons import NO_THRESHOLD
 from scoreline.core.precision import shortest_threshold
-from scoreline.core.progress import tracked
 from scoreline.core.rows import Rows
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import quote
@@ -23,6 +22,7 @@ from scoreline.operations.gate.checks import Plan, explain, factor_to_settle, pl
 from scoreline.operations.gate.document import document
 from scoreline.operations.gate.schemas import CheckResult, GateAnswer, GateRequest, SliceValue, schemas_for
 from scoreline.operations.operation import Operation
+from scoreline.progress import tracked
 from scoreline.schemas.decisions import Verdict
 from scoreline.schemas.reports import Notice
 from scoreline.settings import Limits
@@ -31,7 +31,7 @@ from scoreline.tasks.loading import load_dataset
 from scoreline.tasks.task import AnyTask
 
 _WORST_FIRST: list[Verdict] = ["fail", "inconclusive", "pass"]
-_IDENTICAL = Interval(0.0, 0.0, "identical")
+_IDENTICAL = ConfidenceInterval(0.0, 0.0, "identical")
 
 
 def gate(task: AnyTask, dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:

@@ -66,7 +66,7 @@ def plan_check(task: AnyTask, request: GateRequest, dataset: Dataset, check: Che
     models = [model.rows for model in dataset.models]
     if check.label is not None and task.accumulator.HAS_CLASSES:
         models = [rows.of_class(dataset.labels.index(check.label)) for rows in models]
-    if estimand.is_resampled(models[0].task):
+    if estimand.is_resampled(models[0].target_type):
         estimand = replace(estimand, resamples=resamples_for(metric, request))
     return Plan(check, estimand, _bound(check, metric, loc), models)
 

@@ -10,7 +10,7 @@ from scoreline.operations.operation import Schemas, request_for
 from scoreline.schemas.base import Label, Name, at_most
 from scoreline.schemas.decisions import Bounded, Constraint, Difference, Extent, Named, Verdict
 from scoreline.schemas.reports import (
-    Answer,
+    Described,
     Warned,
 )
 from scoreline.schemas.requests import Truth
@@ -91,7 +91,7 @@ class GateRequest(Truth):
         return self
 
 
-class SliceValue(Answer):
+class SliceValue(Described):
     group: str | None
     """The slice's value in its group column."""
     value: float

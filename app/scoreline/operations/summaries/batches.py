@@ -9,12 +9,12 @@ import numpy as np
 
 from scoreline.core.accumulators import ACCUMULATORS, Accumulator, Stored, accumulate, canonical
 from scoreline.core.accumulators.counts import ROWS
-from scoreline.core.progress import tracked
 from scoreline.core.rows import Rows
 from scoreline.data.dataset import Dataset, in_slice_order
 from scoreline.data.screening import TRUTH
 from scoreline.data.spellings import Spellings
 from scoreline.errors import InputError, Loc, listing, quote
+from scoreline.progress import tracked
 from scoreline.schemas.base import MAX_COUNT
 from scoreline.schemas.labels import in_label_order
 from scoreline.schemas.reports import Notice
@@ -93,7 +93,11 @@ def summarize(dataset: Dataset, request: Truth, limits: Limits) -> Batch:
             raise InputError((name,), message, "not_in_summaries")
 
     def stored(rows: Rows) -> Stored:
-        return accumulate(canonical(rows), options).stored() if len(rows) else ACCUMULATORS[rows.task].empty()
+        return (
+            accumulate(canonical(rows), options).stored()
+            if len(rows)
+            else ACCUMULATORS[rows.target_type].empty()
+        )
 
     return Batch(
         dataset.task,

@@ -10,7 +10,6 @@ import numpy as np
 from scoreline.core.accumulators import Stored
 from scoreline.core.accumulators.counts import ROWS
 from scoreline.core.arrays import starts_of_runs
-from scoreline.core.progress import tracked
 from scoreline.data.dataset import Dataset, about_dropped, in_slice_order, metric_options
 from scoreline.data.plausibility import about_predictions
 from scoreline.data.screening import TRUTH
@@ -20,6 +19,7 @@ from scoreline.errors import InputError, listing
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize, with_spellings
 from scoreline.operations.summaries.schemas import MergeRequest, Summary
 from scoreline.operations.summaries.stored import packed_floats, read_summaries, write_summary
+from scoreline.progress import tracked
 from scoreline.schemas.options import ReportOptions
 from scoreline.schemas.reports import Notice, Report, SliceKey
 from scoreline.schemas.requests import Truth

@@ -9,7 +9,7 @@ from scoreline.errors import InputError, quote
 from scoreline.operations.operation import Schemas, answer_for, request_for
 from scoreline.schemas.base import MAX_COUNT, WHOLE, Model, Name, at_most
 from scoreline.schemas.options import BinEdges, OrdinalOption, ReportOptions
-from scoreline.schemas.reports import Answer
+from scoreline.schemas.reports import Described
 from scoreline.tasks.registry import TASKS
 from scoreline.tasks.task import AnyTask
 
@@ -131,7 +131,7 @@ class MergeRequest(ReportOptions, OrdinalOption):
         return super()._hint(unknown)
 
 
-class Merged(Answer):
+class Merged(Described):
     summary: Summary
     """All the summaries as one, which can be merged again."""
     roc_auc_error_bound: float | None

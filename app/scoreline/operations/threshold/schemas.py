@@ -8,7 +8,7 @@ from scoreline.errors import InputError
 from scoreline.schemas.base import at_most
 from scoreline.schemas.columns import Scores
 from scoreline.schemas.decisions import Constraint, Extent
-from scoreline.schemas.reports import Answer, Range, Warned
+from scoreline.schemas.reports import Described, Range, Warned
 from scoreline.schemas.requests import Output
 from scoreline.tasks.binary.schemas import BINARY_SCORES, BinaryReport, BinaryTruth
 
@@ -41,7 +41,7 @@ class ThresholdRequest(BinaryScores, BinaryTruth):
         return self
 
 
-class OutOfBag(Answer):
+class OutOfBag(Described):
     metrics: dict[str, float | None]
     """Means of the objective and the constrained metrics, on the rows that each resample left out."""
     feasible_share: float

@@ -23,7 +23,7 @@ from scoreline.readers.tables.table import (
     ColumnIndex,
     EmptyFileError,
     Hints,
-    Table,
+    OpenTable,
     check_width,
     columns_found,
     once_decided,
@@ -215,7 +215,7 @@ class ChunkReader:
         return Chunk(columns, origins, ids, warnings)
 
 
-def _at_least_one_block(table: Table, places: dict[Loc, list[int]]) -> Iterator[Block]:
+def _at_least_one_block(table: OpenTable, places: dict[Loc, list[int]]) -> Iterator[Block]:
     chosen = list(dict.fromkeys(index for found in places.values() for index in found))
     has_rows = False
     for block in table.blocks(chosen):

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from scoreline.readers.compression import MAGIC_BYTES, codec_of, decompress, unpacking
 from scoreline.readers.tables.json_layouts import holds_json, open_json
-from scoreline.readers.tables.table import Block, Hints, Table, empty_file, file_error, fold
+from scoreline.readers.tables.table import Block, Hints, OpenTable, empty_file, file_error, fold
 from scoreline.readers.tables.text import BLOCK_BYTES, TextLines, as_utf8
 from scoreline.settings import Limits
 
@@ -28,12 +28,12 @@ _OTHER_FORMATS = {
 }
 
 
-def open_bytes(data: bytes, hints: Hints, limits: Limits) -> Table:
+def open_bytes(data: bytes, hints: Hints, limits: Limits) -> OpenTable:
     data = decompress(data, limits)
     return _open(data[:MAGIC_BYTES], io.BytesIO(data), hints, limits)
 
 
-def open_stream(stream: io.BufferedReader, hints: Hints, limits: Limits) -> Table:
+def open_stream(stream: io.BufferedReader, hints: Hints, limits: Limits) -> OpenTable:
     """For a local file or a pipe, which may be far larger than memory."""
     codec = codec_of(stream.peek(MAGIC_BYTES))
     source = unpacking(stream, codec) if codec else stream
@@ -50,7 +50,7 @@ def _is_parquet(start: bytes) -> bool:
     return start.startswith(b"PAR1") and start[4:5] < b" " and start[4:5] not in (b"\t", b"\r", b"\n")
 
 
-def _open(start: bytes, stream: IO[bytes], hints: Hints, limits: Limits) -> Table:
+def _open(start: bytes, stream: IO[bytes], hints: Hints, limits: Limits) -> OpenTable:
     if start.startswith(_ZIP_MAGIC):
         from scoreline.readers.tables.workbook import WorkbookTable
 
@@ -71,7 +71,7 @@ def _open(start: bytes, stream: IO[bytes], hints: Hints, limits: Limits) -> Tabl
     return _open_text(as_utf8(stream, hints), hints, limits)
 
 
-def _open_text(pieces: Iterator[bytes], hints: Hints, limits: Limits) -> Table:
+def _open_text(pieces: Iterator[bytes], hints: Hints, limits: Limits) -> OpenTable:
     from scoreline.readers.tables.delimited import DelimitedTable
 
     head = b""
@@ -85,7 +85,7 @@ def _open_text(pieces: Iterator[bytes], hints: Hints, limits: Limits) -> Table:
     return DelimitedTable(TextLines(chain([head], pieces)), hints, limits)
 
 
-def with_partitions(table: Table, path: str, hints: Hints) -> Table:
+def with_partitions(table: OpenTable, path: str, hints: Hints) -> OpenTable:
     """Adds the columns that Spark, Hive, pandas and DuckDB save in folders' names, as in site=north.
 
     Only those count that are asked for and that the file itself lacks.
@@ -107,7 +107,7 @@ def with_partitions(table: Table, path: str, hints: Hints) -> Table:
 
 
 class _Partition:
-    def __init__(self, table: Table, values: dict[str, str | None]) -> None:
+    def __init__(self, table: OpenTable, values: dict[str, str | None]) -> None:
         self._table = table
         self._values = dict(enumerate(values.values(), len(table.names)))
         self.names = [*table.names, *values]

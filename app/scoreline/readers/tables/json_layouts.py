@@ -13,8 +13,8 @@ from typing import Any
 from scoreline.errors import InputError, listing, quote
 from scoreline.readers.json_reader import JsonReader, try_parse
 from scoreline.readers.tables.json_table import (
-    Batch,
     JsonTable,
+    RowGroup,
     field_of,
     parse_rows,
     prefixes,
@@ -62,7 +62,7 @@ def open_json(head: bytes, rest: Iterator[bytes], hints: Hints, limits: Limits) 
         if opening == b"{" and not _ROW_AFTER_ROW.match(line_break):
             document = _parse(b"".join(pieces).removesuffix(b"\x1a"))
             if hints.rows is None and not line_break and _is_one_row(document, hints):
-                return JsonTable([Batch([document], [1])], "line", hints)
+                return JsonTable([RowGroup([document], [1])], "line", hints)
             return JsonTable(_object_batches(document, hints, limits), "row", hints)
         table = JsonTable(rows_in_lines(TextLines(pieces), limits), "line", hints)
     # `rows` may be meant for another file of the request, but ignoring it would mislead if it names a field.
@@ -129,7 +129,7 @@ def _asked_for(holder: dict[str, Any], hints: Hints) -> list[Any]:
     return [value for key, value in islice(holder.items(), _WIDEST) if fold(key) in asked]
 
 
-def _object_batches(document: dict[str, Any], hints: Hints, limits: Limits) -> Iterator[Batch]:
+def _object_batches(document: dict[str, Any], hints: Hints, limits: Limits) -> Iterator[RowGroup]:
     """The names of the layouts are those of pandas' `orient`."""
     value = document if hints.rows is None else _at_path(document, hints.rows)
     if isinstance(value, list):
@@ -217,14 +217,14 @@ def _slices(values: Iterable[Any]) -> Iterator[list[Any]]:
     return iter(lambda: list(islice(rest, _ROWS_PER_BATCH)), [])
 
 
-def _numbered(runs: Iterable[list[Any]]) -> Iterator[Batch]:
+def _numbered(runs: Iterable[list[Any]]) -> Iterator[RowGroup]:
     first = 1
     for rows in runs:
-        yield Batch(rows, range(first, first + len(rows)))
+        yield RowGroup(rows, range(first, first + len(rows)))
         first += len(rows)
 
 
-def _list_batches(runs: Iterator[list[Any]]) -> Iterator[Batch]:
+def _list_batches(runs: Iterator[list[Any]]) -> Iterator[RowGroup]:
     """Of a list of objects, or of lists. If the first list holds only text, it is the header."""
     first = next(runs, [])
     if not first or not isinstance(first[0], list):
@@ -232,7 +232,7 @@ def _list_batches(runs: Iterator[list[Any]]) -> Iterator[Batch]:
     has_header = all(isinstance(cell, str) for cell in first[0])
     names = first[0] if has_header else numbered_names(len(first[0]))
     batches = _numbered(chain([first[has_header:]], runs))
-    return (Batch(_transposed(rows, names, numbers[0]), numbers) for rows, numbers in batches if rows)
+    return (RowGroup(_transposed(rows, names, numbers[0]), numbers) for rows, numbers in batches if rows)
 
 
 def _transposed(rows: list[Any], names: list[str], first: int) -> dict[str, list[Any]]:
@@ -244,7 +244,7 @@ def _transposed(rows: list[Any], names: list[str], first: int) -> dict[str, list
     return {name: list(map(itemgetter(place), rows)) for place, name in enumerate(names)}
 
 
-def _column_batches(columns: dict[str, Any], limits: Limits) -> Iterator[Batch]:
+def _column_batches(columns: dict[str, Any], limits: Limits) -> Iterator[RowGroup]:
     """Each column is a list, or an object that is keyed by the names of the rows."""
     first = next(iter(columns), "")
     for name, column in columns.items():
@@ -261,7 +261,9 @@ def _column_batches(columns: dict[str, Any], limits: Limits) -> Iterator[Batch]:
         cells.setdefault(_INDEX, _row_names(keyed))
     for start in range(0, length, _ROWS_PER_BATCH):
         stop = min(start + _ROWS_PER_BATCH, length)
-        yield Batch({name: column[start:stop] for name, column in cells.items()}, range(start + 1, stop + 1))
+        yield RowGroup(
+            {name: column[start:stop] for name, column in cells.items()}, range(start + 1, stop + 1)
+        )
 
 
 def _row_names(columns: dict[str, dict[str, Any]]) -> list[str]:

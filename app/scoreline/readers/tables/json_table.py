@@ -39,7 +39,7 @@ _NUMBERS: dict[type, Any] = {
 }
 
 
-class Batch(NamedTuple):
+class RowGroup(NamedTuple):
     # Dictionaries, or the Structs of `parse_rows`. Or else a dictionary of columns, each a list of cells.
     rows: Any
     # Where each row is in the file.
@@ -80,10 +80,10 @@ class JsonTable:
 
     delimiter: str | None = None
 
-    def __init__(self, batches: Iterable[Batch], unit: str, hints: Hints) -> None:
+    def __init__(self, batches: Iterable[RowGroup], unit: str, hints: Hints) -> None:
         self.unit = unit
         batches = (self._checked(batch) for batch in batches if batch.numbers)
-        held: list[Batch] = []
+        held: list[RowGroup] = []
         rows: list[dict[str, Any]] = []
         while len(rows) < _NAMING_ROWS and len(held) < _NAMING_BATCHES and (batch := next(batches, None)):
             held.append(batch)
@@ -96,7 +96,7 @@ class JsonTable:
         self._paths = with_nested(list(dict.fromkeys(chain.from_iterable(rows))), nested, hints)
         self.names = dotted(self._paths)
 
-    def _checked(self, batch: Batch) -> Batch:
+    def _checked(self, batch: RowGroup) -> RowGroup:
         rows = batch.rows
         if (
             isinstance(rows, list)
@@ -173,7 +173,7 @@ def parse_rows(run: bytes) -> list[Any] | None:
     return parse_elements(run)
 
 
-def rows_in_lines(text: TextLines, limits: Limits) -> Iterator[Batch]:
+def rows_in_lines(text: TextLines, limits: Limits) -> Iterator[RowGroup]:
     """Of JSON Lines, a block at a time."""
     empty_lines = 0
     while True:
@@ -183,11 +183,11 @@ def rows_in_lines(text: TextLines, limits: Limits) -> Iterator[Batch]:
         numbers = range(first, text.line)
         rows = parse_rows(block.removesuffix(b"\n").replace(b"\n", b","))
         if rows is not None and len(rows) == len(numbers):
-            yield Batch(rows, numbers)
+            yield RowGroup(rows, numbers)
             continue
         numbered = enumerate([] if block.isspace() else block.split(b"\n"), first)
         lines = ((number, line) for number, line in numbered if line.decode().strip())
         found = {number: JsonReader(line, first_line=number).parse((), len(line)) for number, line in lines}
         empty_lines += len(numbers) - len(found)
         limits.check("max_rows", empty_lines, (), "These are empty lines. Remove them.")
-        yield Batch(list(found.values()), list(found))
+        yield RowGroup(list(found.values()), list(found))

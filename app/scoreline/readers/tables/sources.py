@@ -7,10 +7,10 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from scoreline.core.progress import tracked
 from scoreline.data.columns import Columns, first_difference
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Loc
+from scoreline.progress import tracked
 from scoreline.readers.inputs import Input, Inputs
 from scoreline.readers.tables.arrow_types import MIXED, mixed_values
 from scoreline.readers.tables.cells import as_label
@@ -101,7 +101,7 @@ class TableReader:
         return own
 
     def _chunks(self, parts: Sequence[Input], selection: Selection) -> Iterator[Chunk]:
-        return tracked(ChunkReader(selection, self._spec, self._limits).read(parts), "blocks of rows")
+        return iter(tracked(ChunkReader(selection, self._spec, self._limits).read(parts), "blocks of rows"))
 
     def _whole(self, parts: Sequence[Input], selection: Selection, joined: bool, exact_rows: int) -> Chunk:
         chunks, rows, held = [], 0, 0

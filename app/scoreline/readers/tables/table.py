@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
-from scoreline.core.caching import cached_property
+from scoreline.core.arrays import cached_property
 from scoreline.errors import InputError, Loc, Place, listing, quote
 from scoreline.schemas.labels import FILL_OR_DROP
 from scoreline.schemas.reports import Notice
@@ -27,13 +27,13 @@ FieldPath = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Block:
-    # An Arrow array for each chosen column, by the column's place in `Table.names`.
+    # An Arrow array for each chosen column, by the column's place in `OpenTable.names`.
     cells: dict[int, Any]
     # Where each row is in the file, from 1.
     lines: Sequence[int]
 
 
-class Table(Protocol):
+class OpenTable(Protocol):
     names: list[str]
     # What `Block.lines` counts: "line" or "row".
     unit: str

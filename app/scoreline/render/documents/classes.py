@@ -28,7 +28,7 @@ def section(classes: Sequence[ClassResult], noun: str) -> Section:
     part = words.selection(len(bars), "worst")
     caught = Intervals(f"Caught of each {noun}{part}", words.title("recall"), bars[:MOST_BARS])
     lines = [
-        curves.Ranked(words.label(result["label"]), result, result["curve"], colour(result))
+        curves.CurveOf(words.label(result["label"]), result, result["curve"], colour(result))
         for result in classes
     ]
     return Section(_tables(ordered, noun), [*([caught] if bars else []), *curves.ranking_plots(lines)])

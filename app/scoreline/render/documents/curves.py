@@ -12,7 +12,7 @@ from scoreline.schemas.reports import Amount, CalibrationBin, CurvePoint, Measur
 
 
 @dataclass(frozen=True)
-class Ranked:
+class CurveOf:
     """The curve of one model or class."""
 
     name: str
@@ -21,7 +21,7 @@ class Ranked:
     colour: Colour = 0
 
 
-def ranking_plots(subjects: Sequence[Ranked], cut: str = "") -> list[Curves]:
+def ranking_plots(subjects: Sequence[CurveOf], cut: str = "") -> list[Curves]:
     """The ROC and precision-recall curves. `cut` names the dots that mark where each subject stands."""
     recall, plots = words.title("recall"), []
     if series := _series(subjects, "roc_auc", "AUC", cut):
@@ -34,7 +34,7 @@ def ranking_plots(subjects: Sequence[Ranked], cut: str = "") -> list[Curves]:
     return plots
 
 
-def _series(subjects: Sequence[Ranked], area: str, area_name: str, cut: str) -> list[Series]:
+def _series(subjects: Sequence[CurveOf], area: str, area_name: str, cut: str) -> list[Series]:
     lines: list[Series] = []
     dots: list[Series] = []
     roc = area == "roc_auc"

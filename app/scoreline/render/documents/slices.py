@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from scoreline.core.metrics import CATALOG
-from scoreline.core.progress import tracked
+from scoreline.progress import tracked
 from scoreline.render.document import Section, Table
 from scoreline.render.documents import measures, words
 from scoreline.render.plots import MOST_BARS, Curves, Guide, Intervals, Plot, Series

@@ -62,7 +62,7 @@ def sections(report: BinaryReport, options: ReportOptions, shared: Shared) -> li
         names = [*shared.leading, *_AT_PREVALENCE, *measures.asked_for(options)]
         doubts = measures.at_prevalence(report["warnings"])
         found.append(Section([measures.metric_table(title, shifted, names, doubts, options)]))
-    threshold, model = origin.threshold(report), curves.Ranked("The model", report, report["curve"])
+    threshold, model = origin.threshold(report), curves.CurveOf("The model", report, report["curve"])
     plots = [
         *curves.ranking_plots([model], f"At the threshold {threshold}" if threshold else "Its predictions"),
         *curves.calibration_plots([("The model", report["calibration"], 0)], binary=True),
@@ -75,7 +75,7 @@ def sections(report: BinaryReport, options: ReportOptions, shared: Shared) -> li
 
 def side_by_side(reports: Mapping[str, BinaryReport]) -> SideBySide:
     models = [(words.label(name), report, place) for place, (name, report) in enumerate(reports.items())]
-    ranked = [curves.Ranked(name, report, report["curve"], place) for name, report, place in models]
+    ranked = [curves.CurveOf(name, report, report["curve"], place) for name, report, place in models]
     return SideBySide(
         outcomes.of_matrices({name: report["confusion_matrix"] for name, report in reports.items()}),
         curves.ranking_plots(ranked, "Where each model stands"),

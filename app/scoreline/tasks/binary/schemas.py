@@ -8,11 +8,11 @@ from scoreline.schemas.base import MAX_COUNT, Label, distinct
 from scoreline.schemas.columns import LabelColumn, Numbers, Scores
 from scoreline.schemas.options import PrevalenceOption, RowOptions, ThresholdOption
 from scoreline.schemas.reports import (
-    Answer,
     Baseline,
     BinaryMatrix,
     CalibrationBin,
     CurvePoint,
+    Described,
     Measures,
     Range,
     ReportDetails,
@@ -68,7 +68,7 @@ class Fitted(Range):
     """Of the interval: `wald`, `sandwich` for uneven weights, or `clustered`."""
 
 
-class CalibrationFit(Answer):
+class CalibrationFit(Described):
     slope: Fitted | None
     """Of the logistic regression of the truth on the score's logit. 1 is ideal."""
     intercept: Fitted | None
@@ -77,7 +77,7 @@ class CalibrationFit(Answer):
     """For each of the two that is null, a code that says why."""
 
 
-class NetBenefit(Answer):
+class NetBenefit(Described):
     threshold: float
     """The risk from which acting is worth it."""
     net_benefit: float

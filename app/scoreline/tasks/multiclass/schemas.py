@@ -10,10 +10,10 @@ from scoreline.schemas.columns import Answers, Classes, Matrix, Numbers
 from scoreline.schemas.options import ClassLabels, OrdinalOption, ReportOptions, RowOptions
 from scoreline.schemas.reports import (
     Amount,
-    Answer,
     Baseline,
     CalibrationBin,
     ClassResult,
+    Described,
     ReportDetails,
     Result,
     SliceKey,
@@ -69,7 +69,7 @@ class MulticlassRequest(MulticlassOutput, MulticlassTruth):
     """One class of several per row. Send `y_pred`, `y_score` or both."""
 
 
-class MulticlassMatrix(Answer):
+class MulticlassMatrix(Described):
     labels: list[str]
     """The classes, in the order of the rows and columns."""
     matrix: list[list[Amount]]

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from scoreline.schemas.columns import LabelSets, Matrix
 from scoreline.schemas.options import ClassLabels, RowOptions, ThresholdOption
-from scoreline.schemas.reports import Answer, BinaryMatrix, ClassResult, ReportDetails, Result, SliceKey
+from scoreline.schemas.reports import BinaryMatrix, ClassResult, Described, ReportDetails, Result, SliceKey
 from scoreline.schemas.requests import Output, Truth
 
 
@@ -35,7 +35,7 @@ class MultilabelRequest(MultilabelOutput, MultilabelTruth):
     """Any number of labels per row. Send `y_pred`, `y_score` or both."""
 
 
-class MultilabelBaseline(Answer):
+class MultilabelBaseline(Described):
     labels: list[str]
     """The most common label set."""
     p_value: float

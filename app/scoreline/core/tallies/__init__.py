@@ -1,1 +1,0 @@
-"""The former path of these names, until their importers have moved."""
