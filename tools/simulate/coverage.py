@@ -9,14 +9,14 @@ import pandas as pd
 from scoreline.core.inference.estimands import Estimand
 from scoreline.core.inference.intervals import Confidence, Sample
 from scoreline.core.inference.measure import Measured, measure, method_of
+from scoreline.core.tallies.tallier import canonical, tallier_of
+from scoreline.core.tallies.tally import MetricOptions
 from scoreline.operations.report.measures import draw
 
 from scoreline.core.arrays import Array
 from scoreline.core.inference.estimates import difference, point_estimate
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
 from scoreline.core.rows import TASKS, Rows
-from scoreline.core.tallies.tallier import canonical, tallier_of
-from scoreline.core.tallies.tally import MetricOptions
 from tools.simulate.batches import SAMPLINGS, Population, Setting, settings
 from tools.tables import markdown
 

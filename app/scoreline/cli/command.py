@@ -8,6 +8,7 @@ from typing import Any
 from scoreline.cli.flags import FieldFlags, LimitFlags, ModelFlags, Once, flag
 from scoreline.cli.outputs import Outputs, ProgressBars, say
 from scoreline.errors import InputError, in_source, path_of, quote, reword
+from scoreline.operations.decisions import Verdict
 from scoreline.operations.local import answer_summaries, local_limits, task_of
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.progress import TRACKER
@@ -22,7 +23,6 @@ from scoreline.readers.inputs import (
 from scoreline.readers.specs import parse_spec
 from scoreline.readers.summaries import gather_summaries
 from scoreline.runtime import keep_freed_memory
-from scoreline.schemas.decisions import Verdict
 from scoreline.settings import Limits, load_settings
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 3, "inconclusive": 4}

@@ -12,14 +12,21 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from scoreline.errors import InputError, Place, quote, reword
+from scoreline.operations.decisions import Bounded
 from scoreline.operations.operation import AnyOperation
 from scoreline.readers.inputs import STANDARD_INPUT, InputFiles, ModelInput
 from scoreline.schemas.base import Model
-from scoreline.schemas.decisions import Bounded
 from scoreline.schemas.fields import is_list, marked, nested_model, parts_of
-from scoreline.schemas.queries import validate_query
 from scoreline.schemas.requests import MAIN_OUTPUTS, OUTPUT_COLUMNS
-from scoreline.schemas.specs import SPEC_NAMES, NamesOf, flat_part, given, model_roles, spec_of
+from scoreline.schemas.specs import (
+    SPEC_NAMES,
+    NamesOf,
+    flat_part,
+    given,
+    model_roles,
+    spec_of,
+    validate_query,
+)
 from scoreline.settings import Limits
 
 

@@ -14,8 +14,8 @@ from scoreline.data.labels import Labels
 from scoreline.data.spellings import Spellings
 from scoreline.errors import Loc
 from scoreline.schemas.labels import in_group_order
-from scoreline.schemas.options import OrdinalOption, ReportOptions
 from scoreline.schemas.reports import Notice
+from scoreline.schemas.requests import OrdinalOption, ReportOptions
 from scoreline.schemas.times import TIME
 
 

@@ -10,13 +10,13 @@ from pydantic import Field, create_model
 
 from scoreline.core.arrays import cached_property
 from scoreline.data.source import Source, locating
+from scoreline.operations.decisions import Verdict
 from scoreline.render import FORMATS
 from scoreline.render.document import Context, Document
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.decisions import Verdict
 from scoreline.schemas.fields import marked
-from scoreline.schemas.options import ThresholdOption
+from scoreline.schemas.requests import ThresholdOption
 from scoreline.settings import Limits
 from scoreline.tasks.registry import TASKS
 from scoreline.tasks.task import AnyTask

@@ -10,7 +10,7 @@ from typing import Generic, Literal
 from typing_extensions import TypeVar
 
 from scoreline.render.plots import Heatmap, Plot, Tone
-from scoreline.schemas.options import ReportOptions
+from scoreline.schemas.requests import ReportOptions
 
 Options = TypeVar("Options", covariant=True, default=ReportOptions)
 

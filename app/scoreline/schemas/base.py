@@ -19,10 +19,9 @@ from pydantic_core import ErrorDetails
 
 from scoreline.errors import InputError, quote
 from scoreline.schemas.columns import LABEL_SCHEMA, ColumnType
-from scoreline.schemas.fields import marked
+from scoreline.schemas.fields import advice_on, marked, not_taken
 from scoreline.schemas.labels import label_from_text, label_name, mark_name
 from scoreline.schemas.raw import RawArray
-from scoreline.schemas.unknown_fields import advice_on, not_taken
 from scoreline.settings import Limits
 
 # Past this, a count no longer survives a trip through JavaScript.

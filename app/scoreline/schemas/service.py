@@ -1,4 +1,4 @@
-"""Answers about the service itself: errors, probes and the catalog."""
+"""Answers that belong to no operation: errors, probes, the catalog and a file's columns."""
 
 from scoreline.schemas.reports import Described
 
@@ -59,3 +59,15 @@ class CatalogEntry(Described):
 class Catalog(Described):
     metrics: list[CatalogEntry]
     """Every metric."""
+
+
+class FileColumn(Described):
+    name: str
+    """As in the header."""
+    values: list[str]
+    """Some distinct values from the start of the file, named as labels are."""
+
+
+class FileColumns(Described):
+    columns: list[FileColumn]
+    """The named columns, in the file's order."""

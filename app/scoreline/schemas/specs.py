@@ -1,4 +1,4 @@
-"""A spec is a request with names in place of its columns. Each is derived from its request."""
+"""A spec is a request with names in place of its columns, and a query is its flat part. Both are derived."""
 
 import codecs
 from collections.abc import Iterable
@@ -10,10 +10,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, create_m
 from pydantic.fields import FieldInfo
 
 from scoreline.errors import InputError, Loc, quote
-from scoreline.schemas.base import Model, Name, at_most, distinct
+from scoreline.schemas.base import M, Model, Name, at_most, distinct, validate
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import is_dict, is_list, marked, nested_model
 from scoreline.schemas.requests import MAIN_OUTPUTS, Output
+from scoreline.settings import Limits
 
 # Where a spec's field is not named as the request's.
 SPEC_NAMES = {"groups": "group_by"}
@@ -170,3 +171,27 @@ def flat_part(model: type[Model], base: type[Model] = Model) -> type[Model]:
 def given(values: Model, names: Iterable[str]) -> dict[str, object]:
     """Those of these fields that the caller set."""
     return {name: getattr(values, name) for name in names if name in values.model_fields_set}
+
+
+def validate_query(model: type[M], pairs: Iterable[tuple[str, str]], limits: Limits) -> M:
+    """A list is written by repeating its parameter; repeating any other is refused."""
+    data: dict[str, Any] = {}
+    for name, text in pairs:
+        value = _number(text) if name == "bins" else text
+        if name in model.model_fields and is_list(model.model_fields[name]):
+            data.setdefault(name, []).append(value)
+        elif name in data:
+            raise InputError((name,), "This parameter is given twice. Give it once.", "duplicate")
+        else:
+            data[name] = value
+    # One value is the number of bins, and several are their edges.
+    if isinstance(bins := data.get("bins"), list) and len(bins) == 1:
+        data["bins"] = bins[0]
+    return validate(model, data, limits, from_text=True, as_in_files=True)
+
+
+def _number(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text

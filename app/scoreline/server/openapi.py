@@ -12,10 +12,9 @@ from scoreline.operations.operation import media_type_of
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import marked
-from scoreline.schemas.queries import VerdictQuery
 from scoreline.schemas.service import Catalog, Error, Health
 from scoreline.schemas.specs import SPEC_NAMES, model_fields_of, model_roles, spec_of
-from scoreline.server.routes import ROUTES, FileRoute, JsonRoute, Route
+from scoreline.server.routes import ROUTES, FileRoute, JsonRoute, Route, VerdictQuery
 from scoreline.tasks.registry import TASKS
 
 _DESCRIPTION = (

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import ClassVar, Literal
+from functools import cache, cached_property
+from typing import Annotated, Any, ClassVar, Literal
 
 import orjson
+from pydantic import Field, create_model
 
 from scoreline.errors import InputError
 from scoreline.operations.operation import JSON, AnyOperation, Outcome, media_type_of
@@ -16,11 +17,10 @@ from scoreline.readers.json_body import read_json
 from scoreline.readers.requests import read_request
 from scoreline.readers.specs import parse_spec, validate_spec
 from scoreline.render.document import Context
-from scoreline.schemas.base import Model, validate
-from scoreline.schemas.files import FileColumns
-from scoreline.schemas.queries import VerdictQuery, with_formats
+from scoreline.schemas.base import WHOLE, Model, validate
+from scoreline.schemas.fields import ROW_FIELDS
+from scoreline.schemas.service import FileColumns
 from scoreline.schemas.specs import ReadingOptions, flat_part, given, model_roles, spec_of
-from scoreline.schemas.unknown_fields import ROW_FIELDS
 from scoreline.server.errors import HttpError, fields_in
 from scoreline.server.forms import Part, parts_by_name, read_form
 from scoreline.settings import Limits
@@ -28,6 +28,25 @@ from scoreline.tasks.binary.schemas import CountsQuery
 
 # The release named these before there was a rule.
 _RELEASED_IDS = {"threshold_binary": "choose_threshold"}
+
+
+class VerdictQuery(Model):
+    fail_status: Annotated[int, WHOLE] = Field(
+        409, description="The status of any verdict but `pass`.", json_schema_extra={"enum": [409, 200]}
+    )
+
+    def model_post_init(self, context: Any) -> None:
+        if self.fail_status not in (200, 409):
+            raise InputError(("fail_status",), "Use 409, the default, or 200.")
+
+
+@cache
+def with_formats(base: type[Model], formats: tuple[str, ...]) -> type[Model]:
+    """`base` with the field `format`, if there is a choice."""
+    if len(formats) < 2:
+        return base
+    choice: Any = Literal[formats], Field(formats[0], description="How the answer is written.")
+    return create_model(f"{base.__name__}WithFormat", __base__=base, format=choice)
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from scoreline.errors import InputError
 from scoreline.readers.compression import gunzip
 from scoreline.runtime import become_expendable, limit_memory, tune_for_serving
 from scoreline.schemas.base import Model
-from scoreline.schemas.queries import validate_query
+from scoreline.schemas.specs import validate_query
 from scoreline.server.errors import ErrorResponse, UnexpectedError, fields_in
 from scoreline.server.routes import ROUTES, Route
 from scoreline.settings import MIB, Limits

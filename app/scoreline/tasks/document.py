@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scoreline.render.document import Context, Document, Section
-from scoreline.render.documents import measures, origin, slices, warnings, words
+from scoreline.render.documents import frame, measures, slices, words
 from scoreline.schemas.reports import Report
 from scoreline.tasks.task import AnyTask, Shared
 
@@ -33,16 +33,16 @@ def report_document(task: AnyTask, report: Report, context: Context, leading: Se
         for each in report["slices"]
     ]
     return Document(
-        origin.title(kind, context.sources, title_facts(task, report)),
+        frame.title(kind, context.sources, title_facts(task, report)),
         headline,
         sentences=sentences,
-        warnings=warnings.of_parts(report["warnings"], parts, "slices"),
+        warnings=frame.warnings_of_parts(report["warnings"], parts, "slices"),
         sections=task.sections(report, options, shared),
-        notes=origin.notes(context.sources, report["columns"], report["confidence_level"]),
+        notes=frame.notes(context.sources, report["columns"], report["confidence_level"]),
     )
 
 
 def title_facts(task: AnyTask, report: Report, with_threshold: bool = True) -> list[str]:
     """What a title says of the rows."""
-    threshold = origin.threshold(report) if with_threshold else None
-    return [origin.rows(report), *task.facts(report), *([f"threshold {threshold}"] if threshold else [])]
+    threshold = frame.threshold(report) if with_threshold else None
+    return [frame.rows(report), *task.facts(report), *([f"threshold {threshold}"] if threshold else [])]

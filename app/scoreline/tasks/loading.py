@@ -18,8 +18,7 @@ from scoreline.data.source import Source
 from scoreline.data.spellings import about_spellings
 from scoreline.errors import InputError, Loc, path_of, within
 from scoreline.schemas.base import Model
-from scoreline.schemas.options import ThresholdOption
-from scoreline.schemas.requests import OUTPUT_COLUMNS, Truth, ask_for_output
+from scoreline.schemas.requests import OUTPUT_COLUMNS, ThresholdOption, Truth, ask_for_output
 from scoreline.schemas.specs import models_in
 from scoreline.schemas.times import TIME, stored_name
 from scoreline.settings import Limits

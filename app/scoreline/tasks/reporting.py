@@ -11,8 +11,8 @@ from scoreline.core.rows import Rows
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError
 from scoreline.progress import tracked
-from scoreline.schemas.options import RowOptions
 from scoreline.schemas.reports import Report, Result, SliceKey
+from scoreline.schemas.requests import RowOptions
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.measures import Confidence, Draws, SliceStats, draw

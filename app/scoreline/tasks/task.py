@@ -21,11 +21,9 @@ from scoreline.render.documents.slices import Columns as SliceColumns
 from scoreline.render.plots import Plot
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.decisions import Named
 from scoreline.schemas.fields import marked
-from scoreline.schemas.options import ReportOptions
 from scoreline.schemas.reports import Notice, PlainReport, Report, Result
-from scoreline.schemas.requests import Output, Truth
+from scoreline.schemas.requests import Named, Output, ReportOptions, Truth
 from scoreline.settings import Limits
 from scoreline.tasks.measures import Measured, SliceStats, measure_parts
 from scoreline.tasks.results import Setup, result_of

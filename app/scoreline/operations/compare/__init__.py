@@ -13,7 +13,9 @@ from scoreline.core.metrics import metrics_of as metrics_of
 from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError, quote
-from scoreline.operations.choices import (
+from scoreline.operations.compare.document import document
+from scoreline.operations.compare.schemas import CompareRequest, Comparison, Pair, PairVerdict, schemas_for
+from scoreline.operations.decisions import (
     choose,
     choose_constraint,
     choose_objective,
@@ -23,11 +25,8 @@ from scoreline.operations.choices import (
     resamples_for,
     usable,
 )
-from scoreline.operations.compare.document import document
-from scoreline.operations.compare.schemas import CompareRequest, Comparison, Pair, PairVerdict, schemas_for
 from scoreline.operations.operation import Operation
 from scoreline.progress import tracked
-from scoreline.schemas.decisions import Named as Named
 from scoreline.settings import Limits
 from scoreline.tasks.loading import load_dataset
 from scoreline.tasks.reporting import check_report_size, prevalence_of, report_on

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from scoreline.operations.compare.schemas import CompareRequest, Comparison, Pair
 from scoreline.render.document import Cell, Context, Document, Section, Table
-from scoreline.render.documents import measures, origin, outcomes, warnings, words
+from scoreline.render.documents import frame, measures, outcomes, words
 from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals, Plot, Tone
 from scoreline.schemas.reports import Report
 from scoreline.tasks.task import AnyTask
@@ -39,17 +39,17 @@ def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]
         *own.sections,
     ]
     parts = [(f"the model {words.quoted(name)}", report["warnings"]) for name, report in models.items()]
-    about = f"{words.counted(len(models), 'model')} on {origin.rows(answer)}"
+    about = f"{words.counted(len(models), 'model')} on {frame.rows(answer)}"
     return Document(
-        origin.title("Comparison", context.sources, [about]),
+        frame.title("Comparison", context.sources, [about]),
         headline,
         tone,
         sentences,
-        warnings.of_parts(answer["warnings"], parts, "models"),
+        frame.warnings_of_parts(answer["warnings"], parts, "models"),
         sections,
         [
             "Verdicts allow for the number of pairs, and their intervals do not.",
-            *origin.notes(context.sources, context.columns, first["confidence_level"]),
+            *frame.notes(context.sources, context.columns, first["confidence_level"]),
         ],
     )
 
@@ -168,7 +168,7 @@ def _side_by_side(task: AnyTask, models: Models, tested: Sequence[str], context:
             ]
             for metric in metrics
         ]
-        cuts = [origin.threshold(models[name]) for name in shown]
+        cuts = [frame.threshold(models[name]) for name in shown]
         if any(cuts):
             rows.append(words.cells("Threshold", *(cut or "-" for cut in cuts)))
         title = "Each model, continued" if start else "Each model"

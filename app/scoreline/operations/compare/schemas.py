@@ -5,12 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from scoreline.operations.choices import shared_options
+from scoreline.operations.decisions import Constraint, Difference, Extent, shared_options
 from scoreline.operations.operation import Schemas, answer_for, request_for
 from scoreline.schemas.base import at_most, distinct
-from scoreline.schemas.decisions import Constraint, Difference, Extent, Named
 from scoreline.schemas.reports import Described, Report, Warned
-from scoreline.schemas.requests import Truth
+from scoreline.schemas.requests import Named, Truth
 from scoreline.tasks.task import AnyTask
 
 

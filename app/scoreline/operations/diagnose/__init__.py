@@ -11,7 +11,7 @@ from scoreline.core.metrics import CATALOG, Metric
 from scoreline.core.metrics import metrics_of as metrics_of
 from scoreline.data.dataset import Dataset
 from scoreline.errors import InputError
-from scoreline.operations.choices import choose, usable
+from scoreline.operations.decisions import choose, usable
 from scoreline.operations.diagnose.columns import SearchColumn, columns_to_search
 from scoreline.operations.diagnose.document import document
 from scoreline.operations.diagnose.schemas import (

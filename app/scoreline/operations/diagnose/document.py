@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from scoreline.operations.diagnose.schemas import Condition, Diagnosis, GroupGap, GroupValue, WeakSlice
 from scoreline.render.document import Cell, Context, Document, Section, Table
-from scoreline.render.documents import measures, origin, words
+from scoreline.render.documents import frame, measures, words
 from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals, Tone
 from scoreline.schemas.reports import Report
 from scoreline.tasks.document import report_document, title_facts
@@ -41,7 +41,7 @@ def document(task: AnyTask, answer: Diagnosis, context: Context) -> Document:
     )
     return replace(
         scored,
-        title=origin.title("Diagnosis", context.sources, title_facts(task, whole)),
+        title=frame.title("Diagnosis", context.sources, title_facts(task, whole)),
         headline=headline,
         tone=tone,
         sentences=[*sentences, overall, *scored.sentences[:_TOLD]],

@@ -17,13 +17,12 @@ from scoreline.core.precision import shortest_threshold
 from scoreline.core.rows import Rows
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import quote
-from scoreline.operations.choices import extent_of, rows_for
+from scoreline.operations.decisions import Verdict, extent_of, rows_for
 from scoreline.operations.gate.checks import Plan, explain, factor_to_settle, plan_check, verdict_on
 from scoreline.operations.gate.document import document
 from scoreline.operations.gate.schemas import CheckResult, GateAnswer, GateRequest, SliceValue, schemas_for
 from scoreline.operations.operation import Operation
 from scoreline.progress import tracked
-from scoreline.schemas.decisions import Verdict
 from scoreline.schemas.reports import Notice
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn

@@ -14,7 +14,8 @@ from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset
 from scoreline.data.spellings import spelling_advice, spelt_as_in
 from scoreline.errors import InputError, Loc, listing, quote
-from scoreline.operations.choices import (
+from scoreline.operations.decisions import (
+    Verdict,
     bound_of,
     choose,
     choose_constraint,
@@ -24,7 +25,6 @@ from scoreline.operations.choices import (
     resamples_for,
 )
 from scoreline.operations.gate.schemas import Check, CheckResult, GateRequest
-from scoreline.schemas.decisions import Verdict
 from scoreline.tasks.reporting import prevalence_of
 from scoreline.tasks.task import AnyTask
 

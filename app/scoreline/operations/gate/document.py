@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scoreline.core.metrics import CATALOG
+from scoreline.operations.decisions import Verdict
 from scoreline.operations.gate.schemas import Check, CheckResult, GateAnswer, GateRequest
 from scoreline.render.document import Case, Cell, Context, Document, Section, Table
-from scoreline.render.documents import origin, warnings, words
+from scoreline.render.documents import frame, words
 from scoreline.render.plots import MOST_BARS, Bar, Intervals, Span, Tone
-from scoreline.schemas.decisions import Verdict
 from scoreline.tasks.task import AnyTask
 
 _WORST_FIRST: list[Verdict] = ["fail", "inconclusive", "pass"]
@@ -157,15 +157,15 @@ def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -
         for each in ordered
     ]
     return Document(
-        origin.title("Release gate", context.sources, [*_models(options), origin.rows(answer)]),
+        frame.title("Release gate", context.sources, [*_models(options), frame.rows(answer)]),
         _headline(answer["verdict"], Counter(each.verdict for each in results)),
         TONES[answer["verdict"]],
         sentences,
-        warnings.of_whole(answer["warnings"]),
+        frame.warnings_of(answer["warnings"]),
         [Section([Table("Checks, worst first", head, rows, words=(0, 1, 2))], _plots(ordered))],
         [
             "A check passes when its whole interval keeps the limit, and fails when none of it does.",
-            *origin.notes(context.sources, context.columns, options.confidence_level),
+            *frame.notes(context.sources, context.columns, options.confidence_level),
         ],
         [Case(f"check {each.row['check'] + 1}", each.name, each.verdict, each.sentence) for each in results],
     )

@@ -5,15 +5,14 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from scoreline.errors import InputError
-from scoreline.operations.choices import shared_options
+from scoreline.operations.decisions import Bounded, Constraint, Difference, Extent, Verdict, shared_options
 from scoreline.operations.operation import Schemas, request_for
 from scoreline.schemas.base import Label, Name, at_most
-from scoreline.schemas.decisions import Bounded, Constraint, Difference, Extent, Named, Verdict
 from scoreline.schemas.reports import (
     Described,
     Warned,
 )
-from scoreline.schemas.requests import Truth
+from scoreline.schemas.requests import Named, Truth
 from scoreline.tasks.task import AnyTask
 
 _DIFFERENCES = ("margin", "min_gain", "max_gap")

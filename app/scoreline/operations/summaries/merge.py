@@ -20,9 +20,8 @@ from scoreline.operations.summaries.batches import Batch, MismatchError, merge, 
 from scoreline.operations.summaries.schemas import MergeRequest, Summary
 from scoreline.operations.summaries.stored import packed_floats, read_summaries, write_summary
 from scoreline.progress import tracked
-from scoreline.schemas.options import ReportOptions
 from scoreline.schemas.reports import Notice, Report, SliceKey
-from scoreline.schemas.requests import Truth
+from scoreline.schemas.requests import ReportOptions, Truth
 from scoreline.schemas.times import TIME, is_stored_time
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn

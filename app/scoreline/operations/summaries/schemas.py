@@ -8,8 +8,8 @@ from scoreline.core.accumulators.score_bins import MAX_LEVEL
 from scoreline.errors import InputError, quote
 from scoreline.operations.operation import Schemas, answer_for, request_for
 from scoreline.schemas.base import MAX_COUNT, WHOLE, Model, Name, at_most
-from scoreline.schemas.options import BinEdges, OrdinalOption, ReportOptions
 from scoreline.schemas.reports import Described
+from scoreline.schemas.requests import BinEdges, OrdinalOption, ReportOptions
 from scoreline.tasks.registry import TASKS
 from scoreline.tasks.task import AnyTask
 

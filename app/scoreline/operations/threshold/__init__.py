@@ -14,7 +14,7 @@ from scoreline.core.metrics import Metric
 from scoreline.core.precision import as_written
 from scoreline.core.thresholds import Bound, Sweep
 from scoreline.data.dataset import Dataset
-from scoreline.operations.choices import choose_constraint, choose_objective, describe, extent_of, rows_for
+from scoreline.operations.decisions import choose_constraint, choose_objective, describe, extent_of, rows_for
 from scoreline.operations.operation import Operation, Schemas
 from scoreline.operations.threshold.document import document
 from scoreline.operations.threshold.schemas import OutOfBag, ThresholdAnswer, ThresholdRequest

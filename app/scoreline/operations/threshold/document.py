@@ -5,7 +5,7 @@ from dataclasses import replace
 from scoreline.core.metrics import CATALOG
 from scoreline.operations.threshold.schemas import ThresholdAnswer, ThresholdRequest
 from scoreline.render.document import Context, Document, Section
-from scoreline.render.documents import origin, warnings, words
+from scoreline.render.documents import frame, words
 from scoreline.render.plots import Curves, Guide, Series
 from scoreline.tasks.binary.schemas import BinaryReport
 from scoreline.tasks.document import report_document, title_facts
@@ -29,12 +29,12 @@ def document(task: AnyTask, answer: ThresholdAnswer, context: Context[ThresholdR
             headline = f"No threshold is {words.level(answer['assurance'])} sure to keep {goal} on new rows."
             advice = "Loosen a limit, ask for less “assurance”, or improve the model."
         return Document(
-            origin.title("Threshold", context.sources, [origin.rows(answer)]),
+            frame.title("Threshold", context.sources, [frame.rows(answer)]),
             headline,
             "bad" if answer["rows_needed"] is None else "unsure",
             [advice],
-            warnings.of_whole(w for w in answer["warnings"] if w["code"] != "no_feasible_threshold"),
-            notes=origin.notes(context.sources, context.columns),
+            frame.warnings_of(w for w in answer["warnings"] if w["code"] != "no_feasible_threshold"),
+            notes=frame.notes(context.sources, context.columns),
         )
     cut, objective = words.exact(at_cut["shortest_threshold"]), answer["objective"]
     best = "lowest" if CATALOG[objective].direction == "lower" else "highest"
@@ -51,10 +51,10 @@ def document(task: AnyTask, answer: ThresholdAnswer, context: Context[ThresholdR
     matrix, *rest = scored.sections
     return replace(
         scored,
-        title=origin.title("Threshold", context.sources, title_facts(task, at_cut, with_threshold=False)),
+        title=frame.title("Threshold", context.sources, title_facts(task, at_cut, with_threshold=False)),
         headline=f"Flag the rows that score {cut} or more.",
         sentences=[reason, scored.headline, *scored.sentences, *_stability(answer)],
-        warnings=list(dict.fromkeys([*warnings.of_whole(answer["warnings"]), *scored.warnings])),
+        warnings=list(dict.fromkeys([*frame.warnings_of(answer["warnings"]), *scored.warnings])),
         sections=[
             matrix,
             Section(plots=_trade_off(at_cut, at_cut["shortest_threshold"], cut, options)),

@@ -5,9 +5,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from scoreline.errors import InputError
+from scoreline.operations.decisions import Constraint, Extent
 from scoreline.schemas.base import at_most
 from scoreline.schemas.columns import Scores
-from scoreline.schemas.decisions import Constraint, Extent
 from scoreline.schemas.reports import Described, Range, Warned
 from scoreline.schemas.requests import Output
 from scoreline.tasks.binary.schemas import BINARY_SCORES, BinaryReport, BinaryTruth

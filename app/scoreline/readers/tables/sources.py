@@ -30,8 +30,8 @@ from scoreline.readers.tables.chunks import (
 from scoreline.readers.tables.joins import aligned, with_distinct_ids
 from scoreline.readers.tables.table import Hints
 from scoreline.schemas.base import Model
-from scoreline.schemas.files import FileColumn, FileColumns
 from scoreline.schemas.labels import group_name
+from scoreline.schemas.service import FileColumn, FileColumns
 from scoreline.schemas.specs import ReadingOptions, TableOptions, model_roles, models_in
 from scoreline.settings import Limits
 

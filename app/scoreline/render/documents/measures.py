@@ -6,8 +6,8 @@ from scoreline.core.metrics import CATALOG
 from scoreline.render.document import Cell, Table
 from scoreline.render.documents import words
 from scoreline.render.plots import Bar, Colour
-from scoreline.schemas.options import ReportOptions
 from scoreline.schemas.reports import Measures, Notice
+from scoreline.schemas.requests import ReportOptions
 
 DOUBT_CODE = "interval_may_be_too_narrow"
 # An option that the caller sent asks for these metrics.

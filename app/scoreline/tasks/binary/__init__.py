@@ -11,8 +11,8 @@ from scoreline.data.dataset import Dataset
 from scoreline.data.screening import PLAIN_BINARY, TRUTH, label_columns, names_in
 from scoreline.data.spellings import lookalikes, spelt_as_in
 from scoreline.errors import quote
-from scoreline.schemas.options import PrevalenceOption
 from scoreline.schemas.reports import Notice, Result
+from scoreline.schemas.requests import PrevalenceOption
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.binary import document
 from scoreline.tasks.binary.encoding import encode_binary

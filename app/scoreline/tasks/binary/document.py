@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from scoreline.render.document import Cell, Section, Table
-from scoreline.render.documents import curves, measures, origin, outcomes, words
+from scoreline.render.documents import curves, frame, measures, outcomes, words
 from scoreline.render.documents.words import percent
 from scoreline.render.plots import Curves, Guide, Heatmap, Series
-from scoreline.schemas.options import ReportOptions
 from scoreline.schemas.reports import BinaryMatrix
+from scoreline.schemas.requests import ReportOptions
 from scoreline.tasks.binary.schemas import BinaryReport, CalibrationFit, Fitted, NetBenefit
 from scoreline.tasks.task import Shared, SideBySide
 
@@ -62,7 +62,7 @@ def sections(report: BinaryReport, options: ReportOptions, shared: Shared) -> li
         names = [*shared.leading, *_AT_PREVALENCE, *measures.asked_for(options)]
         doubts = measures.at_prevalence(report["warnings"])
         found.append(Section([measures.metric_table(title, shifted, names, doubts, options)]))
-    threshold, model = origin.threshold(report), curves.CurveOf("The model", report, report["curve"])
+    threshold, model = frame.threshold(report), curves.CurveOf("The model", report, report["curve"])
     plots = [
         *curves.ranking_plots([model], f"At the threshold {threshold}" if threshold else "Its predictions"),
         *curves.calibration_plots([("The model", report["calibration"], 0)], binary=True),

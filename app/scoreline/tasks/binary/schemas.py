@@ -6,7 +6,6 @@ from pydantic import AfterValidator, Field
 
 from scoreline.schemas.base import MAX_COUNT, Label, distinct
 from scoreline.schemas.columns import LabelColumn, Numbers, Scores
-from scoreline.schemas.options import PrevalenceOption, RowOptions, ThresholdOption
 from scoreline.schemas.reports import (
     Baseline,
     BinaryMatrix,
@@ -19,7 +18,14 @@ from scoreline.schemas.reports import (
     Result,
     SliceKey,
 )
-from scoreline.schemas.requests import CONFIDENCE, Output, Truth
+from scoreline.schemas.requests import (
+    CONFIDENCE,
+    Output,
+    PrevalenceOption,
+    RowOptions,
+    ThresholdOption,
+    Truth,
+)
 
 
 class BinaryOptions(RowOptions, PrevalenceOption):

@@ -9,8 +9,8 @@ from scoreline.render.document import Cell, Section, Table
 from scoreline.render.documents import classes, curves, outcomes, words
 from scoreline.render.documents.words import amount
 from scoreline.render.plots import Heatmap
-from scoreline.schemas.options import ReportOptions
 from scoreline.schemas.reports import Amount, ClassResult
+from scoreline.schemas.requests import ReportOptions
 from scoreline.tasks.multiclass.schemas import MulticlassMatrix, MulticlassReport
 from scoreline.tasks.task import Shared, SideBySide
 

@@ -7,7 +7,6 @@ from pydantic import Field, model_validator
 from scoreline.errors import InputError
 from scoreline.schemas.base import WHOLE
 from scoreline.schemas.columns import Answers, Classes, Matrix, Numbers
-from scoreline.schemas.options import ClassLabels, OrdinalOption, ReportOptions, RowOptions
 from scoreline.schemas.reports import (
     Amount,
     Baseline,
@@ -18,7 +17,15 @@ from scoreline.schemas.reports import (
     Result,
     SliceKey,
 )
-from scoreline.schemas.requests import CONFIDENCE, Output, Truth
+from scoreline.schemas.requests import (
+    CONFIDENCE,
+    ClassLabels,
+    OrdinalOption,
+    Output,
+    ReportOptions,
+    RowOptions,
+    Truth,
+)
 
 
 def refuse_binary_costs(options: ReportOptions) -> None:

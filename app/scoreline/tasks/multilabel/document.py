@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from scoreline.render.document import Section
 from scoreline.render.documents import classes, outcomes, words
-from scoreline.schemas.options import ReportOptions
+from scoreline.schemas.requests import ReportOptions
 from scoreline.tasks.multilabel.schemas import MultilabelReport
 from scoreline.tasks.task import Shared, SideBySide
 

@@ -5,9 +5,8 @@ from typing import Annotated
 from pydantic import Field
 
 from scoreline.schemas.columns import LabelSets, Matrix
-from scoreline.schemas.options import ClassLabels, RowOptions, ThresholdOption
 from scoreline.schemas.reports import BinaryMatrix, ClassResult, Described, ReportDetails, Result, SliceKey
-from scoreline.schemas.requests import Output, Truth
+from scoreline.schemas.requests import ClassLabels, Output, RowOptions, ThresholdOption, Truth
 
 
 class MultilabelOptions(RowOptions):

@@ -1,19 +1,55 @@
-"""An answer's warnings for a reader: each kind once, and each with what to do."""
+"""What stands around the body of a document: its title, its warnings and its notes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+from scoreline.operations.decisions import Extent
 from scoreline.render.documents import words
 from scoreline.render.documents.measures import DOUBT_CODE
-from scoreline.schemas.reports import Notice
+from scoreline.schemas.reports import Notice, Report
+
+
+def title(kind: str, sources: Sequence[str], facts: Sequence[str] = ()) -> str:
+    subject = f"{kind} of {words.listed(sources, 2)}" if sources else kind
+    return f"{subject}: {', '.join(facts)}" if facts else subject
+
+
+def rows(answer: Report | Extent) -> str:
+    text = words.counted(answer["n"], "row")
+    if answer["clusters"] is not None:
+        text += f" in {words.counted(answer['clusters'], 'cluster')}"
+    return f"{text} ({answer['dropped']:,} more left out)" if answer["dropped"] else text
+
+
+def notes(sources: Sequence[str], columns: Sequence[str], confidence: float | None = None) -> list[str]:
+    found = []
+    if confidence is not None:
+        found.append(f"Ranges in brackets are {words.level(confidence)} confidence intervals.")
+    if sources:
+        found.append(f"{'Files' if len(sources) > 1 else 'File'}: {words.listed(sources, 20)}.")
+    if columns:
+        found.append(f"Columns: {words.listed([words.label(name) for name in columns], 40)}.")
+    return found
+
+
+def threshold(report: Mapping[str, Any]) -> str | None:
+    """A short threshold stays as the caller wrote it: 0.35 would not be recognised as 0.4."""
+    full, shortest = report.get("threshold"), report.get("shortest_threshold")
+    if full is None or shortest is None:
+        return None
+    return words.exact(full if float(f"{full:.4g}") == full else shortest)
+
 
 # A doubtful interval is marked in its cell, and a sentence or a column gives each baseline.
 _SHOWN_ELSEWHERE = (DOUBT_CODE, "accuracy_not_above_baseline")
+
 # For the messages that state only the fact.
 _ADVICE = {
     "classes_left_out": "Add rows of those classes to have them judged.",
     "rows_left_out": "If those rows were never labelled, take them out.",
     "no_feasible_threshold": "Loosen a limit, or improve the model.",
 }
+
 # What to say when the whole is sound, and only some slices or models have the warning.
 _OF_PARTS = {
     "classes_left_out": "Some classes have no rows there, so class averages leave them out. "
@@ -24,11 +60,13 @@ _OF_PARTS = {
 }
 
 
-def of_whole(notices: Iterable[Notice]) -> list[str]:
-    return of_parts(notices, [], "")
+def warnings_of(notices: Iterable[Notice]) -> list[str]:
+    return warnings_of_parts(notices, [], "")
 
 
-def of_parts(whole: Iterable[Notice], parts: Iterable[tuple[str, Sequence[Notice]]], noun: str) -> list[str]:
+def warnings_of_parts(
+    whole: Iterable[Notice], parts: Iterable[tuple[str, Sequence[Notice]]], noun: str
+) -> list[str]:
     """The warnings of the whole, then those that only some parts have. `noun` names parts in the plural."""
     messages: dict[str, list[str]] = {}
     for notice in whole:

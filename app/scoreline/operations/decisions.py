@@ -1,7 +1,10 @@
-"""What the decisions share: metric names looked up in the catalog, and the size of the evidence."""
+"""What threshold, compare and gate share: limits on metrics, their names, and the size of the evidence."""
 
 import math
 from collections.abc import Iterable
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
 
 from scoreline.core.inference.sample import count_clusters
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
@@ -9,11 +12,58 @@ from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError, Loc, quote
 from scoreline.schemas.base import Model
-from scoreline.schemas.decisions import Bounded, Extent
-from scoreline.schemas.options import RowOptions, ThresholdOption
+from scoreline.schemas.reports import Described
+from scoreline.schemas.requests import RowOptions, ThresholdOption
 from scoreline.tasks.task import AnyTask
 
 _DEFAULT_RESAMPLES = 1000
+
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+
+class Bounded(Model):
+    metric: str = Field(description="A name from `GET /v1/catalog`.")
+    min: float | None = Field(None, description="The lowest acceptable value.")
+    max: float | None = Field(None, description="The highest acceptable value.")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise InputError(("min",), "`min` is above `max`, so no value fits. Swap them.")
+        return self
+
+
+class Constraint(Bounded):
+    """Limits on a matrix metric that a threshold must keep."""
+
+    @model_validator(mode="after")
+    def _limited(self) -> Self:
+        if self.min is None and self.max is None:
+            raise InputError((), "A constraint needs `min`, `max` or both.", "missing")
+        return self
+
+
+class Difference(Described):
+    metric: str
+    """The metric's name."""
+    ci_low: float | None
+    """The lower end of the interval; null if there is none."""
+    ci_high: float | None
+    """The upper end."""
+    method: str | None
+    """How the interval, or the test, was made."""
+    undefined: str | None
+    """Why there is no value or no interval."""
+
+
+class Extent(Described):
+    n: int
+    """The rows, after `count`."""
+    clusters: int | None
+    """The distinct values of `cluster_id`, if that was sent."""
+    dropped: int
+    """The rows that `missing` left out."""
 
 
 def choose(name: str, allowed: Iterable[Metric], loc: Loc, role: str) -> Metric:
