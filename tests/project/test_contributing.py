@@ -24,11 +24,15 @@ def edit(path, old, new):
 def extended(tmp_path_factory):
     folder = shutil.copytree(ROOT / "app", tmp_path_factory.mktemp("guide") / "app")
     package = folder / "scoreline"
+    module = None
     for name, registered, code in BLOCK.findall((ROOT / "CONTRIBUTING.md").read_text()):
         if registered:
-            start = "_ALL: list[AnyOperation] = ["
-            edit(package / name, start, f"from scoreline.operations import workload\n{start}{code},")
+            added = code.strip("()\n")
+            start = re.search(r"_ALL: .* = \[", (package / name).read_text())[0]
+            edit(package / name, start, f"from scoreline.{module} import {added}\n{start}{code},")
         else:
+            module = name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            (package / name).parent.mkdir(exist_ok=True)
             with (package / name).open("a") as file:
                 file.write(code)
     return folder
@@ -58,7 +62,7 @@ def test_a_metric_reaches_reports_decisions_and_the_catalog(http):
 
 
 @pytest.mark.slow
-def test_an_operation_gets_every_door(http, extended):
+def test_an_operation_gets_every_interface(http, extended):
     def python(*arguments):
         done = subprocess.run([sys.executable, *arguments], cwd=extended, capture_output=True, check=True)
         return json.loads(done.stdout)
@@ -77,3 +81,22 @@ def test_a_format_writes_every_document(http):
     response = http.post("/v1/binary?format=headline", json=SCANS)
     assert response.headers["content-type"].startswith("text/x-headline")
     assert "100 of 105" in response.text
+
+
+@pytest.mark.slow
+def test_a_task_gets_every_operation(http, extended):
+    truth, new, old = {"y_true": [10, 20, 30], "count": [40] * 3}, [10.5, 19, 35], [10.5, 25, 35]
+    report = http.post("/v1/forecast", json=truth | {"forecast": new, "groups": {"g": [1, 1, 2]}}).json()
+    assert report["metrics"] == {"accuracy": pytest.approx(2 / 3)}
+    assert [each["metrics"]["accuracy"] for each in report["slices"]] == [1, 0]
+    compared = truth | {"models": [{"forecast": new}, {"forecast": old}]}
+    assert http.post("/v1/forecast/compare", json=compared).json()["pairs"][0]["verdict"] == "a_better"
+    gated = truth | {"candidate": {"forecast": new}, "checks": [{"metric": "accuracy", "min": 0.5}]}
+    single = truth | {"forecast": new}
+    summaries = {"summaries": [http.post("/v1/forecast/summarize", json=single).json()] * 2}
+    for path, body in ("/compare", compared), ("/gate", gated), ("/diagnose", single), ("/merge", summaries):
+        assert http.post(f"/v1/forecast{path}?format=text", json=body).status_code == 200
+    (extended / "forecasts.csv").write_text("y_true,forecast\n10,12\n20,25\n")
+    command = ["-m", "scoreline", "score", "forecasts.csv", "--task", "forecast", "--tolerance", "2"]
+    done = subprocess.run([sys.executable, *command], cwd=extended, capture_output=True, check=True)
+    assert b"50% of the forecasts are within the tolerance." in done.stdout

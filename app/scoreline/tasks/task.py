@@ -107,7 +107,7 @@ class Task(ABC, Generic[Request, OwnReport]):
         return ACCUMULATORS[self.target_type]
 
     @cached_property
-    def metrics(self) -> list[Metric]:
+    def metrics(self) -> Sequence[Metric]:
         """The metrics of its reports, which are those that every operation accepts."""
         return metrics_of(self.target_type)
 
@@ -139,8 +139,8 @@ class Task(ABC, Generic[Request, OwnReport]):
         return set(names_in(columns[TRUTH])) if TRUTH in columns else set()
 
     @abstractmethod
-    def encode(self, request: Request, columns: Columns, thresholds: Thresholds, limits: Limits) -> Encoded:
-        """Returns the labels, and the rows of each model in `thresholds`."""
+    def encode(self, request: Request, columns: Columns, models: Thresholds, limits: Limits, /) -> Encoded:
+        """Returns the labels, and each model's rows with the threshold that gave its predictions, if any."""
 
     # These methods turn accumulators into a report. `reporting.py` calls them.
 
