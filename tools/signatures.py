@@ -28,6 +28,7 @@ from typing import Any, Literal, Protocol, TypeAlias, TypedDict, overload
 {imports}
 from scoreline.errors import InputError as InputError
 from scoreline.library.answer import Answer as Answer
+from scoreline.library.functions import scorer as scorer
 
 __all__ = {exports}
 
@@ -131,5 +132,5 @@ def signatures() -> str:
     parts += ["\n".join(_answer(answer, modules)) for answer in answers]
     parts += ["\n".join(_signature(op, *item)) for op in OPERATIONS.values() for item in op.schemas.items()]
     imports = "\n".join(f"import {module}" for module in sorted(modules))
-    head = _HEAD.format(imports=imports, exports=["Answer", "InputError", *OPERATIONS])
+    head = _HEAD.format(imports=imports, exports=["Answer", "InputError", "scorer", *OPERATIONS])
     return "\n".join([head, *(f"{part}\n" for part in parts)])

@@ -50,6 +50,10 @@ def typescript(tmp_path_factory):
     mistakes = [
         'await client.POST("/v1/binary", { body: { y_score: [0.5] } });',
         '(await client.POST("/v1/binary", { body: { y_true: [1], y_score: [0.5] } })).data?.metric;',
+        'await client.POST("/v1/binary", { body: { y_true: [1], y_score: [0.5], metrics: ["recal"] } });',
+        'await client.POST("/v1/binary/threshold", { body: { y_true: [], y_score: [], objective: "x" } });',
+        'await client.POST("/v1/binary/file", { params: { query: { metrics: ["recal"] } }, body: "" });',
+        '(await client.POST("/v1/binary", { body: { y_true: [1] } })).data?.intervals.precision.ci_low;',
     ]
     lines = [*caller("typescript").splitlines()[:2], "const client = createClient<paths>();", *calls]
     lines += [f"// @ts-expect-error\n{mistake}" for mistake in mistakes]

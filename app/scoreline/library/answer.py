@@ -1,5 +1,6 @@
 """What a function returns."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -27,13 +28,34 @@ class Answer(dict[str, Any]):
         return orjson.loads(orjson.dumps(self))
 
     def render(self, format: str) -> bytes:  # noqa: A002
-        """The answer as "json", "text", "markdown", "html", "svg", "png" or, for a gate, "junit"."""
-        operation = OPERATIONS[self._operation]
-        if format not in operation.formats:
-            raise InputError(
-                ("format",), f"This can be written as {', '.join(operation.formats)}, not {quote(format)}."
+        """The answer in a format such as "json", "text", "markdown", "html", "svg", "png" or "csv"."""
+        return self._outcome(format).write(format)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The rows of the format csv, as in `pandas.DataFrame(report.rows())`."""
+        return self._outcome("csv").records.dictionaries()
+
+    def flat(self) -> dict[str, float]:
+        """Every metric as a float, with NaN for undefined, as an experiment tracker takes them.
+
+        The keys are like "recall", "recall_ci_low", "site/north/recall" and "class/cat/recall".
+        """
+        values = {}
+        for row in self._outcome("prometheus").records.dictionaries():
+            where = f"{row['by']}/{row['value']}/" if row["by"] is not None else ""
+            name = where + (
+                row["metric"] if row["label"] is None else f"class/{row['label']}/{row['metric']}"
             )
-        return Outcome(operation, self, self._context).write(format)
+            values[name] = math.nan if row["estimate"] is None else float(row["estimate"])
+            values |= {f"{name}_{key}": row[key] for key in ("ci_low", "ci_high") if row[key] is not None}
+        return values
+
+    def _outcome(self, format_name: str) -> Outcome:
+        operation = OPERATIONS[self._operation]
+        if format_name not in operation.formats:
+            message = f"This can be written as {', '.join(operation.formats)}, not {quote(format_name)}."
+            raise InputError(("format",), message)
+        return Outcome(operation, self, self._context)
 
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:  # noqa: A002
         """Writes it whole or not at all, in the format of the path's ending, and never over an input."""

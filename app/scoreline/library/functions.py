@@ -16,6 +16,7 @@ from scoreline.library.frames import (
     with_classes_of_frames,
     with_order_of_categories,
 )
+from scoreline.library.scorer import Scorer
 from scoreline.library.values import is_path, is_table, parts_of_table, plain, read_column, with_plain_options
 from scoreline.operations.local import answer_summaries, current_limits, task_of
 from scoreline.operations.operation import AnyOperation, Outcome
@@ -209,5 +210,17 @@ def describe(operation: AnyOperation) -> str:
     )
 
 
-EXPORTS: dict[str, object] = {"Answer": Answer, "InputError": InputError}
-EXPORTS |= {name: _function(operation) for name, operation in OPERATIONS.items()}
+def scorer(metrics: str | Iterable[str], **options: Any) -> Scorer:
+    """Makes a callable for scikit-learn's `scoring=`.
+
+    metrics: The names of some metrics, for a dictionary of scores; or one name, for one score. scikit-learn
+        takes the highest score for the best, so write `neg_` before a loss that a search should minimise.
+    options: Further keywords of `score`, such as `pos_label` or `beta`.
+
+    For example: cross_validate(model, X, y, scoring=scoreline.scorer(["recall", "roc_auc"]))
+    """
+    return Scorer.of(_FUNCTIONS["score"], metrics, options)
+
+
+_FUNCTIONS = {name: _function(operation) for name, operation in OPERATIONS.items()}
+EXPORTS: dict[str, object] = {"Answer": Answer, "InputError": InputError, "scorer": scorer, **_FUNCTIONS}

@@ -16,8 +16,9 @@ import scoreline.tasks.multiclass.schemas
 import scoreline.tasks.multilabel.schemas
 from scoreline.errors import InputError as InputError
 from scoreline.library.answer import Answer as Answer
+from scoreline.library.functions import scorer as scorer
 
-__all__ = ['Answer', 'InputError', 'score', 'threshold', 'compare', 'gate', 'diagnose', 'summarize', 'merge']
+__all__ = ['Answer', 'InputError', 'scorer', 'score', 'threshold', 'compare', 'gate', 'diagnose', 'summarize', 'merge']
 
 class _Arrow(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = ..., /) -> object: ...
@@ -164,7 +165,7 @@ class _MulticlassReport(Answer):
     @overload
     def __getitem__(self, key: Literal['confusion_matrix'], /) -> scoreline.tasks.multiclass.schemas.MulticlassMatrix: ...
     @overload
-    def __getitem__(self, key: Literal['baseline'], /) -> scoreline.schemas.reports.Baseline: ...
+    def __getitem__(self, key: Literal['baseline'], /) -> scoreline.schemas.reports.Baseline | None: ...
     @overload
     def __getitem__(self, key: Literal['confidence_level'], /) -> float: ...
     @overload
@@ -400,6 +401,7 @@ def score(
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
@@ -444,6 +446,7 @@ def score(
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
@@ -488,6 +491,7 @@ def score(
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
@@ -987,6 +991,7 @@ def summarize(
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
@@ -1031,6 +1036,7 @@ def summarize(
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
@@ -1075,6 +1081,7 @@ def summarize(
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
@@ -1105,6 +1112,7 @@ def merge(
     interval_method: Literal['standard', 'padded'] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
@@ -1122,6 +1130,7 @@ def merge(
     interval_method: Literal['standard', 'padded'] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
@@ -1138,6 +1147,7 @@ def merge(
     interval_method: Literal['standard', 'padded'] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,

@@ -12,7 +12,7 @@ from scoreline.core.arrays import cached_property
 from scoreline.data.source import Source, locating
 from scoreline.operations.decisions import Verdict
 from scoreline.render import FORMATS
-from scoreline.render.document import Context, Document
+from scoreline.render.document import Context, Document, Records
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import marked
@@ -64,6 +64,9 @@ class Operation(Generic[Data, Request, Answer]):
     run: Callable[[AnyTask, Data, Request, Limits], Answer]
     example: Callable[[AnyTask], dict[str, Any]]
     document: Callable[[AnyTask, Answer, Context[Request]], Document] | None = None
+    # The answer as a flat table, for the format csv. If that names its gauges, say so here for prometheus.
+    records: Callable[[Answer], Records] | None = None
+    has_gauges: bool = False
     # Decides the command's exit code.
     verdict: Callable[[Answer], Verdict] | None = None
     # Whether it stands in a pipeline's way: its document has test cases, and only a pass is a 200.
@@ -78,9 +81,13 @@ class Operation(Generic[Data, Request, Answer]):
 
     @property
     def formats(self) -> tuple[str, ...]:
-        if self.document is None:
-            return (JSON,)
-        return (JSON, *(name for name, each in FORMATS.items() if self.blocks or not each.needs_cases))
+        has = {
+            "document": self.document,
+            "cases": self.blocks,
+            "records": self.records,
+            "gauges": self.has_gauges,
+        }
+        return (JSON, *(name for name, each in FORMATS.items() if has[each.reads]))
 
     @property
     def takes_rows(self) -> bool:
@@ -113,8 +120,16 @@ class Outcome:
         assert self.operation.document is not None
         return self.operation.document(TASKS[self.context.task], self.answer, self.context)
 
+    @property
+    def records(self) -> Records:
+        assert self.operation.records is not None
+        return self.operation.records(self.answer)
+
     def write(self, format_name: str) -> bytes:
-        return orjson.dumps(self.answer) if format_name == JSON else FORMATS[format_name].write(self.document)
+        if format_name == JSON:
+            return orjson.dumps(self.answer)
+        chosen = FORMATS[format_name]
+        return chosen.write(self.records if chosen.reads in ("records", "gauges") else self.document)
 
 
 def media_type_of(format_name: str) -> str:

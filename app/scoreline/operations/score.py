@@ -17,7 +17,7 @@ from scoreline.schemas.service import Catalog
 from scoreline.schemas.specs import given
 from scoreline.settings import Limits
 from scoreline.tasks.binary.schemas import BinaryOptions, BinaryRequest, CountsQuery
-from scoreline.tasks.document import report_document
+from scoreline.tasks.document import report_document, report_records
 from scoreline.tasks.loading import load_dataset
 from scoreline.tasks.registry import TASKS
 from scoreline.tasks.reporting import check_report_size, report_on
@@ -38,6 +38,8 @@ SCORE = Operation(
     score,
     example=lambda task: task.example.rows,
     document=report_document,
+    records=report_records,
+    has_gauges=True,
     from_batch=score_batch,
 )
 
@@ -47,7 +49,7 @@ def score_counts(query: CountsQuery, limits: Limits) -> Report:
     counts = [query.tp, query.fp, query.tn, query.fn]
     if not any(counts):
         raise InputError(("tp",), "All four counts are 0. At least one must be above 0.", "no_rows")
-    options = given(query, BinaryOptions.model_fields.keys() - {"pos_label"})
+    options = given(query, {"metrics", *BinaryOptions.model_fields} - {"pos_label"})
     rows = {"y_true": [1, 0, 0, 1], "y_pred": [1, 1, 0, 0], "count": counts}
     request = validate(BinaryRequest, rows | options, limits)
     task = TASKS["binary"]

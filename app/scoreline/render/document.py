@@ -3,9 +3,9 @@
 Every string is plain text that may hold a user's values: a format escapes all that it writes.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Generic, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
@@ -119,3 +119,16 @@ class Document:
     def footnotes(self, shown: Sequence[Table]) -> list[str]:
         """The notes for a format that shows these tables. The mark of doubt is explained once."""
         return [DOUBT, *self.notes] if any(table.doubtful for table in shown) else [*self.notes]
+
+
+@dataclass(frozen=True)
+class Records:
+    """An answer's numbers as one flat table, for programs and spreadsheets."""
+
+    head: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    # The columns that are measurements, each with what it means. The other columns say what was measured.
+    gauges: Mapping[str, str] = field(default_factory=dict)
+
+    def dictionaries(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.head, row, strict=True)) for row in self.rows]

@@ -88,6 +88,21 @@ class ReportOptions(Model):
     )
 
 
+class MetricsOption(Model):
+    metrics: (
+        Annotated[list[str], Field(min_length=1), AfterValidator(distinct), at_most("max_checks")] | None
+    ) = Field(
+        None,
+        description="The only metrics to compute, in slices and classes too. Accuracy brings its baseline. "
+        "The curve and the calibration bins are then empty, unless `max_points` or `bins` is sent.",
+    )
+
+
+def chosen_metrics(request: object) -> list[str] | None:
+    """The metrics that a report is limited to. Comparisons and diagnoses have their own `metrics`."""
+    return request.metrics if isinstance(request, MetricsOption) else None
+
+
 class PrevalenceOption(Model):
     target_prevalence: float | None = Field(
         None, ge=1e-12, lt=1, description="The share of positives where the model will be used."

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import hashlib
 import hmac
+import re
 from functools import partial
 
 from starlette.requests import Request
@@ -40,12 +41,15 @@ _SMALL_LIMITS = {
     "max_bootstrap": 0,
     "max_answer_values": 20_000,
 }
+_QUICK_FORMATS = ("json", "text", "csv", "prometheus")
 # Elsewhere, each slice is scored once for every class or check.
 _SLICES_OF_A_BINARY_REPORT = 8
 # A long answer is sent in pieces of this size. Sent whole, it would be copied into the connection's buffer.
 _PIECE = 2**18
 # No type at all, curl's default, and that of a browser's fetch.
 _READ_AS_JSON = ("", "application/json", "application/x-www-form-urlencoded", "text/plain")
+# An offer of gzip, unless its quality is 0.
+_GZIP_OFFER = re.compile(r"\bgzip\b(?! *; *q=0(?:\.0*)? *(?:,|$))", re.IGNORECASE)
 _TOO_LARGE = "Compress it with gzip, or score it in pieces with /summarize and /merge."
 
 
@@ -108,7 +112,13 @@ class Endpoint:
         size = int(length) if length.isascii() and length.isdigit() and len(length) < 30 else 0
         settings.check("max_body_bytes", size, (), _TOO_LARGE)
         self._admission.check_room(size, size)
-        return Job(route.operation_id, query, content_type, encoding.endswith("gzip"))
+        return Job(
+            route.operation_id,
+            query,
+            content_type,
+            encoding.endswith("gzip"),
+            _accepts_gzip(headers.get("accept-encoding", "")),
+        )
 
     async def _receive_body(self, receive: Receive, body: list[bytes]) -> None:
         """Adds the pieces to `body`. Bytes count when they arrive, so announcing a size locks nobody out."""
@@ -137,7 +147,7 @@ class Endpoint:
 
     async def _if_small(self, job: Job, body: list[bytes]) -> Response | None:
         """Tries the request on the event loop. Limits are checked before work, so a large one fails fast."""
-        size, drawn = sum(map(len, body)), dict(job.query).get("format", "json") not in ("json", "text")
+        size, drawn = sum(map(len, body)), dict(job.query).get("format", "json") not in _QUICK_FORMATS
         if size > self._small_body or job.gzipped or drawn:
             return None
         content = b"".join(body)
@@ -177,6 +187,10 @@ class Endpoint:
                 await send({"type": "http.response.body", "body": piece, "more_body": more})
         finally:
             self._admission.hold(-len(content))
+
+
+def _accepts_gzip(offered: str) -> bool:
+    return bool(offered and _GZIP_OFFER.search(offered))
 
 
 def _require_key(request: Request, settings: Settings) -> None:

@@ -6,8 +6,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
 
 from scoreline import __version__
+from scoreline.core.metrics import CATALOG
 from scoreline.operations.operation import media_type_of
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
@@ -40,6 +42,10 @@ _READ_ONLY = [
 ]
 
 
+_REFERENCE = "#/components/schemas/{model}"
+_NAME_A_METRIC = ("metric", "metrics", "objective")
+
+
 class _Schemas(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -52,9 +58,19 @@ class _Schemas(GenerateJsonSchema):
                 described["properties"][name].setdefault("description", field["description"])
         return described
 
+    def _enumerate_metrics(self, field: dict[str, Any]) -> None:
+        """Makes the strings in a field the names of metrics, so that a misspelt one does not compile."""
+        for part in (*field.get("anyOf", ()), *([field["items"]] if "items" in field else ())):
+            self._enumerate_metrics(part)
+        if field.get("type") == "string":
+            del field["type"]
+            field |= self.generate_inner(core_schema.literal_schema(list(CATALOG), ref="MetricName"))
+
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         described = super().model_schema(schema)
         for name, field in described["properties"].items():
+            if name in _NAME_A_METRIC:
+                self._enumerate_metrics(field)
             if name not in described.get("required", ()) and "anyOf" not in field:
                 # An optional field sent as null is absent.
                 about = {key: field.pop(key) for key in ("default", "description") if key in field}
@@ -85,10 +101,11 @@ def build_openapi(root_path: str = "") -> dict[str, Any]:
     kinds: dict[Any, None] = dict.fromkeys([*used, Error, Catalog, Health])
     references, definitions = TypeAdapter.json_schemas(
         [(kind, "validation", TypeAdapter(kind)) for kind in kinds],
-        ref_template="#/components/schemas/{model}",
+        ref_template=_REFERENCE,
         schema_generator=_Schemas,
     )
     content = {kind: {"application/json": {"schema": references[kind, "validation"]}} for kind in kinds}
+    _make_intervals_optional(definitions["$defs"])
     paths: dict[str, dict[str, Any]] = {}
     for route in ROUTES:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, content)
@@ -146,6 +163,17 @@ def _read_only(operation_id: str, summary: str, content: dict[str, Any]) -> dict
     }
 
 
+def _make_intervals_optional(schemas: dict[str, Any]) -> None:
+    """Typed clients take every key of a map to be present, so each metric is listed as an optional field."""
+    interval = {"$ref": _REFERENCE.format(model="Interval")}
+    for schema in schemas.values():
+        if field := schema.get("properties", {}).get("intervals"):
+            reference = _REFERENCE.format(model="Intervals")
+            schema["properties"]["intervals"] = {"$ref": reference, "description": field["description"]}
+    named = {name: interval | {"description": each.title} for name, each in CATALOG.items() if each.interval}
+    schemas["Intervals"] = {"type": "object", "properties": named, "additionalProperties": interval}
+
+
 def _operation(route: Route, content: dict[Any, dict[str, Any]]) -> dict[str, Any]:
     # Each format writes the same answer. openapi-typescript joins their schemas in one union, so with a
     # string among them no field of the JSON could be read without a cast.
@@ -195,7 +223,7 @@ def _upload(route: Route, content: dict[Any, dict[str, Any]]) -> dict[str, Any]:
 
 
 def _parameters(route: Route) -> list[dict[str, Any]]:
-    schema = route.query.model_json_schema(schema_generator=_Schemas)
+    schema = route.query.model_json_schema(ref_template=_REFERENCE, schema_generator=_Schemas)
     parameters = []
     for name, field in schema["properties"].items():
         # A query has no null, and only text: of a field's forms, the list is the one that can say it all.

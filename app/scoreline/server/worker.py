@@ -8,6 +8,7 @@ pickled head, and then the bytes of a body or an answer.
 """
 
 import gc
+import gzip
 import mmap
 import multiprocessing
 import os
@@ -38,6 +39,8 @@ from scoreline.settings import MIB, Limits
 _ROUTES = {route.operation_id: route for route in ROUTES}
 # A report is a document to look at: it may style itself and hold pictures, and nothing more.
 _REPORT_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
+# On a smaller answer, gzip would cost more time than it saves within a data centre.
+_WORTH_COMPRESSING = 2**16
 # The lengths of a message's head and of its bytes.
 _LENGTHS = struct.Struct("QQ")
 # multiprocessing looks at every child whenever it starts one, and a child's exit code can be read only once.
@@ -52,6 +55,7 @@ class Job:
     query: Sequence[tuple[str, str]]
     content_type: str
     gzipped: bool
+    accepts_gzip: bool = False
 
 
 def read_query(route: Route, pairs: Sequence[tuple[str, str]], limits: Limits) -> Model:
@@ -70,8 +74,15 @@ def answer(job: Job, body: bytes, limits: Limits) -> Response:
         if _lacked_memory(error):
             raise MemoryError from None
         return ErrorResponse(error)
-    headers = _REPORT_HEADERS if reply.media_type in ("text/html", "image/svg+xml") else None
-    return Response(reply.content, reply.status, headers, reply.media_type)
+    content, headers = reply.content, dict[str, str]()
+    if reply.media_type in ("text/html", "image/svg+xml"):
+        headers |= _REPORT_HEADERS
+    if len(content) >= _WORTH_COMPRESSING and reply.media_type != "image/png":
+        headers["Vary"] = "Accept-Encoding"
+        if job.accepts_gzip:
+            # The quickest level shrinks JSON about fourfold. With no time stamp, equal answers stay equal.
+            content, headers["Content-Encoding"] = gzip.compress(content, 1, mtime=0), "gzip"
+    return Response(content, reply.status, headers, reply.media_type)
 
 
 def _lacked_memory(error: BaseException | None) -> bool:

@@ -1,11 +1,20 @@
-"""Turns a report into a document for a reader, in the same steps for every task."""
+"""Turns a report into a document for a reader, or a flat table, in the same steps for every task."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from scoreline.render.document import Context, Document, Section
+from scoreline.render.document import Cell, Context, Document, Records, Section, Table
 from scoreline.render.documents import frame, measures, slices, words
 from scoreline.schemas.reports import Report
+from scoreline.schemas.requests import ReportOptions, chosen_metrics
 from scoreline.tasks.task import AnyTask, Shared
+
+_GAUGES = {
+    "estimate": "The metric's value, or NaN where it is undefined.",
+    "ci_low": "The lower confidence limit of the metric.",
+    "ci_high": "The upper confidence limit of the metric.",
+    "n": "The rows that the metric was measured on.",
+}
 
 
 def report_document(task: AnyTask, report: Report, context: Context, leading: Sequence[str] = ()) -> Document:
@@ -14,20 +23,8 @@ def report_document(task: AnyTask, report: Report, context: Context, leading: Se
     if not report["n"]:
         return Document(f"{kind}: 0 rows", "There are no rows to score.", "unsure")
     options = context.options
-    main = measures.with_baselines(
-        [*leading, *task.main_metrics, task.accuracy, *measures.asked_for(options)]
-    )
-    rest = [name for name in report["metrics"] if name not in main]
-    tables = [
-        measures.metric_table("Metrics", report, main, report["warnings"], options),
-        measures.metric_table("Other metrics", report, rest, report["warnings"], options, folded=True),
-    ]
-    shared = Shared(
-        Section([table for table in tables if table.rows]),
-        slices.sections(report, task.slice_metrics),
-        leading,
-    )
-    headline, *sentences = task.sentences(report, options)
+    build = _of_chosen_metrics if chosen_metrics(options) else _of_all_metrics
+    (headline, *sentences), sections = build(task, report, options, leading)
     parts = [
         (f"{words.label(each['by'])} = {words.label(each['value'])}", each["warnings"])
         for each in report["slices"]
@@ -37,9 +34,67 @@ def report_document(task: AnyTask, report: Report, context: Context, leading: Se
         headline,
         sentences=sentences,
         warnings=frame.warnings_of_parts(report["warnings"], parts, "slices"),
-        sections=task.sections(report, options, shared),
+        sections=sections,
         notes=frame.notes(context.sources, report["columns"], report["confidence_level"]),
     )
+
+
+def _of_all_metrics(
+    task: AnyTask, report: Report, options: ReportOptions, leading: Sequence[str]
+) -> tuple[list[str], list[Section]]:
+    main = measures.with_baselines(
+        [*leading, *task.main_metrics, task.accuracy, *measures.asked_for(options)]
+    )
+    rest = [name for name in report["metrics"] if name not in main]
+    tables = [
+        measures.metric_table("Metrics", report, main, report["warnings"], options),
+        measures.metric_table("Other metrics", report, rest, report["warnings"], options, folded=True),
+    ]
+    metrics = Section([table for table in tables if table.rows])
+    shared = Shared(metrics, slices.sections(report, task.slice_metrics), leading)
+    return task.sentences(report, options), task.sections(report, options, shared)
+
+
+def _of_chosen_metrics(
+    task: AnyTask, report: Any, options: ReportOptions, leading: Sequence[str]
+) -> tuple[list[str], list[Section]]:
+    """A task's own sentences and plots need metrics that the caller did not ask for, so these are plainer."""
+    names, classes = tuple(report["metrics"]), report.get("classes")
+    found = [
+        f"{words.term(name)} is {measures.cell(report, name, [])}"
+        for name in names
+        if name not in report["undefined"]
+    ]
+    sentences = [f"{words.capitalized(words.listed(found, 6))}." if found else "The tables have the metrics."]
+    sentences += (
+        f"{words.title(name)} is not defined. {words.reason(code)}"
+        for name, code in report["undefined"].items()
+    )
+    tables = [measures.metric_table("Metrics", report, names, report["warnings"], options)]
+    if classes and (own := list(classes[0]["metrics"])):
+        rows = [
+            [Cell(words.label(each["label"])), *(measures.cell(each, name, []) for name in own)]
+            for each in classes
+        ]
+        tables.append(Table("Each class", ["Class", *map(words.title, own)], rows))
+    return sentences, [
+        Section([table for table in tables if table.rows]),
+        *slices.sections(report, (names, ())),
+    ]
+
+
+def report_records(report: Any) -> Records:
+    """One row for each metric of the whole batch, of each class and of each slice."""
+    parts = [((None, None, None), report)]
+    parts += [((None, None, each["label"]), each) for each in report.get("classes", ())]
+    parts += [((each["by"], each["value"], None), each) for each in report["slices"]]
+    rows = []
+    for key, result in parts:
+        for suffix, found in ("", result), ("_at_prevalence", result.get("at_prevalence")):
+            for name, value in found["metrics"].items() if found else ():
+                interval, n = found["intervals"].get(name, {}), result.get("n", report["n"])
+                rows.append((*key, name + suffix, value, interval.get("ci_low"), interval.get("ci_high"), n))
+    return Records(("by", "value", "label", "metric", *_GAUGES), rows, _GAUGES)
 
 
 def title_facts(task: AnyTask, report: Report, with_threshold: bool = True) -> list[str]:

@@ -15,7 +15,7 @@ from scoreline.core.inference.estimates import DEFAULT_RESAMPLES, has_formula, m
 from scoreline.core.inference.exact import against_baseline
 from scoreline.core.inference.padded import PADDED
 from scoreline.core.inference.sample import Sample, in_stacks
-from scoreline.core.metrics import Metric, metrics_of
+from scoreline.core.metrics import Metric
 from scoreline.core.rows import TargetType
 from scoreline.schemas.reports import Interval, Measures, Notice
 
@@ -77,13 +77,13 @@ def draw(
     counts: AnyAccumulator,
     confidence: Confidence,
     prevalence: float | None,
-    with_classes: bool,
+    class_metrics: Sequence[Metric],
 ) -> Draws:
     """One set of resamples serves all the metrics that need them."""
     rows = counts.rows
     overall = confidence.resampled(metrics, rows.target_type)
-    of_classes = confidence.resampled(metrics_of("binary"), "binary") if with_classes else []
-    shifting = confidence.resampled(metrics_of("binary", "matrix"), "binary", prevalence)
+    of_classes = confidence.resampled(class_metrics, "binary")
+    shifting = confidence.resampled([m for m in metrics if m.needs == "matrix"], "binary", prevalence)
 
     def redo(repeats: Array) -> dict[tuple[str, str], Array]:
         drawn = counts.reweighted(rows.weigh(repeats))
@@ -107,7 +107,12 @@ def measure_parts(
     confidence: Confidence,
     prevalence: float | None = None,
 ) -> list[Measured]:
-    samples, with_baseline = [part.sample for part in parts], prevalence is None
+    if not metrics:
+        return _of_no_metrics(len(parts))
+    samples = [part.sample for part in parts]
+    with_baseline = prevalence is None and any(
+        m.name in ("baseline_accuracy", "baseline_subset_accuracy") for m in metrics
+    )
     if len(parts) > 1 and samples[0].is_binary and not parts[0].draws.overall:
         stacks = ((indices, _at(stack, prevalence)) for indices, stack in in_stacks(samples))
         return _of_stacks(metrics, stacks, {}, confidence, with_baseline, lambda i: samples[i].counts)
@@ -120,9 +125,15 @@ def measure_parts(
     return found
 
 
-def measure_classes(part: SliceStats, confidence: Confidence) -> list[Measured]:
-    metrics, stacks = metrics_of("binary"), part.sample.classes_with_design()
+def measure_classes(metrics: Sequence[Metric], part: SliceStats, confidence: Confidence) -> list[Measured]:
+    if not metrics:
+        return _of_no_metrics(part.sample.counts.size)
+    stacks = part.sample.classes_with_design()
     return _of_stacks(metrics, stacks, part.draws.per_class, confidence, False, part.sample.counts.of_class)
+
+
+def _of_no_metrics(parts: int) -> list[Measured]:
+    return [Measured({"metrics": {}, "undefined": {}, "intervals": {}}, [], None) for _ in range(parts)]
 
 
 def _at(sample: Sample, prevalence: float | None) -> Sample:

@@ -1,18 +1,19 @@
 """Turns a dataset, or merged summaries, into a report, in the same steps for every task."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 from scoreline.core.accumulators import accumulate, canonical
-from scoreline.core.metrics import CATALOG
+from scoreline.core.metrics import CATALOG, Metric, metrics_of
 from scoreline.core.metrics.reasons import NO_THRESHOLD
 from scoreline.core.precision import shortest_threshold
 from scoreline.core.rows import Rows
 from scoreline.data.dataset import Dataset, Predictions
-from scoreline.errors import InputError
+from scoreline.errors import InputError, quote
 from scoreline.progress import tracked
 from scoreline.schemas.reports import Report, Result, SliceKey
-from scoreline.schemas.requests import RowOptions
+from scoreline.schemas.requests import ReportOptions, RowOptions, chosen_metrics
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.measures import Confidence, Draws, SliceStats, draw
@@ -37,36 +38,77 @@ _NO_THRESHOLD = (
 
 def report_on(task: AnyTask, options: RowOptions, dataset: Dataset, model: Predictions) -> Report:
     """The report on one model's rows."""
-    resamples, prevalence = options.bootstrap or 0, prevalence_of(options)
-    standard = options.interval_method == "standard"
-    confidence = Confidence(options.confidence_level, standard, resamples, options.seed)
-    resampled = bool(confidence.resampled(task.metrics, model.rows.target_type))
+    shortest = model.threshold
+    if shortest is not None and model.rows.scores is not None:
+        shortest = shortest_threshold(shortest, model.rows.scores)
+    setup = setup_for(task, options, dataset.labels, model.rows.classes, model.threshold, shortest)
+    confidence, target_type = setup.confidence, model.rows.target_type
+    resampled = bool(
+        confidence.resampled(setup.metrics, target_type)
+        or confidence.resampled(setup.class_metrics, "binary")
+    )
+    # Sorting and summing the scores is most of the work, so they are left out if nothing reads them.
+    used = model.rows if setup.needs_scores else replace(model.rows, scores=None, confidence=None)
 
-    def part(rows: Rows, whole: bool = False) -> SliceStats:
+    def part(rows: Rows, class_metrics: Sequence[Metric] = ()) -> SliceStats:
         counts = accumulate(canonical(rows, resampled), dataset.options)
-        draws = draw(task.metrics, counts, confidence, prevalence, whole) if resampled else Draws()
+        draws = (
+            draw(setup.metrics, counts, confidence, setup.prevalence, class_metrics) if resampled else Draws()
+        )
         return SliceStats(counts.weightings, draws)
 
     def slices() -> Iterator[tuple[SliceKey, SliceStats]]:
         for by in dataset.groups:
             members = dict(dataset.slices(by))
-            rows, are_clusters = model.rows.for_slices(members.values())
+            rows, are_clusters = used.for_slices(members.values())
             warnings.extend(warn.about_slicing_by_cluster(by, are_clusters))
             for value, index in tracked(members.items(), "slices", len(members)):
                 yield {"by": by, "value": value}, part(rows.take(index))
 
     warnings = list(dataset.warnings)
-    points = curve_length(options.max_points, model.rows.classes)
-    shortest = model.threshold
-    if shortest is not None and model.rows.scores is not None:
-        shortest = shortest_threshold(shortest, model.rows.scores)
-    setup = Setup(dataset.labels, model.threshold, shortest, confidence, points, prevalence)
-    report = assemble(task, setup, part(model.rows, whole=True), slices())
+    report = assemble(task, setup, part(used, setup.class_metrics), slices())
     report["columns"], report["dropped"] = model.columns, dataset.dropped
     report["warnings"] = warnings + report["warnings"]
     report["warnings"] += task.about_labels(options, dataset.labels)
     task.add_from_rows(report, options, model.rows)
     return report if model.rows.has_predictions else without_threshold(report)
+
+
+def setup_for(
+    task: AnyTask,
+    options: ReportOptions,
+    labels: list[str | None],
+    classes: int,
+    threshold: float | None,
+    shortest: float | None,
+) -> Setup:
+    """A merge has no rows, and so no options for resamples or bins."""
+    standard, resamples = options.interval_method == "standard", getattr(options, "bootstrap", 0) or 0
+    confidence = Confidence(options.confidence_level, standard, resamples, getattr(options, "seed", 0))
+    metrics, of_classes = task.metrics, metrics_of("binary") if task.accumulator.HAS_CLASSES else []
+    if chosen := chosen_metrics(options):
+        known = dict.fromkeys(metric.name for metric in (*metrics, *of_classes))
+        for index, name in enumerate(chosen):
+            if name not in known:
+                message = f"{quote(name)} is not a {task.name} metric. Use one of: {', '.join(known)}."
+                raise InputError(("metrics", index), message, "unknown_metric")
+        # A metric and its baseline always come together.
+        wanted = {name.removeprefix("baseline_") for name in chosen}
+        metrics, of_classes = (
+            [m for m in each if m.name.removeprefix("baseline_") in wanted] for each in (metrics, of_classes)
+        )
+    with_calibration = not chosen or getattr(options, "bins", None) is not None
+    return Setup(
+        labels,
+        threshold,
+        shortest,
+        confidence,
+        _curve_length(options, classes),
+        prevalence_of(options),
+        metrics,
+        of_classes,
+        with_calibration,
+    )
 
 
 def assemble(
@@ -128,15 +170,15 @@ def check_report_size(options: RowOptions, dataset: Dataset, limits: Limits) -> 
     slices = sum(len(column.present) for column in dataset.groups.values())
     values = 0
     for rows in (model.rows for model in dataset.models):
-        points = min(curve_length(options.max_points, rows.classes), len(rows) + 1)
+        points = min(_curve_length(options, rows.classes), len(rows) + 1)
         values += count_values(rows.target_type, rows.classes, slices, 0 if rows.scores is None else points)
     limits.check("max_answer_values", values, (), FEWER_VALUES)
 
 
-def curve_length(asked: int | None, classes: int) -> int:
-    if asked is not None:
-        return asked
-    return _DEFAULT_POINTS if classes <= _CURVES_UP_TO_CLASSES else 0
+def _curve_length(options: ReportOptions, classes: int) -> int:
+    if options.max_points is not None:
+        return options.max_points
+    return 0 if classes > _CURVES_UP_TO_CLASSES or chosen_metrics(options) else _DEFAULT_POINTS
 
 
 def count_values(target_type: str, classes: int, slices: int, points: int) -> int:

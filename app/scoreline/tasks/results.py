@@ -12,6 +12,7 @@ from scoreline.core.accumulators.rankings import curve_points
 from scoreline.core.arrays import Array
 from scoreline.core.inference.sample import Sample, count_clusters
 from scoreline.core.inference.tables import calibration_limits
+from scoreline.core.metrics import Metric
 from scoreline.schemas.reports import (
     Amount,
     Baseline,
@@ -37,6 +38,15 @@ class Setup:
     confidence: Confidence
     max_points: int
     prevalence: float | None
+    # The metrics of the whole batch and its slices, and those of each class against the rest.
+    metrics: Sequence[Metric]
+    class_metrics: Sequence[Metric]
+    with_calibration: bool
+
+    @property
+    def needs_scores(self) -> bool:
+        metrics = (*self.metrics, *self.class_metrics)
+        return bool(self.max_points or self.with_calibration or any(m.needs != "matrix" for m in metrics))
 
     @property
     def names(self) -> list[str]:
@@ -88,7 +98,9 @@ def curve_rows(weightings: Weightings[BinaryAccumulator], max_points: int) -> li
     ]
 
 
-def calibration_rows(sample: Sample, level: float) -> list[CalibrationBin]:
+def calibration_rows(sample: Sample, setup: Setup) -> list[CalibrationBin]:
+    if not setup.with_calibration:
+        return []
     weightings = sample.weightings
     by_weight, by_rows = weightings.by_weight.calibration, weightings.rows.calibration
     if by_weight is None or by_rows is None:
@@ -99,7 +111,7 @@ def calibration_rows(sample: Sample, level: float) -> list[CalibrationBin]:
         as_amounts(by_rows.weights.sum(-1), weighted=False),
         _proportions(by_weight.score.sum(-1), weights),
         _proportions(by_weight.weights[:, 1], weights),
-        *(_or_null(limits) for limits in calibration_limits(sample, level)),
+        *(_or_null(limits) for limits in calibration_limits(sample, setup.confidence.level)),
     )
     return [
         {
@@ -131,7 +143,9 @@ def widen_auc(measures: Measures, error: float) -> None:
 
 def baseline_result(
     test: tuple[int, float] | None, rows: int, labels: list[str | None], metrics: dict[str, float | None]
-) -> tuple[Baseline, list[Notice]]:
+) -> tuple[Baseline | None, list[Notice]]:
+    if "accuracy" not in metrics:
+        return None, []
     if test is None or not rows:
         return {"label": None, "p_value": 1.0}, []
     warnings = warn.about_baseline(test[1], metrics["accuracy"], metrics["baseline_accuracy"])
@@ -143,7 +157,9 @@ def class_results(part: SliceStats, setup: Setup) -> list[ClassResult]:
     cells = as_amounts(np.array(classes.in_order).T, weightings.weighted)
     support = as_amounts(classes.positives, weightings.weighted)
     rows: list[ClassResult] = []
-    for index, (measures, doubtful, _) in enumerate(measure_classes(part, setup.confidence)):
+    for index, (measures, doubtful, _) in enumerate(
+        measure_classes(setup.class_metrics, part, setup.confidence)
+    ):
         widen_auc(measures, part.auc_error)
         rows.append(
             {

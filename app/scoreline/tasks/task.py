@@ -145,7 +145,7 @@ class Task(ABC, Generic[Request, OwnReport]):
     # These methods turn accumulators into a report. `reporting.py` calls them.
 
     def measure(self, parts: Sequence[SliceStats], setup: Setup) -> Iterator[tuple[SliceStats, Measured]]:
-        return zip(parts, measure_parts(self.metrics, parts, setup.confidence), strict=True)
+        return zip(parts, measure_parts(setup.metrics, parts, setup.confidence), strict=True)
 
     def results(self, parts: list[SliceStats], setup: Setup) -> Sequence[Result]:
         """What the report says of the whole batch, or of each of some slices."""

@@ -65,7 +65,7 @@ def about_slicing_by_cluster(by: str, applies: bool) -> list[Notice]:
 
 def about_direction(measures: Measures) -> list[Notice]:
     binary = "roc_auc" in measures["metrics"]
-    auc = measures["metrics"]["roc_auc" if binary else "roc_auc_macro"]
+    auc = measures["metrics"].get("roc_auc" if binary else "roc_auc_macro")
     if auc is None or auc >= 0.5 - 1e-12:
         return []
     question = (

@@ -28,7 +28,7 @@ def subset_accuracy(t: MultilabelAccumulator) -> tuple[Array, Array]:
     target_types=MULTILABEL,
     direction="neutral",
     is_maximum=True,
-    undefined=(not_in_summaries("label_sets"),),
+    undefined=(not_in_summaries("by_truth"),),
 )
 def baseline_subset_accuracy(t: MultilabelAccumulator) -> Array:
     """The subset accuracy of a model that answers with the most common label set every time."""

@@ -154,7 +154,7 @@ class Diagnosis(Findings):
 
 def schemas_for(task: AnyTask) -> Schemas:
     about = "A report's request, with the columns to search."
-    request = request_for(task, "DiagnoseRequest", task.request, DiagnoseRequest, about=about)
+    request = request_for(task, "DiagnoseRequest", task.output, task.truth, DiagnoseRequest, about=about)
     return Schemas(
         request, answer_for(task, "Diagnosis", Findings, report=(task.report, "The report on the same rows."))
     )

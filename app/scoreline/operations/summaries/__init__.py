@@ -12,7 +12,7 @@ from scoreline.operations.summaries.stored import write_summary
 from scoreline.readers.requests import read_request
 from scoreline.schemas.base import validate
 from scoreline.settings import Limits
-from scoreline.tasks.document import report_document
+from scoreline.tasks.document import report_document, report_records
 from scoreline.tasks.loading import load_dataset
 from scoreline.tasks.task import AnyTask
 
@@ -35,6 +35,8 @@ MERGE = Operation(
     report_on_merged,
     example=lambda task: {"summaries": [_example_summary(task)] * 2},
     document=lambda task, answer, context: report_document(task, answer["report"], context),
+    records=lambda answer: report_records(answer["report"]),
+    has_gauges=True,
 )
 
 

@@ -21,20 +21,18 @@ from scoreline.operations.summaries.schemas import MergeRequest, Summary
 from scoreline.operations.summaries.stored import packed_floats, read_summaries, write_summary
 from scoreline.progress import tracked
 from scoreline.schemas.reports import Notice, Report, SliceKey
-from scoreline.schemas.requests import ReportOptions, Truth
+from scoreline.schemas.requests import ReportOptions, Truth, chosen_metrics
 from scoreline.schemas.times import TIME, is_stored_time
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
-from scoreline.tasks.measures import Confidence, SliceStats
+from scoreline.tasks.measures import SliceStats
 from scoreline.tasks.reporting import (
     FEWER_VALUES,
     assemble,
     count_values,
-    curve_length,
-    prevalence_of,
+    setup_for,
     without_threshold,
 )
-from scoreline.tasks.results import Setup
 from scoreline.tasks.task import AnyTask
 
 # Floats unpacked at one time, which keeps memory flat however many summaries are sent.
@@ -51,6 +49,10 @@ _EXAMPLES = 3
 def summarize_rows(task: AnyTask, dataset: Dataset, request: Truth, limits: Limits) -> dict[str, Any]:
     if getattr(request, "extras", None):
         raise InputError(("extras",), "`extras` need the rows, which summaries do not keep. Leave them out.")
+    if chosen_metrics(request):
+        raise InputError(
+            ("metrics",), "A summary serves every metric. Send `metrics` with the merge instead."
+        )
     return write_summary(summarize(dataset, request, limits))
 
 
@@ -125,9 +127,10 @@ def _report(task: AnyTask, batch: Batch, request: ReportOptions, limits: Limits)
         raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")
     batch = _with_periods(batch)
     options = metric_options(request, batch.edges, batch.top_k)
-    points, columns = curve_length(request.max_points, batch.classes), batch.total.columns
+    setup = setup_for(task, request, batch.labels, batch.classes, batch.threshold, batch.threshold)
+    columns = batch.total.columns
     longest = max((len(column.bins.scores) + 1 for column in columns), default=0)
-    values = count_values(task.target_type, batch.classes, len(batch.slices), min(points, longest))
+    values = count_values(task.target_type, batch.classes, len(batch.slices), min(setup.max_points, longest))
     limits.check("max_answer_values", values, ("summaries",), FEWER_VALUES)
 
     def part(stored: Stored, warnings: list[Notice]) -> SliceStats:
@@ -153,8 +156,6 @@ def _report(task: AnyTask, batch: Batch, request: ReportOptions, limits: Limits)
         "Summarise the rows again with `threshold`.",
         raw and batch.default_threshold and batch.has_predictions,
     )
-    confidence = Confidence(request.confidence_level, request.interval_method == "standard")
-    setup = Setup(batch.labels, batch.threshold, batch.threshold, confidence, points, prevalence_of(request))
     report = assemble(task, setup, part(batch.total, warnings), slices())
     report["dropped"] = batch.dropped
     report["warnings"] = _about_input(batch) + report["warnings"] + task.about_labels(request, batch.labels)

@@ -9,7 +9,7 @@ from scoreline.errors import InputError, quote
 from scoreline.operations.operation import Schemas, answer_for, request_for
 from scoreline.schemas.base import MAX_COUNT, WHOLE, Model, Name, at_most
 from scoreline.schemas.reports import Described
-from scoreline.schemas.requests import BinEdges, OrdinalOption, ReportOptions
+from scoreline.schemas.requests import BinEdges, MetricsOption, OrdinalOption, ReportOptions
 from scoreline.tasks.registry import TASKS
 from scoreline.tasks.task import AnyTask
 
@@ -108,7 +108,7 @@ class Summary(Model):
         return data
 
 
-class MergeRequest(ReportOptions, OrdinalOption):
+class MergeRequest(ReportOptions, OrdinalOption, MetricsOption):
     """Summaries to add up, and the options of their report."""
 
     summaries: list[Summary] = Field(

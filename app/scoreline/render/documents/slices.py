@@ -35,7 +35,7 @@ def sections(report: Report, shown: Columns) -> list[Section]:
 
 def _section(report: Report, shown: Columns, by: str, slices: list[Slice], plotted: bool) -> Section:
     first, more = (measures.measured(slices, names) for names in shown)
-    if all(CATALOG[name].direction == "neutral" for name in first):
+    if more and all(CATALOG[name].direction == "neutral" for name in first):
         # Without a threshold, only the AUC tells the slices apart.
         first, more = [name for name in more if CATALOG[name].needs == "ranking"], []
     times = _times(slices)

@@ -1,4 +1,4 @@
-"""The ways to write a document. Each `Format` that a file in this folder defines is found without a list.
+"""The ways to write an answer. Each `Format` that a file in this folder defines is found without a list.
 
 All of these files are imported at start, so each imports its libraries only when it writes.
 """
@@ -7,8 +7,7 @@ import importlib
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
-
-from scoreline.render.document import Document
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -17,9 +16,10 @@ class Format:
     name: str
     media_type: str
     endings: tuple[str, ...]
-    write: Callable[[Document], bytes]
-    # It writes only a document's cases, so it suits only an operation that has some.
-    needs_cases: bool = False
+    write: Callable[[Any], bytes]
+    # What it writes: an answer's `Document`; only the test cases of that; the answer's `Records`; or records
+    # that name their gauges. An operation offers the formats for which it has these.
+    reads: Literal["document", "cases", "records", "gauges"] = "document"
 
 
 def find_formats() -> dict[str, Format]:

@@ -35,4 +35,4 @@ def _totals(name: str, cases: Sequence[Case]) -> dict[str, str]:
     return {"name": printable(name)} | {key: str(count) for key, count in counts.items()}
 
 
-JUNIT = Format("junit", "application/xml", (".xml",), write, needs_cases=True)
+JUNIT = Format("junit", "application/xml", (".xml",), write, reads="cases")

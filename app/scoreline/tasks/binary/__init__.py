@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from scoreline.core.accumulators import BinaryAccumulator
-from scoreline.core.metrics import metrics_of
 from scoreline.data.columns import Columns
 from scoreline.data.dataset import Dataset
 from scoreline.data.screening import PLAIN_BINARY, TRUTH, label_columns, names_in
@@ -114,7 +113,7 @@ class Binary(Task[BinaryTruth, BinaryReport]):
             "threshold": setup.threshold,
             "shortest_threshold": setup.shortest_threshold,
             "curve": curve_rows(whole.weightings, setup.max_points),
-            "calibration": calibration_rows(whole.sample, setup.confidence.level),
+            "calibration": calibration_rows(whole.sample, setup),
             "calibration_fit": None,
             "decision_curve": [],
         }
@@ -128,7 +127,7 @@ def _at_prevalence(parts: list[SliceStats], setup: Setup) -> Iterator[tuple[AtPr
     if setup.prevalence is None:
         yield from ((None, []) for _ in parts)
         return
-    metrics = metrics_of("binary", "matrix")
+    metrics = [metric for metric in setup.metrics if metric.needs == "matrix"]
     for measures, doubtful, _ in measure_parts(metrics, parts, setup.confidence, setup.prevalence):
         # The prevalence is given here, not estimated.
         measures["intervals"].pop("prevalence", None)

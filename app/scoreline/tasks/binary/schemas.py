@@ -20,6 +20,7 @@ from scoreline.schemas.reports import (
 )
 from scoreline.schemas.requests import (
     CONFIDENCE,
+    MetricsOption,
     Output,
     PrevalenceOption,
     RowOptions,
@@ -53,14 +54,14 @@ class BinaryOutput(Output, ThresholdOption):
     confidence: Numbers | None = Field(None, description=f"{CONFIDENCE} It gives the score.")
 
 
-class BinaryRequest(BinaryOutput, BinaryTruth):
+class BinaryRequest(BinaryOutput, BinaryTruth, MetricsOption):
     """Two classes. Send `y_pred`, `y_score` or both."""
 
 
 _Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 
 
-class CountsQuery(BinaryOptions):
+class CountsQuery(BinaryOptions, MetricsOption):
     tp: _Count = Field(description="Positives predicted positive.", examples=[100])
     fp: _Count = Field(description="Negatives predicted positive.", examples=[10])
     tn: _Count = Field(description="Negatives predicted negative.", examples=[50])
@@ -101,7 +102,7 @@ class BinaryResult(Result):
     confusion_matrix: BinaryMatrix | None
     """Rows, or their weights, by actual and predicted label. Null for raw scores with no threshold."""
     baseline: Baseline | None
-    """The test against guessing. Null where the matrix is."""
+    """The test against guessing. Null where the matrix is, and where `metrics` leaves out accuracy."""
     at_prevalence: AtPrevalence | None
     """The matrix metrics at `target_prevalence`, if that was sent."""
 

@@ -79,7 +79,7 @@ class Multiclass(Task[MulticlassTruth, MulticlassReport]):
         return results
 
     def complete(self, result: Result, whole: SliceStats, setup: Setup) -> Mapping[str, object]:
-        calibration = calibration_rows(whole.sample, setup.confidence.level)
+        calibration = calibration_rows(whole.sample, setup)
         return {**result, "classes": class_results(whole, setup), "calibration": calibration}
 
     def about_labels(self, request: Any, labels: Sequence[str | None]) -> list[Notice]:

@@ -25,13 +25,13 @@ _NO_ANSWER = "(no answer)"
 
 
 def sentences(report: MulticlassReport, options: ReportOptions) -> list[str]:
-    matrix = report["confusion_matrix"]
+    matrix, baseline = report["confusion_matrix"], report["baseline"]
     right = sum(row[index] for index, row in enumerate(matrix["matrix"]))
     total = sum(result["support"] for result in report["classes"])
     found = [
         f"{outcomes.the_model(total)} gets {outcomes.part_of(right, total)} rows right, "
         f"and {amount(max(total - right, 0))} wrong.",
-        outcomes.against_guessing(report, "accuracy", words.quoted(report["baseline"]["label"])),
+        outcomes.against_guessing(report, "accuracy", words.quoted(baseline["label"] if baseline else None)),
         *outcomes.weakest(report["classes"]),
     ]
     for actual, predicted, rows in _commonest(matrix, 1):

@@ -20,6 +20,7 @@ from scoreline.schemas.reports import (
 from scoreline.schemas.requests import (
     CONFIDENCE,
     ClassLabels,
+    MetricsOption,
     OrdinalOption,
     Output,
     ReportOptions,
@@ -72,7 +73,7 @@ class MulticlassOutput(Output):
     confidence: Numbers | None = Field(None, description=f"{CONFIDENCE} It gives the calibration.")
 
 
-class MulticlassRequest(MulticlassOutput, MulticlassTruth):
+class MulticlassRequest(MulticlassOutput, MulticlassTruth, MetricsOption):
     """One class of several per row. Send `y_pred`, `y_score` or both."""
 
 
@@ -88,8 +89,8 @@ class MulticlassMatrix(Described):
 class MulticlassResult(Result):
     confusion_matrix: MulticlassMatrix
     """Rows, or their weights, by actual and predicted class."""
-    baseline: Baseline
-    """The test against guessing."""
+    baseline: Baseline | None
+    """The test against guessing. Null where `metrics` leaves out accuracy."""
 
 
 class MulticlassSlice(MulticlassResult, SliceKey):

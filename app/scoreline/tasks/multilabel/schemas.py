@@ -6,7 +6,7 @@ from pydantic import Field
 
 from scoreline.schemas.columns import LabelSets, Matrix
 from scoreline.schemas.reports import BinaryMatrix, ClassResult, Described, ReportDetails, Result, SliceKey
-from scoreline.schemas.requests import ClassLabels, Output, RowOptions, ThresholdOption, Truth
+from scoreline.schemas.requests import ClassLabels, MetricsOption, Output, RowOptions, ThresholdOption, Truth
 
 
 class MultilabelOptions(RowOptions):
@@ -30,7 +30,7 @@ class MultilabelOutput(Output, ThresholdOption):
     y_score: Matrix | None = Field(None, description="For each row, a score per label.")
 
 
-class MultilabelRequest(MultilabelOutput, MultilabelTruth):
+class MultilabelRequest(MultilabelOutput, MultilabelTruth, MetricsOption):
     """Any number of labels per row. Send `y_pred`, `y_score` or both."""
 
 

@@ -1,0 +1,73 @@
+"""A scorer for scikit-learn's `scoring=`. It needs only the estimator's methods, and not scikit-learn."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.core.metrics import CATALOG
+from scoreline.errors import InputError, nearest, quote
+from scoreline.library.answer import Answer
+
+_NEGATED = "neg_"
+
+
+@dataclass(frozen=True)
+class Scorer:
+    score: Callable[..., Answer]
+    names: list[str]
+    options: dict[str, Any]
+    # Whether it returns one number, and not a dictionary.
+    single: bool
+
+    @staticmethod
+    def of(score: Callable[..., Answer], metrics: str | Iterable[str], options: dict[str, Any]) -> "Scorer":
+        names = [metrics] if isinstance(metrics, str) else list(metrics)
+        for name in names:
+            if (metric := CATALOG.get(name.removeprefix(_NEGATED))) is None:
+                message = f"{quote(name)} is not a metric. The nearest is {nearest(name, CATALOG)}."
+                raise InputError(("metrics",), message, "unknown_metric")
+            if name == metrics and name == metric.name and metric.direction == "lower":
+                message = f"scikit-learn takes the highest score for the best. Ask for {_NEGATED}{name}."
+                raise InputError(("metrics",), message, "unknown_metric")
+        return Scorer(score, names, options, isinstance(metrics, str))
+
+    def __call__(self, estimator: Any, features: Any, y: Any, sample_weight: Any = None) -> Any:
+        metrics = [CATALOG[name.removeprefix(_NEGATED)] for name in self.names]
+        # The estimator's own predictions count, since it may break ties or set its threshold in its own way.
+        predicted = np.asarray(estimator.predict(features))
+        fields = {"y_true": y, "y_pred": predicted, "sample_weight": sample_weight, "task": "multilabel"}
+        scored = any(metric.needs != "matrix" for metric in metrics)
+        scores = _scores(estimator, features) if scored else None
+        if predicted.ndim == 1:
+            # A fold may hold a class that the estimator never saw. Its probability is 0.
+            classes = [*estimator.classes_, *np.setdiff1d(y, estimator.classes_)]
+            fields |= {"task": "multiclass", "labels": classes}
+            if scores is not None:
+                unseen = (0, 0), (0, len(classes) - scores.shape[1])
+                scores = np.pad(scores, unseen, constant_values=scores.min(initial=0))
+            if len(classes) == 2 and all("binary" in metric.target_types for metric in metrics):
+                fields |= {"task": "binary", "pos_label": classes[1]}
+        wanted = list(dict.fromkeys(metric.name for metric in metrics))
+        values = self.score(**fields | self.options, y_score=scores, metrics=wanted).flat()
+        if absent := [name for name in wanted if name not in values]:
+            message = f"{absent[0]} is a metric of one class. Ask for an average, such as f1_macro."
+            raise InputError(("metrics",), message, "unknown_metric")
+        found = {name: values[name.removeprefix(_NEGATED)] for name in self.names}
+        found = {name: -value if name.startswith(_NEGATED) else value for name, value in found.items()}
+        return found[self.names[0]] if self.single else found
+
+
+def _scores(estimator: Any, features: Any) -> Array:
+    """Returns a column for each class or label."""
+    if not hasattr(estimator, "predict_proba"):
+        margins = np.asarray(estimator.decision_function(features))
+        return margins if margins.ndim == 2 else np.stack([np.zeros_like(margins), margins], axis=1)
+    scores = estimator.predict_proba(features)
+    if not isinstance(scores, list):
+        return np.asarray(scores)
+    # A multilabel tree gives a matrix for each label, with no column for a value that it never saw.
+    by_label = zip(scores, estimator.classes_, strict=True)
+    return np.stack([each[:, np.asarray(classes) == 1].sum(1) for each, classes in by_label], axis=1)
