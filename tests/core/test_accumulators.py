@@ -1,9 +1,10 @@
 """Each fast path of the accumulators against the plain one."""
 
-from dataclasses import astuple
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import xlog1py, xlogy
 from sklearn.metrics import roc_auc_score
 
 import scoreline
@@ -12,7 +13,6 @@ from scoreline.core.accumulators import Accumulator, MetricOptions, accumulate, 
 from scoreline.core.accumulators.binary import stacks
 from scoreline.core.accumulators.classes import class_stacks
 from scoreline.core.accumulators.counts import Confusion, Counted
-from scoreline.core.accumulators.probabilities import count_lower
 from scoreline.core.accumulators.rankings import SortedScores, Steps, curve_points
 from scoreline.core.accumulators.slots import SortedMarks
 from scoreline.core.arrays import as_words, cached_property, rank_rows, rank_values, sum_by
@@ -62,8 +62,8 @@ def numbers(accumulator):
     found = [metric.values(accumulator) for metric in metrics_of("binary")]
     if accumulator.has("probabilities"):
         squares = accumulator.loss_squares
-        found += [*astuple(accumulator.losses), *astuple(accumulator.calibration), *astuple(squares.losses)]
-        found += [squares.log, squares.squared, squares.largest]
+        found += [*accumulator.losses, *accumulator.calibration, *squares.losses]
+        found += [squares.log, squares.squared]
     return found
 
 
@@ -82,15 +82,6 @@ def test_marks_are_found_where_a_binary_search_finds_them(shape, kind):
         places, tied = SortedMarks(marks, len(values)).locate(values)
         assert places.tolist() == marks.searchsorted(values).tolist()
         assert tied.tolist() == np.flatnonzero(np.isin(values, marks)).tolist()
-
-
-@pytest.mark.parametrize("kind", TYPES)
-@pytest.mark.parametrize("shape", SHAPES)
-def test_few_marks_are_counted_as_a_binary_search_counts_them(shape, kind):
-    values = SHAPES[shape](np.random.default_rng(0), 5000).astype(kind)
-    for size in (1, 10, 32, 300):
-        marks = np.sort(values[:size])
-        assert count_lower(marks, values).tolist() == marks.searchsorted(values).tolist()
 
 
 @pytest.mark.parametrize("distinct", [1, 5, 150, 400, 5000])
@@ -147,16 +138,32 @@ def test_a_large_matrix_is_calibrated_as_its_columns_are(monkeypatch):
     accumulator = accumulate(rows, OPTIONS).weightings.by_weight
     for index in (0, 29):
         plain = accumulate(rows.of_class(index), OPTIONS).weightings.by_weight
-        assert_same(astuple(accumulator.of_class(index).calibration), astuple(plain.calibration))
+        assert_same(accumulator.of_class(index).calibration, plain.calibration)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_a_few_probabilities_are_summed_as_many_are(shape, monkeypatch):
-    parts = [random_rows("binary", seed, shape, TYPES[seed // 4]) for seed in range(12)]
-    few = [numbers(accumulate(rows, OPTIONS).weightings.by_weight) for rows in parts]
-    monkeypatch.setattr("scoreline.core.accumulators.probabilities.FEW_SCORES", 0)
-    for rows, found in zip(parts, few, strict=True):
-        assert_same(found, numbers(accumulate(rows, OPTIONS).weightings.by_weight))
+@pytest.mark.parametrize("shape", ["smooth", "tied", "tiny", "crowded"])
+def test_the_sums_over_probabilities_are_those_of_the_rows(shape):
+    for seed in range(12):
+        rows = random_rows("binary", seed, shape, TYPES[seed // 4])
+        scores, sides = rows.scores.astype(float), np.eye(2)[rows.truth.astype(int)]
+        weights, errors = rows.weigh(rows.repeats)[:, None] * sides, abs(scores - rows.truth)
+        impossible = scores == ~rows.truth
+        log = np.where(impossible, 0, -xlogy(rows.truth, scores) - xlog1py(~rows.truth, -scores))
+        bins = (as_written(rows.scores) > OPTIONS.edges[1:, None]).sum(0) == np.arange(10)[:, None]
+        found = accumulate(rows, OPTIONS)
+        assert_same(found.losses, [log, errors**2, impossible] @ weights)
+        assert_same(found.loss_squares[:2], [log**2, errors**4] @ weights)
+        assert_same(found.calibration, [bins, bins * scores] @ weights)
+
+
+@pytest.mark.parametrize("task", ["multiclass", "multilabel"])
+def test_a_metric_of_the_matrix_does_no_work_on_the_scores(task, monkeypatch):
+    for name in ("pooled_slots", "sum_columns"):
+        monkeypatch.delattr(f"scoreline.core.accumulators.classes.{name}")
+    rows = random_rows(task, 0)
+    found, plain = (accumulate(each, OPTIONS) for each in (rows, replace(rows, scores=None)))
+    for metric in metrics_of(task, "matrix"):
+        assert_same([metric.values(found)], [metric.values(plain)], rtol=0)
 
 
 def slots_by_hand(truth, scores):
@@ -251,14 +258,6 @@ def test_rows_that_count_once_are_ranked_as_with_counts_of_one(digits):
     )
     for name in ("positives", "positives_from", "negatives", "negatives_from", "step_fp", "step_fp_before"):
         np.testing.assert_array_equal(getattr(plain, name), getattr(counted, name), strict=True)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_second_thread_changes_no_bit(seed, monkeypatch):
-    request = random_request("binary", seed, rows=2000, weighted=seed % 2 == 0)
-    alone = scoreline.score(**request)
-    monkeypatch.setattr(arrays, "MANY_VALUES", 0)
-    assert scoreline.score(**request) == alone
 
 
 def test_resamples_that_share_a_pass_are_those_taken_one_by_one(monkeypatch):

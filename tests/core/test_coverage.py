@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from scipy import special, stats
+from scoreline.core.tallies.tally import MetricOptions
 from sklearn.metrics import average_precision_score, f1_score, log_loss, roc_auc_score
 
 from scoreline.core.inference.estimates import Estimand, estimate, estimators
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows
-from scoreline.core.tallies.tally import MetricOptions
 from tests.helpers import post, span
 
 BATCHES, POPULATION = 200, 200_000

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scoreline.core.accumulators import MetricOptions, accumulate, multilabel
+from scoreline.core.accumulators import MetricOptions, accumulate
 from scoreline.core.accumulators.counts import Confusion
 from scoreline.core.label_sets import sets_of_lists, sets_of_matrices
 from scoreline.core.rows import Rows
@@ -29,8 +29,7 @@ def test_lists_and_matrices_give_the_distinct_rows_in_dictionary_order(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_marked_cells_count_as_the_matrices_do(seed, monkeypatch):
-    monkeypatch.setattr(multilabel, "_BLOCK_MARKS", 16)
+def test_marked_cells_count_as_the_matrices_do(seed):
     random, (truth, predicted) = np.random.default_rng(seed), matrices(seed)
     sets, codes = sets_of_matrices([truth, predicted])
     rows, labels = truth.shape

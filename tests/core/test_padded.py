@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scoreline.core.tallies.tallier import tallier_of
+from scoreline.core.tallies.tally import MetricOptions
 from statsmodels.stats.proportion import proportion_confint
 
 import scoreline
@@ -12,8 +14,6 @@ from scoreline.core.inference.sample import Sample
 from scoreline.core.label_sets import sets_of_matrices
 from scoreline.core.metrics import CATALOG, metrics_of
 from scoreline.core.rows import Rows
-from scoreline.core.tallies.tallier import tallier_of
-from scoreline.core.tallies.tally import MetricOptions
 from tests.helpers import SCANS, TASKS, assert_close, codes, post, random_request, refused, span, take
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 from scoreline.core.inference.estimands import Estimand
+from scoreline.core.tallies.tally import MetricOptions
 
 import scoreline
 from scoreline.core.arrays import Array
 from scoreline.core.inference.estimates import point_estimate
 from scoreline.core.metrics import CATALOG
-from scoreline.core.tallies.tally import MetricOptions
 from tools.simulate.batches import Population, Setting, settings
 from tools.tables import markdown
 

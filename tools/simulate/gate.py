@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scoreline.core.inference.estimands import Estimand
+from scoreline.core.tallies.tally import MetricOptions
 
 import scoreline
 from scoreline.core.arrays import Array
 from scoreline.core.inference.estimates import point_estimate
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows, Task
-from scoreline.core.tallies.tally import MetricOptions
 from scoreline.core.thresholds import Bound
 from tools.simulate.batches import Population, Setting, settings
 from tools.simulate.hard_cases import HARD_CASES

@@ -1,11 +1,9 @@
-"""Helpers for arrays, and for computing them once or on two threads.
+"""Helpers for arrays, and for computing them once.
 
 `weights` say how much each row counts. They may have leading axes, such as one for resamples.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
@@ -18,8 +16,6 @@ U = TypeVar("U")
 BLOCK_CELLS = 2**16
 # Added to a divisor, it keeps 0 / 0 out of terms that have no weight.
 TINY = np.finfo(np.float64).tiny
-# Under this many values, starting a thread takes about as long as it saves.
-MANY_VALUES = 100_000
 
 
 def row_blocks(matrix: Array) -> Iterator[slice]:
@@ -43,6 +39,21 @@ def sum_by(codes: Array, weights: Array | None, size: int) -> Array:
     # One bincount serves every resample when each gets its own range of codes.
     shifted = codes + size * np.arange(len(weights))[:, None]
     return np.bincount(shifted.ravel(), weights.ravel(), size * len(weights)).reshape(len(weights), size)
+
+
+def add_by(total: Array, codes: Array, weights: Array | float) -> None:
+    """The same, added to a contiguous `total` that has the leading axes of the weights."""
+    if np.ndim(weights) > 1:
+        codes = codes + total[0].size * np.arange(len(total))[:, None]
+    np.add.at(total.ravel(), codes.ravel(), np.ravel(weights) if np.ndim(weights) else weights)
+
+
+def group_equal(keys: Iterable[Hashable]) -> list[Array]:
+    """The indices that hold each key."""
+    groups: dict[Hashable, list[int]] = {}
+    for index, key in enumerate(keys):
+        groups.setdefault(key, []).append(index)
+    return [np.array(indices) for indices in groups.values()]
 
 
 def sum_from(weights: Array) -> Array:
@@ -151,18 +162,3 @@ class cached_property(Generic[U, T]):  # noqa: N801
             return self
         value = instance.__dict__[self._compute.__name__] = self._compute(instance)
         return value
-
-
-def side_by_side(first: Callable[[], T], second: Callable[[], U], values: int) -> tuple[T, U]:
-    """Runs two long NumPy calls on two cores. Neither may change what the other reads."""
-    if values < MANY_VALUES:
-        return first(), second()
-    with ThreadPoolExecutor(1) as pool:
-        # The context carries NumPy's setting for errors such as 0 / 0 into the thread.
-        try:
-            started = pool.submit(copy_context().run, first)
-        except RuntimeError:
-            # The system has no thread to spare.
-            return first(), second()
-        own = second()
-        return started.result(), own

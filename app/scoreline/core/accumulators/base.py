@@ -128,7 +128,6 @@ class Accumulator:
     rows: Rows
     # None counts each row once.
     weights: Array | None
-    _needs: Needs = "matrix"
     _shared: dict[str, Any]
 
     def __init__(self, options: MetricOptions, **parts: object) -> None:
@@ -137,14 +136,11 @@ class Accumulator:
 
     @classmethod
     def from_rows(cls, rows: Rows, options: MetricOptions) -> Self:
-        return cls(options, rows=rows, weights=rows.weights, _needs="probabilities", _shared={})
+        return cls(options, rows=rows, weights=rows.weights, _shared={})
 
     def reweighted(self, weights: Array | None, needs: Needs = "probabilities") -> Self:
-        """The same rows under other weights, such as a row of counts for each resample.
-
-        Nothing is sorted again, and the result has no more than `needs` asks for.
-        """
-        return type(self)(self.options, rows=self.rows, weights=weights, _needs=needs, _shared=self._shared)
+        """The same rows under other weights, such as a row of counts for each resample. Nothing is sorted."""
+        return type(self)(self.options, rows=self.rows, weights=weights, _shared=self._shared)
 
     @property
     def weightings(self) -> Weightings[Self]:
@@ -163,15 +159,6 @@ class Accumulator:
     @property
     def has_rows(self) -> bool:
         return "rows" in vars(self)
-
-    @property
-    def _uses_scores(self) -> bool:
-        return self._needs != "matrix" and self.rows.scores is not None
-
-    @property
-    def _edges(self) -> Array | None:
-        """The edges of the calibration bins, if the sums over probabilities are needed."""
-        return self.options.edges if self._needs == "probabilities" else None
 
     def has(self, needs: Needs) -> bool:
         return needs == "matrix"

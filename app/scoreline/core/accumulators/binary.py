@@ -14,19 +14,12 @@ from scoreline.core.accumulators.base import (
     given,
     shared,
 )
-from scoreline.core.accumulators.counts import CELL_KEYS, Confusion, Counted, count_cells, in_cells
-from scoreline.core.accumulators.probabilities import (
-    Calibration,
-    Losses,
-    LossSquares,
-    ProbabilitySums,
-    Scored,
-    group_equal,
-)
+from scoreline.core.accumulators.counts import CELL_KEYS, Confusion, Counted, count_cells
+from scoreline.core.accumulators.probabilities import LOSSES, Calibration, Losses, LossSquares, Scored
 from scoreline.core.accumulators.rankings import Ranking, SortedScores, Steps
 from scoreline.core.accumulators.score_bins import BinnedScores
 from scoreline.core.accumulators.slots import Slots, pooled_slots
-from scoreline.core.arrays import Array, cached_property, starts_of_runs, sum_by
+from scoreline.core.arrays import Array, cached_property, group_equal, sum_by
 from scoreline.core.rows import Rows
 
 
@@ -50,22 +43,13 @@ class BinaryAccumulator(Accumulator):
 
     @cached_property
     def cells(self) -> Confusion:
-        if self.weights is None or self.weights.ndim == 1:
-            return count_cells(self.rows.truth, self.rows.predicted, self.weights)
-        starts, of_runs = self._cell_runs
-        runs = np.add.reduceat(self.weights, starts, axis=-1).astype(np.float64, copy=False)
-        return of_runs.map(lambda flags: runs @ flags)
-
-    @shared
-    def _cell_runs(self) -> tuple[Array, Confusion]:
-        """Where each run of rows in one cell starts, and its cell. Sorted unique rows have few such runs."""
-        truth, predicted = self.rows.truth, self.rows.predicted
-        starts = np.flatnonzero(starts_of_runs(truth) | starts_of_runs(predicted))
-        return starts, in_cells(truth[starts], predicted[starts]).map(lambda flags: flags.astype(np.float64))
+        return count_cells(self.rows.truth, self.rows.predicted, self.weights)
 
     @cached_property
     def scored(self) -> Scored | None:
-        return Scored.of(self.sorted.ranking(self.weights), self._edges) if self._uses_scores else None
+        if self.rows.scores is None:
+            return None
+        return Scored.of(self.sorted.ranking(self.weights), self.options.edges)
 
     @shared
     def sorted(self) -> SortedScores:
@@ -83,7 +67,7 @@ class BinaryAccumulator(Accumulator):
     def has(self, needs: Needs) -> bool:
         if needs == "matrix":
             return True
-        return self.scored is not None and (needs == "ranking" or self.scored.has_sums)
+        return self.scored is not None and (needs == "ranking" or self.scored.find_table is not None)
 
     @property
     def total(self) -> Array:
@@ -123,20 +107,16 @@ class BinaryAccumulator(Accumulator):
         return given(self.scored, "scores").ranking
 
     @property
-    def _sums(self) -> ProbabilitySums:
-        return given(given(self.scored, "scores").sums, "probabilities")
-
-    @property
     def losses(self) -> Losses:
-        return self._sums.losses
+        return given(self.scored, "scores").losses
 
     @property
     def loss_squares(self) -> LossSquares:
-        return given(self._sums.squares, "squares of losses")
+        return given(self.scored, "scores").loss_squares
 
     @property
     def calibration(self) -> Calibration | None:
-        return self._sums.calibration if self.has("probabilities") else None
+        return self.scored.calibration if self.scored else None
 
     @property
     def best_guesses(self) -> tuple[Array, Array]:
@@ -150,9 +130,9 @@ class BinaryAccumulator(Accumulator):
         cells, scored = self.cells, None
         with np.errstate(all="ignore"):
             up, down = prevalence / cells.positives, (1 - prevalence) / cells.negatives
-            if self.scored and needs != "matrix":
-                sums = self.scored.sums and ProbabilitySums(self.losses.scaled(np.stack([down, up], -1)))
-                scored = Scored(self.steps.scaled(up, down), sums)
+            if needs != "matrix" and (own := self.scored):
+                steps, factors = own.steps.scaled(up, down), np.stack([down, up], -1)[..., None, :]
+                scored = Scored(lambda: steps, own.find_table and (lambda: own.best_table[LOSSES] * factors))
             cells = Confusion(cells.tp * up, cells.fp * down, cells.fn * up, cells.tn * down)
         return type(self)(self.options, cells, scored)
 
@@ -172,14 +152,14 @@ class BinaryAccumulator(Accumulator):
         return Confusion(tp, fp, fn, tn)
 
     def stored(self) -> Stored:
-        if not self._uses_scores:
+        if self.rows.scores is None:
             return super().stored()
         rankings = [self.sorted.ranking(each.weights) for each in self.weightings.distinct]
         return Stored(super().stored().matrix, columns=[BinnedScores.of(rankings, self.options.edges)])
 
     @classmethod
     def _restored(cls, options: MetricOptions, stored: Stored, cells: Confusion, weighting: int) -> Self:
-        scored = stored.columns[0].scored(weighting) if stored.columns else None
+        scored = stored.columns[0].scored(weighting, options.edges) if stored.columns else None
         return cls(options, cells.map(lambda cell: cell[0]), scored)
 
 
@@ -197,6 +177,6 @@ def stacks(slices: Sequence[Weightings[BinaryAccumulator]]) -> Iterator[Stack]:
 def _stack(members: Sequence[BinaryAccumulator]) -> BinaryAccumulator:
     tn, fp, fn, tp = np.array([member.cells.in_order for member in members]).T.copy()
     scored = [member.scored for member in members if member.scored]
-    return BinaryAccumulator(
-        members[0].options, Confusion(tp, fp, fn, tn), Scored.stack(scored) if scored else None
-    )
+    options = members[0].options
+    stacked = Scored.stack(scored, options.edges) if scored else None
+    return BinaryAccumulator(options, Confusion(tp, fp, fn, tn), stacked)

@@ -1,19 +1,20 @@
 """What multiclass and multilabel share: each class against the rest, and a matrix of scores."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from scoreline.core.accumulators.base import Accumulator, Needs, Stored, Weightings, shared
 from scoreline.core.accumulators.binary import BinaryAccumulator, Stack
 from scoreline.core.accumulators.counts import ROWS, SQUARES, Confusion
-from scoreline.core.accumulators.probabilities import Scored, group_equal, sum_columns
-from scoreline.core.accumulators.rankings import POSITIVE, SLOTS, Ranking, Steps, rank
+from scoreline.core.accumulators.probabilities import Scored, sum_columns
+from scoreline.core.accumulators.rankings import SLOTS, Steps, rank
 from scoreline.core.accumulators.score_bins import BinnedScores, bin_rankings
-from scoreline.core.accumulators.slots import class_slots, pooled_slots
-from scoreline.core.arrays import Array, cached_property, row_blocks
+from scoreline.core.accumulators.slots import Slots, class_slots, pooled_slots
+from scoreline.core.arrays import Array, cached_property, group_equal
 
 
 class ClassesAccumulator(Accumulator):
@@ -31,7 +32,9 @@ class ClassesAccumulator(Accumulator):
 
     @cached_property
     def scores(self) -> "ClassScores | None":
-        return self._score_matrix.accumulate(self.weights, self._edges) if self._uses_scores else None
+        return (
+            None if self.rows.scores is None else self._score_matrix.under(self.weights, self.options.edges)
+        )
 
     @shared
     def _score_matrix(self) -> "ScoreMatrix":
@@ -60,7 +63,7 @@ class ClassesAccumulator(Accumulator):
             return [(np.arange(self.size), BinaryAccumulator(self.options, self.classes))]
         return [
             (indices, BinaryAccumulator(self.options, self._take(indices), scored))
-            for indices, scored in self.scores.stacks
+            for indices, scored in self.scores.stacks()
         ]
 
     def _take(self, classes: int | Array) -> Confusion:
@@ -70,7 +73,7 @@ class ClassesAccumulator(Accumulator):
     def pooled(self) -> BinaryAccumulator:
         """Every (row, class) decision as one binary problem."""
         cells = self.classes.map(lambda cell: cell.sum(-1))
-        return BinaryAccumulator(self.options, cells, Scored(self.scores.pooled) if self.scores else None)
+        return BinaryAccumulator(self.options, cells, self.scores.pooled if self.scores else None)
 
     def sum_over_classes(self, values: Callable[[Array], Array]) -> Array:
         """Each row's sum. `values` takes a stack's classes, and gives one for each class, step and slot."""
@@ -86,9 +89,7 @@ class ClassesAccumulator(Accumulator):
             return stored
         # Bins tell the negatives apart too, which slots do not. So here every column is sorted.
         weightings = [each.weights for each in self.weightings.distinct]
-        members = np.zeros(rows.scores.shape, np.bool_)
-        members.ravel()[self._positives] = True
-        truth, scores = np.ascontiguousarray(members.T), np.ascontiguousarray(rows.scores.T)
+        truth, scores = self._score_matrix.truth, np.ascontiguousarray(rows.scores.T)
         columns = [
             BinnedScores.of(rank(*column, weightings), self.options.edges, rows.classes)
             for column in zip(truth, scores, strict=True)
@@ -109,42 +110,24 @@ def class_stacks(weightings: Weightings[ClassesAccumulator]) -> Iterator[Stack]:
         yield stacks[0][0], Weightings.of([stack for _, stack in stacks])
 
 
-@dataclass(frozen=True)
-class ClassScores:
+class ClassScores(NamedTuple):
     """What a matrix of scores adds to an accumulator."""
 
+    column: Callable[[int], Scored]
     # The indices of each stack's classes, and their scores.
-    stacks: list[tuple[Array, Scored]]
+    stacks: Callable[[], list[tuple[Array, Scored]]]
     # Every (row, class) cell as one column.
-    pooled: Steps
-    # Gives one class's whole ranking.
-    rank: Callable[[int], Ranking]
+    pooled: Scored
 
     @staticmethod
-    def from_stored(stored: Stored, weighting: int) -> "ClassScores | None":
+    def from_stored(stored: Stored, weighting: int, edges: Array) -> "ClassScores | None":
         if stored.pooled is None:
             return None
-        columns = [column.scored(weighting) for column in stored.columns]
-        pooled = stored.pooled.ranking(weighting == SQUARES)
-        stacks = [
-            (indices, Scored.stack([columns[index] for index in indices]))
-            for indices in group_equal(column.shape for column in columns)
-        ]
-        return ClassScores(stacks, pooled, lambda index: columns[index].ranking)
-
-    @cached_property
-    def _places(self) -> dict[int, tuple[Scored, int]]:
-        return {
-            index: (stack, place)
-            for indices, stack in self.stacks
-            for place, index in enumerate(indices.tolist())
-        }
-
-    def column(self, index: int) -> Scored:
-        stack, place = self._places[index]
-        return Scored(
-            stack.steps.member(place), stack.sums and stack.sums.take(place), partial(self.rank, index)
-        )
+        columns = [column.scored(weighting, edges) for column in stored.columns]
+        groups = group_equal(column.shape for column in columns)
+        stacks = [(group, Scored.stack([columns[index] for index in group], edges)) for group in groups]
+        ranking = stored.pooled.ranking(weighting == SQUARES)
+        return ClassScores(columns.__getitem__, lambda: stacks, Scored(lambda: ranking))
 
 
 class ScoreMatrix:
@@ -153,62 +136,67 @@ class ScoreMatrix:
     def __init__(self, scores: Array, positives: Array) -> None:
         """`positives` are the cells whose row is of their class, as rising indices into the flat matrix."""
         self._scores, self._positives = np.ascontiguousarray(scores), positives
-        self.pooled = pooled_slots(self._scores, positives)
-        self._slots, self._starts = class_slots(self.pooled, positives)
+
+    @cached_property
+    def pooled(self) -> Slots:
+        return pooled_slots(self._scores, self._positives)
+
+    @cached_property
+    def _by_class(self) -> Slots:
+        return class_slots(self.pooled, self._positives)
+
+    @cached_property
+    def truth(self) -> Array:
+        """For each class, whether each row is of it."""
+        truth = np.zeros(self._scores.shape[::-1], np.bool_)
+        truth.T[np.divmod(self._positives, len(truth))] = True
+        return truth
 
     @cached_property
     def _probabilities(self) -> Array:
         """Whether each column keeps within [0, 1]."""
-        inside = np.ones(self._scores.shape[1], np.bool_)
-        for rows in row_blocks(self._scores):
-            block = self._scores[rows]
-            if block.min() < 0 or block.max() > 1:
-                inside &= ((block >= 0) & (block <= 1)).all(axis=0)
-        return inside
+        if self._scores.min() >= 0 and self._scores.max() <= 1:
+            return np.ones(self._scores.shape[1], np.bool_)
+        return np.asarray((self._scores.min(0) >= 0) & (self._scores.max(0) <= 1))
 
     @cached_property
-    def _stacks(self) -> list[tuple[Array, Array | slice]]:
-        """The classes of each stack, and their steps, class after class."""
-        sizes = np.diff(self._starts)
+    def _stacks(self) -> list[tuple[Array, Array]]:
+        """The classes of each stack, and the places of each one's steps."""
+        starts = self._by_class.offsets // SLOTS
+        sizes = np.diff(starts, append=self._by_class.steps)
         groups = group_equal(zip(sizes.tolist(), self._probabilities.tolist(), strict=True))
-        return [(classes, self._steps_of(classes)) for classes in groups]
-
-    def _steps_of(self, classes: Array) -> Array | slice:
-        first, end = self._starts[classes[0] : classes[0] + 2]
-        # A large class is mostly alone in its stack, and a slice is far quicker than its indices.
-        if len(classes) == 1:
-            return slice(first, end)
-        steps: Array = self._starts[classes, None] + np.arange(end - first)
-        return steps.ravel()
+        return [(classes, starts[classes, None] + np.arange(sizes[classes[0]])) for classes in groups]
 
     def steps(self, weights: Array | None) -> list[Steps]:
         """The steps of each stack of classes."""
-        in_slots = self._slots.weigh(weights)
-        stacks = []
-        for classes, steps in self._stacks:
-            own = in_slots[..., steps, :] if isinstance(steps, slice) else in_slots.take(steps, axis=-2)
-            stacks.append(Steps.from_slots(own.reshape(*own.shape[:-2], len(classes), -1, SLOTS)))
-        return stacks
+        in_slots = self._by_class.weigh(weights)
+        return [Steps.from_slots(in_slots.take(steps, axis=-2)) for _, steps in self._stacks]
 
-    def accumulate(self, weights: Array | None, edges: Array | None) -> ClassScores:
-        """Given the `edges` of calibration bins, it has the sums over probabilities too."""
-        steps, sums = self.steps(weights), None
-        if edges is not None and self._probabilities.any():
-            sums = sum_columns(self._scores, self._positives, weights, edges, self._probabilities)
-        stacks = []
-        for (classes, _), stack in zip(self._stacks, steps, strict=True):
-            summed = sums if self._probabilities[classes[0]] else None
-            stacks.append((classes, Scored(stack, summed and summed.take(classes))))
-        pooled = Steps.from_slots(self.pooled.weigh(weights))
-        return ClassScores(stacks, pooled, lambda index: self._rank(index, weights))
+    def under(self, weights: Array | None, edges: Array) -> ClassScores:
+        @cache
+        def table() -> Array:
+            usable = self._probabilities
+            scores = self._scores if usable.all() else np.where(usable, self._scores, 0)
+            return sum_columns(scores, self._positives, weights, edges)
 
-    def _rank(self, index: int, weights: Array | None) -> Ranking:
-        truth = self.pooled.codes[:, index] % SLOTS == POSITIVE
-        return rank(truth, self._scores[:, index], [weights])[0]
+        def scored(classes: int | Array, steps: Callable[[], Steps]) -> Scored:
+            usable = self._probabilities[classes].all()
+            return Scored(steps, (lambda: table().take(classes, axis=-3)) if usable else None)
+
+        def stacks() -> list[tuple[Array, Scored]]:
+            steps = cache(lambda: self.steps(weights))
+            return [
+                (classes, scored(classes, partial(lambda place: steps()[place], place)))
+                for place, (classes, _) in enumerate(self._stacks)
+            ]
+
+        def column(index: int) -> Scored:
+            return scored(index, lambda: rank(self.truth[index], self._scores[:, index], [weights])[0])
+
+        return ClassScores(column, stacks, Scored(lambda: Steps.from_slots(self.pooled.weigh(weights))))
 
     def sum_over_classes(self, values: Callable[[Array], Array]) -> Array:
-        """Each row's sum. `values` takes a stack's classes, and gives one for each class, step and slot."""
-        table = np.empty((self._slots.steps, SLOTS))
+        table = np.empty((self._by_class.steps, SLOTS))
         for classes, steps in self._stacks:
-            table[steps] = values(classes).reshape(-1, SLOTS)
-        return self._slots.sum_by_row(table)
+            table[steps] = values(classes)
+        return self._by_class.sum_by_row(table)

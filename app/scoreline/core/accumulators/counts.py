@@ -51,20 +51,15 @@ class Confusion:
         return Confusion(change(self.tp), change(self.fp), change(self.fn), change(self.tn))
 
 
-def in_cells(truth: Array, predicted: Array) -> Confusion:
-    """For each cell, whether each decision falls in it."""
-    hits = truth & predicted
-    return Confusion(hits, predicted ^ hits, truth ^ hits, ~(truth | predicted))
-
-
 def count_cells(truth: Array, predicted: Array, weights: Array | None) -> Confusion:
     if weights is None:
         counts = [np.count_nonzero(rows) for rows in (truth & predicted, truth, predicted)]
         tp, positives, flagged = np.array(counts, np.float64)
         return Confusion(tp, flagged - tp, positives - tp, len(truth) - positives - (flagged - tp))
     # Weights are summed cell by cell: a subtraction would leave a rounding error in an empty one.
-    floats = weights.astype(np.float64, copy=False)
-    return in_cells(truth, predicted).map(lambda flags: floats @ flags.astype(np.float64))
+    floats, hits = weights.astype(np.float64, copy=False), truth & predicted
+    flags = Confusion(hits, predicted ^ hits, truth ^ hits, ~(truth | predicted))
+    return flags.map(lambda cell: floats @ cell.astype(np.float64))
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 from scoreline.core.accumulators.base import MetricOptions, Needs, Stored, given, shared, three_sums
 from scoreline.core.accumulators.classes import ClassesAccumulator, ClassScores
 from scoreline.core.accumulators.counts import Confusion, Counted, Counter
-from scoreline.core.accumulators.probabilities import Calibration, Losses, calibrate
+from scoreline.core.accumulators.probabilities import Calibration, Losses, Scored
 from scoreline.core.accumulators.rankings import SortedScores, Steps
-from scoreline.core.accumulators.score_bins import calibration_of, calibration_table
+from scoreline.core.accumulators.score_bins import calibration_of, stored_sums
 from scoreline.core.arrays import Array, cached_property, dot, row_blocks, sum_by
 from scoreline.core.rows import Rows
 
@@ -52,22 +52,22 @@ class MulticlassAccumulator(ClassesAccumulator):
     @cached_property
     def top_k(self) -> Array | None:
         """The weight outside and inside the top k."""
-        return sum_by(self.guesses.in_top_k, self.weights, 2) if self._uses_scores else None
+        return None if self.rows.scores is None else sum_by(self.guesses.in_top_k, self.weights, 2)
 
     @cached_property
     def probabilities(self) -> bool:
-        return self._uses_scores and self._needs == "probabilities" and self.guesses.are_probabilities
+        return self.rows.scores is not None and self.guesses.are_probabilities
 
     @cached_property
     def calibration(self) -> Calibration | None:
         """Of `best_guesses`. Resamples have none."""
-        if not self._has_confidence or self.pairs.weights.ndim > 1:
+        if not self._has_confidence:
             return None
-        return calibrate(self._sorted_guesses.ranking(self.weights), self.options.edges)
+        return Scored.of(self._sorted_guesses.ranking(self.weights), self.options.edges).calibration
 
     @property
     def _has_confidence(self) -> bool:
-        return self.probabilities or (self._needs == "probabilities" and self.rows.confidence is not None)
+        return self.probabilities or self.rows.confidence is not None
 
     @property
     def best_guesses(self) -> tuple[Array, Array]:
@@ -85,7 +85,7 @@ class MulticlassAccumulator(ClassesAccumulator):
     @cached_property
     def balanced(self) -> list[Steps] | None:
         """For each of `stacks`, its steps with all classes at equal weight. Summaries cannot keep these."""
-        if not self._uses_scores:
+        if not self.has_rows or self.rows.scores is None:
             return None
         positives = self.classes.positives
         support = np.where(positives > 0, positives, 1).take(self.rows.truth, axis=-1)
@@ -122,10 +122,7 @@ class MulticlassAccumulator(ClassesAccumulator):
     def losses(self) -> Losses:
         """Logs count the true class alone; squared errors count every class."""
         stacks = [stack.losses for _, stack in self.stacks]
-        log, squared, impossible = (
-            np.concatenate(sums, axis=-2).sum(-2)
-            for sums in zip(*((each.log, each.squared, each.impossible) for each in stacks), strict=True)
-        )
+        log, squared, impossible = np.concatenate(stacks, axis=-2).sum(-2)
         return Losses(log[..., 1:], squared, impossible[..., 1:])
 
     @property
@@ -147,8 +144,8 @@ class MulticlassAccumulator(ClassesAccumulator):
         stored, distinct = super().stored(), self.weightings.distinct
         if self._has_confidence:
             rankings = [self._sorted_guesses.ranking(each.weights) for each in distinct]
-            stored = replace(stored, top_label=calibration_table(rankings, self.options.edges))
-        if self._uses_scores:
+            stored = replace(stored, top_label=stored_sums(rankings, self.options.edges)[1])
+        if self.rows.scores is not None:
             stored = replace(stored, top_k=three_sums([given(each.top_k, "scores") for each in distinct]))
         return stored
 
@@ -167,7 +164,7 @@ class MulticlassAccumulator(ClassesAccumulator):
             options,
             classes=cells,
             pairs=Counted(_pair_keys(stored.matrix, len(cells.tp)), stored.matrix.weights[weighting]),
-            scores=ClassScores.from_stored(stored, weighting),
+            scores=ClassScores.from_stored(stored, weighting, options.edges),
             top_k=None if stored.top_k is None else stored.top_k[weighting],
             probabilities=stored.top_label is not None and bool(stored.columns),
             calibration=calibration_of(stored.top_label, weighting),
@@ -237,7 +234,7 @@ class Guesses:
             return False
         # Rounding errors add up like a random walk over the classes.
         slack = min(max(0.01, 0.005 * self._rows.classes**0.5), 0.1) + 1e-9
-        sums = self._by_block(lambda rows: np.einsum("ij->i", self._scores[rows], dtype=np.float64))
+        sums = np.einsum("ij->i", self._scores, dtype=np.float64)
         return bool((np.abs(sums - 1) <= slack).all())
 
     def _by_block(self, compute: Callable[[slice], Array]) -> Array:

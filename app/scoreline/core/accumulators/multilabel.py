@@ -1,7 +1,6 @@
 """The accumulator of the multilabel task."""
 
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,13 +8,9 @@ import numpy as np
 from scoreline.core.accumulators.base import MetricOptions, Stored, given, shared
 from scoreline.core.accumulators.classes import ClassesAccumulator, ClassScores
 from scoreline.core.accumulators.counts import CELL_KEYS, Confusion, Counted, Counter
-from scoreline.core.arrays import Array, cached_property, dot, starts_of_runs, sum_by
+from scoreline.core.arrays import Array, cached_property, dot, sum_by
 from scoreline.core.label_sets import LabelSets
-from scoreline.core.rows import Rows
 
-_TP, _FP, _FN = _KINDS = range(3)
-# Marks worked on at one time, which bounds the memory where sets are large.
-_BLOCK_MARKS = 2**19
 # A difference this much smaller than its terms has lost two digits, and may be nothing but rounding.
 _SWAMPED = 0.01
 
@@ -26,11 +21,31 @@ class MultilabelAccumulator(ClassesAccumulator):
 
     @cached_property
     def classes(self) -> Confusion:
-        return self._marked.count(self.weights)
+        weights, size = self.weights, self.size
+        tp, fp, fn = (
+            sum_by(labels, None if weights is None else weights.take(rows, axis=-1), size)
+            for rows, labels in self._marked
+        )
+        total = len(self.rows) if weights is None else weights.sum(-1, keepdims=True)
+        tn = total - tp - fp - fn
+        if weights is not None and weights.dtype.kind == "f":
+            for label in np.flatnonzero(np.atleast_2d(tn < _SWAMPED * total).any(axis=0)).tolist():
+                own = self.rows.of_class(label)
+                tn[..., label] = dot(weights, ~(own.truth | own.predicted))
+        return Confusion(tp, fp, fn, tn)
 
     @shared
-    def _marked(self) -> "MarkedCells":
-        return MarkedCells(self.rows)
+    def _marked(self) -> list[tuple[Array, Array]]:
+        """The rows and labels of the tp, the fp and the fn. All other cells are true negatives."""
+        truth, predicted = self._positives, self.rows.sets.cells(self.rows.predicted)
+
+        def places(cells: Array, chosen: Array) -> tuple[Array, Array]:
+            rows, labels = np.divmod(cells.compress(chosen), self.size)
+            return rows.astype(np.min_scalar_type(len(self.rows))), labels.astype(self.rows.sets.labels.dtype)
+
+        found = np.isin(truth, predicted, assume_unique=True)
+        extra = np.isin(predicted, truth, assume_unique=True, invert=True)
+        return [places(truth, found), places(predicted, extra), places(truth, ~found)]
 
     @property
     def _positives(self) -> Array:
@@ -45,14 +60,17 @@ class MultilabelAccumulator(ClassesAccumulator):
     def _outcome_counter(self) -> Counter:
         return Counter(list(self.outcome_of_rows.T))
 
-    @property
+    @shared
     def outcome_of_rows(self) -> Array:
         """Each row's (tp, fp, fn)."""
-        return self._marked.outcomes
+        return np.stack([np.bincount(rows, minlength=len(self.rows)) for rows, _ in self._marked], -1)
 
     def sum_over_cells(self, values: Confusion) -> Array:
         """From a value for each cell of each label's matrix, each row's sum over the cells it is in."""
-        return self._marked.sum_by_row(values)
+        sums = np.full(len(self.rows), values.tn.sum())
+        for (rows, labels), own in zip(self._marked, (values.tp, values.fp, values.fn), strict=True):
+            sums += sum_by(rows, (own - values.tn).take(labels), len(sums))
+        return sums
 
     @property
     def total(self) -> Array:
@@ -116,82 +134,5 @@ class MultilabelAccumulator(ClassesAccumulator):
             options,
             classes=cells,
             outcomes=Counted(outcomes.keys, outcomes.weights[weighting]),
-            scores=ClassScores.from_stored(stored, weighting),
+            scores=ClassScores.from_stored(stored, weighting, options.edges),
         )
-
-
-@dataclass(frozen=True)
-class _Block:
-    rows: slice
-    # How many cells each row has, and for each cell three times its label plus its kind.
-    lengths: Array
-    codes: Array
-
-    @property
-    def owners(self) -> Array:
-        return np.arange(len(self.lengths)).repeat(self.lengths)
-
-
-def _block(rows: Rows, part: slice) -> _Block:
-    truth, predicted = rows.sets.cells(rows.truth[part]), rows.sets.cells(rows.predicted[part])
-    marks = np.concatenate([2 * truth + 1, 2 * predicted])
-    # A stable sort finds the two sorted runs and only merges them.
-    marks.sort(kind="stable")
-    first = starts_of_runs(marks >> 1)
-    alone = np.append(first[1:], True)[: len(first)]
-    kinds = np.where(alone, _FP + (marks & 1), _TP).compress(first)
-    owners, labels = np.divmod(marks.compress(first) >> 1, rows.classes)
-    codes = (len(_KINDS) * labels + kinds).astype(np.min_scalar_type(len(_KINDS) * rows.classes))
-    return _Block(part, np.bincount(owners, minlength=part.stop - part.start), codes)
-
-
-class MarkedCells:
-    """The (row, label) cells that the truth or the prediction marks. All others are true negatives."""
-
-    def __init__(self, rows: Rows) -> None:
-        self._rows, self._labels = len(rows), rows.classes
-        marks = (rows.sets.lengths(rows.truth) + rows.sets.lengths(rows.predicted)).cumsum()
-        starts = np.flatnonzero(starts_of_runs(marks // _BLOCK_MARKS)).tolist()
-        self._blocks = [_block(rows, slice(*ends)) for ends in pairwise([*starts, len(rows)])]
-
-    @cached_property
-    def outcomes(self) -> Array:
-        """Each row's (tp, fp, fn)."""
-        size = len(_KINDS)
-        counts = [
-            np.bincount(size * block.owners + block.codes % size, minlength=size * len(block.lengths))
-            for block in self._blocks
-        ]
-        return np.concatenate(counts).reshape(-1, size)
-
-    def count(self, weights: Array | None) -> Confusion:
-        """The matrix of each label."""
-        leading = () if weights is None else weights.shape[:-1]
-        sums = np.zeros((*leading, len(_KINDS) * self._labels))
-        for block in self._blocks:
-            each = None if weights is None else weights[..., block.rows].repeat(block.lengths, axis=-1)
-            sums += sum_by(block.codes, each, sums.shape[-1])
-        tp, fp, fn = (sums[..., kind :: len(_KINDS)] for kind in _KINDS)
-        total = self._rows if weights is None else weights.sum(-1, keepdims=True)
-        tn = total - tp - fp - fn
-        if weights is not None and weights.dtype.kind == "f":
-            swamped = np.atleast_2d(tn < _SWAMPED * total).any(axis=0)
-            for label in np.flatnonzero(swamped).tolist():
-                tn[..., label] = dot(weights, self._unmarked(label))
-        return Confusion(tp, fp, fn, tn)
-
-    def _unmarked(self, label: int) -> Array:
-        unmarked = np.ones(self._rows, np.bool_)
-        for block in self._blocks:
-            (cells,) = (block.codes // len(_KINDS) == label).nonzero()
-            unmarked[block.rows.start + block.lengths.cumsum().searchsorted(cells, "right")] = False
-        return unmarked
-
-    def sum_by_row(self, values: Confusion) -> Array:
-        """From a value for each cell of each label's matrix, each row's sum over the cells it is in."""
-        beyond_tn = (np.stack([values.tp, values.fp, values.fn], -1) - values.tn[:, None]).ravel()
-        sums = [
-            sum_by(block.owners, beyond_tn.take(block.codes), len(block.lengths)) for block in self._blocks
-        ]
-        total: Array = np.concatenate(sums) + values.tn.sum()
-        return total

@@ -6,12 +6,13 @@ The ROC curve rises only at the distinct scores of the positives, so every area 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scoreline.core.accumulators.counts import Confusion
-from scoreline.core.arrays import TINY, Array, cached_property, dot, side_by_side, starts_of_runs, sum_from
+from scoreline.core.arrays import TINY, Array, cached_property, dot, starts_of_runs, sum_from
 from scoreline.core.precision import as_written, round_up
 
 # A row lies in one of three *slots* of a step: it is a negative between the step and the one before, a
@@ -46,17 +47,8 @@ class Steps:
 
     @staticmethod
     def stack(members: Sequence["Steps"]) -> "Steps":
-        return Steps(*map(np.array, zip(*(member._arrays for member in members), strict=True)))
-
-    def member(self, place: int) -> "Steps":
-        """One of a stack."""
-        *by_step, negatives = self._arrays
-        positives, positives_from, step_fp, before = (array[..., place, :] for array in by_step)
-        return Steps(positives, positives_from, step_fp, before, negatives.take(place, axis=-1))
-
-    @property
-    def _arrays(self) -> tuple[Array, ...]:
-        return self.positives, self.positives_from, self.step_fp, self.step_fp_before, self.actual_negatives
+        arrays = attrgetter("positives", "positives_from", "step_fp", "step_fp_before", "actual_negatives")
+        return Steps(*map(np.array, zip(*map(arrays, members), strict=True)))
 
     @property
     def size(self) -> int:
@@ -139,14 +131,9 @@ class Scale:
         tied = self.negative.take(below, mode="clip") == self.positive
         return below + tied if tied.any() else below
 
-    @cached_property
-    def _extremes(self) -> tuple[float, float]:
-        sides = [side for side in (self.positive, self.negative) if len(side)]
-        return min((side[0] for side in sides), default=0), max((side[-1] for side in sides), default=0)
-
     @property
     def holds_probabilities(self) -> bool:
-        return bool(self._extremes[0] >= 0 and self._extremes[1] <= 1)
+        return all(side[0] >= 0 and side[-1] <= 1 for side in (self.positive, self.negative) if len(side))
 
     @cached_property
     def merged(self) -> Array:
@@ -241,11 +228,8 @@ class SortedScores:
     """Scores sorted once, to be ranked under any weight."""
 
     def __init__(self, truth: Array, scores: Array, track_rows: bool) -> None:
-        self._positives, self._negatives = side_by_side(
-            lambda: SortedClass(scores, truth, track_rows),
-            lambda: SortedClass(scores, ~truth, track_rows),
-            len(scores),
-        )
+        self._positives = SortedClass(scores, truth, track_rows)
+        self._negatives = SortedClass(scores, ~truth, track_rows)
         self.scale = Scale(self._positives.scores, self._negatives.scores)
 
     def ranking(self, weights: Array | None) -> Ranking:

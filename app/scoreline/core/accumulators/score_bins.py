@@ -14,12 +14,12 @@ import numpy as np
 
 from scoreline.core.accumulators.counts import ROWS, SQUARES, WEIGHT
 from scoreline.core.accumulators.probabilities import (
+    CALIBRATION,
+    LOSSES,
     Calibration,
-    Losses,
-    ProbabilitySums,
     Scored,
-    calibrate,
-    sum_losses,
+    empty_table,
+    sum_rankings,
 )
 from scoreline.core.accumulators.rankings import Ranking, Scale, Weights
 from scoreline.core.arrays import Array, dot
@@ -90,25 +90,22 @@ class BinnedScores:
         bins = bin_rankings(rankings[:ROWS], columns)
         if not rankings[WEIGHT].scale.holds_probabilities:
             return BinnedScores(bins)
-        losses, _ = sum_losses(rankings[WEIGHT])
-        table = np.stack([losses.log, losses.squared, losses.impossible], -1)
-        return BinnedScores(bins, table, calibration_table(rankings, edges))
+        return BinnedScores(bins, *stored_sums(rankings, edges))
 
-    def scored(self, weighting: int) -> Scored:
+    def scored(self, weighting: int, edges: Array) -> Scored:
         # Only what is read is stored: rankings by weight and squares, and calibration by weight and rows.
-        ranking, sums = self.bins.ranking(weighting == SQUARES), None
+        exact = None
         if self.losses is not None:
-            _, squares = sum_losses(ranking)
-            sums = ProbabilitySums(
-                Losses(*self.losses.T), squares, calibration_of(self.calibration, weighting)
-            )
-        return Scored(ranking, sums, lambda: ranking)
+            exact = empty_table((), len(edges) - 1)
+            exact[LOSSES, 0], exact[CALIBRATION] = self.losses.T, calibration_of(self.calibration, weighting)
+        return Scored.of(self.bins.ranking(weighting == SQUARES), edges, exact)
 
 
-def calibration_table(rankings: Sequence[Ranking], edges: Array) -> Array:
-    by_weight = calibrate(rankings[WEIGHT], edges)
-    by_rows = calibrate(rankings[ROWS], edges) if len(rankings) > 1 else by_weight
-    return np.stack([by_rows.weights, by_weight.weights, by_weight.score], -1)
+def stored_sums(rankings: Sequence[Ranking], edges: Array) -> tuple[Array, Array]:
+    """The `losses` and `calibration` of `BinnedScores`, from the ranking under each distinct weighting."""
+    tables = [sum_rankings([ranking], edges)[:, 0] for ranking in rankings[::ROWS]]
+    (weights, score), (rows, _) = tables[0][CALIBRATION], tables[-1][CALIBRATION]
+    return tables[0][LOSSES].sum(-2).T, np.stack([rows, weights, score], -1)
 
 
 def calibration_of(table: Array | None, weighting: int) -> Calibration | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scoreline.core.accumulators.rankings import POSITIVE, SLOTS, TIED
-from scoreline.core.arrays import Array, cells_in, row_blocks, starts_of_runs
+from scoreline.core.arrays import Array, add_by, cells_in, row_blocks, starts_of_runs
 
 # With this many buckets a mark, few values share a bucket with one. The cap holds a table to 16 MB.
 _BUCKETS_PER_MARK = 16
@@ -33,17 +33,13 @@ class Slots:
 
     def weigh(self, weights: Array | None) -> Array:
         """The weight in each slot of each step, on the last two axes."""
-        size, columns = SLOTS * self.steps, self.codes.shape[1]
-        leading = () if weights is None else weights.shape[:-1]
-        total = np.zeros((*leading, size))
+        total = np.zeros((*(() if weights is None else weights.shape[:-1]), self.steps, SLOTS))
         for block, codes in self._blocks():
-            each = (
-                1.0 if weights is None else weights[..., block].astype(np.float64).repeat(columns, -1).ravel()
-            )
-            # Each resample gets its own range of codes.
-            shifted = (codes + size * np.arange(len(total))[:, None]).ravel() if leading else codes
-            np.add.at(total.ravel(), shifted, each)
-        return total.reshape(*leading, self.steps, SLOTS)
+            if weights is None:
+                add_by(total, codes, 1.0)
+            else:
+                add_by(total, codes, weights[..., block].astype(np.float64).repeat(len(self.offsets), -1))
+        return total
 
     def sum_by_row(self, values: Array) -> Array:
         """From a value for each slot of each step, the sum over each row's cells."""
@@ -55,12 +51,8 @@ class Slots:
 
 def _with_offsets(matrix: Array, offsets: Array) -> Iterator[tuple[slice, Array]]:
     """Blocks of rows, each with an offset for every cell: NumPy adds slowly along a short last axis."""
-    tiled = offsets[:0]
-    for block in row_blocks(matrix):
-        rows = len(matrix[block])
-        if len(tiled) != rows * len(offsets):
-            tiled = np.tile(offsets, rows)
-        yield block, tiled
+    tiled = np.tile(offsets, len(matrix[next(row_blocks(matrix))]))
+    return ((block, tiled[: matrix[block].size]) for block in row_blocks(matrix))
 
 
 def pooled_slots(scores: Array, positives: Array) -> Slots:
@@ -74,8 +66,8 @@ def pooled_slots(scores: Array, positives: Array) -> Slots:
     return _place(blocks, marks, starts, len(marks), len(scores), positives)
 
 
-def class_slots(pooled: Slots, positives: Array) -> tuple[Slots, Array]:
-    """Each class's steps after those of the class before, and where each class's steps start."""
+def class_slots(pooled: Slots, positives: Array) -> Slots:
+    """Each class's steps after those of the class before."""
     # Pooled codes keep the order of any score against any positive. A range of its own for each class then
     # lets one search serve them all.
     classes, span = pooled.codes.shape[1], SLOTS * pooled.steps
@@ -94,7 +86,7 @@ def class_slots(pooled: Slots, positives: Array) -> tuple[Slots, Array]:
             yield codes
 
     starts = np.append(marks.searchsorted(offsets), len(marks))
-    return _place(keys(), marks, starts[:-1], np.diff(starts).max(), len(pooled.codes), positives), starts
+    return _place(keys(), marks, starts[:-1], np.diff(starts).max(), len(pooled.codes), positives)
 
 
 def _place(
