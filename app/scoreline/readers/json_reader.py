@@ -65,7 +65,9 @@ def try_parse(text: bytes) -> Any:
         value = msgspec.json.decode(text)
         # msgspec keeps only the last of repeated keys. Written out again, the value then has fewer colons.
         colons = count(text, b":") if b":" in text else 0
-        if colons == (len(value) if isinstance(value, dict) else 0):
+        # An object of columns is the largest of all, and counting its keys spares that copy.
+        objects = [value, *value.values()] if isinstance(value, dict) else []
+        if colons == sum(len(each) for each in objects if isinstance(each, dict)):
             return value
         same_colons = count(msgspec.json.encode(value), b":") == colons
         return value if same_colons and not _ESCAPED_COLON.search(text) else None
@@ -83,7 +85,8 @@ def parse_elements(run: bytes) -> list[Any] | None:
 
 def count(text: bytes, byte: bytes) -> int:
     """Several times faster than `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == byte[0]))
+    data, step = np.frombuffer(text, np.uint8), 2**22
+    return sum(int(np.count_nonzero(data[at : at + step] == byte[0])) for at in range(0, len(data), step))
 
 
 def most_keys(text: bytes) -> int:
