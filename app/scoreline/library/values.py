@@ -154,7 +154,7 @@ def parts_of_table(data: Any, files: InputFiles, name: str | None = None) -> lis
     if is_path(data):
         return [*files.at(os.fspath(data))]
     # Imported here, so that lists and NumPy do not wait for pyarrow.
-    from scoreline.readers.frames import Frame, RowDicts
+    from scoreline.readers.frames import Frame
 
     if is_table(data):
         return [Frame(data.collect() if _is_lazy(data) else data, name)]
@@ -162,7 +162,7 @@ def parts_of_table(data: Any, files: InputFiles, name: str | None = None) -> lis
         return [Frame(_columns(data), name)]
     if isinstance(data, list | tuple) and data:
         if isinstance(data[0], Mapping):
-            return [RowDicts([_row(row, number) for number, row in enumerate(data)], name)]
+            return [Frame([_row(row, number) for number, row in enumerate(data)], name)]
         if all(map(is_table, data[:9])):
             return [part for each in data for part in parts_of_table(each, files)]
     message = (

@@ -1,24 +1,23 @@
 """Data frames and their columns, from pandas, polars or Arrow. None of those is imported but pyarrow."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from scoreline.data.columns import READERS, Column, concatenate
+from scoreline.data.columns import READERS, Column
 from scoreline.data.missing import Missing
 from scoreline.errors import InputError
-from scoreline.readers.tables.arrow_types import ArrowColumns, from_values, plain
+from scoreline.readers.tables.arrow_types import field_at, from_values, nested_paths, plain
 from scoreline.readers.tables.cells import Converter
 from scoreline.readers.tables.json_table import JsonTable, RowGroup
-from scoreline.readers.tables.table import Block, Hints, OpenTable, once_decided
+from scoreline.readers.tables.table import Block, Hints, OpenTable
 from scoreline.readers.tables.times import TimeReader
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.raw import RawArray, as_list, pieces_of
+from scoreline.schemas.raw import RawArray, as_list
 from scoreline.schemas.requests import Truth
 from scoreline.settings import Limits
 
@@ -31,17 +30,6 @@ def _named_columns(frame: Any) -> list[tuple[str, Any]]:
         return [(column.name, column) for column in frame.get_columns()]
     table = pa.table(frame)
     return list(zip(table.column_names, table.columns, strict=True))
-
-
-def _index_columns(frame: Any) -> list[tuple[str, Any]]:
-    """The named levels of a pandas index, which are often the rows' ids. A column of the same name wins."""
-    if not hasattr(frame, "iloc"):
-        return []
-    return [
-        (str(name), frame.index.get_level_values(level).to_series())
-        for level, name in enumerate(frame.index.names)
-        if name is not None and name not in frame.columns
-    ]
 
 
 def columns_of(frame: Any) -> dict[str, Any]:
@@ -59,10 +47,10 @@ def arrow_cells(column: Any, limits: Limits) -> Any:
         # Arrow takes no sparse column, and a list would widen its float32.
         column = column.sparse.to_dense().astype(column.dtype.subtype)
     try:
-        if hasattr(column, "iloc") or isinstance(column, pa.Array):
-            array = column if isinstance(column, pa.Array) else pa.array(column)
-        else:
-            array = pa.chunked_array(column) if hasattr(column, "__arrow_c_stream__") else pa.array(column)
+        streams = hasattr(column, "__arrow_c_stream__") and not hasattr(column, "iloc")
+        array = (
+            column if isinstance(column, pa.Array) else (pa.chunked_array if streams else pa.array)(column)
+        )
     except (pa.ArrowException, OverflowError):
         return _objects(column)
     if pa.types.is_temporal(array.type) and str(getattr(column, "dtype", "")) == "object":
@@ -83,23 +71,15 @@ def _objects(column: Any) -> Any:
 
 def read_times(value: Any, request: Truth, limits: Limits) -> Column:
     """The periods of a JSON array or of any of Python's columns. An error's `loc` is the row."""
-    reader = TimeReader(request, limits)
-
-    def read(start: int, cells: Any) -> Column:
-        try:
-            return reader.read(cells)
-        except InputError as error:
-            raise error.at((start + int(error.loc[0]),) if error.loc else ()) from None
-
-    if isinstance(value, RawArray):
-        blocks = ((start, from_values(as_list(piece))) for start, piece in pieces_of(value, floats=False))
-        return concatenate(
-            [*once_decided(partial(read, *block) for block in blocks)] or [read(0, from_values([]))]
-        )
-    return read(0, _time_cells(value, limits))
+    return TimeReader(request, limits).read(_time_cells(value, limits))
 
 
 def _time_cells(value: Any, limits: Limits) -> Any:
+    if isinstance(value, RawArray):
+        # A piece at a time, since Python's strings take several times the memory of Arrow's.
+        parts = [from_values(as_list(piece)) for piece in value.pieces(floats=False)]
+        alike = len({part.type for part in parts}) == 1
+        return pa.concat_arrays(parts) if alike else from_values(value.to_list())
     is_column = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Set)
     if not is_column or hasattr(value, "columns") or getattr(value, "ndim", 1) != 1:
         raise InputError((), "Give one column, with a time for each row.", "list_type")
@@ -123,29 +103,23 @@ def read_series(column: ColumnType, parts: list[Any], missing: Missing, limits: 
         raise error.at(error.loc if len(parts) > 1 else error.loc[:1]) from None
 
 
-class FrameTable:
+class _FrameTable(OpenTable):
     """Only the columns that are read are converted."""
 
-    unit = "row"
-    delimiter: str | None = None
-
-    def __init__(self, frame: Any, expected: Sequence[str], limits: Limits) -> None:
-        self._columns, self._limits = _named_columns(frame) + _index_columns(frame), limits
-        self.names = [name for name, _ in self._columns]
+    def __init__(self, frame: Any, hints: Hints, limits: Limits) -> None:
+        self._columns, self._limits = _named_columns(frame), limits
+        # The named levels of a pandas index are often the rows' ids. A column of the same name wins.
+        for level, name in enumerate(frame.index.names if hasattr(frame, "iloc") else ()):
+            if name is not None and name not in frame.columns:
+                self._columns.append((str(name), frame.index.get_level_values(level).to_series()))
+        lacking = set(hints.expected).difference(dict(self._columns))
         for name, column in self._columns.copy():
-            if dotted := [
-                each for each in expected if each.startswith(f"{name}.") and each not in self.names
-            ]:
-                self._add_fields(name, arrow_cells(column, limits), dotted)
-
-    def _add_fields(self, name: str, cells: Any, wanted: list[str]) -> None:
-        if not len(cells):
-            return
-        batch = pa.record_batch({name: cells})
-        fields = ArrowColumns(batch.schema, Hints(wanted), self._limits)
-        (block,) = fields.blocks([batch], list(range(1, len(fields.names))))
-        self._columns += [(fields.names[index], column) for index, column in block.cells.items()]
-        self.names += fields.names[1:]
+            if any(each.startswith(f"{name}.") for each in lacking):
+                cells, taken = arrow_cells(column, limits), dict(self._columns)
+                for path in dict.fromkeys(nested_paths(cells.type, (name,), hints)):
+                    if ".".join(path) not in taken:
+                        self._columns.append((".".join(path), field_at(cells, path[1:], limits)))
+        self.names = [name for name, _ in self._columns]
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
         cells = {index: arrow_cells(self._columns[index][1], self._limits) for index in chosen}
@@ -155,21 +129,13 @@ class FrameTable:
 
 @dataclass(frozen=True)
 class Frame:
+    """A data frame, a dictionary of columns, or a list with a dictionary of JSON's types for each row."""
+
     frame: Any
     name: str | None = None
     verbatim = True
 
     def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[OpenTable]:
-        return nullcontext(FrameTable(self.frame, hints.expected, limits))
-
-
-@dataclass(frozen=True)
-class RowDicts:
-    """A dictionary of JSON's types for each row."""
-
-    rows: list[dict[str, object]]
-    name: str | None = None
-    verbatim = True
-
-    def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[OpenTable]:
-        return nullcontext(JsonTable([RowGroup(self.rows, range(len(self.rows)))], "row", hints))
+        if isinstance(self.frame, list):
+            return nullcontext(JsonTable([RowGroup(self.frame, range(len(self.frame)))], "row", hints))
+        return nullcontext(_FrameTable(self.frame, hints, limits))

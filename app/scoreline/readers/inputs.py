@@ -3,7 +3,6 @@
 import os
 import stat
 import sys
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -95,9 +94,8 @@ class LocalFile:
 def unreadable_as_error(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or "the gzip data is cut short or damaged"
-        raise InputError((), f"{cause}.", "file_invalid", Place(name)) from None
+    except OSError as error:
+        raise InputError((), f"{error.strerror or error}.", "file_invalid", Place(name)) from None
 
 
 def _refuse_versioned_table(file: Path) -> None:

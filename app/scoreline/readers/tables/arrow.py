@@ -1,36 +1,38 @@
 """Parquet, and Arrow's own format as a file (Feather) or a stream, a batch of rows at a time."""
 
 import io
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import IO, Any
 
 import pyarrow as pa
 
-from scoreline.errors import InputError
-from scoreline.readers.tables.arrow_types import ArrowColumns
-from scoreline.readers.tables.table import CURL_HINT, TOO_LARGE, Block, FieldPath, Hints, file_error
+from scoreline.errors import InputError, Place
+from scoreline.readers.tables.arrow_types import field_at, nested_paths
+from scoreline.readers.tables.table import (
+    CURL_HINT,
+    TOO_LARGE,
+    Block,
+    FieldPath,
+    Hints,
+    OpenTable,
+    file_error,
+    with_nested,
+)
 from scoreline.settings import Limits
 
 _PARQUET_CELLS_PER_BLOCK = 2**20
 _ARROW_CELLS_PER_BLOCK = 2**22
+# A block costs about as much to set up as this many rows cost to read.
+_FEW_ROWS = 8192
 # This is enough for a page's header. With no buffer, all of a column in a row group is read at once.
 _BUFFER_BYTES = 2**14
 _SEARCH_BYTES = 2**18
 # pyarrow cannot read text in these encodings as a dictionary. DuckDB writes them in version 2.
 _DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 # Extension types, such as those of pandas, are rebuilt by Python code that trusts the file.
-_FAULTS = (
-    pa.ArrowException,
-    OSError,
-    ValueError,
-    OverflowError,
-    LookupError,
-    AttributeError,
-    AssertionError,
-    TypeError,
-)
+_FAULTS = pa.ArrowException, OSError, ValueError, OverflowError, LookupError, AttributeError, TypeError
 
 
 @contextmanager
@@ -40,15 +42,10 @@ def _readable(kind: str) -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
-    except _FAULTS as error:
+    except (*_FAULTS, AssertionError) as error:
         if "checksum" in str(error):
             raise file_error(f"The {kind} file is damaged: a page does not match its checksum.") from None
         raise file_error(f"The {kind} file is cut short, damaged or encrypted. {CURL_HINT}") from None
-
-
-def _arrow_source(stream: IO[bytes]) -> Any:
-    """Bytes that are in memory are used where they lie."""
-    return pa.BufferReader(stream.getvalue()) if isinstance(stream, io.BytesIO) else stream
 
 
 def _several_files(kind: str) -> InputError:
@@ -71,33 +68,71 @@ def _has_seam(source: Any, magic: bytes, within: int) -> bool:
     return False
 
 
-class ArrowTable:
-    unit = "row"
-    delimiter: str | None = None
+def _not_too_small(batches: Iterable[Any]) -> Iterator[Any]:
+    """Joins small batches, as a program that logs a few rows at a time writes them."""
+    held: list[Any] = []
+    rows = 0
+    for batch in chain(batches, [None]):
+        if batch is not None:
+            held.append(batch)
+            rows += len(batch)
+        # Joining batches would copy each one's dictionary, however few of its values the rows use.
+        if batch is None or rows >= _FEW_ROWS or batch.get_total_buffer_size() > 2**16:
+            # Their dictionaries together may outgrow the type of the indices.
+            with suppress(pa.ArrowException):
+                held = [pa.concat_batches(held)] if len(held) > 1 else held
+            yield from held
+            held, rows = [], 0
+
+
+class _BatchedTable(OpenTable):
+    """A file of record batches. Its names are the columns of its schema and the fields inside them."""
+
+    _kind: str
 
     def __init__(self, stream: IO[bytes], hints: Hints, limits: Limits) -> None:
-        self._source, self._limits = _arrow_source(stream), limits
-        self._is_file = self._source.read(6) == b"ARROW1"
-        with _readable("Arrow"):
-            if self._is_file and self._has_other_files():
-                raise _several_files("Arrow")
-            self._schema = self._reader().schema
-            self._columns = ArrowColumns(self._schema, hints, limits)
-        self.names = self._columns.names
+        # Bytes that are in memory are used where they lie.
+        self._source: Any = pa.BufferReader(stream.getvalue()) if isinstance(stream, io.BytesIO) else stream
+        self._limits, self._size = limits, self._source.seek(0, io.SEEK_END)
+        with _readable(self._kind):
+            self._schema = schema = self._read_schema()
+            nested = (path for field in schema for path in nested_paths(field.type, (field.name,), hints))
+            self._paths = with_nested(schema.names, nested, hints)
+        self.names = list(map(".".join, self._paths))
 
-    def _has_other_files(self) -> bool:
-        """A file is its magic, a stream, a footer, the footer's length and the magic again."""
-        size = self._source.seek(0, io.SEEK_END)
-        self._source.seek(size - 10)
-        footer = size - 10 - int.from_bytes(self._source.read(4), "little")
-        self._source.seek(8)
-        if self._source.read(4) != b"\xff\xff\xff\xff":
-            # polars writes no valid stream there, so its files have to be searched.
-            return _has_seam(self._source, b"ARROW1", size)
-        self._source.seek(8)
-        with suppress(pa.ArrowInvalid, OSError):
-            deque(pa.ipc.MessageReader.open_stream(self._source), maxlen=0)
-        return self._source.tell() != footer and _has_seam(self._source, b"ARROW1", size)
+    def _read_schema(self) -> Any:
+        raise NotImplementedError
+
+    def _blocks(self, batches: Iterable[Any], chosen: list[int], first: int = 1) -> Iterator[Block]:
+        """The batches need only have the chosen columns."""
+        size = 0
+        with _readable(self._kind):
+            for batch in _not_too_small(batches):
+                lines, cells = range(first, first := first + len(batch)), {}
+                self._limits.check("max_rows", first - 1, (), TOO_LARGE)
+                for index in chosen:
+                    name, *path = self._paths[index]
+                    place = batch.schema.get_all_field_indices(name)[0]
+                    try:
+                        cells[index] = field_at(batch[place], tuple(path), self._limits, batch.field(place))
+                    except InputError as error:
+                        row = lines[int(error.loc[0])] if error.loc else None
+                        raise error.at((), Place(None, row, self.names[index], "row")) from None
+                    # Batches share their dictionaries, so only the indices count.
+                    size += getattr(cells[index], "indices", cells[index]).nbytes
+                    self._limits.check("max_parquet_bytes", size, (), TOO_LARGE)
+                yield Block(cells, lines)
+
+
+class ArrowTable(_BatchedTable):
+    _kind = "Arrow"
+
+    def _read_schema(self) -> Any:
+        self._source.seek(0)
+        self._is_file = self._source.read(6) == b"ARROW1"
+        if self._is_file and _has_seam(self._source, b"ARROW1", self._size):
+            raise _several_files("Arrow")
+        return self._reader().schema
 
     def _reader(self, fields: list[int] | None = None) -> Any:
         self._source.seek(0)
@@ -105,47 +140,21 @@ class ArrowTable:
         return (pa.ipc.open_file if self._is_file else pa.ipc.open_stream)(self._source, options=options)
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
-        used = {self._columns.paths[index][0] for index in chosen}
-        fields = [place for place, name in enumerate(self._schema.names) if name in used]
-        with _readable("Arrow"):
-            yield from self._columns.blocks(self._batches(fields), chosen)
+        return self._blocks(self._batches({self._paths[index][0] for index in chosen}), chosen)
 
-    def _batches(self, fields: list[int]) -> Iterator[Any]:
-        reader, step = self._reader(fields), max(1024, _ARROW_CELLS_PER_BLOCK // len(fields))
-        rows = size = 0
+    def _batches(self, names: set[str]) -> Iterator[Any]:
+        reader = self._reader([place for place, name in enumerate(self._schema.names) if name in names])
+        step = max(1024, _ARROW_CELLS_PER_BLOCK // len(names))
         for batch in map(reader.get_batch, range(reader.num_record_batches)) if self._is_file else reader:
-            rows += len(batch)
-            self._limits.check("max_rows", rows, (), TOO_LARGE)
             batch.validate(full=True)
-            # Batches share their dictionaries, so only the indices count.
-            size += sum(getattr(cells, "indices", cells).get_total_buffer_size() for cells in batch.columns)
-            self._limits.check("max_parquet_bytes", size, (), TOO_LARGE)
             for start in range(0, len(batch), step):
                 yield batch.slice(start, step)
         if not self._is_file and self._source.read(8).strip():
             raise _several_files("Arrow")
 
 
-class ParquetTable:
-    unit = "row"
-    delimiter: str | None = None
-
-    def __init__(self, stream: IO[bytes], hints: Hints, limits: Limits) -> None:
-        self._source, self._limits = _arrow_source(stream), limits
-        with _readable("Parquet"):
-            file = self._open()
-            self._columns = ArrowColumns(file.schema_arrow, hints, limits)
-            # Parquet stores each field of a nested column as a column of its own, called a leaf.
-            self._metadata, self._leaves = file.metadata, dict[FieldPath, list[int]]()
-            for leaf, path in enumerate(file.reader.column_paths):
-                for depth in range(len(path)):
-                    self._leaves.setdefault(tuple(path[: depth + 1]), []).append(leaf)
-            groups = list(map(self._metadata.row_group, range(self._metadata.num_row_groups)))
-            self._refuse_other_files(groups)
-        self.names = self._columns.names
-        self.group_rows = [group.num_rows for group in groups]
-        # The row groups to read. A cluster gives each task some of them.
-        self.groups = range(len(groups))
+class ParquetTable(_BatchedTable):
+    _kind = "Parquet"
 
     def _open(self, **options: Any) -> Any:
         # Imported here, so that Arrow files do not wait for it.
@@ -154,65 +163,66 @@ class ParquetTable:
         # In nanoseconds, the default, INT96 times before 1677 and after 2262 would overflow.
         return pyarrow.parquet.ParquetFile(self._source, coerce_int96_timestamp_unit="us", **options)
 
-    def _refuse_other_files(self, groups: list[Any]) -> None:
-        """The footer is the last file's. Earlier files fill the bytes that it does not account for."""
-        chunks = (group.column(leaf) for group in groups for leaf in range(group.num_columns))
-        known = self._metadata.serialized_size + sum(chunk.total_compressed_size for chunk in chunks)
-        if _has_seam(self._source, b"PAR1", self._source.seek(0, io.SEEK_END) - known):
+    def _read_schema(self) -> Any:
+        file = self._open()
+        # Parquet stores each field of a nested column as a column of its own, called a leaf.
+        self._metadata, self._leaves = file.metadata, dict[FieldPath, list[int]]()
+        for leaf, path in enumerate(file.reader.column_paths):
+            for depth in range(len(path)):
+                self._leaves.setdefault(tuple(path[: depth + 1]), []).append(leaf)
+        # The row groups to read. A cluster gives each task some of them.
+        self.groups = range(self._metadata.num_row_groups)
+        self.group_rows = [self._metadata.row_group(group).num_rows for group in self.groups]
+        # If files were joined, the footer is the last one's. The others fill the bytes that it leaves over.
+        known = sum(chunk.total_compressed_size for chunk in self._chunks(range(self._metadata.num_columns)))
+        if _has_seam(self._source, b"PAR1", self._size - self._metadata.serialized_size - known):
             raise _several_files("Parquet")
+        return file.schema_arrow
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
-        leaves = {index: self._leaves_of(self._columns.paths[index]) for index in chosen}
-        read = sorted(set().union(*leaves.values()))
-        with _readable("Parquet"):
-            self._check_footer(read)
-            old_times = {leaf for leaf in read if self._metadata.schema.column(leaf).physical_type == "INT96"}
-            first = sum(self.group_rows[: self.groups.start]) + 1
-            for block in self._columns.blocks(self._batches(read), chosen, first):
-                for index, cells in block.cells.items():
-                    # Spark and Hive store INT96 times in UTC, but pyarrow reads them without a zone.
-                    if pa.types.is_timestamp(cells.type) and not old_times.isdisjoint(leaves[index]):
-                        block.cells[index] = cells.cast(pa.timestamp(cells.type.unit, "UTC"))
-                yield block
+        leaves = {index: self._leaves_of(self._paths[index]) for index in chosen}
+        first = sum(self.group_rows[: self.groups.start]) + 1
+        for block in self._blocks(self._batches(sorted(set().union(*leaves.values()))), chosen, first):
+            for index, cells in block.cells.items():
+                # Spark and Hive store INT96 times in UTC, but pyarrow reads them without a zone.
+                stored = (self._metadata.schema.column(leaf).physical_type for leaf in leaves[index])
+                if pa.types.is_timestamp(cells.type) and "INT96" in stored:
+                    block.cells[index] = cells.cast(pa.timestamp(cells.type.unit, "UTC"))
+            yield block
 
     def _leaves_of(self, path: FieldPath) -> list[int]:
-        """A map's key or a list's item is no part of the schema, so all of the map or list is read."""
-        return self._leaves.get(path) or (self._leaves_of(path[:-1]) if path else [])
+        """All of a map, a list or a vector is read, since its parts cannot be read alone."""
+        if len(path) > 1 and (path[-1] == "values" or path not in self._leaves):
+            return self._leaves_of(path[:-1])
+        return self._leaves.get(path, [])
 
-    def _chunks(self, leaf: int) -> Iterator[Any]:
-        return (self._metadata.row_group(group).column(leaf) for group in self.groups)
+    def _chunks(self, leaves: Iterable[int]) -> Iterator[Any]:
+        return (self._metadata.row_group(group).column(leaf) for leaf in leaves for group in self.groups)
 
     def _reads_as_dictionary(self, leaf: int) -> bool:
         # Arrow cannot look up a map's keys in one.
         is_key = self._metadata.schema.column(leaf).path.endswith("key_value.key")
-        return not is_key and all(_DELTAS.isdisjoint(chunk.encodings) for chunk in self._chunks(leaf))
+        return not is_key and all(_DELTAS.isdisjoint(chunk.encodings) for chunk in self._chunks([leaf]))
 
     def _batches(self, leaves: list[int]) -> Iterator[Any]:
-        # As dictionaries, long texts that repeat stay as small as they are in the file.
-        coded = list(filter(self._reads_as_dictionary, leaves))
+        # A file that declares too much is refused before it is decoded. A value takes 8 bytes or more.
+        chunks = list(self._chunks(leaves))
+        size = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
+        self._limits.check("max_rows", sum(self.group_rows), (), TOO_LARGE)
+        self._limits.check("max_parquet_bytes", size, (), TOO_LARGE)
+        self._limits.check("max_cells", sum(chunk.num_values for chunk in chunks), (), TOO_LARGE)
         file = self._open(
             metadata=self._metadata,
-            read_dictionary=coded,
+            # As dictionaries, long texts that repeat stay as small as they are in the file.
+            read_dictionary=list(filter(self._reads_as_dictionary, leaves)),
             buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
             page_checksum_verification=True,
         )
-        decoded = 0
         # The reader holds on to memory until it is dropped, so each row group gets a new one.
         for group in self.groups:
             values = sum(self._metadata.row_group(group).column(leaf).num_values for leaf in leaves)
             rows = max(1024, _PARQUET_CELLS_PER_BLOCK * self.group_rows[group] // max(values, 1))
             for batch in file.reader.iter_batches(rows, [group], leaves, use_threads=False):
                 batch.validate(full=True)
-                if coded != leaves:
-                    decoded += batch.nbytes
-                    self._limits.check("max_parquet_bytes", decoded, (), TOO_LARGE)
                 yield batch
-
-    def _check_footer(self, leaves: list[int]) -> None:
-        """Refuses a file that declares too much, before it is decoded. A value takes 8 bytes or more."""
-        chunks = [chunk for leaf in leaves for chunk in self._chunks(leaf)]
-        size = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
-        self._limits.check("max_rows", sum(self.group_rows), (), TOO_LARGE)
-        self._limits.check("max_parquet_bytes", size, (), TOO_LARGE)
-        self._limits.check("max_cells", sum(chunk.num_values for chunk in chunks), (), TOO_LARGE)

@@ -8,25 +8,20 @@ import decimal
 import json
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scoreline.errors import InputError, Place
-from scoreline.readers.tables.table import TOO_LARGE, Block, FieldPath, Hints, dotted, with_nested
+from scoreline.errors import InputError
+from scoreline.readers.tables.table import FieldPath, Hints
 from scoreline.settings import Limits
 
-# A block costs about as much to set up as this many rows cost to read.
-_FEW_ROWS = 8192
 # The type of a column whose cells differ in type. Each cell is then kept as its JSON text.
 MIXED = pa.json_()
 _SCALAR_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-_VECTOR = pa.struct(
-    {"size": pa.int64(), "indices": pa.list_(pa.int64()), "values": pa.list_(pa.float64())}.items()
-)
 _FAULTY_VECTOR = "this is not a valid vector: each value needs an index of its own, below the size."
 _WEEK_ENDS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
 # NumPy's unit for each frequency of pandas, in its present and its earlier spelling.
@@ -112,54 +107,29 @@ def mixed_values(cells: Any) -> list[Any]:
     return values
 
 
-class ArrowColumns:
-    """The columns of an Arrow schema and the fields inside them, whatever holds the batches."""
-
-    def __init__(self, schema: Any, hints: Hints, limits: Limits) -> None:
-        self._limits = limits
-        nested = (path for field in schema for path in _nested_paths(field.type, (field.name,), hints))
-        paths = with_nested(schema.names, nested, hints)
-        self.names = dotted(paths)
-        inside: dict[FieldPath, set[str]] = {}
-        for *parent, name in paths:
-            inside.setdefault(tuple(parent), set()).add(name)
-        vectors = {(*parent, "values") for parent, names in inside.items() if parent and may_be_sparse(names)}
-        self.paths = [path[:-1] if path in vectors else path for path in paths]
-
-    def blocks(self, batches: Iterable[Any], chosen: list[int], first: int = 1) -> Iterator[Block]:
-        """The batches need only have the chosen columns."""
-        for batch in _not_too_small(batches):
-            cells = {}
-            for index in chosen:
-                try:
-                    cells[index] = self._cells(batch, self.paths[index])
-                except InputError as error:
-                    row = first + int(error.loc[0]) if error.loc else None
-                    raise error.at((), Place(number=row, column=self.names[index], unit="row")) from None
-            yield Block(cells, range(first, first + len(batch)))
-            first += len(batch)
-
-    def _cells(self, batch: Any, path: FieldPath) -> Any:
-        place = batch.schema.get_all_field_indices(path[0])[0]
-        cells, field = batch.column(place), batch.schema.field(place)
-        for name in path[1:]:
-            cells = cells.storage if isinstance(cells, pa.ExtensionArray) else cells
-            if pa.types.is_map(cells.type):
-                cells, field = pc.map_lookup(cells, name, "last"), cells.type.item_field
-            elif is_list(cells.type):
-                cells, field = _item(cells, int(name)), cells.type.value_field
-            else:
-                place = cells.type.get_all_field_indices(name)[0]
-                cells, field = pc.struct_field(cells, [place]), cells.type.field(place)
-        return plain(cells, self._limits, field.metadata)
+def field_at(cells: Any, path: FieldPath, limits: Limits, field: Any = None) -> Any:
+    """The field that `path` leads to inside each cell, in a common type. `field` describes the cells."""
+    for name in path:
+        cells = cells.storage if isinstance(cells, pa.ExtensionArray) else cells
+        if pa.types.is_map(cells.type):
+            cells, field = pc.map_lookup(cells, name, "last"), cells.type.item_field
+        elif is_list(cells.type):
+            # A list that is too short gives null.
+            lengths, index = pc.list_value_length(cells).fill_null(0).to_numpy(), int(name)
+            places = pa.array(lengths.cumsum() - lengths + index, mask=lengths <= index)
+            cells, field = cells.flatten().take(places), cells.type.value_field
+        elif name != "values" or not may_be_sparse(cells.type.names):
+            place = cells.type.get_all_field_indices(name)[0]
+            cells, field = pc.struct_field(cells, [place]), cells.type.field(place)
+    return plain(cells, limits, field and field.metadata)
 
 
-def _nested_paths(kind: Any, path: FieldPath, hints: Hints) -> Iterator[FieldPath]:
+def nested_paths(kind: Any, path: FieldPath, hints: Hints) -> Iterator[FieldPath]:
     kind = getattr(kind, "storage_type", kind)
     if pa.types.is_struct(kind):
         for field in kind:
             yield (*path, field.name)
-            yield from _nested_paths(field.type, (*path, field.name), hints)
+            yield from nested_paths(field.type, (*path, field.name), hints)
     elif hasattr(kind, "value_field") or pa.types.is_map(kind):
         # A schema lists neither a map's keys nor a list's items, so only those that are asked for count.
         start = ".".join((*path, ""))
@@ -169,34 +139,7 @@ def _nested_paths(kind: Any, path: FieldPath, hints: Hints) -> Iterator[FieldPat
                     yield (*path, rest)
             elif (item := rest.partition(".")[0]).isdecimal() and len(item) < 10:
                 yield (*path, item)
-                yield from _nested_paths(kind.value_type, (*path, item), hints)
-
-
-def _item(lists: Any, index: int) -> Any:
-    """One item of each list, or null where the list is too short."""
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    return lists.flatten().take(pa.array(lengths.cumsum() - lengths + index, mask=lengths <= index))
-
-
-def _not_too_small(batches: Iterable[Any]) -> Iterator[Any]:
-    held: list[Any] = []
-    rows = 0
-    for batch in batches:
-        # Joining batches would copy each one's dictionary, however few of its values the rows use.
-        held.append(batch)
-        rows += len(batch)
-        if rows >= _FEW_ROWS or batch.get_total_buffer_size() > 2**16:
-            yield from _joined(held)
-            held, rows = [], 0
-    yield from _joined(held)
-
-
-def _joined(batches: list[Any]) -> list[Any]:
-    try:
-        return [pa.concat_batches(batches)] if len(batches) > 1 else batches
-    except pa.ArrowException:
-        # Their dictionaries together may outgrow the type of the indices.
-        return batches
+                yield from nested_paths(kind.value_type, (*path, item), hints)
 
 
 def plain(cells: Any, limits: Limits, metadata: dict[bytes, bytes] | None = None) -> Any:
@@ -208,49 +151,32 @@ def plain(cells: Any, limits: Limits, metadata: dict[bytes, bytes] | None = None
     if pa.types.is_dictionary(kind):
         # The field of pandas' categories names the type of their values.
         values = plain(cells.dictionary, limits, metadata)
-        return _taken(values, cells.indices) if values.type != kind.value_type else cells
+        if pa.types.is_dictionary(values.type):
+            return values.take(cells.indices)
+        return (
+            cells if values.type == kind.value_type else pa.DictionaryArray.from_arrays(cells.indices, values)
+        )
     if name := metadata.get(b"ARROW:extension:name"):
         return _extension(cells, name.decode(), metadata.get(b"ARROW:extension:metadata", b""), limits)
     if pa.types.is_run_end_encoded(kind):
-        runs = pa.RunEndEncodedArray.from_arrays(cells.run_ends, np.arange(len(cells.values)))
-        return _taken(plain(cells.values, limits), pc.run_end_decode(runs.slice(cells.offset, len(cells))))
+        return plain(pc.run_end_decode(cells), limits)
     if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
-        _check_views(cells, limits)
         return cells.cast(pa.large_string())
     if pa.types.is_decimal(kind) and kind.bit_width < 128:
         return cells.cast(pa.decimal128(kind.precision, kind.scale))
     if pa.types.is_struct(kind) and is_vector(kind.names):
-        return dense(cells, limits)
+        if "size" in kind.names and pc.struct_field(cells, "size").drop_null():
+            return pa.array(dense_lists(cells.to_pylist(), limits), pa.large_list(pa.float64()))
+        return pc.struct_field(cells, "values")
     if pa.types.is_null(kind):
         return cells.cast(pa.string())
-    return _plain_lists(cells, limits) if is_list(kind) else cells
-
-
-def _taken(values: Any, indices: Any) -> Any:
-    if pa.types.is_dictionary(values.type):
-        return values.take(indices)
-    return pa.DictionaryArray.from_arrays(indices, values)
-
-
-def _check_views(cells: Any, limits: Limits) -> None:
-    """Views may all point at one long text. Each is 16 bytes, and starts with its length."""
-    lengths = np.frombuffer(cells.buffers()[1], np.uint32, 4 * (cells.offset + len(cells)))[::4]
-    size = int(lengths[cells.offset :][cells.is_valid().to_numpy(zero_copy_only=False)].sum())
-    limits.check("max_parquet_bytes", size, (), TOO_LARGE)
-
-
-def _plain_lists(cells: Any, limits: Limits) -> Any:
-    lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
-    views = pa.types.is_list_view(cells.type) or pa.types.is_large_list_view(cells.type)
-    if views:
-        # These may overlap, and so hold more than their buffers do.
-        size = int(lengths.sum()) * max(8, cells.values.nbytes // max(len(cells.values), 1))
-        limits.check("max_parquet_bytes", size, (), TOO_LARGE)
-    flat = cells.flatten()
-    elements = plain(flat, limits, cells.type.value_field.metadata)
-    if elements is flat and not views:
-        return cells
-    return pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), elements, mask=cells.is_null())
+    if is_list(kind):
+        flat = cells.flatten()
+        elements = plain(flat, limits, kind.value_field.metadata)
+        if elements is not flat or pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
+            ends = pc.list_value_length(cells).fill_null(0).to_numpy().cumsum()
+            return pa.LargeListArray.from_arrays(np.append(0, ends), elements, mask=cells.is_null())
+    return cells
 
 
 def _extension(storage: Any, name: str, details: bytes, limits: Limits) -> Any:
@@ -261,10 +187,8 @@ def _extension(storage: Any, name: str, details: bytes, limits: Limits) -> Any:
         return _named(storage, lambda raw: str(uuid.UUID(bytes=raw)))
     if name == "pandas.interval":
         closed = json.loads(details).get("closed")
-        opening, closing = (
-            "[" if closed in ("left", "both") else "(",
-            "]" if closed in ("right", "both") else ")",
-        )
+        opening = "[" if closed in ("left", "both") else "("
+        closing = "]" if closed in ("right", "both") else ")"
         ends = [_named(pc.struct_field(storage, [side]), str).dictionary_decode() for side in (0, 1)]
         return pc.binary_join_element_wise(opening, ends[0], ", ", ends[1], closing, "")
     if name == "arrow.bool8":
@@ -304,7 +228,7 @@ def _time(count: int, unit: str) -> str:
 
 def is_vector(names: Iterable[str]) -> bool:
     """Whether a struct with these fields is one of Spark's vectors. JSON leaves out fields that are null."""
-    return {"type", *names} in ({"type", "values"}, {"type", *_VECTOR.names})
+    return {"type", *names} in ({"type", "values"}, {"type", "size", "indices", "values"})
 
 
 def may_be_sparse(names: Collection[str]) -> bool:
@@ -313,39 +237,25 @@ def may_be_sparse(names: Collection[str]) -> bool:
 
 
 def dense_lists(rows: list[Any], limits: Limits) -> list[Any]:
-    """The rows, with each vector among them as a list."""
-    places = [place for place, row in enumerate(rows) if isinstance(row, dict) and is_vector(row)]
-    if not places:
-        return rows
-    try:
-        vectors = dense(pa.array([rows[place] for place in places], _VECTOR), limits)
-    except InputError as error:
-        raise error.at(tuple(places[int(row)] for row in error.loc)) from None
-    lists = dict(zip(places, vectors.to_pylist(), strict=True))
-    return [lists.get(place, row) for place, row in enumerate(rows)]
-
-
-def dense(vectors: Any, limits: Limits) -> Any:
-    """Spark's vectors as Arrow lists, with the zeros that sparse ones leave out."""
-    values = pc.struct_field(vectors, "values")
-    if "size" not in vectors.type.names or not (size := pc.struct_field(vectors, "size")).drop_null():
-        return values
-    indices, sparse = pc.struct_field(vectors, "indices"), size.is_valid().to_numpy(zero_copy_only=False)
-    given, indexed = (pc.list_value_length(each).fill_null(0).to_numpy() for each in (values, indices))
-    lengths = np.where(sparse, size.fill_null(0).to_numpy(), given).astype(np.int64)
-    if (faulty := (lengths < given) | (indexed != np.where(sparse, given, 0))).any():
-        raise InputError((int(faulty.argmax()),), _FAULTY_VECTOR)
-    limits.check("max_classes", lengths.max(), (int(lengths.argmax()),))
-    limits.check("max_cells", lengths.sum(), ())
-
-    rows = np.repeat(np.arange(len(vectors)), given)
-    columns = np.arange(len(rows)) - (given.cumsum() - given)[rows]
-    columns[sparse[rows]] = indices.flatten().fill_null(-1).to_numpy()
-    starts = np.append(0, lengths.cumsum())
-    places = starts[rows] + columns
-    # Spark keeps the indices in rising order.
-    if (faulty := (columns < 0) | (columns >= lengths[rows]) | (np.diff(places, prepend=-1) <= 0)).any():
-        raise InputError((int(rows[faulty.argmax()]),), _FAULTY_VECTOR)
-    flat = np.zeros(starts[-1])
-    flat[places] = values.flatten().to_numpy(zero_copy_only=False)
-    return pa.LargeListArray.from_arrays(starts, flat, mask=values.is_null())
+    """The rows, with each of Spark's vectors as a list that has the zeros which a sparse one leaves out."""
+    lists, cells = rows.copy(), 0
+    for number, row in enumerate(rows):
+        if not isinstance(row, dict) or not is_vector(row):
+            continue
+        size, indices, values = row.get("size"), row.get("indices") or [], row["values"]
+        if size is None and not indices:
+            lists[number] = values
+            continue
+        # Spark keeps the indices in rising order.
+        bounds: list[Any] = (
+            [-1, *indices, size] if isinstance(indices, list) and isinstance(values, list) else []
+        )
+        whole = set(map(type, bounds)) == {int}
+        if not whole or len(indices) != len(values) or any(a >= b for a, b in pairwise(bounds)):
+            raise InputError((number,), _FAULTY_VECTOR)
+        limits.check("max_classes", bounds[-1], (number,))
+        limits.check("max_cells", cells := cells + bounds[-1], ())
+        lists[number] = [0.0] * bounds[-1]
+        for index, value in zip(indices, values, strict=True):
+            lists[number][index] = value
+    return lists

@@ -6,7 +6,7 @@ It deals with how tables spell their values, and leaves the checks that all requ
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -45,18 +45,22 @@ _WHOLE_WITH_COMMA = re.compile(r"(-?[0-9]+),00?")
 _JSON_TYPES = (str, int, float, list, dict, type(None))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Converter:
     """Converts the cells of one table, a block of rows at a time."""
 
     limits: Limits
     # Text is taken as it is, as in JSON. In files, padding is dropped and TRUE or 1.0 is the label 1.
     verbatim: bool
-    # Whether the format tells the name "2.5" from the number. Delimited text and workbooks do not.
-    typed: bool = True
-    decimals: Decimals = field(default_factory=lambda: Decimals(None, None))
+    delimiter: str | None = None
+    decimal: str | None = None
     times: TimeReader | None = None
     label_separator: str | None = None
+
+    def __post_init__(self) -> None:
+        # Whether the format tells the name "2.5" from the number. Delimited text and workbooks do not.
+        self.typed = self.delimiter is None
+        self.decimals = Decimals(self.decimal, self.delimiter)
 
     def read(self, column: ColumnType, parts: list[Any], missing: Missing) -> Column:
         """One column, from one array or from one for each class. An error's `loc` is (row, part)."""
@@ -236,9 +240,6 @@ def _refuse_empty(labels: Coded) -> None:
 
 def _number_text(cells: Any, missing: Missing) -> Any:
     """With "nan" in place of each missing value."""
-    if pa.types.is_dictionary(cells.type):
-        # Spelling out a long text for each row that repeats it could take any amount of memory.
-        cells = pc.utf8_slice_codeunits(cells.dictionary.cast(pa.string()), 0, 64).take(cells.indices)
     text = cells.cast(pa.string())
     if not missing.active:
         return text

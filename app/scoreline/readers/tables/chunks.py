@@ -3,6 +3,7 @@
 Each chunk of rows keeps the way back from a row to its line, so that a later error can name it.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,18 +15,16 @@ from scoreline.data.columns import READERS, Columns, concatenate, in_column, lik
 from scoreline.data.labels import LabelLists
 from scoreline.data.missing import missing_in
 from scoreline.data.source import Lines, Origin, locating
-from scoreline.errors import InputError, Loc, in_source, quote, within
+from scoreline.errors import InputError, Loc, in_source, listing, quote, within
 from scoreline.readers.inputs import Input
-from scoreline.readers.tables.cell_text import Decimals
 from scoreline.readers.tables.cells import Converter, exact_ids
 from scoreline.readers.tables.table import (
     Block,
-    ColumnIndex,
     EmptyFileError,
     Hints,
     OpenTable,
     check_width,
-    columns_found,
+    fold,
     once_decided,
 )
 from scoreline.readers.tables.times import TimeReader
@@ -57,6 +56,8 @@ class Wanted:
 
 
 Selection = dict[Loc, Wanted]
+# Where each wanted column is in a header.
+_Places = dict[Loc, list[int]]
 
 
 def _named_in(holder: Model, loc: Loc) -> Selection:
@@ -101,34 +102,35 @@ def _only_named(selection: Selection) -> Selection:
     return named
 
 
-def if_present(wanted: Wanted) -> Wanted:
-    """The same column, for a table that may lack it."""
-    return replace(wanted, field=(), by_default=True)
-
-
 def id_column(options: TableOptions) -> Selection:
     return {IDS: Wanted(ColumnType("ids", {}), [options.id], ("id",))} if options.id else {}
 
 
-def _find_columns(header: list[str], selection: Selection) -> dict[Loc, list[int]]:
+def _find_columns(header: list[str], selection: Selection) -> _Places:
     """The places in the header of each wanted column that is there."""
-    found: dict[Loc, list[int]] = {}
-    index = ColumnIndex(header)
+    exact, folded = defaultdict(list), defaultdict(list)
+    for place, name in enumerate(header):
+        exact[name].append(place)
+        folded[fold(name)].append(place)
+    found: _Places = {}
+    known = f"The file's columns are {listing(filter(None, header), 25)}."
     for loc, wanted in selection.items():
-        places = [index.find(name, wanted.field) for name in wanted.names]
-        if None not in places:
-            found[loc] = [place for place in places if place is not None]
+        places = [exact[name] or folded[fold(name)] for name in wanted.names]
+        for name, each in zip(wanted.names, places, strict=True):
+            if len(each) > 1:
+                message = f"Columns {each[0] + 1} and {each[1] + 1} are both named {quote(name)}. Rename one."
+                raise InputError(wanted.field, message, "ambiguous_column")
+        if all(places):
+            found[loc] = [each[0] for each in places]
         elif not wanted.by_default:
-            message = f"There is no column {quote(wanted.names[places.index(None)])}. {columns_found(header)}"
+            message = f"There is no column {quote(wanted.names[places.index([])])}. {known}"
             raise InputError(wanted.field, message, "unknown_column")
         elif wanted.field == TRUTH:
-            raise InputError(
-                TRUTH, f"Name the column of actual labels with `y_true`. {columns_found(header)}", "missing"
-            )
+            raise InputError(TRUTH, f"Name the column of actual labels with `y_true`. {known}", "missing")
     models = {wanted.model for wanted in selection.values()} - {None}
     if models - {selection[loc].model for loc in found}:
         main = sorted(MAIN_OUTPUTS.intersection(loc[-1] for loc in selection))
-        message = f"Name the model's output with {ask_for_output(main)}. {columns_found(header)}"
+        message = f"Name the model's output with {ask_for_output(main)}. {known}"
         raise InputError((main[-1],), message, "missing")
     return found
 
@@ -178,9 +180,8 @@ class ChunkReader:
             hints = Hints(expected, spec.encoding, spec.sheet, in_lists, spec.rows)
             try:
                 with in_source(part.name), part.open(hints, self._limits) as table:
-                    decimals, typed = Decimals(spec.decimal, table.delimiter), table.delimiter is None
                     converter = Converter(
-                        self._limits, part.verbatim, typed, decimals, self._times, separator
+                        self._limits, part.verbatim, table.delimiter, spec.decimal, self._times, separator
                     )
                     places = _find_columns(table.names, self._selection)
                     for block in _at_least_one_block(table, places):
@@ -191,12 +192,7 @@ class ChunkReader:
                     raise
 
     def _convert(
-        self,
-        converter: Converter,
-        block: Block,
-        places: dict[Loc, list[int]],
-        lines: Lines,
-        warnings: list[Notice],
+        self, converter: Converter, block: Block, places: _Places, lines: Lines, warnings: list[Notice]
     ) -> Chunk:
         origins = {loc: Origin(self._selection[loc].names, [lines]) for loc in places}
         columns, ids = Columns(), None
@@ -215,7 +211,7 @@ class ChunkReader:
         return Chunk(columns, origins, ids, warnings)
 
 
-def _at_least_one_block(table: OpenTable, places: dict[Loc, list[int]]) -> Iterator[Block]:
+def _at_least_one_block(table: OpenTable, places: _Places) -> Iterator[Block]:
     chosen = list(dict.fromkeys(index for found in places.values() for index in found))
     has_rows = False
     for block in table.blocks(chosen):

@@ -28,7 +28,7 @@ from scoreline.readers.tables.header import (
     refuse_rows_above,
     split_lines,
 )
-from scoreline.readers.tables.table import Block, Hints, file_error, fold
+from scoreline.readers.tables.table import Block, Hints, OpenTable, file_error, fold
 from scoreline.readers.tables.text import TextLines
 from scoreline.settings import Limits
 
@@ -44,7 +44,7 @@ _WEKA_STAR = re.compile(rb"(?<=[,\t ])\*(?=[0-9])")
 _WEKA_ALIGNED_SCORES = re.compile(rb"(?<= )[0-9.]++(?:,[0-9.]++)++")
 
 
-class DelimitedTable:
+class DelimitedTable(OpenTable):
     unit = "line"
 
     def __init__(self, text: TextLines, hints: Hints, limits: Limits) -> None:
@@ -53,13 +53,10 @@ class DelimitedTable:
         # Whether a quote inside a cell is written \". None until a line shows it.
         self._backslashes: bool | None = True if self._header.delimiter == " " else None
         self._empty_lines = 0
-        # Lines of nothing but white space, delimiters and empty quotes.
-        mark = re.escape(self._header.delimiter)
-        self._empty = re.compile(rf'(?:[\s{mark}]*\n|(?:(?:" *+")?{mark})*+" *+"\n)*+')
         self.names = self._header.names
         self._folded = sorted(map(fold, self.names))
         self._not_cells = pa.array(["", *self._folded, *map(str.lower, self.names)])
-        self.delimiter: str | None = self._header.delimiter
+        self.delimiter = self._header.delimiter
         # A delimiter at the end of the header names no column.
         self._width = max((index + 1 for index, name in enumerate(self.names) if name), default=0)
         for _ in range(self._header.lines):
@@ -168,8 +165,10 @@ class DelimitedTable:
             seen.clear()
             try:
                 row = next(reader)
-                if len(seen) > 1 or (row and row[-1].endswith("\n")) or seen[-1][-1] != "\n":
-                    self._check_quotes(seen)
+                # A quote left open would swallow the rows after it without a sign.
+                may_be_open = (row and row[-1].endswith("\n")) or seen[-1][-1] != "\n"
+                if len(seen) > 1 or (may_be_open and seen[0].count('"') % 2):
+                    list(records(seen, self._header.delimiter, strict=True))
             except CsvError:
                 raise file_error("a quote opens here and is not closed properly.", number) from None
             if len(seen) > 1:
@@ -179,7 +178,7 @@ class DelimitedTable:
                 rows.append(row)
                 numbers.append(number)
             else:
-                number += self._skip_empty_lines(text, lines)
+                self._empty_lines += 1
             number += len(seen)
         self._limits.check("max_rows", self._empty_lines, (), "These are empty lines. Remove them.")
         if spanning:
@@ -187,18 +186,6 @@ class DelimitedTable:
         return Block(
             {index: pa.array([row[index] for row in rows], pa.string()) for index in chosen}, numbers
         )
-
-    def _skip_empty_lines(self, text: str, lines: io.StringIO) -> int:
-        """Passes all that follow an empty one in a single step, and returns how many."""
-        empty = self._empty.match(text, lines.tell())
-        skipped = lines.read(len(empty[0])).count("\n") if empty else 0
-        self._empty_lines += 1 + skipped
-        return skipped
-
-    def _check_quotes(self, lines: list[str]) -> None:
-        """A quote left open would swallow the rows after it without a sign."""
-        if len(lines) > 1 or lines[0].count('"') % 2:
-            list(records(lines, self._header.delimiter, strict=True))
 
     def _refuse_swallowed_rows(self, spanning: dict[int, list[str]], truth: int, labels: set[str]) -> None:
         """Where free text is not quoted, two stray quotes make one cell of all the rows between them."""

@@ -106,7 +106,7 @@ def with_partitions(table: OpenTable, path: str, hints: Hints) -> OpenTable:
     return _Partition(table, dataset.get_partition_keys(keys))
 
 
-class _Partition:
+class _Partition(OpenTable):
     def __init__(self, table: OpenTable, values: dict[str, str | None]) -> None:
         self._table = table
         self._values = dict(enumerate(values.values(), len(table.names)))

@@ -54,18 +54,6 @@ class Header:
     lines: int
 
 
-@dataclass(frozen=True, order=True)
-class _Fit:
-    """How well a delimiter suits the text. The fields are in order of importance."""
-
-    known_names: float
-    splits: bool
-    usual_rows: int
-    # Where another delimiter splits the rows as evenly, the commas are decimal marks.
-    not_comma: bool
-    usual_width: int
-
-
 def first_lines(start: bytes) -> list[str]:
     return [line.decode() for line in start.split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS]]
 
@@ -73,13 +61,22 @@ def first_lines(start: bytes) -> list[str]:
 def find_header(lines: list[str], wanted: set[str]) -> Header:
     if len(lines) == 1:
         raise file_error(f"The file has only one line, so no rows. {CURL_HINT}")
-    fit, header = max((_best_line(lines, each, wanted) for each in _DELIMITERS), key=lambda found: found[0])
+    fits = (_best_line(lines, each, wanted) for each in _DELIMITERS)
+    (known, splits, *_), header = max(fits, key=lambda found: found[0])
     # Spaces stand inside cells too, so they are the last resort.
-    if not fit.known_names:
-        spaced_fit, spaced = _best_line(lines, " ", wanted)
-        if spaced_fit.known_names or (spaced_fit.splits and not fit.splits):
+    if not known:
+        (spaces_know, spaces_split, *_), spaced = _best_line(lines, " ", wanted)
+        if spaces_know or (spaces_split and not splits):
             header = spaced
-    return _with_row_names(_as_numpy_means_it(header, wanted), lines)
+    names = header.names
+    # numpy.savetxt writes its header as a comment.
+    if header.delimiter == " " and names[:1] == ["#"]:
+        names = names[1:]
+    elif names and fold(names[0]) not in wanted and _known(names[:1], wanted):
+        names = [names[0][2:], *names[1:]]
+    if header.lines and _names_its_rows(lines[header.lines - 1 :], len(names), header.delimiter):
+        names = ["", *names]
+    return replace(header, names=names)
 
 
 def split_lines(lines: list[str], delimiter: str) -> list[list[str]]:
@@ -159,10 +156,12 @@ def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
     return alike > 0 or (counts_up and row in below)
 
 
-def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[_Fit, Header]:
-    """The likeliest header under this delimiter, and how well it fits."""
+def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[tuple[float, ...], Header]:
+    """The likeliest header under this delimiter, and measures of its fit in order of importance."""
     rows = split_lines(lines, delimiter)
     usual, often = _usual_width(rows)
+    # Where another delimiter splits the rows as evenly, the commas are decimal marks.
+    evenness = usual > 1, often, delimiter != ",", usual
 
     def width(index: int, row: list[str]) -> int:
         if delimiter == " " and row[:1] == ["#"]:
@@ -171,9 +170,7 @@ def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[_Fit
 
     place, has_header = header_among(rows, wanted, [width(*each) for each in enumerate(rows)])
     if not has_header:
-        return _Fit(0, usual > 1, often, delimiter != ",", usual), Header(
-            delimiter, numbered_names(len(rows[place])), place
-        )
+        return (0, *evenness), Header(delimiter, numbered_names(len(rows[place])), place)
     header, found = _header_from(lines, place, delimiter), _known(rows[place], wanted)
     # A name with a line break in it makes the header start higher up.
     for start in range(max(place - _HEADER_LINES, 0), place):
@@ -182,23 +179,13 @@ def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[_Fit
             if known >= found and len(longer.names) == usual and '"' not in "".join(longer.names):
                 header, found = longer, known
                 break
-    return _Fit(found, usual > 1, often, delimiter != ",", usual), header
+    return (found, *evenness), header
 
 
 def _header_from(lines: list[str], start: int, delimiter: str) -> Header:
     reader = records((f"{line}\n" for line in islice(lines, start, None)), delimiter)
     names = [cell.strip() for cell in next(reader, [])]
     return Header(delimiter, names, start + reader.line_num)
-
-
-def _as_numpy_means_it(header: Header, wanted: set[str]) -> Header:
-    """numpy.savetxt writes its header as a comment."""
-    first, *others = header.names or [""]
-    if header.delimiter == " " and first == "#":
-        return replace(header, names=others)
-    if first.startswith("# ") and fold(first) not in wanted and fold(first[2:]) in wanted:
-        return replace(header, names=[first[2:], *others])
-    return header
 
 
 def _names_its_rows(lines: list[str], width: int, delimiter: str) -> bool:
@@ -214,12 +201,6 @@ def _names_its_rows(lines: list[str], width: int, delimiter: str) -> bool:
     # Unquoted, they are known only by counting up. After a comma, the extra cell may be decimals.
     counted = all(name.isdecimal() and len(name) < 19 for name in names) and len(names) > 2
     return delimiter != "," and counted and all(int(a) < int(b) for a, b in pairwise(names))
-
-
-def _with_row_names(header: Header, lines: list[str]) -> Header:
-    if header.lines and _names_its_rows(lines[header.lines - 1 :], len(header.names), header.delimiter):
-        return replace(header, names=["", *header.names])
-    return header
 
 
 def refuse_rows_above(

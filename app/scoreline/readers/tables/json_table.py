@@ -17,7 +17,7 @@ from scoreline.readers.tables.table import (
     Block,
     FieldPath,
     Hints,
-    dotted,
+    OpenTable,
     empty_file,
     file_error,
     fold,
@@ -75,10 +75,8 @@ class RowGroup(NamedTuple):
         raise file_error(f"The column {quote(key)} has lists nested more than {_DEEPEST_CELL} deep.")
 
 
-class JsonTable:
+class JsonTable(OpenTable):
     """The keys of the first rows name the columns."""
-
-    delimiter: str | None = None
 
     def __init__(self, batches: Iterable[RowGroup], unit: str, hints: Hints) -> None:
         self.unit = unit
@@ -94,15 +92,12 @@ class JsonTable:
         cells = ((key, cell) for row in rows for key, cell in row.items() if isinstance(cell, (dict, list)))
         nested = (path for key, cell in cells for path in _paths_in(cell, (key,), asked))
         self._paths = with_nested(list(dict.fromkeys(chain.from_iterable(rows))), nested, hints)
-        self.names = dotted(self._paths)
+        self.names = list(map(".".join, self._paths))
 
     def _checked(self, batch: RowGroup) -> RowGroup:
         rows = batch.rows
-        if (
-            isinstance(rows, list)
-            and not isinstance(rows[0], msgspec.Struct)
-            and set(map(type, rows)) != {dict}
-        ):
+        is_table = isinstance(rows, dict) or isinstance(rows[0], msgspec.Struct)
+        if not is_table and set(map(type, rows)) != {dict}:
             place = next(place for place, row in enumerate(rows) if type(row) is not dict)
             message = f"expected a JSON object, not {quote(rows[place])}."
             raise file_error(message, batch.numbers[place], self.unit)

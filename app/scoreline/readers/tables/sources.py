@@ -5,6 +5,7 @@ It also lists a file's columns, from which a user chooses those for a spec.
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from scoreline.data.columns import Columns, first_difference
@@ -22,7 +23,6 @@ from scoreline.readers.tables.chunks import (
     Selection,
     distinct_warnings,
     id_column,
-    if_present,
     join_chunks,
     output_columns,
     shared_columns,
@@ -63,7 +63,12 @@ class TableReader:
         if inputs.rows:
             tables.insert(0, (inputs.rows, beside_truth))
         else:
-            truth = {loc: if_present(wanted) for loc, wanted in beside_truth.items() if loc == TRUTH}
+            # The first model's table must have the truth, and the others may.
+            truth = (
+                {TRUTH: replace(beside_truth[TRUTH], field=(), by_default=True)}
+                if TRUTH in beside_truth
+                else {}
+            )
             (first, output), *others = tables
             tables = [(first, truth | output | beside_truth)]
             tables += [(parts, truth | output) for parts, output in others]

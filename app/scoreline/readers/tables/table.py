@@ -4,10 +4,10 @@ import unicodedata
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from scoreline.core.arrays import cached_property
-from scoreline.errors import InputError, Loc, Place, listing, quote
+from scoreline.errors import InputError, Place
 from scoreline.schemas.labels import FILL_OR_DROP
 from scoreline.schemas.reports import Notice
 from scoreline.settings import Limits
@@ -33,14 +33,15 @@ class Block:
     lines: Sequence[int]
 
 
-class OpenTable(Protocol):
+class OpenTable:
     names: list[str]
     # What `Block.lines` counts: "line" or "row".
-    unit: str
+    unit = "row"
     # None where each column has a type. A workbook has "": like text, it cannot tell a name from a number.
-    delimiter: str | None
+    delimiter: str | None = None
 
-    def blocks(self, chosen: list[int]) -> Iterator[Block]: ...
+    def blocks(self, chosen: list[int]) -> Iterator[Block]:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -124,31 +125,3 @@ def with_nested(columns: Sequence[str], nested: Iterable[FieldPath], hints: Hint
         if name not in taken and (len(paths) < len(columns) + _NESTED_FIELDS or name in hints.wanted):
             paths.append(path)
     return paths
-
-
-def dotted(paths: Iterable[FieldPath]) -> list[str]:
-    return [".".join(path) for path in paths]
-
-
-class ColumnIndex:
-    """Finds a column by its exact name, or failing that by its folded one."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._exact: dict[str, list[int]] = {}
-        self._folded: dict[str, list[int]] = {}
-        for place, name in enumerate(names):
-            self._exact.setdefault(name, []).append(place)
-            self._folded.setdefault(fold(name), []).append(place)
-
-    def find(self, wanted: str, loc: Loc) -> int | None:
-        matches = self._exact.get(wanted) or self._folded.get(fold(wanted), [])
-        if len(matches) > 1:
-            places = " and ".join(str(index + 1) for index in matches[:2])
-            raise InputError(
-                loc, f"Columns {places} are both named {quote(wanted)}. Rename one.", "ambiguous_column"
-            )
-        return matches[0] if matches else None
-
-
-def columns_found(names: list[str]) -> str:
-    return f"The file's columns are {listing(filter(None, names), 25)}."

@@ -6,25 +6,15 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO
 
-import numpy as np
-
+from scoreline.readers.json_reader import count
 from scoreline.readers.tables.table import CURL_HINT, Hints, file_error
 
 BLOCK_BYTES = 2**21
 LONGEST_LINE = 2**24
 # A table has too few words to tell one code page from another. Left to choose among them all, detectors
 # misread half of the Windows-1252 tables in the tests, so any other code page must be named.
-_ENCODINGS = (
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
-    "utf-32-le",
-    "utf-32-be",
-    "cp1252",
-)
+_UNICODE = "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"
+_ENCODINGS = *_UNICODE, "cp1252"
 _NAME_IT = "Save it as UTF-8, or name its `encoding`."
 
 
@@ -41,11 +31,6 @@ def _encoding_of(data: bytes, hints: Hints) -> str:
     return encoding
 
 
-def _lines_in(data: bytes) -> int:
-    # This is several times faster than `bytes.count`.
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-
-
 def as_utf8(stream: IO[bytes], hints: Hints) -> Iterator[bytes]:
     """The stream in pieces, as UTF-8.
 
@@ -57,7 +42,7 @@ def as_utf8(stream: IO[bytes], hints: Hints) -> Iterator[bytes]:
         if hints.encoding or not first.isascii() or b"\0" in first:
             break
         yield first
-        line += _lines_in(first)
+        line += count(first, b"\n")
     else:
         return
     # The next piece completes a character that the first one may end in.
@@ -71,7 +56,7 @@ def as_utf8(stream: IO[bytes], hints: Hints) -> Iterator[bytes]:
             line += piece.count(b"\n", 0, getattr(error, "start", 0))
             raise file_error(f"this is not valid {codecs.lookup(encoding).name}. {_NAME_IT}", line) from None
         yield text
-        line += _lines_in(text)
+        line += count(text, b"\n")
 
 
 class TextLines:
@@ -92,7 +77,7 @@ class TextLines:
     def block(self) -> bytes:
         """Whole lines; empty at the end of the file."""
         block = self._ready.read() or self._next_block()
-        self.line += _lines_in(block) + (block[-1:] not in (b"", b"\n"))
+        self.line += count(block, b"\n") + (block[-1:] not in (b"", b"\n"))
         return block
 
     def readline(self) -> str:

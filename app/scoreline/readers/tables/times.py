@@ -29,8 +29,6 @@ _SECOND = timedelta(seconds=1)
 _STEPS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # Python's dates end with the years 1 and 9999. A week's start and a zone's offset must stay within them.
 _FIRST, _LAST = (np.datetime64(day, "s").astype(np.int64) for day in ("0001-01-09", "9999-12-24"))
-# No time is spelt at greater length. A longer text is cut, and then refused.
-_LONGEST = 100
 _NO_TIME = ["", "NaT", "<NA>"]
 _NUMBER = re.compile(r"[+-]?[0-9]{1,30}(?:\.[0-9]{0,30})?(?:[eE][+-]?[0-9]{1,2})?")
 
@@ -95,10 +93,7 @@ class TimeReader:
 
     def _seconds(self, cells: Any) -> Seconds:
         if pa.types.is_dictionary(cells.type):
-            values = cells.dictionary
-            if is_text(values.type):
-                values = pc.utf8_slice_codeunits(values.cast(pa.string()), 0, _LONGEST)
-            cells = values.take(cells.indices)
+            cells = cells.dictionary_decode()
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
             return _from_timestamps(cells)
         text, spelling = pc.utf8_trim_whitespace(_as_text(cells)), self._options.time_format
@@ -124,10 +119,8 @@ class TimeReader:
         days = self._days(dates, text)
         # Without a time of day, 20260302 may as well be a count of seconds.
         days[pc.utf8_is_decimal(text.fill_null("")).to_numpy(zero_copy_only=False)] = np.nan
-        clock, half = (
-            _each(clocks, _time_of_day),
-            _each(halves, lambda half: ["AM", "PM"].index(half.upper())),
-        )
+        clock = _each(clocks, _time_of_day)
+        half = _each(halves, lambda half: ["AM", "PM"].index(half.upper()))
         on_dial = np.where(clock < 13 * periods.HOUR, clock % (periods.DAY / 2), np.nan)
         clock = np.where(np.isnan(half), clock, on_dial + half * (periods.DAY / 2))
         zoned = pc.not_equal(offsets, "").to_numpy(zero_copy_only=False)
@@ -259,10 +252,8 @@ def _each(text: Any, read: Callable[[str], float]) -> Array:
     coded = text.dictionary_encode()
     values = np.full(len(coded.dictionary), np.nan)
     for code, value in enumerate(coded.dictionary.to_pylist()):
-        try:
+        with suppress(ValueError, OverflowError):
             values[code] = read(value)
-        except (ValueError, OverflowError):
-            continue
     return np.asarray(values.take(coded.indices.to_numpy()))
 
 
@@ -270,7 +261,7 @@ def _start_of_day(text: str, order: str) -> float:
     """`order` is the format for a date that has the year last and no month's name."""
     with suppress(ValueError):
         return (date.fromisoformat(text) - periods.EPOCH.date()) // _SECOND
-    words = " ".join(re.findall(r"[^-/., ]+", _WEEKDAY_OR_ORDINAL.sub("", text[:_LONGEST].lower())))
+    words = " ".join(re.findall(r"[^-/., ]+", _WEEKDAY_OR_ORDINAL.sub("", text.lower())))
     for spelling in (order, *_DATE_FORMATS):
         with suppress(ValueError):
             return (datetime.strptime(words, spelling) - periods.EPOCH) // _SECOND

@@ -12,7 +12,7 @@ import zlib
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from typing import IO, Any
 from xml.etree import ElementTree
@@ -25,6 +25,7 @@ from scoreline.readers.tables.table import (
     TOO_LARGE,
     Block,
     Hints,
+    OpenTable,
     empty_file,
     file_error,
     fold,
@@ -32,7 +33,7 @@ from scoreline.readers.tables.table import (
 )
 from scoreline.settings import Limits
 
-_CELLS_PER_BLOCK = 2**18
+_DAMAGE = zipfile.BadZipFile, zlib.error, SyntaxError, EOFError, OSError, RuntimeError, LookupError
 # A header is sought among so many cells, to choose between sheets.
 _CELLS_AT_START = 50_000
 _WORKBOOK = "xl/workbook.xml"
@@ -45,25 +46,6 @@ _BUILT_IN_TIMES = {str(number): "d" for number in (*range(14, 23), *range(27, 37
 _BUILT_IN_TIMES["46"] = "[h]"
 # The parts of a number format that do not show the number: quoted or escaped text, colours and conditions.
 _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]')
-
-
-@contextmanager
-def _readable() -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        SyntaxError,
-        EOFError,
-        OSError,
-        RuntimeError,
-        ValueError,
-        LookupError,
-    ):
-        raise file_error("The Excel workbook is cut short or damaged.") from None
 
 
 @cache
@@ -297,15 +279,19 @@ def _choose_sheet(book: _Workbook, hints: Hints) -> str:
     return (fitting or filled)[0]
 
 
-class WorkbookTable:
-    unit = "row"
-    delimiter: str | None = ""
+class WorkbookTable(OpenTable):
+    delimiter = ""
 
     def __init__(self, stream: IO[bytes], hints: Hints, limits: Limits) -> None:
-        with _readable(), zipfile.ZipFile(stream) as archive:
-            book = _Workbook(archive, limits)
-            self._name = _choose_sheet(book, hints)
-            self._sheet = sheet = _Sheet(book, self._name)
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                book = _Workbook(archive, limits)
+                self._name = _choose_sheet(book, hints)
+                self._sheet = sheet = _Sheet(book, self._name)
+        except InputError:
+            raise
+        except (*_DAMAGE, ValueError):
+            raise file_error("The Excel workbook is cut short or damaged.") from None
         if not sheet.rows:
             raise empty_file("The sheet is empty.")
         sheet.fill_downwards()
@@ -337,13 +323,11 @@ class WorkbookTable:
                 "by hand. The hidden rows are counted too. To leave them out, copy the others to a new sheet."
             )
             self._hints.warnings.append({"code": "hidden_rows", "message": message})
-        step = max(1024, _CELLS_PER_BLOCK // len(chosen))
-        for start in range(0, len(rows), step):
-            some = rows[start : start + step]
-            cells = {
-                index: [sheet.cells[column].get(row, "") for row in some] for index, column in columns.items()
-            }
-            yield Block({index: from_values(values) for index, values in cells.items()}, some)
+        cells = {index: sheet.cells[column] for index, column in columns.items()}
+        yield Block(
+            {index: from_values([by_row.get(row, "") for row in rows]) for index, by_row in cells.items()},
+            rows,
+        )
 
     def _refuse_repeated_header(self, column: int, header: int) -> None:
         names, cells = sorted(filter(None, map(fold, self.names))), self._sheet.cells[column]
