@@ -342,6 +342,13 @@ def test_ids_must_exist_and_differ_without_a_join(monkeypatch, tmp_path, more):
     )
 
 
+def test_a_repeated_id_is_found_in_a_part_whose_other_ids_are_longer(tmp_path):
+    (tmp_path / "a").write_text("id,y_true,y_pred\nr1,1,1\n")
+    (tmp_path / "b").write_text("id,y_true,y_pred\nthe second of three rows,1,1\nr1,0,1\n")
+    with pytest.raises(scoreline.InputError, match='the id "r1" is also on line 2'):
+        scoreline.score(tmp_path, id="id")
+
+
 def test_ids_must_differ_in_a_request_and_an_upload():
     problem = refused("/v1/binary/diagnose", {"y_true": [1, 0, 1], "y_pred": [1, 1, 1], "id": ["a", 7, "7"]})
     assert (problem["loc"], problem["type"]) == (["body", "id", 2], "duplicate_id")

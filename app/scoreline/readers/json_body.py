@@ -8,6 +8,8 @@ import codecs
 import json
 import re
 import threading
+from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,7 @@ _COMMA, _ZERO = b",0"
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
 _LONGEST_TOKEN = 128
 _BYTE_MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
+# 2^64 over the golden ratio, the usual multiplier for hashing.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -196,24 +199,29 @@ def _read_rows(run: bytes) -> Array | None:
     return values.reshape(rows, width) if values is not None and len(values) == rows * width else None
 
 
+def words_in(data: bytes, starts: Array, lengths: Array) -> Iterator[Array]:
+    """Spans of the data as 64-bit words, from the last word to the first. Short spans are padded with zeros."""
+    longest = int(lengths.max(initial=0))
+    # Steps of one byte make every position the start of a word.
+    words_at = np.ndarray(len(data) + longest + 1, "<u8", data + bytes(longest + 8), strides=(1,))
+    for offset in reversed(range(0, longest, 8)):
+        yield words_at[starts + offset] & _BYTE_MASKS.take(lengths - offset, mode="clip")
+
+
+def hashed(words: Iterable[Array]) -> Array:
+    """Leading zeros change nothing, so a span's hash does not depend on the length of the others."""
+    return reduce(lambda keys, word: (keys ^ (keys >> np.uint64(29))) * _MIXER + word, words)
+
+
 def _read_tokens(run: bytes) -> Coded | None:
     """Any short values: the text between commas is compared as bytes, and each distinct one parsed once."""
-    padded = run + b"," + bytes(_LONGEST_TOKEN + 8)
-    ends = np.flatnonzero(np.frombuffer(padded, np.uint8) == _COMMA)
+    ends = np.flatnonzero(np.frombuffer(run + b",", np.uint8) == _COMMA)
     starts = np.append(0, ends[:-1] + 1)
     lengths = ends - starts
-    longest = int(lengths.max())
-    if not 0 < longest <= _LONGEST_TOKEN or b"\0" in run:
+    if not 0 < lengths.max() <= _LONGEST_TOKEN or b"\0" in run:
         return None
-    # Steps of one byte make every position the start of a 64-bit word.
-    words_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-    words = [
-        words_at[starts + offset] & _BYTE_MASKS.take(lengths - offset, mode="clip")
-        for offset in range(0, longest, 8)
-    ]
-    keys = words[0]
-    for word in words[1:]:
-        keys = (keys ^ (keys >> np.uint64(29))) * _MIXER + word
+    words = list(words_in(run, starts, lengths))
+    keys = hashed(words)
     ordered = np.sort(keys)
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
     codes = np.searchsorted(distinct, keys)

@@ -5,6 +5,7 @@ In a join every row has exactly one partner. Otherwise the request is refused, s
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,12 @@ from scoreline.core.arrays import Array, starts_of_runs
 from scoreline.data.columns import Columns
 from scoreline.data.label_columns import OWN_ID
 from scoreline.errors import InputError, Place, listing, quote
+from scoreline.readers.json_body import hashed, words_in
 from scoreline.readers.tables.chunks import IDS, Chunk, join_chunks
 
 _EXAMPLES = 5
 # This is enough for a SHA-256 in hex.
 _FINGERPRINT_BYTES = 64
-_LAST_BYTES = np.array([2**64 - 2 ** (64 - 8 * size) for size in range(9)], np.uint64)
-# 2^64 over the golden ratio, the usual multiplier for hashing.
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def with_distinct_ids(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
@@ -44,9 +43,7 @@ def aligned(models: Iterable[Chunk], rows: Chunk) -> Iterator[Chunk]:
             _require_same_length(model, rows)
             yield model
             continue
-        order = _partners_by_sorting(model.ids, rows.ids, by_fingerprint)
-        if order is None:
-            order = _partners(model, rows)
+        order = _partners(model, rows, by_fingerprint)
         origins = {loc: replace(origin, order=order) for loc, origin in model.origins.items()}
         yield replace(model, columns=model.columns.take(order), origins=origins, ids=None)
 
@@ -55,17 +52,10 @@ def _fingerprints(ids: Any) -> Array:
     """A number for each id, from its length and its last bytes. Equal ids get equal numbers."""
     _, offsets, data = ids.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)
-    ends, lengths = bounds[1:], np.diff(bounds)
-    padded = bytes(_FINGERPRINT_BYTES) + (data.to_pybytes() if data else b"")
-    # Steps of one byte make every position the start of a 64-bit word.
-    words_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-    keys = lengths.astype(np.uint64)
-    for back in range(0, min(int(lengths.max(initial=0)), _FINGERPRINT_BYTES), 8):
-        word = words_at[ends + (_FINGERPRINT_BYTES - 8 - back)] & _LAST_BYTES.take(
-            lengths - back, mode="clip"
-        )
-        keys = (keys ^ (keys >> np.uint64(29))) * _MIXER + word
-    return keys
+    lengths = np.diff(bounds)
+    seen = np.minimum(lengths, _FINGERPRINT_BYTES)
+    words = words_in(data.to_pybytes() if data else b"", bounds[1:] - seen, seen)
+    return hashed(chain(words, [lengths.astype(np.uint64)]))
 
 
 def _sorted(ids: Any) -> Array | None:
@@ -73,15 +63,6 @@ def _sorted(ids: Any) -> Array | None:
     keys = _fingerprints(ids)
     order = keys.argsort()
     return order if starts_of_runs(keys.take(order)).all() else None
-
-
-def _partners_by_sorting(ids: Any, wanted: Any, wanted_sorted: Array | None) -> Array | None:
-    """As `_partners`, but three times as fast as Arrow's hash table. None leaves the case to that."""
-    if wanted_sorted is None or len(ids) != len(wanted):
-        return None
-    order = np.empty(len(ids), np.intp)
-    order[wanted_sorted] = _fingerprints(ids).argsort()
-    return order if ids.take(order).equals(wanted) else None
 
 
 def _require_same_length(model: Chunk, rows: Chunk) -> None:
@@ -93,11 +74,17 @@ def _require_same_length(model: Chunk, rows: Chunk) -> None:
         raise InputError((), message, "length_mismatch", Place(model.table))
 
 
-def _partners(model: Chunk, rows: Chunk) -> Array:
+def _partners(model: Chunk, rows: Chunk, by_fingerprint: Array | None) -> Array:
     """For each row, the model's row with its id."""
+    if by_fingerprint is not None and len(model.ids) == len(rows.ids):
+        # Sorting both sides is three times as fast as Arrow's hash table.
+        order = np.empty(len(model.ids), np.intp)
+        order[by_fingerprint] = _fingerprints(model.ids).argsort()
+        if model.ids.take(order).equals(rows.ids):
+            return order
     found = pc.index_in(rows.ids, value_set=model.ids)
     if len(model.ids) == len(rows.ids) and not found.null_count:
-        order: Array = found.to_numpy()
+        order = found.to_numpy()
         if np.bincount(order, minlength=len(order)).all():
             return order
     for side in rows, model:
@@ -112,9 +99,8 @@ def _refuse_repeats(side: Chunk) -> None:
         repeated = side.ids.take(np.unique(first[again]))
         earlier = side.origins[IDS].place(int(first[again[0]]))
         place = side.origins[IDS].place(int(again[0]))
-        where = f"{earlier.unit} {earlier.number}" + f" of {earlier.source}" * (
-            earlier.source != place.source
-        )
+        elsewhere = f" of {earlier.source}" if earlier.source != place.source else ""
+        where = f"{earlier.unit} {earlier.number}{elsewhere}"
         message = (
             f"the id {quote(side.ids[again[0]].as_py())} is also on {where}. "
             f"{_count(repeated)} repeated: {_examples(repeated)}. {OWN_ID}"
