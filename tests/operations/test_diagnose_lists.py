@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn import metrics
 
 import scoreline
-from scoreline.data.label_columns import read_answers, read_ids
+from scoreline.data.label_columns import read_ids
 from scoreline.schemas.raw import Coded, Pieces
 from scoreline.settings import Limits
 from tests.operations.test_diagnose import batch, diagnose, two_faults
@@ -174,12 +174,12 @@ def test_ids_are_named_as_labels_are(seed):
     random = np.random.default_rng(seed)
     pool = [7, "7", "007", -1, 2**70, "a", " ", "é", 7.0, True][: 4 + seed % 7]
     values = [pool[index] for index in random.integers(0, len(pool), seed)]
-    column = Pieces(
-        [values[:3], Coded(pool, random.integers(0, len(pool), seed).astype(np.uint8)), values[3:]]
-    )
-    for given in values, column:
-        fast, plain = read_ids(given, Limits()), read_answers(given, Limits())
-        assert (fast.names, fast.codes.tolist()) == (plain.names, plain.codes.tolist())
+    codes = random.integers(0, len(pool), seed).astype(np.uint8)
+    ids = read_ids(Pieces([values[:3], Coded(pool, codes), values[3:]]), Limits())
+    given = [*values[:3], *(pool[code] for code in codes), *values[3:]]
+    expected = [each if isinstance(each, str) else str(int(each)) for each in given]
+    assert [ids.names[code] for code in ids.codes] == expected
+    assert len(set(ids.names)) == len(ids.names)
 
 
 def test_without_scores_mistakes_go_by_id():

@@ -5,7 +5,7 @@ named only once, and an error's `loc` starts with the row.
 """
 
 from collections.abc import Callable
-from itertools import chain, count
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.number_columns import NUMBERS, read_matrix, refuse_where
-from scoreline.errors import InputError, Loc, quote
+from scoreline.errors import InputError, Loc, quote, within
 from scoreline.schemas.labels import FILL_OR_DROP, group_name, label_name
 from scoreline.schemas.raw import Coded, as_list, pieces_of
 from scoreline.settings import Limits
 
+_Namer = Callable[[object], str | None]
 _SCALARS = frozenset({int, float, bool, str, type(None)})
 _FLAG_TYPES = NUMBERS | {bool}
 _NEEDS_ID = "Drop the row or fill it in."
@@ -38,43 +39,40 @@ def _name_or_null(value: object) -> str | None:
 
 
 def _labels(
-    value: Any,
-    limits: Limits,
-    limit: str | None,
-    advice: str = "",
-    name_of: Callable[[object], str | None] = _name_or_null,
+    value: Any, limits: Limits, limit: str = "", advice: str = "", name_of: _Namer = _name_or_null
 ) -> Labels:
     """`limit` names the limit on the number of distinct labels. With one, their length is limited too."""
     index: dict[str | None, int] = {}
     parts, from_strings = [], False
     for start, piece in pieces_of(value, floats=False):
         coded = piece if isinstance(piece, Coded) else _encode(as_list(piece))
-        from_strings = from_strings or str in map(type, coded.values)
-        table, errors = np.empty(len(coded.values), np.int32), {}
-        for code, element in enumerate(coded.values):
-            try:
-                name = name_of(element)
-                if limit and name:
-                    limits.check("max_label_length", len(name), ())
-                table[code] = index.setdefault(name, len(index))
-            except InputError as error:
-                errors[code] = error
+        kinds, errors = set(map(type, coded.values)), {}
+        from_strings = from_strings or str in kinds
+        # Ids seldom repeat, so whole numbers and ASCII text are named without a Python call for each.
+        names: list[Any] = list(map(str, coded.values)) if not limit and kinds <= {int, str} else []
+        if not names or not all(map(str.isascii, names)):
+            names = []
+            for code, element in enumerate(coded.values):
+                try:
+                    if (name := name_of(element)) and limit:
+                        limits.check("max_label_length", len(name), ())
+                    names.append(name)
+                except InputError as error:
+                    errors[code] = error
         # A file's dictionary may hold values that no row has.
         if errors and (faulty := np.isin(coded.codes, list(errors))).any():
             row = int(faulty.argmax())
-            first = errors[int(coded.codes[row])]
-            raise InputError((start + row,), first.msg, first.kind)
+            raise errors[int(coded.codes[row])].at((start + row,))
+        table = np.full(len(coded.values), -1, np.int32)
+        table[np.delete(np.arange(len(table)), list(errors))] = [
+            index.setdefault(n, len(index)) for n in names
+        ]
         if limit:
             limits.check(limit, len(index) - (None in index), (), advice)
         # Usually the codes are already the right ones, and stay as narrow as they came.
-        parts.append(
-            coded.codes
-            if not errors and table.tolist() == list(range(len(table)))
-            else table.take(coded.codes)
-        )
-    if len(parts) == 1:
-        return Labels(list(index), parts[0], from_strings)
-    return Labels(list(index), np.concatenate(parts) if parts else np.empty(0, np.int32), from_strings)
+        parts.append(coded.codes if (table == np.arange(len(table))).all() else table.take(coded.codes))
+    codes = parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0, np.int32)])
+    return Labels(list(index), codes, from_strings)
 
 
 def refuse_nulls(
@@ -109,31 +107,11 @@ def read_classes(value: Any, limits: Limits) -> Labels | Array:
 
 def read_answers(value: Any, limits: Limits) -> Labels:
     """Predictions that may be null or free text."""
-    return _labels(value, limits, None)
-
-
-def _plain_ids(value: Any) -> Labels | None:
-    """Ids seldom repeat, so whole numbers and ASCII text are named without a Python call for each."""
-    first_seen: dict[str, int] = {}
-    parts, numbers = [np.empty(0, np.intp)], count()
-    for _, piece in pieces_of(value, floats=False):
-        values = piece.values if isinstance(piece, Coded) else as_list(piece)
-        if not set(map(type, values)) <= {int, str}:
-            return None
-        names = list(map(str, values))
-        if not all(map(str.isascii, names)):
-            return None
-        codes = np.fromiter(map(first_seen.setdefault, names, numbers), np.intp, len(names))
-        parts.append(codes.take(piece.codes) if isinstance(piece, Coded) else codes)
-    rising = np.fromiter(first_seen.values(), np.intp, len(first_seen))
-    places = np.zeros(next(numbers), np.intp)
-    places[rising] = np.arange(len(rising))
-    return Labels(list(first_seen), places.take(np.concatenate(parts)))
+    return _labels(value, limits)
 
 
 def read_ids(value: Any, limits: Limits) -> Labels:
-    if (ids := _plain_ids(value)) is None:
-        ids = refuse_nulls(_labels(value, limits, None), message=f"This id is null. {_NEEDS_ID}")
+    ids = refuse_nulls(_labels(value, limits), message=f"This id is null. {_NEEDS_ID}")
     if "" in ids.names and "" in ids.present:
         raise InputError((int(ids.equals("").argmax()),), f"This id is empty. {_NEEDS_ID}", "label_type")
     return ids
@@ -150,13 +128,8 @@ def refuse_repeats(ids: Labels) -> Labels:
 
 
 def read_group(value: Any, limits: Limits) -> Labels:
-    return _labels(
-        value,
-        limits,
-        "max_slices",
-        "Are these row ids? Group by something coarser. Timestamps go in `time`.",
-        group_name,
-    )
+    advice = "Are these row ids? Group by something coarser. Timestamps go in `time`."
+    return _labels(value, limits, "max_slices", advice, group_name)
 
 
 def read_label_sets(value: Any, limits: Limits) -> Array | LabelLists:
@@ -230,7 +203,5 @@ def _add_name(index: dict[str, int], name: Any, loc: Loc, limits: Limits) -> Non
         raise InputError(loc, f"In lists of labels, a name is a string, not {quote(name)}.", "label_type")
     limits.check("max_label_length", len(name), loc)
     limits.check("max_classes", len(index) + 1, loc)
-    try:
+    with within(*loc):
         index[label_name(name)] = len(index)
-    except InputError as error:
-        raise InputError(loc, error.msg, error.kind) from None

@@ -1,7 +1,7 @@
-"""Missing values. Readers of columns refuse them, so they read the other rows, and holes are put back.
+"""Missing values. The readers of columns refuse them, so they are taken out first and put back afterwards.
 
-A hole is a null label or a NaN. It stays until all columns are side by side, so that a row which one
-model's file lacks is dropped for every model.
+In a column, a missing value is a null label or a NaN. It stays until all columns are side by side, so that a
+row which one model's file lacks is dropped for every model.
 """
 
 from collections.abc import Callable, Sequence
@@ -29,7 +29,7 @@ USUALLY_MISSING = frozenset(
 class Missing:
     """What to do about missing values in one column."""
 
-    # Whether they become holes, or are refused.
+    # Whether they are kept as missing values, or are refused.
     allowed: bool = False
     # Beside null and NaN, named as labels are.
     values: Sequence[str] = ()
@@ -86,7 +86,7 @@ class Missing:
         if not len(kept):
             return Labels([None], np.zeros(len(absent), np.uint8))
         try:
-            column = read(Pieces([_without(*pair) for pair in zip(pieces, found, strict=True)]))
+            column = read(Pieces(map(_without, pieces, found)))
         except InputError as error:
             raise error.at((int(kept[int(error.loc[0])]), *error.loc[1:]) if error.loc else ()) from None
         return with_missing(column, absent)
@@ -126,7 +126,7 @@ def _without(piece: Piece, absent: Array) -> Piece:
 
 
 def with_missing(column: Column, absent: Array) -> Column:
-    """The column's rows, with a hole wherever `absent` is true."""
+    """The column's rows, with a missing value wherever `absent` is true."""
     if isinstance(column, np.ndarray):
         # Flags become float16, to have room for NaN.
         filled = np.full((len(absent), *column.shape[1:]), np.nan, np.result_type(column, np.float16))
@@ -138,11 +138,9 @@ def with_missing(column: Column, absent: Array) -> Column:
         codes = np.full(len(absent), names.index(None), np.int32)
         codes[~absent] = labels.codes
         return Labels(names, codes, labels.from_strings)
-    holes = np.flatnonzero(absent)
-    codes = np.append(labels.codes, np.full(len(holes), names.index(None), np.int32))
-    return LabelLists(
-        Labels(names, codes), np.append(np.flatnonzero(~absent)[column.rows], holes), len(absent)
-    )
+    rows = np.append(np.flatnonzero(~absent)[column.rows], np.flatnonzero(absent))
+    codes = np.append(labels.codes, np.full(absent.sum(), names.index(None), np.int32))
+    return LabelLists(Labels(names, codes), rows, len(absent))
 
 
 def missing_rows(column: Column) -> Array:
@@ -150,7 +148,7 @@ def missing_rows(column: Column) -> Array:
         return column.equals(None)
     if isinstance(column, LabelLists):
         return np.bincount(column.rows[column.labels.equals(None)], minlength=len(column)) > 0
-    # A hole fills its whole row.
+    # A missing value fills its whole row.
     return np.asarray(np.isnan(column[:, :1]).any(axis=1) if column.ndim > 1 else np.isnan(column))
 
 

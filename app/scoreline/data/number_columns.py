@@ -51,9 +51,8 @@ def refuse_where(bad: Array, values: Array, message: str) -> None:
     if bad.any():
         where = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
         value = values[where].item()
-        raise InputError(
-            where, message.format(quote(int(value) if value.is_integer() and abs(value) < 1e17 else value))
-        )
+        shown = quote(int(value) if value.is_integer() and abs(value) < 1e17 else value)
+        raise InputError(where, message.format(shown))
 
 
 def in_one_type(parts: list[Array]) -> list[Array]:
@@ -65,8 +64,8 @@ def in_one_type(parts: list[Array]) -> list[Array]:
 
 def _join(parts: list[Any], empty: tuple[int, ...]) -> Array:
     """Floats keep their width. One piece is not copied, and so is never written to."""
-    parts = [part.astype(_FLOATS.get(part.dtype.char, np.float64), copy=False) for part in parts] or [
-        np.empty(empty)
+    parts = [
+        part.astype(_FLOATS.get(part.dtype.char, float), copy=False) for part in parts or [np.empty(empty)]
     ]
     values: Array = np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(in_one_type(parts))
     # -0.0 becomes 0.0, so that equal scores have equal bits. As an integer it is the lowest of all.
@@ -141,11 +140,8 @@ def _refuse_row(
             raise InputError((index,), message, "list_type")
         width = len(row) if width is None else width
         if len(row) != width:
-            raise InputError(
-                (index,),
-                f"This row has {len(row)} values and the first has {width}. {advice}",
-                "ragged_matrix",
-            )
+            message = f"This row has {len(row)} values and the first has {width}. {advice}"
+            raise InputError((index,), message, "ragged_matrix")
         for column, element in enumerate(row):
             _refuse_element(element, (index, column), allowed, advice)
 

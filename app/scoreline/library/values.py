@@ -7,7 +7,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from scoreline.core.arrays import Array, rank_values
+from scoreline.core.arrays import Array, rank_rows
 from scoreline.data.columns import Column, read_values
 from scoreline.data.missing import Missing
 from scoreline.errors import InputError, quote
@@ -99,22 +99,25 @@ def with_plain_options(request: type[Model], fields: Mapping[str, Any]) -> dict[
     return data
 
 
-def read_column(column: ColumnType, value: Any, missing: Missing, limits: Limits) -> Column:
+def _as_column(value: Any) -> Any:
+    """What Arrow takes as it is, or else a NumPy array, or else a list. What has no rows stays as it is."""
     value = _without_tensor(value)
-    if _is_arrow(value):
+    if _is_arrow(value) or isinstance(value, Set | Mapping | str):
+        return value
+    if hasattr(value, "toarray"):
+        value = value.toarray()
+    return np.asarray(value) if hasattr(value, "__array__") and not np.ma.is_masked(value) else plain(value)
+
+
+def read_column(column: ColumnType, value: Any, missing: Missing, limits: Limits) -> Column:
+    if _is_arrow(value := _as_column(value)):
         # Imported here, so that lists and NumPy do not wait for pyarrow.
         from scoreline.readers.frames import columns_of, read_series
 
         parts = list(columns_of(value).values()) if is_frame(value) else [value]
         return read_series(column, parts, missing, limits)
-    if isinstance(value, Set | Mapping | str):
-        # These have no order of rows, or no rows.
-        return read_values(column.kind, value, missing, limits)
-    if hasattr(value, "toarray"):
-        value = value.toarray()
-    if hasattr(value, "__array__") and not np.ma.is_masked(value):
-        return read_values(column.kind, _from_array(column, np.asarray(value)), missing, limits)
-    return read_values(column.kind, plain(value), missing, limits)
+    value = _from_array(column, value) if isinstance(value, np.ndarray) else value
+    return read_values(column.kind, value, missing, limits)
 
 
 def _from_array(column: ColumnType, array: Array) -> object:
@@ -128,9 +131,7 @@ def _from_array(column: ColumnType, array: Array) -> object:
         return array.astype(np.float32)
     if array.ndim > 1:
         return array.tolist()
-    codes, size = rank_values(array)
-    examples = np.empty(size, np.intp)
-    examples[codes] = np.arange(len(codes))
+    codes, examples = rank_rows([array], len(array))
     if array.dtype.kind != "f":
         return Coded(array[examples].tolist(), codes)
     return Coded([None if value != value else value for value in plain(array[examples])], codes)
@@ -193,19 +194,16 @@ def _columns(data: Mapping[object, object]) -> dict[str, object]:
 
 def _cells(name: str, column: Any) -> Any:
     """What Arrow takes as it is, or else a list."""
-    column = np.asarray(column) if is_frame(column) else _without_tensor(column)
-    if _is_arrow(column):
-        return column
-    if hasattr(column, "categories"):
+    if hasattr(column, "categories") and not _is_arrow(column):
         # A bare Categorical, or its index, keeps its order as a Series.
         return sys.modules["pandas"].Series(column)
-    if hasattr(column, "__array__") and not np.ma.isMaskedArray(column):
-        column = np.asarray(column)
-        column = column[:, 0] if column.shape[1:] == (1,) else column
-        if column.ndim == 1 and column.dtype.kind in "biuf" and column.dtype.isnative:
-            return column
-    ordered = isinstance(column, Iterable) and not isinstance(column, Set | Mapping)
-    if not ordered or not isinstance(cells := plain(column), list):
+    cells = _as_column(np.asarray(column) if is_frame(column) else column)
+    if isinstance(cells, np.ndarray):
+        cells = cells[:, 0] if cells.shape[1:] == (1,) else cells
+        if cells.ndim == 1 and cells.dtype.kind in "biuf" and cells.dtype.isnative:
+            return cells
+        cells = plain(cells)
+    if not isinstance(cells, list) and not _is_arrow(cells):
         message = f"The column {quote(name)} is {quote(column)}. Give a list with an element per row."
         raise InputError((), message, "list_type")
     return cells

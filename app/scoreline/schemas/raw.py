@@ -52,22 +52,17 @@ class RawArray:
         return [element for piece in self.pieces(floats=False) for element in as_list(piece)]
 
 
-@dataclass(frozen=True)
-class Pieces:
+class Pieces(list[Piece]):
     """A column that is already in pieces."""
-
-    parts: list[Piece]
-
-    def pieces(self, floats: bool) -> list[Piece]:
-        return self.parts
 
 
 def pieces_of(value: Any, floats: bool) -> Iterator[tuple[int, Piece]]:
     """Each piece of a column, with the row it starts at."""
-    if not isinstance(value, RawArray | Pieces | list | np.ndarray | Coded):
+    if not isinstance(value, RawArray | list | np.ndarray | Coded):
         raise InputError((), f"Give a list with an element per row, not {quote(value)}.", "list_type")
+    pieces = value if isinstance(value, Pieces) else [value]
     start = 0
-    for piece in value.pieces(floats) if isinstance(value, RawArray | Pieces) else [value]:
+    for piece in value.pieces(floats) if isinstance(value, RawArray) else pieces:
         if len(piece):
             yield start, piece
         start += len(piece)

@@ -42,7 +42,6 @@ _ROW_AFTER_ROW = re.compile(rb"\}[^,\]}]|[^\[,]\{")
 _ONLY_COLUMNS = (
     "In a file, an object holds only columns, all of one length. Or name its list of rows with `rows`."
 )
-_ROWS_PER_BATCH = 2**16
 # Where pandas saves the names of rows, they become this column.
 _INDEX = "index"
 # To tell the layout, an object is searched this deep, and only through so many of its members.
@@ -106,11 +105,8 @@ def _parse(text: bytes) -> Any:
     try:
         return try_parse(text) or JsonReader(text).parse((), len(text))
     except InputError as error:
-        if not error.msg.endswith("extra data."):
-            raise
-        raise InputError(
-            (), f"{error.msg} Give one object per line. {CURL_HINT}", error.kind, error.place
-        ) from None
+        hint = f" Give one object per line. {CURL_HINT}" if error.msg.endswith("extra data.") else ""
+        raise InputError((), error.msg + hint, error.kind, error.place) from None
 
 
 def _is_one_row(document: dict[str, Any], hints: Hints) -> bool:
@@ -133,29 +129,26 @@ def _object_batches(document: dict[str, Any], hints: Hints, limits: Limits) -> I
     """The names of the layouts are those of pandas' `orient`."""
     value = document if hints.rows is None else _at_path(document, hints.rows)
     if isinstance(value, list):
-        return _list_batches(_slices(value))
+        return _list_batches(iter([value]))
     if not isinstance(value, dict):
         paths = listing(dict(_lists_in(document)), 25)
-        raise InputError(
-            ("rows",), f"There is no list of rows at {quote(hints.rows)}. The file has: {paths}."
-        )
+        message = f"There is no list of rows at {quote(hints.rows)}. The file has: {paths}."
+        raise InputError(("rows",), message)
     if (rows := _inner_rows(value, hints)) is not None:
-        return _list_batches(_slices(rows))
+        return _list_batches(iter([rows]))
     if _is_keyed_by_row(value, hints):
-        named = (
-            row | {_INDEX: row.get(_INDEX, key)} if isinstance(row, dict) else row
-            for key, row in value.items()
-        )
-        return _numbered(_slices(named))
-    if {"columns", "data"} <= value.keys() <= {"columns", "data", _INDEX} and set(
-        map(type, value.values())
-    ) == {list}:
+        for key, row in value.items():
+            if isinstance(row, dict):
+                row.setdefault(_INDEX, key)
+        return _numbered([list(value.values())])
+    is_split = value.keys() - {_INDEX} == {"columns", "data"}
+    if is_split and all(isinstance(each, list) for each in value.values()):
         columns = _transposed(value["data"], list(map(str, value["columns"])), 1)
         if len(value.get(_INDEX, ())) == len(value["data"]) and _INDEX in value:
             columns.setdefault(_INDEX, value[_INDEX])
         value = columns
     check_width(len(value), limits)
-    return _column_batches(value, limits)
+    return iter([_of_columns(value, limits)])
 
 
 def _at_path(value: Any, path: str) -> Any:
@@ -212,11 +205,6 @@ def _is_keyed_by_row(holder: dict[str, Any], hints: Hints) -> bool:
     return bool(words & hints.wanted or (words and name.isdecimal() and fold(name) not in hints.wanted))
 
 
-def _slices(values: Iterable[Any]) -> Iterator[list[Any]]:
-    rest = iter(values)
-    return iter(lambda: list(islice(rest, _ROWS_PER_BATCH)), [])
-
-
 def _numbered(runs: Iterable[list[Any]]) -> Iterator[RowGroup]:
     first = 1
     for rows in runs:
@@ -244,7 +232,7 @@ def _transposed(rows: list[Any], names: list[str], first: int) -> dict[str, list
     return {name: list(map(itemgetter(place), rows)) for place, name in enumerate(names)}
 
 
-def _column_batches(columns: dict[str, Any], limits: Limits) -> Iterator[RowGroup]:
+def _of_columns(columns: dict[str, Any], limits: Limits) -> RowGroup:
     """Each column is a list, or an object that is keyed by the names of the rows."""
     first = next(iter(columns), "")
     for name, column in columns.items():
@@ -259,11 +247,7 @@ def _column_batches(columns: dict[str, Any], limits: Limits) -> Iterator[RowGrou
     cells = {name: list(each.values()) if isinstance(each, dict) else each for name, each in columns.items()}
     if keyed := {name: column for name, column in columns.items() if isinstance(column, dict)}:
         cells.setdefault(_INDEX, _row_names(keyed))
-    for start in range(0, length, _ROWS_PER_BATCH):
-        stop = min(start + _ROWS_PER_BATCH, length)
-        yield RowGroup(
-            {name: column[start:stop] for name, column in cells.items()}, range(start + 1, stop + 1)
-        )
+    return RowGroup(cells, range(1, length + 1))
 
 
 def _row_names(columns: dict[str, dict[str, Any]]) -> list[str]:

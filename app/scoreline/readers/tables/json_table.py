@@ -47,10 +47,8 @@ class RowGroup(NamedTuple):
 
     def first(self, count: int) -> list[dict[str, Any]]:
         if isinstance(self.rows, dict):
-            return [
-                dict(zip(self.rows, row, strict=True))
-                for row in islice(zip(*self.rows.values(), strict=True), count)
-            ]
+            firsts = islice(zip(*self.rows.values(), strict=True), count)
+            return [dict(zip(self.rows, row, strict=True)) for row in firsts]
         rows = self.rows[:count]
         return list(msgspec.to_builtins(rows) if isinstance(rows[0], msgspec.Struct) else rows)
 

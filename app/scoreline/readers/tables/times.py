@@ -80,11 +80,7 @@ class TimeReader:
         if (outside := (present < _FIRST) | (present > _LAST)).any():
             message = "This time is at or past the ends of the years 1 to 9999. Is `time_format` right?"
             raise InputError((int(rows[outside.argmax()]),), message, "time_format")
-        found, starts, offsets = periods.cut(*self._on_clock(present, times.zoned[rows], rows), period)
-        self._limits.check("max_slices", len(starts), (), "Choose a longer `period`.")
-        names = [
-            periods.period_name(*each, period) for each in zip(starts.tolist(), offsets.tolist(), strict=True)
-        ]
+        found, names = periods.cut(*self._on_clock(present, times.zoned[rows], rows), period)
         self._periods.update(names)
         self._limits.check("max_slices", len(self._periods), (), "Choose a longer `period`.")
         codes = np.full(len(cells), len(names), np.int32)
