@@ -151,7 +151,7 @@ def test_long_columns_make_no_python_object_per_row(element):
 
 def test_tokens_whose_hashes_meet_are_left_to_the_plain_reader(monkeypatch):
     monkeypatch.setattr(json_body, "_MIXER", np.uint64(0))
-    assert json_body._read_tokens(b'"aaaaaaa same","bbbbbbb same"') is None
+    assert json_body._read_tokens(b'"the same a","the same b"') is None
 
 
 VALUES = [

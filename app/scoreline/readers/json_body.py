@@ -200,7 +200,7 @@ def _read_rows(run: bytes) -> Array | None:
 
 
 def words_in(data: bytes, starts: Array, lengths: Array) -> Iterator[Array]:
-    """Spans of the data as 64-bit words, from the last word to the first. Short spans are padded with zeros."""
+    """Spans of the data as 64-bit words, the last word first. Short spans are padded with zeros."""
     longest = int(lengths.max(initial=0))
     # Steps of one byte make every position the start of a word.
     words_at = np.ndarray(len(data) + longest + 1, "<u8", data + bytes(longest + 8), strides=(1,))

@@ -60,7 +60,7 @@ def pieces_of(value: Any, floats: bool) -> Iterator[tuple[int, Piece]]:
     """Each piece of a column, with the row it starts at."""
     if not isinstance(value, RawArray | list | np.ndarray | Coded):
         raise InputError((), f"Give a list with an element per row, not {quote(value)}.", "list_type")
-    pieces = value if isinstance(value, Pieces) else [value]
+    pieces: list[Any] = value if isinstance(value, Pieces) else [value]
     start = 0
     for piece in value.pieces(floats) if isinstance(value, RawArray) else pieces:
         if len(piece):

@@ -78,7 +78,7 @@ def _partners(model: Chunk, rows: Chunk, by_fingerprint: Array | None) -> Array:
     """For each row, the model's row with its id."""
     if by_fingerprint is not None and len(model.ids) == len(rows.ids):
         # Sorting both sides is three times as fast as Arrow's hash table.
-        order = np.empty(len(model.ids), np.intp)
+        order: Array = np.empty(len(model.ids), np.intp)
         order[by_fingerprint] = _fingerprints(model.ids).argsort()
         if model.ids.take(order).equals(rows.ids):
             return order
