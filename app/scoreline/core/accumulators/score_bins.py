@@ -22,7 +22,7 @@ from scoreline.core.accumulators.probabilities import (
     sum_rankings,
 )
 from scoreline.core.accumulators.rankings import Ranking, Scale, Weights
-from scoreline.core.arrays import Array, dot
+from scoreline.core.arrays import Array, dot, starts_of_runs
 
 MAX_LEVEL = 66
 # Scores this near an origin spread over many octaves with few rows in each, so their bins are wider.
@@ -146,8 +146,9 @@ def merge_bins(parts: Sequence[ScoreBins], weighted: bool, columns: int = 1) -> 
 
 def _partition(scores: Array, lowest_level: int, budget: int) -> tuple[int, Array]:
     """The lowest level that fits the budget, and where its bins start among the sorted scores."""
-    if not len(scores):
-        return lowest_level, np.zeros(0, np.intp)
+    if len(scores) <= budget and not lowest_level:
+        # At level 0 each distinct score has a bin of its own.
+        return 0, np.flatnonzero(starts_of_runs(scores))
     joins_at = _joining_levels(scores)
     bins_at = len(scores) - np.cumsum(np.bincount(joins_at, minlength=MAX_LEVEL + 1))
     level = max(lowest_level, int(np.argmax(bins_at <= budget)))
