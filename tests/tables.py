@@ -1,7 +1,7 @@
 """Reading a file without scoring it."""
 
+from scoreline.readers.formats import open_bytes
 from scoreline.readers.tables.arrow_types import MIXED, mixed_values
-from scoreline.readers.tables.formats import open_bytes
 from scoreline.readers.tables.table import Hints
 from scoreline.settings import Limits
 

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import scoreline
-from scoreline.readers.tables.formats import open_stream
+from scoreline.readers.formats import open_stream
 from scoreline.readers.tables.table import Hints
 from tests.helpers import post, refused
 from tests.readers.test_files import parquet

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any, Protocol, TextIO
 
 from scoreline.errors import InputError, Place
+from scoreline.readers.formats import open_bytes, open_stream
 from scoreline.readers.tables.table import Hints, OpenTable
 from scoreline.settings import Limits
 
@@ -58,8 +59,6 @@ class Upload:
     verbatim = False
 
     def open(self, hints: Hints, limits: Limits) -> AbstractContextManager[OpenTable]:
-        from scoreline.readers.tables.formats import open_bytes
-
         return nullcontext(open_bytes(self.content, hints, limits))
 
 
@@ -76,8 +75,7 @@ class LocalFile:
 
     @contextmanager
     def open(self, hints: Hints, limits: Limits) -> Iterator[OpenTable]:
-        from scoreline.readers.tables.arrow import ParquetTable
-        from scoreline.readers.tables.formats import open_stream, with_partitions
+        from scoreline.readers.tables.arrow import ParquetTable, with_partitions
 
         with unreadable_as_error(self.name):
             _refuse_versioned_table(Path(self.path))

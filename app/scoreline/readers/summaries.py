@@ -7,7 +7,7 @@ from pathlib import Path
 
 from scoreline.errors import InputError, Place, in_source
 from scoreline.progress import tracked
-from scoreline.readers.compression import GZIP_MAGIC, gunzip
+from scoreline.readers.formats import GZIP_MAGIC, gunzip
 from scoreline.readers.inputs import STANDARD_INPUT, LocalFile, unreadable_as_error
 from scoreline.readers.json_body import read_json
 from scoreline.settings import Limits

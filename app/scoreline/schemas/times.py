@@ -3,16 +3,16 @@
 import re
 from datetime import UTC, datetime, tzinfo
 from functools import cache
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, model_validator
 
-from scoreline.core.periods import Period
 from scoreline.errors import InputError, nearest, quote
 from scoreline.schemas.base import Model, Name
 from scoreline.schemas.columns import ColumnType
 
+Period = Literal["hour", "day", "week", "month"]
 TIME = "time"
 # The values of `time_format` for a count from 1970, with the steps in a second.
 UNIX_UNITS = {"unix": 1, "unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}

@@ -28,7 +28,7 @@ from typing import Any, BinaryIO
 from starlette.responses import Response
 
 from scoreline.errors import InputError
-from scoreline.readers.compression import gunzip
+from scoreline.readers.formats import gunzip
 from scoreline.runtime import become_expendable, limit_memory, tune_for_serving
 from scoreline.schemas.base import Model
 from scoreline.schemas.specs import validate_query

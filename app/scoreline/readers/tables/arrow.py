@@ -1,10 +1,16 @@
-"""Parquet, and Arrow's own format as a file (Feather) or a stream, a batch of rows at a time."""
+"""Parquet, and Arrow's own format as a file (Feather) or a stream, a batch of rows at a time.
+
+The folders of a partitioned table add columns to its files, whatever their format.
+"""
 
 import io
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
+from pathlib import PurePath
 from typing import IO, Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -18,6 +24,7 @@ from scoreline.readers.tables.table import (
     Hints,
     OpenTable,
     file_error,
+    fold,
     with_nested,
 )
 from scoreline.settings import Limits
@@ -129,10 +136,22 @@ class ArrowTable(_BatchedTable):
 
     def _read_schema(self) -> Any:
         self._source.seek(0)
-        self._is_file = self._source.read(6) == b"ARROW1"
-        if self._is_file and _has_seam(self._source, b"ARROW1", self._size):
+        self._is_file = self._source.read(8).startswith(b"ARROW1")
+        if self._is_file and not self._ends_at_footer() and _has_seam(self._source, b"ARROW1", self._size):
             raise _several_files("Arrow")
         return self._reader().schema
+
+    def _ends_at_footer(self) -> bool:
+        """Whether the stream after the magic runs up to the footer, which spares a search for other files."""
+        # polars writes no valid stream there, so its files are always searched.
+        if self._source.read(4) != b"\xff\xff\xff\xff":
+            return False
+        self._source.seek(8)
+        with suppress(pa.ArrowInvalid, OSError):
+            deque(pa.ipc.MessageReader.open_stream(self._source), maxlen=0)
+        end = self._source.tell()
+        self._source.seek(self._size - 10)
+        return bool(end + int.from_bytes(self._source.read(4), "little") == self._size - 10)
 
     def _reader(self, fields: list[int] | None = None) -> Any:
         self._source.seek(0)
@@ -226,3 +245,42 @@ class ParquetTable(_BatchedTable):
             for batch in file.reader.iter_batches(rows, [group], leaves, use_threads=False):
                 batch.validate(full=True)
                 yield batch
+
+
+def with_partitions(table: OpenTable, path: str, hints: Hints) -> OpenTable:
+    """Adds the columns that Spark, Hive, pandas and DuckDB save in folders' names, as in site=north.
+
+    Only those count that are asked for and that the file itself lacks.
+    """
+    lacking = hints.wanted - set(map(fold, table.names))
+    named = {unquote(folder.partition("=")[0]) for folder in PurePath(path).parent.parts if "=" in folder}
+    # The values are read as text, since inferring their type would turn the id 007 into 7.
+    schema = pa.schema([(name, pa.string()) for name in sorted(named) if fold(name) in lacking])
+    if not schema or not table.names:
+        return table
+    # Imported here, because it is slow to load and most files have no partitions.
+    from pyarrow import dataset
+
+    try:
+        keys = dataset.HivePartitioning(schema).parse(PurePath(path).as_posix())
+    except (pa.ArrowInvalid, UnicodeError):
+        raise file_error("a folder's name holds a value that is not UTF-8 text. Rename it.") from None
+    return _Partition(table, dataset.get_partition_keys(keys))
+
+
+class _Partition(OpenTable):
+    def __init__(self, table: OpenTable, values: dict[str, str | None]) -> None:
+        self._table = table
+        self._values = dict(enumerate(values.values(), len(table.names)))
+        self.names = [*table.names, *values]
+        self.unit, self.delimiter = table.unit, table.delimiter
+
+    def blocks(self, chosen: list[int]) -> Iterator[Block]:
+        # Some column must be read, to count the rows.
+        stored = [index for index in chosen if index not in self._values] or [0]
+        for block in self._table.blocks(stored):
+            added = {
+                index: pa.repeat(pa.scalar(value, pa.string()), len(block.lines))
+                for index, value in self._values.items()
+            }
+            yield Block(block.cells | added, block.lines)

@@ -8,21 +8,20 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scoreline.core import periods
-from scoreline.core.arrays import Array
+from scoreline.core.arrays import Array, rank_rows
 from scoreline.data.labels import Labels
 from scoreline.errors import InputError, quote
 from scoreline.readers.tables.arrow_types import MIXED, is_number, is_text, mixed_values
 from scoreline.readers.tables.table import UndecidedError
 from scoreline.schemas.requests import Truth
-from scoreline.schemas.times import UNIX_UNITS
+from scoreline.schemas.times import UNIX_UNITS, Period
 from scoreline.settings import Limits
 
 _SECOND = timedelta(seconds=1)
@@ -50,6 +49,10 @@ _ENDS_IN_UTC = re.compile(r"(?:Z|UTC|GMT)$")
 # The strptime codes that Arrow reads as Python does, once these patterns have matched.
 _PLAIN_CODES = {"%Y": "[1-9][0-9]{3}", "%m": "[0-9]{1,2}", "%d": "[0-9]{1,2}", "%H": "[0-9]{1,2}"}
 _PLAIN_CODES |= {"%M": "[0-5]?[0-9]", "%S": "[0-5]?[0-9]"}
+HOUR, DAY = 3600, 86_400
+EPOCH = datetime(1970, 1, 1)
+# NumPy's unit for each period. Its weeks start on a Thursday, as 1970 did, three days after a Monday.
+_UNITS = {"hour": "h", "day": "D", "week": "W", "month": "M"}
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class TimeReader:
         if (outside := (present < _FIRST) | (present > _LAST)).any():
             message = "This time is at or past the ends of the years 1 to 9999. Is `time_format` right?"
             raise InputError((int(rows[outside.argmax()]),), message, "time_format")
-        found, names = periods.cut(*self._on_clock(present, times.zoned[rows], rows), period)
+        found, names = _periods_of(*self._on_clock(present, times.zoned[rows], rows), period)
         self._periods.update(names)
         self._limits.check("max_slices", len(self._periods), (), "Choose a longer `period`.")
         codes = np.full(len(cells), len(names), np.int32)
@@ -117,8 +120,8 @@ class TimeReader:
         days[pc.utf8_is_decimal(text.fill_null("")).to_numpy(zero_copy_only=False)] = np.nan
         clock = _each(clocks, _time_of_day)
         half = _each(halves, lambda half: ["AM", "PM"].index(half.upper()))
-        on_dial = np.where(clock < 13 * periods.HOUR, clock % (periods.DAY / 2), np.nan)
-        clock = np.where(np.isnan(half), clock, on_dial + half * (periods.DAY / 2))
+        on_dial = np.where(clock < 13 * HOUR, clock % (DAY / 2), np.nan)
+        clock = np.where(np.isnan(half), clock, on_dial + half * (DAY / 2))
         zoned = pc.not_equal(offsets, "").to_numpy(zero_copy_only=False)
         return Seconds(days + clock - _each(offsets, _offset), zoned)
 
@@ -163,11 +166,11 @@ class TimeReader:
         """What the zone's clocks showed at each time, and their offset where the period needs it."""
         clock, offsets, zone = times.astype(np.int64), np.zeros(len(rows), np.int64), self._options.zone
         if zoned.any():
-            offsets[zoned] = periods.offsets_at(clock[zoned], zone)
+            offsets[zoned] = _offsets_at(clock[zoned], zone)
             clock += offsets
         if self._options.chosen_period == "hour" and not zoned.all():
             naive = np.flatnonzero(~zoned)
-            offsets[naive], shown = periods.offsets_on_clock(clock[naive], zone)
+            offsets[naive], shown = _offsets_on_clock(clock[naive], zone)
             if (shown != 1).any():
                 first = int((shown != 1).argmax())
                 message = (
@@ -237,7 +240,7 @@ def read_by_python(text: Any, spelling: str) -> Seconds:
         if spelling in UNIX_UNITS:
             return float(value) // UNIX_UNITS[spelling] if _NUMBER.fullmatch(value) else np.nan
         found = datetime.strptime(value, spelling)
-        return (found.replace(tzinfo=found.tzinfo or UTC) - periods.EPOCH.replace(tzinfo=UTC)) // _SECOND
+        return (found.replace(tzinfo=found.tzinfo or UTC) - EPOCH.replace(tzinfo=UTC)) // _SECOND
 
     zoned = spelling in UNIX_UNITS or "%z" in spelling or bool(_ENDS_IN_UTC.search(spelling))
     return Seconds(_each(text.fill_null(""), seconds), np.full(len(text), zoned))
@@ -256,11 +259,11 @@ def _each(text: Any, read: Callable[[str], float]) -> Array:
 def _start_of_day(text: str, order: str) -> float:
     """`order` is the format for a date that has the year last and no month's name."""
     with suppress(ValueError):
-        return (date.fromisoformat(text) - periods.EPOCH.date()) // _SECOND
+        return (date.fromisoformat(text) - EPOCH.date()) // _SECOND
     words = " ".join(re.findall(r"[^-/., ]+", _WEEKDAY_OR_ORDINAL.sub("", text.lower())))
     for spelling in (order, *_DATE_FORMATS):
         with suppress(ValueError):
-            return (datetime.strptime(words, spelling) - periods.EPOCH) // _SECOND
+            return (datetime.strptime(words, spelling) - EPOCH) // _SECOND
     return np.nan
 
 
@@ -274,3 +277,43 @@ def _offset(text: str) -> float:
     if not text.startswith(("+", "-")):
         return 0
     return (time.fromisoformat(f"00:00{text.split()[0]}").utcoffset() or timedelta()) // _SECOND
+
+
+def _offsets_at(instants: Array, zone: tzinfo) -> Array:
+    """How far the zone's clocks are ahead of UTC at each instant. They change once a day at most."""
+    if zone is UTC:
+        return np.zeros(len(instants), np.int64)
+
+    def offsets(steps: Array, seconds: int) -> Array:
+        codes, examples = rank_rows([steps], len(steps))
+        times = steps[examples] * seconds
+        local = ((EPOCH + timedelta(seconds=each)).replace(tzinfo=zone) for each in times.tolist())
+        ahead: Array = np.array([zone.fromutc(each).utcoffset() for each in local], "m8[s]")
+        return ahead.astype(np.int64).take(codes)
+
+    found = offsets(instants // DAY, DAY)
+    changing = found != offsets(instants // DAY + 1, DAY)
+    found[changing] = offsets(instants[changing], 1)
+    return found
+
+
+def _offsets_on_clock(clock: Array, zone: tzinfo) -> tuple[Array, Array]:
+    """The offset of each time as the clocks show it, and how often they show it: 0, 1 or 2 times."""
+    earlier, later = _offsets_at(clock - DAY, zone), _offsets_at(clock + DAY, zone)
+    fits_earlier = _offsets_at(clock - earlier, zone) == earlier
+    fits_later = (later != earlier) & (_offsets_at(clock - later, zone) == later)
+    return np.where(fits_earlier, earlier, later), fits_earlier.astype(np.int8) + fits_later
+
+
+def _periods_of(clock: Array, offsets: Array, period: Period) -> tuple[Array, list[str]]:
+    """Each time's period as a code, and the periods' names: 2026-03, 2026-03-02 or 2026-03-02T10:00+01:00."""
+    shift = np.timedelta64(3 * (period == "week"), "D")
+    units = (clock.astype("datetime64[s]") + shift).astype(f"datetime64[{_UNITS[period]}]")
+    # An hour that the clocks repeat is two periods. A day is one, however long.
+    codes, examples = rank_rows([units.view(np.int64), *[offsets] * (period == "hour")], len(clock))
+    starts = units[examples] - shift
+    if period != "hour":
+        return codes, np.datetime_as_string(starts, "M" if period == "month" else "D").tolist()
+    zones = (timezone(timedelta(seconds=offset)) for offset in offsets[examples].tolist())
+    hours = (start.replace(tzinfo=zone) for start, zone in zip(starts.tolist(), zones, strict=True))
+    return codes, [hour.isoformat(timespec="minutes") for hour in hours]
