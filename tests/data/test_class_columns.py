@@ -76,3 +76,12 @@ def test_the_command_matches_them_in_every_block(tmp_path, exact_rows):
     flags = f"--task multiclass --y-score b --y-score a --labels a --labels b --exact-rows {exact_rows}"
     report = command("score", tmp_path / "rows.csv", *flags.split(), "--format", "json").json
     assert report["metrics"]["accuracy"] == 1
+
+
+def test_columns_are_not_read_by_position_against_their_names():
+    frame = table(["oak", "elm", "fir"], ["p_oak", "p_elm", "p_other"])
+    columns = list(frame.columns[1:])
+    with pytest.raises(scoreline.InputError, match="Only some of the columns"):
+        scoreline.score(frame, task="multiclass", y_score=columns, labels=["elm", "oak", "fir"])
+    report = scoreline.score(frame, task="multiclass", y_score=columns, labels=["oak", "elm", "fir"])
+    assert report["metrics"]["accuracy"] == 1

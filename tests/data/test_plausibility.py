@@ -5,7 +5,7 @@ import pytest
 from tests.helpers import codes, post, refused
 
 
-@pytest.mark.parametrize("label", ["NA", "null", "#N/A", "None", "?", "", -100, -1, -999])
+@pytest.mark.parametrize("label", ["NA", "(null)", "#REF!", "None", "?", "", ".", "--", -100, -1, -999])
 def test_a_true_label_that_usually_means_missing(label):
     rows = {"y_true": [0, 1, 2, label], "y_pred": [0, 1, 2, 2]}
     problem = refused("/v1/multiclass", rows)
@@ -127,3 +127,26 @@ def test_a_row_without_an_answer_is_a_miss_even_where_rows_are_dropped():
     assert (report["metrics"]["accuracy"], report["n"], report["dropped"]) == (0.5, 2, 1)
     problem = refused("/v1/multiclass", rows | {"confidence": [0.9, None, 0.8]})
     assert problem["loc"] == ["body", "confidence", 1]
+
+
+def test_a_negative_number_beside_text_labels_means_missing():
+    rows = {"y_true": ["oak", "elm", "-99"], "y_pred": ["oak", "elm", "elm"]}
+    assert refused("/v1/multiclass", rows)["loc"] == ["body", "y_true", 2]
+
+
+def test_a_truth_that_is_kept_secret_is_refused():
+    assert refused("/v1/multiclass", {"y_true": [-1] * 10, "y_pred": [0, 1] * 5})["type"] == "unknown_label"
+
+
+def test_minus_is_a_class_beside_plus():
+    assert post("/v1/multiclass", {"y_true": ["+", "-", "0"], "y_pred": ["+", "+", "0"]})["n"] == 3
+
+
+def test_all_is_a_class_when_it_is_one_of_two():
+    rows = {"y_true": ["AML", "ALL"], "y_pred": ["AML", "AML"], "count": [20, 20]}
+    assert post("/v1/multiclass", rows)["metrics"]["accuracy"] == 0.5
+
+
+def test_the_log_of_a_confidence_is_no_score():
+    rows = {"y_true": [1, 0, 1, 0], "y_pred": [1, 0, 1, 0], "y_score": [-0.01, -0.02, -0.4, -0.3]}
+    assert "exponential" in refused("/v1/binary", rows)["msg"]

@@ -13,7 +13,7 @@ import numpy as np
 from scoreline.data.columns import Columns
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.spellings import normal_form
-from scoreline.errors import InputError, Loc, listing
+from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.labels import label_from_text
 
 _TRUTH: Loc = ("y_true",)
@@ -42,6 +42,7 @@ def match_classes(
         found = (_places(order, reading) for order in orders for reading in own)
         places = next((each for each in found if each and len(each) == len(names[loc])), None)
         if places is None:
+            _check_positions(loc, names[loc], own, labels or [])
             # Later matrices that name the same classes follow this one.
             orders += own
             continue
@@ -51,6 +52,25 @@ def match_classes(
     if labels or not names_are_labels:
         return labels
     return _names_as_labels(names, matched)
+
+
+def _check_positions(loc: Loc, names: list[str], readings: list[list[str]], labels: list[str]) -> None:
+    """Refuses to read columns by position when one of them is named for the label of another position."""
+    # The columns score_1 to score_3 may well hold the classes 0 to 2, so numbers say nothing.
+    places = {_key(label): place for place, label in enumerate(labels) if not label.isdigit()}
+    for reading in readings if len(names) == len(labels) else ():
+        for place, name in enumerate(reading):
+            if places.get(_key(name), place) != place:
+                message = (
+                    f"Only some of the columns {listing(names)} are named for a label, and by its position "
+                    f"{quote(names[place])} would hold {quote(labels[place])}. Name each column for its "
+                    "label, or list `labels` in the order of the columns."
+                )
+                raise InputError(loc, message, "ambiguous_labels")
+
+
+def _key(name: str) -> str:
+    return _SEPARATOR.sub(" ", normal_form(name))
 
 
 def _readings(names: list[str]) -> list[list[str]]:
@@ -79,7 +99,7 @@ def _readings(names: list[str]) -> list[list[str]]:
 
 def _places(labels: Iterable[str], reading: Sequence[str]) -> list[int] | None:
     """Returns the column of each label, or None unless each has a column of its own."""
-    for key in str, lambda name: _SEPARATOR.sub(" ", normal_form(name)):
+    for key in str, _key:
         index = {key(name): place for place, name in enumerate(reading)}
         places = [index.get(key(label), -1) for label in labels]
         if len(index) == len(reading) and -1 not in places:

@@ -21,7 +21,8 @@ from scoreline.schemas.requests import OUTPUT_COLUMNS, Truth
 Column = Array | Labels | LabelLists
 # What R, pandas, Python, SQL, Excel, Weka and PyTorch's padding put in place of a label.
 USUALLY_MISSING = frozenset(
-    ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None", "null", "NULL", "\\N", "?", "-100"]
+    {"", "NA", "N/A", "n/a", "<NA>", "NA_character_", "NaN", "nan", "NaT", "None", "null", "NULL", "(null)"}
+    | {"\\N", "?", "-100", "(blank)", "#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"}
 )
 
 

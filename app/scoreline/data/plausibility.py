@@ -4,8 +4,9 @@ Each check is a small function that looks at the rows as a whole. Each refusal n
 a caller can say that the input is meant as it is.
 """
 
+import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,18 +15,22 @@ from scoreline.core.arrays import Array
 from scoreline.data.columns import Columns
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.missing import USUALLY_MISSING
-from scoreline.data.screening import TRUTH, label_columns, names_in
+from scoreline.data.screening import PLAIN_BINARY, TRUTH, label_columns, names_in
 from scoreline.errors import InputError, Loc, listing, quote
-from scoreline.schemas.labels import are_whole_numbers
 from scoreline.schemas.reports import Notice
 
 # These are the words with which spreadsheets, pandas and SQL reports name a row of totals.
 _GRAND_TOTAL = re.compile(
-    r"(?:(?:grand |sub-? ?)?tota(?:l|ls|le|al)|total g[eé]n[eé]ral|sum|summe|all|overall"
+    r"(?:(?:grand |sub-? ?)?tota(?:l|ls|le|al)|total g[eé]n[eé]ral|sum|summe|overall|\(all\)"
     r"|gesamt(?:ergebnis|summe)?|[合总總][计計]|итого):?",
     re.IGNORECASE,
 )
-_SUBTOTAL = re.compile(r".* total|total .*", re.IGNORECASE)
+# These name a class as often as a total, so only the counts can show that they are totals.
+_MAYBE_TOTAL = re.compile(r".* total|total .*|all", re.IGNORECASE)
+# Statistics packages write a dot or a dash for a missing value, and data sets write -1 or -999.
+_PLACEHOLDER = re.compile(r"-[0-9]+|[.\u2013\u2014-]+")
+# A model's confidence in one of two labels is at least one half: as a probability, a percentage or a log.
+_CONFIDENT = (0.5, 1), (50, 100), (math.log(0.5), 0)
 # On fewer rows, a model may well get every row wrong with labels that the truth happens to lack.
 _ENOUGH_ROWS = 10
 # With more rows than this, a group column in which no value repeats is taken for row ids.
@@ -61,26 +66,47 @@ class _Input:
                 yield loc, column
 
 
-def _no_marker_of_missing(given: _Input) -> None:
-    """NA in the truth would be scored as a class that the model always misses."""
-    for name in sorted(_markers_of_missing(given) - given.listed):
+def _labels_mean_what_they_say(given: _Input) -> None:
+    count = given.columns.numbers("count")
+    rows = given.columns.rows if count is None else int(count.sum())
+    check_labels(given.truth, given.predicted, given.listed, rows, lambda name: given.first_row(TRUTH, name))
+
+
+def check_labels(
+    truth: set[str],
+    predicted: Mapping[Loc, set[str]],
+    listed: set[str],
+    rows: int,
+    first_row: Callable[[str], Loc] = lambda name: TRUTH,
+) -> None:
+    """Runs the checks that need only the distinct labels, which the pieces of a batch can add up."""
+    # NA in the truth would be scored as a class that the model always misses.
+    for name in sorted(markers_of_missing(truth, set[str]().union(*predicted.values())) - listed):
         message = (
             f"The actual label {quote(name)} usually means missing. To leave such rows out, list it in "
             '`missing_values` and set `missing` to "drop". If it is a class, list every class in `labels`.'
         )
-        raise InputError(given.first_row(TRUTH, name), message, "missing_value")
+        raise InputError(first_row(name), message, "missing_value")
+    # A model that answers LABEL_1 where the truth says 1 would get an accuracy of 0.
+    for loc, names in predicted.items():
+        # A test set whose labels are kept secret has -1 in every row.
+        several = (len(truth) > 1 or truth == {"-1"}) and len(names) > 1 and rows >= _ENOUGH_ROWS
+        if several and names.isdisjoint(truth) and not names <= listed:
+            message = (
+                f"{_nothing_in_common(truth, names)} Write both in the same way. "
+                "If they really are different classes, list them all in `labels`."
+            )
+            raise InputError(loc, message, "unknown_label")
 
 
-def _markers_of_missing(given: _Input) -> set[str]:
-    markers = {name for name in given.truth if name.strip() in USUALLY_MISSING}
-    negative = [name for name in given.truth if name.startswith("-")]
-    if len(negative) == 1 and are_whole_numbers(given.truth):
-        # -1 is a class of its own in -1, 0, 1. Beside 0, 1, 2 it marks the rows that nobody labelled.
-        predicted = set[str]().union(*given.predicted.values())
-        numbers = sorted(map(int, given.truth))
-        apart = numbers[-1] >= 2 or numbers[0] <= -9
-        if apart and len(numbers) > 2 and negative[0] not in predicted:
-            markers.add(negative[0])
+def markers_of_missing(truth: set[str], predicted: set[str]) -> set[str]:
+    """Returns the true labels that most likely stand for no label at all."""
+    markers = {name for name in truth if name.strip() in USUALLY_MISSING}
+    placeholders, others = set(filter(_PLACEHOLDER.fullmatch, truth)), truth | predicted
+    # -1 is a class of its own in -1, 0, 1, and so is - beside +. Elsewhere it marks rows without a label.
+    scale = others <= PLAIN_BINARY or "+" in others
+    if len(placeholders) == 1 and placeholders.isdisjoint(predicted) and len(others) > 2 and not scale:
+        markers |= placeholders
     return markers
 
 
@@ -93,7 +119,8 @@ def _no_row_of_totals(given: _Input) -> None:
         if not isinstance(column, Labels) or (amounts is None and loc != TRUTH):
             continue
         names = [name for name in names_in(column) if name not in given.listed]
-        for pattern in _GRAND_TOTAL, _SUBTOTAL:
+        # One of two classes may well have half of the rows.
+        for pattern in (_GRAND_TOTAL, _MAYBE_TOTAL) if len(column.present) > 2 else (_GRAND_TOTAL,):
             if not (totals := [name for name in names if pattern.fullmatch(name.strip())]):
                 continue
             rows = column.recode(totals) >= 0
@@ -107,20 +134,6 @@ def _no_row_of_totals(given: _Input) -> None:
                 raise InputError(given.first_row(loc, totals[0]), message, "totals_row")
 
 
-def _labels_in_common(given: _Input) -> None:
-    """A model that answers LABEL_1 where the truth says 1 would get an accuracy of 0."""
-    for loc, predicted in given.predicted.items():
-        several = len(given.truth) > 1 and len(predicted) > 1
-        if several and predicted.isdisjoint(given.truth) and not predicted <= given.listed:
-            count = given.columns.numbers("count")
-            if (given.columns.rows if count is None else count.sum()) >= _ENOUGH_ROWS:
-                message = (
-                    f"{_nothing_in_common(given.truth, predicted)} Write both in the same way. "
-                    "If they really are different classes, list them all in `labels`."
-                )
-                raise InputError(loc, message, "unknown_label")
-
-
 def _scores_are_not_confidence(given: _Input) -> None:
     """Some tools give the probability of the predicted label, and not that of the positive one."""
     for loc, names in given.predicted.items():
@@ -128,13 +141,13 @@ def _scores_are_not_confidence(given: _Input) -> None:
         if scores is None or scores.ndim > 1 or predicted is None or len(names) != 2:
             continue
         lowest, highest = float(scores.min()), float(scores.max())
-        if not (0.5 <= lowest <= highest <= 1 or 50 <= lowest <= highest <= 100):
+        if not any(low <= lowest <= highest <= high for low, high in _CONFIDENT):
             continue
         if not _a_threshold_separates(scores, predicted.equals(min(names))):
             message = (
                 "These look like the model's confidence in its own `y_pred`: none is under one half, and no "
                 "threshold gives those predictions. `y_score` is the score of the positive label. "
-                "Give this column as `confidence` instead."
+                f"Give {'the exponential of ' * (lowest < 0)}this column as `confidence` instead."
             )
             raise InputError((*loc[:-1], "y_score"), message, "confidence_as_score")
 
@@ -158,9 +171,8 @@ def _groups_are_not_row_ids(given: _Input) -> None:
 
 
 _CHECKS: tuple[Callable[[_Input], None], ...] = (
-    _no_marker_of_missing,
     _no_row_of_totals,
-    _labels_in_common,
+    _labels_mean_what_they_say,
     _scores_are_not_confidence,
     _groups_are_not_row_ids,
 )
@@ -182,6 +194,19 @@ def check_plausible(columns: Columns, listed: set[str], partial: bool) -> list[N
     return warnings
 
 
+def check_score_column(loc: Loc, name: str, negative: str, scores: Array, positive: Array) -> None:
+    """Refuses the score of the negative label, such as `.pred_no`, which would turn the AUC upside down."""
+    # A column named model_0 may hold anything, so the scores must agree with the name.
+    named = re.search(rf"(?:^p?|[\W_]){re.escape(negative)}\W*$", name, re.IGNORECASE)
+    if named and 0 < positive.sum() < len(positive) and scores[positive].mean() < scores[~positive].mean():
+        message = (
+            f"The name {quote(name)} and its values say that this is the score of {quote(negative)}, the "
+            f"negative label. Give the positive label's column, or set `pos_label` to {quote(negative)}. "
+            "If it is the right column, rename it."
+        )
+        raise InputError(loc, message, "score_of_negative_label")
+
+
 def about_predictions(truth: set[str], predicted: set[str], listed: set[str]) -> list[Notice]:
     """Warns of predictions that are rightly counted as misses, but may have been written by mistake."""
     messages = []
@@ -191,7 +216,7 @@ def about_predictions(truth: set[str], predicted: set[str], listed: set[str]) ->
             '`missing_values` and set `missing` to "drop".'
         )
     # A small batch of 0s may well be predicted as all 1s.
-    if truth and predicted and predicted.isdisjoint(truth) and not truth | predicted <= {"0", "1", "-1"}:
+    if truth and predicted and predicted.isdisjoint(truth) and not truth | predicted <= PLAIN_BINARY:
         messages.append(f"{_nothing_in_common(truth, predicted)} Are both written in the same way?")
     return [{"code": "lookalike_labels", "message": message} for message in messages]
 

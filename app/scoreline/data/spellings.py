@@ -15,13 +15,15 @@ from scoreline.schemas.reports import Notice
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:e[+-]?[0-9]{1,2})?")
 # A zero-width space, a byte-order mark and a soft hyphen show as nothing.
 _UNSEEN = str.maketrans({"\u200b": None, "\ufeff": None, "\xad": None, "\N{MINUS SIGN}": "-"})
-_ENCLOSING = ("()", "[]", "{}", "''", '""', "``", "\u201c\u201d", "\u2018\u2019", "\xab\xbb", "\u300c\u300d")
+_QUOTES = "''", '""', "``", "\u201c\u201d", "\u2018\u2019", "\xab\xbb", "\u300c\u300d"
+_ENCLOSING = "()", "[]", "{}", "<>", *_QUOTES
 # Each pattern matches something that was written around a label, and captures the label.
 _WRAPPED = re.compile(
     "|".join(
         [
-            # Python prints tensor(1), array([1], dtype=int32), np.str_('oak') and b'oak'.
-            r"(?:tensor|array|np\.\w++)\(([^(),]++)(?:, \w++=[^()]*+)?\)",
+            # Python prints tensor(1), array([1], dtype=int32), np.str_('oak'), ('oak',) and b'oak'.
+            r"(?:(?:tf\.)?tensor|array|np\.\w++)\(([^(),]++)(?:, shape=\(\))?(?:, \w++=[^()]*+)?\)",
+            r"\(([^(),]++),\)",
             r"b'([^']++)'",
             # A comma between brackets makes a list or a range, in which the brackets have a meaning.
             *(
