@@ -74,9 +74,14 @@ def test_what_was_asked_for_is_shown_and_the_rest_is_folded():
     def shown(**options):
         return [row[0] for row in table_of(document_of(SCANS | options), "Metrics")]
 
-    assert shown(cost_fn=10, beta=2) == [*shown(), "Cost per row", "F-beta score"]
+    assert shown(cost_fn=10, beta=2) == [
+        "Cost per row",
+        "Cost of the cheapest constant answer",
+        *shown(),
+        "F-beta score",
+    ]
     # (10 * 5 + 10) / 165
-    assert "cost 0.364 per row, at 10 for a miss and 1" in opening(document_of(SCANS | {"cost_fn": 10}))
+    assert "The model costs 0.364 (" in opening(document_of(SCANS | {"cost_fn": 10}))
     # 0.01 * 100 / 105 against 0.99 * 10 / 60
     assert "5.5% of its flags" in opening(document_of(SCANS | {"target_prevalence": 0.01}))
 

@@ -33,7 +33,11 @@ _EXAMPLES = {
         "test.csv --task multiclass --y-true animal --y-score cat --y-score dog --y-score fox",
         "labels.csv --model predictions.csv --id row --group-by site -o report.html",
     ],
-    "threshold": ["test.csv --objective specificity --min recall=0.95"],
+    "threshold": [
+        "test.csv --objective specificity --min recall=0.95",
+        "test.csv --cost-fp 1 --cost-fn 20",
+        "test.csv --task multiclass --confidence p --min selective_accuracy=0.97 --assurance 0.95",
+    ],
     "compare": [
         "labels.csv --model a.csv --model b.csv --id row",
         "test.csv --model-score p_new --model-score p_old",

@@ -27,7 +27,7 @@ from scoreline.tasks.registry import TASKS
 
 _CELLS_PER_SUMMARY = 2_000_000
 # The options that summaries cannot serve.
-_NEED_ROWS = ("bootstrap", "cluster_id", "extras")
+_NEED_ROWS = ("bootstrap", "cluster_id", "extras", "row_cost")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ would hold. So float32's 0.7, which is really 0.699999988, reaches a threshold o
 """
 
 import math
+from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 import numpy as np
@@ -31,8 +32,9 @@ def round_down(limits: Array, like: Array) -> Array:
     return limits if limits.dtype == like.dtype else -round_up(-limits, like)
 
 
-def at_least(scores: Array, threshold: float) -> Array:
-    reached: Array = scores >= round_up(np.array([threshold], np.float64), scores)[0]
+def at_least(scores: Array, threshold: float | Sequence[float]) -> Array:
+    """Several thresholds apply to the columns of a matrix."""
+    reached: Array = scores >= round_up(np.array(threshold, np.float64, ndmin=1), scores)
     return reached
 
 

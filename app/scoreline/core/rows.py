@@ -7,12 +7,15 @@ from typing import Literal
 import numpy as np
 
 from scoreline.core.arrays import Array, as_words, rank_rows, rank_values, sum_by
-from scoreline.core.label_sets import NO_SETS, LabelSets
+from scoreline.core.label_sets import NO_SETS, LabelSets, sets_of_matrices
 from scoreline.core.precision import at_least
 
 # The form of the truth, as scikit-learn calls it. It decides which accumulator counts the rows.
 TargetType = Literal["binary", "multiclass", "multilabel"]
 _COLUMNS_AT_ONCE = 64
+# The fields of `Rows` that have an entry for each row.
+_SHARED, _OUTPUTS = ("weight", "strata", "row_cost"), ("scores", "predicted", "confidence", "proposed")
+_PER_ROW = ("truth", "count", "cluster", *_SHARED, *_OUTPUTS)
 
 
 @dataclass(frozen=True)
@@ -40,28 +43,20 @@ class Rows:
     has_predictions: bool = True
     # For multiclass rows without scores, the model's confidence in its own prediction.
     confidence: Array | None = None
+    # For multiclass rows with a `min_confidence`, the prediction before any row was handed off to a person.
+    # In `predicted`, a row that was handed off has no usable prediction.
+    proposed: Array | None = None
+    # The factor on the cost of a mistake on each row.
+    row_cost: Array | None = None
+    # Whether the threshold was chosen as the cheapest one on these very rows.
+    tuned: bool = False
 
     def __len__(self) -> int:
         return len(self.truth)
 
     def take(self, index: Array) -> "Rows":
-        def pick(column: Array | None) -> Array | None:
-            return None if column is None else column.take(index, axis=0)
-
-        return Rows(
-            self.target_type,
-            self.truth.take(index, axis=0),
-            self.predicted.take(index, axis=0),
-            pick(self.scores),
-            pick(self.count),
-            pick(self.weight),
-            self.classes,
-            pick(self.cluster),
-            self.sets,
-            pick(self.strata),
-            self.has_predictions,
-            pick(self.confidence),
-        )
+        columns = ((name, getattr(self, name)) for name in _PER_ROW)
+        return replace(self, **{name: each.take(index, axis=0) for name, each in columns if each is not None})
 
     def for_slices(self, slices: Iterable[Array]) -> "tuple[Rows, bool]":
         """The rows to take these slices from, and whether every slice lies within one of several clusters.
@@ -90,10 +85,34 @@ class Rows:
             classes=1,
             sets=NO_SETS,
             confidence=None,
+            proposed=None,
         )
 
-    def cut_at(self, threshold: float) -> "Rows":
-        return replace(self, predicted=at_least(self.given_scores, threshold), has_predictions=True)
+    def cut_at(self, *thresholds: float) -> "Rows":
+        """Applies a threshold, or one for each label. A multiclass row under it is handed off to a person."""
+        if self.target_type == "multiclass":
+            answered = at_least(self.confidence_in_answers, thresholds[0])
+            return replace(
+                self, predicted=np.where(answered, self.answers, self.classes), proposed=self.answers
+            )
+        marks = at_least(self.given_scores, thresholds)
+        if self.target_type == "binary":
+            return replace(self, predicted=marks, has_predictions=True)
+        sets, (truth, predicted) = sets_of_matrices([self.sets.dense(self.truth), marks])
+        return replace(self, truth=truth, predicted=predicted, sets=sets, has_predictions=True)
+
+    @property
+    def answers(self) -> Array:
+        """What the model predicted, even for a row that was then handed off."""
+        return self.predicted if self.proposed is None else self.proposed
+
+    @property
+    def confidence_in_answers(self) -> Array:
+        """For multiclass: `confidence`, or the predicted class's score. It is -inf with no prediction."""
+        usable, confidence = self.answers < self.classes, self.confidence
+        if confidence is None:
+            confidence = self.given_scores[np.arange(len(self)), self.answers * usable]
+        return np.where(usable, confidence, -np.inf)
 
     @property
     def given_scores(self) -> Array:
@@ -158,8 +177,8 @@ def _number_by_content(cluster: Array, ranks: Array, count: Array) -> Array:
 
 
 def _columns(models: Sequence[Rows]) -> Iterator[Array]:
-    outputs = [column for model in models for column in (model.scores, model.predicted, model.confidence)]
-    for column in (models[0].truth, *outputs, models[0].weight, models[0].strata):
+    outputs = [getattr(model, name) for model in models for name in _OUTPUTS]
+    for column in (models[0].truth, *outputs, *(getattr(models[0], name) for name in _SHARED)):
         if column is None:
             continue
         if column.ndim == 1:

@@ -24,6 +24,7 @@ from scoreline.data.missing import Missing, all_missing, with_missing
 from scoreline.data.number_columns import (
     NOT_A_NUMBER,
     in_one_type,
+    read_costs,
     read_counts,
     read_matrix,
     read_numbers,
@@ -51,6 +52,7 @@ READERS: dict[Kind, Callable[[Any, Limits], Column]] = {
     "matrix": read_matrix,
     "counts": read_counts,
     "weights": read_weights,
+    "costs": read_costs,
 }
 
 

@@ -29,9 +29,16 @@ class Predictions:
     default_threshold: bool
     # The columns of tables that these rows were read from.
     columns: list[str]
+    # Whether the request leaves the threshold open, so that a comparison of costs may choose it.
+    open_threshold: bool = False
+    # Where each label has a threshold of its own. `threshold` is then None.
+    thresholds: list[float] | None = None
 
-    def cut_at(self, threshold: float) -> "Predictions":
-        return Predictions(self.rows.cut_at(threshold), threshold, False, self.columns)
+    def cut_at(self, *thresholds: float) -> "Predictions":
+        rows = self.rows.cut_at(*thresholds)
+        if rows.target_type == "multilabel":
+            return Predictions(rows, None, False, self.columns, thresholds=list(thresholds))
+        return Predictions(rows, thresholds[0], False, self.columns)
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,7 @@ def in_slice_order(values: Sequence[str | None], periods: bool = False) -> list[
 
 def metric_options(request: ReportOptions, edges: list[float] | None = None, top_k: int = 2) -> MetricOptions:
     options = MetricOptions(request.beta, request.cost_fp, request.cost_fn, request.max_fpr, top_k)
+    options = replace(options, has_costs=request.has_costs)
     if isinstance(request, OrdinalOption):
         options = replace(options, ordinal=request.ordinal)
     return options if edges is None else replace(options, edges=np.array(edges))

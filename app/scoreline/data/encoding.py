@@ -1,5 +1,7 @@
 """The steps that the tasks share in turning labels and scores into rows of numbers."""
 
+from typing import Any
+
 from scoreline.core.arrays import Array
 from scoreline.core.precision import as_written, at_least
 from scoreline.core.rows import Rows
@@ -12,8 +14,8 @@ from scoreline.errors import InputError, Loc, listing, quote, within
 from scoreline.schemas.labels import in_label_order
 from scoreline.settings import Limits
 
-# Each model's place in the request, and the threshold that the request gives it.
-Thresholds = dict[Loc, float | None]
+# Each model's place in the request, and the threshold that the request gives it: a number, a list or None.
+Thresholds = dict[Loc, Any]
 # The labels; and each model's rows, with the threshold that gave its predictions.
 Encoded = tuple[list[str | None], list[tuple[Rows, float | None]]]
 

@@ -10,7 +10,7 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.precision import as_written
 from scoreline.errors import InputError, quote
-from scoreline.schemas.base import MAX_COUNT
+from scoreline.schemas.base import MAX_COST, MAX_COUNT
 from scoreline.schemas.labels import FILL_OR_DROP
 from scoreline.schemas.raw import Coded, as_list, pieces_of
 from scoreline.settings import Limits
@@ -169,3 +169,11 @@ def read_weights(value: Any, limits: Limits) -> Array:
     )
     refuse_where((weights > MAX_WEIGHT) | ((weights < MIN_WEIGHT) & (weights > 0)), weights, message)
     return weights
+
+
+def read_costs(value: Any, limits: Limits) -> Array:
+    costs = as_written(read_numbers(value, limits))
+    refuse_where(
+        (costs < 0) | (costs > MAX_COST), costs, f"A cost lies between 0 and {MAX_COST:g}, and this is {{}}."
+    )
+    return costs

@@ -31,6 +31,52 @@ _Table: TypeAlias = str | os.PathLike[str] | _Arrow | _Lazy
 _Column: TypeAlias = Iterable[Any] | _Arrow
 _Label: TypeAlias = str | int | float | bool
 
+class _ThresholdAnswerDict(TypedDict):
+    n: int
+    clusters: int | None
+    dropped: int
+    warnings: list[scoreline.schemas.reports.Notice]
+    objective: str
+    assurance: float | None
+    feasible: bool
+    threshold: float | None
+    shortest_threshold: float | None
+    rows_needed: int | None
+    threshold_interval: scoreline.schemas.reports.Range | None
+    out_of_bag: scoreline.operations.threshold.schemas.OutOfBag | None
+    curve: list[scoreline.operations.threshold.schemas.TriedThreshold]
+    report: scoreline.tasks.binary.schemas.BinaryReport | None
+
+class _MulticlassThresholdAnswerDict(TypedDict):
+    n: int
+    clusters: int | None
+    dropped: int
+    warnings: list[scoreline.schemas.reports.Notice]
+    objective: str
+    assurance: float | None
+    feasible: bool
+    threshold: float | None
+    shortest_threshold: float | None
+    rows_needed: int | None
+    threshold_interval: scoreline.schemas.reports.Range | None
+    out_of_bag: scoreline.operations.threshold.schemas.OutOfBag | None
+    curve: list[scoreline.operations.threshold.schemas.TriedThreshold]
+    report: scoreline.tasks.multiclass.schemas.MulticlassReport | None
+
+class _MultilabelThresholdAnswerDict(TypedDict):
+    n: int
+    clusters: int | None
+    dropped: int
+    warnings: list[scoreline.schemas.reports.Notice]
+    objective: str
+    assurance: float | None
+    feasible: bool
+    labels: list[str]
+    thresholds: list[float | None]
+    rows_needed: int | None
+    choices: list[scoreline.operations.threshold.schemas.Choice]
+    report: scoreline.tasks.multilabel.schemas.MultilabelReport | None
+
 class _BinaryModelReportDict(TypedDict):
     name: str
     report: scoreline.tasks.binary.schemas.BinaryReport
@@ -173,6 +219,8 @@ class _MulticlassReport(Answer):
     @overload
     def __getitem__(self, key: Literal['dropped'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['min_confidence'], /) -> float | None: ...
+    @overload
     def __getitem__(self, key: Literal['classes'], /) -> list[scoreline.schemas.reports.ClassResult]: ...
     @overload
     def __getitem__(self, key: Literal['calibration'], /) -> list[scoreline.schemas.reports.CalibrationBin]: ...
@@ -210,6 +258,8 @@ class _MultilabelReport(Answer):
     @overload
     def __getitem__(self, key: Literal['shortest_threshold'], /) -> float | None: ...
     @overload
+    def __getitem__(self, key: Literal['thresholds'], /) -> list[float] | None: ...
+    @overload
     def __getitem__(self, key: Literal['classes'], /) -> list[scoreline.schemas.reports.ClassResult]: ...
     @overload
     def __getitem__(self, key: Literal['slices'], /) -> list[scoreline.tasks.multilabel.schemas.MultilabelSlice]: ...
@@ -225,22 +275,84 @@ class _ThresholdAnswer(Answer):
     @overload
     def __getitem__(self, key: Literal['warnings'], /) -> list[scoreline.schemas.reports.Notice]: ...
     @overload
+    def __getitem__(self, key: Literal['objective'], /) -> str: ...
+    @overload
+    def __getitem__(self, key: Literal['assurance'], /) -> float | None: ...
+    @overload
     def __getitem__(self, key: Literal['feasible'], /) -> bool: ...
     @overload
     def __getitem__(self, key: Literal['threshold'], /) -> float | None: ...
+    @overload
+    def __getitem__(self, key: Literal['shortest_threshold'], /) -> float | None: ...
+    @overload
+    def __getitem__(self, key: Literal['rows_needed'], /) -> int | None: ...
+    @overload
+    def __getitem__(self, key: Literal['threshold_interval'], /) -> scoreline.schemas.reports.Range | None: ...
+    @overload
+    def __getitem__(self, key: Literal['out_of_bag'], /) -> scoreline.operations.threshold.schemas.OutOfBag | None: ...
+    @overload
+    def __getitem__(self, key: Literal['curve'], /) -> list[scoreline.operations.threshold.schemas.TriedThreshold]: ...
+    @overload
+    def __getitem__(self, key: Literal['report'], /) -> scoreline.tasks.binary.schemas.BinaryReport | None: ...
+    def to_dict(self) -> _ThresholdAnswerDict: ...
+
+class _MulticlassThresholdAnswer(Answer):
+    @overload
+    def __getitem__(self, key: Literal['n'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
+    @overload
+    def __getitem__(self, key: Literal['dropped'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['warnings'], /) -> list[scoreline.schemas.reports.Notice]: ...
     @overload
     def __getitem__(self, key: Literal['objective'], /) -> str: ...
     @overload
     def __getitem__(self, key: Literal['assurance'], /) -> float | None: ...
     @overload
-    def __getitem__(self, key: Literal['rows_needed'], /) -> int | None: ...
+    def __getitem__(self, key: Literal['feasible'], /) -> bool: ...
     @overload
-    def __getitem__(self, key: Literal['report'], /) -> scoreline.tasks.binary.schemas.BinaryReport | None: ...
+    def __getitem__(self, key: Literal['threshold'], /) -> float | None: ...
+    @overload
+    def __getitem__(self, key: Literal['shortest_threshold'], /) -> float | None: ...
+    @overload
+    def __getitem__(self, key: Literal['rows_needed'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['threshold_interval'], /) -> scoreline.schemas.reports.Range | None: ...
     @overload
     def __getitem__(self, key: Literal['out_of_bag'], /) -> scoreline.operations.threshold.schemas.OutOfBag | None: ...
-    def to_dict(self) -> scoreline.operations.threshold.schemas.ThresholdAnswer: ...
+    @overload
+    def __getitem__(self, key: Literal['curve'], /) -> list[scoreline.operations.threshold.schemas.TriedThreshold]: ...
+    @overload
+    def __getitem__(self, key: Literal['report'], /) -> scoreline.tasks.multiclass.schemas.MulticlassReport | None: ...
+    def to_dict(self) -> _MulticlassThresholdAnswerDict: ...
+
+class _MultilabelThresholdAnswer(Answer):
+    @overload
+    def __getitem__(self, key: Literal['n'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
+    @overload
+    def __getitem__(self, key: Literal['dropped'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['warnings'], /) -> list[scoreline.schemas.reports.Notice]: ...
+    @overload
+    def __getitem__(self, key: Literal['objective'], /) -> str: ...
+    @overload
+    def __getitem__(self, key: Literal['assurance'], /) -> float | None: ...
+    @overload
+    def __getitem__(self, key: Literal['feasible'], /) -> bool: ...
+    @overload
+    def __getitem__(self, key: Literal['labels'], /) -> list[str]: ...
+    @overload
+    def __getitem__(self, key: Literal['thresholds'], /) -> list[float | None]: ...
+    @overload
+    def __getitem__(self, key: Literal['rows_needed'], /) -> int | None: ...
+    @overload
+    def __getitem__(self, key: Literal['choices'], /) -> list[scoreline.operations.threshold.schemas.Choice]: ...
+    @overload
+    def __getitem__(self, key: Literal['report'], /) -> scoreline.tasks.multilabel.schemas.MultilabelReport | None: ...
+    def to_dict(self) -> _MultilabelThresholdAnswerDict: ...
 
 class _BinaryComparison(Answer):
     @overload
@@ -407,6 +519,8 @@ def score(
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     pos_label: _Label | None = ...,
+    row_cost: _Column | None = ...,
+    row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -436,6 +550,8 @@ def score(
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
+    cost_handoff: float | None = ...,
+    costs: Iterable[Mapping[str, Any]] | None = ...,
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
@@ -447,11 +563,13 @@ def score(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
+    min_confidence: float | None = ...,
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    row_cost: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -502,7 +620,7 @@ def score(
     seed: int | None = ...,
     sheet: str | None = ...,
     strata: _Column | None = ...,
-    threshold: float | None = ...,
+    threshold: float | Iterable[float] | None = ...,
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
@@ -511,6 +629,7 @@ def score(
     y_true: _Column | None = ...,
 ) -> _MultilabelReport: ...
 
+@overload
 def threshold(
     data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['binary'] = ...,
@@ -541,6 +660,8 @@ def threshold(
     objective: str | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     pos_label: _Label | None = ...,
+    row_cost: _Column | None = ...,
+    row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -554,6 +675,99 @@ def threshold(
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
 ) -> _ThresholdAnswer: ...
+
+@overload
+def threshold(
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
+    task: Literal['multiclass'],
+    model: _Table | None = ...,
+    assurance: float | None = ...,
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
+    confidence_level: float | None = ...,
+    constraints: Iterable[Mapping[str, Any]] | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    cost_handoff: float | None = ...,
+    costs: Iterable[Mapping[str, Any]] | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
+    labels: Iterable[_Label] | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    missing: Literal['refuse', 'drop'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    objective: str | None = ...,
+    ordinal: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    row_cost: _Column | None = ...,
+    rows: str | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    strata: _Column | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+    top_k: int | None = ...,
+    unknown_predictions: Literal['refuse', 'wrong'] | None = ...,
+    y_pred: _Column | None = ...,
+    y_score: _Column | None = ...,
+    y_true: _Column | None = ...,
+) -> _MulticlassThresholdAnswer: ...
+
+@overload
+def threshold(
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
+    task: Literal['multilabel'],
+    model: _Table | None = ...,
+    assurance: float | None = ...,
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
+    confidence_level: float | None = ...,
+    constraints: Iterable[Mapping[str, Any]] | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
+    label_separator: str | None = ...,
+    labels: Iterable[_Label] | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    missing: Literal['refuse', 'drop'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    objective: str | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    rows: str | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    strata: _Column | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+    y_score: _Column | None = ...,
+    y_true: _Column | None = ...,
+) -> _MultilabelThresholdAnswer: ...
 
 @overload
 def compare(
@@ -586,6 +800,8 @@ def compare(
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     pos_label: _Label | None = ...,
+    row_cost: _Column | None = ...,
+    row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -614,6 +830,8 @@ def compare(
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
+    cost_handoff: float | None = ...,
+    costs: Iterable[Mapping[str, Any]] | None = ...,
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
@@ -625,12 +843,14 @@ def compare(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
+    min_confidence: float | None = ...,
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     models: Iterable[Mapping[str, Any] | _Table] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    row_cost: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -681,7 +901,7 @@ def compare(
     seed: int | None = ...,
     sheet: str | None = ...,
     strata: _Column | None = ...,
-    threshold: float | None = ...,
+    threshold: float | Iterable[float] | None = ...,
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
@@ -721,6 +941,8 @@ def gate(
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     pos_label: _Label | None = ...,
+    row_cost: _Column | None = ...,
+    row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -751,6 +973,8 @@ def gate(
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
+    cost_handoff: float | None = ...,
+    costs: Iterable[Mapping[str, Any]] | None = ...,
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
@@ -762,11 +986,13 @@ def gate(
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
+    min_confidence: float | None = ...,
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    row_cost: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -818,7 +1044,7 @@ def gate(
     seed: int | None = ...,
     sheet: str | None = ...,
     strata: _Column | None = ...,
-    threshold: float | None = ...,
+    threshold: float | Iterable[float] | None = ...,
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
@@ -859,6 +1085,8 @@ def diagnose(
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     pos_label: _Label | None = ...,
+    row_cost: _Column | None = ...,
+    row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -888,6 +1116,8 @@ def diagnose(
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
+    cost_handoff: float | None = ...,
+    costs: Iterable[Mapping[str, Any]] | None = ...,
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
@@ -901,11 +1131,13 @@ def diagnose(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
+    min_confidence: float | None = ...,
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    row_cost: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -958,7 +1190,7 @@ def diagnose(
     seed: int | None = ...,
     sheet: str | None = ...,
     strata: _Column | None = ...,
-    threshold: float | None = ...,
+    threshold: float | Iterable[float] | None = ...,
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
@@ -997,6 +1229,8 @@ def summarize(
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     pos_label: _Label | None = ...,
+    row_cost: _Column | None = ...,
+    row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -1026,6 +1260,8 @@ def summarize(
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
+    cost_handoff: float | None = ...,
+    costs: Iterable[Mapping[str, Any]] | None = ...,
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
@@ -1037,11 +1273,13 @@ def summarize(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
+    min_confidence: float | None = ...,
     missing: Literal['refuse', 'drop'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    row_cost: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -1092,7 +1330,7 @@ def summarize(
     seed: int | None = ...,
     sheet: str | None = ...,
     strata: _Column | None = ...,
-    threshold: float | None = ...,
+    threshold: float | Iterable[float] | None = ...,
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
@@ -1127,6 +1365,8 @@ def merge(
     confidence_level: float | None = ...,
     cost_fn: float | None = ...,
     cost_fp: float | None = ...,
+    cost_handoff: float | None = ...,
+    costs: Iterable[Mapping[str, Any]] | None = ...,
     interval_method: Literal['standard', 'padded'] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,

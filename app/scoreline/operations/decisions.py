@@ -1,19 +1,21 @@
 """What threshold, compare and gate share: limits on metrics, their names, and the size of the evidence."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from scoreline.core.accumulators import canonical
 from scoreline.core.inference.sample import count_clusters
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
-from scoreline.core.thresholds import Bound
+from scoreline.core.thresholds import Bound, cheapest_thresholds
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError, Loc, quote
 from scoreline.schemas.base import Model
 from scoreline.schemas.reports import Described
-from scoreline.schemas.requests import RowOptions, ThresholdOption
+from scoreline.schemas.requests import RowOptions
 from scoreline.tasks.task import AnyTask
 
 _DEFAULT_RESAMPLES = 1000
@@ -75,8 +77,10 @@ def choose(name: str, allowed: Iterable[Metric], loc: Loc, role: str) -> Metric:
     return by_name[name]
 
 
-def choose_objective(name: str, loc: Loc) -> Metric:
-    allowed = (metric for metric in metrics_of("binary", "matrix") if metric.direction != "neutral")
+def choose_objective(name: str, loc: Loc, metrics: Sequence[Metric] = ()) -> Metric:
+    allowed = (
+        metric for metric in metrics or metrics_of("binary", "matrix") if metric.direction != "neutral"
+    )
     return choose(name, allowed, loc, "a metric that a threshold can be chosen for")
 
 
@@ -88,9 +92,10 @@ def bound_of(limited: Bounded, metric: Metric, loc: Loc) -> Bound:
     return Bound(metric, limited.min, limited.max)
 
 
-def choose_constraint(constraint: Bounded, loc: Loc) -> Bound:
+def choose_constraint(constraint: Bounded, loc: Loc, metrics: Sequence[Metric] = ()) -> Bound:
+    allowed = metrics or metrics_of("binary", "matrix")
     metric = choose(
-        constraint.metric, metrics_of("binary", "matrix"), (*loc, "metric"), "a metric of the matrix"
+        constraint.metric, allowed, (*loc, "metric"), "a metric that a threshold can be limited by"
     )
     return bound_of(constraint, metric, loc)
 
@@ -132,10 +137,23 @@ def rows_for(factor: float | None, dataset: Dataset) -> int | None:
 
 def shared_options(task: AnyTask) -> tuple[type[Model], ...]:
     """The options of one model that a request with several may also give once for all of them."""
-    return (ThresholdOption,) if issubclass(task.output, ThresholdOption) else ()
+    return (task.decision_option,) if task.decision_option else ()
 
 
 def usable(names: Iterable[str], dataset: Dataset) -> list[str]:
     """Those of these metrics that need no scores, or all of them if every model has scores."""
     scored = all(model.rows.scores is not None for model in dataset.models)
     return [name for name in names if scored or CATALOG[name].needs == "matrix"]
+
+
+def at_cheapest_thresholds(dataset: Dataset, prevalence: float | None) -> Dataset:
+    """Where costs are given, each model whose threshold the request leaves open gets its cheapest one."""
+
+    def tuned(model: Predictions) -> Predictions:
+        if not (dataset.options.has_costs and model.open_threshold):
+            return model
+        if (thresholds := cheapest_thresholds(canonical(model.rows), dataset.options, prevalence)) is None:
+            return model
+        return replace(model, rows=replace(model.rows, tuned=True)).cut_at(*thresholds)
+
+    return replace(dataset, models=[tuned(model) for model in dataset.models])

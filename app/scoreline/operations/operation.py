@@ -16,7 +16,6 @@ from scoreline.render.document import Context, Document, Records
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import marked
-from scoreline.schemas.requests import ThresholdOption
 from scoreline.settings import Limits
 from scoreline.tasks.registry import TASKS
 from scoreline.tasks.task import AnyTask
@@ -39,8 +38,8 @@ class Schemas:
 
 def request_for(task: AnyTask, noun: str, *bases: type[Model], about: str, **fields: Any) -> type[Model]:
     """Makes an operation's request for a task, such as BinaryGateRequest, from the schemas that it joins."""
-    if ThresholdOption in bases:
-        about += " `threshold` serves the models that have none of their own."
+    if (option := task.decision_option) and option in bases:
+        about += f" `{option.field}` serves the models that have none of their own."
     return create_model(task.titled(noun), __base__=bases, __doc__=about, **fields)
 
 

@@ -26,6 +26,7 @@ from scoreline.settings import Limits
 
 # Past this, a count no longer survives a trip through JavaScript.
 MAX_COUNT = 2**53 - 1
+MAX_COST = 1e15
 _MOST_PROBLEMS = 5
 
 

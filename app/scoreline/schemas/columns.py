@@ -17,9 +17,10 @@ Kind = Literal[
     "matrix",
     "counts",
     "weights",
+    "costs",
     "times",
 ]
-NUMBER_KINDS: tuple[Kind, ...] = ("numbers", "scores", "matrix", "counts", "weights")
+NUMBER_KINDS: tuple[Kind, ...] = ("numbers", "scores", "matrix", "counts", "weights", "costs")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ Scores = Annotated[object, ColumnType("scores", {"anyOf": [{"type": "number"}, _
 Matrix = Annotated[object, ColumnType("matrix", {"type": "array", "items": {"type": "number"}}, wide=True)]
 Counts = Annotated[object, ColumnType("counts", {"type": "integer", "minimum": 0})]
 Weights = Annotated[object, ColumnType("weights", {"type": "number", "minimum": 0})]
+Costs = Annotated[object, ColumnType("costs", {"type": "number", "minimum": 0})]
 LabelColumn = Annotated[object, ColumnType("labels", LABEL_SCHEMA)]
 _ONE_HOT = {"type": "array", "items": _any_of("integer", "boolean"), "minItems": 2}
 Classes = Annotated[object, ColumnType("classes", {"anyOf": [*LABEL_SCHEMA["anyOf"], _ONE_HOT]}, wide=True)]

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Val
 
 from scoreline.errors import InputError
 from scoreline.schemas.base import (
+    MAX_COST,
     WHOLE,
     Label,
     MissingMark,
@@ -75,8 +76,8 @@ class ReportOptions(Model):
     max_fpr: float = Field(
         0.1, ge=1e-12, le=1, description="The false positive rate where the partial AUC ends."
     )
-    cost_fp: float = Field(1, ge=0, le=1e15, description="What one false positive costs.")
-    cost_fn: float = Field(1, ge=0, le=1e15, description="What one false negative costs.")
+    cost_fp: float = Field(1, ge=0, le=MAX_COST, description="What one false positive costs.")
+    cost_fn: float = Field(1, ge=0, le=MAX_COST, description="What one false negative costs.")
     confidence_level: float = Field(0.95, ge=0.01, lt=1, description="The coverage of every interval.")
     interval_method: Literal["standard", "padded"] = Field(
         "padded",
@@ -86,6 +87,11 @@ class ReportOptions(Model):
     max_points: Annotated[int, Field(ge=0, le=2**53), WHOLE, AfterValidator(_points)] | None = Field(
         None, description="Most points in a curve; 0 for none. Default 200, or 0 with over 20 classes."
     )
+
+    @property
+    def has_costs(self) -> bool:
+        """Generated clients send the defaults, 1 and 1, without being asked, so those two do not count."""
+        return self.cost_fp != 1 or self.cost_fn != 1 or "row_cost" in self.model_fields_set
 
 
 class MetricsOption(Model):
@@ -128,7 +134,13 @@ class OrdinalOption(Model):
     )
 
 
-class ThresholdOption(Model):
+class DecisionOption(Model):
+    """The option that turns a model's scores into decisions. Each task has its own."""
+
+    field: ClassVar[str] = "threshold"
+
+
+class ThresholdOption(DecisionOption):
     threshold: float | None = Field(
         None,
         description="Scores from here up are positive. The default is 0.5 for scores within [0, 1]. "
@@ -173,6 +185,7 @@ class Truth(RowOptions, TimeDetails):
         return False
 
 
+ROW_COST = "A factor on the cost of a mistake on each row, such as a payment's amount."
 CONFIDENCE = "The model's confidence in its own `y_pred`, from 0 to 1, in place of `y_score`."
 
 

@@ -18,6 +18,8 @@ from scoreline.settings import Limits
 
 # Where a spec's field is not named as the request's.
 SPEC_NAMES = {"groups": "group_by"}
+# One number means something else than a list here: the number of bins, or one threshold for all labels.
+_ONE_OR_SEVERAL = ("bins", "threshold")
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
 
 
@@ -159,7 +161,10 @@ def flat_part(model: type[Model], base: type[Model] = Model) -> type[Model]:
     """`base` with those of a model's fields that a query or a flag can spell, all optional."""
     fields: dict[str, Any] = {}
     for name, field in model.model_fields.items():
-        if nested_model(field) is None:
+        if hasattr(nested := nested_model(field), "from_text"):
+            # The entries stay text here, and are read when the whole spec is validated.
+            fields[name] = list[str] | None, Field(None, description=field.description)
+        elif nested is None:
             annotation, info = _retyped(field, field.annotation)
             fields[name] = (
                 annotation,
@@ -177,16 +182,15 @@ def validate_query(model: type[M], pairs: Iterable[tuple[str, str]], limits: Lim
     """A list is written by repeating its parameter; repeating any other is refused."""
     data: dict[str, Any] = {}
     for name, text in pairs:
-        value = _number(text) if name == "bins" else text
         if name in model.model_fields and is_list(model.model_fields[name]):
-            data.setdefault(name, []).append(value)
+            data.setdefault(name, []).append(_number(text) if name in _ONE_OR_SEVERAL else text)
         elif name in data:
             raise InputError((name,), "This parameter is given twice. Give it once.", "duplicate")
         else:
-            data[name] = value
-    # One value is the number of bins, and several are their edges.
-    if isinstance(bins := data.get("bins"), list) and len(bins) == 1:
-        data["bins"] = bins[0]
+            data[name] = text
+    for name in _ONE_OR_SEVERAL:
+        if isinstance(values := data.get(name), list) and len(values) == 1:
+            data[name] = values[0]
     return validate(model, data, limits, from_text=True, as_in_files=True)
 
 

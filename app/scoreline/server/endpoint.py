@@ -20,9 +20,9 @@ from scoreline.settings import MIB, Settings
 
 # A request is small if its operation is listed here, its JSON body has at most this many bytes and none of
 # these fields, and it keeps within the limits below. Most small requests take a few milliseconds, and the
-# largest about a tenth of a second. Clusters multiply the work, and a check `at` a tuned threshold resamples.
+# largest about a tenth of a second. Clusters multiply the work, and a tuned threshold resamples.
 _ONE_MODEL = SMALL_BODY, (b'"cluster_id"',)
-_SEVERAL_MODELS = 2**13, (b'"cluster_id"', b'"at"')
+_SEVERAL_MODELS = 2**13, (b'"cluster_id"', b'"at"', b"cost")
 _SMALL_BODIES = {
     "score": _ONE_MODEL,
     "summarize": _ONE_MODEL,

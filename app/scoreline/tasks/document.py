@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scoreline.render.document import Cell, Context, Document, Records, Section, Table
-from scoreline.render.documents import frame, measures, slices, words
+from scoreline.render.documents import frame, measures, outcomes, slices, words
 from scoreline.schemas.reports import Report
 from scoreline.schemas.requests import ReportOptions, chosen_metrics
 from scoreline.tasks.task import AnyTask, Shared
@@ -42,8 +42,9 @@ def report_document(task: AnyTask, report: Report, context: Context, leading: Se
 def _of_all_metrics(
     task: AnyTask, report: Report, options: ReportOptions, leading: Sequence[str]
 ) -> tuple[list[str], list[Section]]:
+    costs, (columns, more) = ("cost",) * options.has_costs, task.slice_metrics
     main = measures.with_baselines(
-        [*leading, *task.main_metrics, task.accuracy, *measures.asked_for(options)]
+        [*costs, *leading, *task.main_metrics, task.accuracy, *measures.asked_for(options)]
     )
     rest = [name for name in report["metrics"] if name not in main]
     tables = [
@@ -51,8 +52,9 @@ def _of_all_metrics(
         measures.metric_table("Other metrics", report, rest, report["warnings"], options, folded=True),
     ]
     metrics = Section([table for table in tables if table.rows])
-    shared = Shared(metrics, slices.sections(report, task.slice_metrics), leading)
-    return task.sentences(report, options), task.sections(report, options, shared)
+    shared = Shared(metrics, slices.sections(report, ((*costs, *columns), more)), leading)
+    opening = outcomes.costs(report) if costs else []
+    return opening + task.sentences(report, options), task.sections(report, options, shared)
 
 
 def _of_chosen_metrics(

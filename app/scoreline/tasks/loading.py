@@ -8,7 +8,7 @@ from scoreline.core.arrays import Array
 from scoreline.data.class_columns import match_classes
 from scoreline.data.columns import Columns
 from scoreline.data.dataset import Dataset, Predictions, about_dropped, in_slice_order, metric_options
-from scoreline.data.encoding import DEFAULT_THRESHOLD
+from scoreline.data.encoding import DEFAULT_THRESHOLD, Thresholds
 from scoreline.data.labels import Labels
 from scoreline.data.missing import decides_a_row
 from scoreline.data.number_columns import check_total
@@ -18,7 +18,7 @@ from scoreline.data.source import Source
 from scoreline.data.spellings import about_spellings
 from scoreline.errors import InputError, Loc, path_of, within
 from scoreline.schemas.base import Model
-from scoreline.schemas.requests import OUTPUT_COLUMNS, ThresholdOption, Truth, ask_for_output
+from scoreline.schemas.requests import OUTPUT_COLUMNS, DecisionOption, Truth, ask_for_output
 from scoreline.schemas.specs import models_in
 from scoreline.schemas.times import TIME, stored_name
 from scoreline.settings import Limits
@@ -61,12 +61,18 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
         raise InputError(("sample_weight",), message, "missing")
     # Codes follow the names and not the order of the rows, so that row order changes no result.
     stratum = None if strata is None else strata.recode(in_slice_order(strata.present))
+    options = metric_options(request, request.bins, getattr(request, "top_k", 2))
+    # A summary keeps no costs, and one piece of a batch may lack the labels that they name.
+    options = options if partial else task.with_costs(options, request, labels)
+    row_cost = columns.numbers("row_cost")
     predictions = [
         Predictions(
-            replace(rows, count=count, weight=weight, cluster=cluster, strata=stratum),
+            replace(rows, count=count, weight=weight, cluster=cluster, strata=stratum, row_cost=row_cost),
             threshold,
             thresholds[loc] is None and threshold in (None, DEFAULT_THRESHOLD),
             _columns_read(source, loc, list(models)),
+            thresholds[loc] is None and task.can_tune(request, columns, loc),
+            thresholds[loc] if isinstance(thresholds[loc], list) else None,
         )
         for loc, (rows, threshold) in zip(models, encoded, strict=True)
     ]
@@ -79,7 +85,6 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
         groups = dict(sorted(groups.items()))
         slices = sum(len(column.present) for column in groups.values())
         limits.check("max_slices", slices, (TIME,), "Choose a longer `period`.")
-    options = metric_options(request, request.bins, getattr(request, "top_k", 2))
     return Dataset(
         source.task, labels, predictions, groups, options, columns, kept, dropped, warnings, spellings
     )
@@ -106,12 +111,13 @@ def _in_input_rows(kept: Array | None) -> Iterator[None]:
         raise error.at((*error.loc[:-1], int(kept[error.loc[-1]]))) from None
 
 
-def _thresholds(request: Model, models: dict[Loc, Model], columns: Columns) -> dict[Loc, float | None]:
+def _thresholds(request: Model, models: dict[Loc, Model], columns: Columns) -> Thresholds:
     """Each model's own threshold, or else the request's."""
 
-    def threshold_of(holder: Model, loc: Loc, served: Sequence[Loc]) -> float | None:
-        threshold = holder.threshold if isinstance(holder, ThresholdOption) else None
-        if threshold is not None and all((*model, "y_pred") in columns for model in served):
+    def threshold_of(holder: Model, loc: Loc, served: Sequence[Loc]) -> object:
+        if not isinstance(holder, DecisionOption) or (threshold := getattr(holder, holder.field)) is None:
+            return None
+        if holder.field == "threshold" and all((*model, "y_pred") in columns for model in served):
             raise InputError(
                 (*loc, "threshold"), "`y_pred` already decides each row. Drop it or `threshold`."
             )

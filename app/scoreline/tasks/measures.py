@@ -16,6 +16,7 @@ from scoreline.core.inference.exact import against_baseline
 from scoreline.core.inference.padded import PADDED
 from scoreline.core.inference.sample import Sample, in_stacks
 from scoreline.core.metrics import Metric
+from scoreline.core.metrics.costs import row_cost_of
 from scoreline.core.rows import TargetType
 from scoreline.schemas.reports import Interval, Measures, Notice
 
@@ -113,7 +114,9 @@ def measure_parts(
     with_baseline = prevalence is None and any(
         m.name in ("baseline_accuracy", "baseline_subset_accuracy") for m in metrics
     )
-    if len(parts) > 1 and samples[0].is_binary and not parts[0].draws.overall:
+    # A stack keeps no `row_cost`.
+    stackable = samples[0].is_binary and row_cost_of(samples[0].counts) is None
+    if len(parts) > 1 and stackable and not parts[0].draws.overall:
         stacks = ((indices, _at(stack, prevalence)) for indices, stack in in_stacks(samples))
         return _of_stacks(metrics, stacks, {}, confidence, with_baseline, lambda i: samples[i].counts)
     found = []

@@ -42,6 +42,7 @@ def report_on(task: AnyTask, options: RowOptions, dataset: Dataset, model: Predi
     if shortest is not None and model.rows.scores is not None:
         shortest = shortest_threshold(shortest, model.rows.scores)
     setup = setup_for(task, options, dataset.labels, model.rows.classes, model.threshold, shortest)
+    setup = replace(setup, thresholds=model.thresholds)
     confidence, target_type = setup.confidence, model.rows.target_type
     resampled = bool(
         confidence.resampled(setup.metrics, target_type)
@@ -103,7 +104,7 @@ def setup_for(
         threshold,
         shortest,
         confidence,
-        _curve_length(options, classes),
+        curve_length(options, classes),
         prevalence_of(options),
         metrics,
         of_classes,
@@ -170,12 +171,12 @@ def check_report_size(options: RowOptions, dataset: Dataset, limits: Limits) -> 
     slices = sum(len(column.present) for column in dataset.groups.values())
     values = 0
     for rows in (model.rows for model in dataset.models):
-        points = min(_curve_length(options, rows.classes), len(rows) + 1)
+        points = min(curve_length(options, rows.classes), len(rows) + 1)
         values += count_values(rows.target_type, rows.classes, slices, 0 if rows.scores is None else points)
     limits.check("max_answer_values", values, (), FEWER_VALUES)
 
 
-def _curve_length(options: ReportOptions, classes: int) -> int:
+def curve_length(options: ReportOptions, classes: int) -> int:
     if options.max_points is not None:
         return options.max_points
     return 0 if classes > _CURVES_UP_TO_CLASSES or chosen_metrics(options) else _DEFAULT_POINTS

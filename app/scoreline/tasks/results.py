@@ -42,6 +42,8 @@ class Setup:
     metrics: Sequence[Metric]
     class_metrics: Sequence[Metric]
     with_calibration: bool
+    # Where each label has a threshold of its own.
+    thresholds: list[float] | None = None
 
     @property
     def needs_scores(self) -> bool:
@@ -129,6 +131,9 @@ def calibration_rows(sample: Sample, setup: Setup) -> list[CalibrationBin]:
 
 def result_of(part: SliceStats, measures: Measures, doubtful: list[str], warnings: list[Notice]) -> Result:
     clusters = count_clusters(part.sample.rows) if part.sample.rows else None
+    if part.weightings.by_weight.options.has_costs:
+        # A cheap model may well be less accurate than guessing, so that is no fault here.
+        warnings = [each for each in warnings if each["code"] != "accuracy_not_above_baseline"]
     warnings = (
         warnings + part.warnings + warn.about_clusters(clusters) + warn.about_doubtful_intervals(doubtful)
     )

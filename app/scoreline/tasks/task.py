@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from pydantic import create_model
 
-from scoreline.core.accumulators import ACCUMULATORS, AnyAccumulator
+from scoreline.core.accumulators import ACCUMULATORS, AnyAccumulator, MetricOptions
 from scoreline.core.arrays import cached_property
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.rows import Rows, TargetType
@@ -15,7 +15,7 @@ from scoreline.data.columns import READERS, Column, Columns
 from scoreline.data.dataset import Dataset
 from scoreline.data.encoding import Encoded, Thresholds
 from scoreline.data.screening import TRUTH, names_in
-from scoreline.errors import InputError
+from scoreline.errors import InputError, Loc
 from scoreline.render.document import Section
 from scoreline.render.documents.slices import Columns as SliceColumns
 from scoreline.render.plots import Plot
@@ -23,13 +23,15 @@ from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import marked
 from scoreline.schemas.reports import Notice, PlainReport, Report, Result
-from scoreline.schemas.requests import Named, Output, ReportOptions, Truth
+from scoreline.schemas.requests import DecisionOption, Named, Output, ReportOptions, Truth
 from scoreline.settings import Limits
 from scoreline.tasks.measures import Measured, SliceStats, measure_parts
 from scoreline.tasks.results import Setup, result_of
 
 Request = TypeVar("Request", bound=Truth)
 OwnReport = TypeVar("OwnReport", bound=Report)
+# Generated clients name their classes after these.
+_RELEASED_TITLES = {"BinaryThresholdRequest": "ThresholdRequest", "BinaryThresholdAnswer": "ThresholdAnswer"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,25 @@ class Example:
     @property
     def rows(self) -> dict[str, Any]:
         return self.truth | self.good
+
+
+@dataclass(frozen=True)
+class Search:
+    """How the operation `threshold` serves a task."""
+
+    # One model's columns, without the option that is being chosen.
+    output: type[Output]
+    # The objectives and limits, as metrics of the binary rows that `core.thresholds` makes of the task's.
+    metrics: Sequence[Metric]
+    # The objective where neither one nor any cost is given.
+    objective: str
+    # What to do with the threshold, which takes the place of {}.
+    advice: str
+    # What an example request has beside the rows.
+    example: dict[str, Any]
+    # The metrics that the answer's `curve` always has.
+    plotted: tuple[str, ...] = ()
+    per_label: bool = False
 
 
 class Shared(NamedTuple):
@@ -83,6 +104,9 @@ class Task(ABC, Generic[Request, OwnReport]):
     example: ClassVar[Example]
     # The options that a merge takes beyond the usual ones.
     merge_options: ClassVar[tuple[type[Model], ...]] = ()
+    # The option that turns one model's scores into decisions, and how the best value of it is found.
+    decision_option: ClassVar[type[DecisionOption] | None] = None
+    search: ClassVar[Search | None] = None
     # Whether a comparison can choose each model's threshold with `at`.
     has_operating_point: ClassVar[bool] = False
     # Whether the names of a table's side-by-side columns are the labels, where nothing else gives them.
@@ -119,7 +143,8 @@ class Task(ABC, Generic[Request, OwnReport]):
 
     def titled(self, noun: str) -> str:
         """The name of one of its schemas in the API reference, such as BinaryModel."""
-        return self.name.capitalize() + noun
+        title = self.name.capitalize() + noun
+        return _RELEASED_TITLES.get(title, title)
 
     # These methods turn columns into rows. `loading.py` calls them in this order.
 
@@ -141,6 +166,14 @@ class Task(ABC, Generic[Request, OwnReport]):
     @abstractmethod
     def encode(self, request: Request, columns: Columns, models: Thresholds, limits: Limits, /) -> Encoded:
         """Returns the labels, and each model's rows with the threshold that gave its predictions, if any."""
+
+    def with_costs(self, options: MetricOptions, request: Any, labels: Sequence[str | None]) -> MetricOptions:
+        """Adds the costs that refer to labels. A merge calls this too."""
+        return options
+
+    def can_tune(self, request: Request, columns: Columns, model: Loc) -> bool:
+        """Whether that model's cost depends on a threshold."""
+        return self.search is not None and (*model, "y_pred") not in columns
 
     # These methods turn accumulators into a report. `reporting.py` calls them.
 

@@ -41,7 +41,8 @@ def accumulate(rows: Rows, options: MetricOptions) -> AnyAccumulator:
 def canonical(rows: Rows, resampled: bool = False) -> Rows:
     """Rows whose every result is the same, to the bit, whatever order they came in."""
     # Draws and sums of floats depend on order.
-    if resampled or rows.weight is not None or rows.cluster is not None:
+    counted_costs = rows.count is not None and rows.row_cost is not None
+    if resampled or counted_costs or rows.weight is not None or rows.cluster is not None:
         return unique_rows([rows])[0]
     if ACCUMULATORS[rows.target_type].takes_any_order(rows):
         return rows

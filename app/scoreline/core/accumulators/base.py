@@ -30,6 +30,12 @@ class MetricOptions:
     top_k: int = 2
     edges: Array = field(default_factory=lambda: np.arange(11) / 10)
     ordinal: bool = False
+    # Whether the caller gave any cost, which then leads the answer.
+    has_costs: bool = False
+    # For multiclass with any cost: the listed mistakes, sorted by (actual, predicted), with their costs.
+    costs: Counted | None = None
+    # What a row costs that the model does not answer.
+    cost_handoff: float | None = None
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ from scoreline.core.rows import Rows
 
 class BinaryAccumulator(Accumulator):
     SCORE_PARTS = ("columns",)
+    # In a search of thresholds with `row_cost`: the cells, with each row's weight multiplied by it.
+    costed: Confusion | None = None
 
     def __init__(
         self,

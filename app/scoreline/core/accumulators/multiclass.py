@@ -74,7 +74,7 @@ class MulticlassAccumulator(ClassesAccumulator):
         """Whether each row's best guess is right, and the probability that the model gave it."""
         rows = self.rows
         if rows.confidence is not None:
-            return rows.predicted == rows.truth, rows.confidence
+            return rows.answers == rows.truth, rows.confidence
         top = rows.given_scores.argmax(axis=1)
         return top == rows.truth, np.take_along_axis(rows.given_scores, top[:, None], axis=1).ravel()
 

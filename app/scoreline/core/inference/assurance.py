@@ -19,6 +19,7 @@ from scoreline.core.accumulators.counts import Confusion
 from scoreline.core.arrays import Array
 from scoreline.core.inference.estimates import Estimand, Estimate, estimate, estimators
 from scoreline.core.metrics import Metric
+from scoreline.core.metrics.costs import cost
 from scoreline.core.rows import Rows, unique_rows
 from scoreline.core.thresholds import Bound, Sweep
 
@@ -30,20 +31,19 @@ _TRIED_FOR_MORE_ROWS = 9
 _LARGEST_FACTOR = 2.0**20
 
 
-def one_sided(bounds: Sequence[Bound]) -> list[Bound]:
-    lows = [replace(bound, high=None) for bound in bounds if bound.low is not None]
-    return lows + [replace(bound, low=None) for bound in bounds if bound.high is not None]
-
-
 class Assurance:
     """Tests thresholds against the constraints, which divide the risk equally."""
 
     def __init__(
-        self, estimand: Estimand, rows: Rows, sweep: Sweep, counts: BinaryAccumulator, bounds: Sequence[Bound]
+        self, estimand: Estimand, sweep: Sweep, judged: BinaryAccumulator, bounds: Sequence[Bound]
     ) -> None:
         """The estimand's level is the chance that all limits hold. Its metric is not read."""
-        self._estimand, self._rows, self._sweep, self._bounds = estimand, rows, sweep, one_sided(bounds)
-        self._judged = sweep.judged(counts)
+        self._estimand, self._sweep, self._judged = estimand, sweep, judged
+        self._bounds = [replace(bound, high=None) for bound in bounds if bound.low is not None]
+        self._bounds += [replace(bound, low=None) for bound in bounds if bound.high is not None]
+        # Without the costs of single rows, few rows are unique, so those are kept only if a limit needs them.
+        priced = any(bound.metric is cost for bound in bounds)
+        self._rows = sweep.rows if priced else replace(sweep.rows, row_cost=None)
 
     def thresholds(self) -> tuple[Array, list[Bound]]:
         """Which of the sweep's are assured, and the stricter limits on these rows that this amounts to."""
@@ -155,7 +155,7 @@ def furthest(objective: Metric, allowed: Array, best: int) -> int:
     It may only tie with `best` on these rows, but is the better on new ones.
     """
     good, bad = (_trend(objective, power) for power in (1 / 3, 3))
-    if best < 0 or good != bad or not good:
+    if best < 0 or good != bad or not good or objective is cost:
         return best
     return int(np.flatnonzero(allowed)[-1 if (good > 0) == (objective.direction == "higher") else 0])
 
@@ -165,6 +165,9 @@ def _safe_end(bound: Bound) -> tuple[int, bool]:
 
     Also whether that is so for any model, as it is for recall but not for precision.
     """
+    if bound.metric is cost:
+        # Where the cost is lowest depends on the costs that the caller gives.
+        return 0, False
     good, bad = (_trend(bound.metric, power) for power in (1 / 3, 3))
     return good if bound.high is not None else -good, good == bad != 0
 

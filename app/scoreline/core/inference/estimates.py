@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoreline.core.accumulators import AnyAccumulator, BinaryAccumulator, MetricOptions, canonical
+from scoreline.core.accumulators import AnyAccumulator, MetricOptions, canonical
 from scoreline.core.arrays import Array
 from scoreline.core.inference import exact, tables
 from scoreline.core.inference.bootstrap import resample
@@ -21,9 +21,10 @@ from scoreline.core.inference.padded import (
 )
 from scoreline.core.inference.sample import Sample, count_clusters
 from scoreline.core.metrics import Metric
+from scoreline.core.metrics.costs import cost, row_cost_of, typical_row_costs
 from scoreline.core.metrics.reasons import NO_THRESHOLD
 from scoreline.core.rows import Rows, TargetType, unique_rows
-from scoreline.core.thresholds import Bound, Sweep
+from scoreline.core.thresholds import Bound, Sweep, best_threshold, best_values, binary_problems
 
 # The reason that there is no interval.
 ONE_CLUSTER = "one_cluster"
@@ -35,6 +36,12 @@ def has_formula(metric: Metric, target_type: TargetType) -> bool:
     """Whether each row's influence on the metric is known. If not, its variance comes from resamples."""
     of_a_table = metric.needs == "matrix" if target_type == "binary" else metric.hits is not None
     return not metric.is_maximum and (of_a_table or metric.form is not None)
+
+
+def _is_of_binary_matrix(metric: Metric, sample: Sample) -> bool:
+    if metric is cost and row_cost_of(sample.counts) is not None:
+        return False
+    return sample.is_binary and metric.needs == "matrix" and not metric.is_maximum
 
 
 def method_of(metric: Metric) -> str | None:
@@ -66,7 +73,7 @@ def measure(metrics: Sequence[Metric], sample: Sample, draws: Mapping[str, Array
         metric = metrics[line]
         if not metric.interval:
             continue
-        if sample.is_binary and metric.needs == "matrix" and not metric.is_maximum:
+        if _is_of_binary_matrix(metric, sample):
             of_matrix.append(line)
         elif metric.hits and not sample.is_binary:
             found.append(([line], tables.pad_proportion(metric, sample)))
@@ -155,9 +162,15 @@ class Estimand:
     # Each model gets its best threshold under this constraint, which is chosen again in every resample.
     at: Bound | None = None
     resamples: int = DEFAULT_RESAMPLES
+    # The metric is the cost, and each model that is `tuned` gets its cheapest threshold in every resample.
+    cheapest: bool = False
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.at is not None or self.cheapest
 
     def is_resampled(self, target_type: TargetType) -> bool:
-        return self.at is not None or not has_formula(self.metric, target_type)
+        return self.is_tuned or not has_formula(self.metric, target_type)
 
 
 class PairedTest(NamedTuple):
@@ -193,8 +206,12 @@ class Estimator:
         self.threshold: float | None = None
         self.value: float | None = None
         self.undefined: str | None = None
-        if estimand.at is not None:
-            self._choose_threshold(estimand.at)
+        self._sweeps: list[Sweep] = []
+        self._bounds = [estimand.at] if estimand.at else []
+        if estimand.cheapest and rows.tuned:
+            self._sweeps = [Sweep(*each, prevalence) for each in binary_problems(rows, estimand.options)]
+        elif estimand.at is not None:
+            self._choose_threshold()
         elif metric.needs_predictions and not rows.has_predictions:
             self.undefined = NO_THRESHOLD.code
         if self.undefined:
@@ -209,30 +226,35 @@ class Estimator:
             factors = np.where(rows.truth, prevalence / cells.positives, (1 - prevalence) / cells.negatives)
             self.sample = Sample.of(replace(rows, weight=rows.weigh(factors)), estimand.options)
 
-    def _choose_threshold(self, bound: Bound) -> None:
-        counts, estimand = self._counts, self.estimand
-        if not isinstance(counts, BinaryAccumulator) or self.rows.scores is None:
+    def _choose_threshold(self) -> None:
+        estimand, rows = self.estimand, self.rows
+        if not self.sample.is_binary or rows.scores is None:
             self.undefined = "no_scores"
             return
-        self._sweep = Sweep(counts.sorted.scale, estimand.metric, [bound], estimand.prevalence)
-        if (best := int(self._sweep.best(counts))) < 0:
+        self._sweeps = [sweep := Sweep(rows, estimand.options, estimand.prevalence)]
+        if (best := int(best_threshold(sweep.judged(rows.weights), estimand.metric, self._bounds))) < 0:
             self.undefined = "no_feasible_threshold"
             return
-        self.threshold = self._sweep.threshold(best)
-        at_threshold = replace(self.rows.cut_at(self.threshold), scores=None)
+        self.threshold = sweep.threshold(best)
+        at_threshold = replace(rows.cut_at(self.threshold), scores=None)
         self.sample = Sample.of(at_threshold, estimand.options, estimand.prevalence)
 
     def redo(self, repeats: Array) -> Array:
         """The value in each resample, from how often it holds each row."""
-        metric, tuned = self.estimand.metric, self.estimand.at is not None
-        counts = self._counts.reweighted(self.rows.weigh(repeats), "ranking" if tuned else metric.needs)
-        if tuned and isinstance(counts, BinaryAccumulator):
-            return self._sweep.value_at(metric, counts, self._sweep.best(counts))
-        return metric.values(counts.at_prevalence(self.estimand.prevalence, metric.needs))
+        metric, weights = self.estimand.metric, self.rows.weigh(repeats)
+        if not self._sweeps:
+            counts = self._counts.reweighted(weights, metric.needs)
+            return metric.values(counts.at_prevalence(self.estimand.prevalence, metric.needs))
+        total = np.zeros(len(weights))
+        for sweep in self._sweeps:
+            total += best_values(sweep.judged(weights), metric, self._bounds)
+        return total
 
     def shifts(self) -> Array:
         """How far down and up one more row moves a resampled estimate."""
-        if self.estimand.at is None:
+        if not self._sweeps or not self.sample.is_binary:
+            if self.estimand.cheapest:
+                return influence_on(cost, np.array(self.value), self.sample).shifts
             return _shifts_in_range(self.estimand.metric, self.value or 0.0, self.sample)
         # Try a row in each cell. A flagged one gets the highest score, and an unflagged one the lowest.
         rows, scores = self.rows, self.rows.given_scores
@@ -244,6 +266,10 @@ class Estimator:
             np.append(scores, np.where(flagged, scores.max(), scores.min())),
             np.append(rows.repeats, [1] * 4),
             None if rows.weight is None else np.append(rows.weight, self.sample.added),
+            row_cost=None
+            if rows.row_cost is None
+            else np.append(rows.row_cost, typical_row_costs(rows)[truth]),
+            tuned=rows.tuned,
         )
         repeats = np.hstack([np.tile(rows.repeats, (5, 1)), np.eye(5, 4, -1, np.int64)])
         values = Estimator(self.estimand, longer).redo(repeats)
@@ -253,7 +279,7 @@ class Estimator:
 
 def estimators(estimand: Estimand, models: Sequence[Rows]) -> list[Estimator]:
     """For one model or two, on rows whose order depends on their values alone."""
-    if estimand.metric.needs == "matrix" and estimand.at is None:
+    if estimand.metric.needs == "matrix" and not estimand.is_tuned:
         # Without the scores, which such a metric never reads, few rows are unique.
         models = [replace(rows, scores=None) for rows in models]
     in_order = estimand.prevalence is not None or estimand.is_resampled(models[0].target_type)
@@ -313,7 +339,7 @@ def estimate(models: Sequence[Estimator]) -> Estimate:
 
 def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> tables.Padding:
     metric, sample, rows = a.estimand.metric, a.sample, a.sample.counts.rows
-    if sample.is_binary and metric.needs == "matrix":
+    if _is_of_binary_matrix(metric, sample):
         return tables.pad_matrix_difference(metric, sample, rows, b.rows)
     if metric.hits and not sample.is_binary:
         return tables.pad_hits_difference(
@@ -349,7 +375,7 @@ def _exact_test(a: Estimator, b: Estimator) -> PairedTest | None:
     plain = rows.cluster is None and not a.sample.weightings.weights_differ
     if not (metric.paired and split and plain) or a.estimand.at is not None:
         return None
-    # Where the predictions differ, at most one model has a hit.
-    differ = rows.repeats * (rows.predicted != b.rows.predicted)
+    # These are the rows that only one of the models gets right.
+    differ = rows.repeats * ((rows.predicted == rows.truth) != (b.rows.predicted == b.rows.truth))
     wins, losses = (float(split(model.sample.counts.reweighted(differ, "matrix"))[0]) for model in (a, b))
     return PairedTest("mcnemar_exact", exact.mcnemar(wins, losses), min(wins, losses))

@@ -109,6 +109,7 @@ def _of_row_mean(metric: Metric, form: forms.RowMean, value: Array, sample: Samp
     if (loss := form.loss) is None:
         # One more row could have any value in the metric's range.
         (floor, ceiling), added = metric.range_on(weightings.by_weight), sample.added.max()
+        ceiling = form.high(weightings.by_weight) if form.high else ceiling
         shifts = np.array([value - floor, ceiling - value]) * added / (total + added)
         return Influence(variance, shifts, partial(centred, form.of_rows))
 

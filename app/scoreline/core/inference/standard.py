@@ -99,7 +99,7 @@ def difference(padded: Estimate, a: Estimator, b: Estimator, resampled: bool) ->
     """DeLong's paired test for the AUC, and the paired bootstrap on request. McNemar's exact test stays."""
     estimand, value = a.estimand, padded.value
     # Percentiles would double the bias of a tuned threshold.
-    if value is None or padded.test is None or padded.test.name == "mcnemar_exact" or estimand.at is not None:
+    if value is None or padded.test is None or padded.test.name == "mcnemar_exact" or estimand.is_tuned:
         return padded
     if estimand.metric is roc_auc:
         first, second = (influence_on(roc_auc, np.array(value), model.sample).of_rows() for model in (a, b))

@@ -2,13 +2,14 @@
 
 # isort: off
 from scoreline.core.metrics.catalog import CATALOG, Metric, metrics_of
-from scoreline.core.metrics import matrix, ranking, probability, multiclass, multilabel, averages
+from scoreline.core.metrics import matrix, costs, ranking, probability, multiclass, multilabel, averages
 # isort: on
 
 __all__ = [
     "CATALOG",
     "Metric",
     "averages",
+    "costs",
     "matrix",
     "metrics_of",
     "multiclass",

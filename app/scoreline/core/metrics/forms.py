@@ -34,6 +34,8 @@ class RowMean:
     moments: Callable[[Any], Moments | None]
     # For a loss: x from the probability that a row gives its true class, and the accumulator.
     loss: Callable[[Array, Any], Array] | None = None
+    # The x of one more bad row, where the metric's ceiling would be far too high for that.
+    high: Callable[[Any], float] | None = None
 
 
 class StepInfluence(NamedTuple):

@@ -262,18 +262,6 @@ def selection_rate(t: BinaryAccumulator) -> Split:
     return t.cells.predicted_positives, t.cells.predicted_negatives
 
 
-@metric(
-    "Cost per row",
-    "(cost_fp * fp + cost_fn * fn) / n",
-    direction="lower",
-    high=math.inf,
-    limits=lambda t: (0, max(t.options.cost_fp, t.options.cost_fn)),
-)
-def cost(t: BinaryAccumulator) -> Array:
-    """What the mistakes cost, per row."""
-    return (t.options.cost_fp * t.cells.fp + t.options.cost_fn * t.cells.fn) / t.total
-
-
 def _f_score(cells: Confusion, beta: float) -> Array:
     hits = (1 + beta**2) * cells.tp
     return hits / (hits + beta**2 * cells.fn + cells.fp)

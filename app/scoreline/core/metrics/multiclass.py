@@ -11,7 +11,7 @@ import numpy as np
 from scoreline.core.accumulators import MulticlassAccumulator, given
 from scoreline.core.arrays import Array, dot, sum_from
 from scoreline.core.metrics.catalog import metric, proportion
-from scoreline.core.metrics.forms import OfPairs, RankedBalanced
+from scoreline.core.metrics.forms import Moments, OfPairs, RankedBalanced, RowMean
 from scoreline.core.metrics.ranking import AUC
 from scoreline.core.metrics.reasons import CONSTANT_TRUTH, Reason, not_in_summaries
 
@@ -23,8 +23,23 @@ from scoreline.core.metrics.reasons import CONSTANT_TRUTH, Reason, not_in_summar
     target_types=("multiclass",),
 )
 def coverage(t: MulticlassAccumulator) -> tuple[Array, Array]:
-    """The share of rows where the model named a known class."""
+    """The share of rows where the model named a known class, and was not under `min_confidence`."""
     return t.pooled.cells.predicted_positives, t.unassigned
+
+
+@proportion(
+    "Accuracy on the answered rows",
+    "correct / rows answered",
+    target_types=("multiclass",),
+    undefined=(Reason("no_answers", "The model answers no row.", lambda t: t.unassigned > 0),),
+    form=RowMean(
+        lambda t: np.where(t.rows.predicted < t.size, t.rows.predicted == t.rows.truth, np.nan),
+        lambda t: Moments(t.pooled.cells.predicted_positives, t.correct, t.correct),
+    ),
+)
+def selective_accuracy(t: MulticlassAccumulator) -> tuple[Array, Array]:
+    """The accuracy on the rows that the model answered itself. Read it beside `coverage`."""
+    return t.correct, t.pooled.cells.fp
 
 
 @proportion(

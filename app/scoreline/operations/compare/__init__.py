@@ -16,6 +16,7 @@ from scoreline.errors import InputError, quote
 from scoreline.operations.compare.document import document
 from scoreline.operations.compare.schemas import CompareRequest, Comparison, Pair, PairVerdict, schemas_for
 from scoreline.operations.decisions import (
+    at_cheapest_thresholds,
     choose,
     choose_constraint,
     choose_objective,
@@ -36,9 +37,10 @@ from scoreline.tasks.warnings import about_clusters, about_doubtful_intervals
 
 def compare(task: AnyTask, dataset: Dataset, request: CompareRequest, limits: Limits) -> Comparison:
     names = _names(request)
+    if (at := _operating_point(request, dataset)) is None:
+        dataset = at_cheapest_thresholds(dataset, prevalence_of(request))
     rows = [model.rows for model in dataset.models]
     couples = list(combinations(range(len(rows)), 2))
-    at = _operating_point(request, dataset)
     estimands = [_estimand(request, dataset, metric, at) for metric in _metrics(task, request, dataset, at)]
     check_report_size(request, dataset, limits)
 
@@ -92,6 +94,8 @@ def _names(request: CompareRequest) -> list[str]:
 
 
 def _default_metrics(task: AnyTask, dataset: Dataset, at: Bound | None) -> list[str]:
+    if dataset.options.has_costs:
+        return ["cost"]
     if at is not None:
         # The side of the trade-off that the constraint leaves free.
         return ["specificity" if at.metric.name in ("recall", "fnr", "npv") else "recall"]
@@ -117,7 +121,8 @@ def _metrics(task: AnyTask, request: CompareRequest, dataset: Dataset, at: Bound
 def _estimand(request: CompareRequest, dataset: Dataset, metric: Metric, at: Bound | None) -> Estimand:
     at = at if metric.needs == "matrix" else None
     level, prevalence = request.confidence_level, prevalence_of(request)
-    estimand = Estimand(metric, dataset.options, level, request.seed, prevalence, at)
+    cheapest = metric.name == "cost" and any(model.rows.tuned for model in dataset.models)
+    estimand = Estimand(metric, dataset.options, level, request.seed, prevalence, at, cheapest=cheapest)
     if request.bootstrap or estimand.is_resampled(dataset.models[0].rows.target_type):
         return replace(estimand, resamples=resamples_for(metric, request))
     return estimand
@@ -157,6 +162,8 @@ def _judge(pair: Pair, estimand: Estimand, tests: int) -> tuple[PairVerdict, str
     a, b, subject = quote(pair["a"]), quote(pair["b"]), pair["metric"]
     if estimand.at is not None:
         subject += f" at {estimand.at.metric.name} {describe(estimand.at)}"
+    elif estimand.cheapest:
+        subject += " at the cheapest thresholds"
     gap, adjusted, low, high = pair["difference"], pair["p_adjusted"], pair["ci_low"], pair["ci_high"]
     if gap is None or adjusted is None or low is None or high is None:
         return "no_clear_difference", f"{a} and {b} cannot be compared on {subject} ({pair['undefined']})."

@@ -28,8 +28,10 @@ def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]
     if at := getattr(context.options, "at", None):
         kept = f"{words.term(at.metric)} {words.limits(at.min, at.max)}"
         sentences.append(f"Each model is cut at its own best threshold with {kept}.")
-    own = task.side_by_side(models)
-    sentences += [*own.sentences, *outcomes.of_weak_models(models, task.accuracy)]
+    own, has_costs = task.side_by_side(models), context.options.has_costs
+    if has_costs and "cost" in tested:
+        sentences[:0] = _savings(_leading_pair("cost", pairs, models), models, answer["n"])
+    sentences += [*own.sentences, *([] if has_costs else outcomes.of_weak_models(models, task.accuracy))]
     sections = [
         Section([_differences(answer, first["confidence_level"])], _difference_plots(pairs, tested)),
         Section(
@@ -100,8 +102,21 @@ def _sentence(pair: Pair, models: Models) -> str:
     finding = "The gap may be chance." if winner is None else "The gap is more than chance."
     text = f"{words.title(metric)} is {first} for {words.quoted(one)} and {second} for {words.quoted(other)}"
     if (baseline := measures.baseline_of(metric)) and baseline in models[one]["metrics"]:
-        text += f", against {words.number(models[one]['metrics'][baseline])} for always guessing"
+        guess = "the cheapest constant answer" if metric == "cost" else "always guessing"
+        text += f", against {words.number(models[one]['metrics'][baseline])} for {guess}"
     return f"{text}. {finding}"
+
+
+def _savings(pair: Pair, models: Models, rows: int) -> list[str]:
+    """How much the cheaper of two models saves, and at which threshold."""
+    gap, low, high = pair["difference"], pair["ci_low"], pair["ci_high"]
+    if gap is None or low is None or high is None:
+        return []
+    cheaper, dearer = (pair["a"], pair["b"]) if gap <= 0 else (pair["b"], pair["a"])
+    low, high = (-high, -low) if gap <= 0 else (low, high)
+    at = f" at the threshold {threshold}" if (threshold := frame.threshold(models[cheaper])) else ""
+    saving = outcomes.per_row_and_total(abs(gap), low, high, rows)
+    return [f"{words.quoted(cheaper)}{at} saves {saving}, compared with {words.quoted(dearer)}."]
 
 
 def _differences(answer: Comparison, confidence: float) -> Table:

@@ -20,7 +20,9 @@ class CompareRequest(Truth):
     metrics: (
         Annotated[list[str], Field(min_length=1), AfterValidator(distinct), at_most("max_checks")] | None
     ) = Field(
-        None, description="The metrics to test. Default: accuracy, and `roc_auc` if all are binary scores."
+        None,
+        description="The metrics to test. Default: `cost` if any cost is given; or else accuracy, and "
+        "`roc_auc` if all are binary scores.",
     )
 
 

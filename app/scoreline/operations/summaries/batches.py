@@ -82,6 +82,9 @@ def summarize(dataset: Dataset, request: Truth, limits: Limits) -> Batch:
         message = "Give `labels`: a batch that lacks a class would take predictions of it for unknown ones."
         raise InputError(("labels",), message, "missing")
     model, options = dataset.models[0], dataset.options
+    if model.rows.row_cost is not None:
+        message = "Summaries do not keep `row_cost`, so they could not give the cost. Score the rows."
+        raise InputError(("row_cost",), message, "not_in_summaries")
     for name, column, effect in (
         ("cluster_id", model.rows.cluster, "narrow"),
         ("strata", model.rows.strata, "wide"),

@@ -126,7 +126,7 @@ def _report(task: AnyTask, batch: Batch, request: ReportOptions, limits: Limits)
     if batch.n and not batch.labels:
         raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")
     batch = _with_periods(batch)
-    options = metric_options(request, batch.edges, batch.top_k)
+    options = task.with_costs(metric_options(request, batch.edges, batch.top_k), request, batch.labels)
     setup = setup_for(task, request, batch.labels, batch.classes, batch.threshold, batch.threshold)
     columns = batch.total.columns
     longest = max((len(column.bins.scores) + 1 for column in columns), default=0)

@@ -1,6 +1,7 @@
-"""At which threshold should the model flag a row?"""
+"""From which score should the model flag a row, give a label, or answer without a person?"""
 
-from typing import cast
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,99 +12,166 @@ from scoreline.core.inference.bootstrap import left_out, resample
 from scoreline.core.inference.estimates import Estimand
 from scoreline.core.inference.sample import count_clusters
 from scoreline.core.metrics import Metric
-from scoreline.core.precision import as_written
-from scoreline.core.thresholds import Bound, Sweep
+from scoreline.core.precision import as_written, shortest_threshold
+from scoreline.core.thresholds import Bound, Sweep, best_threshold, binary_problems
 from scoreline.data.dataset import Dataset
+from scoreline.data.encoding import DEFAULT_THRESHOLD
+from scoreline.errors import InputError, quote
 from scoreline.operations.decisions import choose_constraint, choose_objective, describe, extent_of, rows_for
-from scoreline.operations.operation import Operation, Schemas
+from scoreline.operations.operation import Operation
 from scoreline.operations.threshold.document import document
-from scoreline.operations.threshold.schemas import OutOfBag, ThresholdAnswer, ThresholdRequest
+from scoreline.operations.threshold.schemas import (
+    Choice,
+    OutOfBag,
+    ThresholdRequest,
+    TriedThreshold,
+    schemas_for,
+)
 from scoreline.schemas.reports import Notice, Range
 from scoreline.settings import Limits
-from scoreline.tasks.binary.schemas import BinaryReport
 from scoreline.tasks.loading import load_dataset
-from scoreline.tasks.reporting import check_report_size, report_on
+from scoreline.tasks.reporting import check_report_size, curve_length, prevalence_of, report_on
 from scoreline.tasks.task import AnyTask
 from scoreline.tasks.warnings import about_clusters, warning_if
 
 
 def choose_threshold(
     task: AnyTask, dataset: Dataset, request: ThresholdRequest, limits: Limits
-) -> ThresholdAnswer:
-    objective = choose_objective(request.objective, ("objective",))
-    bounds = [choose_constraint(each, ("constraints", i)) for i, each in enumerate(request.constraints)]
-    rows, resamples = dataset.models[0].rows, request.bootstrap or 0
+) -> dict[str, Any]:
+    search, model, costs = task.search, dataset.models[0], ("cost",) * dataset.options.has_costs
+    assert search is not None
+    if model.rows.scores is None and model.rows.confidence is None:
+        message = (
+            "A threshold goes by the model's confidence. Give `y_score`, or `confidence` beside `y_pred`."
+        )
+        raise InputError(("confidence",), message, "missing")
+    default = "cost" if costs else search.objective
+    objective = choose_objective(request.objective or default, ("objective",), search.metrics)
+    bounds = [
+        choose_constraint(each, ("constraints", i), search.metrics)
+        for i, each in enumerate(request.constraints)
+    ]
+    plotted = [metric for metric in search.metrics if metric.name in (*search.plotted, *costs)]
     check_report_size(request, dataset, limits)
 
-    counts = BinaryAccumulator.from_rows(canonical(rows, resampled=resamples > 0), dataset.options)
-    sweep = Sweep(counts.sorted.scale, objective, bounds, request.target_prevalence)
-    ranked = counts.reweighted(counts.rows.weights, "ranking")
-    allowed, as_chosen, factor = np.array(True), sweep, None
-    if request.assurance is not None:
-        asked = Estimand(
-            objective, dataset.options, request.assurance, request.seed, request.target_prevalence
-        )
-        assurance = Assurance(asked, counts.rows, sweep, ranked, bounds)
-        allowed, stricter = assurance.thresholds()
-        as_chosen = Sweep(counts.sorted.scale, objective, stricter, request.target_prevalence)
-        # More rows of the only cluster would assure nothing.
-        if not allowed.any() and count_clusters(rows) != 1:
-            factor = assurance.factor_needed()
-    best = int(sweep.best(ranked, allowed))
-    if request.assurance is not None:
-        best = furthest(objective, allowed, best)
-    answer: ThresholdAnswer = {
-        "feasible": best >= 0,
-        "threshold": None,
+    sweeps = (
+        Sweep(canonical(rows, resampled=bool(request.bootstrap)), options, prevalence_of(request))
+        for rows, options in binary_problems(model.rows, dataset.options)
+    )
+    choices = [_choose(dataset, request, sweep, objective, bounds, plotted) for sweep in sweeps]
+    thresholds = [choice["threshold"] for choice in choices if choice["threshold"] is not None]
+    answer: dict[str, Any] = {**choices[0]}
+    if search.per_label:
+        answer = {
+            "feasible": len(thresholds) == len(choices),
+            "labels": dataset.labels,
+            "thresholds": [choice["threshold"] for choice in choices],
+            "rows_needed": max(filter(None, (choice["rows_needed"] for choice in choices)), default=None),
+            "choices": choices,
+        }
+    report: Any = report_on(task, request, dataset, model.cut_at(*thresholds)) if answer["feasible"] else None
+    answer |= {
         "objective": objective.name,
         "assurance": request.assurance,
-        "rows_needed": rows_for(factor, dataset),
-        "report": None,
-        "threshold_interval": None,
-        "out_of_bag": None,
+        "report": report,
         **extent_of(dataset),
-        "warnings": list(dataset.warnings),
     }
-    if best < 0:
-        answer["warnings"] += warning_if("no_feasible_threshold", _why_none(answer, bounds))
-        if request.assurance is not None:
-            answer["warnings"] += about_clusters(answer["clusters"])
-        return answer
-    threshold = answer["threshold"] = sweep.threshold(best)
-    report = answer["report"] = cast(
-        BinaryReport, report_on(task, request, dataset, dataset.models[0].cut_at(threshold))
-    )
-    if request.assurance is None:
-        answer["warnings"] += [warning for bound in bounds for warning in _uncertain(bound, report)]
-    if resamples:
-        answer["threshold_interval"], answer["out_of_bag"] = _hold_out(
-            request, counts, as_chosen, objective, bounds
-        )
+
+    warnings = answer["warnings"] = list(dataset.warnings)
+    for index, choice in enumerate(choices):
+        subject = f"For {quote(dataset.labels[index])}: " if search.per_label else ""
+        if not choice["feasible"]:
+            warnings += warning_if("no_feasible_threshold", subject + _why_none(answer, choice, bounds))
+        elif report and request.assurance is None:
+            result = report["classes"][index] if search.per_label else report
+            warnings += [warning for bound in bounds for warning in _uncertain(bound, result, subject)]
+    if not report and request.assurance is not None:
+        warnings += about_clusters(answer["clusters"])
     return answer
 
 
-def _why_none(answer: ThresholdAnswer, bounds: list[Bound]) -> str:
+def _choose(
+    dataset: Dataset,
+    request: ThresholdRequest,
+    sweep: Sweep,
+    objective: Metric,
+    bounds: list[Bound],
+    plotted: Sequence[Metric],
+) -> Choice:
+    judged, stricter, factor = sweep.judged(sweep.rows.weights), bounds, None
+    if not len(sweep.thresholds):
+        best = -1
+    elif request.assurance is None:
+        best = int(best_threshold(judged, objective, bounds))
+    else:
+        asked = Estimand(objective, sweep.options, request.assurance, request.seed, prevalence_of(request))
+        assurance = Assurance(asked, sweep, judged, bounds)
+        allowed, stricter = assurance.thresholds()
+        best = furthest(objective, allowed, int(best_threshold(judged, objective, bounds, allowed)))
+        # More rows of the only cluster would assure nothing.
+        if not allowed.any() and count_clusters(sweep.rows) != 1:
+            factor = assurance.factor_needed()
+    threshold = sweep.threshold(best) if best >= 0 else None
+    resampled = best >= 0 and request.bootstrap
+    interval, out_of_bag = (
+        _hold_out(request, sweep, objective, bounds, stricter) if resampled else (None, None)
+    )
+    return {
+        "feasible": best >= 0,
+        "threshold": threshold,
+        "shortest_threshold": threshold and shortest_threshold(threshold, sweep.rows.given_scores),
+        "rows_needed": rows_for(factor, dataset),
+        "threshold_interval": interval,
+        "out_of_bag": out_of_bag,
+        "curve": _curve(sweep, judged, plotted, best, curve_length(request, dataset.models[0].rows.classes)),
+    }
+
+
+def _curve(
+    sweep: Sweep, judged: BinaryAccumulator, metrics: Sequence[Metric], best: int, points: int
+) -> list[TriedThreshold]:
+    """At most `points` of the thresholds: the best, the one that acts as 0.5 does, and a selection."""
+    if not metrics or not points or not (size := len(sweep.thresholds)):
+        return []
+    places = np.arange(size)
+    if size > points:
+        # Evenly over the rows, and ever closer towards the top, where a rare class has its threshold.
+        steps = np.linspace(0, 1, points // 2 - 1)
+        half = np.count_nonzero(sweep.thresholds >= DEFAULT_THRESHOLD) - 1
+        places = np.unique(
+            np.concatenate([steps * (size - 1), size**steps - 1, [best, half]]).clip(0).astype(int)
+        )
+    few = BinaryAccumulator(judged.options, judged.cells.map(lambda cell: cell[places]))
+    few.costed = judged.costed and judged.costed.map(lambda cell: cell[places])
+    # The last digits of a sum of costs depend on the order of tied rows, so they are dropped.
+    columns = {
+        m.name: [float(f"{x:.10g}") if x == x else None for x in m.values(few).tolist()] for m in metrics
+    }
+    return [
+        {"threshold": threshold, "metrics": {name: values[index] for name, values in columns.items()}}
+        for index, threshold in enumerate(as_written(sweep.thresholds[places]).tolist())
+    ]
+
+
+def _why_none(answer: dict[str, Any], choice: Choice, bounds: list[Bound]) -> str:
     wanted = [f"{bound.metric.name} {describe(bound)}" for bound in bounds]
-    if answer["rows_needed"] is None:
+    if choice["rows_needed"] is None:
         wanted.append(f"a defined {answer['objective']}")
         assured = "" if answer["assurance"] is None else " with that `assurance`"
         return f"No threshold gives {' and '.join(wanted)}{assured}."
     return (
         f"These {answer['n']:,} rows are too few to assure {' and '.join(wanted)}. "
-        f"That takes at least {answer['rows_needed']:,} in all, or a lower `assurance`."
+        f"That takes at least {choice['rows_needed']:,} in all, or a lower `assurance`."
     )
 
 
-def _uncertain(bound: Bound, report: BinaryReport) -> list[Notice]:
-    shifted = report["at_prevalence"]
-    interval = (shifted if shifted and not bound.metric.prevalence_free else report)["intervals"].get(
-        bound.metric.name
-    )
-    if interval is None:
+def _uncertain(bound: Bound, result: Any, subject: str) -> list[Notice]:
+    shifted = None if bound.metric.prevalence_free else result.get("at_prevalence")
+    if (interval := (shifted or result)["intervals"].get(bound.metric.name)) is None:
         return []
     return warning_if(
         "constraint_not_assured",
-        f"{bound.metric.name} is {describe(bound)} on these rows, but its interval runs from "
+        f"{subject}{bound.metric.name} is {describe(bound)} on these rows, but its interval runs from "
         f"{interval['ci_low']:.3g} to {interval['ci_high']:.3g}. New rows may break the limit. "
         "Set `assurance` for a threshold that keeps it.",
         not bound.holds(np.array([interval["ci_low"], interval["ci_high"]])).all(),
@@ -111,17 +179,21 @@ def _uncertain(bound: Bound, report: BinaryReport) -> list[Notice]:
 
 
 def _hold_out(
-    request: ThresholdRequest, counts: BinaryAccumulator, sweep: Sweep, objective: Metric, bounds: list[Bound]
+    request: ThresholdRequest, sweep: Sweep, objective: Metric, bounds: list[Bound], stricter: list[Bound]
 ) -> tuple[Range | None, OutOfBag]:
-    """Chooses again in each resample, and scores that choice on the rows the resample missed."""
-    unique = counts.rows
+    """Chooses again in each resample, and scores that choice on the rows the resample missed.
+
+    `stricter` are the limits on these rows that the constraints amount to with their assurance.
+    """
+    unique = sweep.rows
     metrics = {metric.name: metric for metric in (objective, *(bound.metric for bound in bounds))}
 
     def measure(repeats: Array) -> dict[str, Array]:
-        chosen = sweep.best(counts.reweighted(unique.weigh(repeats), "ranking"))
-        unseen = counts.reweighted(unique.weigh(left_out(unique, repeats)), "ranking")
-        values = {name: sweep.value_at(metric, unseen, chosen) for name, metric in metrics.items()}
-        return values | {"threshold": np.where(chosen >= 0, sweep.thresholds[chosen], np.nan)}
+        chosen = best_threshold(sweep.judged(unique.weigh(repeats)), objective, stricter)
+        unseen = sweep.judged(unique.weigh(left_out(unique, repeats)), chosen)
+        values = {name: metric.values(unseen) for name, metric in metrics.items()}
+        values["threshold"] = sweep.thresholds[chosen]
+        return {name: np.where(chosen >= 0, each, np.nan) for name, each in values.items()}
 
     draws = resample(unique, request.bootstrap or 0, request.seed, measure)
     held = np.all([~np.isnan(draws["threshold"]), *(b.holds(draws[b.metric.name]) for b in bounds)], axis=0)
@@ -142,14 +214,12 @@ def _hold_out(
 
 THRESHOLD = Operation(
     "threshold",
-    "Choose where to cut the scores",
+    "Choose the best threshold",
     "decisions",
-    lambda task: Schemas(ThresholdRequest, ThresholdAnswer) if task.has_operating_point else None,
+    schemas_for,
     load_dataset,
     choose_threshold,
-    example=lambda task: (
-        task.example.rows | {"objective": "specificity", "constraints": [{"metric": "recall", "min": 0.95}]}
-    ),
+    example=lambda task: task.example.rows | (task.search.example if task.search else {}),
     document=document,
     verdict=lambda answer: "pass" if answer["feasible"] else "fail",
 )

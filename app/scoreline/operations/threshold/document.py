@@ -1,24 +1,29 @@
-"""Where should the scores be cut?"""
+"""The answer of threshold, in words and plots."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from scoreline.core.metrics import CATALOG
-from scoreline.operations.threshold.schemas import ThresholdAnswer, ThresholdRequest
-from scoreline.render.document import Context, Document, Section
-from scoreline.render.documents import frame, words
-from scoreline.render.plots import Curves, Guide, Series
-from scoreline.tasks.binary.schemas import BinaryReport
+from scoreline.data.encoding import DEFAULT_THRESHOLD
+from scoreline.operations.threshold.schemas import Choice, ThresholdRequest
+from scoreline.render.document import Cell, Context, Document, Section, Table
+from scoreline.render.documents import frame, measures, words
+from scoreline.render.plots import PALETTE_SIZE, Curves, Guide, Series
 from scoreline.tasks.document import report_document, title_facts
 from scoreline.tasks.task import AnyTask
 
 
-def document(task: AnyTask, answer: ThresholdAnswer, context: Context[ThresholdRequest]) -> Document:
-    options, at_cut = context.options, answer["report"]
+def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> Document:
+    options, report, objective = context.options, answer["report"], answer["objective"]
     required = words.listed(
         [f"{words.term(each.metric)} {words.limits(each.min, each.max)}" for each in options.constraints], 8
     )
-    if at_cut is None or at_cut["shortest_threshold"] is None:
-        goal = required or f"a defined {words.term(answer['objective'])}"
+    # Where each label has a threshold, the warnings name those that have none.
+    labels, choices = answer.get("labels"), answer.get("choices", [answer])
+    if report is None:
+        goal = required or f"a defined {words.term(objective)}"
+        goal += " for every label" if labels else ""
         headline, advice = f"No threshold gives {goal}.", "Loosen a limit, or improve the model."
         if answer["rows_needed"] is not None:
             headline = f"These {words.counted(answer['n'], 'row')} are too few to be sure of {goal}."
@@ -33,37 +38,115 @@ def document(task: AnyTask, answer: ThresholdAnswer, context: Context[ThresholdR
             headline,
             "bad" if answer["rows_needed"] is None else "unsure",
             [advice],
-            frame.warnings_of(w for w in answer["warnings"] if w["code"] != "no_feasible_threshold"),
+            frame.warnings_of(
+                w for w in answer["warnings"] if labels or w["code"] != "no_feasible_threshold"
+            ),
             notes=frame.notes(context.sources, context.columns),
         )
-    cut, objective = words.exact(at_cut["shortest_threshold"]), answer["objective"]
-    best = "lowest" if CATALOG[objective].direction == "lower" else "highest"
-    value = (at_cut["at_prevalence"] or at_cut)["metrics"][objective]
-    reason = f"That gives the {best} {words.term(objective)}, {words.number(value)}"
+    assert task.search is not None
+    thresholds = [words.exact(choice["shortest_threshold"]) for choice in choices]
+    values = (report.get("at_prevalence") or report)["metrics"]
+    best = f"the {'lowest' if CATALOG[objective].direction == 'lower' else 'highest'} {words.term(objective)}"
+    reason = (
+        f"That gives each label {best}"
+        if labels
+        else f"That gives {best}, {words.number(values[objective])},"
+    )
     if answer["assurance"] is not None:
         sure = words.level(answer["assurance"])
-        reason += f", of all thresholds that are {sure} sure to keep {required} on new rows."
+        reason += f" of all thresholds that are {sure} sure to keep {required} on new rows."
     else:
-        reason += f", of all thresholds with {required}." if required else "."
-    leading = (objective, *(each.metric for each in options.constraints))
-    shown: BinaryReport = {**at_cut, "threshold": at_cut["shortest_threshold"]}
-    scored = report_document(task, shown, context, leading)
-    matrix, *rest = scored.sections
+        reason += f" of all thresholds with {required}." if required else " of all thresholds."
+    leading = list(
+        dict.fromkeys((objective, *(each.metric for each in options.constraints), *task.search.plotted))
+    )
+    if labels:
+        named = [f"{each} for {words.quoted(label)}" for each, label in zip(thresholds, labels, strict=True)]
+        headline, own = (
+            task.search.advice.format(words.listed(named)),
+            Section([_by_label(report, thresholds, leading)]),
+        )
+        own = replace(own, plots=_cost_plots(choices, labels))
+    else:
+        headline, report = (
+            task.search.advice.format(*thresholds),
+            report | {"threshold": answer["shortest_threshold"]},
+        )
+        plots = [
+            *_cost_plots(choices, ["Cost"]),
+            *_coverage_plots(answer, options),
+            *_trade_off(report, options),
+        ]
+        own = Section(plots=plots)
+    scored = report_document(task, report, context, [name for name in leading if name in values])
+    # With costs, the report's first two sentences give them, and they stay in front.
+    sentences, opening = [scored.headline, *scored.sentences], 2 * options.has_costs
+    sentences[opening:opening] = (
+        [] if options.has_costs and objective == "cost" and not required else [reason]
+    )
+    first, *rest = scored.sections
     return replace(
         scored,
-        title=frame.title("Threshold", context.sources, title_facts(task, at_cut, with_threshold=False)),
-        headline=f"Flag the rows that score {cut} or more.",
-        sentences=[reason, scored.headline, *scored.sentences, *_stability(answer)],
+        title=frame.title("Threshold", context.sources, title_facts(task, report, with_threshold=False)),
+        headline=f"{headline}, for the lowest cost." if objective == "cost" else f"{headline}.",
+        sentences=sentences + ([] if labels else _stability(answer)),
         warnings=list(dict.fromkeys([*frame.warnings_of(answer["warnings"]), *scored.warnings])),
-        sections=[
-            matrix,
-            Section(plots=_trade_off(at_cut, at_cut["shortest_threshold"], cut, options)),
-            *rest,
-        ],
+        sections=[own, first, *rest] if labels else [first, own, *rest],
     )
 
 
-def _stability(answer: ThresholdAnswer) -> list[str]:
+def _by_label(report: Any, thresholds: Sequence[str], leading: Sequence[str]) -> Table:
+    names = list(dict.fromkeys([*leading, "recall", "precision"]))
+    rows = [
+        [
+            Cell(words.label(each["label"])),
+            Cell(threshold),
+            *(measures.cell(each, name, []) for name in names),
+        ]
+        for each, threshold in zip(report["classes"], thresholds, strict=True)
+    ]
+    return Table("Each label's threshold", ["Label", "Threshold", *map(words.title, names)], rows)
+
+
+def _cost_plots(choices: Sequence[Choice], names: Sequence[str]) -> list[Curves]:
+    """The cost against the threshold, with the chosen one and 0.5 marked."""
+    series, chosen = [], []
+    for place, (choice, name) in enumerate(zip(choices[:PALETTE_SIZE], names, strict=False)):
+        costs = ((point["threshold"], point["metrics"].get("cost")) for point in reversed(choice["curve"]))
+        if points := [(x, y) for x, y in costs if y is not None]:
+            series.append(Series(words.label(name), points, place, "steps"))
+            chosen += [point for point in points if point[0] == choice["threshold"]]
+    if not series:
+        return []
+    series.append(Series("The chosen threshold", chosen, "good", "dots"))
+    guides = [Guide("The threshold 0.5", x=DEFAULT_THRESHOLD)]
+    return [Curves("What each threshold would cost", "Threshold", "Cost per row", series, guides, None, None)]
+
+
+def _coverage_plots(answer: Any, options: ThresholdRequest) -> list[Curves]:
+    """The accuracy on the answered rows, against the proportion of rows that are answered."""
+    x, y = "coverage", "selective_accuracy"
+    tried = [*(point["metrics"] for point in answer["curve"]), answer["report"]["metrics"]]
+    points = [(each[x], each[y]) for each in tried if each.get(y) is not None]
+    if len(points) < 2:
+        return []
+    chosen = [points.pop()] if tried[-1][y] is not None else []
+    series = [Series("Each threshold", points), Series("The chosen threshold", chosen, "good", "dots")]
+    title = "Accuracy against coverage"
+    return [Curves(title, words.title(x), words.title(y), series, _limits(options, [y]), y_range=None)]
+
+
+def _limits(options: ThresholdRequest, names: Sequence[str]) -> list[Guide]:
+    """A line for each limit on one of the plotted metrics, in that metric's colour."""
+    return [
+        Guide(f"Limit on {words.term(each.metric)}: {words.exact(y)}", y=y, colour=names.index(each.metric))
+        for each in options.constraints
+        for y in (each.min, each.max)
+        if each.metric in names and y is not None
+    ]
+
+
+def _stability(answer: Choice) -> list[str]:
     sentences = []
     if spread := answer["threshold_interval"]:
         sentences.append(
@@ -84,16 +167,16 @@ def _stability(answer: ThresholdAnswer) -> list[str]:
     return sentences
 
 
-def _trade_off(at_cut: BinaryReport, threshold: float, cut: str, options: ThresholdRequest) -> list[Curves]:
+def _trade_off(report: Any, options: ThresholdRequest) -> list[Curves]:
     """The whole range of thresholds, and the part around the chosen one."""
-    metrics = at_cut["metrics"]
+    metrics, threshold = report["metrics"], report["threshold"]
     rows = {
         point["threshold"]: (
             point["tpr"],
             None if point["fpr"] is None else 1 - point["fpr"],
             point["precision"],
         )
-        for point in at_cut["curve"]
+        for point in report.get("curve", ())
         if point["threshold"] is not None
     }
     if not rows:
@@ -101,18 +184,7 @@ def _trade_off(at_cut: BinaryReport, threshold: float, cut: str, options: Thresh
     names = ("recall", "specificity", "precision")
     rows[threshold] = (metrics["recall"], metrics["specificity"], metrics["precision"])
     cuts = sorted(rows)
-    guides = [Guide(f"The threshold {cut}", x=threshold)]
-    for each in options.constraints:
-        if each.metric in names:
-            guides += [
-                Guide(
-                    f"Limit on {words.term(each.metric)}: {words.exact(y)}",
-                    y=y,
-                    colour=names.index(each.metric),
-                )
-                for y in (each.min, each.max)
-                if y is not None
-            ]
+    guides = [Guide(f"The threshold {words.exact(threshold)}", x=threshold), *_limits(options, names)]
 
     def plot(title: str, shown: list[float]) -> Curves:
         series = [

@@ -36,7 +36,7 @@ def threshold(report: Mapping[str, Any]) -> str | None:
     """A short threshold stays as the caller wrote it: 0.35 would not be recognised as 0.4."""
     full, shortest = report.get("threshold"), report.get("shortest_threshold")
     if full is None or shortest is None:
-        return None
+        return None if report.get("min_confidence") is None else words.exact(report["min_confidence"])
     return words.exact(full if float(f"{full:.4g}") == full else shortest)
 
 

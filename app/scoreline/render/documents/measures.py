@@ -14,6 +14,8 @@ DOUBT_CODE = "interval_may_be_too_narrow"
 _ASKED_BY = {
     "cost_fp": ("cost",),
     "cost_fn": ("cost",),
+    "cost_handoff": ("cost",),
+    "min_confidence": ("coverage", "selective_accuracy"),
     "beta": ("fbeta",),
     "max_fpr": ("partial_auc", "partial_auc_standardized"),
     "top_k": ("top_k_accuracy",),

@@ -8,6 +8,7 @@ from scoreline.render.documents import words
 from scoreline.render.documents.measures import badness
 from scoreline.render.documents.words import amount, percent
 from scoreline.schemas.reports import Amount, BinaryMatrix, ClassResult, Report
+from scoreline.schemas.requests import ReportOptions
 
 _TOLD_MODELS = 3
 
@@ -65,12 +66,43 @@ def standing(report: Report, name: str) -> str | None:
     return "does not beat" if accuracy <= floor else "is not shown to beat"
 
 
-def against_guessing(report: Report, name: str, guess: str) -> str:
+def against_guessing(report: Report, name: str, guess: str, options: ReportOptions) -> list[str]:
+    """With costs, accuracy is the wrong measure, and the document opens with `costs` instead."""
+    if options.has_costs:
+        return []
     accuracy, floor = report["metrics"][name], report["metrics"][f"baseline_{name}"]
     if accuracy is None or floor is None:
-        return "Whether it beats always guessing cannot be told from these summaries."
+        return ["Whether it beats always guessing cannot be told from these summaries."]
     both = f"its {words.term(name)} is {percent(accuracy)}, against {percent(floor)}"
-    return f"It {standing(report, name)} always guessing {guess}: {both}."
+    return [f"It {standing(report, name)} always guessing {guess}: {both}."]
+
+
+def per_row_and_total(value: float, low: float | None, high: float | None, rows: int) -> str:
+    """An amount per row and on all rows, each with its confidence limits."""
+
+    def times(factor: int) -> str:
+        limits = "" if low is None or high is None else f" ({words.span(low * factor, high * factor)})"
+        return words.number(value * factor) + limits
+
+    return f"{times(1)} per row, or {times(rows)} on these {words.counted(rows, 'row')}"
+
+
+def costs(report: Report) -> list[str]:
+    """What the model costs, and how that stands to doing without it."""
+    measures: Any = report.get("at_prevalence") or report
+    cost, floor = measures["metrics"]["cost"], measures["metrics"]["baseline_cost"]
+    if cost is None or floor is None:
+        return []
+    interval = measures["intervals"].get("cost", {})
+    low, high = interval.get("ci_low"), interval.get("ci_high")
+    subject = "The model" if measures is report else "At the target prevalence, the model"
+    against = f"The cheapest constant answer costs {words.number(floor)} per row"
+    if cost >= floor:
+        against += ", so the model saves nothing."
+    else:
+        doubt = " That saving may be chance." if high is None or high >= floor else ""
+        against += f", so the model saves {percent(1 - cost / floor)}.{doubt}"
+    return [f"{subject} costs {per_row_and_total(cost, low, high, report['n'])}.", against]
 
 
 def weakest(classes: list[ClassResult]) -> list[str]:

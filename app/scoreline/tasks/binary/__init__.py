@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from scoreline.core.accumulators import BinaryAccumulator
+from scoreline.core.metrics import metrics_of
 from scoreline.data.columns import Columns
 from scoreline.data.dataset import Dataset
 from scoreline.data.screening import PLAIN_BINARY, TRUTH, label_columns, names_in
 from scoreline.data.spellings import lookalikes, spelt_as_in
 from scoreline.errors import quote
 from scoreline.schemas.reports import Notice, Result
-from scoreline.schemas.requests import PrevalenceOption
+from scoreline.schemas.requests import PrevalenceOption, ThresholdOption
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.binary import document
 from scoreline.tasks.binary.encoding import encode_binary
@@ -22,6 +23,7 @@ from scoreline.tasks.binary.schemas import (
     BinaryReport,
     BinaryRequest,
     BinaryResult,
+    BinaryScores,
     BinaryTruth,
 )
 from scoreline.tasks.measures import SliceStats, measure_parts
@@ -35,7 +37,7 @@ from scoreline.tasks.results import (
     result_of,
     widen_auc,
 )
-from scoreline.tasks.task import Example, Task
+from scoreline.tasks.task import Example, Search, Task
 
 
 class Binary(Task[BinaryTruth, BinaryReport]):
@@ -48,6 +50,14 @@ class Binary(Task[BinaryTruth, BinaryReport]):
         {"metric": "recall", "min": 0.8},
     )
     merge_options = (PrevalenceOption,)
+    decision_option = ThresholdOption
+    search = Search(
+        BinaryScores,
+        metrics_of("binary", "matrix"),
+        "youden_j",
+        "Flag the rows that score {} or more",
+        {"objective": "specificity", "constraints": [{"metric": "recall", "min": 0.95}]},
+    )
     has_operating_point = True
     # Its two score columns may have any names, such as "no" and "yes" where the labels are 0 and 1.
     column_names_are_labels = False

@@ -32,14 +32,8 @@ def sentences(report: BinaryReport, options: ReportOptions) -> list[str]:
     guess = words.quoted(report["baseline"]["label"], "the other label")
     found = [
         *outcomes.catches(report["confusion_matrix"], subject, "other rows"),
-        outcomes.against_guessing(report, "accuracy", guess),
+        *outcomes.against_guessing(report, "accuracy", guess, options),
     ]
-    cost = report["metrics"]["cost"]
-    if cost is not None and {"cost_fp", "cost_fn"} & options.model_fields_set:
-        found.append(
-            f"Its mistakes cost {words.number(cost)} per row, at {words.exact(options.cost_fn)} for a miss "
-            f"and {words.exact(options.cost_fp)} for a false alarm."
-        )
     shifted = report["at_prevalence"]
     if shifted and (precision := shifted["metrics"]["precision"]) is not None:
         found.append(

@@ -40,6 +40,9 @@ def encode_binary(request: BinaryTruth, columns: Columns, thresholds: Thresholds
     positive = _positive_label(request.pos_label, found)
     negative = next((name for name in found if name != positive), None)
     flags = {loc: column.equals(positive) for loc, column in labelled.items()}
+    if request.row_cost_for != "both" and (factors := columns.numbers("row_cost")) is not None:
+        # Only a positive row can be a false negative, and only a negative row a false positive.
+        columns["row_cost",] = np.where(flags[TRUTH] == (request.row_cost_for == "fn"), factors, 1.0)
     rows: list[tuple[Rows, float | None]] = []
     for model, threshold in thresholds.items():
         scores, predicted = columns.numbers(*model, "y_score"), flags.get((*model, "y_pred"))

@@ -1,11 +1,12 @@
 """The request and the report of the binary task."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
+from scoreline.errors import InputError
 from scoreline.schemas.base import MAX_COUNT, Label, distinct
-from scoreline.schemas.columns import LabelColumn, Numbers, Scores
+from scoreline.schemas.columns import Costs, LabelColumn, Numbers, Scores
 from scoreline.schemas.reports import (
     Baseline,
     BinaryMatrix,
@@ -20,6 +21,7 @@ from scoreline.schemas.reports import (
 )
 from scoreline.schemas.requests import (
     CONFIDENCE,
+    ROW_COST,
     MetricsOption,
     Output,
     PrevalenceOption,
@@ -46,6 +48,29 @@ class BinaryTruth(BinaryOptions, Truth):
         None, description="Further parts of the report to fill: calibration_fit, decision_curve."
     )
     y_true: LabelColumn = Field(description="The actual label of each row.")
+    row_cost: Costs | None = Field(None, description=ROW_COST)
+    row_cost_for: Literal["both", "fn", "fp"] = Field(
+        "both",
+        description="The mistakes that `row_cost` multiplies: false negatives, false positives or both.",
+    )
+
+    @model_validator(mode="after")
+    def _row_cost_applies(self) -> Self:
+        if self.row_cost is None and self.row_cost_for != "both":
+            raise InputError(("row_cost",), "`row_cost_for` needs the column `row_cost`. Give it.", "missing")
+        if self.row_cost is not None and self.target_prevalence is not None:
+            message = (
+                "`row_cost` cannot be reweighted to `target_prevalence`. "
+                "To reweight the classes, give each a `sample_weight`."
+            )
+            raise InputError(("target_prevalence",), message)
+        return self
+
+
+class BinaryScores(Output):
+    main = ("y_score",)
+
+    y_score: Scores = Field(description=BINARY_SCORES)
 
 
 class BinaryOutput(Output, ThresholdOption):

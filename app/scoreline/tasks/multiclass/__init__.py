@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.accumulators import MulticlassAccumulator
+from scoreline.core.thresholds import HANDOFF_METRICS
 from scoreline.data.columns import Columns as Columns
 from scoreline.data.spellings import normal_form
-from scoreline.errors import InputError, listing
+from scoreline.errors import InputError, Loc, listing
 from scoreline.schemas.reports import Notice, Result
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.measures import SliceStats
-from scoreline.tasks.multiclass import document
+from scoreline.tasks.multiclass import costs, document
 from scoreline.tasks.multiclass.encoding import (
     are_rising_numbers,
     doubt_about_scale,
@@ -20,6 +21,7 @@ from scoreline.tasks.multiclass.encoding import (
     with_one_hot_as_labels,
 )
 from scoreline.tasks.multiclass.schemas import (
+    MulticlassColumns,
     MulticlassMatrix,
     MulticlassOutput,
     MulticlassReport,
@@ -36,7 +38,7 @@ from scoreline.tasks.results import (
     class_results,
     result_of,
 )
-from scoreline.tasks.task import Example, Task
+from scoreline.tasks.task import Example, Search, Task
 
 
 class Multiclass(Task[MulticlassTruth, MulticlassReport]):
@@ -48,6 +50,16 @@ class Multiclass(Task[MulticlassTruth, MulticlassReport]):
         {"y_pred": ["cat", "cat", "dog"]},
         {"metric": "accuracy", "margin": 0.01},
     )
+    merge_options = (costs.CostOptions,)
+    decision_option = costs.MinConfidence
+    search = Search(
+        MulticlassColumns,
+        HANDOFF_METRICS,
+        "coverage",
+        "Hand off the rows whose confidence is under {}",
+        {"constraints": [{"metric": "selective_accuracy", "min": 0.95}]},
+        plotted=("coverage", "selective_accuracy"),
+    )
 
     auc = "roc_auc_macro"
     main_metrics = ("balanced_accuracy", "f1_macro", "roc_auc_macro")
@@ -58,16 +70,24 @@ class Multiclass(Task[MulticlassTruth, MulticlassReport]):
 
     prepare = staticmethod(with_one_hot_as_labels)
     encode = staticmethod(encode_multiclass)
+    with_costs = staticmethod(costs.with_costs)
     sentences = staticmethod(document.sentences)
     facts = staticmethod(document.facts)
     sections = staticmethod(document.sections)
     side_by_side = staticmethod(document.side_by_side)
+
+    def can_tune(self, request: MulticlassTruth, columns: Columns, model: Loc) -> bool:
+        """Only a cost for it shows that rows can be handed off."""
+        confident = (*model, "y_score") in columns or (*model, "confidence") in columns
+        return confident and request.cost_handoff is not None
 
     def results(self, parts: list[SliceStats], setup: Setup) -> list[MulticlassResult]:
         results: list[MulticlassResult] = []
         for part, (measures, doubtful, test) in self.measure(parts, setup):
             counts = part.weightings.by_weight
             baseline, warnings = baseline_result(test, part.weightings.n, setup.labels, measures["metrics"])
+            # Accuracy counts no row that is handed off as right, so it is then no match for guessing.
+            warnings = warnings if setup.threshold is None else []
             warnings += warn.about_direction(measures) + warn.about_classes_left_out(counts, setup.names)
             results.append(
                 {
@@ -80,7 +100,12 @@ class Multiclass(Task[MulticlassTruth, MulticlassReport]):
 
     def complete(self, result: Result, whole: SliceStats, setup: Setup) -> Mapping[str, object]:
         calibration = calibration_rows(whole.sample, setup)
-        return {**result, "classes": class_results(whole, setup), "calibration": calibration}
+        return {
+            **result,
+            "min_confidence": setup.threshold,
+            "classes": class_results(whole, setup),
+            "calibration": calibration,
+        }
 
     def about_labels(self, request: Any, labels: Sequence[str | None]) -> list[Notice]:
         """An `ordinal` scale that the caller did not list may have gaps, or be in alphabetical order."""

@@ -28,13 +28,27 @@ def sentences(report: MulticlassReport, options: ReportOptions) -> list[str]:
     matrix, baseline = report["confusion_matrix"], report["baseline"]
     right = sum(row[index] for index, row in enumerate(matrix["matrix"]))
     total = sum(result["support"] for result in report["classes"])
-    found = [
-        f"{outcomes.the_model(total)} gets {outcomes.part_of(right, total)} rows right, "
-        f"and {amount(max(total - right, 0))} wrong.",
-        outcomes.against_guessing(report, "accuracy", words.quoted(baseline["label"] if baseline else None)),
-        *outcomes.weakest(report["classes"]),
-    ]
-    for actual, predicted, rows in _commonest(matrix, 1):
+    handed_off = report["min_confidence"] is not None
+    if handed_off:
+        unanswered, accuracy = sum(matrix["unassigned"]), report["metrics"]["selective_accuracy"]
+        found = [
+            f"{outcomes.the_model(total)} answers {outcomes.part_of(max(total - unanswered, 0), total)} rows "
+            f"({words.percent(report['metrics']['coverage'] or 0)}), "
+            f"and hands off {amount(unanswered)} to a person."
+        ]
+        found += (
+            [] if accuracy is None else [f"Of the rows that it answers, {words.percent(accuracy)} are right."]
+        )
+    else:
+        found = [
+            f"{outcomes.the_model(total)} gets {outcomes.part_of(right, total)} rows right, "
+            f"and {amount(max(total - right, 0))} wrong.",
+            *outcomes.against_guessing(
+                report, "accuracy", words.quoted(baseline and baseline["label"]), options
+            ),
+            *outcomes.weakest(report["classes"]),
+        ]
+    for actual, predicted, rows in _commonest(matrix, 1, handed_off):
         taken = "gives no usable answer for" if predicted is None else f"says {words.quoted(predicted)} for"
         found.append(f"Its commonest mistake: it {taken} {amount(rows)} of the {words.quoted(actual)} rows.")
     return found
@@ -49,7 +63,7 @@ def sections(report: MulticlassReport, options: ReportOptions, shared: Shared) -
     calibration = curves.calibration_plots([("All classes", report["calibration"], "plain")], binary=False)
     return [
         shared.metrics,
-        _confusions(report["confusion_matrix"], report["classes"]),
+        _confusions(report["confusion_matrix"], report["classes"], report["min_confidence"] is not None),
         replace(each, plots=[*each.plots, *calibration]),
         *shared.slices,
     ]
@@ -62,14 +76,14 @@ def side_by_side(reports: Mapping[str, MulticlassReport]) -> SideBySide:
     return SideBySide(calibration=curves.calibration_plots(bins, binary=False))
 
 
-def _commonest(matrix: MulticlassMatrix, most: int) -> list[tuple[str, str | None, Amount]]:
+def _commonest(matrix: MulticlassMatrix, most: int, handed_off: bool) -> list[tuple[str, str | None, Amount]]:
     """The actual class, the predicted one (None for no answer) and the rows of the largest mistakes."""
     answers = [*matrix["labels"], None]
 
     # Row by row, since a copy of a matrix of thousands of classes takes hundreds of megabytes.
     def mistakes() -> Iterator[tuple[str, str | None, Amount]]:
         for actual, row in enumerate(matrix["matrix"]):
-            cells = [*row, matrix["unassigned"][actual]]
+            cells = [*row, 0 if handed_off else matrix["unassigned"][actual]]
             for predicted in compress(range(len(cells)), cells):
                 if predicted != actual:
                     yield matrix["labels"][actual], answers[predicted], cells[predicted]
@@ -77,11 +91,11 @@ def _commonest(matrix: MulticlassMatrix, most: int) -> list[tuple[str, str | Non
     return heapq.nlargest(most, mistakes(), key=lambda mistake: mistake[2])
 
 
-def _confusions(matrix: MulticlassMatrix, classes: Sequence[ClassResult]) -> Section:
+def _confusions(matrix: MulticlassMatrix, classes: Sequence[ClassResult], handed_off: bool) -> Section:
     labels = [words.label(name) for name in matrix["labels"]]
     columns, grid = labels, matrix["matrix"]
     if any(matrix["unassigned"]):
-        columns = [*labels, _NO_ANSWER]
+        columns = [*labels, "(handed off)" if handed_off else _NO_ANSWER]
         grid = [[*row, extra] for row, extra in zip(grid, matrix["unassigned"], strict=True)]
     small = len(labels) <= _LARGEST_GRID
     texts = []
@@ -105,7 +119,7 @@ def _confusions(matrix: MulticlassMatrix, classes: Sequence[ClassResult]) -> Sec
             words.amount(count),
             words.percent(count / support[actual]),
         )
-        for actual, predicted, count in _commonest(matrix, _MISTAKES)
+        for actual, predicted, count in _commonest(matrix, _MISTAKES, handed_off)
     ]
     head = ["Actual", "Taken for", "Rows", "Share of the class"]
     tables = [_grid(picture, grid)] if small else []

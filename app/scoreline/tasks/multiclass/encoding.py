@@ -22,6 +22,7 @@ from scoreline.data.screening import TRUTH, names_in
 from scoreline.errors import InputError, Loc, listing
 from scoreline.schemas.labels import are_whole_numbers
 from scoreline.settings import Limits
+from scoreline.tasks.multiclass.costs import handed_off
 from scoreline.tasks.multiclass.schemas import MulticlassOptions, MulticlassTruth
 
 
@@ -43,7 +44,7 @@ def encode_multiclass(
     if "top_k" in request.model_fields_set and labels and request.top_k > max(len(labels), 2):
         raise InputError(("top_k",), f"There are only {len(labels)} classes. Ask for no more guesses.")
     actual, rows = label_indices(truth, labels, TRUTH), list[tuple[Rows, float | None]]()
-    for model in thresholds:
+    for model, min_confidence in thresholds.items():
         scores, answers = columns.numbers(*model, "y_score"), columns.labels(*model, "y_pred")
         scores = None if scores is None else scores.reshape(len(truth), len(labels))
         if answers is None:
@@ -60,8 +61,9 @@ def encode_multiclass(
                 advice,
             )
         confidence = confidence_of(columns, model)
+        own = Rows("multiclass", actual, predicted, scores, classes=len(labels), confidence=confidence)
         rows.append(
-            (Rows("multiclass", actual, predicted, scores, classes=len(labels), confidence=confidence), None)
+            (own if min_confidence is None else handed_off(own, min_confidence, model), min_confidence)
         )
     return list(labels), rows
 

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from scoreline.errors import InputError
 from scoreline.schemas.base import WHOLE
-from scoreline.schemas.columns import Answers, Classes, Matrix, Numbers
+from scoreline.schemas.columns import Answers, Classes, Costs, Matrix, Numbers
 from scoreline.schemas.reports import (
     Amount,
     Baseline,
@@ -19,6 +19,7 @@ from scoreline.schemas.reports import (
 )
 from scoreline.schemas.requests import (
     CONFIDENCE,
+    ROW_COST,
     ClassLabels,
     MetricsOption,
     OrdinalOption,
@@ -27,6 +28,7 @@ from scoreline.schemas.requests import (
     RowOptions,
     Truth,
 )
+from scoreline.tasks.multiclass.costs import CostOptions, MinConfidence
 
 
 def refuse_binary_costs(options: ReportOptions) -> None:
@@ -35,12 +37,12 @@ def refuse_binary_costs(options: ReportOptions) -> None:
         if getattr(options, name) != 1:
             message = (
                 f"`{name}` would not change a multiclass report, where each mistake is a false positive "
-                "of one class and a false negative of another. Leave it out."
+                "of one class and a false negative of another. Give `costs` instead."
             )
             raise InputError((name,), message)
 
 
-class MulticlassOptions(RowOptions, OrdinalOption):
+class MulticlassOptions(RowOptions, OrdinalOption, CostOptions):
     labels: ClassLabels | None = Field(
         None,
         description="The classes, in the order of the score columns. "
@@ -59,18 +61,25 @@ class MulticlassOptions(RowOptions, OrdinalOption):
 
 class MulticlassTruth(MulticlassOptions, Truth):
     y_true: Classes = Field(description="The actual class of each row, or a 0 or 1 for each class.")
+    row_cost: Costs | None = Field(None, description=ROW_COST)
 
     @property
     def no_answer_is_wrong(self) -> bool:
         return self.unknown_predictions == "wrong"
 
 
-class MulticlassOutput(Output):
+class MulticlassColumns(Output):
     y_pred: Answers | None = Field(
         None, description="The predicted class. Default: that of the highest score."
     )
     y_score: Matrix | None = Field(None, description="For each row, a score per class.")
-    confidence: Numbers | None = Field(None, description=f"{CONFIDENCE} It gives the calibration.")
+    confidence: Numbers | None = Field(
+        None, description=f"{CONFIDENCE} It gives the calibration and the hand-off."
+    )
+
+
+class MulticlassOutput(MulticlassColumns, MinConfidence):
+    pass
 
 
 class MulticlassRequest(MulticlassOutput, MulticlassTruth, MetricsOption):
@@ -83,7 +92,7 @@ class MulticlassMatrix(Described):
     matrix: list[list[Amount]]
     """Actual class by predicted class."""
     unassigned: list[Amount]
-    """Per actual class, the rows with no usable prediction."""
+    """Per actual class, the rows that were handed off or have no usable prediction."""
 
 
 class MulticlassResult(Result):
@@ -98,6 +107,8 @@ class MulticlassSlice(MulticlassResult, SliceKey):
 
 
 class MulticlassReport(MulticlassResult, ReportDetails):
+    min_confidence: float | None
+    """Rows with less confidence were handed off. Null if none was set, or merged batches differ in it."""
     classes: list[ClassResult]
     """Each class against the rest."""
     calibration: list[CalibrationBin]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from scoreline.core.accumulators import MultilabelAccumulator
+from scoreline.core.metrics import metrics_of
 from scoreline.data.columns import Columns as Columns
 from scoreline.schemas.reports import Notice, Result
 from scoreline.tasks import warnings as warn
@@ -12,25 +13,40 @@ from scoreline.tasks.measures import SliceStats
 from scoreline.tasks.multilabel import document
 from scoreline.tasks.multilabel.encoding import encode_multilabel
 from scoreline.tasks.multilabel.schemas import (
+    LabelThresholds,
     MultilabelBaseline,
     MultilabelOutput,
     MultilabelReport,
     MultilabelRequest,
     MultilabelResult,
+    MultilabelScores,
     MultilabelTruth,
 )
 from scoreline.tasks.results import Setup, as_amounts, binary_matrix, class_results, result_of
-from scoreline.tasks.task import Example, Task
+from scoreline.tasks.task import Example, Search, Task
 
 
 class Multilabel(Task[MultilabelTruth, MultilabelReport]):
     name = target_type = "multilabel"
     truth, output, request, report = MultilabelTruth, MultilabelOutput, MultilabelRequest, MultilabelReport
     example = Example(
-        {"y_true": [["news"], ["news", "sport"], ["sport"]], "count": [50, 10, 40]},
-        {"y_pred": [["news"], ["sport"], ["sport"]]},
+        {
+            "y_true": [["news"], ["news", "sport"], ["sport"]],
+            "labels": ["news", "sport"],
+            "count": [50, 10, 40],
+        },
+        {"y_score": [[0.9, 0.1], [0.4, 0.7], [0.2, 0.8]]},
         {"y_pred": [["news"], ["news"], []]},
         {"metric": "recall", "label": "sport", "min": 0.9},
+    )
+    decision_option = LabelThresholds
+    search = Search(
+        MultilabelScores,
+        metrics_of("binary", "matrix"),
+        "youden_j",
+        "Give each label from its own threshold up: {}",
+        {"objective": "f1"},
+        per_label=True,
     )
 
     accuracy, auc = "subset_accuracy", "roc_auc_macro"
@@ -77,6 +93,7 @@ class Multilabel(Task[MultilabelTruth, MultilabelReport]):
             "labels": setup.names,
             "threshold": setup.threshold,
             "shortest_threshold": setup.shortest_threshold,
+            "thresholds": setup.thresholds,
             "classes": class_results(whole, setup),
         }
 

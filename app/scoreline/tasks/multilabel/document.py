@@ -16,7 +16,7 @@ def sentences(report: MultilabelReport, options: ReportOptions) -> list[str]:
     guess = words.listed([words.quoted(label) for label in commonest_set]) or "no label"
     return [
         *outcomes.catches(report["confusion_matrix"], "labels that apply", "labels that do not apply"),
-        outcomes.against_guessing(report, "subset_accuracy", guess),
+        *outcomes.against_guessing(report, "subset_accuracy", guess, options),
         *outcomes.weakest(report["classes"]),
     ]
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.label_sets import LabelSets, sets_of_lists, sets_of_matrices
+from scoreline.core.precision import at_least
 from scoreline.core.rows import Rows
 from scoreline.data.columns import Column, Columns, beside_label_numbers
 from scoreline.data.encoding import (
@@ -36,12 +37,17 @@ def encode_multilabel(
     for model, threshold in thresholds.items():
         if (loc := (*model, "y_pred")) in labelled:
             marks[loc] = labelled[loc]
+        elif isinstance(threshold, list):
+            if len(threshold) != len(labels):
+                message = f"There are {len(threshold)} thresholds for {len(labels)} labels. Give one each."
+                raise InputError(("threshold",), message, "length_mismatch")
+            marks[loc] = at_least(scores[model], threshold)
         else:
             marks[loc], used[model] = apply_threshold(scores[model], threshold)
     sets, (actual, *predictions) = _label_sets(marks, labels, len(truth), limits)
     rows = []
     for (model, threshold), predicted in zip(used.items(), predictions, strict=True):
-        known = threshold is not None or (*model, "y_pred") in labelled
+        known = threshold is not None or thresholds[model] is not None or (*model, "y_pred") in labelled
         each = Rows(
             "multilabel",
             actual,

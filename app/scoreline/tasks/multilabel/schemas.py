@@ -1,12 +1,21 @@
 """The request and the report of the multilabel task."""
 
-from typing import Annotated
+import sys
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, PlainValidator, WithJsonSchema
 
+from scoreline.errors import InputError, quote
 from scoreline.schemas.columns import LabelSets, Matrix
 from scoreline.schemas.reports import BinaryMatrix, ClassResult, Described, ReportDetails, Result, SliceKey
-from scoreline.schemas.requests import ClassLabels, MetricsOption, Output, RowOptions, ThresholdOption, Truth
+from scoreline.schemas.requests import (
+    ClassLabels,
+    DecisionOption,
+    MetricsOption,
+    Output,
+    RowOptions,
+    Truth,
+)
 
 
 class MultilabelOptions(RowOptions):
@@ -23,11 +32,43 @@ class MultilabelTruth(MultilabelOptions, Truth):
     )
 
 
-class MultilabelOutput(Output, ThresholdOption):
+def _read_thresholds(value: Any) -> float | list[float]:
+    several = isinstance(value, list)
+    for index, each in enumerate(value if several else [value]):
+        if type(each) not in (int, float) or not abs(each) <= sys.float_info.max:
+            raise InputError(
+                (index,) * several, f"A threshold is a finite number, not {quote(each)}.", "float_type"
+            )
+    return [float(each) for each in value] if several else float(value)
+
+
+_NUMBERS = {"anyOf": [{"type": "number"}, {"type": "array", "items": {"type": "number"}}]}
+
+
+class LabelThresholds(DecisionOption):
+    threshold: (
+        Annotated[float | list[float], PlainValidator(_read_thresholds), WithJsonSchema(_NUMBERS)] | None
+    ) = Field(
+        None,
+        description="Scores from here up are positive: one number, or one for each label in the order of "
+        "`labels`. The default is 0.5 for scores within [0, 1]. Not beside `y_pred`.",
+    )
+
+
+_SCORES = "For each row, a score per label."
+
+
+class MultilabelScores(Output):
+    main = ("y_score",)
+
+    y_score: Matrix = Field(description=_SCORES)
+
+
+class MultilabelOutput(Output, LabelThresholds):
     y_pred: LabelSets | None = Field(
         None, description="Each row's predicted labels, in either form of `y_true`."
     )
-    y_score: Matrix | None = Field(None, description="For each row, a score per label.")
+    y_score: Matrix | None = Field(None, description=_SCORES)
 
 
 class MultilabelRequest(MultilabelOutput, MultilabelTruth, MetricsOption):
@@ -59,6 +100,8 @@ class MultilabelReport(MultilabelResult, ReportDetails):
     """Where the scores were cut. Null when the matrices come from predictions or from several cuts."""
     shortest_threshold: float | None
     """The number with the fewest digits that cuts these rows as `threshold` does."""
+    thresholds: list[float] | None
+    """Each label's own threshold, where they have one each. Null in a merged report."""
     classes: list[ClassResult]
     """Each label as a binary problem."""
     slices: list[MultilabelSlice]
