@@ -45,12 +45,14 @@ def _labels(
     index: dict[str | None, int] = {}
     parts, from_strings = [], False
     for start, piece in pieces_of(value, floats=False):
-        coded = piece if isinstance(piece, Coded) else _encode(as_list(piece))
-        kinds, errors = set(map(type, coded.values)), {}
+        values = piece.values if isinstance(piece, Coded) else as_list(piece)
+        kinds, errors = set(map(type, values)), {}
         from_strings = from_strings or str in kinds
         # Ids seldom repeat, so whole numbers and ASCII text are named without a Python call for each.
-        names: list[Any] = list(map(str, coded.values)) if not limit and kinds <= {int, str} else []
+        names: list[Any] = list(map(str, values)) if not limit and kinds <= {int, str} else []
+        coded = piece if isinstance(piece, Coded) else Coded(values, np.arange(len(values)))
         if not names or not all(map(str.isascii, names)):
+            coded = piece if isinstance(piece, Coded) else _encode(values)
             names = []
             for code, element in enumerate(coded.values):
                 try:

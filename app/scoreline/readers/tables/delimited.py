@@ -53,6 +53,9 @@ class DelimitedTable(OpenTable):
         # Whether a quote inside a cell is written \". None until a line shows it.
         self._backslashes: bool | None = True if self._header.delimiter == " " else None
         self._empty_lines = 0
+        # Lines of nothing but white space, delimiters and empty quotes.
+        mark = re.escape(self._header.delimiter)
+        self._empty = re.compile(rf'(?:[\s{mark}]*\n|(?:(?:" *+")?{mark})*+" *+"\n)*+')
         self.names = self._header.names
         self._folded = sorted(map(fold, self.names))
         self._not_cells = pa.array(["", *self._folded, *map(str.lower, self.names)])
@@ -178,7 +181,11 @@ class DelimitedTable(OpenTable):
                 rows.append(row)
                 numbers.append(number)
             else:
-                self._empty_lines += 1
+                # A spreadsheet may save a million empty rows, so all that follow are passed in one step.
+                empty = self._empty.match(text, lines.tell())
+                skipped = lines.read(len(empty[0])).count("\n") if empty else 0
+                self._empty_lines += 1 + skipped
+                number += skipped
             number += len(seen)
         self._limits.check("max_rows", self._empty_lines, (), "These are empty lines. Remove them.")
         if spanning:

@@ -284,16 +284,17 @@ def _offsets_at(instants: Array, zone: tzinfo) -> Array:
     if zone is UTC:
         return np.zeros(len(instants), np.int64)
 
-    def offsets(steps: Array, seconds: int) -> Array:
-        codes, examples = rank_rows([steps], len(steps))
-        times = steps[examples] * seconds
+    def offsets(times: Array) -> Array:
+        times, codes = np.unique(times, return_inverse=True)
         local = ((EPOCH + timedelta(seconds=each)).replace(tzinfo=zone) for each in times.tolist())
         ahead: Array = np.array([zone.fromutc(each).utcoffset() for each in local], "m8[s]")
         return ahead.astype(np.int64).take(codes)
 
-    found = offsets(instants // DAY, DAY)
-    changing = found != offsets(instants // DAY + 1, DAY)
-    found[changing] = offsets(instants[changing], 1)
+    days, examples = rank_rows([instants // DAY], len(instants))
+    starts = instants[examples] // DAY * DAY
+    found: Array = offsets(starts).take(days)
+    changing = (offsets(starts) != offsets(starts + DAY)).take(days)
+    found[changing] = offsets(instants[changing])
     return found
 
 
