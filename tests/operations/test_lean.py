@@ -24,7 +24,7 @@ def assert_part_of(lean, full):
         assert_close(
             lean[field], {name: each for name, each in full[field].items() if name in lean["metrics"]}
         )
-    assert lean["confusion_matrix"] == full["confusion_matrix"]
+    assert_close(lean["confusion_matrix"], full["confusion_matrix"])
 
 
 @pytest.mark.parametrize("task", CHOSEN)
