@@ -48,6 +48,20 @@ def test_a_missed_positive_in_an_audit_sample_would_have_the_weight_of_the_unfla
     assert scoreline.gate(**rows, candidate={"y_pred": [0, 1, 1]}, checks=checks)["verdict"] == "inconclusive"
 
 
+def test_precision_at_a_low_prevalence_allows_for_its_only_false_positive_being_bad_luck():
+    report = post("/v1/binary", SCANS | {"count": [100, 1, 199, 0], "target_prevalence": 0.001})
+    # One batch in ten has a false positive when their true rate is 0.1 in 200, and precision is then 2 / 3.
+    assert report["at_prevalence"]["intervals"]["precision"]["ci_high"] > 0.001 / (0.001 + 0.1 / 200)
+
+
+def test_a_patient_whose_scans_all_fail_is_allowed_for():
+    patients = np.arange(40).repeat(25)
+    rows = {"y_true": patients < 20, "y_pred": (patients < 20) & (np.arange(1000) % 250 > 0)}
+    # Twenty sick patients with no such failure do not show that fewer than one in twenty has it.
+    assert scoreline.score(**rows, cluster_id=patients)["intervals"]["recall"]["ci_low"] < 0.95
+    assert scoreline.score(**rows)["intervals"]["recall"]["ci_low"] > 0.98
+
+
 def test_weights_that_follow_the_class_cost_recall_nothing():
     weighted, plain = (post("/v1/binary", SCANS | {"sample_weight": each}) for each in ([1, 20, 20, 1], None))
     assert span(weighted["intervals"]["recall"]) == pytest.approx(span(plain["intervals"]["recall"]))

@@ -16,7 +16,6 @@ from scoreline.core.inference.padded import (
     PADDED_BOOTSTRAP,
     ConfidenceInterval,
     Padded,
-    pad,
     student_factor,
 )
 from scoreline.core.inference.sample import Sample, count_clusters
@@ -92,7 +91,9 @@ def measure(metrics: Sequence[Metric], sample: Sample, draws: Mapping[str, Array
     return Padded(value, means, variances, floor, ceiling, effect, np.where(degrees > 0, degrees, np.inf))
 
 
-def _pad_all(influences: Sequence[Influence], ranged: Array, sample: Sample) -> tables.Padding:
+def _pad_all(
+    influences: Sequence[Influence], ranged: Array, sample: Sample, paired: bool = False
+) -> tables.Padding:
     """`ranged` has the values, their floors and their ceilings."""
     value, floor, ceiling = ranged
     variance, bias, effect, degrees = np.ones((4, *value.shape))
@@ -107,7 +108,13 @@ def _pad_all(influences: Sequence[Influence], ranged: Array, sample: Sample) -> 
     # Where no row points towards a limit, as when all scores are equal, one more row still could.
     any_row = np.minimum([value - floor, ceiling - value], 1) / (_effective_rows(sample) + 1)
     shifts = np.where(shifts > 1e-9 * any_row, shifts, any_row)
-    return *pad(value, variance, shifts, bias, effect), effect, degrees
+    # A clump of bad rows is bad for both models, so it does not pad their difference.
+    shifts *= (
+        effect if paired or not sample.clusters else sample.clusters.added_rows(effect, variance, shifts)
+    )
+    # An estimate that is biased upwards has its lower limit extended by the bias. The upper one stays.
+    means = np.array([value - shifts[0] - bias.clip(0), value + shifts[1] - bias.clip(max=0)])
+    return means, variance * effect + shifts * shifts, effect, degrees
 
 
 def _effective_rows(sample: Sample) -> Array:
@@ -320,7 +327,7 @@ def estimate(models: Sequence[Estimator]) -> Estimate:
             return Estimate(value, reason)
         shifts = first.shifts() + sum(model.shifts()[::-1] for model in others)
         influence = _from_draws(draws, value, shifts, [model.sample for model in models])
-        padding = _pad_all([influence], ranged, sample)
+        padding = _pad_all([influence], ranged, sample, bool(others))
     elif others:
         padding = _pad_difference(first, others[0], ranged)
     else:
@@ -354,9 +361,8 @@ def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> tables.Padding
         # With many classes a row has no one other label, so the two models trade places on it instead.
         other = -own
         if first.flipped and second.flipped:
-            cells, _, added = tables.joint_table(rows, b.rows)
-            factors = np.maximum(np.roll(added, 4) / added, rows.strata is not None)
-            other = (first.flipped() - second.flipped()) * factors.take(cells)
+            table = tables.JointTable(rows, b.rows)
+            other = (first.flipped() - second.flipped()) * table.flip_factors.take(table.cell_of_rows)
         # The pool also has one row on which the models differ fully, since a batch may show no difference.
         full, weights = min(ranged[2, 0], 1) / (_effective_rows(sample) + 1), rows.weigh(rows.repeats)
         pool = np.concatenate([own, other, [-full, full]])
@@ -365,7 +371,7 @@ def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> tables.Padding
     influence = Influence(
         variance_of(own, rows) + 0 * first.variance, shifts, lambda: own, bias=first.bias - second.bias
     )
-    return _pad_all([influence], ranged, sample)
+    return _pad_all([influence], ranged, sample, paired=True)
 
 
 def _exact_test(a: Estimator, b: Estimator) -> PairedTest | None:

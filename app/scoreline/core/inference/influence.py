@@ -68,12 +68,6 @@ def typical_shifts(influence: Array, weights: Array, squares: Array, starts: Arr
     return shifts
 
 
-def _flipped_weights(sample: Sample) -> Array:
-    """The factors by which a negative's and a positive's weight would change with the other label."""
-    factors: Array = sample.added[[1, 0], [0, 1]] / sample.added[[0, 1], [0, 1]]
-    return factors.clip(1) if any(each.rows.strata is not None for each in sample.with_rows) else factors
-
-
 def _memoized(compute: Callable[..., Any]) -> Callable[..., Any]:
     """For a function of a sample and of other arguments, whose result several metrics share."""
 
@@ -156,7 +150,7 @@ def _labelled_scores(sample: Sample) -> tuple[Array | float, ...]:
     probabilities = _above_zero(np.column_stack([1 - scores, scores]).ravel())
     factors: Array | float = 1.0
     if sample.weightings.weighted:
-        flipped = _flipped_weights(sample).reshape(2, -1)[truth.astype(np.intp), member]
+        flipped = sample.flip_factors.reshape(2, -1)[truth.astype(np.intp), member]
         factors = np.where(truth[:, None] == [False, True], 1, flipped[:, None]).ravel()
     starts = 2 * member.searchsorted(np.arange(member[-1] + 1))
     return probabilities, factors, weights.repeat(2), squares.repeat(2), member.repeat(2), starts
@@ -264,11 +258,14 @@ def on_steps(sample: Sample, form: forms.Ranked) -> _OnSteps:
     tied = few.tied()
     as_negatives, as_positives = tied, [*few.between(places, slice(None)), few.positive]
     if sample.weightings.weighted:
-        negative, positive = _flipped_weights(sample)[..., None]
+        negative, positive = sample.flip_factors[..., None]
         as_negatives, as_positives = tied * positive, [each * negative for each in as_positives]
     pool = np.concatenate([few.below, tied, as_negatives, few.positive, *as_positives], axis=-1)
     shifts = typical_shifts(pool, weights, squares, np.array([0, 3 * steps.size + 1][: 1 + form.by_label]))
-    return _OnSteps(slots, (of_negatives, of_positives), np.fmax.reduce(shifts, -1))
+    shifts = np.fmax.reduce(shifts, -1)
+    if form.without_top:
+        shifts[1] = np.fmax(shifts[1], form.without_top(steps, counts.options, sample.added[0, 1]))
+    return _OnSteps(slots, (of_negatives, of_positives), shifts)
 
 
 def _in_slots(slots: forms.StepInfluence) -> Array:

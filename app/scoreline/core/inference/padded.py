@@ -139,14 +139,3 @@ class Padded(NamedTuple):
         # SciPy 1.17 gives wrong quantiles when one shape is exactly 1000 and the other is large.
         shapes[shapes == 1000] += 1e-10
         return means, shapes[0], shapes[1]
-
-
-def pad(value: Array, variance: Array, shifts: Array, bias: Array, effect: Array) -> tuple[Array, Array]:
-    """The means and variances of estimates that one more row would move down and up by `shifts`.
-
-    `variance` and `shifts` are those of independent rows, and `effect` is the design effect. An estimate that
-    is biased upwards has its lower limit extended by the bias, and its upper limit left alone.
-    """
-    shifts = shifts * effect
-    means = np.array([value - shifts[0] - np.maximum(bias, 0), value + shifts[1] - np.minimum(bias, 0)])
-    return means, variance * effect + shifts * shifts

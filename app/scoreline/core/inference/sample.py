@@ -88,17 +88,25 @@ class Sample:
         return cells.reshape(3, 2, 2, *cells.shape[2:])
 
     @cached_property
+    def _usual(self) -> Array:
+        return added_weights(self.cells) if self.weightings.weighted else np.ones(self.cells.shape[1:])
+
+    @cached_property
     def added(self) -> Array:
         """The weight that one more row would have in each of `cells`."""
-        if not self.weightings.weighted:
-            return np.ones(self.cells.shape[1:])
-        added, rows = added_weights(self.cells), [each.rows for each in self.with_rows]
+        usual, rows = self._usual, [each.rows for each in self.with_rows]
         if not rows or rows[0].strata is None:
-            return added
+            return usual
         if not self.is_binary:
-            return added.clip(float(_weights_of_strata(rows[0]).max()))
+            return usual.clip(float(_weights_of_strata(rows[0]).max()))
         by_member = np.stack([heaviest_strata(each, each.predicted, 2) for each in rows], axis=-1)
-        return added.clip(by_member.reshape(added.shape))
+        return usual.clip(by_member.reshape(usual.shape))
+
+    @property
+    def flip_factors(self) -> Array:
+        """The factors by which a negative's and a positive's weight would change with the other label."""
+        factors: Array = self.added[[1, 0], [0, 1]] / self._usual[[0, 1], [0, 1]]
+        return factors
 
     @cached_property
     def clusters(self) -> "Clusters | None":
@@ -151,7 +159,10 @@ def added_weights(cells: Array) -> Array:
 
     def grouped(axis: int) -> tuple[Array, Array]:
         weights, squares, rows, logs = sums.sum(axis, keepdims=True)
-        return np.where(rows > 0, squares / weights, typical), np.nansum(logs * logs / rows, (0, 1))
+        # A few rows seldom include a heavy one, so their weights vary at least as those of all groups do.
+        variation = np.nansum(squares * rows / weights * rows / weights, (0, 1)) / rows.sum((0, 1))
+        own = np.maximum(squares / weights, weights / rows * variation)
+        return np.where(rows > 0, own, typical), np.nansum(logs * logs / rows, (0, 1))
 
     (by_prediction, of_prediction), (by_class, of_class) = grouped(1), grouped(2)
     lead = (of_class - of_prediction) / rows.sum((0, 1))
@@ -205,7 +216,7 @@ class Clusters:
         self._cluster, clusters = rank_values(self.member * (own.max() + 1) + own)
         self._owner = np.empty(clusters, np.intp)
         self._owner[self._cluster] = self.member
-        self._alone = np.bincount(self._owner, minlength=self._size) < 2
+        self._sizes = np.bincount(self._owner, minlength=self._size)
         # A multilabel row is of no one class.
         self._classes = {"binary": 2, "multiclass": members[0].classes}.get(members[0].target_type, 1)
         self._class = self.member * self._classes + self.truth * (self._classes > 1)
@@ -241,13 +252,42 @@ class Clusters:
         concentration = np.bincount(self._owner, shared, self._size).clip(0, 1)
         # This is the jackknife's variance over that of independent rows.
         sums = np.bincount(self._cluster, self.weights * influence) / (1 - leverage)
-        ratio = (1 - concentration) * np.bincount(self._owner, sums * sums, self._size) / variance
-        # When one cluster holds all the rows that matter, they tell no more than one row.
-        lone = np.bincount(self._owner, parts > 1 - 1e-9, self._size) > 0
-        ratio = np.where(lone, self._rows, np.fmax(ratio, 1))
+        ratio = np.fmax((1 - concentration) * np.bincount(self._owner, sums * sums, self._size) / variance, 1)
         degrees = np.fmax(1 / np.fmax(concentration, 1e-12) - 1, 1)
-        effect = np.where(self._alone, np.nan, ratio * np.square(student_factor(degrees)))
+        # When one cluster holds all the rows that matter, they tell no more than one row.
+        ratio = np.where(np.bincount(self._owner, parts > 1 - 1e-9, self._size), self._rows, ratio)
+        effect = np.where(self._sizes < 2, np.nan, ratio * np.square(student_factor(degrees)))
         return np.array([effect, degrees]).reshape(2, *self._shape)
+
+    @cached_property
+    def _clump(self) -> Array:
+        """How many rows of one class come together: the design effect of the class proportions."""
+        kind, _ = rank_values(self.member * (int(self.truth.max()) + 1) + self.truth)
+        pair, pairs = rank_values(self._cluster * (int(self.truth.max()) + 1) + self.truth)
+        totals = np.bincount(self.member, self.weights, self._size)
+        part = np.bincount(kind, self.weights).take(kind) / totals.take(self.member)
+        alike = np.bincount(self.member, self.weights * part, self._size) / totals
+        # Each term is a row's weight times its cluster's excess of the row's class, summed over all classes.
+        own, sizes = (
+            np.bincount(pair, self.weights, pairs).take(pair),
+            np.bincount(self._cluster, self.weights),
+        )
+        rest = alike.take(self.member) - 2 * part
+        together = np.bincount(
+            self.member, self.weights * (own + sizes.take(self._cluster) * rest), self._size
+        )
+        apart = np.bincount(self.member, self._squares * (1 + rest), self._size)
+        return np.where(alike < 1 - 1e-9, together / apart, 1).reshape(self._shape)
+
+    def added_rows(self, effect: Array, variance: Array, shift: Array) -> Array:
+        """How many rows the added one stands for. `variance` and one row's `shift` are as without clusters.
+
+        That is the design effect, but a batch that lacks the worst clusters also lacks their correlation. So
+        the independent errors seen, of `effect` rows each, are pooled with one whole clump of wrong rows.
+        """
+        errors, clump = variance / (shift * shift * effect), self._clump
+        pooled: Array = np.fmax((errors * effect + clump * clump) / (errors + clump), effect)
+        return pooled + 0 * effect
 
     def _variance_by_class(self, influence: Array) -> Array:
         sums = np.bincount(self._class, self._squares * influence * influence, len(self._class_weights))

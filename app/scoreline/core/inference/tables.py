@@ -34,26 +34,43 @@ def pad_table(
     added: Array,
     clusters: Clusters | None,
     cell_of_rows: Callable[[Clusters], Array],
+    removed: Array | None = None,
+    paired: bool = False,
 ) -> Padding:
-    """`sums` has the weight and the squared weight of each cell, and `added` the weight of one more row."""
+    """`sums` has the weight and the squared weight of each cell, and `added` the weight of one more row.
+
+    `removed`, by cell and function, is a weight that is also tried out of each cell. A `paired` function is
+    a difference between two models.
+    """
     weights, squares, added = sums[0][:, None], sums[1][:, None], added[:, None]
     size, members = len(added), added.shape[2:]
     diagonal = np.eye(size).reshape(size, 1, size, *(1 for _ in members))
-    effect = np.ones((1, *members))
+    effect = rows = np.ones((1, *members))
     degrees = effect * np.inf
     if clusters is not None:
         # A table without errors may have no derivative, but with one more row in every cell it has.
         tables = np.stack([weights, weights + added], axis=2)[:, :, :, None]
         slopes = evaluate(tables + (1j * _STEP * added[:, :, None] * diagonal)[:, :, None]).imag
-        slopes = (slopes / _STEP / added[:, 0]).reshape(len(slopes), 2, -1)
+        moves = slopes / _STEP
+        variance, shift = (
+            (np.square(moves[:, 0] / added[:, 0]) * squares[:, 0]).sum(1),
+            np.abs(moves[:, 1]).max(1),
+        )
+        slopes = (moves / added[:, 0]).reshape(len(moves), 2, -1)
         codes = cell_of_rows(clusters) * (slopes.shape[-1] // size) + clusters.member
         effect, degrees = np.stack([clusters.design_effect(*each.take(codes, -1)) for each in slopes], axis=1)
+        rows = effect if paired else clusters.added_rows(effect, variance, shift)
 
     # The axes are now the cell, the function, the cell of the added row, and the cell of the derivative.
-    extra = (effect * added)[:, :, None] * diagonal
+    extra = (rows * added)[:, :, None] * diagonal
     deviations = np.sqrt((effect * squares)[:, :, None] + extra * extra)
-    steps = (1j * _STEP * deviations)[:, :, :, None] * diagonal[:, :, None]
-    values = evaluate((weights[:, :, None] + extra)[:, :, :, None] + steps)
+    tables = weights[:, :, None] + extra
+    if removed is not None:
+        kept = 1 - np.fmin(effect * removed / weights, removed > 0)[:, :, None] * diagonal
+        tables = np.concatenate(np.broadcast_arrays(tables, weights[:, :, None] * kept), 2)
+        fewer = np.sqrt((effect * squares)[:, :, None] * kept)
+        deviations = np.concatenate(np.broadcast_arrays(deviations, fewer), 2)
+    values = evaluate(tables[:, :, :, None] + (1j * _STEP * deviations)[:, :, :, None] * diagonal[:, :, None])
     moved, variances = values.real[:, :, 0], np.square(values.imag / _STEP).sum(2)
     moved = np.where(np.isfinite(moved), moved, np.nan)
     means = np.array([np.fmin.reduce(moved, 1), np.fmax.reduce(moved, 1)])
@@ -85,18 +102,41 @@ def pad_matrix(metrics: Sequence[Metric], sample: Sample) -> Padding:
         sample.added.reshape(shape),
         sample.clusters,
         lambda rows: 2 * rows.truth + rows.predicted,
+        _excess_weights(metrics, sample),
     )
 
 
-def joint_table(first: Rows, second: Rows) -> tuple[Array, Array, Array]:
-    """Two binary models' eight cells: each row's cell, their three sums, and the weight of one more row."""
-    predictions = 2 * first.predicted + second.predicted
-    cells = 4 * first.truth + predictions
-    sums = _sums_by(cells, first, 8)
-    added = added_weights(sums.reshape(3, 2, 4))
-    if first.strata is not None:
-        added = np.maximum(added, heaviest_strata(first, predictions, 4))
-    return cells, sums, added.ravel()
+def _excess_weights(metrics: Sequence[Metric], sample: Sample) -> Array | None:
+    """By cell and metric, the part of a row by which it outweighs a row of the other class.
+
+    Where one class is much heavier, a single row of it can be the batch's bad luck: precision halves with a
+    second heavy false positive, but leaps to 1 without the first. So that part is also tried out of it.
+    """
+    if not sample.weightings.weighted and sample.prevalence is None:
+        return None
+    judged = added = sample.added
+    if sample.prevalence is not None:
+        negatives, positives = sample.cells[0].sum(1)
+        judged = (
+            added * np.array([(1 - sample.prevalence) / negatives, sample.prevalence / positives])[:, None]
+        )
+    excess = (np.minimum(added, sample.cells[0]) * (1 - judged[::-1] / judged).clip(0)).reshape(4, -1)
+    applies = np.array([not metric.prevalence_free for metric in metrics])
+    return (excess[:, None] * applies[:, None]).reshape(4, len(metrics), *sample.shape)
+
+
+class JointTable:
+    """Two binary models' rows in eight cells: by truth, by the first prediction and by the second."""
+
+    def __init__(self, first: Rows, second: Rows) -> None:
+        predictions = 2 * first.predicted + second.predicted
+        self.cell_of_rows = 4 * first.truth + predictions
+        self.sums = _sums_by(self.cell_of_rows, first, 8)
+        usual = added = added_weights(self.sums.reshape(3, 2, 4))
+        if first.strata is not None:
+            added = usual.clip(heaviest_strata(first, predictions, 4))
+        # The weight of one more row, and the factor by which a row's would change with the other label.
+        self.added, self.flip_factors = added.ravel(), (added[::-1] / usual).ravel()
 
 
 def _sums_by(cells: Array, rows: Rows, size: int) -> Array:
@@ -106,7 +146,7 @@ def _sums_by(cells: Array, rows: Rows, size: int) -> Array:
 
 def pad_matrix_difference(metric: Metric, sample: Sample, first: Rows, second: Rows) -> Padding:
     """For the first binary model's metric minus the second's."""
-    cells, sums, added = joint_table(first, second)
+    table = JointTable(first, second)
     of_one = _of_binary([metric], sample)
 
     def evaluate(tables: Array) -> Array:
@@ -114,7 +154,9 @@ def pad_matrix_difference(metric: Metric, sample: Sample, first: Rows, second: R
         difference: Array = of_one(joint.sum(2).reshape(shape)) - of_one(joint.sum(1).reshape(shape))
         return difference
 
-    return pad_table(evaluate, sums, added, sample.clusters, lambda _: cells)
+    return pad_table(
+        evaluate, table.sums, table.added, sample.clusters, lambda _: table.cell_of_rows, paired=True
+    )
 
 
 def pad_hits_difference(sample: Sample, rows: Rows, first: Array, second: Array) -> Padding:
@@ -122,7 +164,12 @@ def pad_hits_difference(sample: Sample, rows: Rows, first: Array, second: Array)
     cells = 2 * first + second
     added = np.full(4, sample.added.max())
     return pad_table(
-        lambda t: (t[2] - t[1]) / t.sum(0), _sums_by(cells, rows, 4), added, sample.clusters, lambda _: cells
+        lambda t: (t[2] - t[1]) / t.sum(0),
+        _sums_by(cells, rows, 4),
+        added,
+        sample.clusters,
+        lambda _: cells,
+        paired=True,
     )
 
 

@@ -124,6 +124,14 @@ def _influence_on_partial_auc(steps: Steps, options: MetricOptions) -> StepInflu
     return StepInfluence(below, positive, tied, between)
 
 
+def _partial_auc_without_top(steps: Steps, options: MetricOptions, row: Array) -> Array:
+    """The curve would move left by that row, which lets in the positives just past the limit."""
+    limit, *_, area = _corner_of(steps, options.max_fpr)
+    shifted = _corner(steps, limit + row).area - _corner(steps, row).area
+    gain: Array = (shifted - area) / limit / steps.actual_positives
+    return gain
+
+
 def _influence_on_average_precision(steps: Steps, options: MetricOptions) -> StepInfluence:
     """A row with truth y adds (y - precision_j) p_j / (k_j P) at each step j at or below it.
 
@@ -160,7 +168,7 @@ def _bias_of_average_precision(steps: Steps, positive_row: Array) -> Array:
 
 
 AUC = Ranked(_influence_on_auc)
-_PARTIAL_AUC = Ranked(_influence_on_partial_auc)
+_PARTIAL_AUC = Ranked(_influence_on_partial_auc, without_top=_partial_auc_without_top)
 _ROC = {"needs": "ranking", "undefined": ONE_CLASS, "prevalence_free": True}
 
 
