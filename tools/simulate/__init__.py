@@ -1,1 +1,1 @@
-"""Seeded simulations of the statistics. True values come from scikit-learn on the whole population."""
+"""Seeded simulations of the statistics. A true value is the metric on a whole finite population."""

@@ -4,14 +4,24 @@ from scoreline.runtime import configure_libraries, keep_freed_memory
 
 configure_libraries()
 
-from tools.simulate import assurance, coverage, diagnose, gate  # noqa: E402
+from tools.simulate import coverage, decisions, diagnose  # noqa: E402
 
-PARTS = {"coverage": coverage, "gate": gate, "assurance": assurance, "diagnose": diagnose}
+PARTS = {
+    "coverage": coverage.run_coverage,
+    "width": coverage.run_width,
+    "calibration": coverage.run_calibration_fit,
+    "gate": decisions.run_gate,
+    "slices": decisions.run_slices,
+    "assurance": decisions.run_assurance,
+    "diagnose": diagnose.run,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="scripts/simulate")
     parser.add_argument("part", choices=list(PARTS))
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of trials")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of batches")
+    # The method was developed on the lower seeds. The figures in the docs come from this one.
+    parser.add_argument("--seed", type=int, default=10, help="draws other settings and batches")
     options = parser.parse_args()
     keep_freed_memory()
-    print(PARTS[options.part].run(options.scale))
+    print(PARTS[options.part](options.scale, options.seed))

@@ -1,4 +1,4 @@
-"""Settings for the coverage simulation. Each is a finite population, so its true metrics are exact."""
+"""The settings of the simulations. Each is a finite population, so its true metrics are exact."""
 
 from dataclasses import dataclass, replace
 
@@ -7,21 +7,23 @@ from scipy.special import expit, logit, ndtri, softmax
 
 from scoreline.core.arrays import Array
 from scoreline.core.label_sets import sets_of_matrices
-from scoreline.core.rows import Rows, Task
+from scoreline.core.rows import Rows, TargetType
 
+TASKS = ("binary", "multiclass", "multilabel")
 SCORES = ("calibrated", "mixed", "tied", "overconfident")
-SAMPLINGS = ("independent", "weighted", "clustered")
-_POPULATION = 100_000
+# Weighted rows are sampled with a chance that is inverse to their weight. The weights are log-normal, or they
+# follow the class, the first model's prediction (an audit sample), or a column that is sent as `strata`.
+SAMPLINGS = ("independent", "log-normal", "by class", "by prediction", "by stratum", "clustered")
+_POPULATION, _MOST_ROWS = 100_000, 2000
 # Of mixed scores, the share of rows whose evidence is another row's: these are the confident misses.
 _MISLED = 0.03
-_MEAN_CLUSTER = 8
 # The second model is a little worse, and its errors are much like the first one's.
 _WORSE, _ALIKE = 0.9, 0.95
 
 
 @dataclass(frozen=True)
 class Setting:
-    task: Task
+    task: TargetType
     sampling: str
     scores: str
     classes: int
@@ -30,26 +32,52 @@ class Setting:
     auc: float
     # The expected rows of the rarest class, or the number of clusters.
     size: int
-    # Weighted: how much more the commonest class weighs. Clustered: the correlation of errors in a cluster.
+    # Weighted: how much more the heavy rows weigh. Clustered: the correlation of errors in a cluster.
     strength: float
     seed: int
+    # The mean number of rows in a cluster.
+    cluster: int = 8
+
+    def __str__(self) -> str:
+        size = (
+            f"{self.size} clusters of {self.cluster}"
+            if self.sampling == "clustered"
+            else f"{self.size} rare rows"
+        )
+        return (
+            f"{self.task}, {self.sampling} ({self.strength:.2g}), {self.scores} scores, "
+            f"{self.classes} classes, rarest {self.share:.1%}, AUC {self.auc:.3f}, {size}"
+        )
 
 
-def settings(task: Task, sampling: str, count: int, seed: int) -> list[Setting]:
+def settings(task: TargetType, sampling: str, count: int, seed: int) -> list[Setting]:
     """Sizes and kinds of scores take turns. The rest is drawn, so another seed gives a fresh set."""
-    random = np.random.default_rng([seed, len(task), len(sampling), SAMPLINGS.index(sampling)])
+    random = np.random.default_rng([seed, TASKS.index(task), SAMPLINGS.index(sampling)])
     found = []
     for index in range(count):
-        classes = 2 if task == "binary" else int(random.choice([3, 5, 10]))
+        classes = 2 if task == "binary" else int(random.choice([3, 3, 5, 10]))
         size = ((10, 20, 50, 200) if sampling == "clustered" else (10, 10, 30, 100))[(index + index // 4) % 4]
+        cluster = int(random.choice([8, 40])) if size <= 20 else 8
         even = 1 / classes if task == "multiclass" else 0.5
-        least = min(max(0.01, 12 / (size * _MEAN_CLUSTER)), even) if sampling == "clustered" else size / 2000
+        # The rows of a cluster are mostly of one class, and a batch expects five clusters of the rarest.
+        least = min(5 / size, even) if sampling == "clustered" else size / 2000
         share = float(np.exp(random.uniform(np.log(max(least, 0.01)), np.log(even))))
         auc = 1 - float(np.exp(random.uniform(np.log(0.01), np.log(0.35))))
-        strength = random.uniform(0.1, 0.8) if sampling == "clustered" else random.choice([1, 5, 20])
+        strength = random.uniform(0.1, 0.8) if sampling == "clustered" else random.choice([5, 20, 100])
         own_seed = int(random.integers(2**32))
         found.append(
-            Setting(task, sampling, SCORES[index % 4], classes, share, auc, size, float(strength), own_seed)
+            Setting(
+                task,
+                sampling,
+                SCORES[index % 4],
+                classes,
+                share,
+                auc,
+                size,
+                float(strength),
+                own_seed,
+                cluster,
+            )
         )
     return found
 
@@ -62,7 +90,7 @@ class Population:
         random, clustered = self._random, setting.sampling == "clustered"
         self._sizes = np.ones(_POPULATION, np.int64)
         if clustered:
-            self._sizes = random.geometric(1 / _MEAN_CLUSTER, _POPULATION // _MEAN_CLUSTER)
+            self._sizes = random.geometric(1 / setting.cluster, _POPULATION // setting.cluster)
         self._starts = self._sizes.cumsum() - self._sizes
         self._owner = np.arange(len(self._sizes)).repeat(self._sizes)
         member = self._members()
@@ -76,6 +104,30 @@ class Population:
         self.models = self._rows(
             member, [(noise + gap * evidence, gap), (second + _WORSE * gap * evidence, gap)]
         )
+        self._strata = random.random(len(member)) < 0.5
+        self._weights = self._draw_weights(member)
+        chances = 1 / self._weights
+        self._cumulative = chances.cumsum() / chances.sum()
+        # A batch is large enough to expect that many rows of the rarest class, and ten heavy rows.
+        is_heavy = self._weights >= self._weights.mean() - 1e-9
+        rare, heavy = (chances[rows].sum() / chances.sum() for rows in (member[:, 0], is_heavy))
+        self._size = min(round(max(setting.size / rare, 10 / heavy)), _MOST_ROWS)
+
+    def _draw_weights(self, member: Array) -> Array:
+        setting, first = self.setting, self.models[0]
+        if setting.sampling == "log-normal":
+            return self._random.lognormal(size=len(member))
+        heavy = np.zeros(len(member), np.bool_)
+        if setting.sampling == "by stratum":
+            heavy = self._strata
+        elif setting.sampling in ("by class", "by prediction"):
+            # The heavy rows are those of the commonest class, or those without the rarest label.
+            commonest = setting.task == "multiclass"
+            rows = (
+                first.of_class(setting.classes - 1 if commonest else 0) if setting.task != "binary" else first
+            )
+            heavy = (rows.truth if setting.sampling == "by class" else rows.predicted) == commonest
+        return np.where(heavy, setting.strength, 1.0)
 
     def _in_clusters(self, of_clusters: Array, of_rows: Array) -> Array:
         """Most rows take their cluster's value."""
@@ -108,35 +160,32 @@ class Population:
 
     def _rows(self, member: Array, outputs: list[tuple[Array, float]]) -> list[Rows]:
         setting, shares = self.setting, self._shares
-        weight = None
-        if setting.sampling == "weighted":
-            common = member[:, -1] if setting.task == "multiclass" else ~member[:, 0]
-            weight = np.where(common, setting.strength, 1) * self._random.choice([0.5, 1, 1, 3], len(member))
         sharpness = 3 if setting.scores == "overconfident" else 1
         logits = [gap * ((x.round() if setting.scores == "tied" else x) - gap / 2) for x, gap in outputs]
         if setting.task == "multiclass":
             scores = [softmax(sharpness * (each + np.log(shares)), axis=1) for each in logits]
             truth = member.argmax(1)
-            return [Rows("multiclass", truth, s.argmax(1), s, None, weight, setting.classes) for s in scores]
-        # The cut lies halfway between a probability of 0.5 and the class's share.
+            return [Rows("multiclass", truth, s.argmax(1), s, classes=setting.classes) for s in scores]
+        # The threshold lies halfway between a probability of 0.5 and the class's share.
         flags = [each + logit(shares) / 2 >= 0 for each in logits]
         scores = [expit(np.clip(sharpness * (each + logit(shares)), -30, 30)) for each in logits]
         if setting.task == "binary":
             return [
-                Rows("binary", member[:, 0], f[:, 0], s[:, 0], None, weight)
-                for f, s in zip(flags, scores, strict=True)
+                Rows("binary", member[:, 0], f[:, 0], s[:, 0]) for f, s in zip(flags, scores, strict=True)
             ]
         sets, (truth, *predicted) = sets_of_matrices([member, *flags])
         return [
-            Rows("multilabel", truth, p, s, None, weight, setting.classes, sets=sets)
+            Rows("multilabel", truth, p, s, classes=setting.classes, sets=sets)
             for p, s in zip(predicted, scores, strict=True)
         ]
 
     def batch(self) -> list[Rows]:
         setting = self.setting
         if setting.sampling != "clustered":
-            index = self._random.integers(0, _POPULATION, round(setting.size / setting.share))
-            return [model.take(index) for model in self.models]
+            index = self._cumulative.searchsorted(self._random.random(self._size)).clip(max=_POPULATION - 1)
+            weight = None if setting.sampling == "independent" else self._weights[index]
+            strata = self._strata[index].astype(np.intp) if setting.sampling == "by stratum" else None
+            return [replace(model.take(index), weight=weight, strata=strata) for model in self.models]
         chosen = self._random.integers(0, len(self._sizes), setting.size)
         sizes = self._sizes[chosen]
         cluster = np.arange(setting.size).repeat(sizes)
