@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from scipy import special, stats
-from scoreline.core.tallies.tally import MetricOptions
 from sklearn.metrics import average_precision_score, f1_score, log_loss, roc_auc_score
 
+from scoreline.core.accumulators import MetricOptions
 from scoreline.core.inference.estimates import Estimand, estimate, estimators
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows

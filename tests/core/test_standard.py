@@ -56,7 +56,7 @@ def test_a_gate_refuses_textbook_intervals():
 
 
 def test_with_weights_the_baseline_test_is_the_sign_test_on_effective_rows():
-    report = post("/v1/binary", SCANS | {"sample_weight": [3, 1, 0.5, 3]})
+    report = post("/v1/binary", SCANS | {"sample_weight": [3, 0.5, 0.5, 3]})
     # The model wins 50 rows of weight 0.5 and loses 5 of weight 3. One more loss is added.
     mean = 25 / 43
     size = mean * (1 - mean) * 43**2 / (50 / 4 * (1 - mean) ** 2 + 6 * 9 * mean**2)

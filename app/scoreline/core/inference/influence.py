@@ -264,7 +264,9 @@ def on_steps(sample: Sample, form: forms.Ranked) -> _OnSteps:
     shifts = typical_shifts(pool, weights, squares, np.array([0, 3 * steps.size + 1][: 1 + form.by_label]))
     shifts = np.fmax.reduce(shifts, -1)
     if form.without_top:
-        shifts[1] = np.fmax(shifts[1], form.without_top(steps, counts.options, sample.added[0, 1]))
+        # The variance already holds what the derivative sees of that negative.
+        row = sample.added[0, 1]
+        shifts[1] += np.fmax(form.without_top(steps, counts.options, row) + row * few.below[..., -1], 0)
     return _OnSteps(slots, (of_negatives, of_positives), shifts)
 
 

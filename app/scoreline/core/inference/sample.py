@@ -217,8 +217,8 @@ class Clusters:
         self._owner = np.empty(clusters, np.intp)
         self._owner[self._cluster] = self.member
         self._sizes = np.bincount(self._owner, minlength=self._size)
-        # A multilabel row is of no one class.
-        self._classes = {"binary": 2, "multiclass": members[0].classes}.get(members[0].target_type, 1)
+        # Only binary rows are told apart by class: with many classes, none decides a metric alone.
+        self._classes = 2 if self.truth.dtype == np.bool_ else 1
         self._class = self.member * self._classes + self.truth * (self._classes > 1)
         self._class_weights = np.bincount(self._class, self.weights, self._size * self._classes)
 
@@ -287,7 +287,7 @@ class Clusters:
         """
         errors, clump = variance / (shift * shift * effect), self._clump
         pooled: Array = np.fmax((errors * effect + clump * clump) / (errors + clump), effect)
-        return pooled + 0 * effect
+        return pooled
 
     def _variance_by_class(self, influence: Array) -> Array:
         sums = np.bincount(self._class, self._squares * influence * influence, len(self._class_weights))

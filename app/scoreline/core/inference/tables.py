@@ -122,7 +122,8 @@ def _excess_weights(metrics: Sequence[Metric], sample: Sample) -> Array | None:
         )
     excess = (np.minimum(added, sample.cells[0]) * (1 - judged[::-1] / judged).clip(0)).reshape(4, -1)
     applies = np.array([not metric.prevalence_free for metric in metrics])
-    return (excess[:, None] * applies[:, None]).reshape(4, len(metrics), *sample.shape)
+    removed: Array = excess[:, None] * applies[:, None]
+    return removed.reshape(4, len(metrics), *sample.shape)
 
 
 class JointTable:
