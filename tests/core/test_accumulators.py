@@ -260,6 +260,14 @@ def test_rows_that_count_once_are_ranked_as_with_counts_of_one(digits):
         np.testing.assert_array_equal(getattr(plain, name), getattr(counted, name), strict=True)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_second_thread_changes_no_bit(seed, monkeypatch):
+    request = random_request("binary", seed, rows=2000, weighted=seed % 2 == 0)
+    alone = scoreline.score(**request)
+    monkeypatch.setattr(arrays, "MANY_VALUES", 0)
+    assert scoreline.score(**request) == alone
+
+
 def test_resamples_that_share_a_pass_are_those_taken_one_by_one(monkeypatch):
     request = random_request("multiclass", 0, rows=200) | {"task": "multiclass", "bootstrap": 45}
     monkeypatch.setattr(bootstrap, "_CHUNK_CELLS", 1500)

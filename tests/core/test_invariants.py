@@ -123,7 +123,7 @@ def test_resamples_side_by_side_equal_reports_one_by_one(task, seed):
     accumulator = accumulate(records, dataset.options)
     weights = records.weigh(np.random.default_rng(seed).poisson(0.5, (4, len(records))))
     for metric in filter(lambda metric: metric.interval, metrics_of(task)):
-        together = metric.values(accumulator.reweighted(weights, metric.needs))
+        together = metric.values(accumulator.reweighted(weights))
         for value, one in zip(together, weights, strict=True):
             kept = np.flatnonzero(one)
             rows = records.take(kept)

@@ -21,9 +21,7 @@ _AUC = CATALOG["roc_auc"]
 
 
 def _auc(truth: Array, scores: Array) -> float:
-    return _AUC.value(
-        accumulate(Rows("binary", truth, scores >= 0.5, scores), MetricOptions()).reweighted(None, "ranking")
-    )
+    return _AUC.value(accumulate(Rows("binary", truth, scores >= 0.5, scores), MetricOptions()))
 
 
 def _auc_interval(truth: Array, scores: Array) -> Array:
@@ -34,7 +32,7 @@ def _auc_interval(truth: Array, scores: Array) -> Array:
         accumulator.rows,
         1000,
         0,
-        lambda counts: {"auc": _AUC.values(accumulator.reweighted(counts, "ranking"))},
+        lambda counts: {"auc": _AUC.values(accumulator.reweighted(counts))},
     )
     return np.quantile(draws["auc"], [0.025, 0.975])
 

@@ -1,9 +1,11 @@
-"""Helpers for arrays, and for computing them once.
+"""Helpers for arrays, and for computing them once or on two threads.
 
 `weights` say how much each row counts. They may have leading axes, such as one for resamples.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
@@ -16,6 +18,8 @@ U = TypeVar("U")
 BLOCK_CELLS = 2**16
 # Added to a divisor, it keeps 0 / 0 out of terms that have no weight.
 TINY = np.finfo(np.float64).tiny
+# Under this many values, starting a thread takes about as long as it saves.
+MANY_VALUES = 100_000
 
 
 def row_blocks(matrix: Array) -> Iterator[slice]:
@@ -162,3 +166,17 @@ class cached_property(Generic[U, T]):  # noqa: N801
             return self
         value = instance.__dict__[self._compute.__name__] = self._compute(instance)
         return value
+
+
+def side_by_side(work: Callable[[int], T], values: int) -> tuple[T, T]:
+    """Runs work(0) and work(1) on two cores. Neither may change what the other reads."""
+    if values < MANY_VALUES:
+        return work(0), work(1)
+    with ThreadPoolExecutor(1) as pool:
+        # The context carries NumPy's setting for errors such as 0 / 0 into the thread.
+        try:
+            started = pool.submit(copy_context().run, work, 1)
+        except RuntimeError:
+            # The system has no thread to spare.
+            return work(0), work(1)
+        return work(0), started.result()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scoreline.core.arrays import Array, rank_rows, sum_by
+from scoreline.core.arrays import Array, rank_rows, starts_of_runs, sum_by
 
 # A stored weight is three sums, in this order: of the weights, of their squares, and of the rows.
 WEIGHT, SQUARES, ROWS = range(3)
@@ -56,6 +56,10 @@ def count_cells(truth: Array, predicted: Array, weights: Array | None) -> Confus
         counts = [np.count_nonzero(rows) for rows in (truth & predicted, truth, predicted)]
         tp, positives, flagged = np.array(counts, np.float64)
         return Confusion(tp, flagged - tp, positives - tp, len(truth) - positives - (flagged - tp))
+    if weights.ndim > 1:
+        # Resampled rows are sorted, and so lie in a few long runs of one cell.
+        starts = np.flatnonzero(starts_of_runs(truth) | starts_of_runs(predicted))
+        truth, predicted, weights = truth[starts], predicted[starts], np.add.reduceat(weights, starts, -1)
     # Weights are summed cell by cell: a subtraction would leave a rounding error in an empty one.
     floats, hits = weights.astype(np.float64, copy=False), truth & predicted
     flags = Confusion(hits, predicted ^ hits, truth ^ hits, ~(truth | predicted))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoreline.core.accumulators.rankings import Ranking, Steps
-from scoreline.core.arrays import Array, add_by, cached_property, cells_in, row_blocks
+from scoreline.core.arrays import Array, add_by, cached_property, cells_in, row_blocks, side_by_side
 from scoreline.core.precision import round_down
 
 # Where each kind of term lies in a table. Resamples get only the losses.
@@ -44,7 +44,7 @@ class Calibration(NamedTuple):
 
 def _terms(table: Array, scores: Array, side: int) -> Iterator[tuple[Array, Array | float]]:
     """Each sum of the table, with what a unit of weight adds to it. Later terms overwrite earlier ones."""
-    log = np.log(scores) if side else np.log1p(-scores)
+    log = np.log(scores) if side else np.log1p(negated := -scores, out=negated)
     if log.min(initial=0) == -np.inf:
         impossible = np.isinf(log)
         log[impossible] = 0
@@ -79,15 +79,24 @@ def sum_rankings(rankings: Sequence[Ranking], edges: Array) -> Array:
     """
     upper = round_down(edges[1:], rankings[0].scale.positive)
     table = empty_table(rankings[0].positives.shape[:-1], len(rankings) * len(upper))
-    for side in range(2):
+
+    def add(side: int) -> None:
         scores = [each.scale.positive if side else each.scale.negative for each in rankings]
         weights = _joined([each.positives if side else each.negatives for each in rankings])
         lengths = np.array([each.searchsorted(upper, "right") for each in scores])
         lengths[:, 1:] -= lengths[:, :-1].copy()
         (filled,) = lengths.ravel().nonzero()
         starts = (lengths.cumsum() - lengths.ravel()).take(filled)
+        all_ones = weights.ndim == 1 and (weights == 1).all()
         for sums, term in _terms(table[..., side], _joined(scores), side):
-            sums.T[filled] = np.add.reduceat(weights * term, starts, axis=-1).T
+            if weights.ndim > 1:
+                # Resamples are of one ranking and need no bins, and a product is faster.
+                sums[..., 0] = np.vecdot(weights, term)
+            else:
+                weighted = weights if isinstance(term, float) else term if all_ones else weights * term
+                sums[filled] = np.add.reduceat(weighted, starts, dtype=np.float64)
+
+    side_by_side(add, len(rankings[0].scale.negative) + len(rankings[0].scale.positive))
     return table.reshape(*table.shape[:-2], len(rankings), len(upper), 2)
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scoreline.core.accumulators.counts import Confusion
-from scoreline.core.arrays import TINY, Array, cached_property, dot, starts_of_runs, sum_from
+from scoreline.core.arrays import TINY, Array, cached_property, dot, side_by_side, starts_of_runs, sum_from
 from scoreline.core.precision import as_written, round_up
 
 # A row lies in one of three *slots* of a step: it is a negative between the step and the one before, a
@@ -119,7 +119,9 @@ class Scale:
     @cached_property
     def negatives_below(self) -> Array:
         """For each positive score, how many negative scores are lower."""
-        return self.negative.searchsorted(self.positive)
+        middle = len(self.positive) // 2
+        halves = self.positive[:middle], self.positive[middle:]
+        return np.concatenate(side_by_side(lambda half: self.negative.searchsorted(halves[half]), 2 * middle))
 
     @cached_property
     def negatives_up_to(self) -> Array:
@@ -228,8 +230,9 @@ class SortedScores:
     """Scores sorted once, to be ranked under any weight."""
 
     def __init__(self, truth: Array, scores: Array, track_rows: bool) -> None:
-        self._positives = SortedClass(scores, truth, track_rows)
-        self._negatives = SortedClass(scores, ~truth, track_rows)
+        self._negatives, self._positives = side_by_side(
+            lambda side: SortedClass(scores, truth if side else ~truth, track_rows), len(scores)
+        )
         self.scale = Scale(self._positives.scores, self._negatives.scores)
 
     def ranking(self, weights: Array | None) -> Ranking:
