@@ -17,7 +17,7 @@ from scoreline.errors import InputError
 from scoreline.operations.operation import Operation
 from scoreline.server.admission import container_limits, memory_for_requests
 from scoreline.server.errors import UnexpectedError
-from scoreline.server.worker import Job, Worker
+from scoreline.server.worker import Job, Worker, WorkerDiedError
 from scoreline.settings import MIB, Settings
 from tests.helpers import SCANS, InProcessWorker, assert_close, new_client, problem_of, random_request, send
 from tests.servers import (
@@ -81,7 +81,7 @@ def test_a_client_that_leaves_gives_up_its_place_in_the_queue(single):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGBUS])
 def test_a_worker_that_dies_costs_one_request(single, number):
     connection, worker = start_endless_work(single)
     with connection:
@@ -173,6 +173,25 @@ def test_a_lack_of_memory_is_not_reported_as_bad_input(monkeypatch):
 
     monkeypatch.setattr(Operation, "answer", misled)
     assert "SCORELINE_MAX_MEMORY_BYTES" in problem_of(send("/v1/binary", LARGE))["msg"]
+
+
+@pytest.mark.parametrize(("crashes", "status"), [(1, 200), (2, 500)])
+def test_a_crash_may_be_a_lack_of_memory_so_the_request_is_tried_once_more_alone(crashes, status):
+    started = []
+
+    class Crashing(InProcessWorker):
+        def __init__(self, limits, memory, alone):
+            super().__init__(limits, memory, alone)
+            started.append(alone)
+
+        def run(self, *arguments):
+            if len(started) <= crashes:
+                raise WorkerDiedError("SIGSEGV")
+            return super().run(*arguments)
+
+    response = new_client(Settings(), Crashing).post("/v1/binary", content=LARGE)
+    assert (response.status_code, started) == (status, [False, True])
+    assert ("SIGSEGV" in response.text) == (status == 500)
 
 
 def test_while_a_request_runs_alone_only_small_bodies_are_taken():

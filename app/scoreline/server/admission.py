@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from scoreline.errors import InputError, TooLargeError
 from scoreline.runtime import address_limits, release_freed_memory
-from scoreline.server.errors import HttpError, overloaded
+from scoreline.server.errors import overloaded
 from scoreline.server.metrics import Meters
 from scoreline.server.worker import Job, Worker, WorkerDiedError
 from scoreline.settings import MIB, Limits, Settings
@@ -118,8 +118,14 @@ class Admission:
         settings = self._settings
         async with self._turn(alone=False):
             worker, started = self._idle.pop() if self._idle else self._shared_worker(), time.monotonic()
-            with suppress(MemoryError):
+            try:
                 response = await self._run(worker, job, body, settings.max_seconds)
+            except MemoryError:
+                pass
+            except WorkerDiedError as death:
+                if not death.crashed:
+                    raise
+            else:
                 self._idle.append(worker)
                 return response
             seconds_left = max(settings.max_seconds - (time.monotonic() - started), 0.001)
@@ -178,12 +184,6 @@ class Admission:
                 "SCORELINE_MAX_SECONDS allows. Ask for fewer resamples or slices, or score it in pieces."
             )
             raise InputError((), message, "limit_exceeded") from None
-        except WorkerDiedError as death:
-            message = (
-                f"{death} Send the request again. If it fails again, the machine may be short of memory "
-                "(SCORELINE_MAX_MEMORY_BYTES)."
-            )
-            raise HttpError((), message, "worker_died") from None
         finally:
             if not answered:
                 worker.kill()

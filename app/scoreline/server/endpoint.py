@@ -15,7 +15,7 @@ from scoreline.errors import InputError, quote
 from scoreline.server.admission import SMALL_BODY, Admission
 from scoreline.server.errors import ErrorResponse, HttpError, overloaded, unavailable
 from scoreline.server.routes import OperationRoute, Route
-from scoreline.server.worker import Job, answer, read_query
+from scoreline.server.worker import Job, WorkerDiedError, answer, read_query
 from scoreline.settings import MIB, Settings
 
 # A request is small if its operation is listed here, its JSON body has at most this many bytes and none of
@@ -51,6 +51,10 @@ _READ_AS_JSON = ("", "application/json", "application/x-www-form-urlencoded", "t
 # An offer of gzip, unless its quality is 0.
 _GZIP_OFFER = re.compile(r"\bgzip\b(?! *; *q=0(?:\.0*)? *(?:,|$))", re.IGNORECASE)
 _TOO_LARGE = "Compress it with gzip, or score it in pieces with /summarize and /merge."
+_AFTER_A_DEATH = (
+    "Send the request again. If it fails again, it may need more memory than there is "
+    "(SCORELINE_MAX_MEMORY_BYTES)."
+)
 
 
 class Endpoint:
@@ -79,6 +83,8 @@ class Endpoint:
             response = await self._if_small(job, body) or await self._in_a_worker(job, body, receive)
         except InputError as error:
             response = ErrorResponse(error)
+        except WorkerDiedError as death:
+            response = ErrorResponse(HttpError((), f"{death} {_AFTER_A_DEATH}", "worker_died"))
         except MemoryError:
             response = ErrorResponse(overloaded("MAX_MEMORY_BYTES"))
         except asyncio.CancelledError:

@@ -92,7 +92,12 @@ def _lacked_memory(error: BaseException | None) -> bool:
 
 
 class WorkerDiedError(Exception):
-    """The worker ended without an answer."""
+    """The worker ended without an answer. Its argument is the cause, such as "SIGKILL"."""
+
+    @property
+    def crashed(self) -> bool:
+        """Some libraries crash when they are refused memory, so more memory may help."""
+        return self.args == ("SIGSEGV",)
 
     def __str__(self) -> str:
         return f"A worker process was ended by {self.args[0]}."
