@@ -295,7 +295,7 @@ def test_merging_a_few_at_a_time_changes_nothing(task, monkeypatch):
     request = random_request(task, 0, rows=60) | {"groups": {"g": [0, 1, 2] * 20}}
     parts = [summarize(take(request, range(start, start + 12)), task) for start in range(0, 60, 12)]
     at_once = merge(parts, task)["report"]
-    monkeypatch.setattr("scoreline.operations.summaries.merge._AT_ONCE", 1)
+    monkeypatch.setattr("scoreline.operations.summaries._AT_ONCE", 1)
     assert_same_report(merge(parts, task)["report"], at_once)
 
 

@@ -23,7 +23,7 @@ def supports(report):
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("other", ["Cat", " cat", "cat.", "[cat]", "ｃａｔ", "np.str_('cat')"])
 def test_spellings_in_different_summaries_are_one_class(other, order, step, monkeypatch):
-    monkeypatch.setattr("scoreline.operations.summaries.merge._AT_ONCE", step)
+    monkeypatch.setattr("scoreline.operations.summaries._AT_ONCE", step)
     parts = [
         {"y_true": ["cat", "cat", "Dog"], "y_pred": ["cat", "Dog", "Dog"]},
         {"y_true": [other, "Dog"], "y_pred": [other, other]},
@@ -98,7 +98,7 @@ def test_an_ordinal_scale_may_differ_in_spelling():
 
 @pytest.mark.parametrize("step", [1, 2**21])
 def test_spellings_side_by_side_in_one_summary_stay_apart_unless_asked(step, monkeypatch):
-    monkeypatch.setattr("scoreline.operations.summaries.merge._AT_ONCE", step)
+    monkeypatch.setattr("scoreline.operations.summaries._AT_ONCE", step)
     both = load("v1-second-release/multiclass-two-spellings")[0]
     parts = [*(summarize({"y_true": [x], "y_pred": [x]}, "multiclass") for x in "aaA"), both]
     report = merge(parts, "multiclass")["report"]

@@ -8,7 +8,7 @@ from scoreline.core.metrics import CATALOG
 from scoreline.data.dataset import Dataset
 from scoreline.errors import InputError
 from scoreline.operations.operation import Operation, Schemas
-from scoreline.operations.summaries.merge import score_batch
+from scoreline.operations.summaries import score_batch
 from scoreline.readers.requests import read_request
 from scoreline.schemas.base import validate
 from scoreline.schemas.reports import Report
