@@ -7,7 +7,6 @@ import numpy as np
 
 from scoreline.core.accumulators import MetricOptions
 from scoreline.core.arrays import Array
-from scoreline.core.periods import in_time_order
 from scoreline.core.rows import Rows, split_by
 from scoreline.data.columns import Columns
 from scoreline.data.labels import Labels
@@ -16,7 +15,7 @@ from scoreline.errors import Loc
 from scoreline.schemas.labels import in_group_order
 from scoreline.schemas.reports import Notice
 from scoreline.schemas.requests import OrdinalOption, ReportOptions
-from scoreline.schemas.times import TIME
+from scoreline.schemas.times import TIME, in_time_order
 
 
 @dataclass(frozen=True)
