@@ -17,7 +17,6 @@ from scoreline.settings import Limits
 
 # Enough bytes to recognise any format.
 MAGIC_BYTES = 10
-GZIP_MAGIC = b"\x1f\x8b"
 # The groups have pyarrow's names. A zstd file may start with a frame that readers skip, as pzstd writes.
 _CODECS = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<lz4>\x04\x22M\x18)"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from scoreline.errors import InputError, quote
-from scoreline.readers.inputs import Inputs, ModelInput, model_names
+from scoreline.readers.inputs import Inputs, model_names
 from scoreline.readers.json_body import read_json
 from scoreline.schemas.base import Model, validate
 from scoreline.schemas.fields import is_list
@@ -25,9 +25,8 @@ def parse_spec(content: bytes, limits: Limits) -> dict[str, Any]:
         return tomllib.loads(content.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         cause = "It is not in UTF-8" if isinstance(error, UnicodeError) else str(error)[:200]
-        raise InputError(
-            (), f"The spec is neither a JSON object nor valid TOML. {cause}.", "spec_invalid"
-        ) from None
+        message = f"The spec is neither a JSON object nor valid TOML. {cause}."
+        raise InputError((), message, "spec_invalid") from None
 
 
 def validate_spec(
@@ -38,22 +37,19 @@ def validate_spec(
     # A spec in a file may say which task it is for.
     if (stated := data.pop("task", task)) != task:
         raise InputError(("task",), f"The spec is for the task {quote(stated)}, and this is {task}.")
-    names = dict(
-        zip(map(id, inputs.models), model_names([model.name for model in inputs.models]), strict=True)
-    )
+    names = model_names([model.name for model in inputs.models])
     for role, field in model_roles(request).items():
-        own = [model for model in inputs.models if model.role == role]
+        own = [name for model, name in zip(inputs.models, names, strict=True) if model.role == role]
         if field is not None and is_list(request.model_fields[field]):
             if own:
-                data[field] = _listed_models(field, data.get(field), [names[id(model)] for model in own])
+                data[field] = _listed_models(field, data.get(field), own)
             continue
-        _at_most_one(role, own)
+        if len(own) > 1:
+            raise InputError((role,), f"There are {len(own)} of these, and this takes one.", "duplicate")
         if field is not None and (own or request.model_fields[field].is_required()):
-            data[field] = _named(data.get(field, {}), names[id(own[0])] if own else None)
-    as_in_files = not all(
-        part.verbatim for part in (*inputs.rows, *(p for m in inputs.models for p in m.parts))
-    )
-    spec = validate(spec_of(request), data, limits, as_in_files=as_in_files)
+            data[field] = _named(data.get(field, {}), own[0] if own else None)
+    parts = [*inputs.rows, *(part for model in inputs.models for part in model.parts)]
+    spec = validate(spec_of(request), data, limits, as_in_files=not all(part.verbatim for part in parts))
     if len(inputs.models) + bool(inputs.rows) > 1 and data.get("id") is None and not dict(spec)["same_order"]:
         message = (
             "Name the column of row ids with `id`, so that the files can be joined. "
@@ -71,11 +67,6 @@ def _with_checked_groups(spec: Model) -> Model:
     known = [None, *named, *([TIME] if fields.get(TIME) else [])]
     added = dict.fromkeys(check.by for check in fields.get("checks", ()) if check.by not in known)
     return spec.model_copy(update={"group_by": [*named, *added]}) if added else spec
-
-
-def _at_most_one(role: str, own: list[ModelInput]) -> None:
-    if len(own) > 1:
-        raise InputError((role,), f"There are {len(own)} of these, and this takes one.", "duplicate")
 
 
 def _listed_models(field: str, stated: object, names: list[str | None]) -> object:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from scoreline.errors import InputError, Place, in_source
 from scoreline.progress import tracked
-from scoreline.readers.formats import GZIP_MAGIC, gunzip
+from scoreline.readers.formats import decompress
 from scoreline.readers.inputs import STANDARD_INPUT, LocalFile, unreadable_as_error
 from scoreline.readers.json_body import read_json
 from scoreline.settings import Limits
@@ -47,7 +47,7 @@ def gather_summaries(items: Iterable[LocalFile | object], limits: Limits) -> Sum
 def _read(file: LocalFile, limits: Limits) -> object:
     with in_source(file.name), unreadable_as_error(file.name):
         content = sys.stdin.buffer.read() if file.path == STANDARD_INPUT else Path(file.path).read_bytes()
-        content = gunzip(content, limits) if content.startswith(GZIP_MAGIC) else content
+        content = decompress(content, limits)
         if b"{" not in content[:64]:
             raise InputError((), _NO_SUMMARY, "summary_invalid")
         return read_json(content, limits)

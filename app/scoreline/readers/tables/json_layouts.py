@@ -96,9 +96,8 @@ def _runs(reader: JsonReader) -> Iterator[list[Any]]:
         yield run
     # Old DOS tools close a file with Ctrl-Z.
     if reader.peek() not in (b"", b"\x1a"):
-        raise reader.error(
-            (), "more text follows the end of the JSON. Give one list, or one object per line."
-        )
+        message = "more text follows the end of the JSON. Give one list, or one object per line."
+        raise reader.error((), message)
 
 
 def _parse(text: bytes) -> Any:
