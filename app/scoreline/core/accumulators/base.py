@@ -144,7 +144,7 @@ class Accumulator:
     def from_rows(cls, rows: Rows, options: MetricOptions) -> Self:
         return cls(options, rows=rows, weights=rows.weights, _shared={})
 
-    def reweighted(self, weights: Array | None, needs: Needs = "probabilities") -> Self:
+    def reweighted(self, weights: Array | None) -> Self:
         """The same rows under other weights, such as a row of counts for each resample. Nothing is sorted."""
         return type(self)(self.options, rows=self.rows, weights=weights, _shared=self._shared)
 

@@ -35,7 +35,7 @@ def hits_and_misses(metric: Metric, examples: Rows, options: MetricOptions) -> t
     """Whether the metric counts each of a few rows as a hit, and as a miss. A row may be neither."""
     if metric.split is None:
         raise LookupError(f"{metric.name} is not a share of rows")
-    hits, misses = metric.split(accumulate(examples, options).reweighted(np.eye(len(examples)), metric.needs))
+    hits, misses = metric.split(accumulate(examples, options).reweighted(np.eye(len(examples))))
     return hits > 0, misses > 0
 
 

@@ -250,7 +250,7 @@ class Estimator:
         """The value in each resample, from how often it holds each row."""
         metric, weights = self.estimand.metric, self.rows.weigh(repeats)
         if not self._sweeps:
-            counts = self._counts.reweighted(weights, metric.needs)
+            counts = self._counts.reweighted(weights)
             return metric.values(counts.at_prevalence(self.estimand.prevalence, metric.needs))
         total = np.zeros(len(weights))
         for sweep in self._sweeps:
@@ -383,5 +383,5 @@ def _exact_test(a: Estimator, b: Estimator) -> PairedTest | None:
         return None
     # These are the rows that only one of the models gets right.
     differ = rows.repeats * ((rows.predicted == rows.truth) != (b.rows.predicted == b.rows.truth))
-    wins, losses = (float(split(model.sample.counts.reweighted(differ, "matrix"))[0]) for model in (a, b))
+    wins, losses = (float(split(model.sample.counts.reweighted(differ))[0]) for model in (a, b))
     return PairedTest("mcnemar_exact", exact.mcnemar(wins, losses), min(wins, losses))
