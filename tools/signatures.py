@@ -89,6 +89,8 @@ def _keyword(name: str, field: FieldInfo, request: type[BaseModel]) -> str:
         return "_Column"
     if name in model_roles(request).values():
         return "Iterable[Mapping[str, Any] | _Table]" if is_list(field) else "Mapping[str, Any] | _Table"
+    if name == "costs":
+        return "Iterable[Mapping[str, Any] | str] | _Table"
     if name == "bins":
         return "int | Iterable[float]"
     annotation = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation

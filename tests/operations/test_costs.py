@@ -1,10 +1,13 @@
 """Costs and the hand-off. The expected values come from trying every threshold, one row at a time."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import scoreline
 from scoreline import InputError
+from tests.commands import command
+from tests.helpers import client, post
 
 CLASSES = ["a", "b", "c", "d"]
 COSTS = [{"actual": "a", "predicted": "b", "cost": 10}, {"actual": "c", "predicted": "a", "cost": 0.5}]
@@ -235,7 +238,7 @@ def test_a_gate_checks_the_cost():
 @pytest.mark.parametrize(
     ("entry", "loc", "message"),
     [
-        ({"actual": "b", "predicted": "a", "cost": -1}, ("costs", 2, "cost"), "greater than or equal to 0"),
+        ({"actual": "b", "predicted": "a", "cost": -1}, ("costs", 2, "cost"), 'taking "b" for "a" is -1'),
         ({"actual": "b", "predicted": "a", "cost": np.inf}, ("costs", 2, "cost"), "finite"),
         ({"actual": "b", "predicted": "z", "cost": 1}, ("costs", 2, "predicted"), '"z" is not among'),
         ({"actual": "A", "predicted": "b", "cost": 1}, ("costs", 2), "listed twice"),
@@ -286,3 +289,37 @@ def test_thresholds_are_plotted_against_cost_and_coverage():
     assert by_cost.guides[0].x == 0.5
     chosen = plots["Accuracy against coverage"].series[-1].points
     assert chosen == [(metrics["coverage"], metrics["selective_accuracy"])]
+
+
+def test_every_interface_takes_a_table_of_costs(tmp_path):
+    truth, scores, rows = tickets(size=50)
+    table = pd.DataFrame(COSTS)
+    frame = pd.DataFrame({"y_true": rows["y_true"], "y_pred": np.take(CLASSES, scores.argmax(1))})
+    frame.to_csv(path := tmp_path / "rows.csv", index=False)
+    table.to_csv(costs := tmp_path / "costs.csv", index=False)
+    files, lines = {"file": path.read_bytes()}, ["a,b,10", "c,a,0.5"]
+    flags = ["score", path, "--task", "multiclass", "--format", "json"]
+    reports = [
+        *(
+            scoreline.score(frame, task="multiclass", costs=each)
+            for each in (table, costs, table.to_dict("list"))
+        ),
+        post("/v1/multiclass", frame.to_dict("list") | {"costs": table.to_dict("list")}),
+        client().post("/v1/multiclass/file", files=files | {"costs": costs.read_bytes()}).json(),
+        client().post("/v1/multiclass/file", files=files, params={"costs": lines}).json(),
+        command(*flags, "--costs", costs).json,
+        command(*flags, "--costs", lines[0], "--costs", lines[1]).json,
+    ]
+    expected = pytest.approx(routing_cost(truth, scores, 0, 0))
+    assert [report["metrics"]["cost"] for report in reports] == [expected] * len(reports)
+    costs.write_text("actual,predicted,cost\na,b,1\nb,a,-4\n")
+    with pytest.raises(InputError, match=r"(?i)line 3.*this is -4"):
+        scoreline.score(frame, task="multiclass", costs=costs)
+
+
+def test_a_query_gives_one_threshold_or_one_for_each_label():
+    rows = "x,y,p,q\n1,0,0.3,0.3\n0,1,0.1,0.8\n"
+    query = "/v1/multilabel/file?y_true=x&y_true=y&y_score=p&y_score=q&threshold=0.2"
+    one, each = (client().post(query + more, content=rows).json() for more in ("", "&threshold=0.5"))
+    assert (one["threshold"], one["metrics"]["subset_accuracy"]) == (0.2, 0.5)
+    assert (each["thresholds"], each["metrics"]["subset_accuracy"]) == ([0.2, 0.5], 1)

@@ -116,6 +116,17 @@ def set_up(parser: argparse.ArgumentParser, operation: AnyOperation) -> None:
     parser.set_defaults(command=Command(parser, operation).run)
 
 
+def _read_cost_file(
+    options: argparse.Namespace, spec: dict[str, Any], found: InputFiles, limits: Limits
+) -> None:
+    """Puts the table that --costs or the spec names into the spec. An entry such as cat,dog,10 is no path."""
+    match getattr(options, "costs", None) or [spec.get("costs")]:
+        case [str(path)] if "," not in path or Path(path).exists():
+            from scoreline.readers.tables.sources import read_cost_table
+
+            options.costs, spec["costs"] = None, read_cost_table(found.at(path), limits)
+
+
 class Command:
     def __init__(self, parser: argparse.ArgumentParser, operation: AnyOperation) -> None:
         self._parser, self._operation = parser, operation
@@ -166,6 +177,7 @@ class Command:
             spec = self._config(options, found, limits)
             files = [file for path in options.files for file in found.at(path)]
             models = self._models.inputs(options, found) if self._models else []
+            _read_cost_file(options, spec, found, limits)
             outputs.check(found)
             outcome = self._answer(options, spec, files, models, limits)
             outputs.write(outcome, found)

@@ -41,6 +41,10 @@ def _function(operation: AnyOperation) -> Callable[..., Answer]:
         try:
             if task is not None and task not in list(operation.schemas):
                 raise InputError(("task",), f"{quote(task)} is not one of {', '.join(operation.schemas)}.")
+            if is_table(fields.get("costs")):
+                from scoreline.readers.tables.sources import read_cost_table
+
+                fields["costs"] = read_cost_table(parts_of_table(fields["costs"], files), limits)
             if not operation.takes_rows:
                 return Answer(_from_summaries(operation, task, data, fields, files, limits), files)
             return Answer(_from_rows(operation, task or "binary", data, fields, files, limits), files)

@@ -210,6 +210,8 @@ def _upload(route: Route, content: dict[Any, dict[str, Any]]) -> dict[str, Any]:
     for role, field in model_roles(route.request).items():
         own = _BINARY | {"description": f"The {role}'s output, to be joined to the rows on `id`."}
         parts[role] = own if field in (None, role) else {"type": "array", "items": own}
+    if "costs" in route.request.model_fields:
+        parts["costs"] = _BINARY | {"description": "A table with the columns actual, predicted and cost."}
     parts["request"] = content[spec_of(route.request)]["application/json"]["schema"]
     table, spec = as_table(route.request, route.operation.example(TASKS[route.task]))
     rows = "".join(

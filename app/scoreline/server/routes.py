@@ -139,18 +139,20 @@ class FileRoute(OperationRoute):
         return flat_part(spec_of(self.request), self._output_query)
 
     def _outcome(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
-        from scoreline.readers.tables.sources import TableReader
+        from scoreline.readers.tables.sources import TableReader, read_cost_table
 
-        parts = parts_by_name(
-            read_form(body, content_type), ["file", *model_roles(self.request)], ["request"]
-        )
-        stated = parts.pop("request", [])
+        single = ["request", *self.request.model_fields.keys() & {"costs"}]
+        parts = parts_by_name(read_form(body, content_type), ["file", *model_roles(self.request)], single)
+        stated, costs = parts.pop("request", []), parts.pop("costs", [])
         names = tuple(part.filename for found in parts.values() for part in found if part.filename)
         inputs, in_query = _inputs(parts), given(query, spec_of(self.request).model_fields)
         if not inputs.rows and not inputs.models:
             raise HttpError(("body", "file"), "The form has no file. Send the rows as `file`.", "missing")
         with fields_in("body", "request"):
             fields = parse_spec(stated[0].content, limits) if stated else {}
+        if costs:
+            with fields_in("body", "costs"):
+                fields["costs"] = read_cost_table([Upload(costs[0].filename, costs[0].content)], limits)
         with fields_in(*(("body", "request") if stated else ("query",))), fields_in("query", only=in_query):
             spec = validate_spec(self.request, self.task, fields | in_query, inputs, limits)
             outcome = self.operation.answer(TableReader(self.task, spec, limits).read(inputs), limits)

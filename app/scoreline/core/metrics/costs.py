@@ -76,10 +76,16 @@ def _of_outcomes(t: MultilabelAccumulator, outcomes: Array) -> Array:
 
 def _tabulated(t: AnyAccumulator) -> tuple[Array, Array | None]:
     """The costs that occur, and the weight of each. None stands for weights of 1."""
-    if row_cost_of(t) is not None:
-        costs = row_costs(t)
+    if (factors := row_cost_of(t)) is not None:
+        if t.weights is not None:
+            return row_costs(t), t.weights
+        rows = t.rows
+        costly = rows.truth != rows.predicted
+        if t.options.cost_handoff and isinstance(t, BinaryAccumulator):
+            costly |= ~rows.predicted
+        columns = (each.compress(costly) for each in (rows.truth, rows.predicted, factors))
         # Rows without weights come in any order. Sorting makes their sum the same to the last bit.
-        return (np.sort(costs.compress(costs > 0)), None) if t.weights is None else (costs, t.weights)
+        return np.sort(_costs_of(t, *columns)), None
     if isinstance(t, MultilabelAccumulator):
         return _of_outcomes(t, t.outcomes.keys), t.outcomes.weights
     if isinstance(t, MulticlassAccumulator):

@@ -99,9 +99,7 @@ def _choose(
     plotted: Sequence[Metric],
 ) -> Choice:
     judged, stricter, factor = sweep.judged(sweep.rows.weights), bounds, None
-    if not len(sweep.thresholds):
-        best = -1
-    elif request.assurance is None:
+    if request.assurance is None:
         best = int(best_threshold(judged, objective, bounds))
     else:
         asked = Estimand(objective, sweep.options, request.assurance, request.seed, prevalence_of(request))
@@ -131,9 +129,9 @@ def _curve(
     sweep: Sweep, judged: BinaryAccumulator, metrics: Sequence[Metric], best: int, points: int
 ) -> list[TriedThreshold]:
     """At most `points` of the thresholds: the best, the one that acts as 0.5 does, and a selection."""
-    if not metrics or not points or not (size := len(sweep.thresholds)):
+    if not metrics or not points:
         return []
-    places = np.arange(size)
+    places = np.arange(size := len(sweep.thresholds))
     if size > points:
         # Evenly over the rows, and ever closer towards the top, where a rare class has its threshold.
         steps = np.linspace(0, 1, points // 2 - 1)

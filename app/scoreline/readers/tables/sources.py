@@ -29,6 +29,7 @@ from scoreline.readers.tables.chunks import (
     Chunk,
     ChunkReader,
     Selection,
+    Wanted,
     distinct_warnings,
     id_column,
     join_chunks,
@@ -37,6 +38,7 @@ from scoreline.readers.tables.chunks import (
 )
 from scoreline.readers.tables.table import Hints
 from scoreline.schemas.base import Model
+from scoreline.schemas.columns import ColumnType, Kind
 from scoreline.schemas.labels import group_name
 from scoreline.schemas.service import FileColumn, FileColumns
 from scoreline.schemas.specs import ReadingOptions, TableOptions, model_roles, models_in
@@ -148,6 +150,23 @@ def _require_same_truth(model: Chunk, rows: Chunk) -> None:
         where = f"{there.unit} {there.number} of {there.source}"
         message = f"the truth differs from that on {where}. The files must agree."
         raise InputError((), message, "truth_mismatch", model.origins[TRUTH].place(row))
+
+
+def read_cost_table(parts: Sequence[Input], limits: Limits) -> list[dict[str, object]]:
+    """A table with the columns actual, predicted and cost, as the entries of the field `costs`."""
+    kinds: dict[str, Kind] = {"actual": "labels", "predicted": "labels", "cost": "costs"}
+    selection: Selection = {
+        (name,): Wanted(ColumnType(kind, {}), [name], ("costs",)) for name, kind in kinds.items()
+    }
+    entries: list[dict[str, object]] = []
+    for chunk in ChunkReader(selection, TableOptions.model_construct(), limits).read(parts):
+        limits.check("max_json_values", len(kinds) * (len(entries) + chunk.columns.rows), ("costs",))
+        columns: list[Any] = [chunk.columns[loc] for loc in selection]
+        names = ([labels.names[code] for code in labels.codes] for labels in columns[:2])
+        entries += [
+            dict(zip(kinds, row, strict=True)) for row in zip(*names, columns[2].tolist(), strict=True)
+        ]
+    return entries
 
 
 def list_columns(upload: Input, options: ReadingOptions, limits: Limits) -> FileColumns:

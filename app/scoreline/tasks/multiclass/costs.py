@@ -3,10 +3,10 @@
 import csv
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from scoreline.core.accumulators import MetricOptions
 from scoreline.core.accumulators.counts import Counted
@@ -24,7 +24,18 @@ class MistakeCost(Model):
 
     actual: Label = Field(description="The row's true class.")
     predicted: Label = Field(description="The class that it was taken for.")
-    cost: float = Field(ge=0, le=MAX_COST, description="What one such mistake costs.")
+    cost: float = Field(allow_inf_nan=True, description="What one such mistake costs, from 0 to 1e15.")
+
+    @property
+    def subject(self) -> str:
+        return f"The cost of taking {quote(self.actual)} for {quote(self.predicted)}"
+
+    @model_validator(mode="after")
+    def _in_range(self) -> Self:
+        if not 0 <= self.cost <= MAX_COST:
+            message = f"{self.subject} is {self.cost:g}. Give a finite number from 0 to {MAX_COST:g}."
+            raise InputError(("cost",), message)
+        return self
 
     @staticmethod
     def from_text(text: str, index: int) -> dict[str, object]:
@@ -57,8 +68,8 @@ def _entries(value: Any) -> Any:
 class CostOptions(ReportOptions):
     costs: Annotated[list[MistakeCost], BeforeValidator(_entries)] | None = Field(
         None,
-        description="What mistakes cost: a list or a table of actual, predicted and cost. In a query, write "
-        "each as cat,dog,10. A mistake that is not listed costs 1.",
+        description="What mistakes cost: a list or a table of actual, predicted and cost. In a query or a flag, "
+        "write each as cat,dog,10. A mistake that is not listed costs 1.",
     )
     cost_handoff: float | None = Field(
         None, ge=0, le=MAX_COST, description="What a row costs that the model does not answer. Default: 1."
@@ -96,11 +107,10 @@ def with_costs(options: MetricOptions, request: CostOptions, labels: Sequence[st
     for index, entry in enumerate(request.costs or ()):
         loc = ("costs", index)
         pair = place_of(entry.actual, (*loc, "actual")), place_of(entry.predicted, (*loc, "predicted"))
-        subject = f"The cost of taking {quote(entry.actual)} for {quote(entry.predicted)}"
         if pair in costs:
-            raise InputError(loc, f"{subject} is listed twice. List each mistake once.", "duplicate")
+            raise InputError(loc, f"{entry.subject} is listed twice. List each mistake once.", "duplicate")
         if pair[0] == pair[1] and entry.cost:
-            raise InputError((*loc, "cost"), f"{subject} must be 0, because that answer is right.")
+            raise InputError((*loc, "cost"), f"{entry.subject} must be 0, because that answer is right.")
         costs[pair] = entry.cost
     pairs = sorted(pair for pair in costs if pair[0] != pair[1])
     listed = Counted(np.array(pairs, np.int64).reshape(-1, 2), np.array([costs[pair] for pair in pairs]))
