@@ -12,6 +12,7 @@ from scoreline.core.inference.bootstrap import left_out, resample
 from scoreline.core.inference.estimates import Estimand
 from scoreline.core.inference.sample import count_clusters
 from scoreline.core.metrics import Metric
+from scoreline.core.metrics.costs import cost
 from scoreline.core.precision import as_written, shortest_threshold
 from scoreline.core.thresholds import Bound, Sweep, best_threshold, binary_problems
 from scoreline.data.dataset import Dataset
@@ -109,6 +110,11 @@ def _choose(
         # More rows of the only cluster would assure nothing.
         if not allowed.any() and count_clusters(sweep.rows) != 1:
             factor = assurance.factor_needed()
+    cheapest = (
+        int(best_threshold(judged, cost, []))
+        if cost in plotted and (bounds or objective is not cost)
+        else best
+    )
     threshold = sweep.threshold(best) if best >= 0 else None
     resampled = best >= 0 and request.bootstrap
     interval, out_of_bag = (
@@ -121,24 +127,25 @@ def _choose(
         "rows_needed": rows_for(factor, dataset),
         "threshold_interval": interval,
         "out_of_bag": out_of_bag,
-        "curve": _curve(sweep, judged, plotted, best, curve_length(request, dataset.models[0].rows.classes)),
+        "curve": _curve(
+            sweep, judged, plotted, best, cheapest, curve_length(request, dataset.models[0].rows.classes)
+        ),
     }
 
 
 def _curve(
-    sweep: Sweep, judged: BinaryAccumulator, metrics: Sequence[Metric], best: int, points: int
+    sweep: Sweep, judged: BinaryAccumulator, metrics: Sequence[Metric], best: int, cheapest: int, points: int
 ) -> list[TriedThreshold]:
-    """At most `points` of the thresholds: the best, the one that acts as 0.5 does, and a selection."""
+    """At most `points` of the thresholds: the best, the cheapest, the one that acts as 0.5, and others."""
     if not metrics or not points:
         return []
     places = np.arange(size := len(sweep.thresholds))
     if size > points:
         # Evenly over the rows, and ever closer towards the top, where a rare class has its threshold.
-        steps = np.linspace(0, 1, points // 2 - 1)
+        steps = np.linspace(0, 1, max(points // 2 - 2, 0))
         half = np.count_nonzero(sweep.thresholds >= DEFAULT_THRESHOLD) - 1
-        places = np.unique(
-            np.concatenate([steps * (size - 1), size**steps - 1, [best, half]]).clip(0).astype(int)
-        )
+        marked = [best, cheapest, half][:points]
+        places = np.unique(np.concatenate([steps * (size - 1), size**steps - 1, marked]).clip(0).astype(int))
     few = BinaryAccumulator(judged.options, judged.cells.map(lambda cell: cell[places]))
     few.costed = judged.costed and judged.costed.map(lambda cell: cell[places])
     # The last digits of a sum of costs depend on the order of tied rows, so they are dropped.

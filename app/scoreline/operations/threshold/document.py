@@ -48,15 +48,14 @@ def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> 
     values = (report.get("at_prevalence") or report)["metrics"]
     best = f"the {'lowest' if CATALOG[objective].direction == 'lower' else 'highest'} {words.term(objective)}"
     reason = (
-        f"That gives each label {best}"
+        f"This gives each label {best}"
         if labels
-        else f"That gives {best}, {words.number(values[objective])},"
+        else f"This threshold gives {best}, {words.number(values[objective])}"
     )
     if answer["assurance"] is not None:
-        sure = words.level(answer["assurance"])
-        reason += f" of all thresholds that are {sure} sure to keep {required} on new rows."
+        reason += f". On new rows, we are {words.level(answer['assurance'])} sure of {required}."
     else:
-        reason += f" of all thresholds with {required}." if required else " of all thresholds."
+        reason += f", of those with {required}." if required else "."
     leading = list(
         dict.fromkeys((objective, *(each.metric for each in options.constraints), *task.search.plotted))
     )
@@ -89,7 +88,7 @@ def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> 
         scored,
         title=frame.title("Threshold", context.sources, title_facts(task, report, with_threshold=False)),
         headline=f"{headline}, for the lowest cost." if objective == "cost" else f"{headline}.",
-        sentences=sentences + ([] if labels else _stability(answer)),
+        sentences=sentences + ([] if labels else [*_cheaper(answer, values["cost"]), *_stability(answer)]),
         warnings=list(dict.fromkeys([*frame.warnings_of(answer["warnings"]), *scored.warnings])),
         sections=[own, first, *rest] if labels else [first, own, *rest],
     )
@@ -144,6 +143,16 @@ def _limits(options: ThresholdRequest, names: Sequence[str]) -> list[Guide]:
         for y in (each.min, each.max)
         if each.metric in names and y is not None
     ]
+
+
+def _cheaper(answer: Choice, cost: float | None) -> list[str]:
+    """What the caller pays for another objective than the cost, or for a limit."""
+    priced = [point for point in answer["curve"] if point["metrics"].get("cost") is not None]
+    cheapest = min(priced, key=lambda point: point["metrics"]["cost"] or 0, default=None)
+    if cheapest is None or (cheapest["metrics"]["cost"] or 0) >= (cost or 0) * (1 - 1e-9):
+        return []
+    facts = [f"{words.term(name)} {words.number(value)}" for name, value in cheapest["metrics"].items()]
+    return [f"The cheapest threshold is {words.exact(cheapest['threshold'])}, with {words.listed(facts)}."]
 
 
 def _stability(answer: Choice) -> list[str]:

@@ -81,8 +81,9 @@ def per_row_and_total(value: float, low: float | None, high: float | None, rows:
     """An amount per row and on all rows, each with its confidence limits."""
 
     def times(factor: int) -> str:
-        limits = "" if low is None or high is None else f" ({words.span(low * factor, high * factor)})"
-        return words.number(value * factor) + limits
+        write = words.number if factor == 1 else words.amount
+        limits = "" if low is None or high is None else f" ({write(low * factor)} to {write(high * factor)})"
+        return write(value * factor) + limits
 
     return f"{times(1)} per row, or {times(rows)} on these {words.counted(rows, 'row')}"
 

@@ -46,7 +46,7 @@ def amount(value: Amount) -> str:
     """Rows, or their weight."""
     if isinstance(value, int):
         return f"{value:,}"
-    return f"{value:,.0f}" if 1000 <= value < 1e12 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def counted(count: int, one: str, many: str = "") -> str:

@@ -68,8 +68,8 @@ def _entries(value: Any) -> Any:
 class CostOptions(ReportOptions):
     costs: Annotated[list[MistakeCost], BeforeValidator(_entries)] | None = Field(
         None,
-        description="What mistakes cost: a list or a table of actual, predicted and cost. In a query or a flag, "
-        "write each as cat,dog,10. A mistake that is not listed costs 1.",
+        description="What mistakes cost: a list or a table of actual, predicted and cost. In a query or a "
+        "flag, write each as cat,dog,10. A mistake that is not listed costs 1.",
     )
     cost_handoff: float | None = Field(
         None, ge=0, le=MAX_COST, description="What a row costs that the model does not answer. Default: 1."
