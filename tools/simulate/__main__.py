@@ -4,7 +4,7 @@ from scoreline.runtime import configure_libraries, keep_freed_memory
 
 configure_libraries()
 
-from tools.simulate import coverage, decisions, diagnose  # noqa: E402
+from tools.simulate import costs, coverage, decisions, diagnose  # noqa: E402
 
 PARTS = {
     "coverage": coverage.run_coverage,
@@ -13,6 +13,7 @@ PARTS = {
     "gate": decisions.run_gate,
     "slices": decisions.run_slices,
     "assurance": decisions.run_assurance,
+    "costs": costs.run,
     "diagnose": diagnose.run,
 }
 
