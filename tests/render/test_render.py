@@ -245,7 +245,7 @@ def test_pictures_neither_depend_on_the_callers_settings_nor_change_them():
 def test_json_callers_load_nothing_heavy():
     script = (
         "import sys; from tests.helpers import SCANS, post; post('/v1/binary', SCANS);"
-        "heavy = {'matplotlib', 'pyarrow', 'dask', 'scipy.stats', 'sklearn', 'tqdm', 'jinja2', 'tabulate'};"
+        "heavy = {'matplotlib', 'pyarrow', 'dask', 'scipy.stats', 'sklearn', 'tqdm', 'jinja2'};"
         "print(heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

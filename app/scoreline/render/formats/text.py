@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from scoreline.errors import printable
 from scoreline.render.document import Document, Table
@@ -80,21 +81,21 @@ def _fitted(table: Table, head: list[str], rows: list[list[str]]) -> list[int]:
 
 
 def _table(table: Table) -> str:
-    from tabulate import tabulate
+    from wcwidth import ljust, rjust
 
     head = [printable(heading) for heading in table.head]
     rows = [[printable(str(cell)) for cell in row] for row in table.rows]
     widths = _fitted(table, head, rows)
-    # The head goes in as a row, since tabulate pads real headings beyond their width.
-    rows.insert(0, head)
-    # This row, which is cut off again, gives each column its fitted width.
-    ruler = ["-" * width for width in widths]
-    sides = ["left" if column in table.words else "right" for column in range(len(head))]
-    cells = [
-        ["\n".join(_lines(cell, width)) for cell, width in zip(row, widths, strict=True)] for row in rows
-    ]
-    lines = tabulate([ruler, *cells], tablefmt="plain", disable_numparse=True, colalign=sides).split("\n")[1:]
-    return "\n".join([_wrap(table.title), *(f"{_INDENT}{line}".rstrip() for line in lines)])
+    pads = [ljust if column in table.words else rjust for column in range(len(head))]
+    lines = [_wrap(table.title)]
+    for row in (head, *rows):
+        # A row takes as many lines as its tallest cell.
+        for pieces in zip_longest(*map(_lines, row, widths), fillvalue=""):
+            cells = (
+                pad(piece.strip(), width) for pad, piece, width in zip(pads, pieces, widths, strict=True)
+            )
+            lines.append((_INDENT + (" " * _GAP).join(cells)).rstrip())
+    return "\n".join(lines)
 
 
 TEXT = Format("text", "text/plain", (".txt",), write)
