@@ -55,11 +55,11 @@ class Cluster:
         return result
 
     def _look_at_workers(self) -> None:
-        """Dask waits for ever, and in silence, on a cluster without any."""
+        """Tells the user when the cluster has no worker, since Dask would wait for one in silence."""
         try:
             had, self._has_workers = self._has_workers, bool(self.client.nthreads())
         except Exception:
-            # The scheduler is lost, which the futures will tell.
+            # The scheduler is lost. The futures will raise an error about that.
             return
         if self._has_workers or had is False:
             return
@@ -76,7 +76,7 @@ def connected(address: str, workers: int | None) -> Iterator[Cluster]:
     except ImportError:
         raise InputError((), _MISSING) from None
     dask: Any = distributed
-    # It would print the traceback of a fault that is worded here.
+    # Dask would print a traceback for each failure that this file explains in a message.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         local = address == "local"
@@ -84,11 +84,12 @@ def connected(address: str, workers: int | None) -> Iterator[Cluster]:
         target = stack.enter_context(_local_cluster(dask, workers or CPU_COUNT)) if local else address
         try:
             client = stack.enter_context(dask.Client(target, timeout=15))
-        # Between releases of Dask that do not fit, anything may be raised.
+        # If the scheduler runs an incompatible release of Dask, any exception may come.
         except Exception as error:
             cause = _other_version(dask, address) or f"No Dask scheduler answers at {address}: {error}"
             raise InputError((), cause) from None
-        # Many releases do fit, so this only explains a failure. By then the culprit may have died.
+        # Different releases often work together, so a mismatch is only used to explain a later failure.
+        # It is looked up now, because the process that causes the failure may not survive it.
         yield Cluster(dask, client, None if local else _other_version(dask, address))
 
 
@@ -140,7 +141,7 @@ def run_on_cluster(job: FileJob, files: Sequence[LocalFile], address: str, worke
     # If every file is empty, reading the first one says so.
     shards = shards or [LocalFile(str(Path(files[0].path).absolute()))]
     with connected(address, workers) as cluster:
-        # Each task carries the job, which therefore names no more files than it must.
+        # The job is sent with every task, so it lists only one file.
         return job.finish(_run(cluster, replace(job, inputs=Inputs(files[:1])), shards))
 
 
@@ -172,22 +173,20 @@ def _summarize_shard(job: FileJob, shard: LocalFile) -> Partial | InputError:
     keep_freed_memory()
     # Bad input is returned, not raised: a worker would log the exception, with the cell it quotes.
     try:
-        return job.summarize_part(shard)
+        return job.summarize(job.reader().chunks([shard]))
     except InputError as error:
         return error
 
 
-def _merge(job: FileJob, *parts: Partial | InputError) -> Partial | InputError:
-    if errors := [part for part in parts if isinstance(part, InputError)]:
-        return errors[0]
+def _merge(job: FileJob, *parts: Any) -> Partial | InputError:
     try:
-        return job.merge([part for part in parts if isinstance(part, Partial)])
+        return _first_error(*parts) or job.merge(parts)
     except InputError as error:
         return error
 
 
-def _error_in(result: object) -> InputError | None:
-    return result if isinstance(result, InputError) else None
+def _first_error(*results: object) -> InputError | None:
+    return next((result for result in results if isinstance(result, InputError)), None)
 
 
 def _run(cluster: Cluster, job: FileJob, shards: list[LocalFile]) -> Partial:
@@ -198,7 +197,7 @@ def _run(cluster: Cluster, job: FileJob, shards: list[LocalFile]) -> Partial:
     ]
     # These fetch a shard's error, if any, and leave its summary on the workers.
     checks = {
-        submit(_error_in, part, priority=1): shard.name for part, shard in zip(level, shards, strict=True)
+        submit(_first_error, part, priority=1): shard.name for part, shard in zip(level, shards, strict=True)
     }
     while len(level) > 1:
         level = [

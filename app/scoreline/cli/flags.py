@@ -4,18 +4,17 @@ There are three kinds: a flag for each plain field, flags for limits on metrics,
 """
 
 import argparse
-from collections.abc import Iterator
-from pathlib import Path
+from collections import ChainMap
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic.fields import FieldInfo
 
 from scoreline.errors import InputError, Place, quote, reword
 from scoreline.operations.decisions import Bounded
+from scoreline.operations.local import may_be_a_column
 from scoreline.operations.operation import AnyOperation
 from scoreline.readers.inputs import STANDARD_INPUT, InputFiles, ModelInput
-from scoreline.schemas.base import Model
 from scoreline.schemas.fields import is_list, marked, nested_model, parts_of
 from scoreline.schemas.requests import MAIN_OUTPUTS, OUTPUT_COLUMNS
 from scoreline.schemas.specs import (
@@ -47,16 +46,12 @@ class FieldFlags:
     """A flag for each field that holds a plain value, or a list of them."""
 
     def __init__(self, operation: AnyOperation) -> None:
+        # For each task, the schema of the fields that flags can spell.
         self._models = {
-            task: spec_of(schemas.request) if operation.takes_rows else schemas.request
+            task: flat_part(spec_of(schemas.request) if operation.takes_rows else schemas.request)
             for task, schemas in operation.schemas.items()
         }
-        self._fields: dict[str, FieldInfo] = {}
-        for task in self._models:
-            self._fields = self._flat(task).model_fields | self._fields
-
-    def _flat(self, task: str) -> type[Model]:
-        return flat_part(self._models[task])
+        self._fields = ChainMap(*(model.model_fields for model in self._models.values()))
 
     @property
     def terms(self) -> dict[str, str]:
@@ -71,25 +66,22 @@ class FieldFlags:
             columns.add_argument(flag(name), action="append", metavar="COLUMN", help=self._help(name))
         options = parser.add_argument_group("options", "Repeat a flag for a list.")
         for name in sorted(self._fields.keys() - naming):
-            if _is_switch(self._fields[name]):
+            if bool in parts_of(self._fields[name]):
                 options.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=self._help(name))
             else:
                 options.add_argument(flag(name), action="append", metavar="VALUE", help=self._help(name))
 
     def _help(self, name: str) -> str:
         field = self._fields[name]
-        tasks = [task for task in self._models if name in self._flat(task).model_fields]
+        tasks = [task for task, model in self._models.items() if name in model.model_fields]
         text = reword(field.description or "", self.terms).replace("%", "%%")
         if field.default not in (None, False, []):
             text += f" Default: {field.default}."
         return text if len(tasks) == len(self._models) else f"{text} ({', '.join(tasks)})"
 
     def read(self, options: argparse.Namespace, task: str, limits: Limits) -> dict[str, Any]:
-        model = self._flat(task)
-        return given(validate_query(model, self._pairs(options, task), limits), model.model_fields)
-
-    def _pairs(self, options: argparse.Namespace, task: str) -> Iterator[tuple[str, str]]:
-        fields = self._flat(task).model_fields
+        """The fields that the flags set. They are validated as the parameters of a query are."""
+        fields, pairs = self._models[task].model_fields, []
         for name in self._fields:
             if (stated := getattr(options, name)) is None:
                 continue
@@ -98,20 +90,18 @@ class FieldFlags:
                 raise InputError((name,), f"It does not apply to --task {task}.")
             if len(values) > 1 and not is_list(fields[name]):
                 raise InputError((name,), f"It can be given only once for --task {task}.")
-            yield from ((name, value) for value in values)
+            pairs += [(name, value) for value in values]
+        return given(validate_query(self._models[task], pairs, limits), fields)
 
 
-def _is_switch(field: FieldInfo) -> bool:
-    return any(part is bool for part in parts_of(field))
+_AT, _PAIR = "at", "METRIC=VALUE"
 
 
-_AT = "at"
-
-
-def _metric_and_value(text: str) -> tuple[str, float]:
+def _limit(kind: str, text: str) -> dict[str, Any]:
+    """Reads recall=0.9, for the kind "min", as {"metric": "recall", "min": 0.9}."""
     metric, _, value = text.partition("=")
     try:
-        return metric.strip(), float(value)
+        return {"metric": metric.strip(), kind: float(value)}
     except ValueError:
         raise argparse.ArgumentTypeError(f"write METRIC=VALUE, as in recall=0.9, not {text}") from None
 
@@ -120,15 +110,14 @@ class LimitFlags:
     """Flags for checks or constraints, such as --min recall=0.9, and for their scope, such as --by."""
 
     def __init__(self, request: type[BaseModel]) -> None:
+        # The request's list of limits, such as `checks`, if it has one.
         self._field, item = None, Bounded
         for name, field in request.model_fields.items():
             if (model := nested_model(field)) and issubclass(model, Bounded) and is_list(field):
                 self._field, item = name, model
         fields = item.model_fields if self._field else {}
         self._about = {name: (field.description or "").replace("%", "%%") for name, field in fields.items()}
-        self._limits = [
-            name for name, field in fields.items() if any(part is float for part in parts_of(field))
-        ]
+        self._limits = [name for name, field in fields.items() if float in parts_of(field)]
         self._scopes = [name for name in fields if name not in (*self._limits, "metric", _AT)]
         self._at_in_limits, self._at_in_request = _AT in fields, _AT in request.model_fields
 
@@ -140,38 +129,34 @@ class LimitFlags:
 
     def add_to(self, parser: argparse.ArgumentParser) -> None:
         group = parser.add_argument_group(self._field or "operating point")
-        pair: dict[str, Any] = {"type": _metric_and_value, "metavar": "METRIC=VALUE"}
         for name in self._limits:
-            group.add_argument(
-                flag(name), action="append", help=f"{self._about[name]} Repeat it for more.", **pair
-            )
+            about, read = f"{self._about[name]} Repeat it for more.", partial(_limit, name)
+            group.add_argument(flag(name), action="append", type=read, metavar=_PAIR, help=about)
         for name in self._scopes:
-            group.add_argument(
-                flag(name), action="append", metavar="NAME", help=f"For the flags above. {self._about[name]}"
-            )
+            about = f"For the flags above. {self._about[name]}"
+            group.add_argument(flag(name), action="append", metavar="NAME", help=about)
         if self._at_in_limits or self._at_in_request:
             either = group.add_mutually_exclusive_group()
             for side, words in ("min", "at least"), ("max", "at most"):
                 about = f"Give each model its best threshold at which this metric is {words} this value."
-                either.add_argument(f"--at-{side}", action=Once, help=about, **pair)
+                read = partial(_limit, side)
+                either.add_argument(
+                    f"--at-{side}", dest=_AT, action=Once, type=read, metavar=_PAIR, help=about
+                )
 
     def apply(
         self, parser: argparse.ArgumentParser, options: argparse.Namespace, spec: dict[str, Any]
     ) -> None:
         """Adds the flags' limits to the spec. One replaces the spec's limit of the same kind and scope."""
-        at = _operating_point(options)
+        at = getattr(options, _AT, None)
         if self._at_in_request and at:
             spec[_AT] = at
         scopes: list[dict[str, Any]] = [{_AT: at} if self._at_in_limits and at else {}]
         for name in self._scopes:
             if values := getattr(options, name):
                 scopes = [scope | {name: value} for scope in scopes for value in values]
-        added = [
-            {"metric": metric, name: value, **scope}
-            for name in self._limits
-            for metric, value in getattr(options, name) or ()
-            for scope in scopes
-        ]
+        limits = [limit for name in self._limits for limit in getattr(options, name) or ()]
+        added = [limit | scope for limit in limits for scope in scopes]
         if scopes != [{}] and not added:
             parser.error(f"{flag(next(iter(scopes[0])))} goes with a limit such as --min recall=0.9")
         if self._field and added:
@@ -185,13 +170,12 @@ class LimitFlags:
             case (field, int(index), *_) if field == self._field:
                 limit = spec[str(field)][index]
                 metric = limit.get("metric") if isinstance(limit, dict) else None
-                return f"{str(field).removesuffix('s')} {index + 1}" + (
-                    f", on {quote(metric)}" if metric else ""
-                )
+                about = f", on {quote(metric)}" if metric else ""
+                return f"{str(field).removesuffix('s')} {index + 1}{about}"
         return None
 
     def _without(self, limit: object, added: list[dict[str, Any]]) -> object:
-        """A limit of the spec, less what the flags replace; None if nothing is left of it."""
+        """A limit of the spec without the bounds that flags replace, or None if it has no other bound."""
         if not isinstance(limit, dict):
             return limit
         same = [
@@ -205,17 +189,11 @@ class LimitFlags:
         return rest if rest == limit or rest.keys() & set(self._limits) else None
 
 
-def _operating_point(options: argparse.Namespace) -> dict[str, Any] | None:
-    for side in ("min", "max"):
-        if stated := getattr(options, f"at_{side}", None):
-            return {"metric": stated[0], side: stated[1]}
-    return None
-
-
-def _output_columns() -> dict[str, str]:
-    """The field of each column of a model, by the last word of its flag, as in --candidate-score."""
-    names = [*sorted(MAIN_OUTPUTS, reverse=True), *sorted(OUTPUT_COLUMNS - MAIN_OUTPUTS)]
-    return {name.removeprefix("y_"): name for name in names}
+# The field of each column of a model, by the last word of its flag: "score" in --candidate-score is y_score.
+_MODEL_COLUMNS = {
+    name.removeprefix("y_"): name
+    for name in [*sorted(MAIN_OUTPUTS, reverse=True), *sorted(OUTPUT_COLUMNS - MAIN_OUTPUTS)]
+}
 
 
 class ModelFlags:
@@ -242,16 +220,13 @@ class ModelFlags:
             )
             if field is None:
                 continue
-            for suffix, name in _output_columns().items():
+            for suffix, name in _MODEL_COLUMNS.items():
                 about = f"The {role}'s own {flag(name)}, where models stand side by side.{each}"
                 group.add_argument(f"--{role}-{suffix}", action="append", metavar="COLUMN", help=about)
             if role not in self._listed:
+                about = f"The threshold for the {role}'s scores."
                 group.add_argument(
-                    f"--{role}-threshold",
-                    action=Once,
-                    type=float,
-                    metavar="VALUE",
-                    help=f"The threshold for the {role}'s scores.",
+                    f"--{role}-threshold", action=Once, type=float, metavar="VALUE", help=about
                 )
 
     def paths(self, options: argparse.Namespace) -> list[tuple[str, str]]:
@@ -259,12 +234,7 @@ class ModelFlags:
 
     def inputs(self, options: argparse.Namespace, files: InputFiles) -> list[ModelInput]:
         for role, path in self.paths(options):
-            if (
-                self._roles[role]
-                and path != STANDARD_INPUT
-                and not Path(path).suffix
-                and not Path(path).exists()
-            ):
+            if self._roles[role] and path != STANDARD_INPUT and may_be_a_column(path):
                 message = f"No such file. If this is a column, use --{role}-score or --{role}-pred."
                 raise InputError((), message, "file_invalid", Place(path))
         return [ModelInput(role, path, files.at(path)) for role, path in self.paths(options)]
@@ -272,35 +242,28 @@ class ModelFlags:
     def apply(
         self, parser: argparse.ArgumentParser, options: argparse.Namespace, spec: dict[str, Any]
     ) -> None:
+        """Adds to the spec the models whose columns the flags name."""
         for role, field in self._roles.items():
             if field is None:
                 continue
-            columns = {
-                key: names
-                for suffix, key in _output_columns().items()
-                if (names := getattr(options, f"{role}_{suffix}"))
-            }
+            flags = {name: getattr(options, f"{role}_{suffix}") for suffix, name in _MODEL_COLUMNS.items()}
+            columns = {name: values for name, values in flags.items() if values}
+            has_files = bool(getattr(options, role))
             if role not in self._listed:
-                own: dict[str, Any] = {
-                    key: names if len(names) > 1 else names[0] for key, names in columns.items()
-                }
+                own = {name: values if len(values) > 1 else values[0] for name, values in columns.items()}
                 if (threshold := getattr(options, f"{role}_threshold")) is not None:
                     own["threshold"] = threshold
                 if own:
                     spec[field] = stated | own if isinstance(stated := spec.get(field), dict) else own
-            elif not columns and not getattr(options, role) and field not in spec:
+            elif not columns and not has_files and field not in spec:
                 parser.error(
                     f"name each model's file with --{role}, or its column with --{role}-score or -pred"
                 )
-            elif len({len(names) for names in columns.values()}) > 1:
+            elif len({len(values) for values in columns.values()}) > 1:
                 parser.error(f"give each flag such as --{role}-score once for each model, or not at all")
             elif columns:
-                models = [
-                    dict(zip(columns, names, strict=True)) for names in zip(*columns.values(), strict=True)
+                # A model is named after its file or, if it has none, after its first column.
+                spec[field] = [
+                    ({} if has_files else {"name": values[0]}) | dict(zip(columns, values, strict=True))
+                    for values in zip(*columns.values(), strict=True)
                 ]
-                # Without files to be named after, models take the names of their columns.
-                spec[field] = (
-                    models
-                    if getattr(options, role)
-                    else [{"name": next(iter(m.values())), **m} for m in models]
-                )

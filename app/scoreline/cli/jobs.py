@@ -16,7 +16,7 @@ from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
 from scoreline.operations.summaries import SUMMARIZE
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize
-from scoreline.readers.inputs import Input, Inputs
+from scoreline.readers.inputs import Inputs
 from scoreline.readers.specs import validate_spec
 from scoreline.readers.tables.chunks import Chunk, join_chunks, other_columns
 from scoreline.readers.tables.sources import TableReader, rows_to_hold
@@ -71,8 +71,8 @@ class FileJob:
                 held.clear()
                 return self.operation.answer(source, self.limits)
             held.append(chunk)
-            # A label in a list takes as much memory as a row. It counts towards turning to summaries, but a
-            # job that cannot turn is not refused for it.
+            # A label in a list takes as much memory as a row, so it counts as one. That applies only where
+            # summaries can take over, so that no job is refused because of its lists.
             load += max(rows_to_hold(chunk), 0 if self._needing_rows() else chunk.columns.listed_labels)
         self.require_no_rows("raise `exact_rows`")
         if self.operation is not SUMMARIZE:
@@ -90,9 +90,6 @@ class FileJob:
         if name := self._needing_rows():
             raise InputError((), f"`{name}` needs all rows in memory. Leave it out, or {advice}.")
 
-    def summarize_part(self, part: Input) -> Partial:
-        return self.summarize(self.reader().chunks([part]))
-
     def summarize(self, chunks: Iterable[Chunk]) -> Partial:
         reader, so_far = self.reader(), list[Partial]()
         for chunk in _large_enough(chunks):
@@ -100,11 +97,8 @@ class FileJob:
             request: Any = source.request
             with in_source(chunk.table), locating(source.origins):
                 dataset = SUMMARIZE.load(TASKS[self.task], source, self.limits)
-                part = Partial(
-                    summarize(dataset, request, self.limits),
-                    chunk.table,
-                    dataset.models[0].columns,
-                )
+                batch = summarize(dataset, request, self.limits)
+            part = Partial(batch, chunk.table, dataset.models[0].columns)
             so_far = [self.merge([*so_far, part])]
         return so_far[0]
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import NoReturn, TypeVar
 
 from scoreline.errors import InputError, printable
+from scoreline.operations.local import format_of, save_all
 from scoreline.operations.operation import JSON, AnyOperation, Outcome, media_type_of
-from scoreline.operations.saving import format_of, save_all
 from scoreline.readers.inputs import InputFiles
 from scoreline.render.formats.text import without_ci_commands
 
 T = TypeVar("T")
 _STANDARD_OUTPUT = "-"
-# Loops within loops, such as the resamples of each check. Deeper ones would only flicker.
+# The most bars at once, for nested loops such as the resamples of each check. More would only flicker.
 _DEPTH = 2
 
 
@@ -108,7 +108,7 @@ class Outputs:
         save_all({path: written(format_name) for path, format_name in self._formats.items()}, inputs)
         if self._printed is None:
             if outcome.verdict != "pass":
-                # Or a pipeline's log would show an exit code and no reason.
+                # Without this line, a pipeline's log would show an exit code and no reason.
                 say(f"the verdict is {outcome.verdict}. See {self._paths[0]}.")
             return
         try:

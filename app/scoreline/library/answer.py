@@ -8,9 +8,9 @@ from typing import Any
 import orjson
 
 from scoreline.errors import InputError, quote
+from scoreline.operations.local import format_of, save_all
 from scoreline.operations.operation import JSON, Outcome
 from scoreline.operations.registry import OPERATIONS
-from scoreline.operations.saving import format_of, save_all
 from scoreline.readers.inputs import InputFiles
 from scoreline.render.formats.text import without_ci_commands
 

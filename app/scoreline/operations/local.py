@@ -1,15 +1,20 @@
-"""What the command and the library share, as interfaces that serve one caller on the caller's own machine."""
+"""What the command and the library share: their limits, summaries from files, and saving to files."""
 
 import os
+import re
+import shutil
 import sys
 from collections.abc import Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Place, path_of
-from scoreline.operations.operation import AnyOperation, Outcome
+from scoreline.operations.operation import JSON, AnyOperation, Outcome
+from scoreline.readers.inputs import InputFiles
 from scoreline.readers.summaries import Summaries
+from scoreline.render import FORMATS
 from scoreline.schemas.base import validate
 from scoreline.settings import PREFIX, Limits
 from scoreline.tasks.registry import TASKS
@@ -24,12 +29,13 @@ _LIFTED = (
     "max_answer_values",
 )
 _VARIABLES = [f"{PREFIX}{name.upper()}" for name in Limits.model_fields if name not in _LIFTED]
+_STREAM = re.compile(r"/dev/(stdout|stderr|fd/\d+)")
 
 
 def local_limits(limits: Limits) -> Limits:
-    kept: dict[str, Any] = {name: getattr(limits, name) for name in Limits.model_fields}
-    kept.update(dict.fromkeys(_LIFTED, sys.maxsize))
-    return Limits.model_construct(**kept)
+    """Of settings, this keeps only the limits, so that no API key is sent to a cluster with them."""
+    values = {name: sys.maxsize if name in _LIFTED else getattr(limits, name) for name in Limits.model_fields}
+    return Limits.model_validate(values)
 
 
 def current_limits() -> Limits:
@@ -44,7 +50,7 @@ def _limits_for(values: tuple[str | None, ...]) -> Limits:
 
 
 def task_of(summaries: Summaries) -> str:
-    """That of the first summary. If it names none that is known, validation will say so."""
+    """The task of the first summary. If that is unknown, validation as binary will report it."""
     return summaries.task if summaries.task in TASKS else "binary"
 
 
@@ -57,10 +63,45 @@ def answer_summaries(
     except InputError as error:
         match error.loc:
             case ("summaries", int(index), *inside) if summaries.files[index]:
-                where = (
-                    f"{summaries.files[index]}: {path_of(tuple(inside))}"
-                    if inside
-                    else summaries.files[index]
-                )
+                where = ": ".join(filter(None, [summaries.files[index], path_of(tuple(inside))]))
                 raise error.at(error.loc, Place(where)) from None
         raise
+
+
+def may_be_a_column(path: str) -> bool:
+    """Whether a model's path is more likely a column's name, given in the wrong place."""
+    return not Path(path).suffix and not Path(path).exists()
+
+
+def format_of(path: Path) -> str | None:
+    ending = path.suffix.lower()
+    if ending == f".{JSON}":
+        return JSON
+    return next((name for name, each in FORMATS.items() if ending in each.endings), None)
+
+
+def save_all(contents: Mapping[Path, bytes], inputs: InputFiles) -> None:
+    """Writes each file beside its place first, and replaces none until all have been written."""
+    inputs.check_outputs(contents)
+    drafts: dict[Path, Path] = {}
+    try:
+        for path, content in contents.items():
+            try:
+                if _STREAM.fullmatch(str(path)) or (path.exists() and not path.is_file()):
+                    # A device or a pipe cannot be replaced, and /dev/stdout may be a log to keep.
+                    with path.open("ab") as stream:
+                        stream.write(content)
+                    continue
+                target = Path(os.path.realpath(path))
+                draft = drafts[target] = target.with_name(f".scoreline-{os.urandom(4).hex()}.tmp")
+                draft.write_bytes(content)
+                if target.exists():
+                    shutil.copymode(target, draft)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(path)) from None
+        for target, draft in drafts.items():
+            draft.replace(target)
+    finally:
+        for draft in drafts.values():
+            if draft.exists():
+                draft.unlink()
