@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,14 @@ from scoreline.core.inference.bootstrap import resample
 from scoreline.core.inference.estimates import DEFAULT_RESAMPLES, has_formula, measure, method_of
 from scoreline.core.inference.exact import against_baseline
 from scoreline.core.inference.padded import PADDED
-from scoreline.core.inference.sample import Sample, in_stacks
+from scoreline.core.inference.sample import Sample, in_stacks, joined
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics.costs import row_cost_of
 from scoreline.core.rows import TargetType
 from scoreline.schemas.reports import Interval, Measures, Notice
+
+# A class with clusters is a stack with its own copy of the rows, so this bounds the memory.
+_STACKS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -152,11 +156,25 @@ def _of_stacks(
     counts_of: Callable[[int], AnyAccumulator],
 ) -> list[Measured]:
     found: dict[int, Measured] = {}
-    for indices, stack in stacks:
+    of_matrix = [metric for metric in metrics if metric.needs == "matrix"]
+    of_scores = [metric for metric in metrics if metric.needs != "matrix"]
+    order = np.argsort(np.argsort([metric.needs != "matrix" for metric in metrics], kind="stable"))
+
+    def columns_of(some: list[Metric], indices: Array, stack: Sample, with_baseline: bool) -> list[Array]:
         own_draws = {name: values[:, indices] for name, values in draws.items()}
-        columns = [each.T.tolist() for each in _columns(metrics, stack, own_draws, confidence, with_baseline)]
-        for index, *member in zip(indices.tolist(), *columns, strict=True):
-            found[index] = _named(metrics, member, stack.prevalence, partial(counts_of, index))
+        if not some:
+            return [np.empty((0, len(indices)), np.bool_)] * 5
+        return _columns(some, stack, own_draws, confidence, with_baseline)
+
+    # Scores stack only where their curves have equally many steps. Matrices always do, so they go together.
+    pending = iter(stacks)
+    while group := list(islice(pending, _STACKS_AT_ONCE)):
+        indices, whole = np.concatenate([each for each, _ in group]), joined([stack for _, stack in group])
+        first = columns_of(of_matrix, indices, whole, with_baseline)
+        second = map(np.hstack, zip(*(columns_of(of_scores, *each, False) for each in group), strict=True))
+        columns = [np.vstack(pair)[order] for pair in zip(first[:5], second, strict=True)] + first[5:]
+        for index, *member in zip(indices.tolist(), *(each.T.tolist() for each in columns), strict=True):
+            found[index] = _named(metrics, member, whole.prevalence, partial(counts_of, index))
     return [found[index] for index in range(len(found))]
 
 

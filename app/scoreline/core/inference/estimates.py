@@ -366,8 +366,8 @@ def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> tables.Padding
         # The pool also has one row on which the models differ fully, since a batch may show no difference.
         full, weights = min(ranged[2, 0], 1) / (_effective_rows(sample) + 1), rows.weigh(rows.repeats)
         pool = np.concatenate([own, other, [-full, full]])
-        sums = (np.concatenate([each, each, [1, 1]]) for each in (weights, rows.weigh(weights)))
-        shifts = typical_shifts(pool, *sums)
+        weights, squares = (np.concatenate([each, each, [1, 1]]) for each in (weights, rows.weigh(weights)))
+        shifts = typical_shifts(pool, weights, squares, [0])[:, 0]
     influence = Influence(
         variance_of(own, rows) + 0 * first.variance, shifts, lambda: own, bias=first.bias - second.bias
     )

@@ -6,7 +6,7 @@ with the influence that it would have with the other label: see `typical_shifts`
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,8 +21,8 @@ from scoreline.core.metrics import Metric, forms
 from scoreline.core.rows import Rows
 
 # The shift of one more row is a small correction that changes slowly with the scores. So it is worked out
-# from at most this many of them, while the variance uses all.
-_MOST_SCORES = 512
+# from at most this many of them, while the variance uses all. More sorted scores are gathered into runs.
+_MOST_SCORES, _RUNS = 512, 128
 # The cells of a class's matrix, in their order on an axis.
 _TN, _FP, _FN, _TP = range(4)
 
@@ -53,18 +53,17 @@ def variance_of(influence: Array, rows: Rows) -> Array:
     return dot(rows.repeats, np.square(rows.weigh(influence)))
 
 
-def typical_shifts(influence: Array, weights: Array, squares: Array, starts: Array | None = None) -> Array:
+def typical_shifts(influence: Array, weights: Array, squares: Array, starts: Array | Sequence[int]) -> Array:
     """sum(c^2) / sum(c) over the moves c = weight * influence that point down, and over those that point up.
 
     This mean counts each move by its size, so a few large moves outweigh many small ones. The sums run over
-    the last axis, or over its runs from each of `starts`.
+    the last axis, from each of `starts` to the next.
     """
-    moves = np.maximum([-influence, influence], 0)
-    shifts: Array
-    if starts is None:
-        shifts = dot(moves * moves, squares) / dot(moves, weights)
-    else:
-        shifts = np.divide(*np.add.reduceat([moves * moves * squares, moves * weights], starts, -1))
+    moves = np.empty((2, *influence.shape))
+    np.subtract(np.maximum(influence, 0, out=moves[1]), influence, out=moves[0])
+    sums = moves * weights
+    moves *= sums if squares is weights else moves * squares
+    shifts: Array = np.add.reduceat(moves, starts, -1) / np.add.reduceat(sums, starts, -1)
     return shifts
 
 
@@ -153,7 +152,9 @@ def _labelled_scores(sample: Sample) -> tuple[Array | float, ...]:
         flipped = sample.flip_factors.reshape(2, -1)[truth.astype(np.intp), member]
         factors = np.where(truth[:, None] == [False, True], 1, flipped[:, None]).ravel()
     starts = 2 * member.searchsorted(np.arange(member[-1] + 1))
-    return probabilities, factors, weights.repeat(2), squares.repeat(2), member.repeat(2), starts
+    weights = weights.repeat(2)
+    squares = squares.repeat(2) if sample.weightings.weighted else weights
+    return probabilities, factors, weights, squares, member.repeat(2), starts
 
 
 def _of_rankings(sample: Sample) -> tuple[Array, ...]:
@@ -173,7 +174,7 @@ def _thinned(scores: Array, *layers: Array) -> tuple[Array, ...]:
     """Of many rising scores, each run of neighbours is given its middle one."""
     if len(scores) <= _MOST_SCORES:
         return scores, *layers
-    bounds = np.arange(_MOST_SCORES + 1) * len(scores) // _MOST_SCORES
+    bounds = np.arange(_RUNS + 1) * len(scores) // _RUNS
     return scores[(bounds[:-1] + bounds[1:]) // 2], *(np.add.reduceat(each, bounds[:-1]) for each in layers)
 
 
@@ -215,7 +216,7 @@ def _coarse(steps: Steps) -> Steps:
     """Many steps as fewer, by taking each run of neighbours for a tie."""
     if steps.size <= _MOST_SCORES:
         return steps
-    bounds = np.arange(_MOST_SCORES + 1) * steps.size // _MOST_SCORES
+    bounds = np.arange(_RUNS + 1) * steps.size // _RUNS
     above = steps.positives_from[..., bounds]
     step_fp, before = steps.step_fp[..., bounds[:-1]], steps.step_fp_before[..., bounds[1:] - 1]
     return Steps(above[..., :-1] - above[..., 1:], above, step_fp, before, steps.actual_negatives)
@@ -261,7 +262,7 @@ def on_steps(sample: Sample, form: forms.Ranked) -> _OnSteps:
         negative, positive = sample.flip_factors[..., None]
         as_negatives, as_positives = tied * positive, [each * negative for each in as_positives]
     pool = np.concatenate([few.below, tied, as_negatives, few.positive, *as_positives], axis=-1)
-    shifts = typical_shifts(pool, weights, squares, np.array([0, 3 * steps.size + 1][: 1 + form.by_label]))
+    shifts = typical_shifts(pool, weights, squares, [0, 3 * steps.size + 1][: 1 + form.by_label])
     shifts = np.fmax.reduce(shifts, -1)
     if form.without_top:
         # The variance already holds what the derivative sees of that negative.
@@ -280,21 +281,36 @@ def _in_slots(slots: forms.StepInfluence) -> Array:
     return table
 
 
+@_memoized
+def _slots_of_rows(sample: Sample) -> Array:
+    """Each row's index in the flattened table of `_in_slots`."""
+    size = SLOTS * (sample.counts.steps.size + 1)
+    if not sample.members:
+        codes: Array = sample.counts.per_row(np.arange(size))
+        return codes
+    # The members' rows are in order of their scores, which makes two plain searches the quickest way.
+    found = []
+    for member, each in enumerate(sample.with_rows):
+        steps, scores = each.ranking.scale.positive, each.rows.scores
+        step = steps.searchsorted(scores)
+        found.append(
+            member * size + SLOTS * step + (steps.searchsorted(scores, "right") - step) + each.rows.truth
+        )
+    return np.concatenate(found)
+
+
 def _of_ranked(metric: Metric, form: forms.Ranked, value: Array, sample: Sample) -> Influence:
     slots, variances, shifts = on_steps(sample, form)
     floor, ceiling = metric.range_on(sample.counts)
-    span, parts = ceiling - floor, sample.with_rows
+    span = ceiling - floor
 
     def of_rows() -> Array:
-        tables = _in_slots(slots).reshape(len(parts), -1)
-        found: Array = span * np.concatenate(
-            [each.per_row(table) for each, table in zip(parts, tables, strict=True)]
-        )
+        found: Array = span * _in_slots(slots).take(_slots_of_rows(sample))
         return found
 
     def flipped() -> Array:
-        ranking, rows = sample.counts.ranking, parts[0].rows
-        step, slot = np.divmod(parts[0].per_row(np.arange(SLOTS * (ranking.size + 1))), SLOTS)
+        ranking, rows = sample.counts.ranking, sample.counts.rows
+        step, slot = np.divmod(_slots_of_rows(sample), SLOTS)
         found: Array = np.where(
             slot == POSITIVE, *(np.append(each, 0)[step] for each in (slots.tied(), slots.positive))
         )

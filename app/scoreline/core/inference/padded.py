@@ -135,7 +135,22 @@ class Padded(NamedTuple):
         scale = above + below
         # This is p (1 - p) / v on the scale from 0 to 1, divided by `scale`.
         size = above * below * np.square(scale / unit) / (self.variances * scale)
-        shapes = np.array([above, below]) * np.where(size > 0, size, np.nan)
-        # SciPy 1.17 gives wrong quantiles when one shape is exactly 1000 and the other is large.
-        shapes[shapes == 1000] += 1e-10
-        return means, shapes[0], shapes[1]
+        size = np.where(size > 0, size, np.nan)
+        a, b = _mended(above * size, below * size)
+        return means, a, b
+
+
+def clopper_pearson(hits: Array, misses: Array, level: float) -> Array:
+    """What the padded limits of a proportion come to on independent rows of equal weight; NaN on none."""
+    from scipy.special import betainccinv, betaincinv
+
+    tail = (1 - level) / 2
+    low, high = betaincinv(*_mended(hits, misses + 1), tail), betainccinv(*_mended(hits + 1, misses), tail)
+    return np.where(hits + misses, [np.where(hits, low, 0), np.where(misses, high, 1)], np.nan)
+
+
+def _mended(*shapes: Array) -> Array:
+    """SciPy 1.17 gives wrong quantiles when one shape is exactly 1000 and the other is large."""
+    mended = np.array(shapes, np.float64)
+    mended[mended == 1000] += 1e-10
+    return mended

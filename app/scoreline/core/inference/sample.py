@@ -16,6 +16,7 @@ from scoreline.core.accumulators import (
 )
 from scoreline.core.accumulators.binary import stacks
 from scoreline.core.accumulators.classes import class_stacks
+from scoreline.core.accumulators.counts import Confusion
 from scoreline.core.arrays import Array, cached_property, rank_values, sum_by
 from scoreline.core.inference.padded import student_factor
 from scoreline.core.metrics import Metric
@@ -145,6 +146,19 @@ def in_stacks(samples: Sequence[Sample]) -> Iterator[tuple[Array, Sample]]:
         yield indices, Sample(weightings, members=[samples[index] for index in indices.tolist()])
 
 
+def joined(stacks: Sequence[Sample]) -> Sample:
+    """Several stacks as one, with their matrices but not their scores."""
+    first = stacks[0]
+    if len(stacks) == 1:
+        return first
+    sums = np.concatenate([stack.cells for stack in stacks], axis=-1)[: len(first.weightings.distinct)]
+    matrices = [
+        BinaryAccumulator(first.counts.options, Confusion(tp, fp, fn, tn)) for (tn, fp), (fn, tp) in sums
+    ]
+    members = [member for stack in stacks for member in stack.members]
+    return Sample(Weightings.of(matrices), members, prevalence=first.prevalence)
+
+
 def added_weights(cells: Array) -> Array:
     """The weight of one more row in each cell, from (weight, squared weight, rows) by truth by prediction.
 
@@ -235,7 +249,7 @@ class Clusters:
         errors has no variance, and so shows nothing of whether errors come alone or fill whole clusters. It
         gets the effect of `stand_in`, which assumes whole clusters.
         """
-        influence = np.nan_to_num(influence)
+        influence = np.where(np.isfinite(influence), influence, 0)
         by_class = self._variance_by_class(influence)
         if (flat := by_class.sum(-1) <= NO_VARIANCE).any():
             stand_in = self.stand_in if stand_in is None else np.nan_to_num(stand_in)

@@ -13,7 +13,7 @@ import numpy as np
 from scoreline.core.accumulators import BinaryAccumulator
 from scoreline.core.accumulators.counts import Confusion
 from scoreline.core.arrays import Array, sum_by
-from scoreline.core.inference.padded import Padded
+from scoreline.core.inference.padded import Padded, clopper_pearson
 from scoreline.core.inference.sample import Clusters, Sample, added_weights, heaviest_strata
 from scoreline.core.metrics import Metric
 from scoreline.core.precision import round_down
@@ -207,6 +207,9 @@ def calibration_limits(sample: Sample, level: float) -> Array:
     They are NaN for an empty bin, and for weighted summaries, which keep no bin's squared weights.
     """
     weightings, rows = sample.weightings, sample.rows
+    if not weightings.weights_differ and sample.clusters is None:
+        misses, hits = weightings.rows.calibration.weights.T
+        return clopper_pearson(hits, misses, level)
     layers = weightings.distinct if weightings.weights_differ else [weightings.rows] * 3
     sums = np.array([layer.calibration.weights.T for layer in layers])
     added, clusters = np.ones(sums.shape[1:]), None
