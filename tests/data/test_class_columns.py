@@ -85,3 +85,11 @@ def test_columns_are_not_read_by_position_against_their_names():
         scoreline.score(frame, task="multiclass", y_score=columns, labels=["elm", "oak", "fir"])
     report = scoreline.score(frame, task="multiclass", y_score=columns, labels=["oak", "elm", "fir"])
     assert report["metrics"]["accuracy"] == 1
+
+
+@pytest.mark.parametrize(("labels", "name"), [(["no", "yes"], ".pred_no"), ([0, 1], "p0"), ([0, 1], "P(0)")])
+def test_the_score_of_the_negative_label_is_refused(labels, name):
+    options = {"y_score": name, "pos_label": labels[1]}
+    with pytest.raises(scoreline.InputError, match="the negative label"):
+        scoreline.score({"y_true": labels, name: [0.9, 0.2]}, **options)
+    assert scoreline.score({"y_true": labels, name: [0.2, 0.9]}, **options)["metrics"]["roc_auc"] == 1

@@ -202,3 +202,30 @@ def test_blocks_keep_the_warning_about_a_files_encoding(tmp_path):
     in_blocks, at_once = command(*flags, "--exact-rows", 1).json, command(*flags).json
     assert codes(in_blocks).count("encoding_assumed") == 1
     assert in_blocks["warnings"][0] == at_once["warnings"][0]
+
+
+def test_a_summary_keeps_the_warning_about_a_files_encoding(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_bytes("y_true,y_pred\nthé,thé\ncafé,thé\n".encode("cp1252"))
+    summary = command("summarize", path, "--task", "multiclass").json
+    assert codes(merge([summary, summary], "multiclass")["report"]).count("encoding_assumed") == 1
+
+
+@pytest.mark.parametrize(
+    ("parts", "cause"),
+    [
+        (["0,0\n1,1\n2,2\n", "-1,0\n"], "usually means missing"),
+        (["0,A\n" * 6, "1,B\n" * 6], "share no label"),
+    ],
+)
+def test_blocks_are_refused_as_their_rows_would_be(parts, cause, tmp_path):
+    for number, rows in enumerate(parts):
+        (tmp_path / f"{number}.csv").write_text("y_true,y_pred\n" + rows)
+    for exact_rows in 1, 100:
+        assert cause in command("score", tmp_path, "--task", "multiclass", "--exact-rows", exact_rows).err
+
+
+def test_probabilities_do_not_merge_with_logits():
+    pairs = [[0.2, 0.8], [0.7, 0.3]], [[-1, 3], [2, 1]]
+    summaries = [summarize({"y_true": [1, 0], "y_score": each}, "binary") for each in pairs]
+    assert "logits" in refused("/v1/binary/merge", {"summaries": summaries})["msg"]

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scoreline.core.arrays import Array
+from scoreline.core.rows import Rows
 from scoreline.data.columns import Columns
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.missing import USUALLY_MISSING
@@ -194,11 +195,15 @@ def check_plausible(columns: Columns, listed: set[str], partial: bool) -> list[N
     return warnings
 
 
-def check_score_column(loc: Loc, name: str, negative: str, scores: Array, positive: Array) -> None:
+def check_score_column(loc: Loc, name: str, labels: list[str | None], rows: Rows) -> None:
     """Refuses the score of the negative label, such as `.pred_no`, which would turn the AUC upside down."""
+    if rows.target_type != "binary" or rows.scores is None or (negative := labels[0]) is None:
+        return
+    if not re.search(rf"(?:^p?|[\W_]){re.escape(negative)}\W*$", name, re.IGNORECASE):
+        return
     # A column named model_0 may hold anything, so the scores must agree with the name.
-    named = re.search(rf"(?:^p?|[\W_]){re.escape(negative)}\W*$", name, re.IGNORECASE)
-    if named and 0 < positive.sum() < len(positive) and scores[positive].mean() < scores[~positive].mean():
+    of_positives, of_negatives = rows.scores[rows.truth], rows.scores[~rows.truth]
+    if len(of_positives) and len(of_negatives) and np.median(of_positives) < np.median(of_negatives):
         message = (
             f"The name {quote(name)} and its values say that this is the score of {quote(negative)}, the "
             f"negative label. Give the positive label's column, or set `pos_label` to {quote(negative)}. "

@@ -12,7 +12,7 @@ from scoreline.data.encoding import DEFAULT_THRESHOLD, Thresholds
 from scoreline.data.labels import Labels
 from scoreline.data.missing import decides_a_row
 from scoreline.data.number_columns import check_total
-from scoreline.data.plausibility import check_plausible
+from scoreline.data.plausibility import check_plausible, check_score_column
 from scoreline.data.screening import TRUTH, merge_spellings, rows_that_count
 from scoreline.data.source import Source
 from scoreline.data.spellings import about_spellings
@@ -46,6 +46,9 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
         warnings = [*source.warnings, *about_dropped(dropped), *about_spellings(spellings)]
         warnings += check_plausible(columns, listed, partial)
         labels, encoded = task.encode(request, columns, thresholds, limits)
+    for loc, (rows, _) in zip(models, encoded, strict=True):
+        if (origin := source.origins.get((*loc, "y_score"))) and len(origin.names) == 1:
+            check_score_column((*loc, "y_score"), origin.names[0], labels, rows)
     # Another piece of a partial batch may have the labels that this one lacks.
     if not labels and not partial:
         raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")

@@ -14,7 +14,7 @@ from scoreline.core.accumulators import Stored
 from scoreline.core.accumulators.counts import ROWS
 from scoreline.core.arrays import starts_of_runs
 from scoreline.data.dataset import Dataset, about_dropped, in_slice_order, metric_options
-from scoreline.data.plausibility import about_predictions
+from scoreline.data.plausibility import about_predictions, check_labels
 from scoreline.data.screening import TRUTH
 from scoreline.data.source import Source
 from scoreline.data.spellings import about_spellings, lookalikes
@@ -188,6 +188,9 @@ def _about_input(batch: Batch) -> list[Notice]:
             set(filter(None, compress(batch.labels, rows[ROWS])))
             for rows in (cells.positives, cells.predicted_positives)
         )
+        # The command's blocks are one file's rows. Stored summaries must merge, whatever their labels.
+        if labels.one_truth:
+            check_labels(truth, {("y_pred",): predicted}, set(labels.listed), batch.n)
         warnings += about_predictions(truth, predicted, set(labels.listed))
     return warnings
 

@@ -44,7 +44,7 @@ class Batch:
     dropped: int
     # Of the labels, and of each group's values. They are not stored, and a merge finds them again.
     spellings: Mapping[Loc, Spellings] = field(default_factory=dict)
-    # What the readers said of the files, such as which encoding they assumed. These are not stored either.
+    # What the readers said of the files, such as which encoding they assumed.
     warnings: Sequence[Notice] = ()
 
     @property
@@ -239,6 +239,10 @@ def _check_alike(first: Batch, batch: Batch, index: int) -> None:
             else [],
         }
 
+    # Two logits get the threshold 0, and probabilities get 0.5 by default.
+    if {(each.threshold, each.default_threshold) for each in (first, batch)} == {(0, False), (0.5, True)}:
+        message = "Some batches hold probabilities and others logits. Give all the same kind of score."
+        raise MismatchError(index, "threshold", message)
     for ((loc, name), ours), theirs in zip(traits(batch).items(), traits(first).values(), strict=True):
         if ours != theirs:
             message = (

@@ -74,6 +74,11 @@ class StoredSlice(Model):
     tally: StoredTally = Field(description="Its sums.")
 
 
+class StoredWarning(Model):
+    code: Literal["encoding_assumed", "hidden_rows"] = Field(description="What the warning is about.")
+    message: str = Field(max_length=2000, description="The same for a reader.")
+
+
 class Summary(Model):
     """A batch in a form that merges. Store it as it is."""
 
@@ -92,6 +97,9 @@ class Summary(Model):
     slices: Annotated[list[StoredSlice], at_most("max_slices")] = Field(description="The sums of each slice.")
     dropped: Annotated[int, Field(ge=0, le=MAX_COUNT), WHOLE] | None = Field(
         None, description="The rows that `missing` left out. Absent if there were none."
+    )
+    warnings: Annotated[list[StoredWarning], Field(max_length=100)] | None = Field(
+        None, description="What was noticed in reading the files, such as hidden rows. Absent if nothing was."
     )
 
     @model_validator(mode="before")

@@ -58,7 +58,8 @@ def write_summary(batch: Batch) -> dict[str, Any]:
         "slices": [
             {"by": by, "value": value, "tally": _write_part(d)} for (by, value), d in batch.slices.items()
         ],
-        # Without this field, the first release can read the summary too.
+        # Without these fields, the first release can read the summary too.
+        **({"warnings": list(batch.warnings)} if batch.warnings else {}),
         **({"dropped": batch.dropped} if batch.dropped else {}),
     }
 
@@ -179,6 +180,7 @@ def _batch(summary: Summary, total: Stored, slices: dict[tuple[str, str | None],
         total,
         slices,
         summary.dropped or 0,
+        warnings=[{"code": each.code, "message": each.message} for each in summary.warnings or ()],
     )
 
 

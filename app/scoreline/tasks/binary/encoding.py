@@ -109,7 +109,7 @@ def _third_label(columns: dict[Loc, Labels]) -> InputError:
     row = int(column.recode(usual).argmin())
     name = column.names[column.codes[row]] or ""
     advice = spelling_advice(name, usual)
-    if name in USUALLY_MISSING:
+    if name in USUALLY_MISSING or name.startswith("-"):
         advice = " If it means missing, list it in `missing_values`."
     message = (
         f"{quote(name)} is a third label, beside {listing(usual)}. Correct it, "
