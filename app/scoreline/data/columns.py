@@ -12,6 +12,7 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.data.label_columns import (
     read_answers,
+    read_any,
     read_classes,
     read_flags,
     read_group,
@@ -46,6 +47,7 @@ READERS: dict[Kind, Callable[[Any, Limits], Column]] = {
     "group": read_group,
     # Once a `TimeReader` has cut them into periods.
     "times": read_group,
+    "values": read_any,
     "ids": read_ids,
     "numbers": read_numbers,
     "scores": read_scores,

@@ -112,6 +112,11 @@ def read_answers(value: Any, limits: Limits) -> Labels:
     return _labels(value, limits)
 
 
+def read_any(value: Any, limits: Limits) -> Labels:
+    """Single values of any type, for a task that judges them itself."""
+    return _labels(value, limits, name_of=group_name)
+
+
 def read_ids(value: Any, limits: Limits) -> Labels:
     ids = refuse_nulls(_labels(value, limits), message=f"This id is null. {_NEEDS_ID}")
     if "" in ids.names and "" in ids.present:

@@ -122,7 +122,8 @@ def _read_tables(
     if joined and options.get("id") is None:
         options["id"] = shared_index_name(frames)
     source = TableReader(task, validate_spec(request, task, options, inputs, limits), limits).read(inputs)
-    return source, column_named(frames[0], source.origins["y_true",].names[0])
+    truth = source.origins.get(("y_true",))
+    return source, truth and column_named(frames[0], truth.names[0])
 
 
 def _with_shared_output(request: type[Model], fields: dict[str, Any]) -> dict[str, Any]:

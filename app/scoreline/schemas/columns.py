@@ -11,6 +11,7 @@ Kind = Literal[
     "answers",
     "label_sets",
     "group",
+    "values",
     "ids",
     "numbers",
     "scores",
@@ -59,5 +60,6 @@ Answers = Annotated[object, ColumnType("answers", _LABEL_OR_NULL)]
 GroupColumn = Annotated[
     object, ColumnType("group", _any_of("string", "integer", "number", "boolean", "null"))
 ]
+Values = Annotated[object, ColumnType("values", _any_of("string", "number", "boolean", "null"))]
 Ids = Annotated[object, ColumnType("ids", _any_of("string", "integer"))]
 LabelSets = Annotated[object, ColumnType("label_sets", {"type": "array", "items": LABEL_SCHEMA}, wide=True)]
