@@ -9,4 +9,4 @@ def test_every_field_of_only_some_tasks_is_listed_with_them():
     for task, schemas in SCORE.schemas.items():
         for name in schemas.request.model_fields:
             tasks_of[name] = (*tasks_of.get(name, ()), task)
-    assert {name: tasks for name, tasks in tasks_of.items() if len(tasks) < 3} == TASKS_OF
+    assert {name: tasks for name, tasks in tasks_of.items() if len(tasks) < len(SCORE.schemas)} == TASKS_OF

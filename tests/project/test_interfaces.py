@@ -37,16 +37,18 @@ def with_example(name, example):
 def request_for(name, task, seed):
     """The operation's own example, on random rows."""
     random, rows = np.random.default_rng(seed), 80
-    truth = random_request(task, seed, rows=rows, weighted=seed % 2)
+    truth = random_request(registry.TASKS[task].target_type, seed, rows=rows, weighted=seed % 2)
     good = np.array(truth.pop("y_score"))
     poor = good + random.normal(0, 0.3, good.shape)
     truth |= {"groups": {"site": random.choice(["north", "south"], rows).tolist()}, "bootstrap": 40}
     if seed % 3 == 0:
         truth["count"] = random.integers(0, 4, rows).tolist()
     check = {"metric": "f1" if task == "binary" else "f1_macro", "margin": 0.1, "by": "site"}
-    return OPERATIONS[name].example(
-        with_example(task, Example(truth, {"y_score": good.tolist()}, {"y_score": poor.tolist()}, check))
-    )
+    outputs = [{"y_score": scores.tolist()} for scores in (good, poor)]
+    if task == "graded":
+        actual, check = truth.pop("y_true"), check | {"metric": "accuracy"}
+        outputs = [{"correct": ((scores > 0.5) == actual).tolist()} for scores in (good, poor)]
+    return OPERATIONS[name].example(with_example(task, Example(truth, *outputs, check)))
 
 
 def route_of(name, task):
@@ -79,7 +81,7 @@ def split_into_files(name, task, table, spec, folder, seed):
         WRITERS[ending](frame[[*columns, "row"]].iloc[random.permutation(len(frame))], path)
         return path
 
-    outputs = [model["y_score"] for _, model in models]
+    outputs = [model.get("y_score") or model["correct"] for _, model in models]
     files = [("file", save([column for column in table if column not in outputs], "labels"))]
     return files + [(role, save([column], column)) for (role, _), column in zip(models, outputs, strict=True)]
 

@@ -113,6 +113,18 @@ class _MultilabelComparisonDict(TypedDict):
     pairs: list[scoreline.operations.compare.schemas.Pair]
     models: list[_MultilabelModelReportDict]
 
+class _GradedModelReportDict(TypedDict):
+    name: str
+    report: scoreline.schemas.reports.PlainReport
+
+class _GradedComparisonDict(TypedDict):
+    n: int
+    clusters: int | None
+    dropped: int
+    warnings: list[scoreline.schemas.reports.Notice]
+    pairs: list[scoreline.operations.compare.schemas.Pair]
+    models: list[_GradedModelReportDict]
+
 class _BinaryDiagnosisDict(TypedDict):
     weak_slices: list[scoreline.operations.diagnose.schemas.WeakSlice]
     slices_tried: int
@@ -137,6 +149,14 @@ class _MultilabelDiagnosisDict(TypedDict):
     mistakes: list[scoreline.operations.diagnose.schemas.Mistake]
     report: scoreline.tasks.multilabel.schemas.MultilabelReport
 
+class _GradedDiagnosisDict(TypedDict):
+    weak_slices: list[scoreline.operations.diagnose.schemas.WeakSlice]
+    slices_tried: int
+    gaps: list[scoreline.operations.diagnose.schemas.GroupGap]
+    confusions: list[scoreline.operations.diagnose.schemas.ConfusedPair]
+    mistakes: list[scoreline.operations.diagnose.schemas.Mistake]
+    report: scoreline.schemas.reports.PlainReport
+
 class _BinaryMergedDict(TypedDict):
     summary: Mapping[str, Any]
     roc_auc_error_bound: float | None
@@ -151,6 +171,11 @@ class _MultilabelMergedDict(TypedDict):
     summary: Mapping[str, Any]
     roc_auc_error_bound: float | None
     report: scoreline.tasks.multilabel.schemas.MultilabelReport
+
+class _GradedMergedDict(TypedDict):
+    summary: Mapping[str, Any]
+    roc_auc_error_bound: float | None
+    report: scoreline.schemas.reports.PlainReport
 
 class _BinaryReport(Answer):
     @overload
@@ -264,6 +289,29 @@ class _MultilabelReport(Answer):
     @overload
     def __getitem__(self, key: Literal['slices'], /) -> list[scoreline.tasks.multilabel.schemas.MultilabelSlice]: ...
     def to_dict(self) -> scoreline.tasks.multilabel.schemas.MultilabelReport: ...
+
+class _PlainReport(Answer):
+    @overload
+    def __getitem__(self, key: Literal['metrics'], /) -> dict[str, float | None]: ...
+    @overload
+    def __getitem__(self, key: Literal['undefined'], /) -> dict[str, str]: ...
+    @overload
+    def __getitem__(self, key: Literal['intervals'], /) -> dict[str, scoreline.schemas.reports.Interval]: ...
+    @overload
+    def __getitem__(self, key: Literal['warnings'], /) -> list[scoreline.schemas.reports.Notice]: ...
+    @overload
+    def __getitem__(self, key: Literal['n'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
+    @overload
+    def __getitem__(self, key: Literal['confidence_level'], /) -> float: ...
+    @overload
+    def __getitem__(self, key: Literal['columns'], /) -> list[str]: ...
+    @overload
+    def __getitem__(self, key: Literal['dropped'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['slices'], /) -> list[scoreline.schemas.reports.Slice]: ...
+    def to_dict(self) -> scoreline.schemas.reports.PlainReport: ...
 
 class _ThresholdAnswer(Answer):
     @overload
@@ -399,6 +447,21 @@ class _MultilabelComparison(Answer):
     def __getitem__(self, key: Literal['models'], /) -> list[_MultilabelModelReportDict]: ...
     def to_dict(self) -> _MultilabelComparisonDict: ...
 
+class _GradedComparison(Answer):
+    @overload
+    def __getitem__(self, key: Literal['n'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
+    @overload
+    def __getitem__(self, key: Literal['dropped'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['warnings'], /) -> list[scoreline.schemas.reports.Notice]: ...
+    @overload
+    def __getitem__(self, key: Literal['pairs'], /) -> list[scoreline.operations.compare.schemas.Pair]: ...
+    @overload
+    def __getitem__(self, key: Literal['models'], /) -> list[_GradedModelReportDict]: ...
+    def to_dict(self) -> _GradedComparisonDict: ...
+
 class _GateAnswer(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
@@ -459,6 +522,21 @@ class _MultilabelDiagnosis(Answer):
     def __getitem__(self, key: Literal['report'], /) -> scoreline.tasks.multilabel.schemas.MultilabelReport: ...
     def to_dict(self) -> _MultilabelDiagnosisDict: ...
 
+class _GradedDiagnosis(Answer):
+    @overload
+    def __getitem__(self, key: Literal['weak_slices'], /) -> list[scoreline.operations.diagnose.schemas.WeakSlice]: ...
+    @overload
+    def __getitem__(self, key: Literal['slices_tried'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['gaps'], /) -> list[scoreline.operations.diagnose.schemas.GroupGap]: ...
+    @overload
+    def __getitem__(self, key: Literal['confusions'], /) -> list[scoreline.operations.diagnose.schemas.ConfusedPair]: ...
+    @overload
+    def __getitem__(self, key: Literal['mistakes'], /) -> list[scoreline.operations.diagnose.schemas.Mistake]: ...
+    @overload
+    def __getitem__(self, key: Literal['report'], /) -> scoreline.schemas.reports.PlainReport: ...
+    def to_dict(self) -> _GradedDiagnosisDict: ...
+
 class _Summary(Answer):
     ...
 
@@ -488,6 +566,15 @@ class _MultilabelMerged(Answer):
     @overload
     def __getitem__(self, key: Literal['report'], /) -> scoreline.tasks.multilabel.schemas.MultilabelReport: ...
     def to_dict(self) -> _MultilabelMergedDict: ...
+
+class _GradedMerged(Answer):
+    @overload
+    def __getitem__(self, key: Literal['summary'], /) -> Mapping[str, Any]: ...
+    @overload
+    def __getitem__(self, key: Literal['roc_auc_error_bound'], /) -> float | None: ...
+    @overload
+    def __getitem__(self, key: Literal['report'], /) -> scoreline.schemas.reports.PlainReport: ...
+    def to_dict(self) -> _GradedMergedDict: ...
 
 @overload
 def score(
@@ -628,6 +715,44 @@ def score(
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
 ) -> _MultilabelReport: ...
+
+@overload
+def score(
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
+    task: Literal['graded'],
+    model: _Table | None = ...,
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
+    confidence_level: float | None = ...,
+    correct: _Column | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
+    missing: Literal['refuse', 'drop'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    rows: str | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    strata: _Column | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+) -> _PlainReport: ...
 
 @overload
 def threshold(
@@ -911,6 +1036,44 @@ def compare(
 ) -> _MultilabelComparison: ...
 
 @overload
+def compare(
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
+    task: Literal['graded'],
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
+    confidence_level: float | None = ...,
+    correct: _Column | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
+    missing: Literal['refuse', 'drop'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    models: Iterable[Mapping[str, Any] | _Table] | None = ...,
+    normalize_labels: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    rows: str | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    strata: _Column | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+) -> _GradedComparison: ...
+
+@overload
 def gate(
     data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['binary'] = ...,
@@ -1051,6 +1214,45 @@ def gate(
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
+) -> _GateAnswer: ...
+
+@overload
+def gate(
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
+    task: Literal['graded'],
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    candidate: Mapping[str, Any] | _Table | None = ...,
+    checks: Iterable[Mapping[str, Any]] | None = ...,
+    cluster_id: _Column | None = ...,
+    confidence_level: float | None = ...,
+    correct: _Column | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: str | None = ...,
+    incumbent: Mapping[str, Any] | _Table | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    missing: Literal['refuse', 'drop'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    rows: str | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    strata: _Column | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
 ) -> _GateAnswer: ...
 
 @overload
@@ -1200,6 +1402,46 @@ def diagnose(
 ) -> _MultilabelDiagnosis: ...
 
 @overload
+def diagnose(
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
+    task: Literal['graded'],
+    model: _Table | None = ...,
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
+    confidence_level: float | None = ...,
+    correct: _Column | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    features: _Column | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: _Column | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
+    limit: int | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
+    missing: Literal['refuse', 'drop'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    rows: str | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    strata: _Column | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+) -> _GradedDiagnosis: ...
+
+@overload
 def summarize(
     data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
     task: Literal['binary'] = ...,
@@ -1340,6 +1582,44 @@ def summarize(
 ) -> _Summary: ...
 
 @overload
+def summarize(
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
+    task: Literal['graded'],
+    model: _Table | None = ...,
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    cluster_id: _Column | None = ...,
+    confidence_level: float | None = ...,
+    correct: _Column | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
+    missing: Literal['refuse', 'drop'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    rows: str | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    strata: _Column | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+) -> _Summary: ...
+
+@overload
 def merge(
     data: Iterable[Mapping[str, Any] | _Table] | _Table | None = None, /, *,
     task: Literal['binary'] = ...,
@@ -1392,3 +1672,20 @@ def merge(
     ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
 ) -> _MultilabelMerged: ...
+
+@overload
+def merge(
+    data: Iterable[Mapping[str, Any] | _Table] | _Table | None = None, /, *,
+    task: Literal['graded'],
+    beta: float | None = ...,
+    confidence_level: float | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
+    normalize_labels: bool | None = ...,
+    ordinal: bool | None = ...,
+    summaries: Iterable[Mapping[str, Any]] | None = ...,
+) -> _GradedMerged: ...

@@ -54,6 +54,7 @@ def marked(model: type[BaseModel], marker: type[T]) -> dict[str, T]:
 # Fields that only some tasks take.
 TASKS_OF = {
     "confidence": ("binary", "multiclass"),
+    "correct": ("graded",),
     "extras": ("binary",),
     "label_separator": ("multilabel",),
     "ordinal": ("multiclass",),
@@ -62,7 +63,7 @@ TASKS_OF = {
     "threshold": ("binary", "multilabel"),
     "top_k": ("multiclass",),
     "unknown_predictions": ("multiclass",),
-}
+} | dict.fromkeys(("labels", "y_pred", "y_score", "y_true"), ("binary", "multiclass", "multilabel"))
 
 # Other libraries' names, whose letters are nearest to the wrong field. The first that is known is meant.
 _MEANT = {

@@ -155,6 +155,9 @@ _MissingMarks = Annotated[list[MissingMark], BeforeValidator(without_nulls), at_
 class Truth(RowOptions, TimeDetails):
     """The columns and options that all models of a request share. A task adds its `y_true`."""
 
+    # Whether a cluster's rows are interchangeable runs of one sample, which may then share an `id`.
+    clusters_are_runs: ClassVar[bool] = False
+
     count: Counts | None = Field(None, description="How many times each row occurs.")
     sample_weight: Weights | None = Field(None, description="Each row's importance. Only the ratios matter.")
     cluster_id: Ids | None = Field(

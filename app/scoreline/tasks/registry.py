@@ -1,9 +1,10 @@
 """Every task. A folder beside this file and an entry here are all that a new task needs."""
 
 from scoreline.tasks.binary import Binary
+from scoreline.tasks.graded import Graded
 from scoreline.tasks.multiclass import Multiclass
 from scoreline.tasks.multilabel import Multilabel
 from scoreline.tasks.task import AnyTask
 
-_ALL: list[AnyTask] = [Binary(), Multiclass(), Multilabel()]
+_ALL: list[AnyTask] = [Binary(), Multiclass(), Multilabel(), Graded()]
 TASKS = {task.name: task for task in _ALL}
