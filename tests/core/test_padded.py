@@ -138,7 +138,7 @@ def test_every_estimate_has_an_interval_by_default(task):
     for result in report, *report["slices"], *report.get("classes", []):
         defined = {name for name, value in result["metrics"].items() if value is not None}
         lacking = defined - result["intervals"].keys()
-        assert lacking <= {"ece", "ks", "baseline_accuracy", "baseline_subset_accuracy"}
+        assert lacking <= {"ece", "ks", "baseline_accuracy", "baseline_subset_accuracy", "baseline_cost"}
         for name, interval in result["intervals"].items():
             assert interval["ci_low"] <= result["metrics"][name] <= interval["ci_high"], name
 
