@@ -264,10 +264,8 @@ def on_steps(sample: Sample, form: forms.Ranked) -> _OnSteps:
     pool = np.concatenate([few.below, tied, as_negatives, few.positive, *as_positives], axis=-1)
     shifts = typical_shifts(pool, weights, squares, [0, 3 * steps.size + 1][: 1 + form.by_label])
     shifts = np.fmax.reduce(shifts, -1)
-    if form.without_top:
-        # The variance already holds what the derivative sees of that negative.
-        row = sample.added[0, 1]
-        shifts[1] += np.fmax(form.without_top(steps, counts.options, row) + row * few.below[..., -1], 0)
+    if form.least_rise:
+        shifts[1] = np.fmax(shifts[1], form.least_rise(steps, counts.options, sample.added))
     return _OnSteps(slots, (of_negatives, of_positives), shifts)
 
 

@@ -60,8 +60,8 @@ class Ranked:
     bias: Callable[[Steps, Array], Array] | None = None
     # Whether one negative can move it as far as several positives. The added row is then of the worse label.
     by_label: bool = False
-    # From the steps, the options and a negative's weight: how far it would rise without the highest negative.
-    without_top: Callable[[Steps, MetricOptions, Array], Array] | None = None
+    # How far the best row raises it at least, from the steps, the options and the added weights by cell.
+    least_rise: Callable[[Steps, MetricOptions, Array], Array] | None = None
 
 
 @dataclass(frozen=True)

@@ -124,12 +124,22 @@ def _influence_on_partial_auc(steps: Steps, options: MetricOptions) -> StepInflu
     return StepInfluence(below, positive, tied, between)
 
 
-def _partial_auc_without_top(steps: Steps, options: MetricOptions, row: Array) -> Array:
-    """The curve would move left by that row, which lets in the positives just past the limit."""
-    limit, *_, area = _corner_of(steps, options.max_fpr)
-    shifted = _corner(steps, limit + row).area - _corner(steps, row).area
-    gain: Array = (shifted - area) / limit / steps.actual_positives
-    return gain
+def _rise_of_partial_auc(steps: Steps, options: MetricOptions, added: Array) -> Array:
+    """Without its highest negative, the curve would move left and let in the positives just past the limit.
+
+    The variance already holds the gain of those within the limit, so that part is left out.
+    """
+    (limit, first, inside, _, area), row = _corner_of(steps, options.max_fpr), added[0, 1]
+    shifted = _corner(steps, limit + row).area
+    within = row * dot(steps.positives[..., first:], inside)
+    rise: Array = (shifted - area - within) / limit / steps.actual_positives
+    return rise
+
+
+def _rise_of_average_precision(steps: Steps, options: MetricOptions, added: Array) -> Array:
+    """The best row is a positive above all rows, which the derivative would give a precision of 0."""
+    rise: Array = (1 - steps.average_precision) * added[1, 1] / (steps.actual_positives + added[1, 1])
+    return rise
 
 
 def _influence_on_average_precision(steps: Steps, options: MetricOptions) -> StepInfluence:
@@ -168,7 +178,7 @@ def _bias_of_average_precision(steps: Steps, positive_row: Array) -> Array:
 
 
 AUC = Ranked(_influence_on_auc)
-_PARTIAL_AUC = Ranked(_influence_on_partial_auc, without_top=_partial_auc_without_top)
+_PARTIAL_AUC = Ranked(_influence_on_partial_auc, least_rise=_rise_of_partial_auc)
 _ROC = {"needs": "ranking", "undefined": ONE_CLASS, "prevalence_free": True}
 
 
@@ -183,7 +193,12 @@ def roc_auc(t: BinaryAccumulator) -> Array:
     "sum of (gain in recall * precision)",
     needs="ranking",
     undefined=(NO_ACTUAL_POSITIVES,),
-    form=Ranked(_influence_on_average_precision, _bias_of_average_precision, by_label=True),
+    form=Ranked(
+        _influence_on_average_precision,
+        _bias_of_average_precision,
+        by_label=True,
+        least_rise=_rise_of_average_precision,
+    ),
 )
 def average_precision(t: BinaryAccumulator) -> Array:
     """The area under the precision-recall curve, in steps, with no interpolation."""
