@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
+import scoreline
 from tests.helpers import (
     TASKS,
     assert_close,
@@ -365,3 +366,9 @@ def test_confidence_is_calibrated_from_rows_and_from_summaries():
     unsure = summarize(rows | {"confidence": None}, "multiclass")
     problem = refused("/v1/multiclass/merge", {"summaries": [summarize(rows, "multiclass"), unsure]})
     assert "`confidence`" in problem["msg"]
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.float32])
+def test_a_narrow_float_on_the_edge_of_a_calibration_bin_merges(kind):
+    summary = scoreline.summarize(y_true=[0, 1], y_score=np.array([0.3, 0.6], kind))
+    assert scoreline.merge([summary])["report"]["metrics"]["accuracy"] == 1

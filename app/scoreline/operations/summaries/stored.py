@@ -353,7 +353,8 @@ class _Reader:
         for holds in counted, rows.sum(axes) == expected[ROWS], _agree(weight.sum(axes), expected[WEIGHT]):
             _require(holds, "the bins hold other rows than `matrix`")
         bounds = np.array(self._edges)[:, None]
-        inside = _at_most(score, weight * bounds[1:]) & _at_most(weight * bounds[:-1], score)
+        # A score is binned by its decimal, and the float16 or float32 of 0.3 is a little more than 0.3.
+        inside = _at_most(score, weight * bounds[1:] * 1.001) & _at_most(weight * bounds[:-1] * 0.999, score)
         _require(inside, "a bin's mean score lies outside it")
         return tables
 
