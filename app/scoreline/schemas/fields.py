@@ -63,6 +63,11 @@ TASKS_OF = {
     "threshold": ("binary", "multilabel"),
     "top_k": ("multiclass",),
     "unknown_predictions": ("multiclass",),
+    "costs": ("multiclass",),
+    "cost_handoff": ("multiclass",),
+    "min_confidence": ("multiclass",),
+    "row_cost": ("binary", "multiclass"),
+    "row_cost_for": ("binary",),
 } | dict.fromkeys(("labels", "y_pred", "y_score", "y_true"), ("binary", "multiclass", "multilabel"))
 
 # Other libraries' names, whose letters are nearest to the wrong field. The first that is known is meant.

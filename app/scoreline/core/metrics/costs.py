@@ -181,7 +181,7 @@ def baseline_cost(t: AnyAccumulator) -> Array:
     support = _costed_support(t)
     if isinstance(t, BinaryAccumulator):
         return np.asarray((support * [options.cost_fp, options.cost_fn]).min(-1) / t.total)
-    totals = support.sum(-1, keepdims=True) - support
+    totals = support.sum(-1, keepdims=True, dtype=np.float64) - support
     if options.costs is not None and len(options.costs.keys):
         actual, predicted = options.costs.keys.T
         totals = totals + sum_by(predicted, support[..., actual] * (options.costs.weights - 1), t.size)
