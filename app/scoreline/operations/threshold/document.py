@@ -53,7 +53,10 @@ def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> 
         else f"This threshold gives {best}, {words.number(values[objective])}"
     )
     if answer["assurance"] is not None:
-        reason += f". On new rows, we are {words.level(answer['assurance'])} sure of {required}."
+        held = [f"the {words.term(c.metric)} is {words.limits(c.min, c.max)}" for c in options.constraints]
+        reason += (
+            f". On new rows, we are {words.level(answer['assurance'])} sure that {words.listed(held, 8)}."
+        )
     else:
         reason += f", of those with {required}." if required else "."
     leading = list(
