@@ -8,7 +8,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 import scoreline
 from scoreline.core.accumulators import MetricOptions, accumulate
-from scoreline.core.inference.influence import influence_on
+from scoreline.core.inference.estimates import influence_on
 from scoreline.core.inference.sample import Sample
 from scoreline.core.label_sets import sets_of_matrices
 from scoreline.core.metrics import CATALOG, metrics_of
@@ -314,3 +314,36 @@ def test_the_scale_of_whole_weights_changes_no_interval():
     )
     for name in ("average_precision_macro", "average_precision_weighted"):
         assert span(small[name]) == pytest.approx(span(whole[name]), abs=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", TASKS)
+def test_a_few_rows_of_any_design_give_finite_limits_around_the_value(task):
+    random = np.random.default_rng(0)
+    for seed in range(40):
+        size = int(random.integers(1, 9))
+        request = take(random_request(task, 3 * seed, weighted=seed % 4 > 0), random.integers(0, 20, size))
+        for column in random.choice(["cluster_id", "count", "strata"][: 2 + (seed % 4 > 0)], 2):
+            request[column] = random.integers(1, 4, size).tolist()
+        request |= {
+            "groups": {"g": random.integers(0, 2, size).tolist()},
+            "bootstrap": 50 * (seed % 5 == 0) or None,
+        }
+        request |= (
+            {"binary": {"target_prevalence": 0.01}, "multiclass": {"ordinal": True}}.get(task, {})
+            if seed % 2
+            else {}
+        )
+        scores = request.pop("y_score")
+        names = [metric.name for metric in metrics_of(task) if metric.interval and not metric.is_maximum]
+        models = [{"y_score": scores}, {"y_score": scores[::-1]}]
+        answer = post(f"/v1/{task}/compare", request | {"models": models, "metrics": names})
+        found = [(pair["difference"], pair) for pair in answer["pairs"] if pair["method"]]
+        report = answer["models"][0]["report"]
+        for result in filter(
+            None, [report, report.get("at_prevalence"), *report["slices"], *report.get("classes", [])]
+        ):
+            found += [(result["metrics"][name], each) for name, each in result["intervals"].items()]
+        for value, interval in found:
+            assert -np.inf < interval["ci_low"] <= value <= interval["ci_high"] < np.inf, (seed, interval)
+            assert 0 <= interval.get("p_value", 0) <= 1, (seed, interval)

@@ -122,7 +122,7 @@ def run_slices(scale: float, seed: int) -> str:
     checks = [{"metric": "recall", "min": 0.9, "by": "day"}]
 
     def fails(positives: int, recalls: Array) -> str:
-        caught = random.binomial(positives, recalls, (max(int(BATCHES * scale), 1), days))
+        caught = random.binomial(positives, recalls, (max(int(200 * scale), 1), days))
         counts = np.stack([caught, positives - caught], axis=-1).reshape(len(caught), -1)
         verdicts = [scoreline.gate(**rows, count=count, checks=checks)["verdict"] for count in counts]
         return f"{verdicts.count('fail') / len(verdicts):.1%}"

@@ -1,6 +1,6 @@
 """Metrics with their intervals: `measure` serves a report, and `estimate` a decision on one model or two."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,9 +8,16 @@ import numpy as np
 
 from scoreline.core.accumulators import AnyAccumulator, MetricOptions, canonical
 from scoreline.core.arrays import Array
-from scoreline.core.inference import exact, tables
+from scoreline.core.inference import exact, ranked, tables
 from scoreline.core.inference.bootstrap import resample
-from scoreline.core.inference.influence import Influence, influence_on, typical_shifts, variance_of
+from scoreline.core.inference.influence import (
+    Influence,
+    of_class_sum,
+    of_pair_function,
+    of_row_mean,
+    typical_shifts,
+    variance_of,
+)
 from scoreline.core.inference.padded import (
     PADDED,
     PADDED_BOOTSTRAP,
@@ -19,7 +26,7 @@ from scoreline.core.inference.padded import (
     student_factor,
 )
 from scoreline.core.inference.sample import Sample, count_clusters
-from scoreline.core.metrics import Metric
+from scoreline.core.metrics import Metric, forms
 from scoreline.core.metrics.costs import cost, row_cost_of, typical_row_costs
 from scoreline.core.metrics.reasons import NO_THRESHOLD
 from scoreline.core.rows import Rows, TargetType, unique_rows
@@ -29,6 +36,19 @@ from scoreline.core.thresholds import Bound, Sweep, best_threshold, best_values,
 ONE_CLUSTER = "one_cluster"
 # These give a standard error to within about 5%, where the request names no number. The fewest give 11%.
 DEFAULT_RESAMPLES, _FEWEST_RESAMPLES = 200, 40
+_BY_FORM: dict[type, Callable[..., Influence]] = {
+    forms.RowMean: of_row_mean,
+    forms.Ranked: ranked.of_ranked,
+    forms.RankedPooled: ranked.of_ranked_pooled,
+    forms.RankedMean: ranked.of_ranked_mean,
+    forms.RankedBalanced: ranked.of_ranked_balanced,
+    forms.ClassSum: of_class_sum,
+    forms.OfPairs: of_pair_function,
+}
+
+
+def influence_on(metric: Metric, value: Array, sample: Sample) -> Influence:
+    return _BY_FORM[type(metric.form)](metric, metric.form, value, sample)
 
 
 def has_formula(metric: Metric, target_type: TargetType) -> bool:

@@ -2,7 +2,8 @@
 
 The influence is the derivative of the metric by the row's weight. The variance is the sum over the rows of
 (weight * influence)^2. To find how far one more row would move the metric, each row's influence is pooled
-with the influence that it would have with the other label: see `typical_shifts`.
+with the influence that it would have with the other label: see `typical_shifts`. The forms of ranking
+metrics are in `ranked.py`.
 """
 
 import sys
@@ -14,15 +15,14 @@ import numpy as np
 
 from scoreline.core.accumulators import BinaryAccumulator
 from scoreline.core.accumulators.counts import Confusion
-from scoreline.core.accumulators.rankings import BELOW, POSITIVE, SLOTS, TIED, Steps
-from scoreline.core.arrays import Array, dot, sum_by
+from scoreline.core.arrays import Array, dot
 from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import Metric, forms
 from scoreline.core.rows import Rows
 
 # The shift of one more row is a small correction that changes slowly with the scores. So it is worked out
 # from at most this many of them, while the variance uses all. More sorted scores are gathered into runs.
-_MOST_SCORES, _RUNS = 512, 128
+MOST_SCORES, RUNS = 512, 128
 # The cells of a class's matrix, in their order on an axis.
 _TN, _FP, _FN, _TP = range(4)
 
@@ -42,11 +42,7 @@ class Influence(NamedTuple):
     from_resamples: bool = False
 
 
-_UNKNOWN = Influence(np.nan, np.full(2, np.nan), lambda: np.zeros(0))
-
-
-def influence_on(metric: Metric, value: Array, sample: Sample) -> Influence:
-    return _BY_FORM[type(metric.form)](metric, metric.form, value, sample)
+UNKNOWN = Influence(np.nan, np.full(2, np.nan), lambda: np.zeros(0))
 
 
 def variance_of(influence: Array, rows: Rows) -> Array:
@@ -67,7 +63,16 @@ def typical_shifts(influence: Array, weights: Array, squares: Array, starts: Arr
     return shifts
 
 
-def _memoized(compute: Callable[..., Any]) -> Callable[..., Any]:
+def labels_per_row(sample: Sample) -> int:
+    """How many labels the added row has: as many as the row that a typical label is on."""
+    outcomes = getattr(sample.weightings.rows, "outcomes", None)
+    if outcomes is None:
+        return 1
+    labels = outcomes.keys[:, 0] + outcomes.keys[:, 2]
+    return max(round(float(dot(outcomes.weights, labels**2) / max(dot(outcomes.weights, labels), 1))), 1)
+
+
+def memoized(compute: Callable[..., Any]) -> Callable[..., Any]:
     """For a function of a sample and of other arguments, whose result several metrics share."""
 
     def shared(sample: Sample, *arguments: object) -> Any:
@@ -81,7 +86,7 @@ def _memoized(compute: Callable[..., Any]) -> Callable[..., Any]:
 # Means over rows.
 
 
-def _of_row_mean(metric: Metric, form: forms.RowMean, value: Array, sample: Sample) -> Influence:
+def of_row_mean(metric: Metric, form: forms.RowMean, value: Array, sample: Sample) -> Influence:
     weightings, parts = sample.weightings, sample.with_rows
     layers = [form.moments(layer) for layer in weightings.distinct[:2]]
     plain, squares = layers[0], layers[-1]
@@ -98,7 +103,7 @@ def _of_row_mean(metric: Metric, form: forms.RowMean, value: Array, sample: Samp
     elif parts:
         variance = variance_of(centred(form.of_rows), parts[0].rows)
     else:
-        return _UNKNOWN
+        return UNKNOWN
     if (loss := form.loss) is None:
         # One more row could have any value in the metric's range.
         (floor, ceiling), added = metric.range_on(weightings.by_weight), sample.added.max()
@@ -122,7 +127,7 @@ def _above_zero(probabilities: Array) -> Array:
     return probabilities.clip(sys.float_info.epsilon)
 
 
-@_memoized
+@memoized
 def _labelled_scores(sample: Sample) -> tuple[Array | float, ...]:
     """Rows with their own label and with another, member after member.
 
@@ -172,15 +177,15 @@ def _of_rankings(sample: Sample) -> tuple[Array, ...]:
 
 def _thinned(scores: Array, *layers: Array) -> tuple[Array, ...]:
     """Of many rising scores, each run of neighbours is given its middle one."""
-    if len(scores) <= _MOST_SCORES:
+    if len(scores) <= MOST_SCORES:
         return scores, *layers
-    bounds = np.arange(_RUNS + 1) * len(scores) // _RUNS
+    bounds = np.arange(RUNS + 1) * len(scores) // RUNS
     return scores[(bounds[:-1] + bounds[1:]) // 2], *(np.add.reduceat(each, bounds[:-1]) for each in layers)
 
 
 def _of_columns(rows: Rows, classes: Array) -> tuple[Array, ...]:
     """The same from columns of a matrix of scores, of whose rows evenly spaced ones are taken."""
-    size = min(len(rows), _MOST_SCORES)
+    size = min(len(rows), MOST_SCORES)
     chosen = np.arange(size) * len(rows) // size
     weight = 1 if rows.weight is None else rows.weight[chosen]
     weights = np.tile((np.ones(size) if rows.count is None else rows.count[chosen]) * weight, len(classes))
@@ -193,233 +198,10 @@ def _of_columns(rows: Rows, classes: Array) -> tuple[Array, ...]:
     return scores, truth, weights, squares, np.arange(len(classes)).repeat(size)
 
 
-# Ranking metrics. Their influence is known for each slot of each step of the ROC curve.
-
-
-def _gaps(steps: Steps) -> tuple[Array, Array]:
-    """The false positives at the top and at the bottom of each gap between steps."""
-    negatives = np.asarray(steps.actual_negatives)[..., None]
-    top = np.concatenate([steps.step_fp, 0 * negatives], axis=-1)
-    return top, np.concatenate([negatives, steps.step_fp_before], axis=-1)
-
-
-@_memoized
-def negatives_in_slots(sample: Sample) -> tuple[Array, Array | None]:
-    """The squared weight of the negatives in each gap, and tied with each step if any can be."""
-    squares = sample.weightings.squares.steps
-    gaps = np.concatenate([squares.actual_negatives[..., None], squares.step_fp_before], axis=-1)
-    gaps[..., :-1] -= squares.step_fp
-    return gaps, squares.step_fp - squares.step_fp_before if squares.may_tie else None
-
-
-def _coarse(steps: Steps) -> Steps:
-    """Many steps as fewer, by taking each run of neighbours for a tie."""
-    if steps.size <= _MOST_SCORES:
-        return steps
-    bounds = np.arange(_RUNS + 1) * steps.size // _RUNS
-    above = steps.positives_from[..., bounds]
-    step_fp, before = steps.step_fp[..., bounds[:-1]], steps.step_fp_before[..., bounds[1:] - 1]
-    return Steps(above[..., :-1] - above[..., 1:], above, step_fp, before, steps.actual_negatives)
-
-
-@_memoized
-def _pool_of_slots(sample: Sample) -> tuple[Steps, Array, Array, Array]:
-    """Coarse steps, three places in each gap, and the weights and squares for the pool in `on_steps`."""
-    layers = [_coarse(layer.steps) for layer in sample.weightings.distinct[:2]]
-    pools = []
-    for steps in reversed(layers):
-        top, bottom = _gaps(steps)
-        gaps, tied, positives = bottom - top, steps.step_fp - steps.step_fp_before, steps.positives
-        # A gap's negatives, as positives, are summed by Simpson's rule over its two ends and its middle.
-        ends = gaps / 6
-        pools.append(np.concatenate([gaps, tied, positives, positives, ends, 4 * ends, ends, tied], -1))
-    return layers[0], np.array([top, (top + bottom) / 2, bottom]), pools[-1], pools[0]
-
-
-class _OnSteps(NamedTuple):
-    """In proportions of the metric's range."""
-
-    slots: forms.StepInfluence
-    # Of the negatives and of the positives.
-    variances: tuple[Array, Array]
-    shifts: Array
-
-
-@_memoized
-def on_steps(sample: Sample, form: forms.Ranked) -> _OnSteps:
-    counts, (gaps, ties) = sample.counts, negatives_in_slots(sample)
-    slots = form.influence(counts.steps, counts.options)
-    of_negatives = dot(gaps, np.square(slots.below))
-    if ties is not None:
-        of_negatives = of_negatives + dot(ties, np.square(slots.tied()))
-    of_positives = dot(sample.weightings.squares.steps.positives, np.square(slots.positive))
-
-    steps, places, weights, squares = _pool_of_slots(sample)
-    few = slots if steps is counts.steps else form.influence(steps, counts.options)
-    tied = few.tied()
-    as_negatives, as_positives = tied, [*few.between(places, slice(None)), few.positive]
-    if sample.weightings.weighted:
-        negative, positive = sample.flip_factors[..., None]
-        as_negatives, as_positives = tied * positive, [each * negative for each in as_positives]
-    pool = np.concatenate([few.below, tied, as_negatives, few.positive, *as_positives], axis=-1)
-    shifts = typical_shifts(pool, weights, squares, [0, 3 * steps.size + 1][: 1 + form.by_label])
-    shifts = np.fmax.reduce(shifts, -1)
-    if form.least_rise:
-        shifts[1] = np.fmax(shifts[1], form.least_rise(steps, counts.options, sample.added))
-    return _OnSteps(slots, (of_negatives, of_positives), shifts)
-
-
-def _in_slots(slots: forms.StepInfluence) -> Array:
-    table = np.zeros((*slots.below.shape, SLOTS))
-    table[..., BELOW], table[..., :-1, TIED], table[..., :-1, POSITIVE] = (
-        slots.below,
-        slots.tied(),
-        slots.positive,
-    )
-    return table
-
-
-@_memoized
-def _slots_of_rows(sample: Sample) -> Array:
-    """Each row's index in the flattened table of `_in_slots`."""
-    size = SLOTS * (sample.counts.steps.size + 1)
-    if not sample.members:
-        codes: Array = sample.counts.per_row(np.arange(size))
-        return codes
-    # The members' rows are in order of their scores, which makes two plain searches the quickest way.
-    found = []
-    for member, each in enumerate(sample.with_rows):
-        steps, scores = each.ranking.scale.positive, each.rows.scores
-        step = steps.searchsorted(scores)
-        found.append(
-            member * size + SLOTS * step + (steps.searchsorted(scores, "right") - step) + each.rows.truth
-        )
-    return np.concatenate(found)
-
-
-def _of_ranked(metric: Metric, form: forms.Ranked, value: Array, sample: Sample) -> Influence:
-    slots, variances, shifts = on_steps(sample, form)
-    floor, ceiling = metric.range_on(sample.counts)
-    span = ceiling - floor
-
-    def of_rows() -> Array:
-        found: Array = span * _in_slots(slots).take(_slots_of_rows(sample))
-        return found
-
-    def flipped() -> Array:
-        ranking, rows = sample.counts.ranking, sample.counts.rows
-        step, slot = np.divmod(_slots_of_rows(sample), SLOTS)
-        found: Array = np.where(
-            slot == POSITIVE, *(np.append(each, 0)[step] for each in (slots.tied(), slots.positive))
-        )
-        (apart,) = (slot == BELOW).nonzero()
-        place = ranking.scale.negative.searchsorted(rows.given_scores[apart])
-        found[apart] = slots.between(
-            ranking.negatives_from[place] - ranking.negatives[place] / 2, step[apart]
-        )
-        found *= span
-        return found
-
-    variance = (variances[0] + variances[1]) * span * span
-    if metric.prevalence_free:
-        # One row of a class says nothing of how that class's scores vary.
-        variance = np.where(sample.cells[2].sum(1).min(0) > 1, variance, np.nan)
-    return Influence(variance, shifts * span, of_rows, flipped)
-
-
-def _bessel(rows: Array) -> Array:
-    """With this factor, a class's influence has the variance that leaving out each of its rows would show."""
-    factor: Array = np.sqrt(rows / np.maximum(rows - 1, 1))
-    return factor
-
-
-def _labels_per_row(sample: Sample) -> int:
-    """How many labels the added row has: as many as the row that a typical label is on."""
-    outcomes = getattr(sample.weightings.rows, "outcomes", None)
-    if outcomes is None:
-        return 1
-    labels = outcomes.keys[:, 0] + outcomes.keys[:, 2]
-    return max(round(float(dot(outcomes.weights, labels**2) / max(dot(outcomes.weights, labels), 1))), 1)
-
-
-def _of_ranked_pooled(metric: Metric, form: forms.RankedPooled, value: Array, sample: Sample) -> Influence:
-    if sample.rows is None:
-        return _UNKNOWN
-    slots, _, shifts = on_steps(_pooled(sample), form.base)
-    rows = sample.counts.sum_over_pooled(_in_slots(slots))
-    return Influence(variance_of(rows, sample.rows), shifts * _labels_per_row(sample), lambda: rows)
-
-
-@_memoized
-def _pooled(sample: Sample) -> Sample:
-    return Sample(sample.weightings.map(lambda layer: layer.pooled))
-
-
-def _shifts_of_classes(form: forms.Ranked, importance: Array, sample: Sample) -> Array:
-    """The added row is of the class, or has the labels, where it moves the average most."""
-    shifts = np.zeros((2, len(importance)))
-    for classes, stack in sample.classes:
-        shifts[:, classes] = on_steps(stack, form).shifts
-    largest: Array = np.sort(np.nan_to_num(shifts * importance))[:, -_labels_per_row(sample) :].sum(-1)
-    return largest
-
-
-def _sum_over_classes(tables: dict[int, Array], sample: Sample) -> Array:
-    """`tables` has each stack's, by its first class. A class that cannot be ranked has no influence."""
-    rows: Array = sample.counts.sum_over_classes(lambda classes: _without_nan(tables[classes[0]]))
-    return rows
-
-
-def _without_nan(table: Array) -> Array:
-    table[np.isnan(table)] = 0
-    return table
-
-
-def _of_ranked_mean(metric: Metric, form: forms.RankedMean, value: Array, sample: Sample) -> Influence:
-    if sample.rows is None:
-        return _UNKNOWN
-    weightings = sample.weightings
-    values, support = form.per_class(weightings.by_weight), weightings.by_weight.classes.positives
-    importance = np.where(np.isnan(values), 0, support if form.weighted else np.sign(support))
-    importance, counts = importance / importance.sum(), weightings.rows.classes.positives
-    # A positive also adds to its class's importance: always in a weighted mean, else if it is the only one.
-    for_class = importance * (values - value) / support * (form.weighted | (counts == 1))
-    tables, bias, corrections = {}, np.zeros(len(values)), _bessel(counts)
-    for classes, stack in sample.classes:
-        table = tables[classes[0]] = _in_slots(on_steps(stack, form.base).slots)
-        table *= importance[classes, None, None]
-        table[..., POSITIVE] = table[..., POSITIVE] * corrections[classes, None] + for_class[classes, None]
-        if form.base.bias:
-            bias[classes] = form.base.bias(stack.weightings.by_weight.steps, stack.added[1, 1])
-    rows, shifts = _sum_over_classes(tables, sample), _shifts_of_classes(form.base, importance, sample)
-    variance = variance_of(rows, sample.rows)
-    return Influence(variance, shifts, lambda: rows, bias=np.nansum(importance * bias))
-
-
-def _of_ranked_balanced(
-    metric: Metric, form: forms.RankedBalanced, value: Array, sample: Sample
-) -> Influence:
-    if sample.rows is None:
-        return _UNKNOWN
-    counts, rows = sample.counts, sample.rows
-    support, sizes = counts.classes.positives, sample.weightings.rows.classes.positives
-    tables, values, present = {}, np.zeros(len(support)), np.count_nonzero(support)
-    for (classes, _), steps in zip(counts.stacks, counts.balanced, strict=True):
-        tables[classes[0]], values[classes] = _in_slots(form.base.influence(steps, counts.options)), steps.auc
-    summed = _sum_over_classes(tables, sample) / present
-    # A class's weight is fixed, so a row counts by how it differs from its class; if alone, from all classes.
-    means = sum_by(rows.truth, rows.weigh(rows.repeats) * summed, counts.size) / support
-    means -= np.where(sizes == 1, (values - value) / present, 0)
-    influence = (summed - means[rows.truth]) * (_bessel(sizes) / support)[rows.truth]
-    # The added row counts twice: as a positive of its own class, and as a negative of the others.
-    shifts = _shifts_of_classes(form.base, 2 * np.sign(support) / present, sample)
-    return Influence(variance_of(influence, rows), shifts, lambda: influence)
-
-
 # Metrics of a matrix with many classes.
 
 
-@_memoized
+@memoized
 def _changed_classes(sample: Sample, of_ratios: bool) -> tuple[BinaryAccumulator, Array]:
     """Nine matrices for each class: as it is, with one more row in each cell, and with a step in each cell.
 
@@ -438,7 +220,7 @@ def _changed_classes(sample: Sample, of_ratios: bool) -> tuple[BinaryAccumulator
     return BinaryAccumulator(sample.counts.options, Confusion(tp, fp, fn, tn)), steps
 
 
-def _of_class_sum(metric: Metric, form: forms.ClassSum, value: Array, sample: Sample) -> Influence:
+def of_class_sum(metric: Metric, form: forms.ClassSum, value: Array, sample: Sample) -> Influence:
     tables, steps = _changed_classes(sample, form.of_ratios)
     # A change to one class's cells changes one term of each sum.
     values = form.combine(tables.options, [term[0].sum() + (term - term[0]) for term in form.terms(tables)])
@@ -472,14 +254,14 @@ def _of_class_sum(metric: Metric, form: forms.ClassSum, value: Array, sample: Sa
     elif rows is not None:
         variance = variance_of(of_rows(), rows)
     else:
-        return _UNKNOWN
+        return UNKNOWN
     bias = -(slopes * sample.cells[0].reshape(4, -1)).sum() * form.of_ratios
     return Influence(variance, _furthest_row(moves, sample), of_rows, bias=bias)
 
 
 def _furthest_row(moves: Array, sample: Sample) -> Array:
     """How far down and up one row can move a metric, from what a row in each cell of each class does."""
-    added, labels = sample.added.reshape(4, -1), _labels_per_row(sample)
+    added, labels = sample.added.reshape(4, -1), labels_per_row(sample)
     present = sample.cells[2, 1].any(0)
     # Where no row has a label, the next row may have any.
     present |= ~present.any()
@@ -492,7 +274,7 @@ def _furthest_row(moves: Array, sample: Sample) -> Array:
     return shifts
 
 
-def _of_pair_function(metric: Metric, form: forms.OfPairs, value: Array, sample: Sample) -> Influence:
+def of_pair_function(metric: Metric, form: forms.OfPairs, value: Array, sample: Sample) -> Influence:
     counts, pairs, rows = sample.counts, sample.weightings.squares.pairs, sample.rows
     # As for other ratios, the step is that of leaving one row out.
     steps = -np.clip(pairs.weights / counts.pairs.weights, 1e-8 * counts.pairs.weights, counts.pairs.weights)
@@ -506,14 +288,3 @@ def _of_pair_function(metric: Metric, form: forms.OfPairs, value: Array, sample:
     moves = form.with_row(counts, actual, np.arange(counts.size), sample.added[1].max(0)[actual]) - value
     shifts = np.array([-moves.min(), moves.max()])
     return Influence(variance, shifts, lambda: slopes[rows.truth, rows.predicted] if rows else slopes[0])
-
-
-_BY_FORM: dict[type, Callable[..., Influence]] = {
-    forms.RowMean: _of_row_mean,
-    forms.Ranked: _of_ranked,
-    forms.RankedPooled: _of_ranked_pooled,
-    forms.RankedMean: _of_ranked_mean,
-    forms.RankedBalanced: _of_ranked_balanced,
-    forms.ClassSum: _of_class_sum,
-    forms.OfPairs: _of_pair_function,
-}

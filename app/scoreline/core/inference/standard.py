@@ -12,9 +12,17 @@ from dataclasses import replace
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.inference.estimates import Estimate, Estimator, PairedTest, draw, why_unusable
-from scoreline.core.inference.influence import influence_on, on_steps, variance_of
+from scoreline.core.inference.estimates import (
+    Estimate,
+    Estimator,
+    PairedTest,
+    draw,
+    influence_on,
+    why_unusable,
+)
+from scoreline.core.inference.influence import variance_of
 from scoreline.core.inference.padded import ConfidenceInterval, z_for
+from scoreline.core.inference.ranked import on_steps
 from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics.ranking import AUC, roc_auc

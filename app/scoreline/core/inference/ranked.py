@@ -1,0 +1,233 @@
+"""Each row's influence on a ranking metric, and on its averages over classes.
+
+The metric gives its influence for each slot of each step of the ROC curve, so no row is visited unless
+clusters, a second model or a sum over classes make that necessary.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scoreline.core.accumulators.rankings import BELOW, POSITIVE, SLOTS, TIED, Steps
+from scoreline.core.arrays import Array, dot, sum_by
+from scoreline.core.inference.influence import (
+    MOST_SCORES,
+    RUNS,
+    UNKNOWN,
+    Influence,
+    labels_per_row,
+    memoized,
+    typical_shifts,
+    variance_of,
+)
+from scoreline.core.inference.sample import Sample
+from scoreline.core.metrics import Metric, forms
+
+
+def _gaps(steps: Steps) -> tuple[Array, Array]:
+    """The false positives at the top and at the bottom of each gap between steps."""
+    negatives = np.asarray(steps.actual_negatives)[..., None]
+    top = np.concatenate([steps.step_fp, 0 * negatives], axis=-1)
+    return top, np.concatenate([negatives, steps.step_fp_before], axis=-1)
+
+
+@memoized
+def _negatives_in_slots(sample: Sample) -> tuple[Array, Array | None]:
+    """The squared weight of the negatives in each gap, and tied with each step if any can be."""
+    squares = sample.weightings.squares.steps
+    gaps = np.concatenate([squares.actual_negatives[..., None], squares.step_fp_before], axis=-1)
+    gaps[..., :-1] -= squares.step_fp
+    return gaps, squares.step_fp - squares.step_fp_before if squares.may_tie else None
+
+
+def _coarse(steps: Steps) -> Steps:
+    """Many steps as fewer, by taking each run of neighbours for a tie."""
+    if steps.size <= MOST_SCORES:
+        return steps
+    bounds = np.arange(RUNS + 1) * steps.size // RUNS
+    above = steps.positives_from[..., bounds]
+    step_fp, before = steps.step_fp[..., bounds[:-1]], steps.step_fp_before[..., bounds[1:] - 1]
+    return Steps(above[..., :-1] - above[..., 1:], above, step_fp, before, steps.actual_negatives)
+
+
+@memoized
+def _pool_of_slots(sample: Sample) -> tuple[Steps, Array, Array, Array]:
+    """Coarse steps, three places in each gap, and the weights and squares for the pool in `on_steps`."""
+    layers = [_coarse(layer.steps) for layer in sample.weightings.distinct[:2]]
+    pools = []
+    for steps in reversed(layers):
+        top, bottom = _gaps(steps)
+        gaps, tied, positives = bottom - top, steps.step_fp - steps.step_fp_before, steps.positives
+        # A gap's negatives, as positives, are summed by Simpson's rule over its two ends and its middle.
+        ends = gaps / 6
+        pools.append(np.concatenate([gaps, tied, positives, positives, ends, 4 * ends, ends, tied], -1))
+    return layers[0], np.array([top, (top + bottom) / 2, bottom]), pools[-1], pools[0]
+
+
+class _OnSteps(NamedTuple):
+    """In proportions of the metric's range."""
+
+    slots: forms.StepInfluence
+    # Of the negatives and of the positives.
+    variances: tuple[Array, Array]
+    shifts: Array
+
+
+@memoized
+def on_steps(sample: Sample, form: forms.Ranked) -> _OnSteps:
+    counts, (gaps, ties) = sample.counts, _negatives_in_slots(sample)
+    slots = form.influence(counts.steps, counts.options)
+    of_negatives = dot(gaps, np.square(slots.below))
+    if ties is not None:
+        of_negatives = of_negatives + dot(ties, np.square(slots.tied()))
+    of_positives = dot(sample.weightings.squares.steps.positives, np.square(slots.positive))
+
+    steps, places, weights, squares = _pool_of_slots(sample)
+    few = slots if steps is counts.steps else form.influence(steps, counts.options)
+    tied = few.tied()
+    as_negatives, as_positives = tied, [*few.between(places, slice(None)), few.positive]
+    if sample.weightings.weighted:
+        negative, positive = sample.flip_factors[..., None]
+        as_negatives, as_positives = tied * positive, [each * negative for each in as_positives]
+    pool = np.concatenate([few.below, tied, as_negatives, few.positive, *as_positives], axis=-1)
+    shifts = typical_shifts(pool, weights, squares, [0, 3 * steps.size + 1][: 1 + form.by_label])
+    shifts = np.fmax.reduce(shifts, -1)
+    if form.least_rise:
+        shifts[1] = np.fmax(shifts[1], form.least_rise(steps, counts.options, sample.added))
+    return _OnSteps(slots, (of_negatives, of_positives), shifts)
+
+
+def _in_slots(slots: forms.StepInfluence) -> Array:
+    table = np.zeros((*slots.below.shape, SLOTS))
+    table[..., BELOW], table[..., :-1, TIED], table[..., :-1, POSITIVE] = (
+        slots.below,
+        slots.tied(),
+        slots.positive,
+    )
+    return table
+
+
+@memoized
+def _slots_of_rows(sample: Sample) -> Array:
+    """Each row's index in the flattened table of `_in_slots`."""
+    size = SLOTS * (sample.counts.steps.size + 1)
+    if not sample.members:
+        codes: Array = sample.counts.per_row(np.arange(size))
+        return codes
+    # The members' rows are in order of their scores, which makes two plain searches the quickest way.
+    found = []
+    for member, each in enumerate(sample.with_rows):
+        steps, scores = each.ranking.scale.positive, each.rows.scores
+        step = steps.searchsorted(scores)
+        found.append(
+            member * size + SLOTS * step + (steps.searchsorted(scores, "right") - step) + each.rows.truth
+        )
+    return np.concatenate(found)
+
+
+def of_ranked(metric: Metric, form: forms.Ranked, value: Array, sample: Sample) -> Influence:
+    slots, variances, shifts = on_steps(sample, form)
+    floor, ceiling = metric.range_on(sample.counts)
+    span = ceiling - floor
+
+    def of_rows() -> Array:
+        found: Array = span * _in_slots(slots).take(_slots_of_rows(sample))
+        return found
+
+    def flipped() -> Array:
+        ranking, rows = sample.counts.ranking, sample.counts.rows
+        step, slot = np.divmod(_slots_of_rows(sample), SLOTS)
+        found: Array = np.where(
+            slot == POSITIVE, *(np.append(each, 0)[step] for each in (slots.tied(), slots.positive))
+        )
+        (apart,) = (slot == BELOW).nonzero()
+        place = ranking.scale.negative.searchsorted(rows.given_scores[apart])
+        found[apart] = slots.between(
+            ranking.negatives_from[place] - ranking.negatives[place] / 2, step[apart]
+        )
+        found *= span
+        return found
+
+    variance = (variances[0] + variances[1]) * span * span
+    if metric.prevalence_free:
+        # One row of a class says nothing of how that class's scores vary.
+        variance = np.where(sample.cells[2].sum(1).min(0) > 1, variance, np.nan)
+    return Influence(variance, shifts * span, of_rows, flipped)
+
+
+def _bessel(rows: Array) -> Array:
+    """With this factor, a class's influence has the variance that leaving out each of its rows would show."""
+    factor: Array = np.sqrt(rows / np.maximum(rows - 1, 1))
+    return factor
+
+
+def of_ranked_pooled(metric: Metric, form: forms.RankedPooled, value: Array, sample: Sample) -> Influence:
+    if sample.rows is None:
+        return UNKNOWN
+    slots, _, shifts = on_steps(_pooled(sample), form.base)
+    rows = sample.counts.sum_over_pooled(_in_slots(slots))
+    return Influence(variance_of(rows, sample.rows), shifts * labels_per_row(sample), lambda: rows)
+
+
+@memoized
+def _pooled(sample: Sample) -> Sample:
+    return Sample(sample.weightings.map(lambda layer: layer.pooled))
+
+
+def _shifts_of_classes(form: forms.Ranked, importance: Array, sample: Sample) -> Array:
+    """The added row is of the class, or has the labels, where it moves the average most."""
+    shifts = np.zeros((2, len(importance)))
+    for classes, stack in sample.classes:
+        shifts[:, classes] = on_steps(stack, form).shifts
+    largest: Array = np.sort(np.nan_to_num(shifts * importance))[:, -labels_per_row(sample) :].sum(-1)
+    return largest
+
+
+def _sum_over_classes(tables: dict[int, Array], sample: Sample) -> Array:
+    """`tables` has each stack's, by its first class. A class that cannot be ranked has no influence."""
+    rows: Array = sample.counts.sum_over_classes(lambda classes: _without_nan(tables[classes[0]]))
+    return rows
+
+
+def _without_nan(table: Array) -> Array:
+    table[np.isnan(table)] = 0
+    return table
+
+
+def of_ranked_mean(metric: Metric, form: forms.RankedMean, value: Array, sample: Sample) -> Influence:
+    if sample.rows is None:
+        return UNKNOWN
+    weightings = sample.weightings
+    values, support = form.per_class(weightings.by_weight), weightings.by_weight.classes.positives
+    importance = np.where(np.isnan(values), 0, support if form.weighted else np.sign(support))
+    importance, counts = importance / importance.sum(), weightings.rows.classes.positives
+    # A positive also adds to its class's importance: always in a weighted mean, else if it is the only one.
+    for_class = importance * (values - value) / support * (form.weighted | (counts == 1))
+    tables, bias, corrections = {}, np.zeros(len(values)), _bessel(counts)
+    for classes, stack in sample.classes:
+        table = tables[classes[0]] = _in_slots(on_steps(stack, form.base).slots)
+        table *= importance[classes, None, None]
+        table[..., POSITIVE] = table[..., POSITIVE] * corrections[classes, None] + for_class[classes, None]
+        if form.base.bias:
+            bias[classes] = form.base.bias(stack.weightings.by_weight.steps, stack.added[1, 1])
+    rows, shifts = _sum_over_classes(tables, sample), _shifts_of_classes(form.base, importance, sample)
+    variance = variance_of(rows, sample.rows)
+    return Influence(variance, shifts, lambda: rows, bias=np.nansum(importance * bias))
+
+
+def of_ranked_balanced(metric: Metric, form: forms.RankedBalanced, value: Array, sample: Sample) -> Influence:
+    if sample.rows is None:
+        return UNKNOWN
+    counts, rows = sample.counts, sample.rows
+    support, sizes = counts.classes.positives, sample.weightings.rows.classes.positives
+    tables, values, present = {}, np.zeros(len(support)), np.count_nonzero(support)
+    for (classes, _), steps in zip(counts.stacks, counts.balanced, strict=True):
+        tables[classes[0]], values[classes] = _in_slots(form.base.influence(steps, counts.options)), steps.auc
+    summed = _sum_over_classes(tables, sample) / present
+    # A class's weight is fixed, so a row counts by how it differs from its class; if alone, from all classes.
+    means = sum_by(rows.truth, rows.weigh(rows.repeats) * summed, counts.size) / support
+    means -= np.where(sizes == 1, (values - value) / present, 0)
+    influence = (summed - means[rows.truth]) * (_bessel(sizes) / support)[rows.truth]
+    # The added row counts twice: as a positive of its own class, and as a negative of the others.
+    shifts = _shifts_of_classes(form.base, 2 * np.sign(support) / present, sample)
+    return Influence(variance_of(influence, rows), shifts, lambda: influence)
