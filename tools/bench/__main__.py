@@ -1,17 +1,21 @@
 import argparse
 import os
 import platform
+import sys
+import time
 from importlib.metadata import version
 
-from tools.bench import core, diagnose, formats, gate, large, load, requests, wide
+from tools.bench import command, core, diagnose, formats, large, library, load, requests, wide
 
 PARTS = {
     "http": requests.single_requests,
     "files": requests.files,
     "formats": formats.run,
+    "library": library.three_metrics,
+    "clusters": library.clusters,
     "core": core.run,
     "wide": wide.run,
-    "gate": gate.run,
+    "command": command.run,
     "diagnose": diagnose.run,
     "memory": requests.memory,
     "scaling": requests.scaling,
@@ -33,4 +37,6 @@ if __name__ == "__main__":
     )
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {packages}")
     for part in chosen:
+        started = time.perf_counter()
         print(f"\n## {part}\n\n{PARTS[part]()}", flush=True)
+        print(f"{part} took {time.perf_counter() - started:.0f} s", file=sys.stderr)

@@ -19,6 +19,10 @@ class Binary(BaseModel):
     pos_label: int | str = 1
 
 
+class Sliced(Binary):
+    groups: dict[str, list[int]]
+
+
 class Multiclass(BaseModel):
     y_true: list[int]
     y_score: list[list[float]]
@@ -55,6 +59,21 @@ def _binary(truth: np.ndarray, scores: np.ndarray) -> Response:
 @app.post("/v1/binary")
 def binary(body: Binary) -> Response:
     return _binary(np.array(body.y_true) == body.pos_label, np.array(body.y_score))
+
+
+@app.post("/sliced")
+def sliced(body: Sliced) -> list[dict[str, float]]:
+    """Only the accuracy and the AUC of each slice."""
+    truth, scores = np.array(body.y_true) == body.pos_label, np.array(body.y_score)
+    (group,) = map(np.array, body.groups.values())
+    order = np.argsort(group)
+    return [
+        {
+            "accuracy": np.mean(truth[rows] == (scores[rows] >= 0.5)),
+            "roc_auc": sk.roc_auc_score(truth[rows], scores[rows]),
+        }
+        for rows in np.split(order, np.flatnonzero(np.diff(group[order])) + 1)
+    ]
 
 
 @app.post("/v1/multiclass")

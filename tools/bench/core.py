@@ -1,6 +1,6 @@
 """The core beside other libraries, in one process."""
 
-import time
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -14,7 +14,7 @@ from scoreline.core.inference.bootstrap import resample
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows
 from scoreline.runtime import keep_freed_memory
-from tools.bench.harness import binary_rows, quartiles, ratio
+from tools.bench.harness import binary_rows, quartiles, ratio, take_turns
 from tools.tables import markdown
 
 _AUC = CATALOG["roc_auc"]
@@ -45,20 +45,28 @@ def _rapidstats_interval(truth: Array, scores: Array) -> tuple[float, ...]:
 def _race(
     work: str, entrants: dict[str, Callable], rows: int, turns: int, tolerance: float
 ) -> list[list[str]]:
-    times: dict[str, list[float]] = {name: [] for name in entrants}
-    for turn in range(turns):
-        data, values = binary_rows(rows), []
-        truth = data["y_true"].astype(bool)
-        for name in np.roll(list(entrants), turn):
-            started = time.perf_counter()
-            values.append(entrants[name](truth, data["y_score"]))
-            times[name].append(time.perf_counter() - started)
-        assert np.ptp(values, axis=0).max() <= tolerance, values
-    ours = times.pop("Scoreline")
+    def make() -> tuple[Array, Array]:
+        data = binary_rows(rows)
+        return data["y_true"].astype(bool), data["y_score"]
+
+    (ours, *peers), values = take_turns([*entrants.values()], make, turns)
+    assert np.ptp(values, axis=1).max() <= tolerance, values
     return [
         [work, quartiles(ours), name, quartiles(theirs), ratio(theirs, ours)]
-        for name, theirs in times.items()
+        for name, theirs in zip([*entrants][1:], peers, strict=True)
     ]
+
+
+def _fastauc() -> dict[str, Callable]:
+    """fastauc is a repository and not a package, so it takes part only if a clone is on PYTHONPATH."""
+    try:
+        from fastauc.fast_auc import fast_numba_auc
+    except ImportError as error:
+        print(f"fastauc is left out: {error}. See docs/performance.md.", file=sys.stderr)
+        return {}
+    # Numba compiles the function on its first call, which must not count.
+    fast_numba_auc(np.array([False, True]), np.array([0.0, 1.0]))
+    return {"fastauc": fast_numba_auc}
 
 
 def run() -> str:
@@ -66,11 +74,13 @@ def run() -> str:
     keep_freed_memory()
     areas = {
         "Scoreline": _auc,
+        **_fastauc(),
         "scors": lambda truth, scores: scors.roc_auc(truth.view(np.uint8), scores),
         "rapidstats": rapidstats.metrics.roc_auc,
         "scikit-learn": roc_auc_score,
     }
     intervals = {"Scoreline": _auc_interval, "rapidstats": _rapidstats_interval}
-    lines = _race("AUC, 1,000,000 rows", areas, 1_000_000, 15, 1e-9)
-    lines += _race("1,000 resamples of AUC, 100,000 rows", intervals, 100_000, 3, 1e-3)
+    lines = _race("AUC, 1,000 rows", areas, 1_000, 300, 1e-9)
+    lines += _race("AUC, 1,000,000 rows", areas, 1_000_000, 9, 1e-9)
+    lines += _race("1,000 resamples of AUC, 100,000 rows", intervals, 100_000, 1, 1e-3)
     return markdown(["Work", "Scoreline, ms", "Peer", "Peer, ms", "Ratio"], lines)

@@ -17,10 +17,9 @@ _FEATURES = 5
 _SIZES = [10_000, 100_000, 1_000_000]
 # Its time and memory grow with rows times slices: at this size the process already peaks at 500 MB.
 _SLICELINE_ROWS = 10_000
-_RUNS = 3
 
 
-def _seconds(work: Callable[[], object], runs: int = _RUNS) -> list[float]:
+def _seconds(work: Callable[[], object], runs: int) -> list[float]:
     """CPU time."""
     times = []
     for _ in range(runs):
@@ -45,10 +44,13 @@ def _line(rows: int) -> list[str]:
     report = partial(scoreline.score, y_true=truth, y_score=scores, groups=groups)
     diagnosis = partial(scoreline.diagnose, y_true=truth, y_score=scores, groups=groups, features=features)
     assert diagnosis()["weak_slices"][0]["where"] == [{"by": "g1", "value": "1"}, {"by": "g3", "value": "1"}]
-    sliced, ours, theirs = _seconds(report), _seconds(diagnosis), "not run"
+    runs = 3 if rows < _SIZES[-1] else 1
+    sliced, ours, theirs = _seconds(report, runs), _seconds(diagnosis, runs), "not run"
     if rows <= _SLICELINE_ROWS:
         wrong = ((scores >= 0.5) != truth).astype(np.float64)
-        theirs = quartiles(_seconds(partial(_sliceline, [*groups.values()], [*features.values()], wrong)))
+        theirs = quartiles(
+            _seconds(partial(_sliceline, [*groups.values()], [*features.values()], wrong), runs)
+        )
     return [
         f"{rows:,}",
         quartiles(sliced),

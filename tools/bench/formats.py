@@ -1,15 +1,23 @@
 """A million binary rows in each format, against the baseline's JSON of columns."""
 
 import io
-import math
 
 import numpy as np
 import pyarrow as pa
 
-from tools.bench.harness import BASELINE, OURS, as_json, binary_rows, quartiles, ratio, serving
+from tools.bench.harness import (
+    BASELINE,
+    OURS,
+    as_json,
+    binary_rows,
+    check_agreement,
+    quartiles,
+    ratio,
+    serving,
+)
 from tools.tables import markdown
 
-_ROWS, _TURNS = 1_000_000, 7
+_ROWS, _TURNS = 1_000_000, 5
 
 
 def _as_objects(columns: dict[str, np.ndarray]) -> bytes:
@@ -38,8 +46,7 @@ def run() -> str:
                     mine.append(seconds)
                     seconds, expected = baseline.post("/v1/binary", as_json(columns))
                     theirs.append(seconds)
-                    for metric, value in expected["metrics"].items():
-                        assert math.isclose(found["metrics"][metric], value, abs_tol=1e-9), metric
+                    check_agreement(found, expected)
                 peak = ours.memory()
             # The first turn warms both up.
             times = [quartiles(mine[1:]), quartiles(theirs[1:]), ratio(theirs[1:], mine[1:])]

@@ -1,12 +1,13 @@
 """Servers, data and clocks for the benchmark. All traffic stays on loopback."""
 
-import http.client
+import io
+import math
 import os
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,32 +26,50 @@ _ALLOCATOR = {
     "MALLOC_ARENA_MAX": str(ARENAS),
 }
 BASELINE = ["-m", "uvicorn", "tools.bench.baseline:app", "--no-access-log", "--timeout-keep-alive", "600"]
+# What a dashboard or a training loop typically asks for.
+THREE_METRICS = ["accuracy", "f1", "roc_auc"]
+THREE_AVERAGES = ["accuracy", "f1_macro", "roc_auc_macro"]
 random = np.random.default_rng(0)
 
 
 class Connection:
+    """A keep-alive client. It is bare, as a library's own work would blur the ratios of small requests."""
+
     def __init__(self, port: int) -> None:
-        self._http = http.client.HTTPConnection("127.0.0.1", port, timeout=300)
+        self._port, self._stream = port, None
 
     def send(self, path: str, body: bytes | None = None) -> tuple[float, int, bytes]:
         """Seconds from the first byte sent to the last received, the status, and the answer."""
+        head = (
+            f"{'GET' if body is None else 'POST'} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+            f"Content-Type: application/json\r\nContent-Length: {len(body or b'')}\r\n\r\n"
+        ).encode()
         started = time.perf_counter()
-        self._http.request(
-            "GET" if body is None else "POST", path, body, {"Content-Type": "application/json"}
-        )
-        response = self._http.getresponse()
-        answer = response.read()
-        return time.perf_counter() - started, response.status, answer
+        stream = self._stream = self._stream or self._connect()
+        stream.writelines([head, body or b""])
+        stream.flush()
+        status_line, *lines = iter(lambda: stream.readline().strip().lower(), b"")
+        headers = dict(line.split(b": ", 1) for line in lines)
+        answer = stream.read(int(headers[b"content-length"]))
+        seconds = time.perf_counter() - started
+        if headers.get(b"connection") == b"close":
+            self._stream = None
+        return seconds, int(status_line.split()[1]), answer
+
+    def _connect(self) -> io.BufferedRWPair:
+        # The socket stays open for as long as its stream does.
+        with socket.create_connection(("127.0.0.1", self._port), timeout=300) as opened:
+            opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return opened.makefile("rwb")
 
 
 class Server:
     def __init__(self, pid: int, port: int, startup: float) -> None:
         self.pid, self.port, self.startup = pid, port, startup
+        self._connection = Connection(port)
 
     def post(self, path: str, body: bytes) -> tuple[float, dict]:
-        connection = Connection(self.port)
-        connection.send("/readyz")
-        seconds, status, answer = connection.send(path, body)
+        seconds, status, answer = self._connection.send(path, body)
         assert status == 200, answer[:300]
         return seconds, orjson.loads(answer)
 
@@ -116,12 +135,34 @@ def as_json(request: dict) -> bytes:
     return orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
+def check_agreement(ours: dict, theirs: dict, names: Sequence[str] | None = None) -> None:
+    """Two reports must have the same matrix, and the same value for these metrics, or else for the peer's."""
+    assert ours["confusion_matrix"]["matrix"] == theirs["confusion_matrix"]["matrix"]
+    for name in names or theirs["metrics"]:
+        assert math.isclose(ours["metrics"][name], theirs["metrics"][name], abs_tol=1e-9), name
+
+
+def take_turns(
+    entrants: Sequence[Callable], make: Callable[[], tuple], turns: int
+) -> tuple[np.ndarray, list]:
+    """Each entrant's seconds, and each turn's results. Every turn has fresh data, and another goes first."""
+    times, results = np.empty((len(entrants), turns)), []
+    for turn in range(turns):
+        data, found = make(), [None] * len(entrants)
+        for index in np.roll(range(len(entrants)), turn):
+            started = time.perf_counter()
+            found[index] = entrants[index](*data)
+            times[index, turn] = time.perf_counter() - started
+        results.append(found)
+    return times, results
+
+
 def quartiles(seconds: Sequence[float]) -> str:
     """The median in milliseconds, and the quartiles."""
     low, middle, high = (
         f"{ms:,.0f}" if ms >= 100 else f"{ms:.3g}" for ms in np.percentile(seconds, [25, 50, 75]) * 1000
     )
-    return f"{middle} ({low} to {high})"
+    return f"{middle} ({low} to {high})" if len(seconds) > 2 else middle
 
 
 def ratio(theirs: Sequence[float], ours: Sequence[float]) -> str:

@@ -53,7 +53,7 @@ def throughput() -> str:
             for server in ours, baseline:
                 with ThreadPoolExecutor(clients) as pool:
                     started = time.perf_counter()
-                    jobs = [pool.submit(_client, server, "/v1/binary", bodies, 3) for _ in range(clients)]
+                    jobs = [pool.submit(_client, server, "/v1/binary", bodies, 2) for _ in range(clients)]
                     results = [result for job in jobs for result in job.result()]
                 rates.append(len(results) / (time.perf_counter() - started))
                 line += [f"{rates[-1]:,.0f}", _percentiles(results)[1]]
@@ -82,7 +82,7 @@ def small_beside_large() -> str:
 
 def startup() -> str:
     times: tuple[list[float], list[float]] = [], []
-    for _ in range(5):
+    for _ in range(3):
         for seconds, arguments in zip(times, (OURS, BASELINE), strict=True):
             with serving(arguments) as server:
                 seconds.append(server.startup)
@@ -91,7 +91,7 @@ def startup() -> str:
     )
 
 
-def soak(seconds: int = 60, clients: int = 48) -> str:
+def soak(seconds: int = 20, clients: int = 48) -> str:
     """More large, resampled and invalid requests than the server can take."""
     resampled = [as_json(binary_rows(20_000) | {"bootstrap": 2000})]
     bodies = [*_bodies(100, 2), *_bodies(500_000, 2), *resampled]

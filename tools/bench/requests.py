@@ -1,7 +1,6 @@
 """One request at a time: speed, memory, and how both grow."""
 
 import io
-import math
 from collections.abc import Callable
 from functools import partial
 
@@ -11,8 +10,11 @@ import pandas as pd
 from tools.bench.harness import (
     BASELINE,
     OURS,
+    THREE_AVERAGES,
+    THREE_METRICS,
     as_json,
     binary_rows,
+    check_agreement,
     multiclass_rows,
     quartiles,
     random,
@@ -22,8 +24,8 @@ from tools.bench.harness import (
 from tools.tables import markdown
 
 
-def _binary(rows: int) -> bytes:
-    return as_json(binary_rows(rows))
+def _binary(rows: int, **options: object) -> bytes:
+    return as_json(binary_rows(rows) | options)
 
 
 def _text_labels(rows: int) -> bytes:
@@ -32,8 +34,8 @@ def _text_labels(rows: int) -> bytes:
     return as_json(request | {"y_true": names, "pos_label": "fraud"})
 
 
-def _multiclass(rows: int, classes: int) -> bytes:
-    return as_json(multiclass_rows(rows, classes))
+def _multiclass(rows: int, classes: int, **options: object) -> bytes:
+    return as_json(multiclass_rows(rows, classes) | options)
 
 
 def _sliced(slices: int) -> bytes:
@@ -46,9 +48,7 @@ def _file(method: str) -> bytes:
     return out.getvalue()
 
 
-def _race(
-    cases: list[tuple[str, str, Callable[[], bytes], int]], floors: tuple[str, ...] = ()
-) -> list[list[str]]:
+def _race(cases: list[tuple[str, str, partial[bytes], int]], floors: tuple[str, ...] = ()) -> list[list[str]]:
     lines = []
     with serving(OURS) as ours, serving(BASELINE) as baseline:
         for name, path, make, turns in cases:
@@ -63,9 +63,7 @@ def _race(
                 for index in np.roll(range(len(entrants)), turn):
                     server, route = entrants[index]
                     times[turn, index], answers[index] = server.post(route, body)
-                assert answers[0]["confusion_matrix"]["matrix"] == answers[1]["confusion_matrix"]["matrix"]
-                for metric, value in answers[1]["metrics"].items():
-                    assert math.isclose(answers[0]["metrics"][metric], value, abs_tol=1e-9), metric
+                check_agreement(answers[0], answers[1], make.keywords.get("metrics"))
             # The first turn warms both up.
             mine, theirs, *rest = times[1:].T
             lines.append(
@@ -81,12 +79,16 @@ def _race(
 
 
 def single_requests() -> str:
+    three, averages = partial(_binary, metrics=THREE_METRICS), partial(_multiclass, metrics=THREE_AVERAGES)
     cases = [
-        ("Binary, 1,000,000 rows", "/v1/binary", partial(_binary, 1_000_000), 21),
-        ("Binary, 10,000 rows", "/v1/binary", partial(_binary, 10_000), 600),
-        ("Binary, 100 rows", "/v1/binary", partial(_binary, 100), 1000),
-        ("Text labels, 1,000,000 rows", "/v1/binary", partial(_text_labels, 1_000_000), 7),
-        ("Multiclass, 100,000 x 10", "/v1/multiclass", partial(_multiclass, 100_000, 10), 7),
+        ("Binary, 100 rows", "/v1/binary", partial(_binary, 100), 500),
+        ("Binary, 100 rows, three metrics", "/v1/binary", partial(three, 100), 500),
+        ("Binary, 10,000 rows", "/v1/binary", partial(_binary, 10_000), 200),
+        ("Binary, 10,000 rows, three metrics", "/v1/binary", partial(three, 10_000), 200),
+        ("Binary, 1,000,000 rows", "/v1/binary", partial(_binary, 1_000_000), 11),
+        ("Text labels, 1,000,000 rows", "/v1/binary", partial(_text_labels, 1_000_000), 3),
+        ("Multiclass, 100,000 x 10", "/v1/multiclass", partial(_multiclass, 100_000, 10), 5),
+        ("Multiclass, 100,000 x 10, three metrics", "/v1/multiclass", partial(averages, 100_000, 10), 5),
     ]
     head = [
         "Request",
@@ -102,7 +104,7 @@ def single_requests() -> str:
 def files() -> str:
     kinds = {"CSV": "to_csv", "Parquet": "to_parquet"}
     cases = [
-        (f"{name}, 1,000,000 rows", "/v1/binary/file", partial(_file, method), 7)
+        (f"{name}, 1,000,000 rows", "/v1/binary/file", partial(_file, method), 5)
         for name, method in kinds.items()
     ]
     return markdown(["File", "Scoreline, ms", "pandas and scikit-learn, ms", "Ratio"], _race(cases))
