@@ -123,6 +123,10 @@ def test_a_stored_summary_merges_with_new_ones(name):
     merged = merge([stored, *fresh], task)
     assert_describes(merged, requests * 2)
     reports = [each["report"] | {"warnings": []} for each in (merged, merge(fresh * 2, task))]
+    if stored.get("dropped"):
+        # Earlier releases counted the dropped rows of the whole batch only.
+        assert {each["dropped"] for each in reports[0]["slices"]} == {None}
+        reports[1]["slices"] = [each | {"dropped": None} for each in reports[1]["slices"]]
     assert_same_report(*reports)
 
 

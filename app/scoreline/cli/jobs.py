@@ -84,7 +84,8 @@ class FileJob:
         return self.finish(self.summarize(chain((held.pop(0) for _ in range(len(held))), chunks)))
 
     def _needing_rows(self) -> str | None:
-        return next(filter(self.fields.get, _NEED_ROWS), None)
+        estimating = "missing" if self.fields.get("missing") == "estimate" else None
+        return next(filter(self.fields.get, _NEED_ROWS), estimating)
 
     def require_no_rows(self, advice: str) -> None:
         if name := self._needing_rows():

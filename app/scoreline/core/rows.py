@@ -9,13 +9,17 @@ import numpy as np
 from scoreline.core.arrays import Array, as_words, rank_rows, rank_values, sum_by
 from scoreline.core.label_sets import NO_SETS, LabelSets, sets_of_matrices
 from scoreline.core.precision import at_least
+from scoreline.core.strata import Design
 
 # The form of the truth, as scikit-learn calls it. It decides which accumulator counts the rows.
 TargetType = Literal["binary", "multiclass", "multilabel"]
 _COLUMNS_AT_ONCE = 64
 # The fields of `Rows` that have an entry for each row.
-_SHARED, _OUTPUTS = ("weight", "strata", "row_cost"), ("scores", "predicted", "confidence", "proposed")
-_PER_ROW = ("truth", "count", "cluster", *_SHARED, *_OUTPUTS)
+_SHARED, _OUTPUTS = (
+    ("weight", "strata", "row_cost"),
+    ("scores", "predicted", "confidence", "proposed", "proxy"),
+)
+_PER_ROW = ("truth", "count", "cluster", "labelled", *_SHARED, *_OUTPUTS)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,12 @@ class Rows:
     row_cost: Array | None = None
     # Whether the threshold was chosen as the cheapest one on these very rows.
     tuned: bool = False
+    # Where only some rows have the truth: which do, and how they were chosen. The label of any other row is a
+    # guess, and `strata` holds each row's profile. `unique_rows` turns such rows into weighted ones.
+    labelled: Array | None = None
+    design: Design | None = None
+    # The class that a judge gives each row, or -1.
+    proxy: Array | None = None
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -90,16 +100,31 @@ class Rows:
 
     def cut_at(self, *thresholds: float) -> "Rows":
         """Applies a threshold, or one for each label. A multiclass row under it is handed off to a person."""
+        # The strata were made for other predictions.
+        rows = replace(self, design=replace(self.design, mixed=True)) if self.design else self
         if self.target_type == "multiclass":
             answered = at_least(self.confidence_in_answers, thresholds[0])
             return replace(
-                self, predicted=np.where(answered, self.answers, self.classes), proposed=self.answers
+                rows, predicted=np.where(answered, self.answers, self.classes), proposed=self.answers
             )
         marks = at_least(self.given_scores, thresholds)
         if self.target_type == "binary":
-            return replace(self, predicted=marks, has_predictions=True)
+            return replace(rows, predicted=marks, has_predictions=True)
         sets, (truth, predicted) = sets_of_matrices([self.sets.dense(self.truth), marks])
         return replace(self, truth=truth, predicted=predicted, sets=sets, has_predictions=True)
+
+    @property
+    def unknown(self) -> Array:
+        """What only the labelled rows tell: the truth, or for graded rows the grade."""
+        return self.predicted if self.design and self.design.is_graded else self.truth
+
+    def with_unknown(self, values: Array) -> "Rows":
+        graded = self.design and self.design.is_graded
+        return replace(self, predicted=values) if graded else replace(self, truth=values)
+
+    def count_labelled(self) -> int | None:
+        """None unless the metrics are estimated from some of the rows."""
+        return None if self.labelled is None else int(self.repeats.sum(where=self.labelled))
 
     @property
     def answers(self) -> Array:
@@ -152,6 +177,8 @@ def unique_rows(models: Sequence[Rows]) -> list[Rows]:
     The models share their truth, counts, weights and clusters, and stay aligned. Clusters are numbered
     afresh, from 0.
     """
+    if models[0].design and models[0].weight is None:
+        models = weighted_by_strata(models)
     first = models[0]
     ranks, examples = rank_rows(_columns(models), len(first))
     cluster = None
@@ -161,6 +188,32 @@ def unique_rows(models: Sequence[Rows]) -> list[Rows]:
         cluster = cluster.take(examples)
     count = sum_by(ranks, first.count, len(examples)).astype(np.int64)
     return [replace(model.take(examples), count=count, cluster=cluster) for model in models]
+
+
+def rows_and_labels(codes: Array, size: int, labelled: Array, count: Array | None) -> tuple[Array, Array]:
+    """How many rows have each code, and how many labelled rows."""
+    return sum_by(codes, count, size), sum_by(
+        codes[labelled], None if count is None else count[labelled], size
+    )
+
+
+def weighted_by_strata(models: Sequence[Rows]) -> list[Rows]:
+    """The labelled rows, each weighted to stand for its stratum, and all rows of strata that have none."""
+    first = models[0]
+    design, profile, labelled = first.design, first.strata, first.labelled
+    assert design and profile is not None and labelled is not None
+    sums = rows_and_labels(profile, len(design.required), labelled, first.count)
+    strata = design.strata(*sums)[0]
+    sizes, labels = (sum_by(strata, each, 0) for each in sums)
+    stratum, mixed = strata.take(profile), np.zeros(len(sizes), np.bool_)
+    for rows in () if design.is_graded else models:
+        usual = np.empty(len(sizes), rows.predicted.dtype)
+        usual[stratum] = rows.predicted
+        mixed[stratum[rows.predicted != usual.take(stratum)]] = True
+    kept = np.flatnonzero(labelled | (labels == 0).take(stratum))
+    stratum, design = stratum.take(kept), replace(design, rates=labels / sizes.clip(1), mixed=mixed)
+    weight = np.where(labels, sizes / labels.clip(1), 1).take(stratum)
+    return [replace(rows.take(kept), weight=weight, strata=stratum, design=design) for rows in models]
 
 
 def _number_by_content(cluster: Array, ranks: Array, count: Array) -> Array:

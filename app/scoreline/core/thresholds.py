@@ -16,7 +16,7 @@ from scoreline.core.metrics import Metric
 from scoreline.core.metrics.costs import cost, mistake_costs
 from scoreline.core.metrics.matrix import precision, selection_rate
 from scoreline.core.precision import as_written
-from scoreline.core.rows import Rows
+from scoreline.core.rows import Rows, unique_rows
 
 # The metrics of a hand-off, as those of its binary rows.
 HANDOFF_METRICS = (
@@ -48,6 +48,8 @@ def binary_problems(rows: Rows, options: MetricOptions) -> Iterator[tuple[Rows, 
     Multilabel rows have a threshold for each label. Multiclass rows have one for the hand-off: a row is
     positive if its prediction is right, its score is the confidence, and flagging it means answering it.
     """
+    if rows.design:
+        (rows,) = unique_rows([rows])
     if rows.target_type == "binary":
         yield rows, options
     elif rows.target_type == "multilabel":
@@ -57,8 +59,8 @@ def binary_problems(rows: Rows, options: MetricOptions) -> Iterator[tuple[Rows, 
         if options.costs is not None:
             costs = mistake_costs(options, rows.truth, rows.answers, rows.classes)
             costs *= 1 if rows.row_cost is None else rows.row_cost
-        binary = Rows("binary", right, right, rows.confidence_in_answers, rows.count, rows.weight)
-        binary = replace(binary, cluster=rows.cluster, strata=rows.strata, row_cost=costs)
+        binary = replace(rows.of_class(0), truth=right, predicted=right, row_cost=costs, tuned=False)
+        binary = replace(binary, scores=rows.confidence_in_answers)
         handoff = 1.0 if options.cost_handoff is None else options.cost_handoff
         yield binary, MetricOptions(cost_fn=0, cost_handoff=handoff)
 

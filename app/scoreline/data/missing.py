@@ -14,7 +14,7 @@ import numpy as np
 from scoreline.core.arrays import Array, cached_property
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.errors import InputError, Loc
-from scoreline.schemas.labels import label_name
+from scoreline.schemas.labels import FILL_OR_DROP, label_name
 from scoreline.schemas.raw import Coded, Piece, Pieces, pieces_of
 from scoreline.schemas.requests import OUTPUT_COLUMNS, Truth
 
@@ -81,7 +81,7 @@ class Missing:
             return read(Pieces(pieces))
         absent = np.concatenate(found)
         if not self.allowed:
-            message = 'This value is missing. Fill it in, remove the row, or set `missing` to "drop".'
+            message = f"This value is missing. {FILL_OR_DROP}"
             raise InputError((int(absent.argmax()),), message, "missing_value")
         kept = np.flatnonzero(~absent)
         if not len(kept):
@@ -101,20 +101,23 @@ def missing_in(loc: Loc, request: object) -> Missing:
     if loc[0] == "features" and isinstance(request, Truth):
         # The rows that lack a number are a slice of their own.
         return Missing(True, request.missing_values or ())
-    if not isinstance(request, Truth) or not (request.missing == "drop" or request.missing_values):
+    if not isinstance(request, Truth) or (request.missing == "refuse" and not request.missing_values):
         return _REFUSED
     values = request.missing_values or ()
-    if loc[0] == "groups":
+    if loc[0] == "groups" or loc[-1] == "proxy":
         return Missing(True, values)
     if not decides_a_row(loc):
         return _REFUSED
+    allowed = request.missing == "drop" or (request.missing == "estimate" and loc[-1] == request.truth_field)
     # Where no answer counts as a wrong one, a missing value does too.
-    return Missing(request.missing == "drop" or (request.no_answer_is_wrong and loc[-1] == "y_pred"), values)
+    return Missing(allowed or (request.no_answer_is_wrong and loc[-1] == "y_pred"), values)
 
 
 def decides_a_row(loc: Loc) -> bool:
     """The truth or a model's output, and not a group or a feature that has such a name."""
-    return loc[-1] in ("y_true", *OUTPUT_COLUMNS) and loc[0] not in ("groups", "features")
+    return (
+        loc[-1] in ("y_true", *OUTPUT_COLUMNS) and loc[-1] != "proxy" and loc[0] not in ("groups", "features")
+    )
 
 
 def _without(piece: Piece, absent: Array) -> Piece:

@@ -84,8 +84,9 @@ def check_labels(
     # NA in the truth would be scored as a class that the model always misses.
     for name in sorted(markers_of_missing(truth, set[str]().union(*predicted.values())) - listed):
         message = (
-            f"The actual label {quote(name)} usually means missing. To leave such rows out, list it in "
-            '`missing_values` and set `missing` to "drop". If it is a class, list every class in `labels`.'
+            f"The actual label {quote(name)} usually means missing. List it in `missing_values`, and set "
+            '`missing` to "estimate" for unlabelled rows or "drop" for padding. '
+            "If it is a class, list every class in `labels`."
         )
         raise InputError(first_row(name), message, "missing_value")
     # A model that answers LABEL_1 where the truth says 1 would get an accuracy of 0.

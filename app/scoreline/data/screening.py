@@ -14,27 +14,32 @@ from scoreline.data.number_columns import check_total
 from scoreline.data.spellings import Spellings, lookalikes
 from scoreline.errors import InputError, Loc, within
 from scoreline.schemas.requests import Truth
+from scoreline.schemas.times import TIME
 
 TRUTH: Loc = ("y_true",)
 Named = Labels | LabelLists
+# The rows that `missing` left out: of each slice, by its group and value, and under None of the whole batch.
+Dropped = Counter[tuple[str, str | None] | None]
 PLAIN_BINARY = {"0", "1", "-1"}
 
 
-def rows_that_count(columns: Columns, request: Truth, partial: bool) -> tuple[Columns, Array | None, int]:
+def rows_that_count(columns: Columns, request: Truth, partial: bool) -> tuple[Columns, Array | None, Dropped]:
     """Those rows; their places, or None if they are all; and how many were dropped for a missing value."""
-    present, dropped = _with_weight(columns, partial), 0
+    present, dropped = _with_weight(columns, partial), Dropped()
     deciding = [loc for loc in columns if decides_a_row(loc)]
     if request.missing == "drop":
         lacking = _lacking_rows({loc: missing_rows(columns[loc]) for loc in deciding}, request)
         lacking = lacking if present is None else lacking & present
         if lacking.any():
-            dropped = _rows_among(lacking, columns.numbers("count"))
+            dropped = _dropped(columns, lacking)
             present = ~lacking if present is None else present & ~lacking
             if not present.any() and not partial:
-                message = f"All {dropped} rows lack the truth or a model's output, so none is left to score."
+                message = (
+                    f"All {dropped[None]} rows lack the truth or a model's output, so none is left to score."
+                )
                 raise InputError(("missing",), message, "no_rows")
     if present is None:
-        return columns, None, 0
+        return columns, None, dropped
     kept = np.flatnonzero(present)
     columns = columns.take(kept)
     for loc in deciding:
@@ -72,12 +77,17 @@ def _with_weight(columns: Columns, partial: bool) -> Array | None:
     return present
 
 
-def _rows_among(chosen: Array, count: Array | None) -> int:
-    if count is None:
-        return int(chosen.sum())
-    with within("count"):
-        check_total(count)
-    return int(count[chosen].sum())
+def _dropped(columns: Columns, lacking: Array) -> Dropped:
+    if (count := columns.numbers("count")) is not None:
+        with within("count"):
+            check_total(count)
+        count = count[lacking]
+    dropped = Dropped({None: int(lacking.sum() if count is None else count.sum())})
+    for loc, column in columns.items():
+        if loc[0] in ("groups", TIME) and isinstance(column, Labels):
+            rows = zip(column.names, np.bincount(column.codes[lacking], count).tolist(), strict=False)
+            dropped.update({(str(loc[-1]), name): int(n) for name, n in rows if n})
+    return dropped
 
 
 def label_columns(columns: Columns) -> dict[Loc, Named]:

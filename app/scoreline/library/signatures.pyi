@@ -33,6 +33,7 @@ _Label: TypeAlias = str | int | float | bool
 
 class _ThresholdAnswerDict(TypedDict):
     n: int
+    labelled: int | None
     clusters: int | None
     dropped: int
     warnings: list[scoreline.schemas.reports.Notice]
@@ -49,6 +50,7 @@ class _ThresholdAnswerDict(TypedDict):
 
 class _MulticlassThresholdAnswerDict(TypedDict):
     n: int
+    labelled: int | None
     clusters: int | None
     dropped: int
     warnings: list[scoreline.schemas.reports.Notice]
@@ -65,6 +67,7 @@ class _MulticlassThresholdAnswerDict(TypedDict):
 
 class _MultilabelThresholdAnswerDict(TypedDict):
     n: int
+    labelled: int | None
     clusters: int | None
     dropped: int
     warnings: list[scoreline.schemas.reports.Notice]
@@ -83,6 +86,7 @@ class _BinaryModelReportDict(TypedDict):
 
 class _BinaryComparisonDict(TypedDict):
     n: int
+    labelled: int | None
     clusters: int | None
     dropped: int
     warnings: list[scoreline.schemas.reports.Notice]
@@ -95,6 +99,7 @@ class _MulticlassModelReportDict(TypedDict):
 
 class _MulticlassComparisonDict(TypedDict):
     n: int
+    labelled: int | None
     clusters: int | None
     dropped: int
     warnings: list[scoreline.schemas.reports.Notice]
@@ -107,6 +112,7 @@ class _MultilabelModelReportDict(TypedDict):
 
 class _MultilabelComparisonDict(TypedDict):
     n: int
+    labelled: int | None
     clusters: int | None
     dropped: int
     warnings: list[scoreline.schemas.reports.Notice]
@@ -119,6 +125,7 @@ class _GradedModelReportDict(TypedDict):
 
 class _GradedComparisonDict(TypedDict):
     n: int
+    labelled: int | None
     clusters: int | None
     dropped: int
     warnings: list[scoreline.schemas.reports.Notice]
@@ -189,6 +196,8 @@ class _BinaryReport(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
+    @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['confusion_matrix'], /) -> scoreline.schemas.reports.BinaryMatrix | None: ...
@@ -202,6 +211,10 @@ class _BinaryReport(Answer):
     def __getitem__(self, key: Literal['columns'], /) -> list[str]: ...
     @overload
     def __getitem__(self, key: Literal['dropped'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['judge'], /) -> scoreline.schemas.reports.Judge | None: ...
+    @overload
+    def __getitem__(self, key: Literal['more_labels'], /) -> scoreline.schemas.reports.MoreLabels | None: ...
     @overload
     def __getitem__(self, key: Literal['pos_label'], /) -> str: ...
     @overload
@@ -232,6 +245,8 @@ class _MulticlassReport(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
+    @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['confusion_matrix'], /) -> scoreline.tasks.multiclass.schemas.MulticlassMatrix: ...
@@ -243,6 +258,10 @@ class _MulticlassReport(Answer):
     def __getitem__(self, key: Literal['columns'], /) -> list[str]: ...
     @overload
     def __getitem__(self, key: Literal['dropped'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['judge'], /) -> scoreline.schemas.reports.Judge | None: ...
+    @overload
+    def __getitem__(self, key: Literal['more_labels'], /) -> scoreline.schemas.reports.MoreLabels | None: ...
     @overload
     def __getitem__(self, key: Literal['min_confidence'], /) -> float | None: ...
     @overload
@@ -265,6 +284,8 @@ class _MultilabelReport(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
+    @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['confusion_matrix'], /) -> scoreline.schemas.reports.BinaryMatrix | None: ...
@@ -276,6 +297,10 @@ class _MultilabelReport(Answer):
     def __getitem__(self, key: Literal['columns'], /) -> list[str]: ...
     @overload
     def __getitem__(self, key: Literal['dropped'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['judge'], /) -> scoreline.schemas.reports.Judge | None: ...
+    @overload
+    def __getitem__(self, key: Literal['more_labels'], /) -> scoreline.schemas.reports.MoreLabels | None: ...
     @overload
     def __getitem__(self, key: Literal['labels'], /) -> list[str]: ...
     @overload
@@ -302,6 +327,8 @@ class _PlainReport(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
+    @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['confidence_level'], /) -> float: ...
@@ -310,12 +337,18 @@ class _PlainReport(Answer):
     @overload
     def __getitem__(self, key: Literal['dropped'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['judge'], /) -> scoreline.schemas.reports.Judge | None: ...
+    @overload
+    def __getitem__(self, key: Literal['more_labels'], /) -> scoreline.schemas.reports.MoreLabels | None: ...
+    @overload
     def __getitem__(self, key: Literal['slices'], /) -> list[scoreline.schemas.reports.Slice]: ...
     def to_dict(self) -> scoreline.schemas.reports.PlainReport: ...
 
 class _ThresholdAnswer(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
@@ -348,6 +381,8 @@ class _MulticlassThresholdAnswer(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
+    @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['dropped'], /) -> int: ...
@@ -379,6 +414,8 @@ class _MultilabelThresholdAnswer(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
+    @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['dropped'], /) -> int: ...
@@ -406,6 +443,8 @@ class _BinaryComparison(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
+    @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['dropped'], /) -> int: ...
@@ -420,6 +459,8 @@ class _BinaryComparison(Answer):
 class _MulticlassComparison(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
@@ -436,6 +477,8 @@ class _MultilabelComparison(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
+    @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['dropped'], /) -> int: ...
@@ -451,6 +494,8 @@ class _GradedComparison(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
     @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
+    @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['dropped'], /) -> int: ...
@@ -465,6 +510,8 @@ class _GradedComparison(Answer):
 class _GateAnswer(Answer):
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
     @overload
@@ -601,11 +648,12 @@ def score(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     pos_label: _Label | None = ...,
+    proxy: _Column | None = ...,
     row_cost: _Column | None = ...,
     row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
     rows: str | None = ...,
@@ -651,11 +699,12 @@ def score(
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
     min_confidence: float | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
     row_cost: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
@@ -697,7 +746,7 @@ def score(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
@@ -739,10 +788,11 @@ def score(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -779,12 +829,13 @@ def threshold(
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     objective: str | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     pos_label: _Label | None = ...,
+    proxy: _Column | None = ...,
     row_cost: _Column | None = ...,
     row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
     rows: str | None = ...,
@@ -828,12 +879,13 @@ def threshold(
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     objective: str | None = ...,
     ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
     row_cost: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
@@ -876,7 +928,7 @@ def threshold(
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     objective: str | None = ...,
@@ -919,12 +971,13 @@ def compare(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     models: Iterable[Mapping[str, Any] | _Table] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     pos_label: _Label | None = ...,
+    proxy: _Column | None = ...,
     row_cost: _Column | None = ...,
     row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
     rows: str | None = ...,
@@ -969,12 +1022,13 @@ def compare(
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
     min_confidence: float | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     models: Iterable[Mapping[str, Any] | _Table] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
     row_cost: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
@@ -1015,7 +1069,7 @@ def compare(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     models: Iterable[Mapping[str, Any] | _Table] | None = ...,
     normalize_labels: bool | None = ...,
@@ -1057,11 +1111,12 @@ def compare(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     models: Iterable[Mapping[str, Any] | _Table] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -1099,11 +1154,12 @@ def gate(
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     pos_label: _Label | None = ...,
+    proxy: _Column | None = ...,
     row_cost: _Column | None = ...,
     row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
     rows: str | None = ...,
@@ -1150,11 +1206,12 @@ def gate(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     min_confidence: float | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
     row_cost: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
@@ -1197,7 +1254,7 @@ def gate(
     labels: Iterable[_Label] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
@@ -1240,10 +1297,11 @@ def gate(
     interval_method: Literal['standard', 'padded'] | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -1282,11 +1340,12 @@ def diagnose(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     pos_label: _Label | None = ...,
+    proxy: _Column | None = ...,
     row_cost: _Column | None = ...,
     row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
     rows: str | None = ...,
@@ -1334,11 +1393,12 @@ def diagnose(
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
     min_confidence: float | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
     row_cost: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
@@ -1382,7 +1442,7 @@ def diagnose(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
@@ -1426,10 +1486,11 @@ def diagnose(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,
@@ -1466,11 +1527,12 @@ def summarize(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
     pos_label: _Label | None = ...,
+    proxy: _Column | None = ...,
     row_cost: _Column | None = ...,
     row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
     rows: str | None = ...,
@@ -1516,11 +1578,12 @@ def summarize(
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
     min_confidence: float | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
     row_cost: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
@@ -1562,7 +1625,7 @@ def summarize(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
@@ -1604,10 +1667,11 @@ def summarize(
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
-    missing: Literal['refuse', 'drop'] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
     missing_values: Iterable[_Label] | None = ...,
     normalize_labels: bool | None = ...,
     period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
     rows: str | None = ...,
     same_order: bool | None = ...,
     sample_weight: _Column | None = ...,

@@ -62,6 +62,8 @@ class Difference(Described):
 class Extent(Described):
     n: int
     """The rows, after `count`."""
+    labelled: int | None
+    """How many of them have the truth, with `missing` "estimate"; otherwise null."""
     clusters: int | None
     """The distinct values of `cluster_id`, if that was sent."""
     dropped: int
@@ -123,7 +125,12 @@ def require_scores(models: Iterable[Predictions], loc: Loc) -> None:
 
 def extent_of(dataset: Dataset) -> Extent:
     rows = dataset.models[0].rows
-    return {"n": int(rows.repeats.sum()), "clusters": count_clusters(rows), "dropped": dataset.dropped}
+    return {
+        "n": int(rows.repeats.sum()),
+        "labelled": rows.count_labelled(),
+        "clusters": count_clusters(rows),
+        "dropped": dataset.dropped[None],
+    }
 
 
 def rows_for(factor: float | None, dataset: Dataset) -> int | None:

@@ -1,7 +1,7 @@
 """What an operation declares. From this, each interface makes its routes, its command or its function."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import new_class
 from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar, cast
 
@@ -9,6 +9,7 @@ import orjson
 from pydantic import Field, create_model
 
 from scoreline.core.arrays import cached_property
+from scoreline.data.few_labels import ONLY_LABELLED
 from scoreline.data.source import Source, locating
 from scoreline.operations.decisions import Verdict
 from scoreline.render import FORMATS
@@ -117,7 +118,11 @@ class Outcome:
     @cached_property
     def document(self) -> Document:
         assert self.operation.document is not None
-        return self.operation.document(TASKS[self.context.task], self.answer, self.context)
+        document = self.operation.document(TASKS[self.context.task], self.answer, self.context)
+        # This warning changes what every figure means, so it goes right below the headline.
+        first = [line for line in document.warnings if line.startswith(ONLY_LABELLED)]
+        rest = [line for line in document.warnings if line not in first]
+        return replace(document, sentences=[*first, *document.sentences], warnings=rest)
 
     @property
     def records(self) -> Records:

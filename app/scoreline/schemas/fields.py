@@ -59,6 +59,7 @@ TASKS_OF = {
     "label_separator": ("multilabel",),
     "ordinal": ("multiclass",),
     "pos_label": ("binary",),
+    "proxy": ("binary", "multiclass", "graded"),
     "target_prevalence": ("binary",),
     "threshold": ("binary", "multilabel"),
     "top_k": ("multiclass",),

@@ -8,7 +8,10 @@ from typing import Any
 
 from scoreline.errors import InputError, quote
 
-FILL_OR_DROP = "Fill it in or remove the row. `missing` can drop rows that lack the truth or an output."
+FILL_OR_DROP = (
+    'If only some rows have a true label, set `missing` to "estimate", which estimates the metrics of all '
+    'rows. If the row does not belong to the job, as with padding, or lacks a model\'s output, use "drop".'
+)
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,4000}")
 _DECIMAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:e[+-][0-9]{2,3})?|inf)")
 _WHOLE_TEXT = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+)?")

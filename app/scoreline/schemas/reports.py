@@ -111,6 +111,8 @@ class CalibrationBin(Described):
 class Result(Measures, Warned):
     n: int
     """Rows, after `count`. Rows of weight 0 are absent."""
+    labelled: int | None
+    """How many of them have the truth, with `missing` "estimate"; otherwise null."""
     clusters: int | None
     """How many values of `cluster_id` those rows have; null without it."""
 
@@ -120,6 +122,8 @@ class SliceKey(Described):
     """The name of the group column."""
     value: str | None
     """The value that this slice's rows have in it."""
+    dropped: int | None
+    """The rows with that value that `missing` left out; null if an older summary did not count them."""
 
 
 class ClassResult(Measures, Warned):
@@ -133,6 +137,22 @@ class ClassResult(Measures, Warned):
     """Its ROC and precision-recall curve."""
 
 
+class Judge(Described):
+    metrics: dict[str, float | None]
+    """The metrics of the matrix if the judge's labels were the truth. They are not corrected."""
+    agreement: float | None
+    """The estimated proportion of the judge's labels that are true."""
+    unparsed: int
+    """The rows on which the judge's answer is no label. Neither figure above includes them."""
+
+
+class MoreLabels(Described):
+    metric: str
+    """The report's first metric."""
+    to_halve: int | None
+    """About how many more labels, chosen as these were, would halve its interval; null if none would."""
+
+
 class ReportDetails(Described):
     confidence_level: float
     """The coverage of the intervals."""
@@ -140,6 +160,10 @@ class ReportDetails(Described):
     """For a file, the columns that were used; otherwise empty."""
     dropped: int
     """The rows that `missing` left out."""
+    judge: Judge | None
+    """What `proxy` says on its own; null without it."""
+    more_labels: MoreLabels | None
+    """What further labels would gain, with `missing` "estimate"; otherwise null."""
 
 
 class Slice(Result, SliceKey):

@@ -155,6 +155,9 @@ _MissingMarks = Annotated[list[MissingMark], BeforeValidator(without_nulls), at_
 class Truth(RowOptions, TimeDetails):
     """The columns and options that all models of a request share. A task adds its `y_true`."""
 
+    # The column that an unlabelled row lacks.
+    truth_field: ClassVar[str] = "y_true"
+
     # Whether a cluster's rows are interchangeable runs of one sample, which may then share an `id`.
     clusters_are_runs: ClassVar[bool] = False
 
@@ -165,13 +168,16 @@ class Truth(RowOptions, TimeDetails):
         description="Rows with one value, such as a patient's, are not independent. Intervals allow for it.",
     )
     strata: GroupColumn | None = Field(
-        None, description="The column that decided how rows were weighted, such as a survey's region."
+        None, description="The column that decided which rows were labelled, or how rows were weighted."
     )
     groups: dict[Name, GroupColumn] | None = Field(
         None, description="Columns to slice by, each with a value per row. Null is a value like any other."
     )
-    missing: Literal["refuse", "drop"] = Field(
-        "refuse", description="What to do with a row that lacks the truth or a model's output."
+    missing: Literal["refuse", "drop", "estimate"] = Field(
+        "refuse",
+        description="What to do with a row that lacks the truth. `estimate` keeps it, and estimates the "
+        "metrics of all rows from the labelled ones. `drop` is for rows that do not belong to the job, such "
+        "as padding, and also drops those that lack a model's output.",
     )
     missing_values: _MissingMarks | None = Field(
         None, description="Values that mean missing, such as NA or -100, beside null, NaN and an empty cell."
@@ -189,6 +195,7 @@ class Truth(RowOptions, TimeDetails):
 
 
 ROW_COST = "A factor on the cost of a mistake on each row, such as a payment's amount."
+PROXY = 'A cheap judge\'s label for every row. With `missing` "estimate", it narrows the intervals.'
 CONFIDENCE = "The model's confidence in its own `y_pred`, from 0 to 1, in place of `y_score`."
 
 

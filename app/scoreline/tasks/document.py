@@ -7,6 +7,7 @@ from scoreline.render.document import Cell, Context, Document, Records, Section,
 from scoreline.render.documents import frame, measures, outcomes, slices, words
 from scoreline.schemas.reports import Report
 from scoreline.schemas.requests import ReportOptions, chosen_metrics
+from scoreline.tasks.estimation import estimation_sentences
 from scoreline.tasks.task import AnyTask, Shared
 
 _GAUGES = {
@@ -25,6 +26,12 @@ def report_document(task: AnyTask, report: Report, context: Context, leading: Se
     options = context.options
     build = _of_chosen_metrics if chosen_metrics(options) else _of_all_metrics
     (headline, *sentences), sections = build(task, report, options, leading)
+    if report["more_labels"]:
+        headline, *sentences = (
+            *estimation_sentences(report),
+            *[headline] * (report["metrics"].keys() != {report["more_labels"]["metric"]}),
+            *sentences,
+        )
     parts = [
         (f"{words.label(each['by'])} = {words.label(each['value'])}", each["warnings"])
         for each in report["slices"]

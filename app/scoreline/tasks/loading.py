@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from scoreline.core.arrays import Array
+from scoreline.data import few_labels
 from scoreline.data.class_columns import match_classes
 from scoreline.data.columns import Columns
 from scoreline.data.dataset import Dataset, Predictions, about_dropped, in_slice_order, metric_options
@@ -31,7 +32,14 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
     assert isinstance(request, Truth)
     models = models_in(request)
     _check_lengths(columns, list(models), task.output.main, limits, partial)
-    columns, kept, dropped = rows_that_count(Columns(columns), request, partial)
+    columns, estimating = Columns(columns), request.missing == "estimate"
+    few_labels.refuse_unsound(request, columns, task.target_type == "multilabel", partial)
+    warnings = list(source.warnings)
+    if estimating:
+        warnings += few_labels.fill_truth(columns, request.truth_field)
+    elif request.missing == "drop" and not partial and task.target_type != "multilabel":
+        warnings += few_labels.about_dropping(columns)
+    columns, kept, dropped = rows_that_count(columns, request, partial)
     if not columns.rows:
         # Where every value was missing, nothing showed whether a column is of labels, numbers or lists.
         columns.update(
@@ -43,7 +51,7 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
         request = task.prepare(request, columns)
         listed = task.listed_labels(request)
         spellings = merge_spellings(columns, request, listed, task.true_classes(columns, listed), partial)
-        warnings = [*source.warnings, *about_dropped(dropped), *about_spellings(spellings)]
+        warnings += [*about_dropped(dropped[None]), *about_spellings(spellings)]
         warnings += check_plausible(columns, listed, partial)
         labels, encoded = task.encode(request, columns, thresholds, limits)
     for loc, (rows, _) in zip(models, encoded, strict=True):
@@ -59,8 +67,11 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
             check_total(count)
     cluster = None if (ids := columns.labels("cluster_id")) is None else ids.codes
     strata = columns.labels("strata")
-    if strata is not None and weight is None:
-        message = "`strata` says how the rows were weighted, and they have no weights. Give `sample_weight`."
+    if strata is not None and weight is None and not estimating:
+        message = (
+            "`strata` says how the rows were weighted or chosen for labelling. "
+            'Give `sample_weight`, or set `missing` to "estimate".'
+        )
         raise InputError(("sample_weight",), message, "missing")
     # Codes follow the names and not the order of the rows, so that row order changes no result.
     stratum = None if strata is None else strata.recode(in_slice_order(strata.present))
@@ -68,16 +79,23 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
     # A summary keeps no costs, and one piece of a batch may lack the labels that they name.
     options = options if partial else task.with_costs(options, request, labels)
     row_cost = columns.numbers("row_cost")
+    all_rows = [
+        replace(rows, count=count, weight=weight, cluster=cluster, strata=stratum, row_cost=row_cost)
+        for rows, _ in encoded
+    ]
+    if estimating:
+        by_place = dict(zip(models, all_rows, strict=True))
+        all_rows = few_labels.with_design(by_place, columns, task.class_names(labels), TRUTH not in columns)
     predictions = [
         Predictions(
-            replace(rows, count=count, weight=weight, cluster=cluster, strata=stratum, row_cost=row_cost),
+            rows,
             threshold,
             thresholds[loc] is None and threshold in (None, DEFAULT_THRESHOLD),
             _columns_read(source, loc, list(models)),
             thresholds[loc] is None and task.can_tune(request, columns, loc),
             thresholds[loc] if isinstance(thresholds[loc], list) else None,
         )
-        for loc, (rows, threshold) in zip(models, encoded, strict=True)
+        for loc, rows, (_, threshold) in zip(models, all_rows, encoded, strict=True)
     ]
     groups = {
         by: column for by in columns.under("groups") if (column := columns.labels("groups", by)) is not None
@@ -88,6 +106,8 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
         groups = dict(sorted(groups.items()))
         slices = sum(len(column.present) for column in groups.values())
         limits.check("max_slices", slices, (TIME,), "Choose a longer `period`.")
+    if estimating:
+        warnings += few_labels.about_selection(all_rows[0], groups)
     return Dataset(
         source.task, labels, predictions, groups, options, columns, kept, dropped, warnings, spellings
     )
@@ -147,7 +167,7 @@ def _check_lengths(
         raise InputError(first, "There are no rows. Give at least one.", "no_rows")
     limits.check("max_rows", rows, first)
     for model in models:
-        if not any((*model, name) in columns for name in OUTPUT_COLUMNS):
+        if not any((*model, name) in columns for name in OUTPUT_COLUMNS - {"proxy"}):
             raise InputError(
                 (*model, main[0]), f"Give the model's output: {ask_for_output(main)}.", "missing"
             )

@@ -17,7 +17,7 @@ from scoreline.core.inference.exact import against_baseline
 from scoreline.core.inference.padded import PADDED
 from scoreline.core.inference.sample import Sample, in_stacks, joined
 from scoreline.core.metrics import Metric
-from scoreline.core.metrics.costs import row_cost_of
+from scoreline.core.metrics.reasons import NO_LABELS
 from scoreline.core.rows import TargetType
 from scoreline.schemas.reports import Interval, Measures, Notice
 
@@ -118,23 +118,37 @@ def measure_parts(
     with_baseline = prevalence is None and any(
         m.name in ("baseline_accuracy", "baseline_subset_accuracy") for m in metrics
     )
-    # A stack keeps no `row_cost`.
-    stackable = samples[0].is_binary and row_cost_of(samples[0].counts) is None
-    if len(parts) > 1 and stackable and not parts[0].draws.overall:
+    if len(parts) > 1 and samples[0].can_stack and not parts[0].draws.overall:
         stacks = ((indices, _at(stack, prevalence)) for indices, stack in in_stacks(samples))
         return _of_stacks(metrics, stacks, {}, confidence, with_baseline, lambda i: samples[i].counts)
     found = []
     for part, sample in zip(parts, samples, strict=True):
         draws = part.draws.overall if prevalence is None else part.draws.at_prevalence
-        columns = _columns(metrics, _at(sample, prevalence), draws, confidence, with_baseline)
-        member = [column.tolist() for column in columns]
-        found.append(_named(metrics, member, prevalence, partial(getattr, sample, "counts")))
+        found.append(_alone(metrics, _at(sample, prevalence), draws, confidence, with_baseline))
+    return found
+
+
+def _alone(
+    metrics: Sequence[Metric],
+    sample: Sample,
+    draws: Mapping[str, Array],
+    confidence: Confidence,
+    with_baseline: bool = False,
+) -> Measured:
+    columns = [column.tolist() for column in _columns(metrics, sample, draws, confidence, with_baseline)]
+    found = _named(metrics, columns, sample.prevalence, lambda: sample.counts)
+    if sample.two_phase:
+        found.measures["undefined"] |= {m.name: NO_LABELS.code for m in metrics if sample.lacks_labels(m)}
     return found
 
 
 def measure_classes(metrics: Sequence[Metric], part: SliceStats, confidence: Confidence) -> list[Measured]:
     if not metrics:
         return _of_no_metrics(part.sample.counts.size)
+    if strata := part.sample.two_phase:
+        options, draws = part.sample.counts.options, part.draws.per_class.items()
+        samples = (Sample.of(strata.rows.of_class(i), options) for i in range(strata.rows.classes))
+        return [_alone(metrics, s, {k: v[:, i] for k, v in draws}, confidence) for i, s in enumerate(samples)]
     stacks = part.sample.classes_with_design()
     return _of_stacks(metrics, stacks, part.draws.per_class, confidence, False, part.sample.counts.of_class)
 

@@ -1,5 +1,6 @@
 """Turns a dataset, or merged summaries, into a report, in the same steps for every task."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -10,12 +11,15 @@ from scoreline.core.metrics.reasons import NO_THRESHOLD
 from scoreline.core.precision import shortest_threshold
 from scoreline.core.rows import Rows
 from scoreline.data.dataset import Dataset, Predictions
+from scoreline.data.screening import Dropped
+from scoreline.data.spellings import normal_form
 from scoreline.errors import InputError, quote
 from scoreline.progress import tracked
 from scoreline.schemas.reports import Report, Result, SliceKey
 from scoreline.schemas.requests import ReportOptions, RowOptions, chosen_metrics
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
+from scoreline.tasks.estimation import add_estimation
 from scoreline.tasks.measures import Confidence, Draws, SliceStats, draw
 from scoreline.tasks.results import Setup
 from scoreline.tasks.task import AnyTask
@@ -64,11 +68,14 @@ def report_on(task: AnyTask, options: RowOptions, dataset: Dataset, model: Predi
             rows, are_clusters = used.for_slices(members.values())
             warnings.extend(warn.about_slicing_by_cluster(by, are_clusters))
             for value, index in tracked(members.items(), "slices", len(members)):
-                yield {"by": by, "value": value}, part(rows.take(index))
+                yield {"by": by, "value": value, "dropped": 0}, part(rows.take(index))
 
     warnings = list(dataset.warnings)
-    report = assemble(task, setup, part(used, setup.class_metrics), slices())
-    report["columns"], report["dropped"] = model.columns, dataset.dropped
+    whole = part(used, setup.class_metrics)
+    report = assemble(task, setup, whole, slices(), dataset.dropped)
+    report["columns"] = model.columns
+    if whole.sample.two_phase:
+        add_estimation(report, (*(chosen_metrics(options) or ()), task.estimated_metric), whole.sample, used)
     report["warnings"] = warnings + report["warnings"]
     report["warnings"] += task.about_labels(options, dataset.labels)
     task.add_from_rows(report, options, model.rows)
@@ -113,7 +120,11 @@ def setup_for(
 
 
 def assemble(
-    task: AnyTask, setup: Setup, whole: SliceStats, slices: Iterable[tuple[SliceKey, SliceStats]]
+    task: AnyTask,
+    setup: Setup,
+    whole: SliceStats,
+    slices: Iterable[tuple[SliceKey, SliceStats]],
+    dropped: Dropped,
 ) -> Report:
     """Makes a report of accumulators, whether they come from rows or from merged summaries."""
     if setup.confidence.standard:
@@ -123,10 +134,28 @@ def assemble(
         **task.complete(result, whole, setup),
         "confidence_level": setup.confidence.level,
         "columns": [],
-        "dropped": 0,
+        "dropped": dropped[None],
+        "judge": None,
+        "more_labels": None,
         "slices": [{**key, **each} for key, each in _in_batches(task, setup, slices)],
     }
+    if dropped[None]:
+        _count_dropped(report["slices"], dropped)
     return cast(Report, report)
+
+
+def _count_dropped(slices: Sequence[SliceKey], dropped: Dropped) -> None:
+    """Rows are dropped before spellings are merged, so theirs may differ from the slice's."""
+    exact = {(each["by"], each["value"]): each for each in slices}
+    alike = {(by, value and normal_form(value)): each for (by, value), each in exact.items()}
+    counted = Counter[str]()
+    for by, value in filter(None, dropped):
+        counted[by] += dropped[by, value]
+        if found := exact.get((by, value)) or alike.get((by, value and normal_form(value))):
+            found["dropped"] = (found["dropped"] or 0) + dropped[by, value]
+    for each in slices:
+        if counted[each["by"]] < dropped[None]:
+            each["dropped"] = None
 
 
 def _in_batches(

@@ -137,7 +137,10 @@ def result_of(part: SliceStats, measures: Measures, doubtful: list[str], warning
     warnings = (
         warnings + part.warnings + warn.about_clusters(clusters) + warn.about_doubtful_intervals(doubtful)
     )
-    return {"n": part.weightings.n, "clusters": clusters, **measures, "warnings": warnings}
+    n, labelled = part.weightings.n, None
+    if strata := part.sample.two_phase:
+        n, labelled, warnings = strata.n, strata.labelled, warnings + warn.about_guesses(strata.guessed)
+    return {"n": n, "labelled": labelled, "clusters": clusters, **measures, "warnings": warnings}
 
 
 def widen_auc(measures: Measures, error: float) -> None:

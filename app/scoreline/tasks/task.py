@@ -122,6 +122,8 @@ class Task(ABC, Generic[Request, OwnReport]):
     # What a diagnosis searches by default, and the further metrics whose gaps between groups it gives.
     diagnosed_metrics: ClassVar[tuple[str, ...]] = ("accuracy",)
     gap_metrics: ClassVar[tuple[str, ...]] = ()
+    # What a report opens with where it is estimated from few labels.
+    estimated_metric: ClassVar[str] = "accuracy"
     # What a document shows first, and in its tables of slices.
     main_metrics: ClassVar[tuple[str, ...]] = ("accuracy",)
     slice_metrics: ClassVar[SliceColumns] = (("accuracy",), ())
@@ -166,6 +168,11 @@ class Task(ABC, Generic[Request, OwnReport]):
     @abstractmethod
     def encode(self, request: Request, columns: Columns, models: Thresholds, limits: Limits, /) -> Encoded:
         """Returns the labels, and each model's rows with the threshold that gave its predictions, if any."""
+
+    def class_names(self, labels: Sequence[str | None]) -> Mapping[str, int]:
+        """The class that each name stands for in a judge's answers."""
+        # A binary batch may show no negative label, which is then 0.
+        return {"0" if label is None else label: index for index, label in enumerate(labels)}
 
     def with_costs(self, options: MetricOptions, request: Any, labels: Sequence[str | None]) -> MetricOptions:
         """Adds the costs that refer to labels. A merge calls this too."""

@@ -55,6 +55,14 @@ def about_clusters(clusters: int | None) -> list[Notice]:
     )
 
 
+def about_guesses(rows: int) -> list[Notice]:
+    message = (
+        f"{rows:,} of the rows are in strata with no labelled row. The intervals allow for any label on "
+        "them. Label a few of them to narrow the intervals."
+    )
+    return warning_if("unlabelled_strata", message, rows)
+
+
 def about_slicing_by_cluster(by: str, applies: bool) -> list[Notice]:
     message = (
         f"Each slice of {quote(by)} lies within one cluster. Its intervals come from its own rows, and "

@@ -42,7 +42,7 @@ def canonical(rows: Rows, resampled: bool = False) -> Rows:
     """Rows whose every result is the same, to the bit, whatever order they came in."""
     # Draws and sums of floats depend on order.
     counted_costs = rows.count is not None and rows.row_cost is not None
-    if resampled or counted_costs or rows.weight is not None or rows.cluster is not None:
+    if resampled or counted_costs or rows.weight is not None or rows.cluster is not None or rows.design:
         return unique_rows([rows])[0]
     if ACCUMULATORS[rows.target_type].takes_any_order(rows):
         return rows

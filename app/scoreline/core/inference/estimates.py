@@ -26,9 +26,10 @@ from scoreline.core.inference.padded import (
     student_factor,
 )
 from scoreline.core.inference.sample import Sample, count_clusters
+from scoreline.core.inference.two_phase import Padding
 from scoreline.core.metrics import Metric, forms
 from scoreline.core.metrics.costs import cost, row_cost_of, typical_row_costs
-from scoreline.core.metrics.reasons import NO_THRESHOLD
+from scoreline.core.metrics.reasons import NO_LABELS, NO_THRESHOLD
 from scoreline.core.rows import Rows, TargetType, unique_rows
 from scoreline.core.thresholds import Bound, Sweep, best_threshold, best_values, binary_problems
 
@@ -79,7 +80,7 @@ def measure(metrics: Sequence[Metric], sample: Sample, draws: Mapping[str, Array
     value, effect, degrees = np.full((3, *shape), np.nan)
     means, variances = np.full((2, 2, *shape), np.nan)
     for line, metric in enumerate(metrics):
-        if metric.can_read(counts):
+        if metric.can_read(counts) and not (sample.two_phase and sample.lacks_labels(metric)):
             value[line] = metric.compute(sample.judged(metric))
     ranges = np.array([(metric.low, metric.high, *metric.range_on(counts)) for metric in metrics], np.float64)
     low, high, floor, ceiling = ranges.T.reshape(4, -1, *(1 for _ in sample.shape)) + np.zeros(shape)
@@ -111,15 +112,15 @@ def measure(metrics: Sequence[Metric], sample: Sample, draws: Mapping[str, Array
     return Padded(value, means, variances, floor, ceiling, effect, np.where(degrees > 0, degrees, np.inf))
 
 
-def _pad_all(
-    influences: Sequence[Influence], ranged: Array, sample: Sample, paired: bool = False
-) -> tables.Padding:
+def _pad_all(influences: Sequence[Influence], ranged: Array, sample: Sample, paired: bool = False) -> Padding:
     """`ranged` has the values, their floors and their ceilings."""
     value, floor, ceiling = ranged
     variance, bias, effect, degrees = np.ones((4, *value.shape))
     shifts, degrees = np.empty((2, *value.shape)), degrees * np.inf
     for line, each in enumerate(influences):
         variance[line], bias[line], shifts[:, line] = each.variance, each.bias, each.shifts
+        if sample.two_phase and np.isfinite(each.variance) and not each.from_resamples:
+            variance[line] = max(variance[line] - sample.two_phase.saving(each.of_rows()), 0)
         if sample.clusters is not None:
             effect[line], degrees[line] = sample.clusters.design_effect(each.of_rows())
             if each.from_resamples:
@@ -241,6 +242,8 @@ class Estimator:
             self._choose_threshold()
         elif metric.needs_predictions and not rows.has_predictions:
             self.undefined = NO_THRESHOLD.code
+        if not self.undefined and self.sample.lacks_labels(metric):
+            self.undefined = NO_LABELS.code
         if self.undefined:
             return
         with np.errstate(all="ignore"):
@@ -364,7 +367,7 @@ def estimate(models: Sequence[Estimator]) -> Estimate:
     return Estimate(value, None, ConfidenceInterval(low, high, method), padded, test)
 
 
-def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> tables.Padding:
+def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> Padding:
     metric, sample, rows = a.estimand.metric, a.sample, a.sample.counts.rows
     if _is_of_binary_matrix(metric, sample):
         return tables.pad_matrix_difference(metric, sample, rows, b.rows)
@@ -398,7 +401,7 @@ def _exact_test(a: Estimator, b: Estimator) -> PairedTest | None:
     """McNemar's test, for a proportion of independent rows of equal weight that the truth alone selects."""
     metric, rows = a.estimand.metric, a.rows
     split = metric.split_at(a.estimand.prevalence)
-    plain = rows.cluster is None and not a.sample.weightings.weights_differ
+    plain = rows.cluster is None and not rows.design and not a.sample.weightings.weights_differ
     if not (metric.paired and split and plain) or a.estimand.at is not None:
         return None
     # These are the rows that only one of the models gets right.

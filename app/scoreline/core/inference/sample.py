@@ -19,7 +19,9 @@ from scoreline.core.accumulators.classes import class_stacks
 from scoreline.core.accumulators.counts import Confusion
 from scoreline.core.arrays import Array, cached_property, rank_values, sum_by
 from scoreline.core.inference.padded import student_factor
+from scoreline.core.inference.two_phase import TwoPhase
 from scoreline.core.metrics import Metric
+from scoreline.core.metrics.costs import row_cost_of
 from scoreline.core.rows import Rows
 
 # A variance this small is the rounding error of one that is 0.
@@ -98,6 +100,10 @@ class Sample:
         usual, rows = self._usual, [each.rows for each in self.with_rows]
         if not rows or rows[0].strata is None:
             return usual
+        if self.two_phase:
+            predicted = rows[0].predicted * self.is_binary
+            added = self.two_phase.added(predicted, 1 + self.is_binary)
+            return usual.clip(added)
         if not self.is_binary:
             return usual.clip(float(_weights_of_strata(rows[0]).max()))
         by_member = np.stack([heaviest_strata(each, each.predicted, 2) for each in rows], axis=-1)
@@ -108,6 +114,24 @@ class Sample:
         """The factors by which a negative's and a positive's weight would change with the other label."""
         factors: Array = self.added[[1, 0], [0, 1]] / self._usual[[0, 1], [0, 1]]
         return factors
+
+    @cached_property
+    def two_phase(self) -> TwoPhase | None:
+        """Where only some rows have the truth."""
+        return TwoPhase(self.rows) if self.rows and self.rows.design else None
+
+    @property
+    def can_stack(self) -> bool:
+        """A stack keeps no `row_cost`, and no strata of unlabelled rows."""
+        return self.is_binary and row_cost_of(self.counts) is None and not self.two_phase
+
+    def lacks_labels(self, metric: Metric) -> bool:
+        """Whether the metric rests on many rows about whose labels nothing is known."""
+        if not self.two_phase or not self.two_phase.is_blind or not metric.can_read(self.counts):
+            return False
+        other = Sample.of(self.two_phase.guessed_otherwise(), self.counts.options, self.prevalence)
+        first, second = (metric.values(each.judged(metric)) for each in (self, other))
+        return not np.allclose(first, second, equal_nan=True)
 
     @cached_property
     def clusters(self) -> "Clusters | None":

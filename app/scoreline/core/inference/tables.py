@@ -15,17 +15,10 @@ from scoreline.core.accumulators.counts import Confusion
 from scoreline.core.arrays import Array, sum_by
 from scoreline.core.inference.padded import Padded, clopper_pearson
 from scoreline.core.inference.sample import Clusters, Sample, added_weights, heaviest_strata
+from scoreline.core.inference.two_phase import STEP, Evaluate, Padding, TwoPhase
 from scoreline.core.metrics import Metric
 from scoreline.core.precision import round_down
 from scoreline.core.rows import Rows, split_by
-
-# From tables (cells first, then one table for all functions or one for each) to the value of each function.
-Evaluate = Callable[[Array], Array]
-# The means and the variances of the two limits, the design effect and its degrees of freedom.
-Padding = tuple[Array, Array, Array, Array]
-
-# Derivatives are taken by the complex step: Im f(x + ih) / h is exact, since nothing is subtracted.
-_STEP = 1e-20
 
 
 def pad_table(
@@ -50,8 +43,8 @@ def pad_table(
     if clusters is not None:
         # A table without errors may have no derivative, but with one more row in every cell it has.
         tables = np.stack([weights, weights + added], axis=2)[:, :, :, None]
-        slopes = evaluate(tables + (1j * _STEP * added[:, :, None] * diagonal)[:, :, None]).imag
-        moves = slopes / _STEP
+        slopes = evaluate(tables + (1j * STEP * added[:, :, None] * diagonal)[:, :, None]).imag
+        moves = slopes / STEP
         variance, shift = (
             (np.square(moves[:, 0] / added[:, 0]) * squares[:, 0]).sum(1),
             np.abs(moves[:, 1]).max(1),
@@ -70,8 +63,8 @@ def pad_table(
         tables = np.concatenate(np.broadcast_arrays(tables, weights[:, :, None] * kept), 2)
         fewer = np.sqrt((effect * squares)[:, :, None] * kept)
         deviations = np.concatenate(np.broadcast_arrays(deviations, fewer), 2)
-    values = evaluate(tables[:, :, :, None] + (1j * _STEP * deviations)[:, :, :, None] * diagonal[:, :, None])
-    moved, variances = values.real[:, :, 0], np.square(values.imag / _STEP).sum(2)
+    values = evaluate(tables[:, :, :, None] + (1j * STEP * deviations)[:, :, :, None] * diagonal[:, :, None])
+    moved, variances = values.real[:, :, 0], np.square(values.imag / STEP).sum(2)
     moved = np.where(np.isfinite(moved), moved, np.nan)
     means = np.array([np.fmin.reduce(moved, 1), np.fmax.reduce(moved, 1)])
     # Of cells that move it equally far, but for rounding, the one that leaves the larger variance counts.
@@ -95,6 +88,8 @@ def _of_binary(metrics: Sequence[Metric], sample: Sample) -> Evaluate:
 
 def pad_matrix(metrics: Sequence[Metric], sample: Sample) -> Padding:
     """For metrics of a binary confusion matrix."""
+    if strata := sample.two_phase:
+        return strata.pad(_of_binary(metrics, sample), 2 * strata.rows.truth + strata.rows.predicted, 4)
     shape = (4, *sample.shape)
     return pad_table(
         _of_binary(metrics, sample),
@@ -134,7 +129,9 @@ class JointTable:
         self.cell_of_rows = 4 * first.truth + predictions
         self.sums = _sums_by(self.cell_of_rows, first, 8)
         usual = added = added_weights(self.sums.reshape(3, 2, 4))
-        if first.strata is not None:
+        if first.design:
+            added = usual.clip(TwoPhase(first).added(predictions, 4))
+        elif first.strata is not None:
             added = usual.clip(heaviest_strata(first, predictions, 4))
         # The weight of one more row, and the factor by which a row's would change with the other label.
         self.added, self.flip_factors = added.ravel(), (added[::-1] / usual).ravel()
@@ -155,6 +152,8 @@ def pad_matrix_difference(metric: Metric, sample: Sample, first: Rows, second: R
         difference: Array = of_one(joint.sum(2).reshape(shape)) - of_one(joint.sum(1).reshape(shape))
         return difference
 
+    if sample.two_phase:
+        return sample.two_phase.pad(evaluate, table.cell_of_rows, 8)
     return pad_table(
         evaluate, table.sums, table.added, sample.clusters, lambda _: table.cell_of_rows, paired=True
     )
@@ -163,9 +162,11 @@ def pad_matrix_difference(metric: Metric, sample: Sample, first: Rows, second: R
 def pad_hits_difference(sample: Sample, rows: Rows, first: Array, second: Array) -> Padding:
     """For the difference of two proportions of the same rows, from whether each model has a hit on each."""
     cells = 2 * first + second
+    if sample.two_phase:
+        return sample.two_phase.pad_kinds(_of_discordant, cells, np.zeros(4, np.intp))
     added = np.full(4, sample.added.max())
     return pad_table(
-        lambda t: (t[2] - t[1]) / t.sum(0),
+        _of_discordant,
         _sums_by(cells, rows, 4),
         added,
         sample.clusters,
@@ -178,9 +179,16 @@ def pad_proportion(metric: Metric, sample: Sample) -> Padding:
     """For a proportion of rows with many classes. The added row is of the heaviest kind."""
     split, hits = metric.split, metric.hits
     assert split is not None and hits is not None
+    if sample.two_phase:
+        return sample.two_phase.pad_kinds(_of_hits, 1 * hits(sample.counts), np.zeros(2, np.intp))
     sums = np.array([split(each)[::-1] for each in (sample.counts, sample.weightings.squares)])
     added = np.full(2, sample.added.max())
     return pad_table(_of_hits, sums, added, sample.clusters, lambda _: hits(sample.counts))
+
+
+def _of_discordant(tables: Array) -> Array:
+    value: Array = (tables[2] - tables[1]) / tables.sum(0)
+    return value
 
 
 def _of_hits(tables: Array) -> Array:

@@ -23,6 +23,7 @@ NO_SCORES = Reason("no_scores", "No `y_score` was sent.", lambda t: not t.has("r
 NO_THRESHOLD = Reason(
     "no_threshold", "Scores outside [0, 1] came with no `threshold` and no `y_pred`.", lambda t: False
 )
+NO_LABELS = Reason("no_labels", "Too many rows have no labelled row like them.", lambda t: False)
 NOT_PROBABILITIES = Reason(
     "not_probabilities",
     "A score is outside [0, 1], or a row of class scores does not sum to 1.",

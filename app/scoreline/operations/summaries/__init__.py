@@ -148,7 +148,8 @@ def _report(task: AnyTask, batch: Batch, request: ReportOptions, limits: Limits)
 
     def slices() -> Iterator[tuple[SliceKey, SliceStats]]:
         return (
-            ({"by": by, "value": value}, part(stored, [])) for (by, value), stored in batch.slices.items()
+            ({"by": by, "value": value, "dropped": 0}, part(stored, []))
+            for (by, value), stored in batch.slices.items()
         )
 
     warnings = warn.warning_if(
@@ -164,15 +165,14 @@ def _report(task: AnyTask, batch: Batch, request: ReportOptions, limits: Limits)
         "Summarise the rows again with `threshold`.",
         raw and batch.default_threshold and batch.has_predictions,
     )
-    report = assemble(task, setup, part(batch.total, warnings), slices())
-    report["dropped"] = batch.dropped
+    report = assemble(task, setup, part(batch.total, warnings), slices(), batch.dropped)
     report["warnings"] = _about_input(batch) + report["warnings"] + task.about_labels(request, batch.labels)
     return report if batch.has_predictions else without_threshold(report)
 
 
 def _about_input(batch: Batch) -> list[Notice]:
     """The warnings that loading all the rows at once would have given, as far as the sums can tell."""
-    warnings = [*batch.warnings, *about_dropped(batch.dropped), *about_spellings(batch.spellings)]
+    warnings = [*batch.warnings, *about_dropped(batch.dropped[None]), *about_spellings(batch.spellings)]
     if (labels := batch.spellings.get(TRUTH)) is None:
         return warnings
     if not labels.one_truth and labels.normalize is None:

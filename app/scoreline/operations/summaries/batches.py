@@ -11,7 +11,7 @@ from scoreline.core.accumulators import ACCUMULATORS, Accumulator, Stored, accum
 from scoreline.core.accumulators.counts import ROWS
 from scoreline.core.rows import Rows
 from scoreline.data.dataset import Dataset, in_slice_order
-from scoreline.data.screening import TRUTH
+from scoreline.data.screening import TRUTH, Dropped
 from scoreline.data.spellings import Spellings
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.progress import tracked
@@ -41,7 +41,7 @@ class Batch:
     weighted: bool
     total: Stored
     slices: dict[SliceId, Stored]
-    dropped: int
+    dropped: Dropped
     # Of the labels, and of each group's values. They are not stored, and a merge finds them again.
     spellings: Mapping[Loc, Spellings] = field(default_factory=dict)
     # What the readers said of the files, such as which encoding they assumed.
@@ -149,7 +149,9 @@ def with_spellings(batch: Batch, normalize: bool | None, distinct: frozenset[str
 def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
     # A batch without rows agrees with anything: a quiet hour knows neither its labels nor its columns.
     filled = {index: batch for index, batch in enumerate(batches) if batch.n}
-    dropped = min(sum(batch.dropped for batch in batches), MAX_COUNT)
+    dropped = Dropped()
+    for batch in batches:
+        dropped.update({key: min(rows, MAX_COUNT - dropped[key]) for key, rows in batch.dropped.items()})
     if not filled:
         return replace(batches[0], dropped=dropped)
     spellings: dict[Loc, Spellings] = {}

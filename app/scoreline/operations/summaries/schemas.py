@@ -74,6 +74,12 @@ class StoredSlice(Model):
     tally: StoredTally = Field(description="Its sums.")
 
 
+class StoredDropped(Model):
+    by: Name = Field(description="The group column.")
+    value: Name | None = Field(None, description="The slice's value in it.")
+    rows: Annotated[int, Field(ge=0, le=MAX_COUNT), WHOLE] = Field(description="The rows that were left out.")
+
+
 class StoredWarning(Model):
     code: Literal["encoding_assumed", "hidden_rows"] = Field(description="What the warning is about.")
     message: str = Field(max_length=2000, description="The same for a reader.")
@@ -98,6 +104,7 @@ class Summary(Model):
     dropped: Annotated[int, Field(ge=0, le=MAX_COUNT), WHOLE] | None = Field(
         None, description="The rows that `missing` left out. Absent if there were none."
     )
+    dropped_in: list[StoredDropped] | None = Field(None, description="The same for each slice that had any.")
     warnings: Annotated[list[StoredWarning], Field(max_length=100)] | None = Field(
         None, description="What was noticed in reading the files, such as hidden rows. Absent if nothing was."
     )

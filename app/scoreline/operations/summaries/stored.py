@@ -17,6 +17,7 @@ from scoreline.core.accumulators.counts import ROWS, WEIGHT, Confusion, Counted,
 from scoreline.core.accumulators.score_bins import BinnedScores, ScoreBins
 from scoreline.core.arrays import Array, group_equal, sum_by
 from scoreline.data.number_columns import MAX_WEIGHT, MIN_WEIGHT, read_matrix
+from scoreline.data.screening import Dropped
 from scoreline.errors import InputError, Loc, quote, within
 from scoreline.operations.summaries.batches import Batch
 from scoreline.operations.summaries.schemas import (
@@ -44,6 +45,8 @@ def write_summary(batch: Batch) -> dict[str, Any]:
     for name in (*batch.labels, *(name for key in batch.slices for name in key)):
         if name and "\0" in name:
             raise InputError((), f"{quote(name)} holds a NUL, which databases cannot store. Rename it.")
+    keys = sorted(filter(None, batch.dropped), key=lambda key: (key[0], key[1] is None, key[1]))
+    dropped_in = [{"by": by, "value": value, "rows": batch.dropped[by, value]} for by, value in keys]
     return {
         "format_version": FORMAT_VERSION,
         "task": batch.task,
@@ -60,7 +63,8 @@ def write_summary(batch: Batch) -> dict[str, Any]:
         ],
         # Without these fields, the first release can read the summary too.
         **({"warnings": list(batch.warnings)} if batch.warnings else {}),
-        **({"dropped": batch.dropped} if batch.dropped else {}),
+        **({"dropped": batch.dropped[None]} if batch.dropped[None] else {}),
+        **({"dropped_in": dropped_in} if dropped_in else {}),
     }
 
 
@@ -179,7 +183,8 @@ def _batch(summary: Summary, total: Stored, slices: dict[tuple[str, str | None],
         summary.weighted,
         total,
         slices,
-        summary.dropped or 0,
+        Dropped({(x.by, x.value): x.rows for x in summary.dropped_in or ()})
+        + Dropped({None: summary.dropped or 0}),
         warnings=[{"code": each.code, "message": each.message} for each in summary.warnings or ()],
     )
 

@@ -96,9 +96,9 @@ def output_columns(spec: Model) -> dict[Loc, Selection]:
 
 def _only_named(selection: Selection) -> Selection:
     named = {loc: wanted for loc, wanted in selection.items() if not wanted.by_default}
-    # A confidence belongs to predictions, so naming it alone leaves the default column of those in use.
-    if [loc[-1] for loc in named] == ["confidence"]:
-        named |= {loc: wanted for loc, wanted in selection.items() if loc[-1] == "y_pred"}
+    # A confidence goes with predictions and a proxy with grades, so either alone keeps their default column.
+    if [loc[-1] for loc in named] in (["confidence"], ["proxy"]):
+        named |= {loc: wanted for loc, wanted in selection.items() if loc[-1] in ("y_pred", "correct")}
     return named
 
 

@@ -16,6 +16,8 @@ def title(kind: str, sources: Sequence[str], facts: Sequence[str] = ()) -> str:
 
 def rows(answer: Report | Extent) -> str:
     text = words.counted(answer["n"], "row")
+    if answer["labelled"] is not None:
+        text += f" ({answer['labelled']:,} labelled)"
     if answer["clusters"] is not None:
         text += f" in {words.counted(answer['clusters'], 'cluster')}"
     return f"{text} ({answer['dropped']:,} more left out)" if answer["dropped"] else text

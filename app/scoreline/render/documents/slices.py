@@ -62,12 +62,18 @@ def _section(report: Report, shown: Columns, by: str, slices: list[Slice], plott
 def _table(title: str, by: str, slices: Sequence[Slice], names: Sequence[str]) -> Table:
     rows = [
         [
-            *words.cells(words.label(each["value"]), words.amount(each["n"])),
+            *words.cells(words.label(each["value"]), _rows(each)),
             *(measures.cell(each, name, each["warnings"]) for name in names),
         ]
         for each in tracked(slices, "slices", len(slices))
     ]
     return Table(title, [words.label(by), "Rows", *map(words.title, names)], rows)
+
+
+def _rows(each: Slice) -> str:
+    if each["labelled"] is not None:
+        return f"{each['n']:,} ({each['labelled']:,} labelled)"
+    return f"{each['n']:,}" + f" ({each['dropped']:,} more left out)" * bool(each["dropped"])
 
 
 def _worst_first(report: Report, by: str, slices: Sequence[Slice], name: str) -> Intervals:

@@ -66,6 +66,7 @@ class Binary(Task[BinaryTruth, BinaryReport]):
     compared_metrics = ("accuracy", "roc_auc")
     diagnosed_metrics = ("recall", "specificity")
     gap_metrics = ("selection_rate", "roc_auc")
+    estimated_metric = "recall"
     main_metrics = ("recall", "precision", "specificity", "roc_auc")
     slice_metrics = ("recall", "specificity", "precision"), ("accuracy", "baseline_accuracy", "f1", "roc_auc")
 

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from scoreline.errors import InputError
 from scoreline.schemas.base import MAX_COUNT, Label, distinct
-from scoreline.schemas.columns import Costs, LabelColumn, Numbers, Scores
+from scoreline.schemas.columns import Costs, LabelColumn, Numbers, Scores, Values
 from scoreline.schemas.reports import (
     Baseline,
     BinaryMatrix,
@@ -21,6 +21,7 @@ from scoreline.schemas.reports import (
 )
 from scoreline.schemas.requests import (
     CONFIDENCE,
+    PROXY,
     ROW_COST,
     MetricsOption,
     Output,
@@ -48,6 +49,7 @@ class BinaryTruth(BinaryOptions, Truth):
         None, description="Further parts of the report to fill: calibration_fit, decision_curve."
     )
     y_true: LabelColumn = Field(description="The actual label of each row.")
+    proxy: Values | None = Field(None, description=PROXY)
     row_cost: Costs | None = Field(None, description=ROW_COST)
     row_cost_for: Literal["both", "fn", "fp"] = Field(
         "both",

@@ -3,7 +3,7 @@
 Its rows are counted as binary ones whose truth is always positive, and whose prediction is the grade.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +20,9 @@ from scoreline.data.spellings import normal_form
 from scoreline.errors import InputError, Loc, quote
 from scoreline.render.documents import words
 from scoreline.schemas.columns import Ids, Values
+from scoreline.schemas.labels import FILL_OR_DROP
 from scoreline.schemas.reports import PlainReport
-from scoreline.schemas.requests import MetricsOption, Output, ReportOptions, Truth
+from scoreline.schemas.requests import PROXY, MetricsOption, Output, ReportOptions, Truth
 from scoreline.settings import Limits
 from scoreline.tasks.task import Example, Task
 
@@ -31,6 +32,7 @@ _SPELLINGS = "true or false, 1 or 0, pass or fail, or C or I"
 
 
 class GradedTruth(Truth):
+    truth_field = "correct"
     clusters_are_runs = True
 
     cluster_id: Ids | None = Field(
@@ -49,6 +51,7 @@ class GradedOutput(Output):
     main = ("correct",)
 
     correct: Values | None = Field(None, description=f"Whether each row is right: {_SPELLINGS}.")
+    proxy: Values | None = Field(None, description=PROXY)
 
 
 class GradedRequest(GradedOutput, GradedTruth, MetricsOption):
@@ -85,6 +88,9 @@ class Graded(Task[GradedTruth, PlainReport]):
         right = [column.equals("1") for column in grades if column is not None]
         return ["0", "1"], [(Rows("binary", np.ones_like(each), each), None) for each in right]
 
+    def class_names(self, labels: Sequence[str | None]) -> Mapping[str, int]:
+        return _GRADES
+
     def sentences(self, report: PlainReport, options: ReportOptions) -> list[str]:
         rows = words.counted(report["n"], "row")
         if report["clusters"] is not None:
@@ -100,6 +106,6 @@ def _as_flags(grades: Labels, loc: Loc) -> Labels:
         message = f"{quote(name)} is not a grade. Give {_SPELLINGS}. To leave such rows out, list it in "
         message += '`missing_values` and set `missing` to "drop".'
         if name is None:
-            message = 'This grade is missing. Fill it in, remove the row, or set `missing` to "drop".'
+            message = f"This grade is missing. {FILL_OR_DROP}"
         raise InputError((*loc, row), message, "label_type")
     return Labels(["0", "1"], flags)

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from scoreline.errors import InputError
 from scoreline.schemas.base import WHOLE
-from scoreline.schemas.columns import Answers, Classes, Costs, Matrix, Numbers
+from scoreline.schemas.columns import Answers, Classes, Costs, Matrix, Numbers, Values
 from scoreline.schemas.reports import (
     Amount,
     Baseline,
@@ -19,6 +19,7 @@ from scoreline.schemas.reports import (
 )
 from scoreline.schemas.requests import (
     CONFIDENCE,
+    PROXY,
     ROW_COST,
     ClassLabels,
     MetricsOption,
@@ -61,6 +62,7 @@ class MulticlassOptions(RowOptions, OrdinalOption, CostOptions):
 
 class MulticlassTruth(MulticlassOptions, Truth):
     y_true: Classes = Field(description="The actual class of each row, or a 0 or 1 for each class.")
+    proxy: Values | None = Field(None, description=PROXY)
     row_cost: Costs | None = Field(None, description=ROW_COST)
 
     @property

@@ -1,0 +1,75 @@
+"""The strata of rows of which only some have the truth. Within a stratum, those stand for the others.
+
+Strata come from what every row has: the caller's `strata`, each model's prediction and each judge's label.
+Rows that agree on all of these have the same *profile*. Most of the work is on the few profiles.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scoreline.core.arrays import Array, rank_rows, sum_by
+
+# Labels that fall at random seldom miss a stratum in which this many are expected.
+_FEWEST_EXPECTED = 5
+# Labelled proportions differ clearly if they do so by more than this fraction of their common value, and by
+# this many standard deviations of Pearson's statistic. For two proportions that is a p-value of 0.005.
+_TOLERANCE, _DEVIATIONS = 0.02, 5
+
+
+@dataclass(frozen=True)
+class Design:
+    """How the rows of a batch came to be labelled. The arrays have an entry for each profile."""
+
+    # What decided which rows were labelled, and so always divides them.
+    required: Array
+    # What only makes the estimate more precise, and so divides them where there are labels enough.
+    optional: Sequence[Array]
+    has_judge: bool
+    # Whether the unknown part of a row is its `predicted`, as for graded rows, and not its `truth`.
+    is_graded: bool
+    # Once the rows are weighted, by stratum: the proportion of its rows that is labelled, and whether they
+    # may differ in their predictions.
+    rates: Array | None = None
+    mixed: Array | bool = True
+
+    def strata(self, rows: Array, labels: Array) -> tuple[Array, "Design"]:
+        """Each profile's stratum, from its numbers of rows and of labelled rows.
+
+        Also returns the design that requires every factor on which the labelling was found to depend.
+        A slice has too few labels to find that out again.
+        """
+        strata = required = self.required
+        for factor in self.optional:
+            finer = crossed(strata, factor)
+            if rates_differ(strata, finer, rows, labels):
+                strata, required = finer, crossed(required, factor)
+            else:
+                # The labels fell at random, so strata that are too small can stay together without bias.
+                expected = sum_by(finer, _expected(strata, rows, labels), 0)
+                strata = crossed(strata, np.where(expected.take(finer) >= _FEWEST_EXPECTED, factor + 1, 0))
+        return strata, replace(self, required=required)
+
+
+def crossed(*factors: Array) -> Array:
+    """A code for each combination of values that occurs."""
+    return rank_rows(factors, len(factors[0]))[0]
+
+
+def _expected(strata: Array, rows: Array, labels: Array) -> Array:
+    """The labels of each entry, if those of its stratum were spread evenly."""
+    expected: Array = rows * (sum_by(strata, labels, 0) / sum_by(strata, rows, 0).clip(1)).take(strata)
+    return expected
+
+
+def rates_differ(strata: Array, finer: Array, rows: Array, labels: Array) -> bool:
+    """Whether, within the strata, the labelled proportion differs clearly between the finer ones."""
+    sizes, found, expected = (sum_by(finer, x, 0) for x in (rows, labels, _expected(strata, rows, labels)))
+    variances = expected * (1 - expected / sizes.clip(1))
+    varies = variances > 1e-9
+    gaps = (np.abs(found - expected) - _TOLERANCE * expected).clip(0)[varies]
+    degrees = np.count_nonzero(varies) - len(np.unique(strata[varies.take(finer)]))
+    # Cells that expect few labels make the statistic vary more than chi-square does.
+    deviation = np.sqrt(2 * degrees + (1 / variances[varies]).sum())
+    return bool((gaps * gaps / variances[varies]).sum() > degrees + _DEVIATIONS * deviation)
