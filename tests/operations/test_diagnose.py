@@ -10,8 +10,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 import scoreline
-from scoreline.core.diagnosis.fisher import log_fisher
-from scoreline.core.diagnosis.ranges import cut
+from scoreline.core.diagnosis.candidates import cut
+from scoreline.core.diagnosis.proportions import log_fisher
 from tests.commands import command
 from tests.helpers import client
 

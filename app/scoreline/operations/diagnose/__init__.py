@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from scoreline.core.diagnosis.candidates import Candidates, count_candidates
-from scoreline.core.diagnosis.gaps import p_value_of
-from scoreline.core.diagnosis.weak_slices import Search
+from scoreline.core.diagnosis.proportions import p_value_of
+from scoreline.core.diagnosis.search import Search
 from scoreline.core.inference.estimates import Estimand
 from scoreline.core.inference.gaps import Gap
 from scoreline.core.metrics import CATALOG, Metric

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.diagnosis.candidates import Axis, Span
-from scoreline.core.diagnosis.ranges import cut
+from scoreline.core.diagnosis.candidates import Axis, Span, cut
 from scoreline.data.dataset import Dataset, in_slice_order
 from scoreline.errors import InputError, quote
 from scoreline.operations.diagnose.schemas import Condition

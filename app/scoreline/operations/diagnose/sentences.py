@@ -1,6 +1,6 @@
 """Each finding as a sentence."""
 
-from scoreline.core.diagnosis.weak_slices import Weakness
+from scoreline.core.diagnosis.search import Weakness
 from scoreline.core.metrics import Metric
 from scoreline.errors import listing, quote
 from scoreline.operations.diagnose.schemas import ConfusedPair, GroupGap, GroupValue, Mistake

@@ -6,8 +6,7 @@ import math
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.diagnosis.confusions import largest_confusions
-from scoreline.core.diagnosis.mistakes import Mistakes, surest_mistakes
+from scoreline.core.diagnosis.mistakes import Mistakes, largest_confusions, surest_mistakes
 from scoreline.core.precision import as_written
 from scoreline.data.dataset import Dataset
 from scoreline.operations.diagnose.schemas import ConfusedPair, Mistake

@@ -1,15 +1,22 @@
-"""A metric that is a share of rows, as trials: rows whose `truth` says whether the event happened."""
+"""Tests on metrics that are proportions of rows: Fisher's exact test, with weights and clusters too.
+
+Such a metric's rows are trials: binary rows whose `truth` says whether the event happened. The p-values are
+logarithms, so that the strongest evidence still ranks.
+"""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scoreline.core.accumulators import MetricOptions, accumulate
+from scoreline.core.accumulators import MetricOptions, accumulate, canonical
 from scoreline.core.accumulators.multiclass import Guesses
-from scoreline.core.arrays import Array, rank_rows, sum_by
-from scoreline.core.diagnosis.fisher import log_fisher
-from scoreline.core.inference.padded import student_factor
+from scoreline.core.arrays import Array, rank_rows, row_blocks, sum_by
+from scoreline.core.inference.estimates import Estimand
+from scoreline.core.inference.exact import shared_level
+from scoreline.core.inference.gaps import Gap
+from scoreline.core.inference.padded import student_factor, z_for
 from scoreline.core.inference.sample import Clusters
 from scoreline.core.inference.tables import proportion
 from scoreline.core.metrics import Metric
@@ -109,3 +116,94 @@ def _design_effect(trials: Rows, z: float) -> float:
     # The effect allows for few clusters at 95%, and they cost more further into the tail.
     further = stdtrit(degrees, math.erfc(z / math.sqrt(2)) / 2) / z / student_factor(degrees)
     return float(np.fmin(effect * further * further, rows))
+
+
+_TERMS_AT_ONCE = 16
+# Enough to finish any tail of under a million rows. What is left after them is bounded from above.
+_MOST_TERMS = 4096
+# From here Stirling's series, cut after 1 / (12 n), is closer than a difference of large logarithms.
+_STIRLING_FROM = 1000
+
+
+def first_is_higher(tables: Array) -> Array:
+    higher: Array = tables[0, 1] * tables[1, 0] > tables[0, 0] * tables[1, 1]
+    return higher
+
+
+def log_fisher(tables: Array, below: float = 0.0) -> Array:
+    """ln P(the first side has this many events or more), given the margins of each table.
+
+    `tables` is sides by (other rows, events) by tables. Cells need not be whole. The result is 0 where the
+    first side's share is not the higher one, and may be 0 where it would be above `below`.
+    """
+    result = np.zeros(tables.shape[2])
+    higher = np.flatnonzero(first_is_higher(tables))
+    cells = tables.reshape(4, -1).take(higher, axis=1)
+    for block in row_blocks(cells.T):
+        first = _log_hypergeometric(cells[:, block])
+        small = first <= below
+        result[higher[block][small]] = first[small] + np.log(_tail_over_first(cells[:, block][:, small]))
+    return np.minimum(result, 0)
+
+
+def _log_hypergeometric(cells: Array) -> Array:
+    """With n ln n - n taken out of each ln n!, the large parts sum to the deviance, and nothing cancels."""
+    from scipy.special import xlog1py
+
+    b, a, d, c = cells
+    total, margins = cells.sum(0), np.array([a + b, c + d, b + d, a + c])
+    expected = margins[[0, 0, 1, 1]] * margins[[2, 3, 2, 3]] / total
+    excess = np.array([[-1], [1], [1], [-1]]) * (a * d - b * c) / total
+    deviance = xlog1py(cells, np.maximum(excess / expected, np.nextafter(-1, 0))).sum(0)
+    result: Array = _remainder(margins).sum(0) - _remainder(cells).sum(0) - _remainder(total) - deviance
+    return result
+
+
+def _remainder(n: Array) -> Array:
+    """ln n! - (n ln n - n)."""
+    from scipy.special import gammaln, xlogy
+
+    small, large = n < _STIRLING_FROM, np.maximum(n, 1)
+    result: Array = np.log(2 * np.pi * large) / 2 + 1 / (12 * large)
+    few = n[small]
+    result[small] = gammaln(few + 1) - xlogy(few, few) + few
+    return result
+
+
+def _tail_over_first(cells: Array) -> Array:
+    """Each term is the last times (b - j) (c - j) / ((a + j + 1) (d + j + 1)).
+
+    Those ratios fall, so a geometric series bounds the terms that are not summed.
+    """
+    size = cells.shape[1]
+    sums, last, unsummed, active = np.ones(size), np.ones(size), np.zeros(size), np.arange(size)
+    for start in range(0, _MOST_TERMS, _TERMS_AT_ONCE):
+        b, a, d, c = cells[:, active]
+        j = np.arange(start, start + _TERMS_AT_ONCE)[:, None]
+        ratios = np.maximum(b - j, 0) * np.maximum(c - j, 0) / ((a + j + 1) * (d + j + 1))
+        terms = last[active] * ratios.cumprod(0)
+        sums[active] += terms.sum(0)
+        last[active], unsummed[active] = terms[-1], terms[-1] * ratios[-1] / (1 - ratios[-1])
+        active = active[unsummed[active] > 1e-12 * sums[active]]
+        if not len(active):
+            break
+    return sums + unsummed
+
+
+def p_value_of(gap: Gap, estimand: Estimand, groups: Sequence[Rows]) -> float:
+    """Fisher's test for a share. Any other metric's is read off its interval, taken as a normal one."""
+    z = z_for(shared_level(estimand.level, math.comb(len(groups), 2)))
+    if estimand.metric.split:
+        higher, lower = (_trials(estimand, groups[index]) for index in gap.clearest)
+        tail = math.exp(Contrast(higher, lower).log_p(z))
+    else:
+        tail = math.erfc(z * gap.clearance / math.sqrt(2)) / 2
+    return min(2 * math.comb(len(groups), 2) * tail, 1.0)
+
+
+def _trials(estimand: Estimand, rows: Rows) -> Rows:
+    """The event is a hit."""
+    outcomes, examples = outcomes_of(rows, estimand.options)
+    hits, misses = hits_and_misses(estimand.metric, rows.take(examples), estimand.options)
+    members = np.flatnonzero((hits | misses).take(outcomes))
+    return canonical(trials_of(rows, hits.take(outcomes)).take(members))
