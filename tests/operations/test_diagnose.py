@@ -1,6 +1,7 @@
 """Weak slices, against SciPy and statsmodels; and what every finding keeps to."""
 
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,10 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 import scoreline
-from scoreline.core.diagnosis.candidates import cut
+from scoreline.core.diagnosis.candidates import bin_feature
 from scoreline.core.diagnosis.proportions import log_fisher
 from tests.commands import command
-from tests.helpers import client
+from tests.helpers import client, without
 
 FINDINGS = ("weak_slices", "slices_tried", "gaps", "confusions")
 
@@ -151,14 +152,14 @@ def test_edges_hold_every_value_and_leave_no_bin_empty(seed):
     random = np.random.default_rng(seed)
     values = random.normal(size=random.choice([1, 12, 500])) * 10.0 ** random.choice([-300, -3, 1, 17, 300])
     values = np.where(random.random(len(values)) < seed % 3 * 0.45, 0, values)
-    edges, codes = cut(values, None)
+    edges, codes = bin_feature(values, None)
     assert codes.tolist() == pd.cut(values, edges, right=False, labels=False).tolist()
     assert set(codes.tolist()) == set(range(len(edges) - 1))
 
 
 def test_edges_are_round_numbers_near_the_deciles():
-    assert cut(np.arange(1000) / 10 + 0.0123, None)[0][1:-1] == [10, 20, 30, 40, 50, 60, 70, 80, 90]
-    assert cut(np.array([3.0, 1, 2, 2]), None)[0] == [1, 2, 3, 4]
+    assert bin_feature(np.arange(1000) / 10 + 0.0123, None)[0][1:-1] == [10, 20, 30, 40, 50, 60, 70, 80, 90]
+    assert bin_feature(np.array([3.0, 1, 2, 2]), None)[0] == [1, 2, 3, 4]
 
 
 def details(frame, names):
@@ -247,7 +248,7 @@ def test_the_command_the_server_and_python_agree(tmp_path):
         command("diagnose", tmp_path / "rows.csv", *flags.split()).json,
         client().post("/v1/binary/diagnose", json=request).json(),
     ]
-    findings = [answer | {"report": None} for answer in answers]
+    findings = [without(answer, "report", "line", "columns") for answer in answers]
     assert findings[0]["weak_slices"] and len(findings[0]["mistakes"][0]["id"]) == 5
     assert findings[1:] == findings[:-1]
 
@@ -258,7 +259,7 @@ def test_the_command_the_server_and_python_agree(tmp_path):
         ({"features": {"age": [1, "old", 3]}}, ("features", "age", 1), '"old".*as a group'),
         ({"features": {"age": [1, 2]}}, ("features", "age"), "has 2 rows"),
         ({"features": {"a": [1, 2, 3]}, "groups": {"a": [1, 2, 2]}}, ("features", "a"), "both a group"),
-        ({"metrics": ["recall", "f1"]}, ("metrics", 1), "a share of rows"),
+        ({"metrics": ["recall", "f1"]}, ("metrics", 1), "a proportion of rows"),
         ({"id": ["a", None, "c"]}, ("id", 1), "is None"),
         ({"id": ["a", "b", [1]]}, ("id", 2), "a list"),
         ({"features": {f"x{i}": [1, 2, 3] for i in range(400)}}, ("features",), "candidate slices"),
@@ -284,3 +285,50 @@ def test_a_feature_with_little_in_it_finds_nothing(values):
         y_true=[1, 1, 1], y_pred=[0, 1, 0], features={"x": values}, groups={"g": [1, 1, 1]}
     )
     assert (answer["weak_slices"], answer["gaps"]) == ([], [])
+
+
+def test_a_table_is_searched_by_its_suitable_columns():
+    frame, random = batch(two_faults), np.random.default_rng(1)
+    frame = frame.assign(
+        ticket=frame.index + 1000,
+        userId=frame.index % 7,
+        note=[f"Customer wrote message {i}" for i in frame.index],
+        rival=(frame.y_true + 2 * random.random(len(frame))) / 3,
+        margin=10 * frame.y_score - 5,
+        decision=frame.y_pred.map({0: "allow", 1: "block"}),
+        tags=[["a"]] * len(frame),
+    )
+    answer = diagnose(frame, group_by=None)
+    assert answer["columns_searched"] == ["site", "device", "age", "dose"]
+    assert places(answer)[0] == {"site": "a", "device": "p"}
+    assert "site, device, age and dose" in answer.render("text").decode()
+    assert diagnose(frame, group_by=[])["columns_searched"] == []
+
+
+@pytest.mark.parametrize("feature", ["y_score", "logit"])
+def test_the_score_is_no_feature(feature):
+    frame = batch(lambda f: 0.1).assign(logit=lambda f: -np.log(1 / f.y_score - 1))
+    answer = diagnose(frame, features=[feature], metrics=None)
+    assert (answer["weak_slices"], answer["columns_searched"]) == ([], ["device", "site"])
+    assert "output_not_searched" in [warning["code"] for warning in answer["report"]["warnings"]]
+
+
+def test_the_headline_names_an_unproven_slice_and_agrees_with_the_gaps():
+    rows = {"y_true": [1] * 6, "y_pred": [1, 0] * 3, "groups": {"g": list("aabbcc")}, "metrics": ["recall"]}
+    answer = scoreline.diagnose(**rows, count=[85, 15, 97, 3, 880, 120])
+    assert answer["weak_slices"] == [] and answer["gaps"][0]["p_value"] < 0.05
+    assert answer["most_suspect"]["p_adjusted"] > 0.05
+    assert re.search(
+        r'differs by g\. The most suspect slice, which is unproven, is where g is "[ac]"',
+        answer.render("markdown").decode(),
+    )
+
+
+def test_mistakes_have_their_line_and_other_columns_and_all_are_exported(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text('y_true,y_score,note\n1,0.9,"two\nlines"\n,0.5,\n1,0.2,=1+1\n\n0,0.95,ok\n')
+    (first,) = scoreline.diagnose(path, missing="drop", limit=1)["mistakes"]
+    assert (first["row"], first["line"], first["columns"]) == (3, 7, {"note": "ok"})
+    command("diagnose", path, "--missing", "drop", "--limit", 1, "-o", tmp_path / "wrong.csv")
+    exported = pd.read_csv(tmp_path / "wrong.csv")
+    assert (list(exported.line), list(exported.note)) == ([7, 5], ["ok", "'=1+1"])

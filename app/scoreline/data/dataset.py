@@ -13,6 +13,7 @@ from scoreline.data.columns import Columns
 from scoreline.data.few_labels import depends_on
 from scoreline.data.labels import Labels
 from scoreline.data.screening import Dropped
+from scoreline.data.source import Source
 from scoreline.data.spellings import Spellings
 from scoreline.errors import Loc
 from scoreline.schemas.labels import in_group_order
@@ -61,6 +62,8 @@ class Dataset:
     warnings: list[Notice]
     # How the rows spelt their labels and groups, which a merge of partial batches needs.
     spellings: dict[Loc, Spellings]
+    # The input before any row was left out, which has each row's line and other columns.
+    source: Source
 
     def only_labelled(self) -> "Dataset":
         """For work that reads each row's truth: the labelled rows, weighted to stand for all rows."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from scoreline.core.arrays import Array
 from scoreline.data.columns import Columns
@@ -10,6 +11,9 @@ from scoreline.errors import InputError, Loc, Place
 from scoreline.schemas.base import Model
 from scoreline.schemas.reports import Notice
 from scoreline.schemas.specs import SPEC_NAMES
+
+if TYPE_CHECKING:
+    from scoreline.readers.tables.others import OtherCells
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,9 @@ class Source:
     class_names: Mapping[Loc, list[str]] = field(default_factory=dict)
     # What the answer should say about how the files were read.
     warnings: Sequence[Notice] = ()
+    # For an operation that names rows: a table's ids as Arrow text, and its other columns by block of rows.
+    ids: Any = None
+    others: "list[OtherCells]" = field(default_factory=list)
 
     @property
     def tables(self) -> tuple[str, ...]:

@@ -67,6 +67,8 @@ class Operation(Generic[Data, Request, Answer]):
     # The answer as a flat table, for the format csv. If that names its gauges, say so here for prometheus.
     records: Callable[[Answer], Records] | None = None
     has_gauges: bool = False
+    # In place of `records`, a table that needs more of the rows than the answer has.
+    export: Callable[[Data], Records] | None = None
     # Decides the command's exit code.
     verdict: Callable[[Answer], Verdict] | None = None
     # Whether it stands in a pipeline's way: its document has test cases, and only a pass is a 200.
@@ -84,7 +86,7 @@ class Operation(Generic[Data, Request, Answer]):
         has = {
             "document": self.document,
             "cases": self.blocks,
-            "records": self.records,
+            "records": self.records or self.export,
             "gauges": self.has_gauges,
         }
         return (JSON, *(name for name, each in FORMATS.items() if has[each.reads]))
@@ -96,8 +98,10 @@ class Operation(Generic[Data, Request, Answer]):
     def answer(self, source: Source, limits: Limits) -> "Outcome":
         task, request = TASKS[source.task], cast(Request, source.request)
         with locating(source.origins):
-            answer = self.run(task, self.load(task, source, limits), request, limits)
-        return Outcome(self, answer, Context(source.task, request, source.tables, source.column_names))
+            data = self.load(task, source, limits)
+            answer = self.run(task, data, request, limits)
+        context = Context(source.task, request, source.tables, source.column_names)
+        return Outcome(self, answer, context, data if self.export else None)
 
 
 AnyOperation = Operation[Any, Any, Any]
@@ -110,6 +114,8 @@ class Outcome:
     operation: AnyOperation
     answer: Mapping[str, object]
     context: Context[Any]
+    # The loaded rows, which are kept only if the operation can export them.
+    data: Any = None
 
     @property
     def verdict(self) -> Verdict:
@@ -126,6 +132,8 @@ class Outcome:
 
     @property
     def records(self) -> Records:
+        if self.operation.export:
+            return self.operation.export(self.data)
         assert self.operation.records is not None
         return self.operation.records(self.answer)
 

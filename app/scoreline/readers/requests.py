@@ -43,7 +43,8 @@ def read_request(task: str, request: Model, limits: Limits, read: ReadColumn = r
                 assert isinstance(texts, Labels)
                 value = as_list(Coded([split_labels(text, separator) for text in texts.names], texts.codes))
         found = read(column, value, missing_in(where, request), limits)
-        return refuse_repeats(found) if where == ("id",) and isinstance(found, Labels) else found
+        runs = isinstance(request, Truth) and request.clusters_are_runs and request.cluster_id is not None
+        return refuse_repeats(found) if where == ("id",) and isinstance(found, Labels) and not runs else found
 
     return Source(task, _move_columns(request, (), columns, read_at), columns)
 

@@ -160,6 +160,8 @@ class Truth(RowOptions, TimeDetails):
 
     # Whether a cluster's rows are interchangeable runs of one sample, which may then share an `id`.
     clusters_are_runs: ClassVar[bool] = False
+    # Whether the operation also needs the columns of a table that the spec does not name.
+    reads_other_columns: ClassVar[bool] = False
 
     count: Counts | None = Field(None, description="How many times each row occurs.")
     sample_weight: Weights | None = Field(None, description="Each row's importance. Only the ratios matter.")

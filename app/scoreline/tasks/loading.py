@@ -109,7 +109,7 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
     if estimating:
         warnings += few_labels.about_selection(all_rows[0], groups)
     return Dataset(
-        source.task, labels, predictions, groups, options, columns, kept, dropped, warnings, spellings
+        source.task, labels, predictions, groups, options, columns, kept, dropped, warnings, spellings, source
     )
 
 

@@ -68,10 +68,10 @@ def rows_in(where: Sequence[Span], codes: Sequence[Array]) -> Array:
 class Candidates:
     """Numbered table by table: first each column's own, then each pair's."""
 
-    def __init__(self, axes: Sequence[Axis]) -> None:
+    def __init__(self, axes: Sequence[Axis], crossed: bool = True) -> None:
         self._axes = axes
         used = [column for column, axis in enumerate(axes) if axis.spans]
-        self.tables: list[tuple[int, ...]] = [*combinations(used, 1), *combinations(used, 2)]
+        self.tables: list[tuple[int, ...]] = [*combinations(used, 1), *combinations(used * crossed, 2)]
         self._starts = np.cumsum([0, *(np.prod(self._shape(table)) for table in self.tables)])
         # How many have one condition.
         self.singles = int(self._starts[len(used)])
@@ -98,39 +98,46 @@ class Candidates:
             return []
         return [int(self._starts[self.tables.index((column,))]) + at for column, at in self._places(number)]
 
-    def sums(self, trials: Rows, codes: Sequence[Array], numbers: Array) -> Array:
-        """Layers by (other rows, events) by these candidates, whose numbers rise."""
+    def sums(self, trials: Rows, outcomes: int, codes: Sequence[Array], numbers: Array) -> Array:
+        """Layers by outcomes by these candidates, whose numbers rise. A row's outcome is its `truth`."""
         layers = [None if layer is None else layer.astype(np.float64) for layer in trials.layers]
-        sums = np.empty((len(layers), 2, len(numbers)))
+        sums = np.empty((len(layers), outcomes, len(numbers)))
         bounds = numbers.searchsorted(self._starts)
         for table, start, first, last in zip(self.tables, self._starts, bounds, bounds[1:], strict=False):
             if first < last:
-                counted = self._count(table, trials.truth, codes, layers)
+                counted = self._count(table, trials.truth, outcomes, codes, layers)
                 sums[..., first:last] = counted.take(numbers[first:last] - start, axis=-1)
         return sums
 
     def _count(
-        self, table: tuple[int, ...], event: Array, codes: Sequence[Array], layers: list[Array | None]
+        self,
+        table: tuple[int, ...],
+        outcome: Array,
+        outcomes: int,
+        codes: Sequence[Array],
+        layers: list[Array | None],
     ) -> Array:
         sizes = [self._axes[column].size for column in table]
-        cells = 2 * int(np.prod(sizes))
+        cells = outcomes * int(np.prod(sizes))
         # Narrow keys make the arithmetic cheap beside the count itself.
-        keys = event.astype(np.min_scalar_type(cells))
+        keys = outcome.astype(np.min_scalar_type(cells))
         for column, size in zip(table, sizes, strict=True):
             keys *= size
             keys += codes[column]
-        sums = np.array([sum_by(keys, layer, cells) for layer in layers]).reshape(len(layers), 2, *sizes)
+        sums = np.array([sum_by(keys, layer, cells) for layer in layers]).reshape(
+            len(layers), outcomes, *sizes
+        )
         for column in table:
             sums = self._axes[column].over_spans(np.moveaxis(sums, 2, -1))
-        return sums.reshape(len(layers), 2, -1)
+        return sums.reshape(len(layers), outcomes, -1)
 
 
 BINS = 10
-# A cut may move this share of the rows from its decile, to reach a round number.
+# An edge may move this proportion of the rows from its decile, to reach a round number.
 _LEEWAY = 0.01
 
 
-def cut(values: Array, count: Array | None) -> tuple[list[float], Array]:
+def bin_feature(values: Array, count: Array | None) -> tuple[list[float], Array]:
     """Rising edges, and each row's bin, which holds its lower edge. NaN gets the code after the last bin."""
     absent = np.isnan(values)
     if absent.all():
@@ -157,7 +164,7 @@ def _edges(values: Array, count: Array | None) -> list[float]:
 
     least, most = value(0), value(-1)
     cuts = np.array([_roundest(value(below), value(above)) for below, above in _windows(up_to)])
-    # Of cuts that part the same values, one is enough.
+    # Of edges that part the same values, one is enough.
     inner = cuts[np.unique(distinct.searchsorted(round_up(cuts, distinct)), return_index=True)[1]].tolist()
     # A step beyond the last value, so that whole numbers get whole edges.
     room = max(most / 20 - least / 20, most - value(-2)) if len(distinct) > 1 else max(abs(most), 1)
@@ -166,7 +173,7 @@ def _edges(values: Array, count: Array | None) -> list[float]:
 
 
 def _windows(up_to: Array) -> list[tuple[int, int]]:
-    """The places of two distinct values that each cut must part. `up_to` counts the rows up to each."""
+    """The places of two distinct values that each edge must part. `up_to` counts the rows up to each."""
     if len(up_to) <= BINS:
         return [(place, place + 1) for place in range(len(up_to) - 1)]
     deciles = np.arange(1, BINS) / BINS

@@ -12,25 +12,16 @@ from scoreline.core.precision import as_written
 from scoreline.core.rows import Rows, unique_rows
 
 
-@dataclass(frozen=True)
-class Confusions:
-    """The heaviest first."""
-
-    actual: Array
-    predicted: Array
-    rows: Array
-    share: Array
-
-
-def largest_confusions(rows: Rows, limit: int) -> Confusions:
-    (rows,) = unique_rows([replace(rows, scores=None, cluster=None)])
+def largest_confusions(rows: Rows, limit: int) -> list[tuple[int, int, int, float]]:
+    """The actual and predicted class, the rows, and their proportion of the class, heaviest first."""
+    (rows,) = unique_rows([replace(rows, scores=None, confidence=None, row_cost=None, cluster=None)])
     none, weights = 2 if rows.target_type == "binary" else rows.classes, rows.weigh(rows.repeats)
     if rows.target_type == "multilabel":
         owners, actual, predicted = _swapped_labels(rows)
         holders, labels = np.divmod(rows.sets.cells(rows.truth), none)
         support = sum_by(labels, weights[holders], none + 1)
     else:
-        owners = np.flatnonzero(rows.truth != rows.predicted)
+        owners = _wrong_rows(rows)
         actual, predicted = rows.truth[owners].astype(np.intp), rows.predicted[owners].astype(np.intp)
         support = sum_by(rows.truth, weights, none + 1)
     keys = actual * (none + 1) + predicted
@@ -41,12 +32,16 @@ def largest_confusions(rows: Rows, limit: int) -> Confusions:
     top = np.argsort(-weight, kind="stable")[:limit]
     actual, predicted = np.divmod(pairs[top], none + 1)
     whole = np.where(actual == none, weights.sum() - support[predicted], support[actual])
-    return Confusions(
-        actual, predicted, count[top].astype(np.int64), weight[top] / np.maximum(whole, weight[top])
-    )
+    columns = actual, predicted, count[top].astype(np.int64), weight[top] / np.maximum(whole, weight[top])
+    return list(zip(*(column.tolist() for column in columns), strict=True))
 
 
-def wrong_cells(rows: Rows) -> tuple[Array, Array]:
+def _wrong_rows(rows: Rows) -> Array:
+    """A row that was handed off to a person is no mistake."""
+    return np.flatnonzero((rows.truth != rows.predicted) & (rows.predicted == rows.answers))
+
+
+def _wrong_cells(rows: Rows) -> tuple[Array, Array]:
     """The labels missed and those wrongly given, as rising indices into the flat matrix."""
     actual, predicted = rows.sets.cells(rows.truth), rows.sets.cells(rows.predicted)
     return np.setdiff1d(actual, predicted, True), np.setdiff1d(predicted, actual, True)
@@ -54,9 +49,9 @@ def wrong_cells(rows: Rows) -> tuple[Array, Array]:
 
 def _swapped_labels(rows: Rows) -> tuple[Array, Array, Array]:
     """Each label missed with each wrongly given in the same row: that row, and the two labels."""
-    wrong = np.flatnonzero(rows.truth != rows.predicted)
+    wrong = _wrong_rows(rows)
     (missed_in, missed), (given_in, given) = (
-        _or_none(cells, len(wrong), rows.classes) for cells in wrong_cells(rows.take(wrong))
+        _or_none(cells, len(wrong), rows.classes) for cells in _wrong_cells(rows.take(wrong))
     )
     lengths = np.bincount(given_in)
     partners = lengths[missed_in]
@@ -84,7 +79,7 @@ class Mistakes:
 
 def surest_mistakes(rows: Rows, threshold: float | None, limit: int) -> Mistakes:
     """The `limit` surest, and all that tie with the last of those, in the order of the rows."""
-    wrong = np.flatnonzero(rows.truth != rows.predicted)
+    wrong = _wrong_rows(rows)
     if rows.scores is None or not len(wrong):
         return Mistakes(wrong, np.full(len(wrong), np.nan), np.full(len(wrong), -np.inf))
     if rows.target_type == "multiclass":
@@ -131,7 +126,7 @@ def _confidence(scores: Array, flagged: Array, undecided: float) -> Array:
 
 def _worst_labels(rows: Rows, wrong: Array, matrix: Array, undecided: float) -> tuple[Array, Array]:
     """For each of these multilabel rows, the score and the confidence of its surest wrong label."""
-    missed, given = wrong_cells(
+    missed, given = _wrong_cells(
         Rows(rows.target_type, rows.truth[wrong], rows.predicted[wrong], sets=rows.sets)
     )
     owners, labels = np.divmod(np.concatenate([missed, given]), rows.classes)

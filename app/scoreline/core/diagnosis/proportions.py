@@ -22,26 +22,30 @@ from scoreline.core.inference.tables import proportion
 from scoreline.core.metrics import Metric
 from scoreline.core.rows import Rows
 
+# The rows in each cell of a sample that stands for a fair coin. No batch comes near it.
+_COIN = 1e18
 
-def outcomes_of(rows: Rows, options: MetricOptions) -> tuple[Array, Array]:
-    """A code for each row, and a row for each code. Every share treats the rows of one code alike."""
-    traits = [rows.truth == rows.predicted]
-    if rows.target_type == "binary":
-        traits.append(rows.truth)
-    elif rows.target_type == "multiclass":
-        traits.append(rows.predicted == rows.classes)
-        if rows.scores is not None:
-            traits.append(Guesses(rows, options.top_k).in_top_k)
-    packed = np.zeros(len(rows), np.uint8)
-    for trait in traits:
-        packed = 2 * packed + trait
-    return rank_rows([packed], len(rows))
+
+def outcomes_of(models: Sequence[Rows], options: MetricOptions) -> tuple[Array, Array]:
+    """A code for each row, and a row for each code. Every proportion treats the rows of one code alike."""
+    packed = np.zeros(len(models[0]), np.uint8)
+    for rows in models:
+        traits = [rows.truth == rows.predicted]
+        if rows.target_type == "binary":
+            traits.append(rows.truth)
+        elif rows.target_type == "multiclass":
+            traits += [rows.predicted == rows.classes, rows.predicted == rows.answers]
+            if rows.scores is not None:
+                traits.append(Guesses(rows, options.top_k).in_top_k)
+        for trait in traits:
+            packed = 2 * packed + trait
+    return rank_rows([packed], len(packed))
 
 
 def hits_and_misses(metric: Metric, examples: Rows, options: MetricOptions) -> tuple[Array, Array]:
     """Whether the metric counts each of a few rows as a hit, and as a miss. A row may be neither."""
     if metric.split is None:
-        raise LookupError(f"{metric.name} is not a share of rows")
+        raise LookupError(f"{metric.name} is not a proportion of rows")
     hits, misses = metric.split(accumulate(examples, options).reweighted(np.eye(len(examples))))
     return hits > 0, misses > 0
 
@@ -59,7 +63,7 @@ def effective_tables(first: Array, second: Array) -> Array:
     """From two sides' sums, the tables of as many equal rows as would tell as much.
 
     A side's weights are divided by Kish's sum(w^2) / sum(w); or, if it is larger, by (1 - p) u1 + p u0, where
-    u1 and u0 are that ratio among its events and its other rows, and p is the share of events on both sides.
+    u1 and u0 are that ratio among its events and its other rows, and p is both sides' event rate.
     The second matches the variance when heavy rows fail more often, and lets no heavy row pass for many.
     """
     if len(first) == 1:
@@ -76,9 +80,22 @@ def effective_tables(first: Array, second: Array) -> Array:
     return tables
 
 
+def sign_tables(sums: Array, margin: float) -> Array:
+    """From the sums of unchanged, broken and fixed rows, the tables that test "more broken than fixed".
+
+    The other side is a fair coin, which turns Fisher's test into the sign test (McNemar's exact test). The
+    excess that `margin` allows is first moved from the broken rows to the fixed, which keeps their variance.
+    """
+    flips = sums[:, :0:-1]
+    fixed, broken = own = effective_tables(flips, flips[:, ::-1])[0]
+    with np.errstate(all="ignore"):
+        allowed = np.fmin(margin * sums[0].sum(0) * own.sum(0) / flips[0].sum(0) / 2, broken).clip(0)
+    return np.array([[fixed + allowed, broken - allowed], np.full(own.shape, _COIN)])
+
+
 @dataclass(frozen=True)
 class Contrast:
-    """Has the first of two sets of trials the higher share of events? Neither is empty."""
+    """Has the first of two sets of trials the higher proportion of events? Neither is empty."""
 
     first: Rows
     second: Rows
@@ -86,7 +103,7 @@ class Contrast:
     def table(self, z: float) -> Array:
         """The effective rows, for a test or an interval that reaches z standard errors."""
         table = effective_tables(sums_of(self.first), sums_of(self.second))
-        table /= np.array([[_design_effect(self.first, z)], [_design_effect(self.second, z)]])
+        table /= np.array([[design_effect(self.first, z)], [design_effect(self.second, z)]])
         return table
 
     def log_p(self, z: float) -> float:
@@ -104,7 +121,7 @@ class Contrast:
 
 
 @np.errstate(all="ignore")
-def _design_effect(trials: Rows, z: float) -> float:
+def design_effect(trials: Rows, z: float) -> float:
     """For a test that reaches z standard errors. A side never counts as less than one row."""
     if trials.cluster is None:
         return 1.0
@@ -134,7 +151,7 @@ def log_fisher(tables: Array, below: float = 0.0) -> Array:
     """ln P(the first side has this many events or more), given the margins of each table.
 
     `tables` is sides by (other rows, events) by tables. Cells need not be whole. The result is 0 where the
-    first side's share is not the higher one, and may be 0 where it would be above `below`.
+    first side's proportion is not the higher one, and may be 0 where it would be above `below`.
     """
     result = np.zeros(tables.shape[2])
     higher = np.flatnonzero(first_is_higher(tables))
@@ -190,20 +207,23 @@ def _tail_over_first(cells: Array) -> Array:
     return sums + unsummed
 
 
-def p_value_of(gap: Gap, estimand: Estimand, groups: Sequence[Rows]) -> float:
-    """Fisher's test for a share. Any other metric's is read off its interval, taken as a normal one."""
+def gap_p_value(gap: Gap, estimand: Estimand, groups: Sequence[Rows]) -> float:
+    """Tests the two groups that differ most clearly, with a correction for all pairs.
+
+    A proportion gets Fisher's test. Any other metric's is read off its interval, taken as a normal one.
+    """
     z = z_for(shared_level(estimand.level, math.comb(len(groups), 2)))
-    if estimand.metric.split:
-        higher, lower = (_trials(estimand, groups[index]) for index in gap.clearest)
+    if estimand.metric.split and groups[0].design is None:
+        higher, lower = (_hits(estimand, groups[index]) for index in gap.clearest)
         tail = math.exp(Contrast(higher, lower).log_p(z))
     else:
         tail = math.erfc(z * gap.clearance / math.sqrt(2)) / 2
     return min(2 * math.comb(len(groups), 2) * tail, 1.0)
 
 
-def _trials(estimand: Estimand, rows: Rows) -> Rows:
-    """The event is a hit."""
-    outcomes, examples = outcomes_of(rows, estimand.options)
+def _hits(estimand: Estimand, rows: Rows) -> Rows:
+    """The trials in which the event is a hit."""
+    outcomes, examples = outcomes_of([rows], estimand.options)
     hits, misses = hits_and_misses(estimand.metric, rows.take(examples), estimand.options)
     members = np.flatnonzero((hits | misses).take(outcomes))
     return canonical(trials_of(rows, hits.take(outcomes)).take(members))

@@ -1,23 +1,29 @@
-"""The search for slices that are worse than the rest beyond chance."""
+"""The search for slices in which a model is worse, beyond chance, than elsewhere or than an old model.
+
+Every candidate is tested from its sums, with Holm's correction over all. The slices that pass are then listed
+one at a time, so that none is listed only because it overlaps another.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from scoreline.core.accumulators import MetricOptions
-from scoreline.core.arrays import Array, rank_rows
+from scoreline.core.arrays import Array, rank_rows, sum_by
 from scoreline.core.diagnosis.candidates import Candidates, Span, rows_in
 from scoreline.core.diagnosis.proportions import (
     Contrast,
+    design_effect,
     effective_tables,
     first_is_higher,
     hits_and_misses,
     log_fisher,
     outcomes_of,
-    sums_of,
+    sign_tables,
     trials_of,
 )
 from scoreline.core.inference.exact import shared_level
@@ -25,221 +31,169 @@ from scoreline.core.inference.padded import z_for
 from scoreline.core.metrics import Metric
 from scoreline.core.rows import Rows, unique_rows
 
-# The stratum of the rows that lie in several listed slices, and are no evidence for another.
+# The part of the rows that lie in several listed slices, and are no evidence for another.
 _SPENT = -1
 
 
 @dataclass(frozen=True)
-class Trials:
-    """The rows that one metric is a share of, with their codes in each column."""
+class _Trials:
+    """The rows that one metric is a proportion of, with their codes in each column.
+
+    `rows.truth` is 1 for a failure and 0 for a success. Against an old model it is 1 for a row that was
+    broken, 2 for one that was fixed, and 0 for any other.
+    """
 
     rows: Rows
     codes: Sequence[Array]
+    # By how much a slice must be worse than the old model. None compares it with the other rows.
+    margin: float | None
 
-    def take(self, index: Array) -> "Trials":
-        return Trials(self.rows.take(index), [column.take(index) for column in self.codes])
+    def take(self, index: Array) -> "_Trials":
+        return _Trials(self.rows.take(index), [column.take(index) for column in self.codes], self.margin)
 
-    def contrast(self, first: Array, second: Array) -> Contrast:
-        return Contrast(self.rows.take(np.flatnonzero(first)), self.rows.take(np.flatnonzero(second)))
+    @property
+    def outcomes(self) -> int:
+        return 2 if self.margin is None else 3
 
+    def total(self) -> Array:
+        return np.array([sum_by(self.rows.truth, layer, self.outcomes) for layer in self.rows.layers])[
+            ..., None
+        ]
 
-@dataclass(frozen=True)
-class _Stratum:
-    # Of its rows in each slice, and last of all its rows.
-    sums: Array
-    # Each slice against the others here, as if rows were independent.
-    log_p: Array
+    def sums(self, candidates: Candidates, numbers: Array) -> Array:
+        """Layers by outcomes by these candidates. A last entry has the sums of all rows."""
+        return np.concatenate(
+            [candidates.sums(self.rows, self.outcomes, self.codes, numbers), self.total()], -1
+        )
 
+    def tables(self, sums: Array, against_others: bool = False) -> Array:
+        """Each candidate's table for Fisher's test, as if rows were independent."""
+        if self.margin is not None:
+            if not against_others:
+                return sign_tables(sums[..., :-1], self.margin)
+            sums = np.stack([sums[:, 0] + sums[:, 2], sums[:, 1]], axis=1)
+        return effective_tables(sums[..., :-1], sums[..., -1:] - sums[..., :-1])
 
-class Sieve:
-    """`numbers` are the candidates that test as weak, rising, and `cutoffs` their highest ln p."""
+    def _failures(self, chosen: Array) -> Rows:
+        rows = self.rows.take(np.flatnonzero(chosen))
+        return trials_of(rows, rows.truth == 1)
 
-    def __init__(
-        self,
-        trials: Trials,
-        candidates: Candidates,
-        numbers: Array,
-        cutoffs: Array,
-        alpha: float,
-        z: float,
-    ) -> None:
-        self._trials, self._candidates, self._numbers, self._cutoffs = trials, candidates, numbers, cutoffs
-        self._alpha, self._z = alpha, z
-        self._stratum_of = np.zeros(len(trials.rows), np.int16)
-        self._strata = [self._stratum(self._sums(trials))]
-        self._overall = self._strata[0].log_p
-        self._open = np.ones(len(numbers), np.bool_)
+    def contrast(self, inside: Array, others: Array) -> Contrast:
+        return Contrast(self._failures(inside), self._failures(others))
 
-    def distinct(self) -> Iterator[tuple[int, float]]:
-        """Each slice to list, with its ln p against all other rows."""
-        while found := self._next():
-            index, log_p = found
-            yield int(self._numbers[index]), log_p
-            self._set_aside(self._inside(index))
-
-    def _next(self) -> tuple[int, float] | None:
-        evidence = np.array([stratum.log_p for stratum in self._strata])
-        # What shows inside a listed slice speaks only for a slice that lies wholly in listed ones.
-        evidence[1:, self._strata[0].sums[-1, :, :-1].any(0)] = 0
-        best, strata = evidence.min(0), evidence.argmin(0)
-        passing = np.flatnonzero(self._open & (best <= self._cutoffs))
-        for index in passing[np.lexsort((self._overall[passing], best[passing]))].tolist():
-            among = self._stratum_of == strata[index]
-            if (log_p := self._confirm(index, among)) is None:
-                continue
-            for parent in self._parents_that_explain(index, evidence[strata[index]], among):
-                if (of_parent := self._confirm(parent, among)) is not None:
-                    return parent, of_parent
-            return index, log_p
-        return None
-
-    def _confirm(self, index: int, among: Array) -> float | None:
-        """Its ln p against all other rows, if it holds on the rows themselves, whose clusters tables lack."""
-        if not self._open[index]:
-            return None
-        self._open[index], inside = False, self._inside(index)
-        if self._log_p(inside & among, ~inside & among) > self._cutoffs[index]:
-            return None
-        log_p = self._log_p(inside, ~inside)
-        return log_p if log_p <= self._cutoffs[index] else None
-
-    def _parents_that_explain(self, index: int, evidence: Array, among: Array) -> Iterator[int]:
-        """A second condition must mark out rows that are worse than the first one's others, beyond chance."""
-        inside = self._inside(index)
-        numbers = self._candidates.parents(int(self._numbers[index]))
-        parents = np.flatnonzero(np.isin(self._numbers, numbers) & (evidence <= self._cutoffs))
-        for parent in parents[evidence[parents].argsort(kind="stable")].tolist():
-            others = self._inside(parent) & ~inside & among
-            if self._log_p(inside & among, others) > math.log(self._alpha / self._candidates.singles):
-                yield parent
-
-    def _log_p(self, first: Array, second: Array) -> float:
-        return self._trials.contrast(first, second).log_p(self._z) if first.any() and second.any() else 0.0
-
-    def _inside(self, index: int) -> Array:
-        return rows_in(self._candidates.where(int(self._numbers[index])), self._trials.codes)
-
-    def _set_aside(self, inside: Array) -> None:
-        rows = np.flatnonzero(inside & (self._stratum_of != _SPENT))
-        before = self._stratum_of[rows]
-        for stratum in np.flatnonzero(np.bincount(before)).tolist():
-            moved = rows[before == stratum]
-            sums = self._sums(self._trials.take(moved))
-            self._strata[stratum] = self._stratum(self._strata[stratum].sums - sums)
-            self._stratum_of[moved] = _SPENT if stratum else len(self._strata)
-            if not stratum:
-                self._strata.append(self._stratum(sums))
-
-    def _sums(self, trials: Trials) -> Array:
-        sums = self._candidates.sums(trials.rows, trials.codes, self._numbers)
-        return np.concatenate([sums, sums_of(trials.rows)[..., None]], axis=-1)
-
-    def _stratum(self, sums: Array) -> _Stratum:
-        inside, total = sums[..., :-1], sums[..., -1:]
-        return _Stratum(sums, log_fisher(effective_tables(inside, total - inside), self._cutoffs.max()))
+    def log_p(self, inside: Array, others: Array, z: float, against_others: bool = False) -> float:
+        """One slice's test on the rows themselves, which also show the clusters."""
+        if self.margin is None or against_others:
+            return self.contrast(inside, others).log_p(z) if inside.any() and others.any() else 0.0
+        if not len(flips := self._failures(inside & (self.rows.truth > 0))):
+            return 0.0
+        table = sign_tables(self.take(np.flatnonzero(inside)).total(), self.margin)
+        return float(log_fisher(table / design_effect(flips, z))[0])
 
 
-@dataclass(frozen=True)
-class Weakness:
+class Finding(NamedTuple):
     where: list[Span]
     metric: Metric
     rows: int
-    # Those in the metric's denominator.
-    support: int
-    value: float
-    rest: float
-    # Of value - rest.
-    interval: tuple[float, float]
+    # The failures among the rows that the metric is a proportion of, in the slice and outside it.
+    contrast: Contrast
     # Before and after the correction.
     log_p: float
     p_adjusted: float
 
 
 class Search:
-    """`codes` has a column for each axis."""
+    """Searches one model's rows for `metrics`, or a new model's and an old one's.
+
+    `codes` has a column for each axis of the candidates. With two models, the metrics must be paired ones.
+    The `risk` of any false finding is shared with the other searches, if there are several.
+    """
 
     def __init__(
         self,
-        rows: Rows,
+        models: Sequence[Rows],
+        metrics: Sequence[Metric],
         codes: Sequence[Array],
         candidates: Candidates,
         options: MetricOptions,
+        risk: float,
+        searches: int = 1,
+        margin: float = 0.0,
     ) -> None:
-        self._candidates, self._options = candidates, options
-        outcomes, examples = outcomes_of(rows, options)
-        self._examples = rows.take(examples)
-        self._rows, self._codes = _in_order(trials_of(rows, outcomes), codes)
-
-    def run(self, metrics: Sequence[Metric], level: float, limit: int) -> tuple[list[Weakness], int]:
-        """The weak slices, the strongest evidence first, and how many were tried."""
-        trials = [self._trials(metric) for metric in metrics]
-        log_p, tried = self._test(trials, 1 - level)
-        if not tried:
-            return [], 0
-        adjusted, cutoffs = (each.reshape(log_p.shape) for each in _holm(log_p.ravel(), tried, 1 - level))
+        self._metrics, self._candidates, self._risk, self._searches = metrics, candidates, risk, searches
+        outcomes, examples = outcomes_of(models, options)
+        self._rows, self._codes = _in_order(trials_of(models[0], outcomes), codes)
+        kinds = [rows.take(examples) for rows in models]
+        self._trials = [self._trials_for(metric, kinds, options, margin) for metric in metrics]
+        numbers = np.arange(len(candidates))
+        self._tables = [each.tables(each.sums(candidates, numbers)) for each in self._trials]
+        # A slice counts if it has rows on both sides, or some row that flipped.
+        self.tried = int(sum(np.count_nonzero((each.sum(1) > 0).all(0)) for each in self._tables))
+        self.tests = max(self.tried, 1) * searches
         # Few clusters cost more, the further into the tail a test must reach.
-        z = z_for(max(shared_level(2 * level - 1, tried), 0.5))
+        self._z = z_for(max(shared_level(1 - 2 * risk, self.tests), 0.5))
+
+    def _trials_for(
+        self, metric: Metric, kinds: list[Rows], options: MetricOptions, margin: float
+    ) -> _Trials:
+        """`kinds` has each model's rows, one for each kind of outcome."""
+        splits = [hits_and_misses(metric, rows, options) for rows in kinds]
+        new, *old = (misses if metric.direction == "higher" else hits for hits, misses in splits)
+        outcome = ((new & ~old[0]) + 2 * (old[0] & ~new)).astype(np.uint8) if old else new
+        rows = trials_of(self._rows, outcome.take(self._rows.truth))
+        members = np.flatnonzero(np.logical_or(*splits[0]).take(self._rows.truth))
+        return _Trials(rows, self._codes, margin if old else None).take(members)
+
+    def proven(self, limit: int) -> list[Finding]:
+        """The slices that are worse beyond chance, the strongest evidence first."""
+        # Holm's cutoff rises with each rejection, and only a slice that is worse can be rejected.
+        worse = sum(np.count_nonzero(first_is_higher(each)) for each in self._tables)
+        below = math.log(self._risk / (self.tried - worse + 1))
+        log_p = np.array([log_fisher(each, below) for each in self._tables])
+        adjusted, factors = (each.reshape(log_p.shape) for each in self._holm(log_p.ravel()))
+        if clustered := self._rows.cluster is not None:
+            # With clusters most tests are never finished, so their ranks are unknown. Bonferroni needs none.
+            factors[:] = math.log(self.tests)
         found = []
-        for line, metric in enumerate(metrics):
-            numbers = np.flatnonzero(adjusted[line] <= math.log(1 - level))
-            if not len(numbers):
+        for line, trials in enumerate(self._trials):
+            if not len(numbers := np.flatnonzero(adjusted[line] <= math.log(self._risk))):
                 continue
-            # With clusters most tests are never finished, so their ranks are unknown: Bonferroni it is.
-            clustered = self._rows.cluster is not None
-            own = (
-                np.full(len(numbers), math.log((1 - level) / tried)) if clustered else cutoffs[line, numbers]
-            )
-            sieve = Sieve(trials[line], self._candidates, numbers, own, 1 - level, z)
+            cutoffs = math.log(self._risk) - factors[line, numbers]
+            sieve = _Sieve(trials, self._candidates, numbers, cutoffs, self._risk, self._z)
             for number, evidence in islice(sieve.distinct(), limit):
                 corrected = max(
-                    adjusted[line, number], evidence + math.log(tried) if clustered else -math.inf
+                    adjusted[line, number], evidence + factors[line, number] if clustered else -np.inf
                 )
-                found.append(
-                    self._weakness(metric, trials[line], number, level, evidence, math.exp(corrected))
-                )
-        return sorted(found, key=lambda weakness: weakness.log_p)[:limit], tried
+                found.append(self._finding(line, number, evidence, corrected))
+        return sorted(found, key=lambda finding: finding.log_p)[:limit]
 
-    def _trials(self, metric: Metric) -> Trials:
-        """The event is the outcome that makes the metric worse."""
-        hits, misses = hits_and_misses(metric, self._examples, self._options)
-        members = np.flatnonzero((hits | misses).take(self._rows.truth))
-        failed = (misses if metric.direction == "higher" else hits).take(self._rows.truth)
-        return Trials(trials_of(self._rows, failed), self._codes).take(members)
+    @np.errstate(all="ignore")
+    def most_suspect(self) -> Finding | None:
+        """The slice that is nearest to being proven worse, by Yates's chi-squared statistic."""
+        tables = np.concatenate(self._tables, axis=-1)
+        if not (worse := first_is_higher(tables)).any():
+            return None
+        (b, a), (d, c), total = *tables, tables.sum((0, 1))
+        chi = (a * d - b * c - total / 2) / np.sqrt(tables.sum(0).prod(0) * tables.sum(1).prod(0) / total)
+        line, number = divmod(int(np.where(worse, chi, -np.inf).argmax()), len(self._candidates))
+        inside = rows_in(self._candidates.where(number), self._trials[line].codes)
+        log_p = self._trials[line].log_p(inside, ~inside, self._z)
+        return self._finding(line, number, log_p, min(log_p + math.log(self.tests), 0))
 
-    def _test(self, trials: Sequence[Trials], alpha: float) -> tuple[Array, int]:
-        """ln p by metric and candidate, as if rows were independent, and how many have rows on both sides."""
-        tables = list(self._tables(trials))
-        tried = sum(np.count_nonzero((each.sum(1) > 0).all(0)) for each in tables)
-        # Holm's cutoff rises with each rejection, and only a slice that is worse can be rejected.
-        worse = sum(np.count_nonzero(first_is_higher(each)) for each in tables)
-        below = math.log(alpha / (tried - worse + 1))
-        return np.array([log_fisher(each, below) for each in tables]), int(tried)
-
-    def _tables(self, trials: Sequence[Trials]) -> Iterator[Array]:
-        for each in trials:
-            sums = self._candidates.sums(each.rows, each.codes, np.arange(len(self._candidates)))
-            yield effective_tables(sums, sums_of(each.rows)[..., None] - sums)
-
-    def _weakness(
-        self, metric: Metric, trials: Trials, number: int, level: float, log_p: float, p_adjusted: float
-    ) -> Weakness:
-        where = self._candidates.where(number)
-        inside = rows_in(where, trials.codes)
+    def _finding(self, line: int, number: int, log_p: float, log_adjusted: float) -> Finding:
+        where, trials = self._candidates.where(number), self._trials[line]
+        inside, rows = rows_in(where, trials.codes), self._rows.repeats.sum(where=rows_in(where, self._codes))
         contrast = trials.contrast(inside, ~inside)
-        own, others = sums_of(contrast.first), sums_of(contrast.second)
-        low, high = contrast.interval(level, z_for(level))
-        hit = int(metric.direction == "lower")
-        return Weakness(
-            where,
-            metric,
-            int(self._rows.repeats.sum(where=rows_in(where, self._codes))),
-            int(own[-1].sum()),
-            float(own[0, hit] / own[0].sum()),
-            float(others[0, hit] / others[0].sum()),
-            (low, high) if hit else (-high, -low),
-            log_p,
-            p_adjusted,
-        )
+        return Finding(where, self._metrics[line], int(rows), contrast, log_p, math.exp(log_adjusted))
+
+    def _holm(self, log_p: Array) -> tuple[Array, Array]:
+        """In logarithms: each adjusted p-value, and the factor by which its own was multiplied."""
+        small = np.flatnonzero(log_p < 0)
+        order = small[log_p[small].argsort(kind="stable")]
+        adjusted, factors = np.zeros((2, len(log_p)))
+        factors[order] = np.log(self.tests - np.arange(len(order)))
+        adjusted[order] = np.maximum.accumulate(log_p[order] + factors[order])
+        return adjusted, factors
 
 
 def _in_order(rows: Rows, codes: Sequence[Array]) -> tuple[Rows, Sequence[Array]]:
@@ -251,11 +205,82 @@ def _in_order(rows: Rows, codes: Sequence[Array]) -> tuple[Rows, Sequence[Array]
     return unique, [column.take(examples).take(unique.predicted) for column in codes]
 
 
-def _holm(log_p: Array, tried: int, alpha: float) -> tuple[Array, Array]:
-    """In logarithms: each adjusted p-value, and the cutoff that its own had to meet."""
-    small = np.flatnonzero(log_p < 0)
-    order = small[log_p[small].argsort(kind="stable")]
-    factors = np.log(tried - np.arange(len(order)))
-    adjusted, cutoffs = np.zeros((2, len(log_p)))
-    adjusted[order], cutoffs[order] = np.maximum.accumulate(log_p[order] + factors), math.log(alpha) - factors
-    return adjusted, cutoffs
+class _Sieve:
+    """Picks from the candidates that passed their test. Their `numbers` rise, and `cutoffs` limit their ln p.
+
+    The rows are kept in parts. Part 0 has the rows in no listed slice, and each listed slice has a part for
+    the rows in it alone. The next slice must still meet its cutoff within one part. So a second fault shows
+    outside the listed slices, and a deeper fault against the other rows of one of them.
+    """
+
+    def __init__(
+        self, trials: _Trials, candidates: Candidates, numbers: Array, cutoffs: Array, risk: float, z: float
+    ) -> None:
+        self._trials, self._candidates, self._numbers, self._cutoffs = trials, candidates, numbers, cutoffs
+        self._risk, self._z = risk, z
+        self._part_of = np.zeros(len(trials.rows), np.int16)
+        self._sums: dict[int, Array] = {}
+        self._evidence: dict[int, Array] = {}
+        self._set_part(0, trials.sums(candidates, numbers))
+        self._overall = self._evidence[0]
+        self._open = np.ones(len(numbers), np.bool_)
+
+    def distinct(self) -> Iterator[tuple[int, float]]:
+        """Each slice to list, with the ln p of its test on all rows."""
+        while found := self._next():
+            index, log_p = found
+            yield int(self._numbers[index]), log_p
+            self._set_aside(self._inside(index))
+
+    def _next(self) -> tuple[int, float] | None:
+        evidence = np.array(list(self._evidence.values()))
+        # What shows inside a listed slice speaks only for a slice that lies wholly in listed ones.
+        evidence[1:, self._sums[0][-1, :, :-1].any(0)] = 0
+        best, parts = evidence.min(0), evidence.argmin(0)
+        passing = np.flatnonzero(self._open & (best <= self._cutoffs))
+        for index in passing[np.lexsort((self._overall[passing], best[passing]))].tolist():
+            if (log_p := self._confirm(index, part := int(parts[index]))) is None:
+                continue
+            for parent in self._parents_that_explain(index, part, evidence[part]):
+                if (of_parent := self._confirm(parent, part)) is not None:
+                    return parent, of_parent
+            return index, log_p
+        return None
+
+    def _confirm(self, index: int, part: int) -> float | None:
+        """Its ln p on all rows, if it meets its cutoff there and in this part, allowing for clusters."""
+        if not self._open[index]:
+            return None
+        self._open[index], inside, among = False, self._inside(index), self._part_of == part
+        if self._trials.log_p(inside & among, ~inside & among, self._z, part > 0) > self._cutoffs[index]:
+            return None
+        log_p = self._trials.log_p(inside, ~inside, self._z)
+        return log_p if log_p <= self._cutoffs[index] else None
+
+    def _parents_that_explain(self, index: int, part: int, evidence: Array) -> Iterator[int]:
+        """A second condition must mark out rows that are worse than the first one's others, beyond chance."""
+        inside, among = self._inside(index), self._part_of == part
+        numbers = self._candidates.parents(int(self._numbers[index]))
+        parents = np.flatnonzero(np.isin(self._numbers, numbers) & (evidence <= self._cutoffs))
+        for parent in parents[evidence[parents].argsort(kind="stable")].tolist():
+            log_p = self._trials.log_p(inside & among, self._inside(parent) & ~inside & among, self._z, True)
+            if log_p > math.log(self._risk / self._candidates.singles):
+                yield parent
+
+    def _inside(self, index: int) -> Array:
+        return rows_in(self._candidates.where(int(self._numbers[index])), self._trials.codes)
+
+    def _set_aside(self, inside: Array) -> None:
+        rows = np.flatnonzero(inside & (self._part_of != _SPENT))
+        before = self._part_of[rows]
+        for part in np.flatnonzero(np.bincount(before)).tolist():
+            moved = rows[before == part]
+            sums = self._trials.take(moved).sums(self._candidates, self._numbers)
+            self._set_part(part, self._sums[part] - sums)
+            self._part_of[moved] = _SPENT if part else len(self._sums)
+            if not part:
+                self._set_part(len(self._sums), sums)
+
+    def _set_part(self, part: int, sums: Array) -> None:
+        self._sums[part] = sums
+        self._evidence[part] = log_fisher(self._trials.tables(sums, part > 0), self._cutoffs.max())

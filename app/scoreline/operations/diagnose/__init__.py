@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 
-from scoreline.core.diagnosis.candidates import Candidates, count_candidates
-from scoreline.core.diagnosis.proportions import p_value_of
-from scoreline.core.diagnosis.search import Search
+import numpy as np
+
+from scoreline.core.diagnosis.proportions import gap_p_value, sums_of
+from scoreline.core.diagnosis.search import Finding
 from scoreline.core.inference.estimates import Estimand
 from scoreline.core.inference.gaps import Gap
+from scoreline.core.inference.padded import z_for
 from scoreline.core.metrics import CATALOG, Metric
-from scoreline.core.metrics import metrics_of as metrics_of
 from scoreline.data.dataset import Dataset
 from scoreline.errors import InputError
 from scoreline.operations.decisions import choose, usable
-from scoreline.operations.diagnose.columns import SearchColumn, columns_to_search
-from scoreline.operations.diagnose.document import document
+from scoreline.operations.diagnose.columns import suitable_columns
+from scoreline.operations.diagnose.document import about_gap, about_weakness, document
+from scoreline.operations.diagnose.mistakes import all_mistakes, list_confusions, list_mistakes
 from scoreline.operations.diagnose.schemas import (
     DiagnoseRequest,
     Diagnosis,
@@ -22,94 +24,73 @@ from scoreline.operations.diagnose.schemas import (
     WeakSlice,
     schemas_for,
 )
-from scoreline.operations.diagnose.sentences import about_gap, about_weakness
-from scoreline.operations.diagnose.wrong_rows import list_confusions, list_mistakes
 from scoreline.operations.operation import Operation
+from scoreline.operations.search import SliceSpace
 from scoreline.settings import Limits
 from scoreline.tasks.loading import load_dataset
 from scoreline.tasks.reporting import check_report_size, report_on
 from scoreline.tasks.task import AnyTask
 
-# About 26 features with the default metrics of binary. Past this, the correction drowns all but huge faults.
-_MOST_CANDIDATES = 2_000_000
-
 
 def diagnose(task: AnyTask, dataset: Dataset, request: DiagnoseRequest, limits: Limits) -> Diagnosis:
     model = dataset.models[0]
-    if not dataset.models[0].rows.has_predictions:
+    if not model.rows.has_predictions:
         message = (
             "A diagnosis looks at the model's mistakes, and these scores leave [0, 1]. Give `threshold`."
         )
         raise InputError(("threshold",), message, "missing")
     metrics = _metrics(task, dataset, request)
-    compared = [
-        CATALOG[name]
-        for name in dict.fromkeys([*(m.name for m in metrics), *usable(task.gap_metrics, dataset)])
-    ]
+    more = [*usable(task.gap_metrics, dataset), *["cost"] * dataset.options.has_costs]
+    compared = [CATALOG[name] for name in dict.fromkeys([*(metric.name for metric in metrics), *more])]
     check_report_size(request, dataset, limits)
-    directed = [metric for metric in metrics if metric.direction != "neutral"]
-    weak_slices, tried = find_weak_slices(dataset, request, columns_to_search(dataset), directed)
+    labelled = dataset.only_labelled()
+    space, level = SliceSpace(labelled), request.confidence_level
+    if dataset.source.others and getattr(request, "group_by", None) is None and request.features is None:
+        space.columns += suitable_columns(labelled, request)
+    directed = [metric for metric in metrics if metric.split and metric.direction != "neutral"]
+    search = space.search([labelled.models[0].rows], directed, level)
+    proven, tried = (search.proven(request.limit), search.tried) if search else ([], 0)
+    suspect = search.most_suspect() if search and not proven else None
+    report = report_on(task, request, dataset, model)
+    report["warnings"] += space.warnings
     return {
-        "weak_slices": weak_slices,
+        "weak_slices": [_weak_slice(found, space, level, tried, proven=True) for found in proven],
+        "most_suspect": suspect and _weak_slice(suspect, space, level, tried, proven=False),
+        "columns_searched": [column.by for column in space.columns],
         "slices_tried": tried,
-        "gaps": [
-            gap for by in dataset.groups for gap in find_gaps(dataset, by, compared, request.confidence_level)
-        ],
-        "confusions": list_confusions(dataset, request.limit),
-        "mistakes": list_mistakes(dataset, request.limit),
-        "report": report_on(task, request, dataset, model),
+        "gaps": [gap for by in dataset.groups for gap in _gaps(dataset, by, compared, level)],
+        "confusions": list_confusions(labelled, request.limit),
+        "mistakes": list_mistakes(labelled, request.limit),
+        "report": report,
     }
 
 
 def _metrics(task: AnyTask, dataset: Dataset, request: DiagnoseRequest) -> list[Metric]:
-    shares = [metric for metric in task.metrics if metric.split]
+    rows = dataset.models[0].rows
+    allowed = [each for each in task.metrics if each.split or each.name == "cost"]
+    usual = task.diagnosed_metrics if rows.proposed is None else ["selective_accuracy"]
     metrics = []
-    for index, name in enumerate(request.metrics or task.diagnosed_metrics):
-        metric = choose(name, shares, ("metrics", index), f"a {dataset.task} metric that is a share of rows")
-        if metric.needs != "matrix" and dataset.models[0].rows.scores is None:
+    for index, name in enumerate(request.metrics or usual):
+        metric = choose(
+            name, allowed, ("metrics", index), f"a {task.name} metric that is a proportion of rows"
+        )
+        if metric.needs != "matrix" and rows.scores is None:
             raise InputError(("metrics", index), f"`{name}` needs `y_score`.", "missing")
         metrics.append(metric)
     return metrics
 
 
-def find_weak_slices(
-    dataset: Dataset,
-    request: DiagnoseRequest,
-    columns: list[SearchColumn],
-    metrics: list[Metric],
-) -> tuple[list[WeakSlice], int]:
-    rows, axes = dataset.models[0].rows, [column.axis for column in columns]
-    size = count_candidates(axes) * len(metrics)
-    loc = ("features",) if dataset.columns.under("features") else ("groups",)
-    if size > _MOST_CANDIDATES:
-        message = (
-            f"These columns and metrics make {size:,} candidate slices, and at most {_MOST_CANDIDATES:,} "
-            "can be tried. Give fewer `features` or `metrics`, or fewer or coarser `groups`."
-        )
-        raise InputError(loc, message, "limit_exceeded")
-    if not size:
-        return [], 0
-
-    search = Search(rows, [column.codes for column in columns], Candidates(axes), dataset.options)
-    found, tried = search.run(metrics, request.confidence_level, request.limit)
-    return [
-        {
-            "where": [columns[span.column].condition(span) for span in weak.where],
-            "metric": weak.metric.name,
-            "n": weak.rows,
-            "support": weak.support,
-            "value": weak.value,
-            "rest": weak.rest,
-            "ci_low": weak.interval[0],
-            "ci_high": weak.interval[1],
-            "p_adjusted": weak.p_adjusted,
-            "message": about_weakness(weak, [columns[span.column].words(span) for span in weak.where], tried),
-        }
-        for weak in found
-    ], tried
+def _weak_slice(found: Finding, space: SliceSpace, level: float, tried: int, proven: bool) -> WeakSlice:
+    # The contrast counts failures, which are the metric's hits only if a lower value is better.
+    hit, contrast = int(found.metric.direction == "lower"), found.contrast
+    weights = np.array([sums_of(contrast.first)[0], sums_of(contrast.second)[0]])
+    value, rest = (weights[:, hit] / weights.sum(1)).tolist()
+    low, high = contrast.interval(level, z_for(level))
+    row: WeakSlice = {**space.describe(found, value, *((low, high) if hit else (-high, -low))), "rest": rest}
+    return row | {"message": about_weakness(row, tried, proven)}
 
 
-def find_gaps(dataset: Dataset, by: str, metrics: list[Metric], level: float) -> Iterator[GroupGap]:
+def _gaps(dataset: Dataset, by: str, metrics: list[Metric], level: float) -> Iterator[GroupGap]:
     slices = dict(dataset.slices(by))
     rows, _ = dataset.models[0].rows.for_slices(slices.values())
     names, groups = list(slices), [rows.take(index) for index in slices.values()]
@@ -124,7 +105,7 @@ def find_gaps(dataset: Dataset, by: str, metrics: list[Metric], level: float) ->
             if each.value is not None
         ]
         lowest, *_, highest = sorted(values, key=lambda each: each["value"])
-        p_value = p_value_of(gap, estimand, groups)
+        p_value = gap_p_value(gap, estimand, groups)
         row: GroupGap = {
             "by": by,
             "metric": metric.name,
@@ -138,7 +119,7 @@ def find_gaps(dataset: Dataset, by: str, metrics: list[Metric], level: float) ->
             "p_value": p_value,
             "message": "",
         }
-        yield row | {"message": about_gap(row, metric, level)}
+        yield row | {"message": about_gap(row, level)}
 
 
 DIAGNOSE = Operation(
@@ -150,4 +131,5 @@ DIAGNOSE = Operation(
     diagnose,
     example=lambda task: task.example.rows | {"limit": 5},
     document=document,
+    export=all_mistakes,
 )

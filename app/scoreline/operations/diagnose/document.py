@@ -1,133 +1,89 @@
-"""Where does the model fail, and is that more than chance?"""
+"""What a diagnosis says to a reader. The answer's messages are these same sentences."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from scoreline.operations.diagnose.schemas import Condition, Diagnosis, GroupGap, GroupValue, WeakSlice
+from scoreline.operations.diagnose.schemas import Diagnosis, GroupGap, GroupValue, Mistake, WeakSlice
+from scoreline.operations.search import beyond_chance, in_words, slices_section
 from scoreline.render.document import Cell, Context, Document, Section, Table
-from scoreline.render.documents import frame, measures, words
-from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals, Tone
+from scoreline.render.documents import frame, words
+from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals
 from scoreline.schemas.reports import Report
 from scoreline.tasks.document import report_document, title_facts
 from scoreline.tasks.task import AnyTask
 
 # Weak slices that get a sentence, and sentences of the report that follow its headline.
 _TOLD = 2
+# The other columns that a table of mistakes shows, and the characters of each cell.
+_SHOWN_COLUMNS, _SHOWN_TEXT = 3, 40
+
+
+def about_weakness(weak: WeakSlice, tried: int, proven: bool, place: str = "") -> str:
+    place = place or f"Where {in_words(weak['where'])} ({words.counted(weak['n'], 'row')})"
+    return (
+        f"{place}, its {words.term(weak['metric'])} is {words.percent(weak['value'])}, against "
+        f"{words.percent(weak['rest'])} elsewhere. That is {'more than chance' if proven else 'unproven'} "
+        f"({beyond_chance(weak, tried)})."
+    )
+
+
+def about_gap(gap: GroupGap, level: float) -> str:
+    low, high = (
+        f"{words.number(end['value'])} for {words.quoted(end['group'])}"
+        for end in (gap["lowest"], gap["highest"])
+    )
+    start = f"By {words.label(gap['by'])}, {words.term(gap['metric'])} runs from {low} to {high}."
+    chance, widest = words.chance(gap["p_value"]), words.span(gap["ci_low"], gap["ci_high"])
+    if gap["p_value"] > 1 - level:
+        return f"{start} Chance could explain that ({chance}), though the widest gap may be {widest}."
+    return f"{start} The groups differ by more than chance ({chance}): the widest gap is {widest}."
 
 
 def document(task: AnyTask, answer: Diagnosis, context: Context) -> Document:
     whole, weak, tried = answer["report"], answer["weak_slices"], answer["slices_tried"]
     scored = report_document(task, whole, context)
     gaps = sorted(answer["gaps"], key=lambda gap: gap["p_value"])
-    clear = [gap for gap in gaps if _is_clear(gap, whole)]
-    sentences = [_weak_sentence(each, weak[0]) for each in weak[:_TOLD]]
-    sentences += map(_gap_sentence, clear[:1])
-    tone: Tone = "bad" if weak else "plain"
-    if weak:
-        headline = f"The model is weak where {_where(weak[0]['where'])}."
-        if len(weak) > _TOLD:
-            sentences.append(f"The table lists {len(weak):,} weak slices.")
-    elif tried:
-        headline = "No slice is worse than the rest by more than chance."
+    clear = next((gap for gap in gaps if _is_clear(gap, whole)), None)
+    told = weak[:_TOLD] or [*filter(None, [answer["most_suspect"]])]
+    sentences = []
+    for each in told:
+        # The headline has just said where the first one is.
+        place = f"In those {words.counted(each['n'], 'row')}" if each is told[0] else "In the same rows"
+        sentences.append(about_weakness(each, tried, bool(weak), place * (each["where"] == told[0]["where"])))
+    sentences += [clear["message"]] if clear else []
+    if searched := [words.label(name) for name in answer["columns_searched"]]:
+        sentences.append(f"The search covered {words.listed(searched, 20)}.")
     else:
-        headline = "There were no slices to search."
         sentences.append("Name columns as “groups” or “features” to look for weak spots.")
     overall = f"Over all rows, {scored.headline[0].lower()}{scored.headline[1:]}"
-    sections = [_weak_slices(weak, whole), _gaps(gaps, whole), _errors(answer)]
-    notes = (
-        [f"The p-values of weak slices allow for the {tried:,} tried; their intervals do not."]
-        if weak
-        else []
-    )
+    found = slices_section("Weak slices", [(each, each["rest"]) for each in weak], "There", "Elsewhere")
+    notes = ["The intervals of weak slices do not allow for the search."] if weak else []
     return replace(
         scored,
         title=frame.title("Diagnosis", context.sources, title_facts(task, whole)),
-        headline=headline,
-        tone=tone,
+        headline=_headline(answer, clear),
+        tone="bad" if weak else "unsure" if clear else "plain",
         sentences=[*sentences, overall, *scored.sentences[:_TOLD]],
-        sections=[*(section for section in sections if section.tables), *scored.sections],
+        sections=[each for each in (found, _gaps(gaps, whole), _errors(answer)) if each.tables]
+        + [*scored.sections],
         notes=[*notes, *scored.notes],
     )
 
 
-def _condition(condition: Condition) -> str:
-    by = words.label(condition["by"])
-    if "value" not in condition:
-        return f"{by} is from {words.exact(condition['low'])} to under {words.exact(condition['high'])}"
-    value = condition.get("value")
-    return f"{by} is {words.quoted(value) if isinstance(value, str) else 'missing'}"
-
-
-def _where(conditions: Sequence[Condition]) -> str:
-    return " and ".join(map(_condition, conditions))
-
-
-def _metric(name: str, whole: Report) -> Cell:
-    if (baseline := measures.baseline_of(name)) is None or baseline not in whole["metrics"]:
-        return Cell(words.title(name))
-    return Cell(words.title(name), f"always guessing: {words.number(whole['metrics'][baseline])} on all rows")
-
-
-def _weak_sentence(weak: WeakSlice, named: WeakSlice) -> str:
-    """The headline has just said where `named` is."""
-    rows = words.counted(weak["n"], "row")
-    place = f"Where {_where(weak['where'])} ({rows})"
-    if weak["where"] == named["where"]:
-        place = f"In those {rows}" if weak is named else "In the same rows"
-    return (
-        f"{place}, its {words.term(weak['metric'])} "
-        f"is {words.percent(weak['value'])}, against {words.percent(weak['rest'])} elsewhere."
-    )
-
-
-def _weak_slices(slices: Sequence[WeakSlice], whole: Report) -> Section:
-    if not slices:
-        return Section()
-    rows = [
-        [
-            Cell(
-                _where(weak["where"]),
-                f"{words.counted(weak['n'], 'row')}, {words.chance(weak['p_adjusted'])}",
-            ),
-            _metric(weak["metric"], whole),
-            *words.cells(words.number(weak["value"]), words.number(weak["rest"])),
-            Cell(words.signed(weak["value"] - weak["rest"]), words.span(weak["ci_low"], weak["ci_high"])),
-        ]
-        for weak in slices
-    ]
-    bars = [
-        Bar(
-            f"{_where(weak['where'])}: {words.term(weak['metric'])}",
-            weak["value"] - weak["rest"],
-            (weak["ci_low"], weak["ci_high"]),
-            "bad",
-        )
-        for weak in slices[:MOST_BARS]
-    ]
-    title = f"Weak slices{words.selection(len(slices), 'surest')}"
-    return Section(
-        [
-            Table(
-                "Weak slices, surest first",
-                ["Where", "Metric", "There", "Elsewhere", "Difference"],
-                rows,
-                (0, 1),
-            )
-        ],
-        [Intervals(title, "There minus elsewhere", bars, [Guide("No difference", x=0)])],
-    )
+def _headline(answer: Diagnosis, clear: GroupGap | None) -> str:
+    if answer["weak_slices"]:
+        return f"The model is weak where {in_words(answer['weak_slices'][0]['where'])}."
+    # A gap's test allows for fewer comparisons than the search, so it may show what the search cannot.
+    opening = "No slice is proven weak." if answer["slices_tried"] else "There were no slices to search."
+    if clear:
+        opening = f"{words.title(clear['metric'])} differs by {words.label(clear['by'])}."
+    if (suspect := answer["most_suspect"]) is None:
+        return opening
+    return f"{opening} The most suspect slice, which is unproven, is where {in_words(suspect['where'])}."
 
 
 def _is_clear(gap: GroupGap, whole: Report) -> bool:
     return gap["p_value"] <= 1 - whole["confidence_level"]
-
-
-def _gap_sentence(gap: GroupGap) -> str:
-    low, high = (
-        f"{words.number(end['value'])} for {words.quoted(end['group'])}"
-        for end in (gap["lowest"], gap["highest"])
-    )
-    return f"{words.title(gap['metric'])} differs by {words.label(gap['by'])}: from {low} to {high}."
 
 
 def _gaps(gaps: Sequence[GroupGap], whole: Report) -> Section:
@@ -138,11 +94,10 @@ def _gaps(gaps: Sequence[GroupGap], whole: Report) -> Section:
         return Section()
     rows, bars = [], []
     for gap in gaps:
-        metric, clear = _metric(gap["metric"], whole), _is_clear(gap, whole)
-        name = f"{metric.text} by {words.label(gap['by'])}"
+        name, clear = f"{words.title(gap['metric'])} by {words.label(gap['by'])}", _is_clear(gap, whole)
         rows.append(
             [
-                Cell(name, metric.detail),
+                Cell(name),
                 *words.cells(end(gap["lowest"]), end(gap["highest"])),
                 Cell(words.number(gap["difference"]), words.span(gap["ci_low"], gap["ci_high"])),
                 Cell(
@@ -177,20 +132,44 @@ def _errors(answer: Diagnosis) -> Section:
         )
         for pair in answer["confusions"]
     ]
-    mistakes = [
-        words.cells(
-            str(mistake["row"]) if mistake["id"] is None else words.label(mistake["id"]),
-            _labels(mistake["actual"]),
-            _labels(mistake["predicted"]),
-            words.number(mistake["score"]),
-        )
-        for mistake in answer["mistakes"]
-    ]
-    key = "Id" if any(mistake["id"] is not None for mistake in answer["mistakes"]) else "Row, from 0"
     # A binary report's matrix shows both of its confusions.
     repeated = "classes" not in answer["report"]
     tables = [
-        Table("Largest confusions", ["Actual", "Taken for", "Rows", "Share"], confusions, (0, 1), repeated),
-        Table("Most confident mistakes", [key, "Actual", "Predicted", "Score"], mistakes, (0, 1, 2)),
+        Table(
+            "Largest confusions",
+            ["Actual", "Taken for", "Rows", "Of the class"],
+            confusions,
+            (0, 1),
+            repeated,
+        ),
+        _mistakes(answer["mistakes"]),
     ]
     return Section([table for table in tables if table.rows])
+
+
+def _mistakes(mistakes: Sequence[Mistake]) -> Table:
+    """It has only the columns that some mistake fills."""
+
+    def cells(mistake: Mistake) -> dict[str, str | None]:
+        line, score, named = mistake["line"], mistake["score"], mistake["id"] is not None
+        return {
+            "Id": mistake["id"],
+            "Line": None
+            if line is None
+            else f"{line} of {mistake['file']}"
+            if mistake["file"]
+            else str(line),
+            "Row, from 0": None if named or line else str(mistake["row"]),
+            "Actual": None if mistake["actual"] is None else _labels(mistake["actual"]),
+            "Predicted": None if mistake["actual"] is None else _labels(mistake["predicted"]),
+            "Score": None if score is None else words.number(score),
+        } | {
+            f"{name} ": text and text[:_SHOWN_TEXT] + "..." * (len(text) > _SHOWN_TEXT)
+            for name, text in list(mistake["columns"].items())[:_SHOWN_COLUMNS]
+        }
+
+    rows = [cells(mistake) for mistake in mistakes]
+    head = [name for name in (rows[0] if rows else ()) if any(row[name] for row in rows)]
+    body = [words.cells(*(row[name] or "-" for name in head)) for row in rows]
+    texts = tuple(place for place, name in enumerate(head) if name != "Score")
+    return Table("Most confident mistakes", [name.rstrip() for name in head], body, texts)

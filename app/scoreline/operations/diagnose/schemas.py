@@ -1,78 +1,33 @@
-"""Where does the model fail, and is that more than chance?"""
+"""The requests and answers of diagnose."""
 
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from scoreline.operations.operation import Schemas, answer_for, request_for
-from scoreline.schemas.base import WHOLE, Name, distinct
-from scoreline.schemas.columns import Ids, Numbers
+from scoreline.operations.search import FoundSlice, SearchRequest
+from scoreline.schemas.base import distinct
 from scoreline.schemas.reports import Described, Report
-from scoreline.schemas.requests import Truth
 from scoreline.tasks.task import AnyTask
 
 
-class DiagnoseRequest(Truth):
+class DiagnoseRequest(SearchRequest):
     """What the request has for every task. `schemas_for` adds the task's columns."""
 
-    features: dict[Name, Numbers] | None = Field(
-        None, description="Numeric columns, cut near their deciles into ranges to search."
-    )
-    id: Ids | None = Field(
-        None, description="Each row's id, to name the mistakes. Models' files are joined on it."
-    )
+    reads_other_columns = True
+
     metrics: Annotated[list[str], Field(min_length=1, max_length=20), AfterValidator(distinct)] | None = (
         Field(
             None,
-            description="Shares of rows to examine. Default: recall and specificity for binary, "
+            description="Proportions of rows to examine. Default: recall and specificity for binary, "
             "else accuracy or subset_accuracy.",
         )
     )
-    limit: Annotated[int, Field(ge=1, le=10_000), WHOLE] = Field(
-        10, description="The most weak slices, confusions and mistakes to list."
-    )
 
 
-class ValueCondition(Described):
-    by: str
-    """A group column, or a feature."""
-    value: str | None
-    """The rows' value in it. For a feature it is null: the rows that have no number."""
-
-
-class RangeCondition(Described):
-    by: str
-    """A feature."""
-    low: float
-    """The lower end, included."""
-    high: float
-    """The upper end, not included."""
-
-
-Condition = ValueCondition | RangeCondition
-
-
-class WeakSlice(Described):
-    where: list[Condition]
-    """One or two conditions, which the slice's rows all meet."""
-    metric: str
-    """The metric on which it is weak."""
-    n: int
-    """Its rows, after `count`."""
-    support: int
-    """Those of them that the metric is a share of: for recall, the positives."""
-    value: float
-    """The metric on the slice."""
+class WeakSlice(FoundSlice):
     rest: float
     """The metric on all other rows."""
-    ci_low: float
-    """The lower end of the interval of value - rest. It does not allow for the search."""
-    ci_high: float
-    """The upper end."""
-    p_adjusted: float
-    """One-sided Fisher test against the rest, with Holm's correction for `slices_tried`."""
-    message: str
-    """The same for a reader."""
 
 
 class GroupValue(Described):
@@ -121,6 +76,10 @@ class ConfusedPair(Described):
 class Mistake(Described):
     row: int
     """The row's position in the input, from 0."""
+    line: int | None
+    """Its line in the file, from 1. In a workbook, a JSON list or a Parquet file it is the row there."""
+    file: str | None
+    """The file that has this line, if the rows came from several."""
     id: str | None
     """Its id, if `id` was given."""
     actual: str | list[str] | None
@@ -129,6 +88,8 @@ class Mistake(Described):
     """The model's answer; null if there was no usable one."""
     score: float | None
     """Binary: the row's score. Else that of the predicted class, or of the label that is most wrong."""
+    columns: dict[str, str | None]
+    """The row's cells in the table's other columns. Without a table, its groups and features."""
     message: str
     """The same for a reader."""
 
@@ -136,6 +97,10 @@ class Mistake(Described):
 class Findings(Described):
     weak_slices: list[WeakSlice]
     """Slices that are worse than the rest beyond chance, the strongest evidence first."""
+    most_suspect: WeakSlice | None
+    """If no slice is proven weak, the one that comes nearest. Chance may well explain it."""
+    columns_searched: list[str]
+    """The groups and features. If a table's spec names none, the columns that were found suitable."""
     slices_tried: int
     """How many slices were tested, each once for each metric."""
     gaps: list[GroupGap]

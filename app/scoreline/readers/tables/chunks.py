@@ -18,6 +18,7 @@ from scoreline.data.source import Lines, Origin, locating
 from scoreline.errors import InputError, Loc, in_source, listing, quote, within
 from scoreline.readers.inputs import Input
 from scoreline.readers.tables.cells import Converter, exact_ids
+from scoreline.readers.tables.others import OtherCells, other_places
 from scoreline.readers.tables.table import (
     Block,
     EmptyFileError,
@@ -73,8 +74,9 @@ def _named_in(holder: Model, loc: Loc) -> Selection:
 
 
 def shared_columns(spec: Model) -> Selection:
-    """The truth, and the other columns that belong to no one model."""
-    named = {loc: wanted for loc, wanted in _named_in(spec, ()).items() if loc[0] not in OUTPUT_COLUMNS}
+    """The truth, and the other columns that belong to no one model. The ids are read apart from these."""
+    apart = {*OUTPUT_COLUMNS, "id"}
+    named = {loc: wanted for loc, wanted in _named_in(spec, ()).items() if loc[0] not in apart}
     return dict(sorted(named.items(), key=lambda each: each[0] != TRUTH))
 
 
@@ -145,6 +147,7 @@ class Chunk:
     ids: Any = None
     # What the answer should say about the files.
     warnings: Sequence[Notice] = ()
+    others: Sequence[OtherCells] = ()
 
     @property
     def table(self) -> str | None:
@@ -184,15 +187,28 @@ class ChunkReader:
                         self._limits, part.verbatim, table.delimiter, spec.decimal, self._times, separator
                     )
                     places = _find_columns(table.names, self._selection)
-                    for block in _at_least_one_block(table, places):
+                    others = self._other_places(table.names, places)
+                    for block in _at_least_one_block(table, [*places.values(), others.values()]):
                         lines = Lines(part.name, block.lines, table.unit)
-                        yield partial(self._convert, converter, block, places, lines, hints.warnings)
+                        yield partial(self._convert, converter, block, places, others, lines, hints.warnings)
             except EmptyFileError:
                 if (empty := empty + 1) == len(parts):
                     raise
 
+    def _other_places(self, names: list[str], places: _Places) -> dict[str, int]:
+        if not (isinstance(self._spec, Truth) and self._spec.reads_other_columns):
+            return {}
+        shown = (loc for loc in places if loc in (TRUTH, IDS) or self._selection[loc].model is not None)
+        return other_places(names, {place for loc in shown for place in places[loc]})
+
     def _convert(
-        self, converter: Converter, block: Block, places: _Places, lines: Lines, warnings: list[Notice]
+        self,
+        converter: Converter,
+        block: Block,
+        places: _Places,
+        others: dict[str, int],
+        lines: Lines,
+        warnings: list[Notice],
     ) -> Chunk:
         origins = {loc: Origin(self._selection[loc].names, [lines]) for loc in places}
         columns, ids = Columns(), None
@@ -208,11 +224,13 @@ class ChunkReader:
                     columns[loc] = like_lists(values) if loc in self._listed and len(parts) == 1 else values
                     if isinstance(values, LabelLists) and len(values.labels):
                         self._listed.add(loc)
-        return Chunk(columns, origins, ids, warnings)
+        cells = {name: block.cells[place] for name, place in others.items()}
+        kept = [OtherCells(len(block.lines), cells, converter)] if block.lines else []
+        return Chunk(columns, origins, ids, warnings, kept)
 
 
-def _at_least_one_block(table: OpenTable, places: _Places) -> Iterator[Block]:
-    chosen = list(dict.fromkeys(index for found in places.values() for index in found))
+def _at_least_one_block(table: OpenTable, places: Iterable[Iterable[int]]) -> Iterator[Block]:
+    chosen = list(dict.fromkeys(index for found in places for index in found))
     has_rows = False
     for block in table.blocks(chosen):
         if block.lines:
@@ -246,4 +264,5 @@ def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
         with locating(origins), within(*loc):
             columns[loc] = concatenate([chunk.columns[loc] for chunk in chunks])
     ids = None if first.ids is None else pa.concat_arrays([chunk.ids for chunk in chunks])
-    return Chunk(columns, origins, ids, distinct_warnings(chunk.warnings for chunk in chunks))
+    others = [cells for chunk in chunks for cells in chunk.others]
+    return Chunk(columns, origins, ids, distinct_warnings(chunk.warnings for chunk in chunks), others)

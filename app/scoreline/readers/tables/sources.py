@@ -5,12 +5,14 @@ refused, so that no row is left out. This module also lists a file's columns, fo
 """
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array, starts_of_runs
@@ -39,9 +41,11 @@ from scoreline.readers.tables.chunks import (
 from scoreline.readers.tables.table import Hints
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType, Kind
+from scoreline.schemas.fields import marked
 from scoreline.schemas.labels import group_name
+from scoreline.schemas.requests import Truth
 from scoreline.schemas.service import FileColumn, FileColumns
-from scoreline.schemas.specs import ReadingOptions, TableOptions, model_roles, models_in
+from scoreline.schemas.specs import NamesOf, ReadingOptions, TableOptions, model_roles, models_in
 from scoreline.settings import Limits
 
 # Rows of up to this many columns count as one against the rows to hold; wider rows count as more.
@@ -63,10 +67,15 @@ class TableReader:
         self._task, self._spec, self._limits = task, spec, limits
         self._outputs = output_columns(spec)
         self._cells = 0
+        # The runs of one sample may share an id, if the spec names that column as the cluster too.
+        self._has_runs = (
+            isinstance(spec, Truth) and spec.clusters_are_runs and spec.id == (spec.cluster_id or "")
+        )
 
     def chunks(self, parts: Sequence[Input]) -> Iterator[Chunk]:
         """Streams a table that holds every column."""
-        return with_distinct_ids(self._chunks(parts, self._selection(self._outputs) | id_column(self._spec)))
+        chunks = self._chunks(parts, self._selection(self._outputs) | id_column(self._spec))
+        return chunks if self._has_runs else (replace(chunk, ids=None) for chunk in with_distinct_ids(chunks))
 
     def read(self, inputs: Inputs, exact_rows: int = sys.maxsize) -> Source:
         own = self._own_tables(inputs)
@@ -91,6 +100,8 @@ class TableReader:
             for number, (parts, selection) in enumerate(tables)
         )
         rows = next(read)
+        if self._has_runs and joined:
+            return self.source(rows, *aligned(map(_with_run_numbers, read), _with_run_numbers(rows)))
         return self.source(rows, *aligned(read, rows))
 
     def source(self, rows: Chunk, *models: Chunk) -> Source:
@@ -101,7 +112,9 @@ class TableReader:
             origins.update({loc: origin for loc, origin in model.origins.items() if loc != TRUTH})
         origins.pop(IDS, None)
         warnings = distinct_warnings(chunk.warnings for chunk in (rows, *models))
-        return Source(self._task, self._spec, columns, origins, warnings=warnings)
+        # Only an operation that names rows has `id` as a column of its own.
+        ids = rows.ids if "id" in marked(type(self._spec), NamesOf) else None
+        return Source(self._task, self._spec, columns, origins, {}, warnings, ids, list(rows.others))
 
     def _selection(self, models: Iterable[Loc]) -> Selection:
         shared = shared_columns(self._spec)
@@ -124,12 +137,14 @@ class TableReader:
         chunks, rows, held = [], 0, 0
         # A join finds repeated ids while it matches them.
         for chunk in (
-            self._chunks(parts, selection) if joined else with_distinct_ids(self._chunks(parts, selection))
+            self._chunks(parts, selection)
+            if joined or self._has_runs
+            else with_distinct_ids(self._chunks(parts, selection))
         ):
             chunks.append(chunk)
             rows += chunk.columns.rows
             held += rows_to_hold(chunk)
-            self._cells += chunk.columns.cells
+            self._cells += chunk.columns.cells + sum(each.rows * len(each.cells) for each in chunk.others)
             self._limits.check("max_rows", rows, (), _ADVICE)
             self._limits.check("max_cells", self._cells, (), _ADVICE)
             if held > exact_rows:
@@ -206,15 +221,22 @@ def _some_values(cells: Any, limits: Limits) -> list[str]:
 
 
 def with_distinct_ids(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """The chunks without their ids. After the last one, an id that occurs twice is refused."""
+    """Passes the chunks on. After the last one, an id that occurs twice is refused."""
     held, keys = [], []
     for chunk in chunks:
         if chunk.ids is not None:
             held.append(Chunk(Columns(), {IDS: chunk.origins[IDS]}, chunk.ids))
             keys.append(_fingerprints(chunk.ids))
-        yield replace(chunk, ids=None)
+        yield chunk
     if held and not starts_of_runs(np.sort(np.concatenate(keys))).all():
         _refuse_repeats(join_chunks(held))
+
+
+def _with_run_numbers(chunk: Chunk) -> Chunk:
+    """Makes the ids distinct, so that a join pairs each sample's first runs, its second runs, and so on."""
+    runs = defaultdict[str, Iterator[int]](lambda: count(1))
+    ids = [f"{name} (run {next(runs[name])})" for name in chunk.ids.to_pylist()]
+    return replace(chunk, ids=pa.array(ids, pa.large_string()))
 
 
 def aligned(models: Iterable[Chunk], rows: Chunk) -> Iterator[Chunk]:

@@ -1,0 +1,246 @@
+"""What diagnose, compare and gate share in a search for slices: its fields, its columns and its words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from scoreline.core.arrays import Array
+from scoreline.core.diagnosis.candidates import Axis, Candidates, Span, bin_feature, count_candidates
+from scoreline.core.diagnosis.search import Finding, Search
+from scoreline.core.metrics import Metric
+from scoreline.core.rows import Rows
+from scoreline.data.columns import Column
+from scoreline.data.dataset import Dataset, in_slice_order
+from scoreline.data.labels import Labels
+from scoreline.errors import InputError, listing, quote
+from scoreline.render.document import Cell, Section, Table
+from scoreline.render.documents import words
+from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals
+from scoreline.schemas.base import WHOLE, Name
+from scoreline.schemas.columns import Ids, Numbers
+from scoreline.schemas.reports import Described, Notice
+from scoreline.schemas.requests import Truth
+from scoreline.tasks.warnings import warning_if
+
+# About 26 features with the default metrics of binary. Past this, the correction drowns all but huge faults.
+MOST_CANDIDATES = 2_000_000
+
+
+class SearchRequest(Truth):
+    features: dict[Name, Numbers] | None = Field(
+        None, description="Numeric columns, cut near their deciles into ranges to search."
+    )
+    id: Ids | None = Field(
+        None, description="Each row's id, to name rows by. Models' files are joined on it."
+    )
+    limit: Annotated[int, Field(ge=1, le=10_000), WHOLE] = Field(
+        10, description="The most entries in each list of slices or rows that were found."
+    )
+
+
+class ValueCondition(Described):
+    by: str
+    """A group column, or a feature."""
+    value: str | None
+    """The rows' value in it. For a feature it is null: the rows that have no number."""
+
+
+class RangeCondition(Described):
+    by: str
+    """A feature."""
+    low: float
+    """The lower end, included."""
+    high: float
+    """The upper end, not included."""
+
+
+Condition = ValueCondition | RangeCondition
+
+
+class FoundSlice(Described):
+    where: list[Condition]
+    """One or two conditions, which the slice's rows all meet."""
+    metric: str
+    """The metric on which it is worse."""
+    n: int
+    """Its rows, after `count`."""
+    support: int
+    """Those of them that the metric is a proportion of: for recall, the positives."""
+    value: float
+    """The metric on the slice."""
+    ci_low: float
+    """The lower limit of `value` minus what it is compared with. It does not allow for the search."""
+    ci_high: float
+    """The upper limit."""
+    p_adjusted: float
+    """The one-sided p-value, with Holm's correction for `slices_tried`."""
+    message: str
+    """The same for a reader."""
+
+
+@dataclass(frozen=True)
+class SearchColumn:
+    """A group with its values, or a feature with the edges of its bins, as codes to count by."""
+
+    by: str
+    axis: Axis
+    codes: Array
+    values: Sequence[str | None] = ()
+    edges: Sequence[float] = ()
+
+    @staticmethod
+    def of(by: str, column: Column, count: Array | None) -> "SearchColumn":
+        if isinstance(column, Labels):
+            values = in_slice_order(column.present)
+            codes = column.recode(values).astype(np.min_scalar_type(len(values)))
+            return SearchColumn(by, Axis.of_values(len(values)), codes, values)
+        edges, codes = bin_feature(np.asarray(column), count)
+        bins = len(edges) - 1
+        return SearchColumn(by, Axis.of_bins(bins, bool(codes.max() == bins)), codes, edges=edges)
+
+    def condition(self, span: Span) -> Condition:
+        if self.values or span.first == len(self.edges) - 1:
+            return {"by": self.by, "value": self.values[span.first] if self.values else None}
+        return {"by": self.by, "low": self.edges[span.first], "high": self.edges[span.last + 1]}
+
+
+class SliceSpace:
+    """The columns to search: the groups and the features, without those that repeat a model's output."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset, named = dataset, dict[str, Column](dataset.groups)
+        for by in dataset.columns.under("features"):
+            if by in named:
+                message = f"{quote(by)} is both a group and a feature. Keep it as one of them."
+                raise InputError(("features", by), message, "duplicate")
+            # A column of nothing but missing values was not read as numbers.
+            numbers = dataset.columns.numbers("features", by)
+            named[by] = np.full(dataset.columns.rows, np.nan) if numbers is None else numbers
+        outputs = [by for by, column in named.items() if is_output(column, dataset)]
+        count = dataset.models[0].rows.count
+        self.columns = [
+            SearchColumn.of(by, column, count) for by, column in named.items() if by not in outputs
+        ]
+        self.warnings: list[Notice] = warning_if(
+            "output_not_searched",
+            f"The search leaves out {listing(outputs)}, which repeats a model's output. Every model misses "
+            "the rows to which it gives a low score, so such a slice would say nothing.",
+            outputs,
+        )
+
+    def search(
+        self,
+        models: Sequence[Rows],
+        metrics: Sequence[Metric],
+        level: float,
+        searches: int = 1,
+        margin: float = 0,
+    ) -> Search | None:
+        """None if there is no slice to try."""
+        axes, features = [column.axis for column in self.columns], self._dataset.columns.under("features")
+        if not (size := count_candidates(axes) * len(metrics)):
+            return None
+        # Groups also serve to slice a comparison, so too many of their values only stop the crossing there.
+        if size > MOST_CANDIDATES and (features or len(models) == 1):
+            message = (
+                f"These columns and metrics make {size:,} candidate slices, and at most {MOST_CANDIDATES:,} "
+                "can be tried. Give fewer `features` or `metrics`, or fewer or coarser `groups`."
+            )
+            raise InputError(("features" if features else "groups",), message, "limit_exceeded")
+        codes, candidates = (
+            [column.codes for column in self.columns],
+            Candidates(axes, size <= MOST_CANDIDATES),
+        )
+        return Search(models, metrics, codes, candidates, self._dataset.options, 1 - level, searches, margin)
+
+    def conditions(self, found: Finding) -> list[Condition]:
+        return [self.columns[span.column].condition(span) for span in found.where]
+
+    def describe(self, found: Finding, value: float, low: float, high: float) -> FoundSlice:
+        return {
+            "where": self.conditions(found),
+            "metric": found.metric.name,
+            "n": found.rows,
+            "support": int(found.contrast.first.repeats.sum()),
+            "value": value,
+            "ci_low": low,
+            "ci_high": high,
+            "p_adjusted": found.p_adjusted,
+            "message": "",
+        }
+
+
+@np.errstate(all="ignore")
+def is_output(column: Column, dataset: Dataset) -> bool:
+    """Whether it is a model's predictions or scores, or numbers that a threshold makes its predictions."""
+    for rows in (model.rows for model in dataset.models):
+        if isinstance(column, Labels):
+            # Where the truth never varies, a group that is all wrong is the very fault to be found.
+            varies = rows.target_type != "multilabel" and (rows.truth != rows.truth[0]).any()
+            if varies and np.array_equal(column.recode(dataset.labels), rows.predicted):
+                return True
+            continue
+        values, flagged = np.asarray(column), rows.predicted
+        outputs = [each.reshape(len(rows), -1) for each in (rows.scores, rows.confidence) if each is not None]
+        for each in outputs:
+            alike = each[:, np.isclose(each[0], values[0])]
+            if np.isclose(alike, values[:, None]).all(0).any():
+                return True
+        # This finds the score on another scale, such as a logit, and beside predictions that came without it.
+        if rows.target_type == "binary" and not rows.truth.all() and flagged.any() and not flagged.all():
+            high, low = values[flagged], values[~flagged]
+            if high.min() > low.max() or low.min() > high.max():
+                return True
+    return False
+
+
+def input_rows(dataset: Dataset, rows: Array) -> Array:
+    """The places of these rows in the input, which may have had more."""
+    return rows if dataset.input_rows is None else dataset.input_rows[rows]
+
+
+def ids_of(dataset: Dataset, rows: Array) -> list[str] | None:
+    if (ids := dataset.columns.labels("id")) is not None:
+        return [ids.names[code] or "" for code in ids.codes[rows].tolist()]
+    kept = dataset.source.ids
+    return None if kept is None else list(kept.take(input_rows(dataset, rows)).to_pylist())
+
+
+def in_words(where: Sequence[Condition]) -> str:
+    def phrase(condition: Condition) -> str:
+        by = words.label(condition["by"])
+        if "value" not in condition:
+            return f"{by} is from {words.exact(condition['low'])} to under {words.exact(condition['high'])}"
+        value = condition.get("value")
+        return f"{by} is {words.quoted(value) if isinstance(value, str) else 'missing'}"
+
+    return " and ".join(map(phrase, where))
+
+
+def beyond_chance(found: FoundSlice, tried: int) -> str:
+    return f"{words.chance(found['p_adjusted'])}, allowing for the {words.counted(tried, 'slice')} tried"
+
+
+def slices_section(title: str, slices: Sequence[tuple[FoundSlice, float]], own: str, other: str) -> Section:
+    """A table and a plot of slices, each with the value that it is compared with."""
+    rows, bars = [], []
+    for found, reference in slices:
+        place, difference = in_words(found["where"]), found["value"] - reference
+        rows.append(
+            [
+                Cell(place, f"{words.counted(found['n'], 'row')}, {words.chance(found['p_adjusted'])}"),
+                *words.cells(
+                    words.title(found["metric"]), words.number(found["value"]), words.number(reference)
+                ),
+                Cell(words.signed(difference), words.span(found["ci_low"], found["ci_high"])),
+            ]
+        )
+        name = f"{place}: {words.term(found['metric'])}"
+        bars.append(Bar(name, difference, (found["ci_low"], found["ci_high"]), "bad"))
+    table = Table(f"{title}, surest first", ["Where", "Metric", own, other, "Difference"], rows, (0, 1))
+    title, axis = title + words.selection(len(rows), "surest"), f"{own} minus {other.lower()}"
+    plot = Intervals(title, axis, bars[:MOST_BARS], [Guide("No difference", x=0)])
+    return Section([table], [plot]) if rows else Section()
