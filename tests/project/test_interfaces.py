@@ -63,7 +63,7 @@ def over_http(name, task, suffix="", **body):
 
 def comparable(answer):
     """Less what tells of the rows' form or order, and not of their values."""
-    return without(answer, "columns", "mistakes")
+    return without(answer, "columns", "mistakes", "examples")
 
 
 def split_into_files(name, task, table, spec, folder, seed):

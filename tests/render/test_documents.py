@@ -206,7 +206,7 @@ def test_a_comparison_opens_with_its_verdict(only_old_right, headline):
     body = {"y_true": [1, 0, 1, 1], "count": [50, 100, 30, only_old_right], "models": models}
     document = document_of(body, "compare")
     assert document.headline.startswith(headline)
-    assert "for always guessing" in document.sentences[0]
+    assert "Always guessing gets" in document.sentences[0]
     [bar] = plot_of(document, "Differences").bars
     assert (bar.name, bar.value) == (
         "old minus new",
@@ -221,11 +221,11 @@ def test_a_diagnosis_opens_with_its_weakest_slice():
 
     document = diagnosis([3, 9, 9])
     assert document.headline == 'The model is weak where g is "east".'
-    assert (
-        document.sentences[0] == "In those 200 rows, its catch rate (recall) is 30%, against 90% elsewhere."
+    assert document.sentences[0].startswith(
+        "In those 200 rows, its catch rate (recall) is 30%, against 90% elsewhere."
     )
     assert [bar.value for bar in plot_of(document, "Weak slices").bars] == [pytest.approx(-0.6)]
-    assert diagnosis([9, 9, 9]).headline == "No slice is worse than the rest by more than chance."
+    assert diagnosis([9, 9, 9]).headline == "No slice is proven weak."
 
 
 def gate_of(*checks):
@@ -261,7 +261,8 @@ def test_a_gate_opens_with_its_verdict_and_the_worst_check():
         {"metric": "fpr", "margin": 0.02},
     )
     assert (document.headline, document.tone) == ("Fail: the model fails 1 of 3 checks.", "bad")
-    [reason] = document.sentences
+    flips, reason = document.sentences
+    assert flips.startswith("Compared with the incumbent, the candidate fixes")
     assert reason.startswith("The specificity is 0.8333 (")
     assert reason.endswith("but it must be at least 0.95. Improve the model before it ships.")
     bars = [(bar.limits, bar.colour) for plot in document.pictures for bar in plot.bars]

@@ -95,6 +95,7 @@ class FieldFlags:
 
 
 _AT, _PAIR = "at", "METRIC=VALUE"
+_SEARCH = "search"
 
 
 def _limit(kind: str, text: str) -> dict[str, Any]:
@@ -118,12 +119,12 @@ class LimitFlags:
         fields = item.model_fields if self._field else {}
         self._about = {name: (field.description or "").replace("%", "%%") for name, field in fields.items()}
         self._limits = [name for name, field in fields.items() if float in parts_of(field)]
-        self._scopes = [name for name in fields if name not in (*self._limits, "metric", _AT)]
+        self._scopes = [name for name in fields if name not in (*self._limits, "metric", _AT, _SEARCH)]
         self._at_in_limits, self._at_in_request = _AT in fields, _AT in request.model_fields
 
     @property
     def terms(self) -> dict[str, str]:
-        terms = {f"`{name}`": flag(name) for name in (*self._limits, *self._scopes)}
+        terms = {f"`{name}`": flag(name) for name in (*self._limits, *self._scopes, _SEARCH)}
         either = f"a limit such as --min METRIC=VALUE (or `{self._field}` in --config)"
         return terms | {f"`{_AT}`": "--at-min or --at-max", f"`{self._field}`": either}
 
@@ -135,6 +136,8 @@ class LimitFlags:
         for name in self._scopes:
             about = f"For the flags above. {self._about[name]}"
             group.add_argument(flag(name), action="append", metavar="NAME", help=about)
+        if _SEARCH in self._about:
+            group.add_argument(flag(_SEARCH), action="store_true", help=self._about[_SEARCH])
         if self._at_in_limits or self._at_in_request:
             either = group.add_mutually_exclusive_group()
             for side, words in ("min", "at least"), ("max", "at most"):
@@ -163,6 +166,12 @@ class LimitFlags:
             stated = spec.get(self._field, [])
             kept = [self._without(limit, added) for limit in stated] if isinstance(stated, list) else [stated]
             spec[self._field] = [limit for limit in kept if limit is not None] + added
+        if self._field and getattr(options, _SEARCH, False):
+            listed = stated if isinstance(stated := spec.get(self._field), list) else []
+            if not (margins := [each for each in listed if isinstance(each, dict) and "margin" in each]):
+                parser.error("--search goes with a margin, such as --margin recall=0.02")
+            for check in margins:
+                check[_SEARCH] = True
 
     def describe(self, error: InputError, spec: dict[str, Any]) -> str | None:
         """The limit that an error is about, if it is about one."""

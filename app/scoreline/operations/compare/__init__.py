@@ -1,5 +1,6 @@
 """Which of these models is better, beyond chance?"""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
@@ -9,12 +10,21 @@ from scoreline.core.inference import standard
 from scoreline.core.inference.estimates import Estimand, Estimate, Estimator, estimate, estimators
 from scoreline.core.inference.exact import holm
 from scoreline.core.metrics import Metric
-from scoreline.core.metrics import metrics_of as metrics_of
+from scoreline.core.rows import Rows
 from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError, quote
+from scoreline.operations.changes import find_changes
 from scoreline.operations.compare.document import document
-from scoreline.operations.compare.schemas import CompareRequest, Comparison, Pair, PairVerdict, schemas_for
+from scoreline.operations.compare.schemas import (
+    CompareRequest,
+    Comparison,
+    Pair,
+    PairChanges,
+    PairVerdict,
+    SliceDifference,
+    schemas_for,
+)
 from scoreline.operations.decisions import (
     at_cheapest_thresholds,
     choose,
@@ -27,10 +37,12 @@ from scoreline.operations.decisions import (
     usable,
 )
 from scoreline.operations.operation import Operation
+from scoreline.operations.search import SliceSpace
 from scoreline.progress import tracked
+from scoreline.render.documents import words
 from scoreline.settings import Limits
 from scoreline.tasks.loading import load_dataset
-from scoreline.tasks.reporting import check_report_size, prevalence_of, report_on
+from scoreline.tasks.reporting import FEWER_VALUES, check_report_size, prevalence_of, report_on
 from scoreline.tasks.task import AnyTask
 from scoreline.tasks.warnings import about_clusters, about_doubtful_intervals
 
@@ -43,9 +55,13 @@ def compare(task: AnyTask, dataset: Dataset, request: CompareRequest, limits: Li
     couples = list(combinations(range(len(rows)), 2))
     estimands = [_estimand(request, dataset, metric, at) for metric in _metrics(task, request, dataset, at)]
     check_report_size(request, dataset, limits)
+    slices = sum(len(column.present) for column in dataset.groups.values())
+    size = len(SliceDifference.__annotations__) * slices * len(couples) * len(estimands)
+    limits.check("max_answer_values", size, (), FEWER_VALUES)
 
     tuned = next((estimand for estimand in estimands if estimand.at), None)
-    reports = [report_on(task, request, dataset, _as_compared(model, tuned)) for model in dataset.models]
+    compared = [_as_compared(model, tuned) for model in dataset.models]
+    reports = [report_on(task, request, dataset, model) for model in compared]
 
     pairs, doubtful = [], []
     for estimand in estimands:
@@ -61,15 +77,47 @@ def compare(task: AnyTask, dataset: Dataset, request: CompareRequest, limits: Li
         pair["p_adjusted"] = adjusted
     for index, pair in enumerate(pairs):
         pair["verdict"], pair["message"] = _judge(pair, estimands[index // len(couples)], len(tested))
+    labelled = replace(dataset, models=compared).only_labelled()
+    space, changes = SliceSpace(labelled), list[PairChanges]()
+    asked = [estimand.metric.name for estimand in estimands]
+    for a, b in tracked(couples, "pairs", len(couples)):
+        both = [labelled.models[a].rows, labelled.models[b].rows]
+        changed = find_changes(task, labelled, request, space, both, asked, len(couples))
+        by_slice = list(_slice_differences(dataset, estimands, [compared[a].rows, compared[b].rows]))
+        changes.append({"a": names[a], "b": names[b], **changed, "slices": by_slice})
     extent = extent_of(dataset)
     return {
         "models": [{"name": name, "report": report} for name, report in zip(names, reports, strict=True)],
         "pairs": pairs,
+        "changes": changes,
         **extent,
-        "warnings": list(dataset.warnings)
+        "warnings": dataset.warnings
+        + space.warnings
         + about_clusters(extent["clusters"])
         + about_doubtful_intervals(doubtful),
     }
+
+
+def _slice_differences(
+    dataset: Dataset, estimands: list[Estimand], models: list[Rows]
+) -> Iterator[SliceDifference]:
+    """Each model keeps the threshold that it has on all rows."""
+    for by in dataset.groups:
+        slices = dict(dataset.slices(by))
+        sliced = [rows.for_slices(slices.values())[0] for rows in models]
+        for value, members in tracked(slices.items(), "slices", len(slices)):
+            own = [rows.take(members) for rows in sliced]
+            for estimand in estimands:
+                found = estimate(estimators(replace(estimand, at=None, cheapest=False), own))
+                low, high, _ = found.interval or (None, None, None)
+                yield {
+                    "by": by,
+                    "value": value,
+                    "metric": estimand.metric.name,
+                    "difference": found.value,
+                    "ci_low": low,
+                    "ci_high": high,
+                }
 
 
 def _operating_point(request: CompareRequest, dataset: Dataset) -> Bound | None:
@@ -168,8 +216,9 @@ def _judge(pair: Pair, estimand: Estimand, tests: int) -> tuple[PairVerdict, str
     if gap is None or adjusted is None or low is None or high is None:
         return "no_clear_difference", f"{a} and {b} cannot be compared on {subject} ({pair['undefined']})."
     facts = (
-        f"{pair['a_value']:.4g} for {a} and {pair['b_value']:.4g} for {b} (difference {gap:+.4g}, "
-        f"{estimand.level * 100:g}% interval {low:.4g} to {high:.4g}, p = {adjusted:.2g})"
+        f"{words.number(pair['a_value'])} for {a} and {words.number(pair['b_value'])} for {b} (difference "
+        f"{words.signed(gap)}, {words.level(estimand.level)} interval {words.span(low, high)}, "
+        f"{words.chance(adjusted)})"
     )
     risk, excludes_zero = 1 - estimand.level + 1e-12, low > 0 or high < 0
     if adjusted > risk or not gap:

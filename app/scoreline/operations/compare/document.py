@@ -1,8 +1,13 @@
 """Which of these models is better, beyond chance?"""
 
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 
-from scoreline.operations.compare.schemas import CompareRequest, Comparison, Pair
+from scoreline.core.metrics import CATALOG
+from scoreline.operations.changes import about_changes
+from scoreline.operations.compare.schemas import CompareRequest, Comparison, Pair, PairChanges
+from scoreline.operations.search import slices_section
 from scoreline.render.document import Cell, Context, Document, Section, Table
 from scoreline.render.documents import frame, measures, outcomes, words
 from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals, Plot, Tone
@@ -15,6 +20,7 @@ _REASONS = 3
 _PLOTTED_METRICS = 4
 # Models side by side in one table.
 _ABREAST = 3
+_SIGNS = {"higher": 1, "neutral": 1, "lower": -1}
 
 
 def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]) -> Document:
@@ -31,9 +37,14 @@ def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]
     own, has_costs = task.side_by_side(models), context.options.has_costs
     if has_costs and "cost" in tested:
         sentences[:0] = _savings(_leading_pair("cost", pairs, models), models, answer["n"])
+    # Of more models, only the first two get these sentences, and the tables have every pair.
+    changes = answer["changes"][0]
+    said = about_changes(changes, words.quoted(changes["a"]), words.quoted(changes["b"]))
+    sentences = [*said, *sentences] if changes["regressions"] else [*sentences, *said]
     sentences += [*own.sentences, *([] if has_costs else outcomes.of_weak_models(models, task.accuracy))]
     sections = [
         Section([_differences(answer, first["confidence_level"])], _difference_plots(pairs, tested)),
+        *(section for each in answer["changes"] for section in _changes(each, first["confidence_level"])),
         Section(
             _side_by_side(task, models, tested, context),
             [*(own.curves or _bars(task, models)), *own.calibration],
@@ -92,19 +103,35 @@ def _leading_pair(metric: str, pairs: Sequence[Pair], models: Models) -> Pair:
 
 
 def _sentence(pair: Pair, models: Models) -> str:
-    metric, winner = pair["metric"], _winner(pair)
-    one, other = (pair["a"], pair["b"]) if winner is None else (winner, _loser(pair))
-    if pair["p_adjusted"] is None:
-        names = f"{words.quoted(one)} and {words.quoted(other)}"
-        return f"{names} cannot be compared on {words.term(metric)}. {words.reason(pair['undefined'] or '')}"
-    values = {pair["a"]: pair["a_value"], pair["b"]: pair["b_value"]}
-    first, second = (words.number(values[name]) for name in (one, other))
-    finding = "The gap may be chance." if winner is None else "The gap is more than chance."
-    text = f"{words.title(metric)} is {first} for {words.quoted(one)} and {second} for {words.quoted(other)}"
-    if (baseline := measures.baseline_of(metric)) and baseline in models[one]["metrics"]:
-        guess = "the cheapest constant answer" if metric == "cost" else "always guessing"
-        text += f", against {words.number(models[one]['metrics'][baseline])} for {guess}"
-    return f"{text}. {finding}"
+    baseline = models[pair["a"]]["metrics"].get(measures.baseline_of(pair["metric"]) or "")
+    guess = "The cheapest constant answer" if pair["metric"] == "cost" else "Always guessing"
+    return words.plain(pair["message"]) + (
+        "" if baseline is None else f" {guess} gets {words.number(baseline)}."
+    )
+
+
+def _changes(changes: PairChanges, confidence: float) -> list[Section]:
+    """The pair's regressions, and a table of the differences by each group column."""
+    a, b = words.label(changes["a"]), words.label(changes["b"])
+    regressions = [(each, each["incumbent"]) for each in changes["regressions"]]
+    sections = [slices_section(f"Where {a} is worse than {b}", regressions, a, b)] if regressions else []
+    for by, group in groupby(changes["slices"], itemgetter("by")):
+        slices = [list(each) for _, each in groupby(group, itemgetter("value"))]
+        slices.sort(
+            key=lambda each: (each[0]["difference"] or 0) * _SIGNS[CATALOG[each[0]["metric"]].direction]
+        )
+        head = [f"{words.title(each['metric'])} ({words.level(confidence)} interval)" for each in slices[0]]
+        rows = [
+            [Cell(words.label(own[0]["value"]))]
+            + [
+                Cell(words.signed(each["difference"]), words.span(each["ci_low"], each["ci_high"]))
+                for each in own
+            ]
+            for own in slices
+        ]
+        title = f"Difference by {words.label(by)}: {a} minus {b}, worst first"
+        sections.append(Section([Table(title, [words.label(by), *head], rows)]))
+    return sections
 
 
 def _savings(pair: Pair, models: Models, rows: int) -> list[str]:

@@ -5,15 +5,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from scoreline.operations.changes import Changes
 from scoreline.operations.decisions import Constraint, Difference, Extent, shared_options
 from scoreline.operations.operation import Schemas, answer_for, request_for
+from scoreline.operations.search import SearchRequest
 from scoreline.schemas.base import at_most, distinct
 from scoreline.schemas.reports import Described, Report, Warned
-from scoreline.schemas.requests import Named, Truth
+from scoreline.schemas.requests import Named
 from scoreline.tasks.task import AnyTask
 
 
-class CompareRequest(Truth):
+class CompareRequest(SearchRequest):
     """What the request has for every task. `schemas_for` adds the task's columns."""
 
     models: Sequence[Named]
@@ -52,6 +54,30 @@ class Pair(Difference):
     """The finding in a sentence."""
 
 
+class SliceDifference(Described):
+    by: str
+    """The name of the group column."""
+    value: str | None
+    """The value that this slice's rows have in it."""
+    metric: str
+    """The metric's name."""
+    difference: float | None
+    """a - b on the slice's rows."""
+    ci_low: float | None
+    """Its lower confidence limit, which does not allow for the other slices."""
+    ci_high: float | None
+    """The upper limit."""
+
+
+class PairChanges(Changes):
+    a: str
+    """The newer model, which was sent first."""
+    b: str
+    """The older model."""
+    slices: list[SliceDifference]
+    """For each value of each group column, and each metric."""
+
+
 class ModelName(Described):
     name: str
     """The model's name."""
@@ -64,6 +90,8 @@ class ModelReport(ModelName):
 class Pairs(Extent, Warned):
     pairs: list[Pair]
     """For each metric, every pair of models."""
+    changes: list[PairChanges]
+    """For each pair of models: the rows that flipped, and the slices that got worse."""
 
 
 class Comparison(Pairs):
@@ -74,7 +102,9 @@ class Comparison(Pairs):
 
 def schemas_for(task: AnyTask) -> Schemas:
     model: Any = task.named_model
-    about_models = Field(min_length=2, description="Two or more models, scored on the same rows.")
+    about_models = Field(
+        min_length=2, description="Two or more models, scored on the same rows. The newest comes first."
+    )
     fields: dict[str, Any] = {"models": Annotated[list[model], about_models, at_most("max_models")]}
     about_report = "As if it had been sent alone."
     if task.has_operating_point:

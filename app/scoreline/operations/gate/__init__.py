@@ -17,11 +17,20 @@ from scoreline.core.precision import shortest_threshold
 from scoreline.core.rows import Rows
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import quote
+from scoreline.operations.changes import find_changes
 from scoreline.operations.decisions import Verdict, extent_of, rows_for
-from scoreline.operations.gate.checks import Plan, explain, factor_to_settle, plan_check, verdict_on
+from scoreline.operations.gate.checks import (
+    Plan,
+    explain,
+    factor_to_settle,
+    failing_slice,
+    plan_check,
+    verdict_on,
+)
 from scoreline.operations.gate.document import document
 from scoreline.operations.gate.schemas import CheckResult, GateAnswer, GateRequest, SliceValue, schemas_for
 from scoreline.operations.operation import Operation
+from scoreline.operations.search import SliceSpace
 from scoreline.progress import tracked
 from scoreline.schemas.reports import Notice
 from scoreline.settings import Limits
@@ -43,12 +52,25 @@ def gate(task: AnyTask, dataset: Dataset, request: GateRequest, limits: Limits) 
         for index, plan in enumerate(tracked(plans, "checks", len(plans)))
         for row in judge.run(index, plan)
     ]
+    labelled = dataset.only_labelled()
+    space, models = SliceSpace(labelled), [model.rows for model in labelled.models]
+    searching = [index for index, plan in enumerate(plans) if plan.check.search]
+    for index in searching:
+        plan = plan_check(task, request, labelled, request.checks[index], ("checks", index))
+        if failure := failing_slice(task, request, plan, space, len(searching)):
+            if plans[index].check.by is not None:
+                whole = replace(plans[index], check=plans[index].check.model_copy(update={"by": None}))
+                rows = sorted([*judge.run(index, whole), *rows], key=lambda row: row["check"])
+            row = next(row for row in rows if row["check"] == index)
+            row["verdict"], row["rows_needed"], (row["where"], row["message"]) = "fail", None, failure
+    asked = [check.metric for check in request.checks if check.label is None]
     extent = extent_of(dataset)
-    warnings = dataset.warnings + warn.about_clusters(extent["clusters"])
+    warnings = dataset.warnings + space.warnings * (len(models) > 1) + warn.about_clusters(extent["clusters"])
     warnings += task.about_truth(dataset)
     return {
         "verdict": min((row["verdict"] for row in rows), key=_WORST_FIRST.index),
         "checks": rows,
+        **find_changes(task, labelled, request, space, models, asked),
         **extent,
         "warnings": list({warning["message"]: warning for warning in warnings + judge.warnings}.values()),
     }
@@ -145,6 +167,7 @@ class _Judge:
             "metric": plan.check.metric,
             "by": plan.check.by,
             "group": None,
+            "where": None,
             "label": plan.check.label,
             "threshold": self._dataset.models[0].threshold,
             "shortest_threshold": self._dataset.models[0].threshold,

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scoreline.core.inference.estimates import Estimand, Estimate
+from scoreline.core.inference.estimates import Estimand, Estimate, estimate, estimators
+from scoreline.core.inference.exact import shared_level
 from scoreline.core.inference.gaps import Gap
 from scoreline.core.inference.padded import z_for
 from scoreline.core.metrics import Metric, metrics_of
@@ -14,6 +15,7 @@ from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset
 from scoreline.data.spellings import spelling_advice, spelt_as_in
 from scoreline.errors import InputError, Loc, listing, quote
+from scoreline.operations.changes import is_paired, rows_of, searched_metrics
 from scoreline.operations.decisions import (
     Verdict,
     bound_of,
@@ -25,6 +27,7 @@ from scoreline.operations.decisions import (
     resamples_for,
 )
 from scoreline.operations.gate.schemas import Check, CheckResult, GateRequest
+from scoreline.operations.search import Condition, SliceSpace, in_words
 from scoreline.tasks.reporting import prevalence_of
 from scoreline.tasks.task import AnyTask
 
@@ -40,6 +43,8 @@ _NO_INTERVAL = {
 }
 # `rows_needed` is the size at which this proportion of batches would settle the check.
 _POWER = 0.8
+# The most regressed slices on which a search judges a metric that is no proportion of rows.
+_SLICES_JUDGED = 20
 # No check is followed beyond this many times the rows. There, only the sampling error is left of a margin.
 _LARGEST_FACTOR = 2.0**40
 
@@ -99,6 +104,11 @@ def _check_references(task: AnyTask, dataset: Dataset, check: Check, loc: Loc) -
     if check.compares and len(dataset.models) < 2:
         message = f"`{check.kind}` is measured from the `incumbent`. Give one, or use `min` or `max`."
         raise InputError((*loc, str(check.kind)), message, "missing")
+    if check.search and not (dataset.groups or dataset.columns.under("features")):
+        raise InputError((*loc, "search"), "`search` has no columns. Give `groups` or `features`.", "missing")
+    if check.search and check.at is None and not all(model.rows.has_predictions for model in dataset.models):
+        message = "`search` looks at the rows that flipped, and these scores leave [0, 1]. Give `threshold`."
+        raise InputError((*loc, "search"), message, "missing")
     if check.by is not None and check.by not in dataset.groups:
         message = f"{quote(check.by)} is not among the `groups`, which are: {listing(dataset.groups)}."
         raise InputError((*loc, "by"), message)
@@ -132,6 +142,35 @@ def verdict_on(judged: Estimate | Gap, bound: Bound, fail_level: float) -> Verdi
     ):
         return "fail"
     return "inconclusive"
+
+
+def failing_slice(
+    task: AnyTask, request: GateRequest, plan: Plan, space: SliceSpace, searches: int
+) -> tuple[list[Condition], str] | None:
+    """The slice that is most surely worse by more than the margin, and the sentence that says so."""
+    estimand, models, margin = plan.estimand, plan.models, plan.check.margin or 0.0
+    if estimand.at is not None:
+        thresholds = [estimators(estimand, [rows])[0].threshold for rows in models]
+        models = [
+            rows if at is None else rows.cut_at(at) for rows, at in zip(models, thresholds, strict=True)
+        ]
+    # Any other metric is no sum over rows. It is judged on the slices in which the usual metrics regressed.
+    direct = estimand.at is None and is_paired(estimand.metric, request)
+    usual = task.diagnosed_metrics if plan.check.label is None else ("recall", "specificity")
+    metrics = [estimand.metric] if direct else searched_metrics(usual, request)
+    if (search := space.search(models, metrics, estimand.level, searches, margin * direct)) is None:
+        return None
+    for found in search.proven(1 if direct else _SLICES_JUDGED):
+        new, old = both = estimators(estimand, [rows.take(rows_of(found, space)) for rows in plan.models])
+        level = shared_level(2 * estimand.level - 1, search.tests)
+        if direct or verdict_on(estimate(both), plan.bound, max(level, estimand.level)) == "fail":
+            where = space.conditions(found)
+            return where, (
+                f"The {_measure(plan)} where {in_words(where)} is {new.value:.4g} against the incumbent's "
+                f"{old.value:.4g}, but it must be {_goal(plan)}. That is more than chance, allowing for the "
+                f"{search.tests:,} slices tried."
+            )
+    return None
 
 
 def _is_beyond(bound: Bound, low: float, high: float) -> bool:
@@ -191,12 +230,17 @@ def explain(row: CheckResult, plan: Plan, checks: int) -> str:
     return f"{found}, which does not settle whether it is {goal}. {advice}"
 
 
-def _subject(row: CheckResult, plan: Plan) -> str:
-    check, at, subject = plan.check, plan.estimand.at, row["metric"]
+def _measure(plan: Plan) -> str:
+    check, at, subject = plan.check, plan.estimand.at, plan.check.metric
     if check.label is not None:
         subject += f" of class {quote(check.label)}"
     if at is not None:
         subject += f" at {at.metric.name} {describe(at)}"
+    return subject
+
+
+def _subject(row: CheckResult, plan: Plan) -> str:
+    check, subject = plan.check, _measure(plan)
     if check.max_gap is not None and row["undefined"] in (None, "one_slice"):
         return f"gap in {subject} between slices of {quote(check.by)}"
     return subject if check.by is None else f"{subject} where {quote(check.by)} is {quote(row['group'])}"

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scoreline.core.metrics import CATALOG
+from scoreline.operations.changes import about_changes
 from scoreline.operations.decisions import Verdict
 from scoreline.operations.gate.schemas import Check, CheckResult, GateAnswer, GateRequest
+from scoreline.operations.search import in_words, slices_section
 from scoreline.render.document import Case, Cell, Context, Document, Section, Table
 from scoreline.render.documents import frame, words
 from scoreline.render.plots import MOST_BARS, Bar, Intervals, Span, Tone
@@ -63,7 +65,8 @@ class Judged:
             return f"at least {words.exact(self.check.min_gain)} better than the incumbent"
         if self.check.margin is None:
             return words.limits(*self.limits)
-        return f"at most {words.exact(self.check.margin)} worse than the incumbent"
+        everywhere = ", in any slice" if self.check.search else ""
+        return f"at most {words.exact(self.check.margin)} worse than the incumbent{everywhere}"
 
     @property
     def name(self) -> str:
@@ -119,6 +122,8 @@ class Judged:
             facts.append(f"candidate {words.number(row['candidate'])}")
         if row["incumbent"] is not None:
             facts.append(f"incumbent {words.number(row['incumbent'])}")
+        if row["where"]:
+            facts.append(f"fails where {in_words(row['where'])}")
         if row["baseline"] is not None:
             facts.append(f"always guessing {words.number(row['baseline'])}")
         for end in row["lowest"], row["highest"]:
@@ -143,7 +148,9 @@ def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -
         results, key=lambda each: (_WORST_FIRST.index(each.verdict), each.row["check"], each.room)
     )
     reasons = [each for each in ordered if each.verdict != "pass"] or ordered
-    sentences = [each.sentence for each in reasons[:_REASONS]]
+    sentences = about_changes(answer, "the candidate", "the incumbent")
+    sentences += [each.sentence for each in reasons[:_REASONS]]
+    regressions = [(each, each["incumbent"]) for each in answer["regressions"]]
     if len(reasons) > _REASONS:
         sentences.append(f"The table has the other {len(reasons) - _REASONS:,}.")
     head = ["Check", "Verdict", "Required", f"Measured ({words.level(options.confidence_level)} interval)"]
@@ -162,7 +169,8 @@ def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -
         TONES[answer["verdict"]],
         sentences,
         frame.warnings_of(answer["warnings"]),
-        [Section([Table("Checks, worst first", head, rows, words=(0, 1, 2))], _plots(ordered))],
+        [slices_section("Regressions", regressions, "Candidate", "Incumbent")] * bool(regressions)
+        + [Section([Table("Checks, worst first", head, rows, words=(0, 1, 2))], _plots(ordered))],
         [
             "A check passes when its whole interval keeps the limit, and fails when none of it does.",
             *frame.notes(context.sources, context.columns, options.confidence_level),

@@ -5,14 +5,16 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from scoreline.errors import InputError
+from scoreline.operations.changes import Changes
 from scoreline.operations.decisions import Bounded, Constraint, Difference, Extent, Verdict, shared_options
 from scoreline.operations.operation import Schemas, request_for
+from scoreline.operations.search import Condition, SearchRequest
 from scoreline.schemas.base import Label, Name, at_most
 from scoreline.schemas.reports import (
     Described,
     Warned,
 )
-from scoreline.schemas.requests import Named, Truth
+from scoreline.schemas.requests import Named
 from scoreline.tasks.task import AnyTask
 
 _DIFFERENCES = ("margin", "min_gain", "max_gap")
@@ -36,12 +38,20 @@ class Check(Bounded):
         None, description="A class: the check takes a binary metric of it against the rest."
     )
 
+    search: bool = Field(
+        False,
+        description="With `margin`: the check also fails if any slice of the groups and features, "
+        "crossed ones too, is shown to be worse by more than the margin.",
+    )
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         limited = self.min is not None or self.max is not None
         if limited + sum(getattr(self, name) is not None for name in _DIFFERENCES) != 1:
             kinds = "`min` and/or `max`, or one of `margin`, `min_gain` and `max_gap`"
             raise InputError((), f"A check takes {kinds}. For several, write a check each.")
+        if self.search and self.margin is None:
+            raise InputError(("search",), "`search` looks for slices that are worse by a `margin`. Give one.")
         if self.max_gap is not None and self.by is None:
             raise InputError(("by",), "`max_gap` is between slices. Name their column with `by`.", "missing")
         return self
@@ -65,7 +75,7 @@ class Check(Bounded):
         return (gain, None) if higher_is_better else (None, -gain)
 
 
-class GateRequest(Truth):
+class GateRequest(SearchRequest):
     """What the request has for every task. `schemas_for` adds the task's columns."""
 
     candidate: Named
@@ -75,6 +85,14 @@ class GateRequest(Truth):
         Field(min_length=1, description="One or more conditions; all must pass."),
         at_most("max_checks"),
     ]
+
+    @model_validator(mode="after")
+    def _features_have_a_use(self) -> Self:
+        if self.features and self.incumbent is None:
+            raise InputError(
+                ("features",), "`features` are searched for regressions from an `incumbent`. Give one."
+            )
+        return self
 
     @model_validator(mode="after")
     def _no_extras(self) -> Self:
@@ -104,6 +122,8 @@ class CheckResult(Difference):
     """The group column, for a check on slices."""
     group: str | None
     """The slice's value."""
+    where: list[Condition] | None
+    """With `search`: the slice that fails the check, if any. The other fields still describe all rows."""
     label: str | None
     """The class, for a check on one."""
     threshold: float | None
@@ -130,7 +150,7 @@ class CheckResult(Difference):
     """The finding in a sentence."""
 
 
-class GateAnswer(Extent, Warned):
+class GateAnswer(Changes, Extent, Warned):
     verdict: Verdict
     """The worst verdict of any check."""
     checks: list[CheckResult]

@@ -1,0 +1,165 @@
+"""Flips, regressions and the gate's search, against SciPy, statsmodels and pandas."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+import scoreline
+from tests.commands import command
+from tests.helpers import client, codes, refused
+from tests.operations.test_diagnose import inside
+
+FAULT = [{"by": "country", "value": "br"}, {"by": "device", "value": "tablet"}]
+MODELS = {"candidate": {"y_pred": "new"}, "incumbent": {"y_pred": "old"}, "group_by": ["country", "device"]}
+
+
+def release(rows=40_000, broken=0.13, seed=0):
+    """Recall rises from 0.65 to 0.70. For one country on one device, it falls from 0.77 to 0.69."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame({
+        "key": [f"r{i:05}" for i in range(rows)],
+        "country": random.choice(["br", "de", "fr", "in", "us"], rows),
+        "device": random.choice(["desktop", "phone", "tablet"], rows),
+        "age": random.integers(18, 90, rows),
+        "y_true": random.random(rows) < 0.5,
+    })  # fmt: skip
+    fault = inside(frame, FAULT)
+    old = random.random(rows) < np.where(fault, 0.767, 0.642)
+    hurt = fault & frame.y_true
+    flips = random.random(rows) < np.where(old, np.where(hurt, broken, 0.02), np.where(hurt, 0.08, 0.21))
+    return frame.assign(old=frame.y_true == old, new=frame.y_true == (old ^ flips))
+
+
+def gate(frame, **fields):
+    check = {"metric": "recall", "margin": 0.02, "search": True} | fields.pop("check", {})
+    return scoreline.gate(frame, **MODELS | {"checks": [check]} | fields)
+
+
+def test_a_fall_in_one_country_on_one_device_fails_the_gate_and_comes_first():
+    frame = release()
+    assert gate(frame, check={"search": False})["verdict"] == "pass"
+    answer = gate(frame, id="key")
+    assert (answer["verdict"], answer["checks"][0]["where"]) == ("fail", FAULT)
+    (found,) = answer["regressions"]
+    positives = frame[inside(frame, FAULT) & frame.y_true]
+    assert (found["where"], found["metric"], found["support"]) == (FAULT, "recall", len(positives))
+    assert (found["value"], found["incumbent"]) == pytest.approx((positives.new.mean(), positives.old.mean()))
+    assert found["ci_low"] < found["value"] - found["incumbent"] < found["ci_high"] < 0
+    new, old = frame.new == frame.y_true, frame.old == frame.y_true
+    examples = list(frame.key[old & ~new][:10])
+    assert answer["flips"] == {
+        "fixed": (new & ~old).sum(),
+        "broken": (old & ~new).sum(),
+        "examples": examples,
+    }
+    comment = answer.render("markdown").decode()
+    parts = ["Fail:", 'country is "br" and device is "tablet"', "fixes", examples[0], "Checks, worst first"]
+    assert (places := [comment.index(part) for part in parts]) == sorted(places)
+
+
+def test_p_values_equal_the_sign_test_and_holm():
+    frame = release()
+    alone = [[{"by": by, "value": value} for value in sorted(set(frame[by]))] for by in MODELS["group_by"]]
+    slices = [*([each] for each in alone[0] + alone[1]), *map(list, itertools.product(*alone))]
+    p_values = []
+    for truth, where in itertools.product([True, False], slices):
+        flips = frame[inside(frame, where) & (frame.y_true == truth) & (frame.new != frame.old)]
+        p_values.append(stats.binomtest(sum(flips.old == truth), len(flips), alternative="greater").pvalue)
+    answer, expected = gate(frame), multipletests(p_values, method="holm")[1][slices.index(FAULT)]
+    assert answer["slices_tried"] == len(p_values)
+    assert answer["regressions"][0]["p_adjusted"] == pytest.approx(expected, rel=1e-6, abs=0)
+
+
+def test_a_regression_within_the_margin_is_listed_and_blocks_nothing():
+    answer = gate(release(), check={"margin": 0.1})
+    assert (answer["verdict"], answer["regressions"][0]["where"]) == ("pass", FAULT)
+
+
+def test_a_model_that_is_better_everywhere_passes_however_small_the_slices():
+    answer = gate(release(2000, broken=0.01), features=["age"])
+    assert (answer["verdict"], answer["regressions"]) == ("pass", [])
+
+
+@pytest.mark.parametrize(
+    "check",
+    [{"metric": "fnr"}, {"metric": "f1"}, {"by": "device"}, {"label": "1", "task": "multiclass"}],
+    ids=str,
+)
+def test_any_check_with_a_margin_can_search(check):
+    check = dict(check)
+    answer = gate(release(12_000, broken=0.5), task=check.pop("task", "binary"), check=check)
+    assert (answer["checks"][0]["verdict"], answer["checks"][0]["where"]) == ("fail", FAULT)
+
+
+@pytest.mark.parametrize("details", [{}, {"sample_weight": "age"}, {"cluster_id": "user"}], ids=str)
+def test_row_order_and_count_change_nothing(details):
+    frame = release(5000, broken=0.5).assign(n=lambda f: 1 + f.age // 60, user=lambda f: f.index // 2)
+    counted = gate(frame, count="n", **details)
+    repeated = gate(frame.loc[frame.index.repeat(frame.n)].sample(frac=1, random_state=0), **details)
+    assert counted["regressions"] == repeated["regressions"] != []
+    assert counted["flips"]["broken"] == repeated["flips"]["broken"]
+
+
+def test_one_broken_cluster_or_one_heavy_row_is_no_regression():
+    rows = {"task": "graded", "groups": {"topic": ["a"] * 50 + ["b"] * 50}}
+    rows |= {"models": [{"correct": [0] * 25 + [1] * 75}, {"correct": [1] * 100}]}
+    assert scoreline.compare(**rows)["changes"][0]["regressions"]
+    for details in {"cluster_id": np.arange(100) // 25}, {"sample_weight": [1000] + [1] * 99}:
+        assert scoreline.compare(**rows, **details)["changes"][0]["regressions"] == []
+
+
+def test_a_comparison_has_the_changes_and_each_slices_difference():
+    frame = release(6000, broken=0.5)
+    models = [{"name": name, "y_pred": name} for name in ("new", "old")]
+    answer = scoreline.compare(frame, models=models, group_by=MODELS["group_by"])
+    (changes,) = answer["changes"]
+    assert (changes["a"], changes["b"], changes["regressions"][0]["where"]) == ("new", "old", FAULT)
+    gain = (frame.new == frame.y_true).astype(int) - (frame.old == frame.y_true)
+    expected = [mean for by in MODELS["group_by"] for mean in gain.groupby(frame[by]).mean()]
+    assert [each["difference"] for each in changes["slices"]] == pytest.approx(expected)
+    assert "Difference by country: new minus old" in answer.render("markdown").decode()
+
+
+def test_the_command_the_server_and_python_agree(tmp_path):
+    frame = release(3000, broken=0.6).astype({"y_true": int, "new": int, "old": int})
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    flags = "--candidate-pred new --incumbent-pred old --group-by country --group-by device --features age"
+    flags += " --id key --margin recall=0.02 --search --format json"
+    done, columns = command("gate", tmp_path / "rows.csv", *flags.split()), frame.to_dict("list")
+    request = {
+        "y_true": columns["y_true"],
+        "id": columns["key"],
+        "candidate": {"y_pred": columns["new"]},
+        "incumbent": {"y_pred": columns["old"]},
+        "groups": {by: columns[by] for by in MODELS["group_by"]},
+        "features": {"age": columns["age"]},
+        "checks": [{"metric": "recall", "margin": 0.02, "search": True}],
+    }
+    assert done.code == 3
+    assert done.json == client().post("/v1/binary/gate", json=request).json()
+    assert done.json == gate(frame, id="key", features=["age"]).to_dict()
+
+
+def test_a_models_own_output_is_not_searched():
+    answer = gate(release(3000, broken=0), group_by=["new"])
+    assert (answer["regressions"], codes(answer)) == ([], ["output_not_searched"])
+
+
+@pytest.mark.parametrize(
+    ("fields", "field"),
+    [
+        ({"checks": [{"metric": "recall", "min": 0.5, "search": True}]}, "search"),
+        ({"checks": [{"metric": "recall", "margin": 0.1, "search": True}]}, "search"),
+        (
+            {"checks": [{"metric": "recall", "min": 0.5}], "incumbent": None, "features": {"x": [1]}},
+            "features",
+        ),
+    ],
+)
+def test_a_search_that_could_find_nothing_is_refused(fields, field):
+    rows = {"y_true": [1], "candidate": {"y_pred": [1]}, "incumbent": {"y_pred": [1]}}
+    assert refused("/v1/binary/gate", rows | fields)["loc"][-1] == field
