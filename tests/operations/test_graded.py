@@ -1,12 +1,16 @@
 """The task graded, against statsmodels and arithmetic by hand."""
 
+import json
+from functools import partial
+
+import pandas as pd
 import pytest
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 import scoreline
 from tests.commands import command
-from tests.helpers import post, refused, send, span
+from tests.helpers import ROOT, post, refused, send, span
 
 
 @pytest.mark.parametrize(
@@ -65,3 +69,41 @@ def test_summaries_merge_to_the_report():
 
 def test_options_of_other_metrics_are_refused():
     assert refused("/v1/graded", {"correct": [1], "cost_fp": 2})["loc"][-1] == "cost_fp"
+
+
+INSPECT = "--rows samples --correct scores.match.value --id id --cluster-id id"
+# For each tool: the files, the flags, and the accuracy that the tool itself reported.
+LOGS = {
+    "inspect_{}.json": (INSPECT, lambda log: log["results"]["scores"][0]["metrics"]["accuracy"]["value"]),
+    "promptfoo_{}.json": (
+        "--rows results.results --correct success --id testIdx",
+        lambda log: log["results"]["stats"]["successes"] / 6,
+    ),
+    "samples_{}.jsonl": (
+        "--correct acc --id doc_id",
+        lambda *rows: sum(row["acc"] for row in rows) / len(rows),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_the_logs_of_real_tools_give_those_tools_accuracy(name):
+    flags = [*LOGS[name][0].split(), "--task", "graded", "--format", "json"]
+    new, old = paths = [ROOT / "examples/logs" / name.format(run) for run in ("new", "old")]
+    expected = [LOGS[name][1](*map(json.loads, path.read_text().splitlines())) for path in paths]
+    assert command("score", new, *flags).json["metrics"]["accuracy"] == pytest.approx(expected[0])
+    (pair,) = command("compare", "--model", new, "--model", old, *flags).json["pairs"]
+    assert [pair["a_value"], pair["b_value"]] == pytest.approx(expected)
+    diagnosis = command("diagnose", new, *flags, "--limit", 99).json
+    assert len(diagnosis["mistakes"]) == round((1 - expected[0]) * diagnosis["report"]["n"])
+
+
+def test_runs_are_joined_within_their_sample_and_none_may_lack_a_partner():
+    new, old = {"q": list("abab"), "correct": [1, 0, 1, 0]}, {"q": list("bbaa"), "correct": [1, 1, 0, 1]}
+    compare = partial(scoreline.compare, task="graded", id="q")
+    (changes,) = compare(models=[pd.DataFrame(new), pd.DataFrame(old)], cluster_id="q")["changes"]
+    assert changes["flips"] == {"fixed": 1, "broken": 2, "examples": ["b"]}
+    with pytest.raises(scoreline.InputError, match=r"a \(run 2\)"):
+        compare(models=[pd.DataFrame(new), pd.DataFrame(old)[:3]], cluster_id="q")
+    with pytest.raises(scoreline.InputError, match="cluster_id"):
+        compare(models=[pd.DataFrame(new), pd.DataFrame(old)])

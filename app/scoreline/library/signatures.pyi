@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, overload
 
+import scoreline.operations.changes
 import scoreline.operations.compare.schemas
 import scoreline.operations.diagnose.schemas
 import scoreline.operations.gate.schemas
@@ -91,6 +92,7 @@ class _BinaryComparisonDict(TypedDict):
     dropped: int
     warnings: list[scoreline.schemas.reports.Notice]
     pairs: list[scoreline.operations.compare.schemas.Pair]
+    changes: list[scoreline.operations.compare.schemas.PairChanges]
     models: list[_BinaryModelReportDict]
 
 class _MulticlassModelReportDict(TypedDict):
@@ -104,6 +106,7 @@ class _MulticlassComparisonDict(TypedDict):
     dropped: int
     warnings: list[scoreline.schemas.reports.Notice]
     pairs: list[scoreline.operations.compare.schemas.Pair]
+    changes: list[scoreline.operations.compare.schemas.PairChanges]
     models: list[_MulticlassModelReportDict]
 
 class _MultilabelModelReportDict(TypedDict):
@@ -117,6 +120,7 @@ class _MultilabelComparisonDict(TypedDict):
     dropped: int
     warnings: list[scoreline.schemas.reports.Notice]
     pairs: list[scoreline.operations.compare.schemas.Pair]
+    changes: list[scoreline.operations.compare.schemas.PairChanges]
     models: list[_MultilabelModelReportDict]
 
 class _GradedModelReportDict(TypedDict):
@@ -130,10 +134,13 @@ class _GradedComparisonDict(TypedDict):
     dropped: int
     warnings: list[scoreline.schemas.reports.Notice]
     pairs: list[scoreline.operations.compare.schemas.Pair]
+    changes: list[scoreline.operations.compare.schemas.PairChanges]
     models: list[_GradedModelReportDict]
 
 class _BinaryDiagnosisDict(TypedDict):
     weak_slices: list[scoreline.operations.diagnose.schemas.WeakSlice]
+    most_suspect: scoreline.operations.diagnose.schemas.WeakSlice | None
+    columns_searched: list[str]
     slices_tried: int
     gaps: list[scoreline.operations.diagnose.schemas.GroupGap]
     confusions: list[scoreline.operations.diagnose.schemas.ConfusedPair]
@@ -142,6 +149,8 @@ class _BinaryDiagnosisDict(TypedDict):
 
 class _MulticlassDiagnosisDict(TypedDict):
     weak_slices: list[scoreline.operations.diagnose.schemas.WeakSlice]
+    most_suspect: scoreline.operations.diagnose.schemas.WeakSlice | None
+    columns_searched: list[str]
     slices_tried: int
     gaps: list[scoreline.operations.diagnose.schemas.GroupGap]
     confusions: list[scoreline.operations.diagnose.schemas.ConfusedPair]
@@ -150,6 +159,8 @@ class _MulticlassDiagnosisDict(TypedDict):
 
 class _MultilabelDiagnosisDict(TypedDict):
     weak_slices: list[scoreline.operations.diagnose.schemas.WeakSlice]
+    most_suspect: scoreline.operations.diagnose.schemas.WeakSlice | None
+    columns_searched: list[str]
     slices_tried: int
     gaps: list[scoreline.operations.diagnose.schemas.GroupGap]
     confusions: list[scoreline.operations.diagnose.schemas.ConfusedPair]
@@ -158,6 +169,8 @@ class _MultilabelDiagnosisDict(TypedDict):
 
 class _GradedDiagnosisDict(TypedDict):
     weak_slices: list[scoreline.operations.diagnose.schemas.WeakSlice]
+    most_suspect: scoreline.operations.diagnose.schemas.WeakSlice | None
+    columns_searched: list[str]
     slices_tried: int
     gaps: list[scoreline.operations.diagnose.schemas.GroupGap]
     confusions: list[scoreline.operations.diagnose.schemas.ConfusedPair]
@@ -453,6 +466,8 @@ class _BinaryComparison(Answer):
     @overload
     def __getitem__(self, key: Literal['pairs'], /) -> list[scoreline.operations.compare.schemas.Pair]: ...
     @overload
+    def __getitem__(self, key: Literal['changes'], /) -> list[scoreline.operations.compare.schemas.PairChanges]: ...
+    @overload
     def __getitem__(self, key: Literal['models'], /) -> list[_BinaryModelReportDict]: ...
     def to_dict(self) -> _BinaryComparisonDict: ...
 
@@ -469,6 +484,8 @@ class _MulticlassComparison(Answer):
     def __getitem__(self, key: Literal['warnings'], /) -> list[scoreline.schemas.reports.Notice]: ...
     @overload
     def __getitem__(self, key: Literal['pairs'], /) -> list[scoreline.operations.compare.schemas.Pair]: ...
+    @overload
+    def __getitem__(self, key: Literal['changes'], /) -> list[scoreline.operations.compare.schemas.PairChanges]: ...
     @overload
     def __getitem__(self, key: Literal['models'], /) -> list[_MulticlassModelReportDict]: ...
     def to_dict(self) -> _MulticlassComparisonDict: ...
@@ -487,6 +504,8 @@ class _MultilabelComparison(Answer):
     @overload
     def __getitem__(self, key: Literal['pairs'], /) -> list[scoreline.operations.compare.schemas.Pair]: ...
     @overload
+    def __getitem__(self, key: Literal['changes'], /) -> list[scoreline.operations.compare.schemas.PairChanges]: ...
+    @overload
     def __getitem__(self, key: Literal['models'], /) -> list[_MultilabelModelReportDict]: ...
     def to_dict(self) -> _MultilabelComparisonDict: ...
 
@@ -504,10 +523,18 @@ class _GradedComparison(Answer):
     @overload
     def __getitem__(self, key: Literal['pairs'], /) -> list[scoreline.operations.compare.schemas.Pair]: ...
     @overload
+    def __getitem__(self, key: Literal['changes'], /) -> list[scoreline.operations.compare.schemas.PairChanges]: ...
+    @overload
     def __getitem__(self, key: Literal['models'], /) -> list[_GradedModelReportDict]: ...
     def to_dict(self) -> _GradedComparisonDict: ...
 
 class _GateAnswer(Answer):
+    @overload
+    def __getitem__(self, key: Literal['flips'], /) -> scoreline.operations.changes.Flips | None: ...
+    @overload
+    def __getitem__(self, key: Literal['regressions'], /) -> list[scoreline.operations.changes.Regression]: ...
+    @overload
+    def __getitem__(self, key: Literal['slices_tried'], /) -> int: ...
     @overload
     def __getitem__(self, key: Literal['n'], /) -> int: ...
     @overload
@@ -528,6 +555,10 @@ class _BinaryDiagnosis(Answer):
     @overload
     def __getitem__(self, key: Literal['weak_slices'], /) -> list[scoreline.operations.diagnose.schemas.WeakSlice]: ...
     @overload
+    def __getitem__(self, key: Literal['most_suspect'], /) -> scoreline.operations.diagnose.schemas.WeakSlice | None: ...
+    @overload
+    def __getitem__(self, key: Literal['columns_searched'], /) -> list[str]: ...
+    @overload
     def __getitem__(self, key: Literal['slices_tried'], /) -> int: ...
     @overload
     def __getitem__(self, key: Literal['gaps'], /) -> list[scoreline.operations.diagnose.schemas.GroupGap]: ...
@@ -542,6 +573,10 @@ class _BinaryDiagnosis(Answer):
 class _MulticlassDiagnosis(Answer):
     @overload
     def __getitem__(self, key: Literal['weak_slices'], /) -> list[scoreline.operations.diagnose.schemas.WeakSlice]: ...
+    @overload
+    def __getitem__(self, key: Literal['most_suspect'], /) -> scoreline.operations.diagnose.schemas.WeakSlice | None: ...
+    @overload
+    def __getitem__(self, key: Literal['columns_searched'], /) -> list[str]: ...
     @overload
     def __getitem__(self, key: Literal['slices_tried'], /) -> int: ...
     @overload
@@ -558,6 +593,10 @@ class _MultilabelDiagnosis(Answer):
     @overload
     def __getitem__(self, key: Literal['weak_slices'], /) -> list[scoreline.operations.diagnose.schemas.WeakSlice]: ...
     @overload
+    def __getitem__(self, key: Literal['most_suspect'], /) -> scoreline.operations.diagnose.schemas.WeakSlice | None: ...
+    @overload
+    def __getitem__(self, key: Literal['columns_searched'], /) -> list[str]: ...
+    @overload
     def __getitem__(self, key: Literal['slices_tried'], /) -> int: ...
     @overload
     def __getitem__(self, key: Literal['gaps'], /) -> list[scoreline.operations.diagnose.schemas.GroupGap]: ...
@@ -572,6 +611,10 @@ class _MultilabelDiagnosis(Answer):
 class _GradedDiagnosis(Answer):
     @overload
     def __getitem__(self, key: Literal['weak_slices'], /) -> list[scoreline.operations.diagnose.schemas.WeakSlice]: ...
+    @overload
+    def __getitem__(self, key: Literal['most_suspect'], /) -> scoreline.operations.diagnose.schemas.WeakSlice | None: ...
+    @overload
+    def __getitem__(self, key: Literal['columns_searched'], /) -> list[str]: ...
     @overload
     def __getitem__(self, key: Literal['slices_tried'], /) -> int: ...
     @overload
@@ -963,11 +1006,13 @@ def compare(
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
     extras: Iterable[Literal['calibration_fit', 'decision_curve']] | None = ...,
+    features: _Column | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
-    id: str | None = ...,
+    id: _Column | None = ...,
     interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
+    limit: int | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
@@ -1013,11 +1058,13 @@ def compare(
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
+    features: _Column | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
-    id: str | None = ...,
+    id: _Column | None = ...,
     interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
+    limit: int | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
@@ -1060,12 +1107,14 @@ def compare(
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
+    features: _Column | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
-    id: str | None = ...,
+    id: _Column | None = ...,
     interval_method: Literal['standard', 'padded'] | None = ...,
     label_separator: str | None = ...,
     labels: Iterable[_Label] | None = ...,
+    limit: int | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
@@ -1104,10 +1153,12 @@ def compare(
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
+    features: _Column | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
-    id: str | None = ...,
+    id: _Column | None = ...,
     interval_method: Literal['standard', 'padded'] | None = ...,
+    limit: int | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     metrics: Iterable[str] | None = ...,
@@ -1146,12 +1197,14 @@ def gate(
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
     extras: Iterable[Literal['calibration_fit', 'decision_curve']] | None = ...,
+    features: _Column | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
-    id: str | None = ...,
+    id: _Column | None = ...,
     incumbent: Mapping[str, Any] | _Table | None = ...,
     interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
+    limit: int | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
@@ -1197,12 +1250,14 @@ def gate(
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
+    features: _Column | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
-    id: str | None = ...,
+    id: _Column | None = ...,
     incumbent: Mapping[str, Any] | _Table | None = ...,
     interval_method: Literal['standard', 'padded'] | None = ...,
     labels: Iterable[_Label] | None = ...,
+    limit: int | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     min_confidence: float | None = ...,
@@ -1245,13 +1300,15 @@ def gate(
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
+    features: _Column | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
-    id: str | None = ...,
+    id: _Column | None = ...,
     incumbent: Mapping[str, Any] | _Table | None = ...,
     interval_method: Literal['standard', 'padded'] | None = ...,
     label_separator: str | None = ...,
     labels: Iterable[_Label] | None = ...,
+    limit: int | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
@@ -1290,11 +1347,13 @@ def gate(
     count: _Column | None = ...,
     decimal: Literal['point', 'comma'] | None = ...,
     encoding: str | None = ...,
+    features: _Column | None = ...,
     group_by: _Column | None = ...,
     groups: _Column | None = ...,
-    id: str | None = ...,
+    id: _Column | None = ...,
     incumbent: Mapping[str, Any] | _Table | None = ...,
     interval_method: Literal['standard', 'padded'] | None = ...,
+    limit: int | None = ...,
     max_fpr: float | None = ...,
     max_points: int | None = ...,
     missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
