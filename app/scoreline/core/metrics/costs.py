@@ -21,7 +21,7 @@ from scoreline.core.arrays import Array, dot, sum_by
 from scoreline.core.metrics.catalog import metric
 from scoreline.core.metrics.forms import Moments, RowMean
 from scoreline.core.metrics.reasons import Reason
-from scoreline.core.rows import Rows
+from scoreline.core.rows import Rows, split_by
 
 NOT_PER_CLASS = Reason(
     "not_per_class",
@@ -197,4 +197,7 @@ def _costed_support(t: BinaryAccumulator | MulticlassAccumulator) -> Array:
     if t.weights is not None:
         return sum_by(truth, t.weights * factors, classes)
     # As in `_tabulated`, sorting makes the sums independent of the order of the rows.
-    return np.array([np.sort(factors.compress(truth == index)).sum() for index in range(classes)])
+    members = (
+        map(np.flatnonzero, (~truth, truth)) if isinstance(t, BinaryAccumulator) else split_by(truth, classes)
+    )
+    return np.array([np.sort(factors.take(each)).sum() for each in members])
