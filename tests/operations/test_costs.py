@@ -323,3 +323,15 @@ def test_a_query_gives_one_threshold_or_one_for_each_label():
     one, each = (client().post(query + more, content=rows).json() for more in ("", "&threshold=0.5"))
     assert (one["threshold"], one["metrics"]["subset_accuracy"]) == (0.2, 0.5)
     assert (each["thresholds"], each["metrics"]["subset_accuracy"]) == ([0.2, 0.5], 1)
+
+
+def test_a_diagnosis_gives_gaps_in_cost_and_takes_no_handoff_for_a_mistake():
+    truth, scores, rows = tickets(size=200)
+    site = np.arange(len(truth)) % 2
+    options = {"costs": COSTS, "cost_handoff": 0.3, "min_confidence": 0.6, "limit": 200}
+    found = scoreline.diagnose(**rows, y_score=scores, groups={"site": site}, **options)
+    first, second = (routing_cost(truth[site == i], scores[site == i], 0.6, 0.3) for i in (0, 1))
+    (gap,) = (each for each in found["gaps"] if each["metric"] == "cost")
+    assert gap["difference"] == pytest.approx(abs(first - second))
+    wrong = np.flatnonzero((scores.argmax(1) != truth) & (scores.max(1) >= 0.6))
+    assert sorted(each["row"] for each in found["mistakes"]) == wrong.tolist()
