@@ -48,7 +48,10 @@ def contents():
         ("score parts --cluster local -o parts/day=1/a.csv", "overwrite an input"),
         ("score rows.csv --config spec.toml -o spec.toml", "overwrite an input"),
         ("score rows.csv --model model.csv --id id -o fine.json -o model.csv", "overwrite an input"),
-        ("gate rows.csv --candidate elsewhere --id id --min f1=0.1 -o elsewhere/b.csv", "overwrite an input"),
+        (
+            "gate rows.csv --candidate elsewhere --id id --min f1=0.1 --format json -o elsewhere/b.csv",
+            "overwrite an input",
+        ),
         ("merge sums -o sums/monday.json", "overwrite an input"),
         ("merge sums/monday.json -o sums/monday.json", "overwrite an input"),
         ("merge sums -o sums/total.json", "in the input folder sums"),

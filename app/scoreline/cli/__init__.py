@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 
 from scoreline import __version__
-from scoreline.cli import command
+from scoreline.cli.command import Command
 from scoreline.cli.outputs import Parser, say
 from scoreline.errors import nearest
 from scoreline.operations.registry import OPERATIONS
@@ -25,7 +25,7 @@ def run(arguments: Sequence[str]) -> int:
         )
         # Deriving a command's flags takes a moment, so only the chosen command gets them.
         if name in arguments[:1]:
-            command.set_up(own, operation)
+            own.set_defaults(command=Command(own, operation).run)
     options, unknown = parser.parse_known_args(arguments)
     if unknown:
         _refuse(commands.choices[arguments[0]], unknown[0])

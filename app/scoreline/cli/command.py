@@ -25,7 +25,7 @@ from scoreline.readers.summaries import gather_summaries
 from scoreline.runtime import keep_freed_memory
 from scoreline.settings import Limits, load_settings
 
-EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 3, "inconclusive": 4}
+_EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 3, "inconclusive": 4}
 _EXACT_ROWS = 5_000_000
 _EXAMPLES = {
     "score": [
@@ -78,7 +78,7 @@ def add_large_job_flags(parser: argparse.ArgumentParser, operation: AnyOperation
     past = "before turning to summaries" if streams else "at most"
     about = f"rows to hold {past} (default: {_EXACT_ROWS}; wide rows count more)"
     group.add_argument("--exact-rows", type=int, default=_EXACT_ROWS, metavar="N", help=about)
-    # Operations that cannot use a cluster accept these flags unseen, so that an error can say why not.
+    # An operation that cannot use a cluster hides these flags but accepts them, so its error can say why.
     about = "run on Dask: on this machine, or a scheduler's" if streams else argparse.SUPPRESS
     group.add_argument("--cluster", metavar="local|ADDRESS", help=about)
     about = "processes for --cluster local (default: one per core)" if streams else argparse.SUPPRESS
@@ -112,10 +112,6 @@ def check_usage(
             parser.error(problem)
 
 
-def set_up(parser: argparse.ArgumentParser, operation: AnyOperation) -> None:
-    parser.set_defaults(command=Command(parser, operation).run)
-
-
 def _read_cost_file(
     options: argparse.Namespace, spec: dict[str, Any], found: InputFiles, limits: Limits
 ) -> None:
@@ -135,10 +131,8 @@ class Command:
         self._models = ModelFlags(request) if operation.takes_rows else None
 
         parser.description, parser.epilog = f"{operation.summary}.", epilog(operation)
-        parser.usage, parser.formatter_class = (
-            "%(prog)s [FILE ...] [options]",
-            argparse.RawDescriptionHelpFormatter,
-        )
+        parser.usage = "%(prog)s [FILE ...] [options]"
+        parser.formatter_class = argparse.RawDescriptionHelpFormatter
         holds = "the rows" if operation.takes_rows else "summaries"
         parser.add_argument(
             "files", nargs="*", metavar="FILE", help=f"files or folders of {holds}; - for standard input"
@@ -192,7 +186,7 @@ class Command:
             return 1
         if outcome.verdict == "inconclusive" and getattr(options, "allow_inconclusive", False):
             return 0
-        return EXIT_CODES[outcome.verdict]
+        return _EXIT_CODES[outcome.verdict]
 
     def _config(self, options: argparse.Namespace, found: InputFiles, limits: Limits) -> dict[str, Any]:
         if options.config is None:
@@ -212,6 +206,7 @@ class Command:
         models: list[ModelInput],
         limits: Limits,
     ) -> Outcome:
+        # Imported late, because the readers of tables take a while to load and --help needs none.
         from scoreline.cli.jobs import FileJob
 
         if self._models is None:
