@@ -8,7 +8,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from scoreline.server.application import create_app
-from scoreline.server.worker import answer
+from scoreline.server.routes import answer
 from scoreline.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent

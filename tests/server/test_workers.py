@@ -17,7 +17,8 @@ from scoreline.errors import InputError
 from scoreline.operations.operation import Operation
 from scoreline.server.admission import container_limits, memory_for_requests
 from scoreline.server.errors import UnexpectedError
-from scoreline.server.worker import Job, Worker, WorkerDiedError
+from scoreline.server.routes import Job
+from scoreline.server.worker import Worker, WorkerDiedError
 from scoreline.settings import MIB, Settings
 from tests.helpers import SCANS, InProcessWorker, assert_close, new_client, problem_of, random_request, send
 from tests.servers import (

@@ -14,8 +14,8 @@ from starlette.types import Receive, Scope, Send
 from scoreline.errors import InputError, quote
 from scoreline.server.admission import SMALL_BODY, Admission
 from scoreline.server.errors import ErrorResponse, HttpError, overloaded, unavailable
-from scoreline.server.routes import OperationRoute, Route
-from scoreline.server.worker import Job, WorkerDiedError, answer, read_query
+from scoreline.server.routes import Job, OperationRoute, Route, answer
+from scoreline.server.worker import WorkerDiedError
 from scoreline.settings import MIB, Settings
 
 # A request is small if its operation is listed here, its JSON body has at most this many bytes and none of
@@ -42,11 +42,11 @@ _SMALL_LIMITS = {
     "max_answer_values": 20_000,
 }
 _QUICK_FORMATS = ("json", "text", "csv", "prometheus")
-# Elsewhere, each slice is scored once for every class or check.
+# A binary report may have more slices. Other requests score each slice once for every class or check.
 _SLICES_OF_A_BINARY_REPORT = 8
 # A long answer is sent in pieces of this size. Sent whole, it would be copied into the connection's buffer.
 _PIECE = 2**18
-# No type at all, curl's default, and that of a browser's fetch.
+# Beside JSON's own type: no type at all, curl's default, and the default of a browser's fetch.
 _READ_AS_JSON = ("", "application/json", "application/x-www-form-urlencoded", "text/plain")
 # An offer of gzip, unless its quality is 0.
 _GZIP_OFFER = re.compile(r"\bgzip\b(?! *; *q=0(?:\.0*)? *(?:,|$))", re.IGNORECASE)
@@ -104,7 +104,7 @@ class Endpoint:
         _require_key(request, settings)
         query = request.query_params.multi_items() if request.scope["query_string"] else []
         if query and route.body is not None:
-            read_query(route, query, settings)
+            route.read_query(query, settings)
         content_type = headers.get("content-type", "")
         kind = content_type.partition(";")[0].strip().lower()
         if route.body == "json" and kind not in _READ_AS_JSON and not kind.endswith("+json"):
@@ -118,13 +118,8 @@ class Endpoint:
         size = int(length) if length.isascii() and length.isdigit() and len(length) < 30 else 0
         settings.check("max_body_bytes", size, (), _TOO_LARGE)
         self._admission.check_room(size, size)
-        return Job(
-            route.operation_id,
-            query,
-            content_type,
-            encoding.endswith("gzip"),
-            _accepts_gzip(headers.get("accept-encoding", "")),
-        )
+        accepts_gzip = bool(_GZIP_OFFER.search(headers.get("accept-encoding", "")))
+        return Job(route.operation_id, query, content_type, encoding.endswith("gzip"), accepts_gzip)
 
     async def _receive_body(self, receive: Receive, body: list[bytes]) -> None:
         """Adds the pieces to `body`. Bytes count when they arrive, so announcing a size locks nobody out."""
@@ -193,10 +188,6 @@ class Endpoint:
                 await send({"type": "http.response.body", "body": piece, "more_body": more})
         finally:
             self._admission.hold(-len(content))
-
-
-def _accepts_gzip(offered: str) -> bool:
-    return bool(offered and _GZIP_OFFER.search(offered))
 
 
 def _require_key(request: Request, settings: Settings) -> None:

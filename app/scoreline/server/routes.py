@@ -1,17 +1,21 @@
-"""The routes that compute, made from the registry. They drive both the server and its OpenAPI document."""
+"""The routes that compute, made from the registry of operations, and the work that answers a request."""
 
+import gzip
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
 import orjson
 from pydantic import Field, create_model
+from starlette.responses import Response
 
 from scoreline.errors import InputError
 from scoreline.operations.operation import JSON, AnyOperation, Outcome, media_type_of
 from scoreline.operations.registry import OPERATIONS
 from scoreline.operations.score import SCORE, score_counts
+from scoreline.readers.formats import gunzip
 from scoreline.readers.inputs import Inputs, ModelInput, Upload
 from scoreline.readers.json_body import read_json
 from scoreline.readers.requests import read_request
@@ -20,14 +24,18 @@ from scoreline.render.document import Context
 from scoreline.schemas.base import WHOLE, Model, validate
 from scoreline.schemas.fields import ROW_FIELDS
 from scoreline.schemas.service import FileColumns
-from scoreline.schemas.specs import ReadingOptions, flat_part, given, model_roles, spec_of
-from scoreline.server.errors import HttpError, fields_in
+from scoreline.schemas.specs import ReadingOptions, flat_part, given, model_roles, spec_of, validate_query
+from scoreline.server.errors import ErrorResponse, HttpError, fields_in
 from scoreline.server.forms import Part, parts_by_name, read_form
 from scoreline.settings import Limits
 from scoreline.tasks.binary.schemas import CountsQuery
 
-# The release named these before there was a rule.
+# Generated clients name their functions after these ids, so an id that has been released must not change.
 _RELEASED_IDS = {"threshold_binary": "choose_threshold"}
+# A report is a document to look at: it may style itself and hold pictures, and nothing more.
+_REPORT_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
+# On a smaller answer, gzip would cost more time than it saves within a data centre.
+_WORTH_COMPRESSING = 2**16
 
 
 class VerdictQuery(Model):
@@ -50,10 +58,14 @@ def with_formats(base: type[Model], formats: tuple[str, ...]) -> type[Model]:
 
 
 @dataclass(frozen=True)
-class Reply:
-    content: bytes
-    media_type: str = "application/json"
-    status: int = 200
+class Job:
+    """All of a request that its answer depends on, except the body. It can be sent to a worker."""
+
+    operation_id: str
+    query: Sequence[tuple[str, str]]
+    content_type: str
+    gzipped: bool
+    accepts_gzip: bool = False
 
 
 class Route(ABC):
@@ -63,19 +75,25 @@ class Route(ABC):
     summary: str
     answer: type
     formats: tuple[str, ...] = (JSON,)
+    # The schema of the query, without `format`.
+    options: type[Model] = Model
     body: ClassVar[Literal["json", "file"] | None]
 
     @property
     def method(self) -> str:
         return "GET" if self.body is None else "POST"
 
-    @property
-    @abstractmethod
+    @cached_property
     def query(self) -> type[Model]:
-        """Validated before the body is received."""
+        return with_formats(self.options, self.formats)
+
+    def read_query(self, pairs: Sequence[tuple[str, str]], limits: Limits) -> Model:
+        with fields_in("query"):
+            return validate_query(self.query, pairs, limits)
 
     @abstractmethod
-    def reply(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Reply: ...
+    def compute(self, query: Any, body: bytes, content_type: str, limits: Limits) -> Outcome | bytes:
+        """An outcome, which any of the formats can write, or an answer that is already JSON."""
 
 
 class OperationRoute(Route):
@@ -85,32 +103,14 @@ class OperationRoute(Route):
         self.operation_id = _RELEASED_IDS.get(name := f"{operation.name}_{task}", name)
         self.tag, self.summary = operation.tag, operation.summary
         self.answer, self.formats = operation.schemas[task].answer, operation.formats
-
-    @cached_property
-    def query(self) -> type[Model]:
-        return self._output_query
-
-    @property
-    def _output_query(self) -> type[Model]:
-        return with_formats(VerdictQuery if self.operation.blocks else Model, self.formats)
-
-    def reply(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Reply:
-        outcome, format_name = (
-            self._outcome(query, body, content_type, limits),
-            getattr(query, "format", JSON),
-        )
-        status = query.fail_status if isinstance(query, VerdictQuery) and outcome.verdict != "pass" else 200
-        return Reply(outcome.write(format_name), media_type_of(format_name), status)
-
-    @abstractmethod
-    def _outcome(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome: ...
+        self.options = VerdictQuery if operation.blocks else Model
 
 
 class JsonRoute(OperationRoute):
     body = "json"
 
-    def _outcome(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
-        # In one expression, so that the raw columns are freed before the work starts.
+    def compute(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
+        # No variable holds the validated request, so its raw columns are freed before the work starts.
         source = read_request(self.task, self._validated(body, limits), limits)
         return self.operation.answer(source, limits)
 
@@ -136,9 +136,9 @@ class FileRoute(OperationRoute):
 
     @cached_property
     def query(self) -> type[Model]:
-        return flat_part(spec_of(self.request), self._output_query)
+        return flat_part(spec_of(self.request), with_formats(self.options, self.formats))
 
-    def _outcome(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
+    def compute(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
         from scoreline.readers.tables.sources import TableReader, read_cost_table
 
         single = ["request", *self.request.model_fields.keys() & {"costs"}]
@@ -177,32 +177,22 @@ class CountsRoute(OperationRoute):
 
     def __init__(self) -> None:
         super().__init__(SCORE, "binary")
-        self.operation_id, self.summary = "score_counts", "Score four counts"
+        self.operation_id, self.summary, self.options = "score_counts", "Score four counts", CountsQuery
 
-    @cached_property
-    def query(self) -> type[Model]:
-        return with_formats(CountsQuery, self.formats)
-
-    def _outcome(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
-        assert isinstance(query, CountsQuery)
+    def compute(self, query: CountsQuery, body: bytes, content_type: str, limits: Limits) -> Outcome:
         with fields_in("query"):
             return Outcome(SCORE, score_counts(query, limits), Context("binary", query))
 
 
 class ColumnsRoute(Route):
     path, operation_id, tag, summary = "/v1/columns", "list_columns", "reports", "List a file's columns"
-    answer, body = FileColumns, "file"
+    options, answer, body = ReadingOptions, FileColumns, "file"
 
-    @property
-    def query(self) -> type[Model]:
-        return ReadingOptions
-
-    def reply(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Reply:
+    def compute(self, query: ReadingOptions, body: bytes, content_type: str, limits: Limits) -> bytes:
         from scoreline.readers.tables.sources import list_columns
 
-        assert isinstance(query, ReadingOptions)
         (file,) = parts_by_name(read_form(body, content_type), single=["file"])["file"]
-        return Reply(orjson.dumps(list_columns(Upload(None, file.content), query, limits)))
+        return orjson.dumps(list_columns(Upload(None, file.content), query, limits))
 
 
 def _routes_of(operation: AnyOperation) -> list[Route]:
@@ -215,3 +205,37 @@ ROUTES = [
     CountsRoute(),
     ColumnsRoute(),
 ]
+_BY_ID = {route.operation_id: route for route in ROUTES}
+
+
+def answer(job: Job, body: bytes, limits: Limits) -> Response:
+    """The response to a request, also to one that is refused. It runs on the event loop or in a worker."""
+    route, status = _BY_ID[job.operation_id], 200
+    try:
+        query = route.read_query(job.query, limits)
+        format_name = getattr(query, "format", JSON)
+        result = route.compute(query, gunzip(body, limits) if job.gzipped else body, job.content_type, limits)
+        if isinstance(result, Outcome):
+            if isinstance(query, VerdictQuery) and result.verdict != "pass":
+                status = query.fail_status
+            result = result.write(format_name)
+    except InputError as error:
+        # A reader may take a library's MemoryError for a sign of a damaged file.
+        if lacked_memory(error):
+            raise MemoryError from None
+        return ErrorResponse(error)
+    media_type = media_type_of(format_name)
+    headers = dict(_REPORT_HEADERS) if media_type in ("text/html", "image/svg+xml") else {}
+    if len(result) >= _WORTH_COMPRESSING and media_type != "image/png":
+        headers["Vary"] = "Accept-Encoding"
+        if job.accepts_gzip:
+            # The quickest level shrinks JSON about fourfold. With no time stamp, equal answers stay equal.
+            result, headers["Content-Encoding"] = gzip.compress(result, 1, mtime=0), "gzip"
+    return Response(result, status, headers, media_type)
+
+
+def lacked_memory(error: BaseException | None) -> bool:
+    """Whether this error is a MemoryError, or was raised while one was being handled."""
+    while error is not None and not isinstance(error, MemoryError):
+        error = error.__context__
+    return error is not None

@@ -1,4 +1,4 @@
-"""The work for one request, and the worker process that does it when the request is large.
+"""The worker process that answers a large request.
 
 A thread can be neither killed nor given a memory limit, and a process can. So the code that reads and scores
 knows nothing of time or memory: a worker that takes too much of either is killed and replaced.
@@ -8,7 +8,6 @@ pickled head, and then the bytes of a body or an answer.
 """
 
 import gc
-import gzip
 import mmap
 import multiprocessing
 import os
@@ -21,74 +20,20 @@ import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 from typing import Any, BinaryIO
 
 from starlette.responses import Response
 
-from scoreline.errors import InputError
-from scoreline.readers.formats import gunzip
 from scoreline.runtime import become_expendable, limit_memory, tune_for_serving
-from scoreline.schemas.base import Model
-from scoreline.schemas.specs import validate_query
-from scoreline.server.errors import ErrorResponse, UnexpectedError, fields_in
-from scoreline.server.routes import ROUTES, Route
+from scoreline.server.errors import UnexpectedError
+from scoreline.server.routes import Job, answer, lacked_memory
 from scoreline.settings import MIB, Limits
 
-_ROUTES = {route.operation_id: route for route in ROUTES}
-# A report is a document to look at: it may style itself and hold pictures, and nothing more.
-_REPORT_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
-# On a smaller answer, gzip would cost more time than it saves within a data centre.
-_WORTH_COMPRESSING = 2**16
 # The lengths of a message's head and of its bytes.
 _LENGTHS = struct.Struct("QQ")
 # multiprocessing looks at every child whenever it starts one, and a child's exit code can be read only once.
 _CHILDREN = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Job:
-    """All of a request that its answer depends on, except the body."""
-
-    operation_id: str
-    query: Sequence[tuple[str, str]]
-    content_type: str
-    gzipped: bool
-    accepts_gzip: bool = False
-
-
-def read_query(route: Route, pairs: Sequence[tuple[str, str]], limits: Limits) -> Model:
-    with fields_in("query"):
-        return validate_query(route.query, pairs, limits)
-
-
-def answer(job: Job, body: bytes, limits: Limits) -> Response:
-    """The response to a request, also to one that is refused."""
-    route = _ROUTES[job.operation_id]
-    try:
-        query = read_query(route, job.query, limits)
-        reply = route.reply(query, gunzip(body, limits) if job.gzipped else body, job.content_type, limits)
-    except InputError as error:
-        # A reader may take a library's MemoryError for a sign of a damaged file.
-        if _lacked_memory(error):
-            raise MemoryError from None
-        return ErrorResponse(error)
-    content, headers = reply.content, dict[str, str]()
-    if reply.media_type in ("text/html", "image/svg+xml"):
-        headers |= _REPORT_HEADERS
-    if len(content) >= _WORTH_COMPRESSING and reply.media_type != "image/png":
-        headers["Vary"] = "Accept-Encoding"
-        if job.accepts_gzip:
-            # The quickest level shrinks JSON about fourfold. With no time stamp, equal answers stay equal.
-            content, headers["Content-Encoding"] = gzip.compress(content, 1, mtime=0), "gzip"
-    return Response(content, reply.status, headers, reply.media_type)
-
-
-def _lacked_memory(error: BaseException | None) -> bool:
-    while error is not None and not isinstance(error, MemoryError):
-        error = error.__context__
-    return error is not None
 
 
 class WorkerDiedError(Exception):
@@ -204,7 +149,7 @@ def _receive(stream: BinaryIO) -> tuple[Any, bytes]:
     return pickle.loads(read(head_size)), read(size)
 
 
-# The rest runs in the worker process.
+# The rest of this file runs in the worker process.
 
 
 def _serve(channel: socket.socket, limits: Limits, memory: int, alone: bool) -> None:
@@ -233,8 +178,8 @@ def _serve_one(channel: socket.socket, stream: BinaryIO, limits: Limits) -> None
         response = answer(job, body, limits)
     # Rust libraries raise a BaseException when they panic.
     except BaseException as error:
-        lacked_memory = _lacked_memory(error) or _is_at_the_limit()
-        _send(channel, MemoryError() if lacked_memory else UnexpectedError.of(error), ())
+        out_of_memory = lacked_memory(error) or _is_at_the_limit()
+        _send(channel, MemoryError() if out_of_memory else UnexpectedError.of(error), ())
     else:
         content, response.body = response.body, b""
         _send(channel, response, [content])
