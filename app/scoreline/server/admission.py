@@ -1,10 +1,10 @@
-"""Who computes when: a bound on the bytes held, a short queue for the workers, and then 503."""
+"""Decides when a request may compute. It bounds the bytes held and the queue, and answers 503 past them."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -14,7 +14,8 @@ from scoreline.errors import InputError, TooLargeError
 from scoreline.runtime import address_limits, release_freed_memory
 from scoreline.server.errors import overloaded
 from scoreline.server.metrics import Meters
-from scoreline.server.worker import Job, Worker, WorkerDiedError
+from scoreline.server.routes import Job
+from scoreline.server.worker import Worker, WorkerDiedError
 from scoreline.settings import MIB, Limits, Settings
 
 # A body up to this size may be that of a small request.
@@ -71,7 +72,7 @@ class Admission:
         # The part of the memory for bodies that a request has borrowed while it runs alone.
         self._lent = 0
         meters.set("memory_limit_bytes", memory)
-        self._held = self._small = self._queued = 0
+        self._held = self._small = 0
         self._small_turn, self._head_of_queue = asyncio.Lock(), asyncio.Lock()
         self._slots = asyncio.Semaphore(settings.max_concurrent)
         self._idle: list[Worker] = []
@@ -137,11 +138,8 @@ class Admission:
         # Idle workers keep the memory that they have freed, and so does this process.
         self.kill_idle_workers()
         release_freed_memory()
-        memory, held_by_others = (
-            max(self._memory - self._held, _LEAST_FOR_A_WORKER),
-            self._held - sum(map(len, body)),
-        )
-        worker = self._make_worker(self._settings, memory, True)
+        held_by_others = self._held - sum(map(len, body))
+        worker = self._make_worker(self._settings, max(self._memory - self._held, _LEAST_FOR_A_WORKER), True)
         self._lent = max(self._body_memory - self._held, 0)
         try:
             return await self._run(worker, job, body, seconds)
@@ -172,6 +170,7 @@ class Admission:
         return self._make_worker(self._settings, max(self._worker_memory, _LEAST_FOR_A_WORKER), False)
 
     async def _run(self, worker: Worker, job: Job, body: Sequence[bytes], seconds: float) -> Response:
+        """Kills the worker unless it answers."""
         loop, answered = asyncio.get_running_loop(), False
         try:
             with self._meters.counting("running_requests"):
@@ -190,29 +189,17 @@ class Admission:
 
     @asynccontextmanager
     async def _turn(self, alone: bool) -> AsyncIterator[None]:
-        """Waits for one of the slots, or for all of them."""
-        if not alone and self._slots.locked() and self._queued >= self._settings.max_queue:
+        """Holds one of the slots, or all of them, after a wait in the queue."""
+        settings, queued = self._settings, self._meters.gauge("queued_requests")
+        if not alone and self._slots.locked() and queued >= settings.max_queue:
             raise overloaded("MAX_QUEUE")
-        taken = 0
-        try:
-            with self._in_the_queue("MAX_MEMORY_BYTES" if alone else "MAX_CONCURRENT"):
-                # Two requests that each took some of the slots would wait for each other.
-                async with asyncio.timeout(self._settings.queue_timeout), self._head_of_queue:
-                    while taken < (self._settings.max_concurrent if alone else 1):
-                        await self._slots.acquire()
-                        taken += 1
+        async with AsyncExitStack() as slots:
+            try:
+                with self._meters.counting("queued_requests"):
+                    # Without the lock, two requests could each take some slots and wait for the others.
+                    async with asyncio.timeout(settings.queue_timeout), self._head_of_queue:
+                        for _ in range(settings.max_concurrent if alone else 1):
+                            await slots.enter_async_context(self._slots)
+            except TimeoutError:
+                raise overloaded("MAX_MEMORY_BYTES" if alone else "MAX_CONCURRENT") from None
             yield
-        finally:
-            for _ in range(taken):
-                self._slots.release()
-
-    @contextmanager
-    def _in_the_queue(self, setting: str) -> Iterator[None]:
-        self._queued += 1
-        try:
-            with self._meters.counting("queued_requests"):
-                yield
-        except TimeoutError:
-            raise overloaded(setting) from None
-        finally:
-            self._queued -= 1

@@ -8,11 +8,11 @@ import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette import routing
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.routing import Match, Route
+from starlette.types import ASGIApp, Scope
 
 from scoreline import __version__
 from scoreline.operations.score import catalog
@@ -49,6 +49,8 @@ def create_app(settings: Settings, meters: Meters | None = None, make_worker: Ma
     meters, root_path = meters or Meters(), settings.root_path.rstrip("/")
     app = FastAPI(
         openapi_url=None,
+        # Routes match with or without this prefix, so a proxy may strip it or not.
+        root_path=root_path,
         redirect_slashes=False,
         exception_handlers={HTTPException: _on_routing_error},
         # FastAPI's own telemetry would record query strings, which hold request data.
@@ -61,8 +63,6 @@ def create_app(settings: Settings, meters: Meters | None = None, make_worker: Ma
         endpoint = Endpoint(route, settings, admission)
         app.router.routes.append(_PlainRoute(route.path, endpoint, methods=[route.method]))
     _add_service_routes(app, meters)
-    if root_path:
-        app.add_middleware(_PathPrefix, prefix=root_path)
     if settings.cors_origins:
         app.add_middleware(_CrossOrigin, origins=settings.cors_origins)
     app.add_middleware(Telemetry, meters=meters)
@@ -133,6 +133,9 @@ def _read(package: str, path: str) -> bytes:
 
 async def _on_routing_error(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
+    if request.scope["path"] == request.app.root_path:
+        # The page finds its files relative to the slash after the prefix.
+        return RedirectResponse(f"{request.app.root_path}/")
     if error.status_code == 405:
         path = request.scope["route"].path
         methods = {m for route in request.app.routes if route.path == path for m in route.methods}
@@ -142,27 +145,14 @@ async def _on_routing_error(request: Request, error: Exception) -> Response:
     return ErrorResponse(HttpError(("path",), "There is no such route. /docs lists them.", "not_found"))
 
 
-class _PlainRoute(routing.Route):
+class _PlainRoute(Route):
     """An endpoint validates its own query and body, so FastAPI's kind of route would only add time."""
 
-    def matches(self, scope: Scope) -> tuple[routing.Match, Scope]:
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
         match, found = super().matches(scope)
-        # Telemetry and the answer to a wrong method read it.
+        # Telemetry and the answer to a wrong method read this, and FastAPI sets it only for its own routes.
         found["route"] = self
         return match, found
-
-
-class _PathPrefix:
-    """Routes match with or without the prefix, so a proxy may strip it or not."""
-
-    def __init__(self, app: ASGIApp, prefix: str) -> None:
-        self._app, self._prefix = app, prefix
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["root_path"] = self._prefix
-        # The page finds its files relative to the slash.
-        bare = scope.get("path") == self._prefix
-        await (RedirectResponse(f"{self._prefix}/") if bare else self._app)(scope, receive, send)
 
 
 class _CrossOrigin(CORSMiddleware):

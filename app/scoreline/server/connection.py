@@ -1,4 +1,4 @@
-"""One client's connection: what uvicorn's own leaves undone.
+"""One client's connection, with what uvicorn's own connection lacks.
 
 It declines an upgrade, gives up on a client that stalls, and lets an early refusal arrive. `Connection`
 extends uvicorn's internals, and is the reason why uvicorn is held to one minor version.
@@ -34,7 +34,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        # Any unsent byte then counts as a pause, so no answer is too short to be timed.
+        # With no buffer allowed, any unsent byte calls `pause_writing`, which starts the answer's timer.
         transport.set_write_buffer_limits(0)
         self._await_head()
 
@@ -109,7 +109,7 @@ class Connection(HttpToolsProtocol):
         super()._start_asgi_task(cycle, app)
 
     def _await_head(self) -> None:
-        """The time is for the whole head, or a byte now and then would keep the connection for ever."""
+        """Times the whole head. If each byte restarted the timer, a slow client could stay for ever."""
         if self._head_timer is None:
             cause = "The headers stalled (SCORELINE_STALL_TIMEOUT). Send the request again."
             self._head_timer = self.loop.call_later(
@@ -136,7 +136,7 @@ class Connection(HttpToolsProtocol):
             self._answer_timer.cancel()
 
     def _await_reader(self, unsent_before: int | None) -> None:
-        """An answer has the time that an upload has, in all and for each step."""
+        """Drops a client that has stopped reading its answer, or that takes longer than an upload may."""
         unsent = self.transport.get_write_buffer_size()
         late = self._answer_deadline is not None and self.loop.time() > self._answer_deadline
         if late or unsent == unsent_before:

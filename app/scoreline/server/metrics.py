@@ -6,7 +6,6 @@ rows. prometheus-client's own way for several processes keeps files in a folder,
 
 import multiprocessing
 import os
-import time
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -35,6 +34,7 @@ _GAUGES = {
 
 # Where each number lies in a row.
 _next = count()
+# The heartbeat is when the process's event loop last ran, or 0 until it has started.
 _STATE = {name: next(_next) for name in (*_GAUGES, "heartbeat")}
 _REQUESTS = {labels: next(_next) for labels in product(METHODS, _PATHS, _STATUSES)}
 _DURATIONS = {path: [next(_next) for _ in _BUCKETS] for path in _PATHS}
@@ -75,13 +75,8 @@ class Meters(Collector):
         finally:
             self._row[_STATE[gauge]] -= 1
 
-    def beat(self) -> None:
-        self.set("heartbeat", time.monotonic())
-
-    @property
-    def heartbeat(self) -> float:
-        """When the process's event loop last showed that it runs, or 0 if it has not yet started."""
-        return float(self._row[_STATE["heartbeat"]])
+    def gauge(self, name: str) -> float:
+        return float(self._row[_STATE[name]])
 
     def clear_gauges(self) -> None:
         for name in _STATE:

@@ -34,19 +34,26 @@ _ERRORS = {
     "500": "A fault in Scoreline, or the request's worker process died.",
     "503": "The server is at capacity. `Retry-After` says when to try again.",
 }
+_JSON = "application/json"
 _BINARY = {"type": "string", "format": "binary"}
-_READ_ONLY = [
+# The path, id, summary and answer of each route that computes nothing.
+_SERVICE_ROUTES = [
     ("/v1/catalog", "get_catalog", "List every metric", Catalog),
     ("/healthz", "get_health", "Liveness probe", Health),
     ("/readyz", "get_readiness", "Readiness probe", Health),
+    ("/metrics", "get_metrics", "Prometheus metrics", str),
 ]
-
-
+_KEYS = {
+    "bearer": {"type": "http", "scheme": "bearer", "description": "Needed if SCORELINE_API_KEY is set."},
+    "header": {"type": "apiKey", "in": "header", "name": "X-API-Key", "description": "The same key."},
+}
 _REFERENCE = "#/components/schemas/{model}"
 _NAME_A_METRIC = ("metric", "metrics", "objective")
 
 
 class _Schemas(GenerateJsonSchema):
+    """Pydantic's JSON Schemas, adjusted so that generated clients get useful types."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -86,80 +93,43 @@ class _Schemas(GenerateJsonSchema):
 
 @cache
 def _fields_of(answer: Any) -> dict[str, Any]:
-    fields: dict[str, Any] = (
-        TypeAdapter(answer).json_schema(schema_generator=_Schemas)["properties"]
-        if getattr(answer, "__annotations__", None)
-        else {}
-    )
-    return fields
+    if not getattr(answer, "__annotations__", None):
+        return {}
+    return dict(TypeAdapter(answer).json_schema(schema_generator=_Schemas)["properties"])
 
 
 def build_openapi(root_path: str = "") -> dict[str, Any]:
     used: list[type] = [route.answer for route in ROUTES]
     used += [route.request for route in ROUTES if isinstance(route, JsonRoute)]
     used += [spec_of(route.request) for route in ROUTES if isinstance(route, FileRoute)]
-    kinds: dict[Any, None] = dict.fromkeys([*used, Error, Catalog, Health])
+    kinds: dict[Any, None] = dict.fromkeys([*used, Error, Catalog, Health, str])
     references, definitions = TypeAdapter.json_schemas(
         [(kind, "validation", TypeAdapter(kind)) for kind in kinds],
         ref_template=_REFERENCE,
         schema_generator=_Schemas,
     )
-    content = {kind: {"application/json": {"schema": references[kind, "validation"]}} for kind in kinds}
+    schemas = {kind: {"schema": references[kind, "validation"]} for kind in kinds}
     _make_intervals_optional(definitions["$defs"])
     paths: dict[str, dict[str, Any]] = {}
     for route in ROUTES:
-        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, content)
-    for path, operation_id, summary, kind in _READ_ONLY:
-        paths[path] = _read_only(operation_id, summary, content[kind])
-    draining = {"description": "The server is shutting down.", "content": content[Health]}
-    paths["/readyz"]["get"]["responses"]["503"] = draining
-    paths["/metrics"] = _read_only(
-        "get_metrics", "Prometheus metrics", {"text/plain": {"schema": {"type": "string"}}}
-    )
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
+    for path, operation_id, summary, kind in _SERVICE_ROUTES:
+        content = {"text/plain" if kind is str else _JSON: schemas[kind]}
+        responses = {"200": {"description": "The answer.", "content": content}}
+        if path == "/readyz":
+            responses["503"] = {"description": "The server is shutting down.", "content": content}
+        about = {"operationId": operation_id, "summary": summary, "tags": ["service"]}
+        paths[path] = {"get": {**about, "security": [], "responses": responses}}
+    error = {_JSON: schemas[Error]}
+    errors = {f"Error{code}": {"description": text, "content": error} for code, text in _ERRORS.items()}
+    info = {"title": "Scoreline", "version": __version__, "description": _DESCRIPTION}
     return {
         "openapi": "3.1.0",
-        "info": {
-            "title": "Scoreline",
-            "version": __version__,
-            "description": _DESCRIPTION,
-            "license": {"name": "MIT"},
-        },
+        "info": {**info, "license": {"name": "MIT"}},
         **({"servers": [{"url": root_path}]} if root_path else {}),
-        "security": [{}, {"bearer": []}, {"header": []}],
+        "security": [{}, *({name: []} for name in _KEYS)],
         "paths": paths,
-        "components": {
-            "schemas": definitions["$defs"],
-            "responses": {
-                f"Error{code}": {"description": text, "content": content[Error]}
-                for code, text in _ERRORS.items()
-            },
-            "securitySchemes": {
-                "bearer": {
-                    "type": "http",
-                    "scheme": "bearer",
-                    "description": "Needed if SCORELINE_API_KEY is set.",
-                },
-                "header": {
-                    "type": "apiKey",
-                    "in": "header",
-                    "name": "X-API-Key",
-                    "description": "The same key.",
-                },
-            },
-        },
-    }
-
-
-def _read_only(operation_id: str, summary: str, content: dict[str, Any]) -> dict[str, Any]:
-    responses = {"200": {"description": "The answer.", "content": content}}
-    return {
-        "get": {
-            "operationId": operation_id,
-            "summary": summary,
-            "tags": ["service"],
-            "security": [],
-            "responses": responses,
-        }
+        "components": {"schemas": definitions["$defs"], "responses": errors, "securitySchemes": _KEYS},
     }
 
 
@@ -174,61 +144,54 @@ def _make_intervals_optional(schemas: dict[str, Any]) -> None:
     schemas["Intervals"] = {"type": "object", "properties": named, "additionalProperties": interval}
 
 
-def _operation(route: Route, content: dict[Any, dict[str, Any]]) -> dict[str, Any]:
-    # Each format writes the same answer. openapi-typescript joins their schemas in one union, so with a
-    # string among them no field of the JSON could be read without a cast.
-    answer = dict.fromkeys(map(media_type_of, route.formats), content[route.answer]["application/json"])
+def _operation(route: Route, schemas: dict[Any, Any]) -> dict[str, Any]:
+    # Every format gets the schema of the JSON answer. openapi-typescript joins the formats' schemas in one
+    # union, and if one of them were a string, no field could be read without a cast.
+    answer = dict.fromkeys(map(media_type_of, route.formats), schemas[route.answer])
     responses: dict[str, Any] = {"200": {"description": "The answer.", "content": answer}}
     if issubclass(route.query, VerdictQuery):
         responses["409"] = {"description": "The verdict is `fail` or `inconclusive`.", "content": answer}
-    operation = {
+    operation: dict[str, Any] = {
         "operationId": route.operation_id,
         "summary": route.summary,
         "tags": [route.tag],
         "parameters": _parameters(route),
         "responses": responses | {code: {"$ref": f"#/components/responses/Error{code}"} for code in _ERRORS},
     }
-    if route.body is None:
-        return operation
+    if route.body is not None:
+        operation["requestBody"] = {"required": True, "content": _body(route, schemas)}
+    return operation
+
+
+def _body(route: Route, schemas: dict[Any, Any]) -> dict[str, Any]:
+    """The schema and an example of the route's body, for each media type that it takes."""
     if isinstance(route, JsonRoute):
-        example = route.operation.example(TASKS[route.task])
-        body = {"application/json": content[route.request]["application/json"] | {"example": example}}
-    else:
-        body = _upload(route, content)
-    return operation | {"requestBody": {"required": True, "content": body}}
-
-
-def _upload(route: Route, content: dict[Any, dict[str, Any]]) -> dict[str, Any]:
+        return {_JSON: schemas[route.request] | {"example": route.operation.example(TASKS[route.task])}}
     file = _BINARY | {"description": "A table of rows, in any format that Scoreline reads."}
     parts: dict[str, Any] = {"file": file}
-    form = {"schema": {"type": "object", "properties": parts, "additionalProperties": False}}
-    if not isinstance(route, FileRoute):
-        return {
-            "multipart/form-data": form,
-            "application/octet-stream": {"schema": file, "example": "a,b\n1,0.9\n"},
-        }
-    for role, field in model_roles(route.request).items():
-        own = _BINARY | {"description": f"The {role}'s output, to be joined to the rows on `id`."}
-        parts[role] = own if field in (None, role) else {"type": "array", "items": own}
-    if "costs" in route.request.model_fields:
-        parts["costs"] = _BINARY | {"description": "A table with the columns actual, predicted and cost."}
-    parts["request"] = content[spec_of(route.request)]["application/json"]["schema"]
-    table, spec = as_table(route.request, route.operation.example(TASKS[route.task]))
-    rows = "".join(
-        f"{json.dumps(dict(zip(table, row, strict=True)))}\n" for row in zip(*table.values(), strict=True)
-    )
-    about = {
-        "example": {"file": rows, "request": spec},
-        "encoding": {"request": {"contentType": "application/json"}},
-    }
-    return {"multipart/form-data": form | about, "application/octet-stream": {"schema": file}}
+    form: dict[str, Any] = {"schema": {"type": "object", "properties": parts, "additionalProperties": False}}
+    bare: dict[str, Any] = {"schema": file}
+    if isinstance(route, FileRoute):
+        for role, field in model_roles(route.request).items():
+            own = _BINARY | {"description": f"The {role}'s output, to be joined to the rows on `id`."}
+            parts[role] = own if field in (None, role) else {"type": "array", "items": own}
+        if "costs" in route.request.model_fields:
+            parts["costs"] = _BINARY | {"description": "A table with the columns actual, predicted and cost."}
+        parts["request"] = schemas[spec_of(route.request)]["schema"]
+        table, spec = as_table(route.request, route.operation.example(TASKS[route.task]))
+        rows = (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
+        form["example"] = {"file": "".join(f"{json.dumps(row)}\n" for row in rows), "request": spec}
+        form["encoding"] = {"request": {"contentType": _JSON}}
+    else:
+        bare["example"] = "a,b\n1,0.9\n"
+    return {"multipart/form-data": form, "application/octet-stream": bare}
 
 
 def _parameters(route: Route) -> list[dict[str, Any]]:
     schema = route.query.model_json_schema(ref_template=_REFERENCE, schema_generator=_Schemas)
     parameters = []
     for name, field in schema["properties"].items():
-        # A query has no null, and only text: of a field's forms, the list is the one that can say it all.
+        # A query cannot hold null. Where a field takes one value or a list, the list covers both.
         forms = [form for form in field.pop("anyOf", []) if form.get("type") != "null"]
         if field.get("default", 0) is None:
             del field["default"]

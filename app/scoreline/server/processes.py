@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import logging.config
+import math
 import multiprocessing
 import os
 import signal
@@ -30,11 +31,11 @@ from scoreline.settings import Settings
 
 # The exit code when the server cannot start, which is also uvicorn's.
 _START_FAILED = 3
-# Longer than the idle timeout of common proxies, so that they, not we, close a connection they might reuse.
+# Longer than the idle timeout of common proxies, so that a proxy never reuses a closing connection.
 _KEEP_ALIVE_SECONDS = 75
 # A server process whose event loop is silent for this long has hung.
 _SILENCE_SECONDS = 60
-# For a server process to send its last 503s and leave, once its requests have had their time.
+# After the shutdown timeout, a server process gets this long to send its last 503s and exit.
 _EXIT_SECONDS = 3
 
 
@@ -118,7 +119,7 @@ def _run(
 class _Server(uvicorn.Server):
     def __init__(self, settings: Settings, meters: Meters) -> None:
         self._app, self._interrupted = create_app(settings, meters), False
-        self._settings, self._meters = settings, meters
+        self._settings, self._meters, self._closes_at = settings, meters, math.inf
         config = uvicorn.Config(
             Lingering(self._app, settings.upload_timeout),
             workers=settings.workers,
@@ -132,27 +133,29 @@ class _Server(uvicorn.Server):
             loop="asyncio",
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=settings.shutdown_timeout,
-            callback_notify=self._beat,
-            timeout_notify=0,
         )
         super().__init__(config)
 
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
         admission = self._app.state.admission
         # Small requests are served while the first worker starts.
-        starting = asyncio.create_task(admission.start_a_worker())
-        starting.add_done_callback(self._stop_on_failure)
-        closing = asyncio.create_task(self._close_after_the_drain())
+        self._first_worker = asyncio.create_task(admission.start_a_worker())
         try:
             await super().serve(sockets)
-            await starting
+            await self._first_worker
         finally:
-            closing.cancel()
             admission.kill_idle_workers()
 
-    def _stop_on_failure(self, starting: asyncio.Task[None]) -> None:
-        if not starting.cancelled() and starting.exception():
+    async def on_tick(self, counter: int) -> bool:
+        """uvicorn calls this ten times a second, and closes the port once `should_exit` is set."""
+        self._meters.set("heartbeat", time.monotonic())
+        if self._first_worker.done() and self._first_worker.exception():
             self.handle_exit(signal.SIGINT, None)
+        if self._app.state.draining and self._closes_at == math.inf:
+            log.info("Draining: /readyz now answers 503.")
+            self._closes_at = time.monotonic() + self._settings.drain_seconds
+        self.should_exit |= time.monotonic() >= self._closes_at
+        return await super().on_tick(counter)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """SIGTERM drains the server and lets running requests finish. Ctrl-C gives them a 503 at once."""
@@ -166,16 +169,6 @@ class _Server(uvicorn.Server):
                     task.get_loop().call_soon_threadsafe(task.cancel)
             self.should_exit = True
         self._app.state.draining = True
-
-    async def _beat(self) -> None:
-        self._meters.beat()
-
-    async def _close_after_the_drain(self) -> None:
-        while not self._app.state.draining:
-            await asyncio.sleep(0.1)
-        log.info("Draining: /readyz now answers 503.")
-        await asyncio.sleep(self._settings.drain_seconds)
-        self.should_exit = True
 
     def obey(self, supervisor: Pipe) -> None:
         """Takes signals over a pipe, which works on Windows too, and which closes if the supervisor dies."""
@@ -207,16 +200,16 @@ class _Supervised:
     @property
     def failed_to_start(self) -> bool:
         code = self.process.exitcode or 0
-        return code == _START_FAILED or (code > 0 and not self._meters.heartbeat)
+        return code == _START_FAILED or (code > 0 and not self._meters.gauge("heartbeat"))
 
     @property
     def is_well(self) -> bool:
-        heartbeat = self._meters.heartbeat
+        heartbeat = self._meters.gauge("heartbeat")
         return self.process.is_alive() and (not heartbeat or time.monotonic() - heartbeat < _SILENCE_SECONDS)
 
     def stop(self, number: int) -> None:
-        if not self._meters.heartbeat:
-            # It has no requests, and would hold the port open until it had loaded.
+        if not self._meters.gauge("heartbeat"):
+            # It is still starting, so it has no requests, and would only keep the port open.
             self.process.kill()
         with suppress(OSError):
             self._pipe.send(number)
@@ -244,7 +237,7 @@ def _supervise(settings: Settings, listeners: list[socket.socket]) -> int:
     # While any process holds a listener, the kernel takes connections that nobody will answer.
     for listener in listeners:
         listener.close()
-    deadline = float("inf")
+    deadline = math.inf
     while any(server.process.is_alive() for server in servers):
         if signals:
             received = signals.pop(0)
