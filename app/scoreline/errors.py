@@ -1,7 +1,7 @@
 """The one error that bad input raises, and helpers that keep its message short and safe.
 
 A message names a field in backticks, as in `y_score`, and a user's value with `quote`. It says nothing of
-HTTP, flags or Python: each door puts it into its own terms.
+HTTP, flags or Python: each interface puts it into its own terms.
 """
 
 import difflib
@@ -55,7 +55,7 @@ class InputError(ValueError):
         return self.place.describe(self.msg) if self.place else self.msg
 
     def at(self, loc: Loc, place: Place | None = None) -> Self:
-        """The same error, located anew."""
+        """The same error, at another location."""
         return type(self)(loc, self.msg, self.kind, place or self.place, self.others)
 
 
@@ -85,12 +85,12 @@ def in_source(source: str | None) -> Iterator[None]:
 
 
 def reword(message: str, terms: Mapping[str, str]) -> str:
-    """The message in a door's terms, such as --y-score for `y_score`. Users' values stay as they are."""
+    """The message in an interface's terms, such as --y-score for `y_score`. Users' values are kept."""
     return _QUOTED_OR_TERM.sub(lambda match: terms.get(match[0], match[0]), message)
 
 
 def path_of(loc: Loc) -> str:
-    """As in models[1].y_score[3]."""
+    """Writes a location the way a program would, as in models[1].y_score[3]."""
     steps = (f".{step}" if str(step).isidentifier() else f"[{quote(step)}]" for step in loc)
     return "".join(steps).removeprefix(".")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 MMAP_THRESHOLD, TRIM_THRESHOLD, ARENAS = 32 * 2**20, 256 * 2**20, 1
-# Under this threshold, the blocks that work goes through stay in the heap, and whole columns do not.
+# When memory is tight, only allocations under this size come from the heap. Whole columns are larger.
 _SMALL_HEAP = 2**20
 _GLIBC = platform.libc_ver()[0] == "glibc"
 
@@ -24,12 +24,12 @@ def configure_libraries() -> None:
 
 
 def keep_freed_memory(frugal: bool = False) -> None:
-    """`frugal` keeps next to none, for a process that needs all its memory at once."""
+    """Lets glibc reuse freed memory. `frugal` keeps very little, for a process that needs all it can get."""
     if _GLIBC:
         # By default each large array is mapped afresh, and faulting its pages in costs more than the
         # arithmetic. One heap that keeps up to 256 MiB of freed memory lets the next array reuse it.
         mallopt = ctypes.CDLL(None).mallopt
-        # But a gap in the heap counts against `ulimit` even once its pages are given back.
+        # Under `ulimit` the heap is kept small, because its free gaps count against the limit too.
         limited = frugal or bool(address_limits())
         mallopt(_M_MMAP_THRESHOLD, _SMALL_HEAP if limited else MMAP_THRESHOLD)
         mallopt(_M_TRIM_THRESHOLD, 8 * _SMALL_HEAP if limited else TRIM_THRESHOLD)
@@ -73,7 +73,7 @@ def limit_memory(size: int) -> None:
 
 
 def become_expendable() -> None:
-    """For a process that holds users' data and is easily replaced."""
+    """Makes this process the first to be killed for memory, and keeps it from dumping core."""
     if sys.platform != "win32":
         import resource
 

@@ -191,7 +191,7 @@ def _explain(cause: ErrorDetails) -> str:
 
 
 def _refuse_misspelt_names() -> None:
-    # Only near misses: a caller's own variables, such as SCORELINE_URL, may share the prefix.
+    # Only names close to a setting are refused. A caller's own, such as SCORELINE_URL, may share the prefix.
     known = [name.upper() for name in Settings.model_fields]
     for variable, value in os.environ.items():
         if _SERVICE_LINK.match(value) or _SERVICE_DETAIL.search(variable):

@@ -24,6 +24,9 @@ from scoreline.schemas.specs import ReadingOptions
 
 _MISSING = '--cluster needs the extra scoreline[cluster]. In a clone, run: pip install ".[cluster]".'
 _POLL_SECONDS = 0.05
+_ROWS_PER_SHARD = 4_000_000
+# The number of summaries that one task merges.
+_FAN_IN = 8
 
 
 class Cluster:
@@ -123,10 +126,6 @@ def _local_cluster(dask: Any, workers: int | None) -> Any:
         return dask.LocalCluster(n_workers=workers, silence_logs=logging.CRITICAL, **options)
     finally:
         signal.signal(signal.SIGINT, handler)
-
-
-_ROWS_PER_SHARD = 4_000_000
-_FAN_IN = 8
 
 
 def run_on_cluster(job: FileJob, files: Sequence[LocalFile], address: str, workers: int | None) -> Outcome:

@@ -24,7 +24,7 @@ from scoreline.schemas.labels import label_from_text, label_name, mark_name
 from scoreline.schemas.raw import RawArray
 from scoreline.settings import Limits
 
-# Past this, a count no longer survives a trip through JavaScript.
+# JavaScript cannot hold a larger whole number exactly.
 MAX_COUNT = 2**53 - 1
 MAX_COST = 1e15
 _MOST_PROBLEMS = 5

@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from scoreline.errors import quote
 
 T = TypeVar("T")
-# Every request asks, so the answers are kept.
+# The results of `marked`, which every request calls.
 _MARKED: dict[tuple[type, type], dict[str, Any]] = {}
 
 
@@ -71,7 +71,8 @@ TASKS_OF = {
     "row_cost_for": ("binary",),
 } | dict.fromkeys(("labels", "y_pred", "y_score", "y_true"), ("binary", "multiclass", "multilabel"))
 
-# Other libraries' names, whose letters are nearest to the wrong field. The first that is known is meant.
+# Names from other libraries, for which the nearest spelling would suggest the wrong field. Of the fields
+# on the right, the first that the request takes is suggested.
 _MEANT = {
     ("cluster", "clusters", "subject", "patient_id"): ("cluster_id",),
     ("group", "groups", "group_by", "by", "slices", "sensitive_features"): ("groups", "group_by"),

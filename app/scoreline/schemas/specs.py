@@ -1,4 +1,8 @@
-"""A spec is a request with names in place of its columns, and a query is its flat part. Both are derived."""
+"""Derives two schemas from a request's schema.
+
+A spec is the request with a column's name in place of each column. A query holds those fields of a request
+or a spec that are plain values or lists, so that a URL or flags can spell them.
+"""
 
 import codecs
 from collections.abc import Iterable
@@ -91,7 +95,7 @@ def model_fields_of(request: type[BaseModel]) -> dict[str, type[Output]]:
 
 
 def model_roles(request: type[BaseModel]) -> dict[str, str | None]:
-    """What the doors call a model's own table, and its field; None where the request is its own model."""
+    """The field of each role, such as "candidate". The field is None if the request is its own one model."""
     fields = {name.removesuffix("s"): name for name in model_fields_of(request)}
     return {**fields} or {"model": None}
 
@@ -143,7 +147,7 @@ def _name_fields(request: type[BaseModel]) -> dict[str, Any]:
         about = f"{declared.description} {_how_to_name(name, column)}".strip()
         annotation = Annotated[(Names if each or column.wide else Name) | None, NamesOf(name, column, each)]  # type: ignore[valid-type]
         if name in SPEC_NAMES:
-            # This takes the inherited field away.
+            # Pydantic drops an inherited field that is declared again as a class variable.
             fields[name] = ClassVar[None], None
         fields[SPEC_NAMES.get(name, name)] = annotation, Field(None, description=about)
     return fields

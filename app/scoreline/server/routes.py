@@ -32,7 +32,7 @@ from scoreline.tasks.binary.schemas import CountsQuery
 
 # Generated clients name their functions after these ids, so an id that has been released must not change.
 _RELEASED_IDS = {"threshold_binary": "choose_threshold"}
-# A report is a document to look at: it may style itself and hold pictures, and nothing more.
+# A report may have inline styles and embedded pictures. It may run no script and fetch nothing.
 _REPORT_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
 # On a smaller answer, gzip would cost more time than it saves within a data centre.
 _WORTH_COMPRESSING = 2**16

@@ -30,7 +30,7 @@ from scoreline.render.drawing.layout import (
 from scoreline.render.plots import PALETTE_SIZE, Colour, Curves, Guide, Heatmap, Intervals, Plot
 
 Kind = Literal["svg", "png"]
-# Its text, its size in points, and its colour.
+# A line of text, its size in points, and its colour.
 _Line = tuple[str, float, str]
 
 _STYLE = {
@@ -61,6 +61,18 @@ _LEADING = 1.5 / 72
 _MOST_PLOTS = 12
 # matplotlib's settings and fonts are global.
 _LOCK = threading.Lock()
+# Okabe and Ito's colours, which stay apart under every common colour blindness. Dashes differ too.
+_PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_DASHES = ("-", "--", "-.")
+MEANINGS = {"good": "#1a7f37", "bad": "#c0362c", "unsure": "#9a6700", "plain": "#57606a", "faint": "#b6bcc2"}
+_MARKERS: dict[Colour, str] = {"bad": "X", "unsure": "D"}
+_PALE_GREEN = "#dcf1e1"
+# Scores and limits may be any float, but an axis whose length is near the largest one overflows.
+_FAR = 1e300
+# No picture is wider than this.
+_MOST_PIXELS = 1200
+
+Legend = list[tuple[Artist, str]]
 
 
 @contextmanager
@@ -80,7 +92,7 @@ def _save(figure: Figure, kind: Kind) -> bytes:
 
 
 def single(plot: Plot) -> bytes:
-    """As SVG."""
+    """One plot, as SVG."""
     with _drawing():
         layout = layout_of(plot, Lettering(own_font=False))
         figure = Figure((layout.width, layout.height))
@@ -136,22 +148,8 @@ def _write(figure: Figure, lines: Sequence[_Line], top: float) -> None:
         top += _LEADING * size
 
 
-# Okabe and Ito's colours, which stay apart under every common colour blindness. Dashes differ too.
-_PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_DASHES = ("-", "--", "-.")
-MEANINGS = {"good": "#1a7f37", "bad": "#c0362c", "unsure": "#9a6700", "plain": "#57606a", "faint": "#b6bcc2"}
-_MARKERS: dict[Colour, str] = {"bad": "X", "unsure": "D"}
-_PALE_GREEN = "#dcf1e1"
-# Scores and limits may be any float, but an axis whose length is near the largest one overflows.
-_FAR = 1e300
-# More than a picture is wide.
-_MOST_PIXELS = 1200
-
-Legend = list[tuple[Artist, str]]
-
-
 def _draw(plot: Plot, layout: Layout, figure: Figure, left: float = 0, top: float = 0) -> None:
-    """With its corner this many inches from the figure's top left."""
+    """Draws a plot whose top left corner is `left` and `top` inches from that of the figure."""
     width, height = figure.get_size_inches()
 
     def place(x: float, y: float) -> tuple[float, float]:

@@ -20,6 +20,18 @@ _GAP = "\N{HORIZONTAL ELLIPSIS}"
 _CONTEXT = 8
 # The width of an average letter is at most this proportion of the font's size.
 LETTER = 0.6
+WIDTH = 4.8
+PADDING = 0.08
+# Sizes of type, in points.
+TITLE_SIZE, NAME_SIZE = 10.5, 8.5
+# Characters across a panel: in its title, its legend, its axis's label and the names at its side.
+_TITLE, _LEGEND, _LABEL, _SIDE = 45, 58, 38, 26
+# The height of a line of small type, and the room for an axis's label.
+_LINE, _AXIS_LABEL = 0.15, 0.3
+# A heatmap of over 8 columns is as wide as two panels, and one of over 60 shows no names.
+_ROOMY_CELLS, _NAMED_CELLS = 8, 60
+_SINE_45 = 0.71
+ALLOWED = "To pass, the whole interval must lie here"
 
 
 @dataclass(frozen=True)
@@ -50,7 +62,7 @@ class Lettering:
         return "\n".join(self.lines(text, width, most))
 
     def names(self, names: Sequence[str], width: int, most: int) -> list[str]:
-        """Names that shortening would make alike show where they differ, or failing that get numbers."""
+        """Shortens names. Those that would look alike show where they differ, or else get numbers."""
         alike: dict[str, list[str]] = {}
         for name in dict.fromkeys(names):
             alike.setdefault(self.fit(name, width, most), []).append(name)
@@ -76,20 +88,6 @@ def inches_across(line: str, size: float) -> float:
     font = font_manager.FontProperties(size=size)
     points, _, _ = text_to_path.get_text_width_height_descent(line, font, ismath=False)
     return points / 72
-
-
-WIDTH = 4.8
-PADDING = 0.08
-# Sizes of type, in points.
-TITLE_SIZE, NAME_SIZE = 10.5, 8.5
-# Characters across a panel: in its title, its legend, its axis's label and the names at its side.
-_TITLE, _LEGEND, _LABEL, _SIDE = 45, 58, 38, 26
-# The height of a line of small type, and the room for an axis's label.
-_LINE, _AXIS_LABEL = 0.15, 0.3
-# A heatmap with more columns than these takes two panels' width; with more than these, it has no names.
-_ROOMY_CELLS, _NAMED_CELLS = 8, 60
-_SINE_45 = 0.71
-ALLOWED = "To pass, the whole interval must lie here"
 
 
 @dataclass(frozen=True)
