@@ -298,7 +298,7 @@ class Estimator:
             None if rows.weight is None else np.append(rows.weight, self.sample.added),
             row_cost=None
             if rows.row_cost is None
-            else np.append(rows.row_cost, typical_row_costs(rows)[truth]),
+            else np.append(rows.row_cost, typical_row_costs(self._counts)[truth]),
             tuned=rows.tuned,
         )
         repeats = np.hstack([np.tile(rows.repeats, (5, 1)), np.eye(5, 4, -1, np.int64)])

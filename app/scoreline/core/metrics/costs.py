@@ -21,7 +21,7 @@ from scoreline.core.arrays import Array, dot, sum_by
 from scoreline.core.metrics.catalog import metric
 from scoreline.core.metrics.forms import Moments, RowMean
 from scoreline.core.metrics.reasons import Reason
-from scoreline.core.rows import Rows, split_by
+from scoreline.core.rows import split_by
 
 NOT_PER_CLASS = Reason(
     "not_per_class",
@@ -102,20 +102,32 @@ def _moments(t: AnyAccumulator) -> Moments:
     return Moments(t.total, _sum(costs, weights), _sum(costs * costs, weights))
 
 
-def typical_row_costs(rows: Rows) -> Array:
+def _sums_by_class(t: Any) -> Array:
+    """For each true class, the weighted sum of `row_cost`, and that of its square."""
+    if (sums := vars(t).get("row_cost_sums")) is None:
+        truth, factors, classes = t.rows.truth, t.rows.row_cost, t.classes.tp.shape[-1]
+        if t.weights is not None:
+            sums = [sum_by(truth, t.weights * each, classes) for each in (factors, factors * factors)]
+        else:
+            # As in `_tabulated`, sorting makes the sums independent of the order of the rows.
+            members = (
+                map(np.flatnonzero, (~truth, truth)) if truth.dtype == bool else split_by(truth, classes)
+            )
+            ordered = (np.sort(factors.take(each)) for each in members)
+            sums = np.transpose([(each.sum(), dot(each, each)) for each in ordered])
+        t.row_cost_sums = sums
+    return np.asarray(sums)
+
+
+def typical_row_costs(t: AnyAccumulator) -> Array:
     """For each true class, the mean `row_cost` with each row counted by its own: sum(r^2) / sum(r).
 
     One more mistake is taken to have it, because a few large amounts outweigh many small ones.
     """
-    assert rows.row_cost is not None
-    weighted = rows.row_cost if rows.weights is None else rows.row_cost * rows.weights
-    sums, squares = (np.bincount(rows.truth, each, 2) for each in (weighted, weighted * rows.row_cost))
+    sums, squares = _sums_by_class(t)
     with np.errstate(invalid="ignore"):
-        typical = np.where(sums > 0, squares / sums, np.nan_to_num(squares.sum() / sums.sum()))
-    # Dropping the last digits, which depend on the order of the rows, keeps the interval the same.
-    mantissas, exponents = np.frexp(typical)
-    rounded: Array = np.ldexp(mantissas.astype(np.float32).astype(np.float64), exponents)
-    return rounded
+        typical: Array = np.where(sums > 0, squares / sums, np.nan_to_num(squares.sum() / sums.sum()))
+    return typical
 
 
 def _highest(t: AnyAccumulator, factors: Any) -> float:
@@ -139,7 +151,7 @@ def _of_a_bad_row(t: AnyAccumulator) -> float:
     if isinstance(t, MultilabelAccumulator):
         moments = _moments(t)
         return max(_highest(t, 1), float(moments.second / (moments.first or 1)))
-    return _highest(t, 1 if row_cost_of(t) is None else typical_row_costs(t.rows))
+    return _highest(t, 1 if row_cost_of(t) is None else typical_row_costs(t))
 
 
 @metric(
@@ -178,7 +190,7 @@ def baseline_cost(t: AnyAccumulator) -> Array:
     if isinstance(t, MultilabelAccumulator):
         by_label = np.minimum(options.cost_fp * t.classes.negatives, options.cost_fn * t.classes.positives)
         return np.asarray(by_label.sum(-1) / t.total)
-    support = _costed_support(t)
+    support = t.classes.positives if row_cost_of(t) is None else _sums_by_class(t)[0]
     if isinstance(t, BinaryAccumulator):
         return np.asarray((support * [options.cost_fp, options.cost_fn]).min(-1) / t.total)
     totals = support.sum(-1, keepdims=True, dtype=np.float64) - support
@@ -187,17 +199,3 @@ def baseline_cost(t: AnyAccumulator) -> Array:
         totals = totals + sum_by(predicted, support[..., actual] * (options.costs.weights - 1), t.size)
     handoff = np.inf if options.cost_handoff is None else options.cost_handoff
     return np.asarray(np.minimum(totals.min(-1, initial=np.inf) / t.total, handoff))
-
-
-def _costed_support(t: BinaryAccumulator | MulticlassAccumulator) -> Array:
-    """The weight of each true class, with each row's multiplied by its `row_cost`."""
-    if (factors := row_cost_of(t)) is None:
-        return t.classes.positives
-    truth, classes = t.rows.truth, t.classes.tp.shape[-1]
-    if t.weights is not None:
-        return sum_by(truth, t.weights * factors, classes)
-    # As in `_tabulated`, sorting makes the sums independent of the order of the rows.
-    members = (
-        map(np.flatnonzero, (~truth, truth)) if isinstance(t, BinaryAccumulator) else split_by(truth, classes)
-    )
-    return np.array([np.sort(factors.take(each)).sum() for each in members])
