@@ -43,6 +43,8 @@ def normal_form(name: str) -> str:
     Spellings differ in case, padding, Unicode form or width, the way a number is written, the way Python
     prints a value, a final full stop, or enclosing brackets or quotes.
     """
+    if name.isascii() and name.isdigit() and name[0] != "0":
+        return name
     if not name.isascii():
         name = unicodedata.normalize(
             "NFKC", unicodedata.normalize("NFKD", name.translate(_UNSEEN)).casefold()

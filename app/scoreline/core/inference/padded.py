@@ -8,7 +8,7 @@ result is exactly the Clopper-Pearson interval.
 SciPy is imported on first use, because commands that give no interval would wait 0.2 s for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from scoreline.core.arrays import Array
 PADDED, PADDED_BOOTSTRAP = "padded", "padded_bootstrap"
 # With both shapes above this, a Beta quantile is slow to find, and within 0.001 deviations of the normal.
 _NORMAL_FROM = 1e6
+_MANY_QUANTILES = 1000
 _BELOW_ONE = np.nextafter(1, 0)
 
 
@@ -77,7 +78,7 @@ class Padded(NamedTuple):
         means, a, b = self._shapes(unit, is_ratio)
         normal = np.minimum(a, b) > _NORMAL_FROM
         a[normal] = np.nan
-        quantiles = np.array([betaincinv(a[0], b[0], tail), betainccinv(a[1], b[1], tail)])
+        quantiles = np.array([_once(betaincinv, a[0], b[0], tail), _once(betainccinv, a[1], b[1], tail)])
         limits = self.floor + unit * quantiles / (1 - is_ratio * np.minimum(quantiles, _BELOW_ONE))
         # There is also no Beta distribution for a mean that lies on a bound of the range, or has no variance.
         margins = -ndtri(tail) * np.sqrt(self.variances)
@@ -147,6 +148,14 @@ def clopper_pearson(hits: Array, misses: Array, level: float) -> Array:
     tail = (1 - level) / 2
     low, high = betaincinv(*_mended(hits, misses + 1), tail), betainccinv(*_mended(hits + 1, misses), tail)
     return np.where(hits + misses, [np.where(hits, low, 0), np.where(misses, high, 1)], np.nan)
+
+
+def _once(quantile: Callable[..., Array], a: Array, b: Array, tail: Array | float) -> Array:
+    """A quantile is slow to find, and many small slices have the same counts. So each is found only once."""
+    if a.size < _MANY_QUANTILES or np.ndim(tail):
+        return quantile(a, b, tail)
+    shapes, places = np.unique(a + 1j * b, return_inverse=True)
+    return quantile(shapes.real, shapes.imag, tail)[places]
 
 
 def _mended(*shapes: Array) -> Array:
