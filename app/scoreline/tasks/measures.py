@@ -149,7 +149,14 @@ def measure_classes(metrics: Sequence[Metric], part: SliceStats, confidence: Con
         options, draws = part.sample.counts.options, part.draws.per_class.items()
         samples = (Sample.of(strata.rows.of_class(i), options) for i in range(strata.rows.classes))
         return [_alone(metrics, s, {k: v[:, i] for k, v in draws}, confidence) for i, s in enumerate(samples)]
-    stacks = part.sample.classes_with_design()
+    stacks, rows = part.sample.classes_with_design(), part.sample.rows
+    simple = rows and rows.cluster is None and rows.strata is None and part.sample.counts.all_classes.scored
+    if rows and simple and all(metric.needs != "ranking" for metric in metrics):
+        # Only curves keep the classes from being measured in one call.
+        every = np.arange(rows.classes)
+        stacks = iter(
+            [(every, Sample(part.weightings.map(lambda each: each.all_classes), columns=(rows, every)))]
+        )
     return _of_stacks(metrics, stacks, part.draws.per_class, confidence, False, part.sample.counts.of_class)
 
 

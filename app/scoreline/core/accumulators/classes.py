@@ -66,6 +66,11 @@ class ClassesAccumulator(Accumulator):
             for indices, scored in self.scores.stacks()
         ]
 
+    @cached_property
+    def all_classes(self) -> BinaryAccumulator:
+        """All classes in one stack, with their matrices and losses. It has no curves, so needs no sorting."""
+        return BinaryAccumulator(self.options, self.classes, self.scores.together if self.scores else None)
+
     def _take(self, classes: int | Array) -> Confusion:
         return self.classes.map(lambda cell: cell.take(classes, axis=-1))
 
@@ -118,6 +123,8 @@ class ClassScores(NamedTuple):
     stacks: Callable[[], list[tuple[Array, Scored]]]
     # Every (row, class) cell as one column.
     pooled: Scored
+    # All the columns in one stack, whose steps cannot be read. It is None unless all hold probabilities.
+    together: Scored | None
 
     @staticmethod
     def from_stored(stored: Stored, weighting: int, edges: Array) -> "ClassScores | None":
@@ -127,7 +134,8 @@ class ClassScores(NamedTuple):
         groups = group_equal(column.shape for column in columns)
         stacks = [(group, Scored.stack([columns[index] for index in group], edges)) for group in groups]
         ranking = stored.pooled.ranking(weighting == SQUARES)
-        return ClassScores(columns.__getitem__, lambda: stacks, Scored(lambda: ranking))
+        together = Scored.stack(columns, edges) if all(column.find_table for column in columns) else None
+        return ClassScores(columns.__getitem__, lambda: stacks, Scored(lambda: ranking), together)
 
 
 class ScoreMatrix:
@@ -193,10 +201,17 @@ class ScoreMatrix:
         def column(index: int) -> Scored:
             return scored(index, lambda: rank(self.truth[index], self._scores[:, index], [weights])[0])
 
-        return ClassScores(column, stacks, Scored(lambda: Steps.from_slots(self.pooled.weigh(weights))))
+        pooled = Scored(lambda: Steps.from_slots(self.pooled.weigh(weights)))
+        return ClassScores(
+            column, stacks, pooled, Scored(_no_steps, table) if self._probabilities.all() else None
+        )
 
     def sum_over_classes(self, values: Callable[[Array], Array]) -> Array:
         table = np.empty((self._by_class.steps, SLOTS))
         for classes, steps in self._stacks:
             table[steps] = values(classes)
         return self._by_class.sum_by_row(table)
+
+
+def _no_steps() -> Steps:
+    raise LookupError("Curves of different lengths do not stack")

@@ -121,8 +121,7 @@ class MulticlassAccumulator(ClassesAccumulator):
     @cached_property
     def losses(self) -> Losses:
         """Logs count the true class alone; squared errors count every class."""
-        stacks = [stack.losses for _, stack in self.stacks]
-        log, squared, impossible = np.concatenate(stacks, axis=-2).sum(-2)
+        log, squared, impossible = np.sum(self.all_classes.losses, axis=-2)
         return Losses(log[..., 1:], squared, impossible[..., 1:])
 
     @property

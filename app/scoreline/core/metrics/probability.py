@@ -33,9 +33,8 @@ def _log_moments(t: OneLabel) -> Moments:
     if isinstance(t, BinaryAccumulator):
         return Moments(t.total, t.loss_squares.losses.log.sum(-1), t.loss_squares.log.sum(-1))
     # A row's loss is that of its true class, in whose column it is a positive.
-    sums = [stack.loss_squares for _, stack in t.stacks]
-    first, second = np.sum([(each.losses.log[:, 1].sum(), each.log[:, 1].sum()) for each in sums], axis=0)
-    return Moments(t.total, first, second)
+    sums = t.all_classes.loss_squares
+    return Moments(t.total, sums.losses.log[:, 1].sum(), sums.log[:, 1].sum())
 
 
 def _squared_errors(t: BinaryAccumulator | MulticlassAccumulator) -> Array:
