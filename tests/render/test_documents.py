@@ -41,7 +41,7 @@ def test_a_report_opens_with_catches_misses_and_false_alarms():
         ["1", "5 (missed)", "100 (caught)"],
     ]
     assert table_of(document, "Metrics")[0] == [
-        "Catch rate (recall)",
+        "Recall (sensitivity)",
         "0.952 (0.892 to 0.984)",
         "Of the positive rows, the share that is flagged.",
     ]
@@ -124,8 +124,8 @@ def test_slices_come_worst_first_with_doubt_marked_in_cells_and_said_once():
     rows = table_of(document, "By g")
     assert [row[0] for row in rows[:3]] == ["s199", "s198", "s000"]
     assert (len(rows), rows[0][2]) == (200, "0.100 (0.018 to 0.404)†")
-    plot = plot_of(document, "Catch rate")
-    assert (plot.title, plot.bars[0].name) == ("Catch rate (recall) by g: the worst 15 of 200", "s199")
+    plot = plot_of(document, "Recall")
+    assert (plot.title, plot.bars[0].name) == ("Recall (sensitivity) by g: the worst 15 of 200", "s199")
     assert FORMATS["text"].write(document).decode().count("may be too narrow") == 1
 
 
@@ -137,7 +137,7 @@ def test_a_warning_of_many_slices_is_given_once():
 
 def test_dates_are_drawn_over_time_with_their_gaps():
     document = document_of(sliced(["2026-03-02", "2026-03-09", "2026-03-30"], [9, 8, 3]))
-    [line] = plot_of(document, "Catch rate (recall) over time").series
+    [line] = plot_of(document, "Recall (sensitivity) over time").series
     days = [((x - line.points[0][0]) / 86400, y) for x, y in line.points]
     assert (days, len(line.bars)) == ([(0, 0.9), (7, 0.8), (28, 0.3)], 3)
     assert [row[0] for row in table_of(document, "By g")] == ["2026-03-02", "2026-03-09", "2026-03-30"]
@@ -193,7 +193,7 @@ def test_a_title_counts_clusters_and_rows_left_out():
 def test_an_impossible_threshold_says_what_to_do():
     limits = [{"metric": "recall", "min": 1}, {"metric": "precision", "min": 0.99}]
     document = document_of(SCORES | {"constraints": limits}, "threshold")
-    assert document.headline.startswith("No threshold gives catch rate (recall) at least 1 and")
+    assert document.headline.startswith("No threshold gives recall (sensitivity) at least 1 and")
     assert (document.tone, "Loosen a limit" in opening(document)) == ("bad", True)
 
 
@@ -222,7 +222,7 @@ def test_a_diagnosis_opens_with_its_weakest_slice():
     document = diagnosis([3, 9, 9])
     assert document.headline == 'The model is weak where g is "east".'
     assert document.sentences[0].startswith(
-        "In those 200 rows, its catch rate (recall) is 30%, against 90% elsewhere."
+        "In those 200 rows, its recall (sensitivity) is 30%, against 90% elsewhere."
     )
     assert [bar.value for bar in plot_of(document, "Weak slices").bars] == [pytest.approx(-0.6)]
     assert diagnosis([9, 9, 9]).headline == "No slice is proven weak."
@@ -279,7 +279,7 @@ def test_rounding_makes_nothing_perfect_or_absent(value, number, percent):
 
 def test_a_message_gets_plain_names_and_keeps_the_users_values():
     said = words.plain('The roc_auc where "roc_auc" is "`f1`" needs `y_score`, unlike `f1`.')
-    assert said == 'The ranking (AUC) where "roc_auc" is "`f1`" needs “y_score”, unlike F1 score.'
+    assert said == 'The ROC AUC where "roc_auc" is "`f1`" needs “y_score”, unlike F1 score.'
 
 
 def test_a_share_has_the_same_digits_in_a_sentence_and_in_a_table():
@@ -292,7 +292,7 @@ def test_a_limit_that_only_these_rows_can_keep_is_not_called_impossible():
     [warning] = document_of(body, "threshold").warnings
     assert warning.count("assurance") == 1
     assured = document_of(body | {"assurance": 0.95}, "threshold")
-    assert assured.headline == "No threshold is 95% sure to keep catch rate (recall) at least 1 on new rows."
+    assert assured.headline == "No threshold is 95% sure to keep recall (sensitivity) at least 1 on new rows."
 
 
 def test_a_diagnosis_names_a_place_once_and_says_when_it_turns_to_all_rows():

@@ -137,7 +137,7 @@ def test_junit_has_a_case_for_each_check_and_slice_and_only_a_pass_passes():
         (Failure, "fail"),
         (Failure, "inconclusive"),
     ]
-    assert cases[1].name == 'catch rate (recall) where site is "b": at least 0.85'
+    assert cases[1].name == 'recall (sensitivity) where site is "b": at least 0.85'
 
 
 def test_a_terminal_gets_aligned_columns_and_every_word_within_its_width():

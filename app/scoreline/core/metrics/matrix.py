@@ -68,7 +68,7 @@ _KAPPA = ClassSum(lambda t: _kappa_terms(t.cells), lambda _, sums: sums[0] / sum
 
 @proportion("Accuracy", "correct / n", is_right, target_types=ONE_LABEL, paired=True)
 def accuracy(t: OneLabel) -> Split:
-    """The share of rows predicted right. Read it beside `baseline_accuracy`."""
+    """The proportion of rows predicted right. Read it beside `baseline_accuracy`."""
     return t.correct, t.wrong
 
 
@@ -103,44 +103,44 @@ def balanced_accuracy(t: OneLabel) -> Array:
     return mean
 
 
-@proportion("Right when flagged (precision)", "tp / (tp + fp)", undefined=(NO_PREDICTED_POSITIVES,))
+@proportion("Precision (PPV)", "tp / (tp + fp)", undefined=(NO_PREDICTED_POSITIVES,))
 def precision(t: BinaryAccumulator) -> Split:
-    """Of the rows flagged, the share that is positive. Also called positive predictive value."""
+    """Of the rows flagged, the proportion that is positive. Also called positive predictive value."""
     return t.cells.tp, t.cells.fp
 
 
 @proportion(
-    "Catch rate (recall)",
+    "Recall (sensitivity)",
     "tp / (tp + fn)",
     undefined=(NO_ACTUAL_POSITIVES,),
     paired=True,
     prevalence_free=True,
 )
 def recall(t: BinaryAccumulator) -> Split:
-    """Of the positive rows, the share that is flagged. Also called sensitivity or true positive rate."""
+    """Of the positive rows, the proportion that is flagged. Also called the true positive rate."""
     return t.cells.tp, t.cells.fn
 
 
 @proportion(
-    "Clear rate (specificity)",
+    "Specificity",
     "tn / (tn + fp)",
     undefined=(NO_ACTUAL_NEGATIVES,),
     paired=True,
     prevalence_free=True,
 )
 def specificity(t: BinaryAccumulator) -> Split:
-    """Of the negative rows, the share that is left alone."""
+    """Of the negative rows, the proportion that is left alone."""
     return t.cells.tn, t.cells.fp
 
 
-@proportion("Right when cleared (NPV)", "tn / (tn + fn)", undefined=(NO_PREDICTED_NEGATIVES,))
+@proportion("Negative predictive value (NPV)", "tn / (tn + fn)", undefined=(NO_PREDICTED_NEGATIVES,))
 def npv(t: BinaryAccumulator) -> Split:
-    """Negative predictive value: of the rows left alone, the share that is negative."""
+    """Of the rows left alone, the proportion that is negative."""
     return t.cells.tn, t.cells.fn
 
 
 @proportion(
-    "False alarm rate",
+    "False positive rate",
     "fp / (fp + tn)",
     direction="lower",
     undefined=(NO_ACTUAL_NEGATIVES,),
@@ -148,12 +148,12 @@ def npv(t: BinaryAccumulator) -> Split:
     prevalence_free=True,
 )
 def fpr(t: BinaryAccumulator) -> Split:
-    """False positive rate: of the negative rows, the share that is flagged."""
+    """Of the negative rows, the proportion that is flagged."""
     return t.cells.fp, t.cells.tn
 
 
 @proportion(
-    "Miss rate",
+    "False negative rate",
     "fn / (fn + tp)",
     direction="lower",
     undefined=(NO_ACTUAL_POSITIVES,),
@@ -161,7 +161,7 @@ def fpr(t: BinaryAccumulator) -> Split:
     prevalence_free=True,
 )
 def fnr(t: BinaryAccumulator) -> Split:
-    """False negative rate: of the positive rows, the share that is missed."""
+    """Of the positive rows, the proportion that is missed."""
     return t.cells.fn, t.cells.tp
 
 
@@ -178,7 +178,7 @@ def fbeta(t: BinaryAccumulator) -> Array:
 
 
 @metric(
-    "Correlation (MCC)",
+    "Matthews Matthews correlation (MCC)",
     "covariance of truth and prediction / sqrt(product of their variances)",
     target_types=ONE_LABEL,
     low=-1,
@@ -191,7 +191,7 @@ def mcc(t: OneLabel) -> Array:
 
 
 @metric(
-    "Agreement (kappa)",
+    "Cohen's kappa",
     "(accuracy - chance) / (1 - chance)",
     target_types=ONE_LABEL,
     low=-1,
@@ -199,13 +199,13 @@ def mcc(t: OneLabel) -> Array:
     form=_KAPPA,
 )
 def kappa(t: OneLabel) -> Array:
-    """Cohen's agreement beyond what the two sets of class shares give by chance."""
+    """Cohen's agreement beyond what the two sets of class proportions give by chance."""
     agreement, possible = _kappa_terms(t.classes)
     value: Array = agreement.sum(-1) / possible.sum(-1)
     return value
 
 
-@proportion("Overlap (Jaccard)", "tp / (tp + fp + fn)", undefined=(NO_POSITIVES,))
+@proportion("Jaccard index", "tp / (tp + fp + fn)", undefined=(NO_POSITIVES,))
 def jaccard(t: BinaryAccumulator) -> Split:
     """The overlap of the flagged and the positive rows, over their union."""
     return t.cells.tp, t.wrong
@@ -218,7 +218,7 @@ def youden_j(t: BinaryAccumulator) -> Array:
 
 
 @metric(
-    "Likelihood ratio of a flag",
+    "Positive likelihood ratio",
     "recall / fpr",
     high=math.inf,
     undefined=(*ONE_CLASS, NO_FALSE_POSITIVES),
@@ -230,7 +230,7 @@ def lr_positive(t: BinaryAccumulator) -> Array:
 
 
 @metric(
-    "Likelihood ratio of no flag",
+    "Negative likelihood ratio",
     "fnr / specificity",
     direction="lower",
     high=math.inf,
@@ -250,15 +250,15 @@ def lift(t: BinaryAccumulator) -> Array:
     return precision.compute(t) / prevalence.compute(t)
 
 
-@proportion("Share positive (prevalence)", "(tp + fn) / n", direction="neutral")
+@proportion("Prevalence", "(tp + fn) / n", direction="neutral")
 def prevalence(t: BinaryAccumulator) -> Split:
-    """The share of rows that is positive."""
+    """The proportion of rows that is positive."""
     return t.cells.positives, t.cells.negatives
 
 
-@proportion("Share flagged", "(tp + fp) / n", direction="neutral")
+@proportion("Selection rate", "(tp + fp) / n", direction="neutral")
 def selection_rate(t: BinaryAccumulator) -> Split:
-    """The share of rows that is flagged."""
+    """The proportion of rows that is flagged."""
     return t.cells.predicted_positives, t.cells.predicted_negatives
 
 

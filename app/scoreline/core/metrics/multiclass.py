@@ -17,13 +17,13 @@ from scoreline.core.metrics.reasons import CONSTANT_TRUTH, Reason, not_in_summar
 
 
 @proportion(
-    "Share answered (coverage)",
+    "Coverage",
     "rows with a usable prediction / n",
     lambda t: t.rows.predicted < t.rows.classes,
     target_types=("multiclass",),
 )
 def coverage(t: MulticlassAccumulator) -> tuple[Array, Array]:
-    """The share of rows where the model named a known class, and was not under `min_confidence`."""
+    """The proportion of rows where the model named a known class, and was not under `min_confidence`."""
     return t.pooled.cells.predicted_positives, t.unassigned
 
 
@@ -56,7 +56,7 @@ def top_k_accuracy(t: MulticlassAccumulator) -> tuple[Array, Array]:
 
 
 @metric(
-    "Ranking (AUC), class against class",
+    "ROC AUC, class against class",
     "mean AUC over ordered pairs of classes",
     target_types=("multiclass",),
     needs="ranking",
@@ -96,7 +96,7 @@ def _kappa_with_row(
 
 
 @metric(
-    "Agreement on a scale (linear kappa)",
+    "Linear weighted kappa",
     "1 - mean steps off / the same by chance",
     form=OfPairs(partial(_kappa_with_row, 1)),
     **_ON_A_SCALE,
@@ -116,7 +116,7 @@ def kappa_linear(t: MulticlassAccumulator) -> Array:
 
 
 @metric(
-    "Agreement on a scale (quadratic kappa)",
+    "Quadratic weighted kappa",
     "1 - mean squared steps off / the same by chance",
     form=OfPairs(partial(_kappa_with_row, 2)),
     **_ON_A_SCALE,

@@ -17,7 +17,7 @@ MULTILABEL = ("multilabel",)
     "Exact-match accuracy", "rows with every label right / n", is_right, target_types=MULTILABEL, paired=True
 )
 def subset_accuracy(t: MultilabelAccumulator) -> tuple[Array, Array]:
-    """The share of rows predicted exactly. Read it beside `baseline_subset_accuracy`."""
+    """The proportion of rows predicted exactly. Read it beside `baseline_subset_accuracy`."""
     missed = t.outcomes.keys[:, 1] + t.outcomes.keys[:, 2] > 0
     return dot(t.outcomes.weights, ~missed), dot(t.outcomes.weights, missed)
 
@@ -39,14 +39,14 @@ def baseline_subset_accuracy(t: MultilabelAccumulator) -> Array:
 
 
 @metric(
-    "Wrong labels (Hamming loss)",
+    "Hamming loss",
     "wrong cells / (n * labels)",
     target_types=MULTILABEL,
     direction="lower",
     form=pooled(lambda t: t.wrong / t.total),
 )
 def hamming_loss(t: MultilabelAccumulator) -> Array:
-    """The share of single label decisions that is wrong."""
+    """The proportion of single label decisions that is wrong."""
     return t.pooled.wrong / t.pooled.total
 
 

@@ -182,7 +182,7 @@ _PARTIAL_AUC = Ranked(_influence_on_partial_auc, least_rise=_rise_of_partial_auc
 _ROC = {"needs": "ranking", "undefined": ONE_CLASS, "prevalence_free": True}
 
 
-@metric("Ranking (AUC)", "area under the ROC curve", form=AUC, **_ROC)
+@metric("ROC AUC", "area under the ROC curve", form=AUC, **_ROC)
 def roc_auc(t: BinaryAccumulator) -> Array:
     """The chance that a positive row outscores a negative one. A tie counts half."""
     return t.steps.auc
@@ -231,7 +231,7 @@ def partial_auc_standardized(t: BinaryAccumulator) -> Array:
     return (1 + (partial_auc.compute(t) - chance) / (t.options.max_fpr - chance)) / 2
 
 
-@metric("Separation (KS)", "max of |tpr - fpr|", is_maximum=True, **_ROC)
+@metric("KS statistic", "max of |tpr - fpr|", is_maximum=True, **_ROC)
 def ks(t: BinaryAccumulator) -> Array:
     """The Kolmogorov-Smirnov distance between the two classes' scores, in either direction."""
     steps = t.steps

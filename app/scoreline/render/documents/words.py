@@ -11,6 +11,8 @@ from scoreline.schemas.reports import Amount
 # In an answer's message: a user's value, which stays as it is; or a field's name; or a metric's bare name.
 _TERMS = re.compile(r'"(?:[^"\\]|\\.)*"|`(\w+)`|\b([a-z\d]+(?:_[a-z\d]+)+)\b')
 _REASONS = {reason.code: reason.meaning for metric in CATALOG.values() for reason in metric.reasons}
+# A title that starts with one of these keeps its capital inside a sentence.
+_PROPER_NAMES = "F1", "F-", "ROC", "KS", "Brier", "Cohen", "Hamming", "Jaccard", "Matthews", "Youden"
 
 
 def number(value: float | None) -> str:
@@ -98,7 +100,7 @@ def title(metric: str) -> str:
 def term(metric: str) -> str:
     """The title, for the middle of a sentence."""
     name = title(metric)
-    return name if name.startswith(("F1", "F-", "Youden", "Brier")) else name[0].lower() + name[1:]
+    return name if name.startswith(_PROPER_NAMES) else name[0].lower() + name[1:]
 
 
 def plain(message: str) -> str:
