@@ -163,7 +163,7 @@ def _report(task: AnyTask, batch: Batch, request: ReportOptions, limits: Limits)
         "default_threshold_on_raw_scores",
         "This matrix comes from a threshold of 0.5 on scores that leave [0, 1], where it may mean nothing. "
         "Summarise the rows again with `threshold`.",
-        raw and batch.default_threshold and batch.has_predictions,
+        raw and batch.default_threshold and batch.has_predictions and batch.threshold != 0,
     )
     report = assemble(task, setup, part(batch.total, warnings), slices(), batch.dropped)
     report["warnings"] = _about_input(batch) + report["warnings"] + task.about_labels(request, batch.labels)

@@ -107,7 +107,8 @@ def summarize(dataset: Dataset, request: Truth, limits: Limits) -> Batch:
         dataset.labels,
         model.threshold,
         False,
-        not model.rows.has_predictions or (model.threshold is not None and model.default_threshold),
+        not model.rows.has_predictions
+        or (model.threshold is not None and getattr(request, "threshold", None) is None),
         options.edges.tolist(),
         options.top_k,
         model.rows.weight is not None,
@@ -241,8 +242,8 @@ def _check_alike(first: Batch, batch: Batch, index: int) -> None:
             else [],
         }
 
-    # Two logits get the threshold 0, and probabilities get 0.5 by default.
-    if {(each.threshold, each.default_threshold) for each in (first, batch)} == {(0, False), (0.5, True)}:
+    # The default threshold is 0 for two logits, and 0.5 for probabilities.
+    if {each.threshold for each in (first, batch) if each.default_threshold} == {0, 0.5}:
         message = "Some batches hold probabilities and others logits. Give all the same kind of score."
         raise MismatchError(index, "threshold", message)
     for ((loc, name), ours), theirs in zip(traits(batch).items(), traits(first).values(), strict=True):
