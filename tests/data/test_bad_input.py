@@ -86,7 +86,7 @@ CASES = [
         "0.95",
     ),
     ("binary/compare", MODELS | {"metrics": ["ece"]}, ["metrics", 0], "roc_auc"),
-    ("binary/compare", MODELS | {"metrics": ["f1"], "bootstrap": 0}, ["bootstrap"], "resampling"),
+    ("binary/compare", MODELS | {"metrics": ["ks"], "bootstrap": 0}, ["bootstrap"], "resampling"),
     ("binary/compare", MODELS | {"models": MODELS["models"][:1]}, ["models"], "at least 2"),
     ("binary/compare", MODELS | {"models": MODELS["models"][:1] * 2}, ["models", 1, "name"], "own name"),
     (

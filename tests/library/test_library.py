@@ -38,7 +38,7 @@ CONTAINERS = {
 
 
 def test_the_public_names():
-    assert scoreline.__all__ == sorted(["Answer", "InputError", *OPERATIONS])
+    assert scoreline.__all__ == sorted(["Answer", "InputError", "scorer", *OPERATIONS])
     assert {"score", "threshold", "compare", "gate", "summarize", "merge"} <= set(dir(scoreline))
     assert issubclass(scoreline.InputError, ValueError)
     assert "pos_label: The positive label" in scoreline.score.__doc__

@@ -47,7 +47,7 @@ def test_optional_fields_may_be_null():
 def test_every_field_is_described():
     for name, schema in DOCUMENT["components"]["schemas"].items():
         assert [
-            field for field, about in schema["properties"].items() if not about.get("description")
+            field for field, about in schema.get("properties", {}).items() if not about.get("description")
         ] == [], name
 
 

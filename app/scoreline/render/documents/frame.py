@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from scoreline.operations.decisions import Extent
 from scoreline.render.documents import words
 from scoreline.render.documents.measures import DOUBT_CODE
-from scoreline.schemas.reports import Notice, Report
+from scoreline.schemas.reports import Notice
 
 
 def title(kind: str, sources: Sequence[str], facts: Sequence[str] = ()) -> str:
@@ -14,7 +13,7 @@ def title(kind: str, sources: Sequence[str], facts: Sequence[str] = ()) -> str:
     return f"{subject}: {', '.join(facts)}" if facts else subject
 
 
-def rows(answer: Report | Extent) -> str:
+def rows(answer: Mapping[str, Any]) -> str:
     text = words.counted(answer["n"], "row")
     if answer["labelled"] is not None:
         text += f" ({answer['labelled']:,} labelled)"
