@@ -15,6 +15,7 @@ PARTS = {
     "assurance": decisions.run_assurance,
     "costs": costs.run,
     "diagnose": diagnose.run,
+    "regressions": diagnose.run_regressions,
 }
 
 if __name__ == "__main__":

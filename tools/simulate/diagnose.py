@@ -1,4 +1,4 @@
-"""How often a diagnosis invents a fault, and how often it finds a planted one."""
+"""How often a diagnosis or a gate's search invents a fault, and how often it finds a planted one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ GAP_METRICS = ["recall", "specificity", "selection_rate", "roc_auc"]
 # Scores cut at 0 are wrong on 10% of rows, and in the planted slice on 30%: normal quantiles.
 USUAL, WEAK = 1.2816, 0.5244
 PLANTED_ROWS = 100
+PLANTED_SLICE = [{"by": "device", "value": "0"}, {"by": "site", "value": "0"}]
+MARGIN = 0.03
 # The share of a score's noise that the rows of a cluster have in common.
 CORRELATION = 0.6
 
@@ -88,12 +90,11 @@ def _false_alarms(setting: Scenario, scale: float, seed: int) -> list[str]:
 
 
 def _finds(setting: Scenario, scale: float, seed: int) -> list[str]:
-    where = [{"by": "device", "value": "0"}, {"by": "site", "value": "0"}]
     found = [
         [weak["where"] for weak in each["weak_slices"]] for each in _diagnoses(setting, scale, seed, True)
     ]
-    first = np.mean([listed[:1] == [where] for listed in found])
-    others = np.mean([any(each != where for each in listed) for listed in found])
+    first = np.mean([listed[:1] == [PLANTED_SLICE] for listed in found])
+    others = np.mean([any(each != PLANTED_SLICE for each in listed) for listed in found])
     return [setting.title, f"{first:.0%}", f"{others:.0%}"]
 
 
@@ -102,3 +103,38 @@ def run(scale: float, seed: int) -> str:
     invented = markdown(head, (_false_alarms(setting, scale, seed) for setting in SETTINGS))
     head = ["One planted slice", "It comes first", "Another is listed"]
     return f"{invented}\n\n{markdown(head, (_finds(setting, scale, seed) for setting in PLANTED))}"
+
+
+def _gate(setting: Scenario, random: np.random.Generator, planted: bool) -> dict:
+    """Two models that share half of their noise, and are equally good but for the planted slice."""
+    batch = _batch(setting, random, planted=False)
+    del batch["y_score"]
+    truth, owner = batch["y_true"], batch["cluster_id"]
+    owner = np.arange(len(truth)) if owner is None else owner
+    common, *own = (
+        CORRELATION**0.5 * random.normal(size=(3, owner.max() + 1))[:, owner]
+        + (1 - CORRELATION) ** 0.5 * random.normal(size=(3, len(truth)))
+    ) * 0.5**0.5
+    margins = np.where(_plant(batch["groups"]), WEAK, USUAL) if planted else USUAL, USUAL
+    new, old = (
+        {"y_score": np.where(truth, margin, -margin) + common + noise}
+        for margin, noise in zip(margins, own, strict=True)
+    )
+    checks = [{"metric": "accuracy", "margin": MARGIN, "search": True}]
+    return scoreline.gate(**batch, candidate=new, incumbent=old, checks=checks)
+
+
+def _gates(setting: Scenario, scale: float, seed: int, planted: bool = False) -> list[str]:
+    random, outcomes = np.random.default_rng([seed, SETTINGS.index(setting), planted]), []
+    for _ in range(max(int(TRIALS * scale), 1)):
+        answer = _gate(setting, random, planted)
+        (check,), listed = answer["checks"], [each["where"] for each in answer["regressions"]]
+        found = listed[:1] == [PLANTED_SLICE] if planted else bool(listed)
+        outcomes.append([found, check["ci_low"] >= -MARGIN, check["verdict"] == "pass"])
+    return [setting.title + ", one slice worse" * planted, *(f"{rate:.1%}" for rate in np.mean(outcomes, 0))]
+
+
+def run_regressions(scale: float, seed: int) -> str:
+    head = ["Batch", "A regression is listed", "Passes without `search`", "Passes with it"]
+    equal = [_gates(setting, scale, seed) for setting in SETTINGS]
+    return markdown(head, [*equal, _gates(PLANTED[0], scale, seed, planted=True)])
