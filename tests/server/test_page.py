@@ -272,6 +272,19 @@ def test_a_comparison_of_one_model_says_what_to_choose(page):
     expect(page.get_by_role("alert")).to_contain_text("Choose a second model's column")
 
 
+def test_graded_rows_are_scored_and_compared(page):
+    page.set_input_files("#file", upload("a.csv", "new,old\nC,I\nC,C\nI,I\nC,I\n"))
+    settled(page)
+    page.select_option("#task", "graded")
+    page.select_option("#correct", "new")
+    submit(page)
+    expect(page.locator("#report .headline")).to_contain_text("right on 75% of 4 rows")
+    ask(page, "compare")
+    page.select_option("#other_correct", "old")
+    submit(page)
+    expect(page.locator("#report")).to_contain_text("fixes 2 rows and breaks 0")
+
+
 def test_a_threshold_may_have_a_decimal_comma(page):
     page.set_input_files("#file", upload("a.csv", "y_true,y_score\n1,0.4\n0,0.1\n"))
     settled(page)

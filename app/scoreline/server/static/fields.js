@@ -20,6 +20,8 @@ const list = (label, placeholder, more) => ({ kind: "list", label, placeholder, 
 
 const binary = (now) => now.task === "binary";
 const multilabel = (now) => now.task === "multilabel";
+const graded = (now) => now.task === "graded";
+const labelled = (now) => !graded(now);
 const timed = (now) => now.time;
 const comparesColumns = (now) => now.question === "compare" && !now.modelFiles;
 const severalScores = (now) => now.y_score?.length > 1;
@@ -56,7 +58,7 @@ export const READING = {
   decimal: option("Decimal mark", [["", "as the file shows"], "point", "comma"]),
 };
 
-export const TASKS = { binary: "two classes", multiclass: "one class of many", multilabel: "several labels a row" };
+export const TASKS = { binary: "two classes", multiclass: "one class of many", multilabel: "several labels a row", graded: "right or wrong" };
 
 export const FIELDS = {
   ...READING,
@@ -70,9 +72,11 @@ export const FIELDS = {
   ),
   task: option("Task", Object.entries(TASKS), { parameter: null }),
 
-  y_true: columns("Actual label", { several: (now) => !binary(now), initial: namedAs("y_true") }),
+  correct: columns("Right or wrong", { ...output("correct"), when: graded, initial: namedAs("correct") }),
+  y_true: columns("Actual label", { when: labelled, several: (now) => !binary(now), initial: namedAs("y_true") }),
   y_pred: columns("Predicted label", {
     ...output("y_pred"),
+    when: labelled,
     several: multilabel,
     initial: namedAs("y_pred"),
     note: (now) =>
@@ -84,7 +88,7 @@ export const FIELDS = {
   }),
   y_score: columns("Score", {
     ...output("y_score"),
-    when: (now) => !now.confidence,
+    when: (now) => labelled(now) && !now.confidence,
     several: (now) => !binary(now),
     initial: namedAs("y_score"),
     note: (now) => !binary(now) && "Pick one score column for each class, with Ctrl or Shift.",
@@ -99,9 +103,10 @@ export const FIELDS = {
   id: columns("Row id", { when: (now) => now.modelFiles || now.question === "diagnose" }),
   classes: { kind: "classes", label: "Classes of the score columns", parameter: "labels", when: severalScores },
 
-  other_y_pred: columns("Other model's label", { ...otherOutput(() => true), several: multilabel }),
+  other_correct: columns("Other model's grade", otherOutput(graded)),
+  other_y_pred: columns("Other model's label", { ...otherOutput(labelled), several: multilabel }),
   other_y_score: columns("Other model's score", {
-    ...otherOutput((now) => !now.other_confidence),
+    ...otherOutput((now) => labelled(now) && !now.other_confidence),
     several: (now) => !binary(now),
     standsFor: ["models"],
   }),

@@ -107,7 +107,7 @@ async function readFiles(signal) {
   if (state.enteredFor.length && !state.files.some(related)) state.entries = entriesWhere((slot) => slot in READING);
   state.enteredFor = state.files.map((part) => ({ name: part.file.name, columns: columnNames(part) }));
   const now = choices();
-  if (!now.y_true || !(now.y_pred || now.y_score)) return;
+  if (!now.correct && !(now.y_true && (now.y_pred || now.y_score))) return;
   state.status = "Working…";
   draw();
   await answer(signal);

@@ -13,7 +13,7 @@
 // Each function takes `now`, the choices in force (see state.js).
 
 const TRUTH = ["task", "y_true"];
-const OUTPUT = ["y_pred", "y_score", "confidence"];
+const OUTPUT = ["y_pred", "y_score", "confidence", "correct"];
 const MODEL = [...TRUTH, ...OUTPUT, "label_separator", "pos_label", "threshold", "id"];
 const COSTS = ["cost_fn", "cost_fp"];
 const TIME = ["time", "period", "time_format", "timezone"];
@@ -72,7 +72,7 @@ export const QUESTIONS = {
     action: "Compare",
     route: "/compare",
     rows: [MODEL, ["classes"], OUTPUT.map((name) => `other_${name}`), ["at", "at_percent"]],
-    more: COMMON,
+    more: ["group_by", "features", ...COMMON],
     spec: (now) => ({
       ...(!now.modelFiles && { models: [model(now, ""), model(now, "other_")].filter(({ name }) => name) }),
       ...(now.at && { at: atLeast(now.at, now.at_percent) }),
@@ -93,7 +93,7 @@ export const QUESTIONS = {
 };
 
 // A model goes by the name of its first score column, or else by that of its predicted label.
-const outputNames = (now, prefix = "") => (now[`${prefix}y_score`] ?? now[`${prefix}y_pred`] ?? []).slice(0, 1);
+const outputNames = (now, prefix = "") => (now[`${prefix}y_score`] ?? now[`${prefix}y_pred`] ?? now[`${prefix}correct`] ?? []).slice(0, 1);
 
 // A model whose output is in columns beside the actual labels.
 function model(now, prefix) {
@@ -112,6 +112,7 @@ function twoModels(now) {
   if (now.modelFiles === 1) return "Only one file holds a model's output. A comparison takes one for each model.";
   if (now.modelFiles) return null;
   const [first, second] = [model(now, "").name, model(now, "other_").name];
+  if (now.task === "graded") return first && second && first !== second ? null : "Choose each model's column of grades.";
   if (!first) return "Choose the first model's column as “Score” or “Predicted label”.";
   if (!second || second === first) return "Choose a second model's column as “Other model's score” or “Other model's label”.";
   return null;
