@@ -117,7 +117,7 @@ def about_changes(changes: Changes, new: str, old: str) -> list[str]:
         return []
     sentences = [each["message"] for each in changes["regressions"][:_TOLD]]
     if sentences:
-        sentences[0] = f"{words.capitalized(new)} is worse than {old} in some rows. {sentences[0]}"
+        sentences[0] = f"{words.capitalized(new)} is worse than {old} in some slices. {sentences[0]}"
     elif changes["slices_tried"]:
         sentences.append(f"In no slice is {new} shown to be worse than {old}.")
     names = [

@@ -136,7 +136,7 @@ class Judged:
     @property
     def sentence(self) -> str:
         finding = words.plain(self.row["message"])
-        if self.row["baseline"] is None:
+        if self.row["baseline"] is None or self.row["where"]:
             return finding
         return f"{finding} Always guessing gets {words.number(self.row['baseline'])}."
 
