@@ -190,3 +190,7 @@ def test_hidden_rows_are_counted_and_named():
 
 def test_a_sheet_without_a_header():
     assert columns_of(workbook(a=ROWS[1:]), []) == {"column_1": [1, 0], "column_2": [0.9, 0.2]}
+
+
+def test_workbooks_that_were_joined_end_to_end_are_refused():
+    assert "joined end to end" in refused("/v1/binary/file", sheet_of(ROWS) + sheet_of(ROWS))["msg"]

@@ -33,6 +33,8 @@ _OTHER_FORMATS = {
     b"\xfd7zXZ": "compressed with xz",
     b"FEA1\0": "in Feather's first version",
     b"\x93NUMPY": "a NumPy array",
+    b"\x80\x04\x95": "a Python pickle",
+    b"\x80\x05\x95": "a Python pickle",
 }
 
 

@@ -81,6 +81,9 @@ class _Workbook:
         self._parts = {part.filename.lower().replace("\\", "/"): part for part in archive.infolist()}
         if _WORKBOOK not in self._parts:
             raise file_error("This zip archive is not an Excel workbook (.xlsx). Send the file in it.")
+        # A zip archive is read from its end, so any that came before it would be left out unnoticed.
+        if min(part.header_offset for part in self._parts.values()):
+            raise file_error("This is several workbooks joined end to end. Give them as separate files.")
         book, paths = self.tree(_WORKBOOK), self.related(_WORKBOOK, "worksheet")
         # Each sheet's path by its name. Sheets that hold only a chart have no path here.
         self.sheets: dict[str, str] = {}
