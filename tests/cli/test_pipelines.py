@@ -98,8 +98,10 @@ def test_flags_win_over_a_spec_and_its_other_checks_stay():
         '[[checks]]\nmetric = "recall"\nmin = 0.8\nby = "site"\n'
     )
     by_site = [("recall", "north", "pass"), ("recall", "south", "fail")]
-    assert checks("--config", "gate.toml") == [("recall", None, "fail"), *by_site]
-    assert checks("--config", "gate.toml", "--min", "recall=0.7") == [*by_site, ("recall", None, "pass")]
+    # The south's 70 of 100 have p = 0.011 against 0.8. That is under 0.025 / 2, but not under 0.025 / 3.
+    among_three = [by_site[0], ("recall", "south", "inconclusive")]
+    assert checks("--config", "gate.toml") == [("recall", None, "fail"), *among_three]
+    assert checks("--config", "gate.toml", "--min", "recall=0.7") == [*among_three, ("recall", None, "pass")]
     assert checks("--min", "recall=0.8", "--by", "site") == by_site
 
 

@@ -193,4 +193,4 @@ def test_a_sheet_without_a_header():
 
 
 def test_workbooks_that_were_joined_end_to_end_are_refused():
-    assert "joined end to end" in refused("/v1/binary/file", sheet_of(ROWS) + sheet_of(ROWS))["msg"]
+    assert "joined end to end" in refused("/v1/binary/file", 2 * workbook(rows=ROWS))["msg"]

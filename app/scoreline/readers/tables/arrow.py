@@ -125,8 +125,8 @@ class _BatchedTable(OpenTable):
                     except InputError as error:
                         row = lines[int(error.loc[0])] if error.loc else None
                         raise error.at((), Place(None, row, self.names[index], "row")) from None
-                    # Batches share their dictionaries, so only the indices count.
-                    size += getattr(cells[index], "indices", cells[index]).nbytes
+                    # Batches share their dictionaries, so only the indices count. A row's null bit is free.
+                    size += getattr(cells[index], "indices", cells[index]).nbytes - len(lines) // 8
                     self._limits.check("max_parquet_bytes", size, (), TOO_LARGE)
                 yield Block(cells, lines)
 
