@@ -1,6 +1,7 @@
 """The manual's examples, run against a live server.
 
-An `sh` block is run, after those above it on its page. A `text` or `json` block right below is its output.
+An `sh` block is run, after those above it on its page. A `text` or `json` block right below is its output,
+or the first lines of it if the block ends with an ellipsis.
 A `shell` block sets something up, and is not run.
 """
 
@@ -44,8 +45,11 @@ def test_examples_print_what_the_page_shows(page, server, tmp_path):
     need(shutil.which("curl") and shutil.which("jq"), "curl or jq is not installed")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for example in EXAMPLE.finditer(page.read_text()):
-        printed = run_example(example[1], tmp_path, server.port)
-        (words, numbers), shown = words_and_numbers(printed), words_and_numbers(example[2] or "")
+        printed, output = run_example(example[1], tmp_path, server.port), example[2] or ""
+        if output.endswith("\n…\n"):
+            output = output.removesuffix("…\n")
+            printed = "\n".join(printed.splitlines()[: output.count("\n")])
+        (words, numbers), shown = words_and_numbers(printed), words_and_numbers(output)
         # Each Python has its own release of NumPy, which may draw other resamples from a seed.
         slack = 0.03 if re.search("bootstrap|/compare|/gate", example[1]) else 0
         assert (words, numbers) == (shown[0], pytest.approx(shown[1], rel=1e-9, abs=slack)), example[1]
