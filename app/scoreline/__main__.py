@@ -1,6 +1,7 @@
 """Starts the `scoreline` command, after setting up the process for it."""
 
 import gc
+import importlib.util
 import sys
 
 from scoreline.runtime import configure_libraries
@@ -14,6 +15,15 @@ class _WithoutPandas:
             raise ModuleNotFoundError("The scoreline command does not load pandas", name=name)
 
 
+def _defer_f2py() -> None:
+    """SciPy touches every name in NumPy, and so would load its Fortran tools: a tenth of a small run."""
+    if (spec := importlib.util.find_spec("numpy.f2py")) and spec.loader:
+        spec.loader = importlib.util.LazyLoader(spec.loader)
+        module = importlib.util.module_from_spec(spec)
+        sys.modules[spec.name] = vars(sys.modules["numpy"])["f2py"] = module
+        spec.loader.exec_module(module)
+
+
 def main() -> None:
     arguments = sys.argv[1:]
     configure_libraries()
@@ -22,6 +32,7 @@ def main() -> None:
         sys.meta_path.insert(0, _WithoutPandas())
     # Imports make many objects and no garbage, so the collector need not walk them, now or on exit.
     gc.disable()
+    _defer_f2py()
     from scoreline.cli import run
 
     gc.freeze()

@@ -21,6 +21,8 @@ def configure_libraries() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # pyarrow's own allocator reserves a gigabyte, and shares no freed memory with NumPy.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Pydantic would search every installed package for plugins, and would show them each request.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
 
 def keep_freed_memory(frugal: bool = False) -> None:

@@ -265,3 +265,12 @@ def test_a_small_report_loads_no_library_that_it_does_not_need():
 def test_a_cluster_does_not_pretend_to_check_ids(shards):
     done = command("score", *shards, "--cluster", "local", "--id", "site")
     assert (done.code, "No worker sees every --id" in done.err) == (1, True), done.err
+
+
+@pytest.mark.slow
+def test_a_small_run_loads_neither_pandas_nor_numpys_fortran_tools(tmp_path):
+    (rows := tmp_path / "rows.csv").write_text("y_true,y_score\n1,0.9\n0,0.2\n")
+    command = [sys.executable, "-X", "importtime", "-m", "scoreline", "score", rows]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "scipy.special" in imports
+    assert "pandas.core" not in imports and "numpy.f2py." not in imports
