@@ -23,6 +23,8 @@ from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from typing import Any, BinaryIO
 
+# Loaded here, so that neither the first request nor each new worker waits for it.
+import scipy.special  # noqa: F401
 from starlette.responses import Response
 
 from scoreline.runtime import become_expendable, limit_memory, tune_for_serving
