@@ -116,7 +116,8 @@ def _cost(
     """In a fresh server: median seconds, resting and peak memory, and the size of the body."""
     # The baseline keeps the default allocator here, which returns memory sooner.
     with serving(arguments, tuned=False) as server:
-        server.post("/v1/binary", _binary(100))
+        # This is just large enough to need a worker, which then counts as part of the server at rest.
+        server.post("/v1/binary", _binary(15_000))
         resting, body = server.memory_now(), make()
         seconds = [server.post(path, body)[0]]
         peak = server.memory()

@@ -66,7 +66,8 @@ def _scikit_learn(parquet: bytes) -> tuple[list[float], int, float]:
 def _measure(arguments: list[str], path: str, body: bytes, turns: int) -> tuple[list[float], int, dict]:
     """Seconds, peak memory and the answer. The server is fresh, so that its peak is this work's own."""
     with serving(arguments) as server:
-        server.post("/v1/binary", as_json(binary_rows(100)))
+        # A request this large waits until a worker has started.
+        server.post("/v1/binary", as_json(binary_rows(15_000)))
         times, answers = zip(*(server.post(path, body) for _ in range(turns)), strict=True)
         return list(times), server.memory(), answers[0]
 
