@@ -91,11 +91,11 @@ def _first(found: Mistakes, dataset: Dataset, limit: int) -> Array:
     """Ties go by the classes and then by id, so that the order of the rows decides as little as it can."""
     rows = dataset.models[0].rows
     keys = np.array([rows.predicted[found.rows], rows.truth[found.rows], -found.confidence])
-    order: Array = np.lexsort(keys)
+    order = np.lexsort(keys)
     ties = np.cumsum((keys[:, order] != keys[:, np.roll(order, 1)]).any(0))
     order = order[ties <= ties[:limit].max(initial=0)]
     if (ids := ids_of(dataset, found.rows[order])) is None:
-        return order[:limit]
+        return np.asarray(order[:limit])
     ranked = heapq.nsmallest(limit, zip(ties.tolist(), ids, order.tolist(), strict=False))
     return np.array([place for _, _, place in ranked], np.intp)
 
