@@ -203,7 +203,7 @@ def weighted_by_strata(models: Sequence[Rows]) -> list[Rows]:
     design, profile, labelled = first.design, first.strata, first.labelled
     assert design and profile is not None and labelled is not None
     sums = rows_and_labels(profile, len(design.required), labelled, first.count)
-    strata = design.strata(*sums)[0]
+    strata, design = design.strata(*sums)
     sizes, labels = (sum_by(strata, each, 0) for each in sums)
     stratum, mixed = strata.take(profile), np.zeros(len(sizes), np.bool_)
     for rows in () if design.is_graded else models:
@@ -211,7 +211,9 @@ def weighted_by_strata(models: Sequence[Rows]) -> list[Rows]:
         usual[stratum] = rows.predicted
         mixed[stratum[rows.predicted != usual.take(stratum)]] = True
     kept = np.flatnonzero(labelled | (labels == 0).take(stratum))
-    stratum, design = stratum.take(kept), replace(design, rates=labels / sizes.clip(1), mixed=mixed)
+    required = design.required.take(np.unique(strata, return_index=True)[1])
+    design = replace(design, required=required, rates=labels / sizes.clip(1), mixed=mixed)
+    stratum = stratum.take(kept)
     weight = np.where(labels, sizes / labels.clip(1), 1).take(stratum)
     return [replace(rows.take(kept), weight=weight, strata=stratum, design=design) for rows in models]
 

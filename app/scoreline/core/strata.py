@@ -20,7 +20,7 @@ _TOLERANCE, _DEVIATIONS = 0.02, 5
 
 @dataclass(frozen=True)
 class Design:
-    """How the rows of a batch came to be labelled. The arrays have an entry for each profile."""
+    """How the rows of a batch came to be labelled. At first the arrays have an entry for each profile."""
 
     # What decided which rows were labelled, and so always divides them.
     required: Array
@@ -29,8 +29,8 @@ class Design:
     has_judge: bool
     # Whether the unknown part of a row is its `predicted`, as for graded rows, and not its `truth`.
     is_graded: bool
-    # Once the rows are weighted, by stratum: the proportion of its rows that is labelled, and whether they
-    # may differ in their predictions.
+    # Once the rows are weighted, `required` and these have an entry for each stratum: the proportion of its
+    # rows that is labelled, and whether they may differ in their predictions.
     rates: Array | None = None
     mixed: Array | bool = True
 

@@ -103,7 +103,7 @@ class Sample:
         if self.two_phase:
             predicted = rows[0].predicted * self.is_binary
             added = self.two_phase.added(predicted, 1 + self.is_binary)
-            return usual.clip(added)
+            return np.ones_like(usual).clip(added)
         if not self.is_binary:
             return usual.clip(float(_weights_of_strata(rows[0]).max()))
         by_member = np.stack([heaviest_strata(each, each.predicted, 2) for each in rows], axis=-1)

@@ -130,7 +130,7 @@ class JointTable:
         self.sums = _sums_by(self.cell_of_rows, first, 8)
         usual = added = added_weights(self.sums.reshape(3, 2, 4))
         if first.design:
-            added = usual.clip(TwoPhase(first).added(predictions, 4))
+            added = np.ones_like(usual).clip(TwoPhase(first).added(predictions, 4))
         elif first.strata is not None:
             added = usual.clip(heaviest_strata(first, predictions, 4))
         # The weight of one more row, and the factor by which a row's would change with the other label.

@@ -36,6 +36,10 @@ class TwoPhase:
         self._counts = rows.repeats * rows.labelled
         self._labels = sum_by(rows.strata, self._counts, self._size)
         self._weights = sum_by(rows.strata, rows.weigh(self._counts), self._size)
+        # Labels fell at random within a required stratum, so its parts share its labels and their weight.
+        self._shared = sum_by(design.required, self._labels, 0).take(design.required)
+        weights = sum_by(design.required, self._weights, 0).take(design.required)
+        self._added = np.minimum((weights + 1) / (self._shared + 1), (self._weights + 1) / (self._labels + 1))
         self.labelled, self.guessed = int(self._counts.sum()), int(rows.repeats.sum() - self._counts.sum())
         self.n = round((self._labels / np.where(self._labels, self._rates, 1)).sum()) + self.guessed
 
@@ -69,14 +73,14 @@ class TwoPhase:
         """How much smaller the variance is than that of the same weighted rows without strata."""
         moves = self.rows.weigh(np.nan_to_num(influence))
         sums = (sum_by(self._stratum, self._counts * each, self._size) for each in (moves, moves * moves))
-        return _saving(*sums, labels=self._labels, rates=self._rates)
+        return _saving(*sums, labels=self._labels, rates=self._rates, shared=self._shared)
 
     def added(self, predicted: Array, predictions: int) -> Array:
         """For each prediction, the largest weight that one more labelled row could have.
 
         Such a row could also stand for all the rows whose label is a guess.
         """
-        weights = self._possible(predicted, predictions) * ((self._weights + 1) / (self._labels + 1))[:, None]
+        weights = self._possible(predicted, predictions) * self._added[:, None]
         guessed = sum_by(predicted, self.rows.weigh(self.rows.repeats - self._counts), predictions)
         heaviest: Array = np.maximum(weights.max(0), guessed)
         return heaviest
@@ -121,22 +125,28 @@ class TwoPhase:
         adverse = guesses[furthest((parts.sum(0) + guesses)[None, None])]
 
         stratum, cell = possible.nonzero()
-        grown = (counts[stratum] + one[cell]) * ((sizes + 1) / (labels + 1))[stratum, None]
-        changes, before = grown - parts[stratum], parts.sum(0) + adverse
+        # The added row takes its weight, but for one row's, from the others in its stratum.
+        added = np.append(self._added, 1)[stratum, None]
+        changes = added * one[cell] - (added - 1) * (counts / labels.clip(1e-9)[:, None])[stratum]
+        before = parts.sum(0) + adverse
         chosen = furthest(before[:, :, None] + changes)
         found = values((before + changes[chosen])[:, :, None] + 1j * STEP * one)
         slopes, more = found.imag / STEP, stratum[chosen][..., None] == np.arange(len(labels))
 
-        counts, labels = counts + more[..., None] * one[cell[chosen]][:, :, None], labels + more
-        weights = np.where(labels, (sizes + more) / labels, 1)
+        weights = (sizes - more * (added[chosen] - 1)) / labels.clip(1e-9)
         moves = weights[..., None] * slopes[:, :, None]
-        sums, squares = (counts * moves).sum(-1), (counts * moves * moves).sum(-1)
-        variances = squares.sum(-1) - _saving(sums, squares, labels=labels, rates=1 / weights)
+        own = more * added[chosen] * (slopes * one[cell[chosen]]).sum(-1, keepdims=True)
+        sums, squares = (counts * moves).sum(-1) + own, (counts * moves * moves).sum(-1) + own * own
+        rates, shared = (labels + more) / (sizes + more), np.append(self._shared, 0) + more
+        variances = squares.sum(-1) - _saving(sums, squares, labels=labels + more, rates=rates, shared=shared)
         variances = (variances + (adverse * slopes * slopes).sum(-1)).clip(0)
         return found.real[..., 0].T, variances.T, np.ones(1), np.full(1, np.inf)
 
 
-def _saving(sums: Array, squares: Array, *, labels: Array, rates: Array) -> Array:
+def _saving(sums: Array, squares: Array, *, labels: Array, rates: Array, shared: Array) -> Array:
     """From each stratum's sum of weight * influence, and of its square. One label alone saves nothing."""
-    saved: Array = np.where(labels > 1, (1 - rates) * (sums * sums - squares) / (labels - 1), 0).sum(-1)
+    of_mean = sums * sums / labels
+    saved: Array = np.where(
+        labels * (shared > 1), (1 - rates) * (of_mean - (squares - of_mean) / (shared - 1)), 0
+    ).sum(-1)
     return saved
