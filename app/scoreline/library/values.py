@@ -131,10 +131,14 @@ def _from_array(column: ColumnType, array: Array) -> object:
         return array.astype(np.float32)
     if array.ndim > 1:
         return array.tolist()
+    if array.dtype.kind == "f" and (absent := np.isnan(array)).any():
+        # NaN is slow to sort, and may be nearly all of a truth.
+        distinct, codes = np.unique(array[~absent], return_inverse=True)
+        all_codes = np.full(len(array), len(distinct), np.int32)
+        all_codes[~absent] = codes
+        return Coded([*plain(distinct), None], all_codes)
     codes, examples = rank_rows([array], len(array))
-    if array.dtype.kind != "f":
-        return Coded(array[examples].tolist(), codes)
-    return Coded([None if value != value else value for value in plain(array[examples])], codes)
+    return Coded(plain(array[examples]) if array.dtype.kind == "f" else array[examples].tolist(), codes)
 
 
 def is_path(value: object) -> TypeGuard[str | os.PathLike[str]]:

@@ -9,6 +9,7 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -138,13 +139,18 @@ class DelimitedTable(OpenTable):
         if len(values[:256].unique()) <= 128:
             cells[chosen[0]] = as_dictionary(values)
             values = cells[chosen[0]].dictionary
-        if self._may_hold_other_lines(values, self.names[chosen[0]], data):
+        if self._may_hold_other_lines(values, self.names[chosen[0]], data, [texts[names[i]] for i in chosen]):
             return None
         return Block(cells, range(first, first + lines))
 
-    def _may_hold_other_lines(self, values: Any, name: str, data: bytes) -> bool:
+    def _may_hold_other_lines(self, values: Any, name: str, data: bytes, columns: list[Any]) -> bool:
         values = pc.utf8_lower(pc.utf8_trim_whitespace(values))
         found = set(map(fold, values.filter(pc.is_in(values, self._not_cells)).unique().to_pylist()))
+        if "" in found and "" not in self._folded:
+            # A row that only lacks its truth is no empty row.
+            blanks = (pc.or_(pc.equal(each, ""), pc.utf8_is_space(each)) for each in columns)
+            if not pc.any(reduce(pc.and_, blanks)).as_py():
+                found.remove("")
         if found & {"", fold(name)}:
             return True
         # Classes often name columns, so a header in another order must show this column's own name too.
