@@ -28,7 +28,7 @@ from scoreline.readers.summaries import gather_summaries
 from scoreline.schemas.base import Model, validate
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import is_list, marked
-from scoreline.schemas.requests import OUTPUT_COLUMNS
+from scoreline.schemas.requests import Truth
 from scoreline.schemas.specs import SPEC_NAMES, model_fields_of, model_roles
 from scoreline.settings import Limits
 
@@ -128,18 +128,19 @@ def _read_tables(
 
 def _with_shared_output(request: type[Model], fields: dict[str, Any]) -> dict[str, Any]:
     """As in a spec, an output beside the truth serves each model that has none of its own."""
-    shared = {name: fields[name] for name in OUTPUT_COLUMNS if fields.get(name) is not None}
+    outputs = request.output_columns() if issubclass(request, Truth) else set()
+    shared = {name: fields[name] for name in outputs if fields.get(name) is not None}
     if not shared or not model_fields_of(request):
         return fields
 
     def served(model: object) -> object:
         if isinstance(model, list | tuple):
             return [served(each) for each in model]
-        if isinstance(model, Mapping) and all(model.get(name) is None for name in OUTPUT_COLUMNS):
+        if isinstance(model, Mapping) and all(model.get(name) is None for name in outputs):
             return {**model, **shared}
         return model
 
-    rest = {name: value for name, value in fields.items() if name not in OUTPUT_COLUMNS}
+    rest = {name: value for name, value in fields.items() if name not in outputs}
     for name in model_fields_of(request):
         field = request.model_fields[name]
         if rest.get(name) is None and field.is_required() and not is_list(field):

@@ -190,6 +190,11 @@ class Truth(RowOptions, TimeDetails):
         "they are, and a truth that holds two of them is refused. True always merges, and false never does.",
     )
 
+    @classmethod
+    def output_columns(cls) -> set[str]:
+        """The columns that belong to one model. A judge does only where the truth does."""
+        return OUTPUT_COLUMNS if cls.truth_field in OUTPUT_COLUMNS else OUTPUT_COLUMNS - {"proxy"}
+
     @property
     def no_answer_is_wrong(self) -> bool:
         """Whether a row with no prediction is a miss. If not, its prediction is a missing value."""

@@ -33,7 +33,7 @@ from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import marked
 from scoreline.schemas.reports import Notice
-from scoreline.schemas.requests import MAIN_OUTPUTS, OUTPUT_COLUMNS, Truth, ask_for_output
+from scoreline.schemas.requests import MAIN_OUTPUTS, Truth, ask_for_output
 from scoreline.schemas.specs import NamesOf, TableOptions, is_default_column, models_in
 from scoreline.settings import Limits
 
@@ -75,20 +75,22 @@ def _named_in(holder: Model, loc: Loc) -> Selection:
 
 def shared_columns(spec: Model) -> Selection:
     """The truth, and the other columns that belong to no one model. The ids are read apart from these."""
-    apart = {*OUTPUT_COLUMNS, "id"}
+    assert isinstance(spec, Truth)
+    apart = {*spec.output_columns(), "id"}
     named = {loc: wanted for loc, wanted in _named_in(spec, ()).items() if loc[0] not in apart}
     return dict(sorted(named.items(), key=lambda each: each[0] != TRUTH))
 
 
 def output_columns(spec: Model) -> dict[Loc, Selection]:
     """For each model: the columns that it names, or else those that the spec names, or else the defaults."""
+    assert isinstance(spec, Truth)
     outputs = {}
     for loc, model in models_in(spec).items():
         own, common = (
             {
                 (*loc, *key): replace(wanted, model=loc)
                 for key, wanted in _named_in(*holder).items()
-                if key[0] in OUTPUT_COLUMNS
+                if key[0] in spec.output_columns()
             }
             for holder in ((model, loc), (spec, ()))
         )
