@@ -18,7 +18,7 @@ const MODEL = [...TRUTH, ...OUTPUT, "label_separator", "pos_label", "threshold",
 const COSTS = ["cost_fn", "cost_fp"];
 const TIME = ["time", "period", "time_format", "timezone"];
 const WEIGHTS = ["count", "sample_weight", "strata", "cluster_id"];
-const UNTIDY = ["missing", "missing_values", "normalize_labels", "labels", "unknown_predictions", "same_order"];
+const UNTIDY = ["missing", "proxy", "missing_values", "normalize_labels", "labels", "unknown_predictions", "same_order"];
 const COMMON = [...WEIGHTS, ...UNTIDY, "interval_method"];
 
 // Dividing by 100 alone would turn 99.9 into 0.9990000000000001.
