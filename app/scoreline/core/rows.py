@@ -218,6 +218,13 @@ def weighted_by_strata(models: Sequence[Rows]) -> list[Rows]:
     return [replace(rows.take(kept), weight=weight, strata=stratum, design=design) for rows in models]
 
 
+def only_labelled(models: Sequence[Rows]) -> list[Rows]:
+    """The labelled rows alone, in their order, as ordinary rows with weights."""
+    weighted = weighted_by_strata(models)
+    kept = np.flatnonzero(np.asarray(weighted[0].labelled))
+    return [replace(rows.take(kept), labelled=None, design=None, strata=None) for rows in weighted]
+
+
 def _number_by_content(cluster: Array, ranks: Array, count: Array) -> Array:
     """Numbers the clusters by a hash of their rows, so that their names change no sum and no draw."""
     codes, size = rank_values(cluster)

@@ -7,10 +7,8 @@ import numpy as np
 
 from scoreline.core.accumulators import MetricOptions
 from scoreline.core.arrays import Array
-from scoreline.core.rows import Rows, rows_and_labels, split_by
-from scoreline.core.strata import crossed
+from scoreline.core.rows import Rows, only_labelled, split_by
 from scoreline.data.columns import Columns
-from scoreline.data.few_labels import depends_on
 from scoreline.data.labels import Labels
 from scoreline.data.screening import Dropped
 from scoreline.data.source import Source
@@ -67,24 +65,12 @@ class Dataset:
 
     def only_labelled(self) -> "Dataset":
         """For work that reads each row's truth: the labelled rows, weighted to stand for all rows."""
-        first = self.models[0].rows
-        if first.design is None or first.labelled is None or first.strata is None:
+        if (labelled := self.models[0].rows.labelled) is None:
             return self
-        labelled, strata = first.labelled, first.design.required.take(first.strata)
-        # Otherwise a slice whose labels are late would look weak.
-        for column in self.groups.values():
-            if depends_on(column, labelled, first.count, strata):
-                strata = crossed(strata, column.codes)
-        sizes, labels = rows_and_labels(strata, int(strata.max()) + 1, labelled, first.count)
-        kept = np.flatnonzero(labelled)
-        weight = (sizes / labels.clip(1)).take(strata.take(kept))
-        plain = (replace(each.rows.take(kept), labelled=None, design=None) for each in self.models)
+        kept, all_rows = np.flatnonzero(labelled), only_labelled([model.rows for model in self.models])
         return replace(
             self,
-            models=[
-                replace(model, rows=replace(rows, weight=weight, strata=None))
-                for model, rows in zip(self.models, plain, strict=True)
-            ],
+            models=[replace(model, rows=rows) for model, rows in zip(self.models, all_rows, strict=True)],
             groups={by: column.take(kept) for by, column in self.groups.items()},
             columns=self.columns.take(kept),
             input_rows=kept if self.input_rows is None else self.input_rows.take(kept),

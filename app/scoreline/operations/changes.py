@@ -31,7 +31,7 @@ _TOLD, _NAMED = 2, 5
 
 class Flips(Described):
     fixed: int
-    """The rows, after `count`, that only the new model gets right."""
+    """The rows, after `count`, that only the new model gets right. Only labelled rows count."""
     broken: int
     """Those that only the old model gets right."""
     examples: list[str] | list[int]
@@ -77,7 +77,8 @@ def find_changes(
     """`models` are the new one and the old. The `asked` metrics are searched beside the task's usual ones."""
     if len(models) < 2 or not all(rows.has_predictions for rows in models):
         return {"flips": None, "regressions": [], "slices_tried": 0}
-    new, old = (rows.truth == rows.predicted for rows in models)
+    known = True if models[0].labelled is None else models[0].labelled
+    new, old = ((rows.truth == rows.predicted) & known for rows in models)
     fixed, broken, count = np.flatnonzero(new & ~old), np.flatnonzero(old & ~new), models[0].repeats
     ids = ids_of(dataset, broken)
     # Sorting the ids keeps the examples the same in any order of the rows.
@@ -111,7 +112,7 @@ def find_changes(
     }
 
 
-def about_changes(changes: Changes, new: str, old: str) -> list[str]:
+def about_changes(changes: Changes, new: str, old: str, labelled: int | None) -> list[str]:
     """Where the new model got worse, and then how many rows it fixed and broke."""
     if (flips := changes["flips"]) is None:
         return []
@@ -124,5 +125,6 @@ def about_changes(changes: Changes, new: str, old: str) -> list[str]:
         words.quoted(each) if isinstance(each, str) else f"row {each}" for each in flips["examples"][:_NAMED]
     ]
     examples = f", such as {words.listed(names, _NAMED)}" if names else ""
-    counts = f"fixes {words.counted(flips['fixed'], 'row')} and breaks {flips['broken']:,}"
+    noun = "row" if labelled is None else "labelled row"
+    counts = f"fixes {words.counted(flips['fixed'], noun)} and breaks {flips['broken']:,}"
     return [*sentences, f"Compared with {old}, {new} {counts}{examples}."]

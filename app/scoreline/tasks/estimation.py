@@ -1,7 +1,7 @@
 """What a report adds when it is estimated from few labels: the judge's own figures, and the labels to add."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -66,6 +66,13 @@ def _labels_for(metric: Metric, sample: Sample, width: float, level: float) -> i
         labels = labels_if_enough(factor)
         too_few, enough, found = (too_few, factor, labels) if labels else (factor, enough, found)
     return found
+
+
+def about_judges(reports: Mapping[str, Report], metric: str) -> list[str]:
+    """The judge's own figure for each model of a comparison."""
+    values = {name: each["judge"]["metrics"].get(metric) for name, each in reports.items() if each["judge"]}
+    said = [f"{words.number(x)} for {words.quoted(name)}" for name, x in values.items() if x is not None]
+    return [f"These are estimates for all rows. The judge alone says {words.listed(said)}."] if said else []
 
 
 def estimation_sentences(report: Report) -> list[str]:

@@ -26,10 +26,12 @@ from scoreline.core.diagnosis.proportions import (
     sign_tables,
     trials_of,
 )
+from scoreline.core.inference.estimates import Estimand, Estimate, estimate, estimators
 from scoreline.core.inference.exact import shared_level
+from scoreline.core.inference.gaps import Gap
 from scoreline.core.inference.padded import z_for
 from scoreline.core.metrics import Metric
-from scoreline.core.rows import Rows, unique_rows
+from scoreline.core.rows import Rows, only_labelled, unique_rows
 
 # The part of the rows that lie in several listed slices, and are no evidence for another.
 _SPENT = -1
@@ -100,6 +102,8 @@ class Finding(NamedTuple):
     # Before and after the correction.
     log_p: float
     p_adjusted: float
+    # Where only some rows have the truth, one model's metric in the slice and outside it, from all rows.
+    estimates: Sequence[Estimate] = ()
 
 
 class Search:
@@ -121,6 +125,9 @@ class Search:
         margin: float = 0.0,
     ) -> None:
         self._metrics, self._candidates, self._risk, self._searches = metrics, candidates, risk, searches
+        self._given, self._options, self._margin = (models, codes), options, margin
+        if (labelled := models[0].labelled) is not None:
+            models, codes = only_labelled(models), [column[labelled] for column in codes]
         outcomes, examples = outcomes_of(models, options)
         self._rows, self._codes = _in_order(trials_of(models[0], outcomes), codes)
         kinds = [rows.take(examples) for rows in models]
@@ -165,6 +172,7 @@ class Search:
                     adjusted[line, number], evidence + factors[line, number] if clustered else -np.inf
                 )
                 found.append(self._finding(line, number, evidence, corrected))
+        found = [each for each in found if each.p_adjusted <= self._risk * (1 + 1e-12)]
         return sorted(found, key=lambda finding: finding.log_p)[:limit]
 
     @np.errstate(all="ignore")
@@ -178,13 +186,31 @@ class Search:
         line, number = divmod(int(np.where(worse, chi, -np.inf).argmax()), len(self._candidates))
         inside = rows_in(self._candidates.where(number), self._trials[line].codes)
         log_p = self._trials[line].log_p(inside, ~inside, self._z)
-        return self._finding(line, number, log_p, min(log_p + math.log(self.tests), 0))
+        found = self._finding(line, number, log_p, min(log_p + math.log(self.tests), 0))
+        return found if all(each.interval for each in found.estimates) else None
 
     def _finding(self, line: int, number: int, log_p: float, log_adjusted: float) -> Finding:
         where, trials = self._candidates.where(number), self._trials[line]
         inside, rows = rows_in(where, trials.codes), self._rows.repeats.sum(where=rows_in(where, self._codes))
         contrast = trials.contrast(inside, ~inside)
-        return Finding(where, self._metrics[line], int(rows), contrast, log_p, math.exp(log_adjusted))
+        found = Finding(where, self._metrics[line], int(rows), contrast, log_p, math.exp(log_adjusted))
+        return self._on_all_rows(found) if self._given[0][0].design else found
+
+    def _on_all_rows(self, found: Finding) -> Finding:
+        """Tests a slice again with its unlabelled rows. It may look worse only because its labels are few."""
+        (models, codes), metric = self._given, found.metric
+        inside, higher = rows_in(found.where, codes), metric.direction == "higher"
+        estimand = Estimand(metric, self._options, max(shared_level(1 - 2 * self._risk, self.tests), 0.5))
+        own, tail = [rows.take(np.flatnonzero(inside)) for rows in models], 1.0
+        if len(models) == 1:
+            gap = Gap(estimand, [own[0], models[0].take(np.flatnonzero(~inside))])
+            found = found._replace(estimates=gap.slices)
+            if gap.interval and gap.clearest[0] == higher:
+                tail = math.erfc(self._z * gap.clearance / math.sqrt(2)) / 2
+        elif padded := estimate(estimators(estimand, own)).padded:
+            tail = float(padded.tails(-self._margin if higher else self._margin)[int(higher), 0])
+        p_adjusted = min(max(found.p_adjusted, tail * self.tests), 1.0)
+        return found._replace(rows=int(own[0].repeats.sum()), p_adjusted=p_adjusted)
 
     def _holm(self, log_p: Array) -> tuple[Array, Array]:
         """In logarithms: each adjusted p-value, and the factor by which its own was multiplied."""

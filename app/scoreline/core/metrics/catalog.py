@@ -12,6 +12,7 @@ from scoreline.core.accumulators import AnyAccumulator, BinaryAccumulator, Class
 from scoreline.core.arrays import Array
 from scoreline.core.metrics.forms import Form
 from scoreline.core.metrics.reasons import (
+    NO_LABELS,
     NO_ROWS,
     NO_SCORES,
     NO_THRESHOLD,
@@ -106,7 +107,8 @@ class Metric:
     @property
     def reasons(self) -> tuple[Reason, ...]:
         lacking = {"matrix": (), "ranking": (NO_SCORES,), "probabilities": (NO_SCORES, NOT_PROBABILITIES)}
-        return (NO_ROWS, *lacking[self.needs], *[NO_THRESHOLD] * self.needs_predictions, *self.undefined)
+        of_rows = (*[NO_THRESHOLD] * self.needs_predictions, NO_LABELS)
+        return (NO_ROWS, *lacking[self.needs], *of_rows, *self.undefined)
 
     def why_undefined(self, counts: AnyAccumulator, prevalence: float | None = None) -> str:
         # A class with no rows cannot be reweighted to a prevalence.

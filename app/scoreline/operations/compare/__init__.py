@@ -77,13 +77,12 @@ def compare(task: AnyTask, dataset: Dataset, request: CompareRequest, limits: Li
         pair["p_adjusted"] = adjusted
     for index, pair in enumerate(pairs):
         pair["verdict"], pair["message"] = _judge(pair, estimands[index // len(couples)], len(tested))
-    labelled = replace(dataset, models=compared).only_labelled()
-    space, changes = SliceSpace(labelled), list[PairChanges]()
+    space, changes = SliceSpace(replace(dataset, models=compared)), list[PairChanges]()
     asked = [estimand.metric.name for estimand in estimands]
     for a, b in tracked(couples, "pairs", len(couples)):
-        both = [labelled.models[a].rows, labelled.models[b].rows]
-        changed = find_changes(task, labelled, request, space, both, asked, len(couples))
-        by_slice = list(_slice_differences(dataset, estimands, [compared[a].rows, compared[b].rows]))
+        both = [compared[a].rows, compared[b].rows]
+        changed = find_changes(task, dataset, request, space, both, asked, len(couples))
+        by_slice = list(_slice_differences(dataset, estimands, both))
         changes.append({"a": names[a], "b": names[b], **changed, "slices": by_slice})
     extent = extent_of(dataset)
     return {

@@ -12,6 +12,7 @@ from scoreline.render.document import Cell, Context, Document, Section, Table
 from scoreline.render.documents import frame, measures, outcomes, words
 from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals, Plot, Tone
 from scoreline.schemas.reports import Report
+from scoreline.tasks.estimation import about_judges
 from scoreline.tasks.task import AnyTask
 
 Models = dict[str, Report]
@@ -39,8 +40,9 @@ def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]
         sentences[:0] = _savings(_leading_pair("cost", pairs, models), models, answer["n"])
     # Of more models, only the first two get these sentences, and the tables have every pair.
     changes = answer["changes"][0]
-    said = about_changes(changes, words.quoted(changes["a"]), words.quoted(changes["b"]))
+    said = about_changes(changes, words.quoted(changes["a"]), words.quoted(changes["b"]), answer["labelled"])
     sentences = [*said, *sentences] if changes["regressions"] else [*sentences, *said]
+    sentences = [*sentences[:1], *about_judges(models, answer["pairs"][0]["metric"]), *sentences[1:]]
     sentences += [*own.sentences, *([] if has_costs else outcomes.of_weak_models(models, task.accuracy))]
     sections = [
         Section([_differences(answer, first["confidence_level"])], _difference_plots(pairs, tested)),

@@ -44,11 +44,11 @@ def diagnose(task: AnyTask, dataset: Dataset, request: DiagnoseRequest, limits: 
     compared = [CATALOG[name] for name in dict.fromkeys([*(metric.name for metric in metrics), *more])]
     check_report_size(request, dataset, limits)
     labelled = dataset.only_labelled()
-    space, level = SliceSpace(labelled), request.confidence_level
+    space, level = SliceSpace(dataset), request.confidence_level
     if dataset.source.others and getattr(request, "group_by", None) is None and request.features is None:
-        space.columns += suitable_columns(labelled, request)
+        space.columns += suitable_columns(dataset, request)
     directed = [metric for metric in metrics if metric.split and metric.direction != "neutral"]
-    search = space.search([labelled.models[0].rows], directed, level)
+    search = space.search([model.rows], directed, level)
     proven, tried = (search.proven(request.limit), search.tried) if search else ([], 0)
     suspect = search.most_suspect() if search and not proven else None
     report = report_on(task, request, dataset, model)
@@ -86,7 +86,12 @@ def _weak_slice(found: Finding, space: SliceSpace, level: float, tried: int, pro
     weights = np.array([sums_of(contrast.first)[0], sums_of(contrast.second)[0]])
     value, rest = (weights[:, hit] / weights.sum(1)).tolist()
     low, high = contrast.interval(level, z_for(level))
-    row: WeakSlice = {**space.describe(found, value, *((low, high) if hit else (-high, -low))), "rest": rest}
+    low, high = (low, high) if hit else (-high, -low)
+    if found.estimates:
+        value, rest = (each.value or 0.0 for each in found.estimates)
+        own, other = (np.abs(each.limits(level) - (each.value or 0.0)) for each in found.estimates)
+        low, high = (value - rest + np.hypot(own, other[::-1]) * [-1, 1]).tolist()
+    row: WeakSlice = {**space.describe(found, value, low, high), "rest": rest}
     return row | {"message": about_weakness(row, tried, proven)}
 
 

@@ -52,12 +52,10 @@ def gate(task: AnyTask, dataset: Dataset, request: GateRequest, limits: Limits) 
         for index, plan in enumerate(tracked(plans, "checks", len(plans)))
         for row in judge.run(index, plan)
     ]
-    labelled = dataset.only_labelled()
-    space, models = SliceSpace(labelled), [model.rows for model in labelled.models]
+    space, models = SliceSpace(dataset), [model.rows for model in dataset.models]
     searching = [index for index, plan in enumerate(plans) if plan.check.search]
     for index in searching:
-        plan = plan_check(task, request, labelled, request.checks[index], ("checks", index))
-        if failure := failing_slice(task, request, plan, space, len(searching)):
+        if failure := failing_slice(task, request, plans[index], space, len(searching)):
             if plans[index].check.by is not None:
                 whole = replace(plans[index], check=plans[index].check.model_copy(update={"by": None}))
                 rows = sorted([*judge.run(index, whole), *rows], key=lambda row: row["check"])
@@ -70,7 +68,7 @@ def gate(task: AnyTask, dataset: Dataset, request: GateRequest, limits: Limits) 
     return {
         "verdict": min((row["verdict"] for row in rows), key=_WORST_FIRST.index),
         "checks": rows,
-        **find_changes(task, labelled, request, space, models, asked),
+        **find_changes(task, dataset, request, space, models, asked),
         **extent,
         "warnings": list({warning["message"]: warning for warning in warnings + judge.warnings}.values()),
     }

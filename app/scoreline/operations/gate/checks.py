@@ -220,7 +220,8 @@ def explain(row: CheckResult, plan: Plan, checks: int) -> str:
         return f"{found}, but it must be {goal}. Improve the model before it ships."
     advice = "It is so near the limit that more rows would not help."
     if row["rows_needed"] is not None:
-        advice = f"About {row['rows_needed']:,} rows in all would likely settle it."
+        labelled = "" if plan.models[0].labelled is None else ", with the same proportion labelled,"
+        advice = f"About {row['rows_needed']:,} rows in all{labelled} would likely settle it."
     if (
         row["ci_low"] is not None
         and row["ci_high"] is not None

@@ -148,7 +148,7 @@ def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -
         results, key=lambda each: (_WORST_FIRST.index(each.verdict), each.row["check"], each.room)
     )
     reasons = [each for each in ordered if each.verdict != "pass"] or ordered
-    sentences = about_changes(answer, "the candidate", "the incumbent")
+    sentences = about_changes(answer, "the candidate", "the incumbent", answer["labelled"])
     sentences += [each.sentence for each in reasons[:_REASONS]]
     regressions = [(each, each["incumbent"]) for each in answer["regressions"]]
     if len(reasons) > _REASONS:
