@@ -5,7 +5,7 @@ import sys
 import time
 from importlib.metadata import version
 
-from tools.bench import command, core, diagnose, formats, large, library, load, requests, wide
+from tools.bench import command, core, diagnose, few_labels, formats, large, library, load, requests, wide
 
 PARTS = {
     "http": requests.single_requests,
@@ -17,6 +17,7 @@ PARTS = {
     "wide": wide.run,
     "command": command.run,
     "diagnose": diagnose.run,
+    "few_labels": few_labels.run,
     "memory": requests.memory,
     "scaling": requests.scaling,
     "load": load.throughput,

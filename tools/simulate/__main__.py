@@ -4,7 +4,7 @@ from scoreline.runtime import configure_libraries, keep_freed_memory
 
 configure_libraries()
 
-from tools.simulate import costs, coverage, decisions, diagnose  # noqa: E402
+from tools.simulate import costs, coverage, decisions, diagnose, few_labels  # noqa: E402
 
 PARTS = {
     "coverage": coverage.run_coverage,
@@ -15,6 +15,8 @@ PARTS = {
     "assurance": decisions.run_assurance,
     "costs": costs.run,
     "diagnose": diagnose.run,
+    "few_labels": few_labels.run,
+    "ppi": few_labels.run_against_ppi,
     "regressions": diagnose.run_regressions,
 }
 
