@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 from xml.etree import ElementTree
 
 import pytest
@@ -99,6 +100,22 @@ def test_text_stays_text_in_markdown(text):
     assert not re.search(r"@|#\d|://|www\.|:tada:|\$", html.unescape(re.sub("<code>.*?</code>", "", page)))
 
 
+@pytest.mark.slow
+def test_each_plot_can_be_saved_by_itself():
+    body = {"y_true": [0, 1], "y_pred": [0, 1], "groups": {"../a b": ["x", "y"]}}
+    archive = zipfile.ZipFile(io.BytesIO(send("/v1/binary?format=zip", body).content))
+    stems = [
+        "01-confusion-matrix",
+        "02-recall-sensitivity-by-a-b-worst-first",
+        "03-specificity-by-a-b-worst-first",
+    ]
+    assert archive.namelist() == [f"{stem}.{kind}" for stem in stems for kind in ("png", "svg")]
+    assert imread(io.BytesIO(archive.read(f"{stems[0]}.png"))).std() > 0
+    assert "Specificity by ../a b, worst first" in svg_text(archive.read(f"{stems[2]}.svg"))
+    links = re.findall('<a download="(.*?)"', send("/v1/binary?format=html", body).text)
+    assert links == [f"{stem[3:]}.svg" for stem in stems[1:]]
+
+
 def test_text_stays_text_in_html_and_svg():
     def shown(page):
         return html.unescape(re.sub("<[^>]*>", "", page))
@@ -108,7 +125,8 @@ def test_text_stays_text_in_html_and_svg():
         page = FORMATS["html"].write(holding(text)).decode()
         assert shown(page) == harmless.replace("xyz", printable(text))
         assert "<script" not in page
-        assert len(pictures_in(page)) == len(re.findall("src=|href=|style=", page)) == 2
+        assert len(pictures_in(page)) == len(re.findall("src=|style=", page)) == 2
+        assert re.findall('href="(.*?)"', page) == re.findall('src="(.*?)"', page)
         assert all(printable(text) in svg_text(picture) for picture in pictures_in(page))
 
 

@@ -91,13 +91,12 @@ def _save(figure: Figure, kind: Kind) -> bytes:
     return out.getvalue()
 
 
-def single(plot: Plot) -> bytes:
-    """One plot, as SVG."""
+def single(plot: Plot, kind: Kind = "svg") -> bytes:
     with _drawing():
-        layout = layout_of(plot, Lettering(own_font=False))
+        layout = layout_of(plot, Lettering(own_font=kind == "png"))
         figure = Figure((layout.width, layout.height))
         _draw(plot, layout, figure)
-        return _save(figure, "svg")
+        return _save(figure, kind)
 
 
 def overview(document: Document, kind: Kind) -> bytes:

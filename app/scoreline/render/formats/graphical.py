@@ -1,7 +1,9 @@
-"""The formats that hold plots: one HTML page that needs no other file, or one SVG or PNG picture."""
+"""The formats that hold plots: a self-contained HTML page, one picture, or a file for each plot."""
 
 import base64
+import io
 import re
+import zipfile
 from functools import cache, partial
 from typing import TYPE_CHECKING, Literal
 
@@ -27,6 +29,11 @@ def _classes(table: Table, column: int, cell: Cell | str) -> str:
     return " ".join(names)
 
 
+def _file_name(plot: Plot) -> str:
+    """A title may hold a user's text, of which only letters and digits are safe in the name of a file."""
+    return "-".join(re.findall(r"[^\W_]+", plot.title.lower()))[:50]
+
+
 @cache
 def _template() -> "Template":
     from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -40,7 +47,7 @@ def _template() -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(classes=_classes, version=__version__)
+    environment.globals.update(classes=_classes, file_name=_file_name, version=__version__)
     return environment.get_template("report.html")
 
 
@@ -61,6 +68,20 @@ def _picture(kind: Literal["svg", "png"], document: Document) -> bytes:
     return overview(document, kind)
 
 
+def _archive(document: Document) -> bytes:
+    from scoreline.render.drawing.figures import single
+
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
+        for number, plot in enumerate(document.pictures, 1):
+            for kind in ("png", "svg"):
+                # A ZipInfo has a fixed date, so the same answer gives the same bytes.
+                archive.writestr(
+                    zipfile.ZipInfo(f"{number:02}-{_file_name(plot)}.{kind}"), single(plot, kind)
+                )
+    return out.getvalue()
+
+
+ZIP = Format("zip", "application/zip", (".zip",), _archive)
 HTML = Format("html", "text/html", (".html", ".htm"), _page)
 SVG = Format("svg", "image/svg+xml", (".svg",), partial(_picture, "svg"))
 PNG = Format("png", "image/png", (".png",), partial(_picture, "png"))
