@@ -274,7 +274,7 @@ def test_a_cheap_model_is_not_called_worse_than_guessing():
     rows = {"y_true": [1, 1, 0, 0], "y_pred": [1, 0, 1, 0], "count": [90, 10, 300, 600]}
     text = " ".join(str(scoreline.score(**rows, cost_fn=10)).split())
     assert "The model costs 0.400 (" in text
-    assert "on these 1,000 rows. The cheapest constant answer costs 0.900 per row" in text
+    assert "on these 1,000 rows. Without a model, the cheapest constant answer costs 0.900 per row" in text
     assert "worse than" not in text
 
 

@@ -34,16 +34,16 @@ def plot_of(document, start):
 
 def test_a_report_opens_with_catches_misses_and_false_alarms():
     document = document_of(SCANS)
-    assert document.headline == "The model catches 100 of 105 positive rows (95.2%), and misses 5 of 105."
+    assert document.headline == "The model catches 100 of 105 positive rows (95.2%), and misses 5."
     assert "false alarm on 10 of 60 other rows (16.7%)" in document.sentences[0]
-    assert table_of(document, "What happened") == [
+    assert table_of(document, "Confusion matrix") == [
         ["0", "50 (cleared)", "10 (false alarm)"],
         ["1", "5 (missed)", "100 (caught)"],
     ]
     assert table_of(document, "Metrics")[0] == [
         "Recall (sensitivity)",
         "0.952 (0.892 to 0.984)",
-        "Of the positive rows, the share that is flagged.",
+        "Of the positive rows, the proportion that is flagged.",
     ]
 
 
@@ -54,7 +54,7 @@ def test_a_report_opens_with_catches_misses_and_false_alarms():
         ([10, 400, 590, 0], 'It is worse than always guessing "0": its accuracy is 60%, against 99%.'),
         ([0, 0, 990, 10], "It does not beat always guessing"),
         ([5, 6, 84, 5], "It does not beat always guessing"),
-        ([6, 5, 85, 4], "It is not shown to beat always guessing"),
+        ([6, 5, 85, 4], "It does not clearly beat always guessing"),
         ([5000, 1, 4999, 0], "its accuracy is 99.99%"),
     ],
 )
@@ -65,9 +65,25 @@ def test_the_model_is_set_against_guessing(tp_fp_tn_fn, said):
 def test_a_multiclass_report_names_its_weakest_class_and_commonest_mistake():
     body = {"y_true": list("aabbc"), "y_pred": list("abbac"), "count": [90, 10, 6, 4, 20]}
     said = opening(document_of(body, task="multiclass"))
-    assert "gets 116 of 130 rows right, and 14 wrong" in said
+    assert "is right on 116 of 130 rows (89.2%)" in said
     assert 'weakest on "b", where it misses 4 of 10' in said
-    assert 'it says "b" for 10 of the "a" rows' in said
+    assert 'predicting "b" for 10 of 100 "a" rows (10%)' in said
+
+
+def test_a_sum_of_weights_is_not_passed_off_as_rows():
+    body = {"y_true": [1, 1, 0], "y_pred": [1, 0, 0], "sample_weight": [300, 100, 1]}
+    document = document_of(body)
+    assert (
+        document.headline == "Counting by weight, the model catches 75% of the positive rows, and misses 25%."
+    )
+    assert document.tables[0].title == "Confusion matrix, by weight"
+    assert "100" not in opening(document_of(body, task="multiclass"))
+
+
+def test_a_warning_names_the_models_that_share_it():
+    models = [{"name": name, "y_score": [-2, 3]} for name in "ab"]
+    [warning] = document_of({"y_true": [0, 1], "models": models}, "compare").warnings
+    assert warning.startswith('For the model "a" and the model "b", the scores are not all')
 
 
 def test_what_was_asked_for_is_shown_and_the_rest_is_folded():
@@ -104,7 +120,7 @@ def test_a_document_names_its_columns_and_a_merge_reads_as_its_report():
         in send("/v1/binary/file?format=text&y_true=sick&y_score=p", "sick,p\n1,.9\n0,.2\n").text
     )
     merged = send("/v1/binary/merge?format=text", {"summaries": [post("/v1/binary/summarize", SCANS)] * 2})
-    assert "misses 10 of 210" in merged.text
+    assert "catches 200 of 210" in merged.text
 
 
 def sliced(values, caught):
@@ -132,7 +148,8 @@ def test_slices_come_worst_first_with_doubt_marked_in_cells_and_said_once():
 def test_a_warning_of_many_slices_is_given_once():
     body = {"y_true": list("abc") * 20, "y_pred": list("abc") * 20, "groups": {"g": list(range(60))}}
     [warning] = document_of(body, task="multiclass").warnings
-    assert warning.startswith("For 60 slices")
+    assert warning.startswith("For g = 0, g = 3 and 18 more, the averages over classes leave out")
+    assert warning.endswith("A similar warning applies to 40 more of the slices.")
 
 
 def test_dates_are_drawn_over_time_with_their_gaps():
@@ -170,15 +187,15 @@ def test_a_threshold_is_shown_with_the_fewest_digits_that_give_the_same_matrix()
     )
     assert chosen.headline == "Flag the rows that score 0.204 or more."
     assert "0.205" not in FORMATS["text"].write(chosen).decode()
-    assert plot_of(chosen, "Catches against").series[-1].name == "At the threshold 0.204"
+    assert plot_of(chosen, "ROC curve").series[-1].name == "At the threshold 0.204"
     assert plot_of(chosen, "What each threshold").guides[0].name == "The threshold 0.204"
-    assert table_of(document_of(SCORES | {"threshold": 0.204}), "What") == table_of(chosen, "What")
+    assert table_of(document_of(SCORES | {"threshold": 0.204}), "Confusion") == table_of(chosen, "Confusion")
     assert document_of(SCORES | {"threshold": 0.20496}).title.endswith("threshold 0.204")
     assert document_of(SCORES | {"threshold": 0.35}).title.endswith("threshold 0.35")
 
 
 def test_calibration_has_error_bars():
-    [line] = plot_of(document_of(SCORES), "Do the scores").series
+    [line] = plot_of(document_of(SCORES), "Calibration plot").series
     assert [x for x, _, _ in line.bars] == [x for x, _ in line.points]
     assert all(
         low <= y <= high and low < high for (_, y), (_, low, high) in zip(line.points, line.bars, strict=True)
@@ -193,7 +210,7 @@ def test_a_title_counts_clusters_and_rows_left_out():
 def test_an_impossible_threshold_says_what_to_do():
     limits = [{"metric": "recall", "min": 1}, {"metric": "precision", "min": 0.99}]
     document = document_of(SCORES | {"constraints": limits}, "threshold")
-    assert document.headline.startswith("No threshold gives recall (sensitivity) at least 1 and")
+    assert document.headline.startswith("No threshold keeps recall (sensitivity) at 1 or more and")
     assert (document.tone, "Loosen a limit" in opening(document)) == ("bad", True)
 
 
@@ -282,7 +299,7 @@ def test_a_message_gets_plain_names_and_keeps_the_users_values():
     assert said == 'The ROC AUC where "roc_auc" is "`f1`" needs “y_score”, unlike F1 score.'
 
 
-def test_a_share_has_the_same_digits_in_a_sentence_and_in_a_table():
+def test_a_proportion_has_the_same_digits_in_a_sentence_and_in_a_table():
     for share in np.arange(2, 1998) / 2000:
         assert float(words.percent(share)[:-1]) == pytest.approx(100 * float(words.number(share)))
 
@@ -292,7 +309,9 @@ def test_a_limit_that_only_these_rows_can_keep_is_not_called_impossible():
     [warning] = document_of(body, "threshold").warnings
     assert warning.count("assurance") == 1
     assured = document_of(body | {"assurance": 0.95}, "threshold")
-    assert assured.headline == "No threshold is 95% sure to keep recall (sensitivity) at least 1 on new rows."
+    assert (
+        assured.headline == "No threshold is 95% sure to keep recall (sensitivity) at 1 or more on new rows."
+    )
 
 
 def test_a_diagnosis_names_a_place_once_and_says_when_it_turns_to_all_rows():

@@ -23,8 +23,8 @@ def about_baseline(p_value: float, accuracy: float | None, baseline: float | Non
         return []
     return warning_if(
         "accuracy_not_above_baseline",
-        f"Accuracy {accuracy:.3g} is not shown to beat {baseline:.3g}, which always giving the most "
-        f"common answer reaches (p = {p_value:.2g}).",
+        f"The accuracy, {accuracy:.3g}, is not clearly above the {baseline:.3g} of always guessing the most "
+        f"common answer (p = {p_value:.2g}).",
     )
 
 
@@ -34,7 +34,7 @@ def about_doubtful_intervals(metrics: Sequence[str]) -> list[Notice]:
     names = list(dict.fromkeys(metrics))
     message = (
         f"These textbook intervals rest on few rows or errors, and may be too narrow: {', '.join(names)}. "
-        "Leave `interval_method` out to get intervals that hold."
+        "Leave `interval_method` out to get safer intervals."
     )
     return [{"code": "interval_may_be_too_narrow", "message": message, "metrics": names}]
 
@@ -45,20 +45,20 @@ def about_clusters(clusters: int | None) -> list[Notice]:
     if clusters == 1:
         return warning_if(
             ONE_CLUSTER,
-            "All rows have the same `cluster_id`. One cluster cannot show how clusters differ, so there are "
-            "no intervals. Give rows of more clusters.",
+            "All rows belong to one cluster. That cannot show how much clusters differ, so there are no "
+            "intervals. Add rows from other clusters.",
         )
     return warning_if(
         "few_clusters",
         f"The intervals are wide because the rows come from only {clusters} clusters. More clusters would "
-        "narrow them, and more rows of the same clusters would not.",
+        "narrow them. More rows from the same clusters would help little.",
     )
 
 
 def about_guesses(rows: int) -> list[Notice]:
     message = (
-        f"{rows:,} of the rows are in strata with no labelled row. The intervals allow for any label on "
-        "them. Label a few of them to narrow the intervals."
+        f"{rows:,} of the rows are in groups (strata) in which no row is labelled, so the intervals assume "
+        "nothing about them. Label a few of these rows to narrow the intervals."
     )
     return warning_if("unlabelled_strata", message, rows)
 
@@ -76,24 +76,28 @@ def about_direction(measures: Measures) -> list[Notice]:
     auc = measures["metrics"].get("roc_auc" if binary else "roc_auc_macro")
     if auc is None or auc >= 0.5 - 1e-12:
         return []
-    question = (
-        "Is `pos_label` right, and is a higher score more positive?"
+    check = (
+        "`pos_label` is right, and that higher scores mean positive"
         if binary
-        else "Is `labels` in column order?"
+        else "`labels` is in the order of the score columns"
     )
-    return warning_if("worse_than_chance", f"The AUC is {auc:.3g}, below the 0.5 of chance. {question}")
+    message = f"The ROC AUC is {auc:.3g}, which is worse than guessing (0.5)."
+    return warning_if("worse_than_chance", f"{message} Unless there are few rows, check that {check}.")
 
 
-def about_classes_left_out(tally: ClassesAccumulator, labels: Sequence[str]) -> list[Notice]:
+def about_classes_left_out(counts: ClassesAccumulator, labels: Sequence[str]) -> list[Notice]:
     def names(chosen: Array) -> str:
         return listing((labels[index] for index in np.flatnonzero(chosen).tolist()), most=20)
 
-    empty, full = tally.classes.positives == 0, (tally.classes.negatives == 0) & (tally.classes.positives > 0)
+    empty, full = (
+        counts.classes.positives == 0,
+        (counts.classes.negatives == 0) & (counts.classes.positives > 0),
+    )
     found = []
     if empty.any():
-        message = f"The macro and weighted averages leave out classes with no actual rows: {names(empty)}."
+        message = f"The averages over classes leave out the classes that have no rows: {names(empty)}."
         found += warning_if("classes_left_out", message)
-    if full.any() and tally.scores is not None:
+    if full.any() and counts.scores is not None:
         found += warning_if(
             "classes_left_out", f"The AUC averages leave out classes that every row has: {names(full)}."
         )

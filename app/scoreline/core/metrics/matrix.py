@@ -178,7 +178,7 @@ def fbeta(t: BinaryAccumulator) -> Array:
 
 
 @metric(
-    "Matthews Matthews correlation (MCC)",
+    "Matthews correlation (MCC)",
     "covariance of truth and prediction / sqrt(product of their variances)",
     target_types=ONE_LABEL,
     low=-1,

@@ -67,7 +67,7 @@ def _squared_moments(t: OneLabel) -> Moments | None:
     **_LOSS,
 )
 def log_loss(t: OneLabel) -> Array:
-    """Cross-entropy in nats. Probabilities are not clipped."""
+    """The cross-entropy, which punishes confident mistakes most. It is in nats, with no clipping."""
     return np.where(t.losses.impossible.any(-1), np.nan, t.losses.log.sum(-1) / t.total)
 
 
@@ -81,7 +81,7 @@ def log_loss(t: OneLabel) -> Array:
     **_LOSS,
 )
 def brier(t: OneLabel) -> Array:
-    """Squared error: of the positive class for binary (at most 1), summed over classes for multiclass."""
+    """The mean squared error of the probabilities. For multiclass, it is summed over the classes."""
     squared: Array = t.losses.squared.sum(-1)
     return squared / t.total
 
@@ -95,7 +95,10 @@ def brier(t: OneLabel) -> Array:
     **_LOSS,
 )
 def ece(t: OneLabel) -> Array:
-    """Expected calibration error; of the top class for multiclass. Noise alone raises it above 0."""
+    """The mean gap between predicted probability and observed proportion. Noise alone raises it above 0.
+
+    For multiclass, it is that of the top class.
+    """
     bins = given(t.calibration, "calibration")
     gaps: Array = np.abs(bins.weights[..., 1] - bins.score.sum(-1)).sum(-1)
     return gaps / t.total

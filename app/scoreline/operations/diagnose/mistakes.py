@@ -38,11 +38,8 @@ def list_confusions(dataset: Dataset, limit: int) -> list[ConfusedPair]:
 def _about_confusion(
     actual: str | None, predicted: str | None, n: int, share: float, target_type: str
 ) -> str:
-    true, given, size = (
-        quote(actual),
-        quote(predicted),
-        f"in {words.counted(n, 'row')}, {words.percent(share)} of",
-    )
+    true, given = quote(actual), quote(predicted)
+    size = f"in {words.counted(n, 'row')}, which is {words.percent(share)} of"
     if target_type != "multilabel":
         what = "gets no usable prediction" if predicted is None else f"is taken for {given}"
         return f"{'The negative class' if actual is None else true} {what} {size} that class."

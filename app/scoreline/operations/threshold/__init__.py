@@ -18,9 +18,9 @@ from scoreline.core.thresholds import Bound, Sweep, best_threshold, binary_probl
 from scoreline.data.dataset import Dataset
 from scoreline.data.encoding import DEFAULT_THRESHOLD
 from scoreline.errors import InputError, quote
-from scoreline.operations.decisions import choose_constraint, choose_objective, describe, extent_of, rows_for
+from scoreline.operations.decisions import choose_constraint, choose_objective, extent_of, rows_for
 from scoreline.operations.operation import Operation
-from scoreline.operations.threshold.document import document
+from scoreline.operations.threshold.document import document, why_none
 from scoreline.operations.threshold.schemas import (
     Choice,
     OutOfBag,
@@ -28,6 +28,7 @@ from scoreline.operations.threshold.schemas import (
     TriedThreshold,
     schemas_for,
 )
+from scoreline.render.documents import words
 from scoreline.schemas.reports import Notice, Range
 from scoreline.settings import Limits
 from scoreline.tasks.loading import load_dataset
@@ -82,7 +83,9 @@ def choose_threshold(
     for index, choice in enumerate(choices):
         subject = f"For {quote(dataset.labels[index])}: " if search.per_label else ""
         if not choice["feasible"]:
-            warnings += warning_if("no_feasible_threshold", subject + _why_none(answer, choice, bounds))
+            warnings += warning_if(
+                "no_feasible_threshold", subject + " ".join(why_none({**answer, **choice}, request))
+            )
         elif report and request.assurance is None:
             result = report["classes"][index] if search.per_label else report
             warnings += [warning for bound in bounds for warning in _uncertain(bound, result, subject)]
@@ -158,27 +161,15 @@ def _curve(
     ]
 
 
-def _why_none(answer: dict[str, Any], choice: Choice, bounds: list[Bound]) -> str:
-    wanted = [f"{bound.metric.name} {describe(bound)}" for bound in bounds]
-    if choice["rows_needed"] is None:
-        wanted.append(f"a defined {answer['objective']}")
-        assured = "" if answer["assurance"] is None else " with that `assurance`"
-        return f"No threshold gives {' and '.join(wanted)}{assured}."
-    return (
-        f"These {answer['n']:,} rows are too few to assure {' and '.join(wanted)}. "
-        f"That takes at least {choice['rows_needed']:,} in all, or a lower `assurance`."
-    )
-
-
 def _uncertain(bound: Bound, result: Any, subject: str) -> list[Notice]:
     shifted = None if bound.metric.prevalence_free else result.get("at_prevalence")
     if (interval := (shifted or result)["intervals"].get(bound.metric.name)) is None:
         return []
     return warning_if(
         "constraint_not_assured",
-        f"{subject}{bound.metric.name} is {describe(bound)} on these rows, but its interval runs from "
-        f"{interval['ci_low']:.3g} to {interval['ci_high']:.3g}. New rows may break the limit. "
-        "Set `assurance` for a threshold that keeps it.",
+        f"{subject}The threshold keeps {words.kept(bound.metric.name, bound.low, bound.high)} on these rows, "
+        f"but may not on new rows: the interval is {words.span(interval['ci_low'], interval['ci_high'])}. "
+        "Set `assurance` to get a threshold that is likely to keep the limit.",
         not bound.holds(np.array([interval["ci_low"], interval["ci_high"]])).all(),
     )
 

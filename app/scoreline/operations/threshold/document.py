@@ -1,6 +1,6 @@
 """The answer of threshold, in words and plots."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,33 +14,40 @@ from scoreline.tasks.document import report_document, title_facts
 from scoreline.tasks.task import AnyTask
 
 
+def _required(options: ThresholdRequest) -> str:
+    return words.listed([words.kept(each.metric, each.min, each.max) for each in options.constraints], 8)
+
+
+def why_none(answer: Any, options: ThresholdRequest, scope: str = "") -> tuple[str, str]:
+    """Why no threshold was chosen, and what to do about it."""
+    goal = (_required(options) or f"{words.term(answer['objective'])} defined") + scope
+    if answer["rows_needed"] is not None:
+        needed = words.size_needed(answer["rows_needed"], answer["n"], answer["clusters"])
+        return (
+            f"These {answer['n']:,} rows are too few to be sure that a threshold keeps {goal}.",
+            f"That would take at least {needed}, or a lower `assurance`.",
+        )
+    if answer["assurance"] is None:
+        return f"No threshold keeps {goal}.", "Loosen a limit, or improve the model."
+    return (
+        f"No threshold is {words.level(answer['assurance'])} sure to keep {goal} on new rows.",
+        "Loosen a limit, lower the `assurance`, or improve the model.",
+    )
+
+
 def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> Document:
     options, report, objective = context.options, answer["report"], answer["objective"]
-    required = words.listed(
-        [f"{words.term(each.metric)} {words.limits(each.min, each.max)}" for each in options.constraints], 8
-    )
-    # Where each label has a threshold, the warnings name those that have none.
-    labels, choices = answer.get("labels"), answer.get("choices", [answer])
+    labels, choices, required = answer.get("labels"), answer.get("choices", [answer]), _required(options)
     if report is None:
-        goal = required or f"a defined {words.term(objective)}"
-        goal += " for every label" if labels else ""
-        headline, advice = f"No threshold gives {goal}.", "Loosen a limit, or improve the model."
-        if answer["rows_needed"] is not None:
-            headline = f"These {words.counted(answer['n'], 'row')} are too few to be sure of {goal}."
-            advice = (
-                f"That takes at least {answer['rows_needed']:,} rows of this mix, or a lower “assurance”."
-            )
-        elif answer["assurance"] is not None:
-            headline = f"No threshold is {words.level(answer['assurance'])} sure to keep {goal} on new rows."
-            advice = "Loosen a limit, ask for less “assurance”, or improve the model."
+        headline, advice = why_none(answer, options, " for every label" if labels else "")
+        # Where each label has a threshold, the warnings name those that have none.
+        warnings = [each for each in answer["warnings"] if labels or each["code"] != "no_feasible_threshold"]
         return Document(
             frame.title("Threshold", context.sources, [frame.rows(answer)]),
             headline,
             "bad" if answer["rows_needed"] is None else "unsure",
-            [advice],
-            frame.warnings_of(
-                w for w in answer["warnings"] if labels or w["code"] != "no_feasible_threshold"
-            ),
+            [words.plain(advice)],
+            frame.warnings_of(warnings),
             notes=frame.notes(context.sources, context.columns),
         )
     assert task.search is not None
@@ -48,32 +55,25 @@ def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> 
     values = (report.get("at_prevalence") or report)["metrics"]
     best = f"the {'lowest' if CATALOG[objective].direction == 'lower' else 'highest'} {words.term(objective)}"
     reason = (
-        f"This gives each label {best}"
+        f"This gives each label {best}."
         if labels
-        else f"This threshold gives {best}, {words.number(values[objective])}"
+        else f"This gives {best}: {words.number(values[objective])}."
     )
-    if answer["assurance"] is not None:
-        held = [f"the {words.term(c.metric)} is {words.limits(c.min, c.max)}" for c in options.constraints]
-        reason += (
-            f". On new rows, we are {words.level(answer['assurance'])} sure that {words.listed(held, 8)}."
-        )
-    else:
-        reason += f", of those with {required}." if required else "."
+    if required and answer["assurance"] is not None:
+        sure = words.level(answer["assurance"])
+        reason += f" On new rows, we are {sure} sure that it keeps {required}."
+    elif required:
+        reason = f"You asked to keep {required}. Within that limit, {words.uncapitalized(reason)}"
     leading = list(
         dict.fromkeys((objective, *(each.metric for each in options.constraints), *task.search.plotted))
     )
     if labels:
         named = [f"{each} for {words.quoted(label)}" for each, label in zip(thresholds, labels, strict=True)]
-        headline, own = (
-            task.search.advice.format(words.listed(named)),
-            Section([_by_label(report, thresholds, leading)]),
-        )
-        own = replace(own, plots=_cost_plots(choices, labels))
+        headline = task.search.advice.format(words.listed(named))
+        own = Section([_by_label(report, thresholds, leading)], _cost_plots(choices, labels))
     else:
-        headline, report = (
-            task.search.advice.format(*thresholds),
-            report | {"threshold": answer["shortest_threshold"]},
-        )
+        headline = task.search.advice.format(*thresholds)
+        report = report | {"threshold": answer["shortest_threshold"]}
         plots = [
             *_cost_plots(choices, ["Cost"]),
             *_coverage_plots(answer, options),
@@ -154,28 +154,25 @@ def _cheaper(answer: Choice, cost: float | None) -> list[str]:
     cheapest = min(priced, key=lambda point: point["metrics"]["cost"] or 0, default=None)
     if cheapest is None or (cheapest["metrics"]["cost"] or 0) >= (cost or 0) * (1 - 1e-9):
         return []
-    facts = [f"{words.term(name)} {words.number(value)}" for name, value in cheapest["metrics"].items()]
-    return [f"The cheapest threshold is {words.exact(cheapest['threshold'])}, with {words.listed(facts)}."]
+    threshold = words.exact(cheapest["threshold"])
+    return [f"The cheapest threshold is {threshold}, where {_values(cheapest['metrics'])}."]
+
+
+def _values(metrics: Mapping[str, float | None]) -> str:
+    return words.listed(
+        [f"{words.term(name)} is {words.number(x)}" for name, x in metrics.items() if x is not None], 8
+    )
 
 
 def _stability(answer: Choice) -> list[str]:
     sentences = []
-    if spread := answer["threshold_interval"]:
-        sentences.append(
-            f"Other rows would put it between about {spread['ci_low']:.3g} and {spread['ci_high']:.3g}."
-        )
-    if unseen := answer["out_of_bag"]:
-        means = [
-            f"{words.term(name)} {words.number(value)}"
-            for name, value in unseen["metrics"].items()
-            if value is not None
-        ]
-        if means:
-            sentences.append(f"On rows that played no part in the choice, expect {words.listed(means, 8)}.")
-        if unseen["feasible_share"] < 1:
-            sentences.append(
-                f"On such rows the limits held {words.percent(unseen['feasible_share'])} of the time."
-            )
+    if interval := answer["threshold_interval"]:
+        span = f"{interval['ci_low']:.3g} to {interval['ci_high']:.3g}"
+        sentences.append(f"With another sample of this size, the best threshold might range from {span}.")
+    if (unseen := answer["out_of_bag"]) and (values := _values(unseen["metrics"])):
+        sentences.append(f"When the threshold is chosen on some rows and tested on the others, {values}.")
+    if unseen and unseen["feasible_share"] < 1:
+        sentences.append(f"Your limits held in {words.percent(unseen['feasible_share'])} of those tests.")
     return sentences
 
 
@@ -195,24 +192,19 @@ def _trade_off(report: Any, options: ThresholdRequest) -> list[Curves]:
         return []
     names = ("recall", "specificity", "precision")
     rows[threshold] = (metrics["recall"], metrics["specificity"], metrics["precision"])
-    cuts = sorted(rows)
+    tried = sorted(rows)
     guides = [Guide(f"The threshold {words.exact(threshold)}", x=threshold), *_limits(options, names)]
 
     def plot(title: str, shown: list[float]) -> Curves:
         series = [
-            Series(
-                words.title(name),
-                [(x, y) for x in shown if (y := rows[x][place]) is not None],
-                place,
-                "steps",
-            )
-            for place, name in enumerate(names)
+            Series(words.title(name), [(x, y) for x in shown if (y := rows[x][i]) is not None], i, "steps")
+            for i, name in enumerate(names)
         ]
-        return Curves(title, "Threshold", "Share", series, guides, None, None)
+        return Curves(title, "Threshold", "Proportion", series, guides, None, None)
 
-    place, reach = cuts.index(threshold), max(len(cuts) // 8, 3)
-    near = cuts[max(place - reach, 0) : place + reach + 1]
-    plots = [plot("What each threshold would give", cuts)]
-    if len(near) < len(cuts) / 2:
+    place, reach = tried.index(threshold), max(len(tried) // 8, 3)
+    near = tried[max(place - reach, 0) : place + reach + 1]
+    plots = [plot("What each threshold would give", tried)]
+    if len(near) < len(tried) / 2:
         plots.append(plot("The trade-off around the threshold", near))
     return plots

@@ -26,7 +26,7 @@ def section(classes: Sequence[ClassResult], noun: str) -> Section:
         if (bar := measures.bar(words.label(result["label"]), result, "recall", colour(result)))
     ]
     part = words.selection(len(bars), "worst")
-    caught = Intervals(f"Caught of each {noun}{part}", words.title("recall"), bars[:MOST_BARS])
+    caught = Intervals(f"Recall of each {noun}{part}", words.title("recall"), bars[:MOST_BARS])
     lines = [
         curves.CurveOf(words.label(result["label"]), result, result["curve"], colour(result))
         for result in classes
@@ -38,13 +38,14 @@ def _tables(classes: Sequence[ClassResult], noun: str) -> list[Table]:
     def metrics(result: ClassResult, names: Sequence[str]) -> list[Cell]:
         return [measures.cell(result, name, result["warnings"]) for name in names]
 
+    size = "Rows" if all(isinstance(each["support"], int) for each in classes) else "Weight"
     if any(result["confusion_matrix"] is None for result in classes):
         names = ["roc_auc", "average_precision"]
         ranked = [
             [*words.cells(words.label(each["label"]), words.amount(each["support"])), *metrics(each, names)]
             for each in classes
         ]
-        return [Table(f"Each {noun}", [noun.capitalize(), "Rows", *map(words.title, names)], ranked)]
+        return [Table(f"Each {noun}", [noun.capitalize(), size, *map(words.title, names)], ranked)]
     first, more = ["recall", "precision"], measures.measured(classes, ["specificity", "f1", "roc_auc"])
     rows, further = [], []
     for result in classes:
@@ -55,6 +56,6 @@ def _tables(classes: Sequence[ClassResult], noun: str) -> list[Table]:
         further.append([name, Cell(words.amount(result["support"])), *metrics(result, more)])
     head = [noun.capitalize(), "Caught", "Missed", "False alarms", *map(words.title, first)]
     return [
-        Table(f"Each {noun}, worst first", head, rows),
-        Table(f"More on each {noun}", [head[0], "Rows", *map(words.title, more)], further, folded=True),
+        Table(f"Each {noun}{' by weight' * (size == 'Weight')}, worst first", head, rows),
+        Table(f"More on each {noun}", [head[0], size, *map(words.title, more)], further, folded=True),
     ]

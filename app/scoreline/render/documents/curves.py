@@ -21,20 +21,19 @@ class CurveOf:
     colour: Colour = 0
 
 
-def ranking_plots(subjects: Sequence[CurveOf], cut: str = "") -> list[Curves]:
-    """The ROC and precision-recall curves. `cut` names the dots that mark where each subject stands."""
+def ranking_plots(subjects: Sequence[CurveOf], marker: str = "") -> list[Curves]:
+    """The ROC and precision-recall curves. `marker` names the dots that mark where each subject stands."""
     recall, plots = words.title("recall"), []
-    if series := _series(subjects, "roc_auc", "AUC", cut):
-        title = "Catches against false alarms (ROC curve)"
-        plots.append(Curves(title, words.title("fpr"), recall, series, [Guide("Guessing")]))
-    if series := _series(subjects, "average_precision", "average precision", cut):
-        shares = {subject.measures["metrics"]["prevalence"] for subject in subjects}
-        guides = [Guide("Guessing", y=shares.pop())] if len(shares) == 1 else []
-        plots.append(Curves("Right flags against catches", recall, words.title("precision"), series, guides))
+    if series := _series(subjects, "roc_auc", "AUC", marker):
+        plots.append(Curves("ROC curve", words.title("fpr"), recall, series, [Guide("Guessing")]))
+    if series := _series(subjects, "average_precision", "average precision", marker):
+        prevalences = {subject.measures["metrics"]["prevalence"] for subject in subjects}
+        guides = [Guide("Guessing", y=prevalences.pop())] if len(prevalences) == 1 else []
+        plots.append(Curves("Precision-recall curve", recall, words.title("precision"), series, guides))
     return plots
 
 
-def _series(subjects: Sequence[CurveOf], area: str, area_name: str, cut: str) -> list[Series]:
+def _series(subjects: Sequence[CurveOf], area: str, area_name: str, marker: str) -> list[Series]:
     lines: list[Series] = []
     dots: list[Series] = []
     roc = area == "roc_auc"
@@ -54,8 +53,8 @@ def _series(subjects: Sequence[CurveOf], area: str, area_name: str, cut: str) ->
             name = f"The other {len(faint):,}" if subject is faint[-1] else ""
         lines.append(Series(name, points, subject.colour, "line" if roc else "steps"))
         x, y = (metrics["fpr"], metrics["recall"]) if roc else (metrics["recall"], metrics["precision"])
-        if cut and x is not None and y is not None:
-            dots.append(Series("" if dots else cut, [(x, y)], subject.colour, "dots"))
+        if marker and x is not None and y is not None:
+            dots.append(Series("" if dots else marker, [(x, y)], subject.colour, "dots"))
     return [*sorted(lines, key=lambda line: line.colour == "faint"), *dots]
 
 
@@ -78,14 +77,13 @@ def calibration_plots(
             series.append(Series(name, points, colour, "joined dots", bars))
     if not series:
         return []
-    x, y = ("Score", "Share that is positive") if binary else ("Highest score", "Share that is right")
-    guide = Guide("Scores that are true probabilities")
-    return [Curves("Do the scores come true? (calibration)", x, y, series, [guide])]
+    x, y = ("Predicted probability", "Observed proportion") if binary else ("Confidence", "Accuracy")
+    return [Curves("Calibration plot", x, y, series, [Guide("Perfect calibration")])]
 
 
 def row_proportions(grid: Sequence[Sequence[Amount]]) -> Array:
-    shares = np.empty((len(grid), len(grid[0]) if grid else 0))
-    for line, row in zip(shares, grid, strict=True):
+    proportions = np.empty((len(grid), len(grid[0]) if grid else 0))
+    for line, row in zip(proportions, grid, strict=True):
         line[:] = row
         line /= line.sum() or 1
-    return shares
+    return proportions

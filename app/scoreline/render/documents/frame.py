@@ -44,22 +44,6 @@ def threshold(report: Mapping[str, Any]) -> str | None:
 # A doubtful interval is marked in its cell, and a sentence or a column gives each baseline.
 _SHOWN_ELSEWHERE = (DOUBT_CODE, "accuracy_not_above_baseline")
 
-# For the messages that state only the fact.
-_ADVICE = {
-    "classes_left_out": "Add rows of those classes to have them judged.",
-    "rows_left_out": "If those rows were never labelled, take them out.",
-    "no_feasible_threshold": "Loosen a limit, or improve the model.",
-}
-
-# What to say when the whole is sound, and only some slices or models have the warning.
-_OF_PARTS = {
-    "classes_left_out": "Some classes have no rows there, so class averages leave them out. "
-    "Compare those averages with care.",
-    "rows_left_out": "Some rows there have no true label. If they were never labelled, take them out.",
-    "worse_than_chance": "The scores rank the rows worse than guessing would. "
-    "Unless the rows are few, check the labels there.",
-}
-
 
 def warnings_of(notices: Iterable[Notice]) -> list[str]:
     return warnings_of_parts(notices, [], "")
@@ -72,23 +56,23 @@ def warnings_of_parts(
     messages: dict[str, list[str]] = {}
     for notice in whole:
         messages.setdefault(notice["code"], []).append(notice["message"])
-    lines = [_line(code, found) for code, found in messages.items() if code not in _SHOWN_ELSEWHERE]
+    lines = [_line(found) for code, found in messages.items() if code not in _SHOWN_ELSEWHERE]
     places: dict[str, dict[str, str]] = {}
     for name, notices in parts:
         for notice in notices:
             if notice["code"] not in (*messages, *_SHOWN_ELSEWHERE):
                 places.setdefault(notice["code"], {}).setdefault(name, notice["message"])
-    for code, said in places.items():
-        name, message = next(iter(said.items()))
-        place = name if len(said) == 1 else f"{len(said):,} {noun}, such as {min(said, key=len)}"
-        lines.append(f"For {place}: {_OF_PARTS.get(code) or _line(code, [message])}")
+    for said in places.values():
+        first = next(iter(said.values()))
+        names = [name for name, message in said.items() if message == first]
+        lines.append(f"For {words.listed(names, 3)}, {words.uncapitalized(words.plain(first))}")
+        if others := len(said) - len(names):
+            lines[-1] += f" A similar warning applies to {others:,} more of the {noun}."
     return lines
 
 
-def _line(code: str, messages: list[str]) -> str:
+def _line(messages: list[str]) -> str:
     distinct = list(dict.fromkeys(messages))
     if len(distinct) > 2:
-        distinct[1:] = [f"There are {len(distinct) - 1:,} more like this."]
-    return " ".join(
-        filter(None, [*(words.capitalized(words.plain(message)) for message in distinct), _ADVICE.get(code)])
-    )
+        distinct[1:] = [f"There are {len(distinct) - 1:,} more warnings like this."]
+    return " ".join(words.capitalized(words.plain(message)) for message in distinct)

@@ -78,14 +78,16 @@ def badness(measures: Measures, name: str) -> tuple[bool, float, float]:
 
 def measured(results: Sequence[Measures], names: Iterable[str]) -> list[str]:
     """An option may ask for a metric that the task lacks, as `bins` does of multilabel."""
-    return [name for name in names if any(result["metrics"].get(name) is not None for result in results)]
+    found = [name for name in names if any(result["metrics"].get(name) is not None for result in results)]
+    # A baseline says nothing without its metric.
+    return [name for name in found if name.removeprefix("baseline_") in found]
 
 
 def _explained(measures: Measures, name: str, options: ReportOptions) -> str:
     if name in measures["undefined"]:
         return f"Not defined. {words.reason(measures['undefined'][name])}"
     settings = [
-        f"{option} is {words.exact(value)}"
+        f"“{option}” is {words.exact(value)}"
         for option, names in _ASKED_BY.items()
         if name in names
         and type(value := getattr(options, option, None)) in (int, float)

@@ -6,7 +6,7 @@ from typing import Any
 from scoreline.core.inference.exact import SIGNIFICANT
 from scoreline.render.documents import words
 from scoreline.render.documents.measures import badness
-from scoreline.render.documents.words import amount, percent
+from scoreline.render.documents.words import percent
 from scoreline.schemas.reports import Amount, BinaryMatrix, ClassResult, Report
 from scoreline.schemas.requests import ReportOptions
 
@@ -18,13 +18,15 @@ def ranking(report: Report, name: str) -> list[str]:
     if (auc := report["metrics"][name]) is None:
         return [f"The ROC AUC is not defined. {words.reason(report['undefined'][name])}"]
     return [
-        f"The ROC AUC is {words.number(auc)}, where guessing gets 0.5.",
-        f"A positive row scores higher than a negative one in {percent(auc)} of such pairs.",
+        f"The ROC AUC is {words.number(auc)}, where guessing would get 0.5.",
+        f"So a random positive row scores higher than a random negative row {percent(auc)} of the time.",
     ]
 
 
-def part_of(part: Amount, whole: Amount) -> str:
-    return f"{amount(part)} of {amount(whole)}"
+def part_of(part: Amount, whole: Amount, noun: str) -> str:
+    """A sum of weights is not a number of rows, so weighted rows get only the percentage."""
+    size = percent(part / (whole or 1))
+    return f"{part:,} of {whole:,} {noun} ({size})" if isinstance(whole, int) else f"{size} of the {noun}"
 
 
 def the_model(rows: Amount) -> str:
@@ -33,23 +35,14 @@ def the_model(rows: Amount) -> str:
 
 def catches(matrix: BinaryMatrix, positives: str, negatives: str) -> list[str]:
     tp, fp, fn, tn = matrix["tp"], matrix["fp"], matrix["fn"], matrix["tn"]
-    if not tp + fn:
-        caught = f"There are no {positives} to catch."
-    else:
-        caught = (
-            f"{the_model(tp)} catches {part_of(tp, tp + fn)} {positives} ({percent(tp / (tp + fn))}), "
-            f"and misses {part_of(fn, tp + fn) if fn else 'none'}."
-        )
+    caught = f"There are no {positives} to catch."
+    if tp + fn:
+        missed = "none" if not fn else f"{fn:,}" if isinstance(fn, int) else percent(fn / (tp + fn))
+        caught = f"{the_model(tp)} catches {part_of(tp, tp + fn, positives)}, and misses {missed}."
     if not fp + tn:
-        alarms = f"There are no {negatives}, so false alarms cannot be counted."
-    elif not fp:
-        alarms = f"It raises no false alarm on the {amount(tn)} {negatives}."
-    else:
-        alarms = (
-            f"It raises a false alarm on {part_of(fp, fp + tn)} {negatives} ({percent(fp / (fp + tn))}). "
-            f"Of all that it flags, {percent(tp / (tp + fp))} is right."
-        )
-    return [caught, alarms]
+        return [caught, f"There are no {negatives}, so false alarms cannot be counted."]
+    right = f" When it raises a flag, it is right {percent(tp / (tp + fp))} of the time." if fp else ""
+    return [caught, f"It raises a false alarm on {part_of(fp, fp + tn, negatives)}.{right}"]
 
 
 def standing(report: Report, name: str) -> str | None:
@@ -63,7 +56,7 @@ def standing(report: Report, name: str) -> str | None:
         return "beats"
     if p_value >= 1 - SIGNIFICANT and interval and interval["ci_high"] < floor:
         return "is worse than"
-    return "does not beat" if accuracy <= floor else "is not shown to beat"
+    return "does not beat" if accuracy <= floor else "does not clearly beat"
 
 
 def against_guessing(report: Report, name: str, guess: str, options: ReportOptions) -> list[str]:
@@ -72,7 +65,7 @@ def against_guessing(report: Report, name: str, guess: str, options: ReportOptio
         return []
     accuracy, floor = report["metrics"][name], report["metrics"][f"baseline_{name}"]
     if accuracy is None or floor is None:
-        return ["Whether it beats always guessing cannot be told from these summaries."]
+        return ["These summaries do not show whether it beats always guessing."]
     both = f"its {words.term(name)} is {percent(accuracy)}, against {percent(floor)}"
     return [f"It {standing(report, name)} always guessing {guess}: {both}."]
 
@@ -97,11 +90,11 @@ def costs(report: Report) -> list[str]:
     interval = measures["intervals"].get("cost", {})
     low, high = interval.get("ci_low"), interval.get("ci_high")
     subject = "The model" if measures is report else "At the target prevalence, the model"
-    against = f"The cheapest constant answer costs {words.number(floor)} per row"
+    against = f"Without a model, the cheapest constant answer costs {words.number(floor)} per row"
     if cost >= floor:
         against += ", so the model saves nothing."
     else:
-        doubt = " That saving may be chance." if high is None or high >= floor else ""
+        doubt = " That saving could be due to chance." if high is None or high >= floor else ""
         against += f", so the model saves {percent(1 - cost / floor)}.{doubt}"
     return [f"{subject} costs {per_row_and_total(cost, low, high, report['n'])}.", against]
 
@@ -112,28 +105,24 @@ def weakest(classes: list[ClassResult]) -> list[str]:
     worst = min(classes, key=lambda result: badness(result, "recall"))
     if not (matrix := worst["confusion_matrix"]) or not matrix["fn"]:
         return []
-    tp, fn = matrix["tp"], matrix["fn"]
-    return [f"It is weakest on {words.quoted(worst['label'])}, where it misses {part_of(fn, tp + fn)} rows."]
+    missed = part_of(matrix["fn"], matrix["tp"] + matrix["fn"], "rows")
+    return [f"It is weakest on {words.quoted(worst['label'])}, where it misses {missed}."]
 
 
 def of_matrices(matrices: Mapping[str, BinaryMatrix | None]) -> list[str]:
     """A sentence for each of the first few models."""
     return [
-        f"{words.quoted(name)} catches {part_of(matrix['tp'], matrix['tp'] + matrix['fn'])}, misses "
-        f"{amount(matrix['fn'])}, and has false alarms on "
-        f"{part_of(matrix['fp'], matrix['fp'] + matrix['tn'])}."
-        for name, matrix in list(matrices.items())[:_TOLD_MODELS]
-        if matrix
+        f"{words.quoted(name)} catches {part_of(each['tp'], each['tp'] + each['fn'], 'positives')}, "
+        f"and raises a false alarm on {part_of(each['fp'], each['fp'] + each['tn'], 'negatives')}."
+        for name, each in list(matrices.items())[:_TOLD_MODELS]
+        if each
     ]
 
 
 def of_weak_models(models: Mapping[str, Report], accuracy: str) -> list[str]:
     """Names the models that are not shown to beat always guessing."""
-    sentences = []
-    for verb in ("is worse than", "does not beat", "is not shown to beat"):
-        if names := [
-            words.quoted(name) for name, report in models.items() if standing(report, accuracy) == verb
-        ]:
-            subject = words.listed(names) if len(names) == 1 else f"Each of {words.listed(names)}"
-            sentences.append(f"{subject} {verb} always guessing, on {words.term(accuracy)}.")
-    return sentences
+    weak = [
+        words.quoted(name) for name, each in models.items() if standing(each, accuracy) not in ("beats", None)
+    ]
+    subject = f"{words.listed(weak)} {'does' if len(weak) == 1 else 'do'} not clearly beat"
+    return [f"On {words.term(accuracy)}, {subject} always guessing the most common answer."] if weak else []

@@ -1,5 +1,6 @@
 """Numbers, labels and metrics as a reader sees them."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -35,13 +36,13 @@ def exact(value: float) -> str:
     return repr(float(value)).removesuffix(".0")
 
 
-def percent(share: float) -> str:
-    if 0.9995 <= share < 1:
-        return f"{min(100 * share, 99.9999):.4f}".rstrip("0") + "%"
-    if 0 < share < 0.001:
-        return f"{100 * share:.2g}%"
+def percent(proportion: float) -> str:
+    if 0.9995 <= proportion < 1:
+        return f"{min(100 * proportion, 99.9999):.4f}".rstrip("0") + "%"
+    if 0 < proportion < 0.001:
+        return f"{100 * proportion:.2g}%"
     # Rounded first, as `number` does it: 0.6845 must not be 0.684 there and 68.5% here.
-    return f"{100 * round(float(share), 3) + 0:.1f}".removesuffix(".0") + "%"
+    return f"{100 * round(float(proportion), 3) + 0:.1f}".removesuffix(".0") + "%"
 
 
 def amount(value: Amount) -> str:
@@ -93,14 +94,17 @@ def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def uncapitalized(text: str) -> str:
+    return text if text.startswith(_PROPER_NAMES) else text[:1].lower() + text[1:]
+
+
 def title(metric: str) -> str:
     return CATALOG[metric].title
 
 
 def term(metric: str) -> str:
     """The title, for the middle of a sentence."""
-    name = title(metric)
-    return name if name.startswith(_PROPER_NAMES) else name[0].lower() + name[1:]
+    return uncapitalized(title(metric))
 
 
 def plain(message: str) -> str:
@@ -128,10 +132,22 @@ def reason(code: str) -> str:
 
 def limits(low: float | None, high: float | None) -> str:
     if low is not None and high is not None:
-        return f"from {exact(low)} to {exact(high)}"
-    if low is not None:
-        return f"at least {exact(low)}"
-    return "anything" if high is None else f"at most {exact(high)}"
+        return f"between {exact(low)} and {exact(high)}"
+    return f"at least {exact(low)}" if low is not None else f"at most {exact(high or 0)}"
+
+
+def kept(metric: str, low: float | None, high: float | None) -> str:
+    """What a threshold keeps, such as "recall (sensitivity) at 0.9 or more"."""
+    if low is not None and high is not None:
+        return f"{term(metric)} {limits(low, high)}"
+    return f"{term(metric)} at {exact(low or high or 0)} or {'less' if low is None else 'more'}"
+
+
+def size_needed(needed: int, rows: int, clusters: int | None) -> str:
+    """More rows of the same clusters would add little, so clustered rows are asked for as clusters."""
+    if clusters is None:
+        return f"{needed:,} rows like these"
+    return f"{math.ceil(needed * clusters / rows):,} clusters like these"
 
 
 def cells(*texts: str) -> list[Cell]:

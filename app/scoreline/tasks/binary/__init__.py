@@ -153,8 +153,8 @@ def _about_scores(counts: BinaryAccumulator) -> list[Notice]:
     found = {*scale.positive[:3].tolist(), *scale.negative[:3].tolist()}
     return warn.warning_if(
         "scores_look_like_labels",
-        "The scores hold only label values, so the curve has one corner and the AUC says little. "
-        "Give the model's scores, or give these as `y_pred`.",
+        "The scores look like predicted labels, since they take at most two values. The ROC AUC then says "
+        "little. Use the model's real scores, or give this column as `y_pred`.",
         found <= {0, 1} or found <= {-1, 1},
     )
 
@@ -165,6 +165,6 @@ def _about_positive_label(labels: Sequence[str | None], absent: object) -> list[
     usual = positive == "1" and negative in (None, "0", "-1")
     return warn.warning_if(
         "pos_label_not_found",
-        f"No row of `y_true` has the positive label {quote(positive)}. Is it spelt as in the data?",
+        f"No row has the positive label {quote(positive)}. Check that it is spelt as in the data.",
         absent and not usual,
     )

@@ -16,9 +16,9 @@ _SLOPE = "1 is ideal. Under 1 the scores are too extreme, and over 1 too cautiou
 _INTERCEPT = "0 is ideal. Under 0 the scores are too high on the whole, and over 0 too low."
 # The other reasons are those of the metrics.
 _REASONS = {
-    "separation": "One cut parts the classes, so no finite slope fits best.",
+    "separation": "One threshold separates the classes perfectly, so the slope would be infinite.",
     "constant_score": "All rows have the same score.",
-    "score_of_0_or_1": "A score is exactly 0 or 1, which has no logit.",
+    "score_of_0_or_1": "A score is exactly 0 or 1, and the fit needs scores in between.",
 }
 
 _TABULATED = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
@@ -37,7 +37,7 @@ def sentences(report: BinaryReport, options: ReportOptions) -> list[str]:
     shifted = report["at_prevalence"]
     if shifted and (precision := shifted["metrics"]["precision"]) is not None:
         found.append(
-            f"Where {percent(shifted['prevalence'])} of rows are positive, "
+            f"If {percent(shifted['prevalence'])} of rows were positive, "
             f"{percent(precision)} of its flags would be right."
         )
     return found
@@ -52,7 +52,7 @@ def sections(report: BinaryReport, options: ReportOptions, shared: Shared) -> li
     if matrix:
         found.insert(0, Section([_matrix(matrix)]))
     if matrix and (shifted := report["at_prevalence"]):
-        title = f"Where {percent(shifted['prevalence'])} of rows are positive"
+        title = f"If {percent(shifted['prevalence'])} of rows were positive"
         names = [*shared.leading, *_AT_PREVALENCE, *measures.asked_for(options)]
         doubts = measures.at_prevalence(report["warnings"])
         found.append(Section([measures.metric_table(title, shifted, names, doubts, options)]))
@@ -72,7 +72,7 @@ def side_by_side(reports: Mapping[str, BinaryReport]) -> SideBySide:
     ranked = [curves.CurveOf(name, report, report["curve"], place) for name, report, place in models]
     return SideBySide(
         outcomes.of_matrices({name: report["confusion_matrix"] for name, report in reports.items()}),
-        curves.ranking_plots(ranked, "Where each model stands"),
+        curves.ranking_plots(ranked, "Each model's predictions"),
         curves.calibration_plots(
             [(name, each["calibration"], place) for name, each, place in models], binary=True
         ),
@@ -87,7 +87,7 @@ def _matrix(matrix: BinaryMatrix) -> Table:
         [Cell(tn, "cleared", tone="good"), Cell(fp, "false alarm", tone="bad")],
         [Cell(fn, "missed", tone="bad"), Cell(tp, "caught", tone="good")],
     ]
-    title = "What happened to each row"
+    title = "Confusion matrix" + ", by weight" * isinstance(matrix["tp"], float)
     texts = [[[cell.text, cell.detail] for cell in row] for row in rows]
     return Table(
         title,
@@ -130,7 +130,7 @@ def _benefit_table(title: str, curve: Sequence[NetBenefit]) -> Table:
         for row in curve
         if row["threshold"] in _TABULATED
     ]
-    return Table(title, ["Threshold", "Acting on the model", "Acting on all"], rows, words=())
+    return Table(title, ["Threshold", "Acting on the model", "Acting on every row"], rows, words=())
 
 
 def _plot(title: str, curve: Sequence[NetBenefit]) -> Curves:
@@ -140,9 +140,9 @@ def _plot(title: str, curve: Sequence[NetBenefit]) -> Curves:
     top = max(0.01, *(benefit for _, benefit in (*model, *everyone)))
     return Curves(
         title,
-        "Risk at which acting is worth it (threshold)",
+        "Threshold probability",
         "Net benefit",
-        [Series("Acting on the model", model), Series("Acting on all", everyone, "unsure")],
-        [Guide("Acting on none", y=0)],
+        [Series("Acting on the model", model), Series("Acting on every row", everyone, "unsure")],
+        [Guide("Acting on no row", y=0)],
         y_range=(-0.2 * top, 1.1 * top),
     )

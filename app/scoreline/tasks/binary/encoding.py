@@ -111,8 +111,9 @@ def _third_label(columns: dict[Loc, Labels]) -> InputError:
     advice = spelling_advice(name, usual)
     if name in USUALLY_MISSING or name.startswith("-"):
         advice = " If it means missing, list it in `missing_values`."
+    elif loc[-1] == "y_pred" and name.replace(".", "", 1).isdigit():
+        advice = " If this column holds scores, give it as `y_score`."
     message = (
-        f"{quote(name)} is a third label, beside {listing(usual)}. Correct it, "
-        f"use the task multiclass, or give scores as `y_score`.{advice}"
+        f"{quote(name)} is a third label, beside {listing(usual)}. Correct it, or use the task multiclass."
     )
-    return InputError((*loc, row), message, "too_many_labels")
+    return InputError((*loc, row), message + advice, "too_many_labels")

@@ -24,12 +24,12 @@ def add_extras(report: BinaryReport, request: BinaryTruth, rows: Rows) -> None:
         report["decision_curve"] = _decision_curve(unique)
         report["warnings"] += warning_if(
             "no_decision_curve",
-            "A decision curve needs probabilities, and the scores leave [0, 1].",
+            "A decision curve needs probabilities, and the scores are not all between 0 and 1.",
             not report["decision_curve"],
         )
     report["warnings"] += warning_if(
         "extras_not_reweighted",
-        "The `extras` describe the rows as they are, not at `target_prevalence`. "
+        "The calibration fit and the decision curve ignore `target_prevalence`. "
         "To reweight them, give each class a `sample_weight`.",
         request.target_prevalence is not None,
     )

@@ -7,7 +7,6 @@ from itertools import compress
 
 from scoreline.render.document import Cell, Section, Table
 from scoreline.render.documents import classes, curves, outcomes, words
-from scoreline.render.documents.words import amount
 from scoreline.render.plots import Heatmap
 from scoreline.schemas.reports import Amount, ClassResult
 from scoreline.schemas.requests import ReportOptions
@@ -27,30 +26,24 @@ _NO_ANSWER = "(no answer)"
 def sentences(report: MulticlassReport, options: ReportOptions) -> list[str]:
     matrix, baseline = report["confusion_matrix"], report["baseline"]
     right = sum(row[index] for index, row in enumerate(matrix["matrix"]))
-    total = sum(result["support"] for result in report["classes"])
-    handed_off = report["min_confidence"] is not None
+    support = {result["label"]: result["support"] for result in report["classes"]}
+    total, handed_off = sum(support.values()), report["min_confidence"] is not None
     if handed_off:
-        unanswered, accuracy = sum(matrix["unassigned"]), report["metrics"]["selective_accuracy"]
-        found = [
-            f"{outcomes.the_model(total)} answers {outcomes.part_of(max(total - unanswered, 0), total)} rows "
-            f"({words.percent(report['metrics']['coverage'] or 0)}), "
-            f"and hands off {amount(unanswered)} to a person."
-        ]
-        found += (
-            [] if accuracy is None else [f"Of the rows that it answers, {words.percent(accuracy)} are right."]
-        )
+        answered = outcomes.part_of(max(total - sum(matrix["unassigned"]), 0), total, "rows")
+        found = [f"{outcomes.the_model(total)} answers {answered}, and hands off the rest to a person."]
+        if (accuracy := report["metrics"]["selective_accuracy"]) is not None:
+            found.append(f"It is right on {words.percent(accuracy)} of the rows that it answers.")
     else:
+        guess = words.quoted(baseline and baseline["label"])
         found = [
-            f"{outcomes.the_model(total)} gets {outcomes.part_of(right, total)} rows right, "
-            f"and {amount(max(total - right, 0))} wrong.",
-            *outcomes.against_guessing(
-                report, "accuracy", words.quoted(baseline and baseline["label"]), options
-            ),
+            f"{outcomes.the_model(total)} is right on {outcomes.part_of(right, total, 'rows')}.",
+            *outcomes.against_guessing(report, "accuracy", guess, options),
             *outcomes.weakest(report["classes"]),
         ]
     for actual, predicted, rows in _commonest(matrix, 1, handed_off):
-        taken = "gives no usable answer for" if predicted is None else f"says {words.quoted(predicted)} for"
-        found.append(f"Its commonest mistake: it {taken} {amount(rows)} of the {words.quoted(actual)} rows.")
+        mistake = "giving no usable answer" if predicted is None else f"predicting {words.quoted(predicted)}"
+        part = outcomes.part_of(rows, support[actual], f"{words.quoted(actual)} rows")
+        found.append(f"Its most common mistake is {mistake} for {part}.")
     return found
 
 
@@ -101,16 +94,9 @@ def _confusions(matrix: MulticlassMatrix, classes: Sequence[ClassResult], handed
     texts = []
     if len(labels) <= _LARGEST_COUNTED:
         texts = [[[_brief(cell, len(columns))] if cell or small else [] for cell in row] for row in grid]
-    title = "What each class was taken for"
-    picture = Heatmap(
-        title,
-        "Predicted (darker: more of the class)",
-        "Actual",
-        labels,
-        columns,
-        curves.row_proportions(grid),
-        texts,
-    )
+    weighted = any(isinstance(result["support"], float) for result in classes)
+    title, axis = "Confusion matrix" + ", by weight" * weighted, "Predicted (darker: more of the class)"
+    picture = Heatmap(title, axis, "Actual", labels, columns, curves.row_proportions(grid), texts)
     support = {result["label"]: result["support"] for result in classes}
     rows = [
         words.cells(
@@ -121,10 +107,10 @@ def _confusions(matrix: MulticlassMatrix, classes: Sequence[ClassResult], handed
         )
         for actual, predicted, count in _commonest(matrix, _MISTAKES, handed_off)
     ]
-    head = ["Actual", "Taken for", "Rows", "Share of the class"]
+    head = ["Actual", "Predicted", "Weight" if weighted else "Rows", "Of the actual class"]
     tables = [_grid(picture, grid)] if small else []
     if rows:
-        tables.append(Table("Commonest mistakes", head, rows, words=(0, 1), folded=small, open_rows=5))
+        tables.append(Table("Most common mistakes", head, rows, words=(0, 1), folded=small, open_rows=5))
     return Section(tables, [] if small else [picture])
 
 

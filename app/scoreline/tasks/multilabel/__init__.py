@@ -101,7 +101,7 @@ class Multilabel(Task[MultilabelTruth, MultilabelReport]):
 def _about_rows_left_out(counts: MultilabelAccumulator) -> list[Notice]:
     return warn.warning_if(
         "rows_left_out",
-        "Some rows have no true label. `recall_samples` leaves them out; the other row averages do so "
-        "where nothing is predicted either.",
+        "Some rows have no true label. The row average of recall leaves them out, and so do the other row "
+        "averages if no label was predicted either. If those rows were never labelled, remove them.",
         (counts.outcomes.keys[:, 0] + counts.outcomes.keys[:, 2] == 0).any(),
     )
