@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.stats import binom
 
 import scoreline
 from scoreline.core.accumulators import MetricOptions
@@ -112,24 +113,26 @@ def run_gate(scale: float, seed: int) -> str:
 
 
 def run_slices(scale: float, seed: int) -> str:
-    """A gate on recall by day. The true recall is on the limit every day, or far below on one."""
-    random, days, lines = np.random.default_rng(seed), 100, []
+    """A gate on recall by day. The true recall is on the limit every day, or far below on one.
+
+    A day's verdict depends only on its misses. So one gate whose days have 0 to 99 misses shows which
+    numbers fail, and the binomial distribution gives the exact chances. Nothing is drawn.
+    """
+    days, lines = 100, []
     rows = {
         "y_true": [1] * 2 * days,
         "candidate": {"y_pred": [1, 0] * days},
         "groups": {"day": np.arange(days).repeat(2)},
     }
     checks = [{"metric": "recall", "min": 0.9, "by": "day"}]
-
-    def fails(positives: int, recalls: Array) -> str:
-        caught = random.binomial(positives, recalls, (max(int(200 * scale), 1), days))
-        counts = np.stack([caught, positives - caught], axis=-1).reshape(len(caught), -1)
-        verdicts = [scoreline.gate(**rows, count=count, checks=checks)["verdict"] for count in counts]
-        return f"{verdicts.count('fail') / len(verdicts):.1%}"
-
     for positives in 50, 500:
-        steady = np.full(days, 0.9)
-        lines.append([str(positives), fails(positives, steady), fails(positives, np.append(steady[1:], 0.7))])
+        misses = np.arange(days).clip(max=positives)
+        answer = scoreline.gate(
+            **rows, count=np.column_stack([positives - misses, misses]).ravel(), checks=checks
+        )
+        fewest = min(misses[int(row["group"])] for row in answer["checks"] if row["verdict"] == "fail")
+        usual, poor = binom.cdf(fewest - 1, positives, [0.1, 0.3])
+        lines.append([str(positives), f"{1 - usual**days:.1%}", f"{1 - usual ** (days - 1) * poor:.1%}"])
     return markdown(["Positives a day", "False fails", "Fails when one day's recall is 0.7"], lines)
 
 

@@ -129,10 +129,14 @@ def _pad_all(influences: Sequence[Influence], ranged: Array, sample: Sample, pai
     # Where no row points towards a limit, as when all scores are equal, one more row still could.
     any_row = np.minimum([value - floor, ceiling - value], 1) / (_effective_rows(sample) + 1)
     shifts = np.where(shifts > 1e-9 * any_row, shifts, any_row)
-    # A clump of bad rows is bad for both models, so it does not pad their difference.
-    shifts *= (
-        effect if paired or not sample.clusters else sample.clusters.added_rows(effect, variance, shifts)
-    )
+    rows = effect
+    # A clump of wrong rows would be wrong for both models, so it does not pad their difference.
+    if sample.clusters is not None and not paired:
+        clumps = np.reshape([each.clumps for each in influences], (-1, *(1 for _ in sample.shape)))
+        rows = sample.clusters.added_rows(effect, variance, shifts)
+        # The AUC needs less, and a whole clump would double its interval. It gets the geometric mean.
+        rows = np.where(clumps, rows, np.sqrt(rows * effect))
+    shifts *= rows
     # An estimate that is biased upwards has its lower limit extended by the bias. The upper one stays.
     means = np.array([value - shifts[0] - bias.clip(0), value + shifts[1] - bias.clip(max=0)])
     return means, variance * effect + shifts * shifts, effect, degrees

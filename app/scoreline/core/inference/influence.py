@@ -40,6 +40,8 @@ class Influence(NamedTuple):
     flipped: Callable[[], Array] | None = None
     bias: Array | float = 0.0
     from_resamples: bool = False
+    # Whether, with clusters, the added row must allow in full for a clump of wrong rows.
+    clumps: bool = True
 
 
 UNKNOWN = Influence(np.nan, np.full(2, np.nan), lambda: np.zeros(0))

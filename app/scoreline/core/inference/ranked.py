@@ -152,7 +152,7 @@ def of_ranked(metric: Metric, form: forms.Ranked, value: Array, sample: Sample) 
     if metric.prevalence_free:
         # One row of a class says nothing of how that class's scores vary.
         variance = np.where(sample.cells[2].sum(1).min(0) > 1, variance, np.nan)
-    return Influence(variance, shifts * span, of_rows, flipped)
+    return Influence(variance, shifts * span, of_rows, flipped, clumps=not form.even)
 
 
 def _bessel(rows: Array) -> Array:

@@ -60,6 +60,8 @@ class Ranked:
     bias: Callable[[Steps, Array], Array] | None = None
     # Whether one negative can move it as far as several positives. The added row is then of the worse label.
     by_label: bool = False
+    # Whether all of the curve counts alike, so that no few rows can dominate it.
+    even: bool = False
     # How far the best row raises it at least, from the steps, the options and the added weights by cell.
     least_rise: Callable[[Steps, MetricOptions, Array], Array] | None = None
 

@@ -177,7 +177,7 @@ def _bias_of_average_precision(steps: Steps, positive_row: Array) -> Array:
     return area - dot(steps.positives, without) / steps.actual_positives
 
 
-AUC = Ranked(_influence_on_auc)
+AUC = Ranked(_influence_on_auc, even=True)
 _PARTIAL_AUC = Ranked(_influence_on_partial_auc, least_rise=_rise_of_partial_auc)
 _ROC = {"needs": "ranking", "undefined": ONE_CLASS, "prevalence_free": True}
 
