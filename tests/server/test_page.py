@@ -274,7 +274,6 @@ def test_a_comparison_of_one_model_says_what_to_choose(page):
 
 def test_graded_rows_are_scored_and_compared(page):
     page.set_input_files("#file", upload("a.csv", "new,old\nC,I\nC,C\nI,I\nC,I\n"))
-    settled(page)
     page.select_option("#task", "graded")
     page.select_option("#correct", "new")
     submit(page)
