@@ -135,6 +135,14 @@ def test_each_slice_is_estimated_from_its_own_labels():
     assert post("/v1/binary/diagnose", request | ESTIMATE)["weak_slices"] == []
 
 
+def test_a_multiclass_slice_without_labels_has_no_metrics():
+    request = {"y_true": [0, 1, 2, 0, None], "y_pred": [0, 1, 2, 1, 1], "count": [30, 30, 30, 5, 9]}
+    request |= {"groups": {"site": list("aaaab")}, "row_cost": [1, 2, 3, 4, 5]}
+    unlabelled = post("/v1/multiclass", request | ESTIMATE)["slices"][1]
+    assert (unlabelled["n"], unlabelled["labelled"]) == (9, 0)
+    assert unlabelled["undefined"]["accuracy"] == unlabelled["undefined"]["cost"] == "no_labels"
+
+
 def test_strata_undo_a_choice_of_rows_that_the_predictions_do_not_show():
     request = JUDGED | {"proxy": None, "count": [70, 10, 20, 2, 18, 880], "strata": list("aaabbb")}
     assert post("/v1/graded", request)["metrics"]["accuracy"] == pytest.approx(0.1 * 7 / 8 + 0.9 * 0.1)
@@ -296,7 +304,7 @@ def test_a_hand_off_and_resampled_metrics_are_estimated_too():
         ("binary/summarize", AUDIT | ESTIMATE, "missing", "Summaries"),
         ("multilabel", {"y_true": [["a"], None], "y_pred": [["a"], []]} | ESTIMATE, "missing", "multilabel"),
         ("binary", AUDIT | ESTIMATE | {"y_true": [None] * 5}, "y_true", "No row has"),
-        ("binary", AUDIT | ESTIMATE | {"y_true": [1, 0, None, None, None]}, "missing", "200,000 rows"),
+        ("binary", AUDIT | ESTIMATE | {"y_true": [1, 0, None, None, None]}, "missing", "200,000 of the rows"),
         ("binary", AUDIT | ESTIMATE | {"y_pred": [1, 1, 0, 0, None]}, "y_pred", "a model's output"),
     ],
 )

@@ -116,8 +116,8 @@ def with_design(
     models = [with_guesses(rows) for rows in models]
     if not design.has_judge and (strata := TwoPhase(weighted_by_strata(models[:1])[0])).is_blind:
         message = (
-            f"{strata.guessed:,} rows have no labelled row with the same prediction and `strata`, so nothing "
-            "tells how the model does on them. Label some of them, drawn at random, or leave them out."
+            f"For {strata.guessed:,} of the rows, no row with the same prediction and `strata` is labelled. "
+            "Nothing tells how the model does there. Label some of them, drawn at random, or leave them out."
         )
         raise InputError(("missing",), message, "no_labels")
     return models

@@ -136,10 +136,8 @@ def _alone(
     with_baseline: bool = False,
 ) -> Measured:
     columns = [column.tolist() for column in _columns(metrics, sample, draws, confidence, with_baseline)]
-    found = _named(metrics, columns, sample.prevalence, lambda: sample.counts)
-    if sample.two_phase:
-        found.measures["undefined"] |= {m.name: NO_LABELS.code for m in metrics if sample.lacks_labels(m)}
-    return found
+    unknown = [metric for metric in metrics if sample.lacks_labels(metric)] if sample.two_phase else ()
+    return _named(metrics, columns, sample.prevalence, lambda: sample.counts, unknown)
 
 
 def measure_classes(metrics: Sequence[Metric], part: SliceStats, confidence: Confidence) -> list[Measured]:
@@ -224,6 +222,7 @@ def _named(
     columns: Sequence[Any],
     prevalence: float | None,
     counts: Callable[[], AnyAccumulator],
+    lacking_labels: Sequence[Metric] = (),
 ) -> Measured:
     values: dict[str, float | None] = {}
     intervals: dict[str, Interval] = {}
@@ -243,6 +242,9 @@ def _named(
     undefined = {}
     if missing:
         own = counts()
-        undefined = {metric.name: metric.why_undefined(own, prevalence) for metric in missing}
+        undefined = {
+            m.name: NO_LABELS.code if m in lacking_labels else m.why_undefined(own, prevalence)
+            for m in missing
+        }
     measures: Measures = {"metrics": values, "undefined": undefined, "intervals": intervals}
     return Measured(measures, doubtful, tuple(columns[5:]) or None)
