@@ -16,6 +16,7 @@ PARTS = {
     "costs": costs.run,
     "diagnose": diagnose.run,
     "few_labels": few_labels.run,
+    "audit": few_labels.run_audit,
     "ppi": few_labels.run_against_ppi,
     "regressions": diagnose.run_regressions,
 }

@@ -159,6 +159,35 @@ def run(scale: float, seed: int) -> str:
     return markdown(head, rows)
 
 
+def run_audit(scale: float, seed: int) -> str:
+    """The coverage where all flagged rows are labelled, and a small part of the others."""
+    names = [
+        "recall",
+        "precision",
+        "f1",
+        "roc_auc",
+        "average_precision",
+        "brier",
+        "log_loss",
+        "-recall",
+        "-roc_auc",
+        "-average_precision",
+    ]
+    draw, rows, random = _binary(0.05), [], np.random.default_rng(seed)
+    true = _measure("binary", draw("good", _POPULATION, random), names, None)[:, 0]
+    for judge, part in product(("good", "useless"), (0.01, 0.1)):
+        found = []
+        for _ in range(round(_BATCHES * scale)):
+            batch = draw(judge, _ROWS, random)
+            labelled = (batch[1][0]["y_score"] >= 0.5) | (random.random(_ROWS) < part)
+            found.append(_measure("binary", batch, names, labelled))
+        _, low, high = np.transpose(found, (2, 0, 1))
+        rows.append(
+            [judge, f"{part:.0%}", *(f"{100 * x:.1f}" for x in ((low <= true) & (true <= high)).mean(0))]
+        )
+    return markdown(["Judge", "Labelled", *(f"`{name}`" for name in names)], rows)
+
+
 def run_against_ppi(scale: float, seed: int) -> str:
     """A pass rate beside that of PPI++ in ppi_py. Only this needs it: `pip install ppi-python`."""
     from ppi_py import ppi_mean_ci, ppi_mean_pointestimate
