@@ -1,8 +1,8 @@
 """What diagnose, compare and gate share in a search for slices: its fields, its columns and its words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -23,6 +23,7 @@ from scoreline.schemas.base import WHOLE, Name
 from scoreline.schemas.columns import Ids, Numbers
 from scoreline.schemas.reports import Described, Notice
 from scoreline.schemas.requests import Truth
+from scoreline.schemas.times import TIME
 from scoreline.tasks.warnings import warning_if
 
 # About 26 features with the default metrics of binary. Past this, the correction drowns all but huge faults.
@@ -209,12 +210,14 @@ def ids_of(dataset: Dataset, rows: Array) -> list[str] | None:
     return None if kept is None else list(kept.take(input_rows(dataset, rows)).to_pylist())
 
 
-def in_words(where: Sequence[Condition]) -> str:
+def in_words(where: Sequence[Condition], periods: Mapping[Any, str] | None = None) -> str:
     def phrase(condition: Condition) -> str:
         by = words.label(condition["by"])
         if "value" not in condition:
             return f"{by} is from {words.exact(condition['low'])} to under {words.exact(condition['high'])}"
         value = condition.get("value")
+        if periods and by == TIME and value:
+            return f"{by} is {periods[value]}"
         return f"{by} is {words.quoted(value) if isinstance(value, str) else 'missing'}"
 
     return " and ".join(map(phrase, where))

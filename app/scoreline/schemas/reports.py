@@ -153,7 +153,29 @@ class MoreLabels(Described):
     """About how many more labels, chosen as these were, would halve its interval; null if none would."""
 
 
+class Change(Described):
+    metric: str
+    """The metric that got worse."""
+    since: str
+    """The period in which that most likely began."""
+    until: str | None
+    """The period from which it is most likely back to normal; null if it has not recovered."""
+    before: float | None
+    """The metric over the periods before the change; null if there are none."""
+    after: float
+    """The metric from `since` on, up to `until`."""
+
+
+class Fall(Change):
+    p_adjusted: float
+    """The test of the best split into before and after, corrected for every split and metric tried."""
+    message: str
+    """The same for a reader."""
+
+
 class ReportDetails(Described):
+    falls: NotRequired[list[Fall]]
+    """With `time`: the metrics that got worse and stayed so for at least two periods."""
     confidence_level: float
     """The coverage of the intervals."""
     columns: list[str]

@@ -1,9 +1,10 @@
 """The column of times, and how it is read and cut into the group `time`."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime, tzinfo
 from functools import cache
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, cast
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, model_validator
@@ -20,7 +21,7 @@ UNIX_UNITS = {"unix": 1, "unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}
 _SAMPLE = datetime(2001, 2, 13, 16, 5, 6, tzinfo=UTC)
 _PARTS_NEEDED = {"month": 2, "week": 3, "day": 3, "hour": 4}
 _PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H, or %I with %p"}
-_STORED_NAME = re.compile(rf"{TIME} \((?:hour|day|week|month), \S+\)")
+_STORED_NAME = re.compile(rf"{TIME} \((hour|day|week|month), (\S+)\)")
 
 Times = Annotated[
     object, ColumnType("times", {"anyOf": [{"type": "string"}, {"type": "number"}, {"type": "null"}]})
@@ -73,7 +74,8 @@ class TimeDetails(Model):
     def _check_time(self) -> Self:
         if self.time is None:
             for name in ("period", "timezone", "time_format"):
-                if getattr(self, name) is not None:
+                # Beside summaries, they are checked against the periods that those were cut into.
+                if getattr(self, name) is not None and getattr(self, "summaries", None) is None:
                     raise InputError(
                         (name,), f"`{name}` needs `time`, the column of times. Add it.", "missing"
                     )
@@ -116,6 +118,18 @@ def stored_name(request: TimeDetails) -> str:
 
 def is_stored_time(by: str) -> bool:
     return bool(_STORED_NAME.fullmatch(by))
+
+
+def stored_period(groups: Iterable[str]) -> tuple[Period, str] | None:
+    """The period and the zone of a summary with these group columns, if it was made with `time`."""
+    found = [match for by in groups if (match := _STORED_NAME.fullmatch(by))]
+    return (cast(Period, found[0][1]), found[0][2]) if len(found) == 1 else None
+
+
+def start_of(period: str) -> datetime:
+    """The moment at which a period begins, from its name. Only an hour's name has an offset."""
+    start = datetime.fromisoformat(f"{period}-01" if len(period) == len("2026-03") else period)
+    return start.replace(tzinfo=start.tzinfo or UTC)
 
 
 def in_time_order(names: list[str]) -> list[str]:

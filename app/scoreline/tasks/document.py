@@ -25,7 +25,9 @@ def report_document(task: AnyTask, report: Report, context: Context, leading: Se
         return Document(f"{kind}: 0 rows", "There are no rows to score.", "unsure")
     options = context.options
     build = _of_chosen_metrics if chosen_metrics(options) else _of_all_metrics
-    (headline, *sentences), sections = build(task, report, options, leading)
+    sentences, sections = build(task, report, options, leading)
+    # After a lasting fall, the figures for all rows describe neither the past nor the present.
+    headline, *sentences = [*(each["message"] for each in report.get("falls", ())), *sentences]
     if report["more_labels"]:
         headline, *sentences = (
             *estimation_sentences(report),

@@ -17,10 +17,12 @@ from scoreline.errors import InputError, quote
 from scoreline.progress import tracked
 from scoreline.schemas.reports import Report, Result, SliceKey
 from scoreline.schemas.requests import ReportOptions, RowOptions, chosen_metrics
+from scoreline.schemas.times import TIME, Period
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.estimation import add_estimation
 from scoreline.tasks.measures import Confidence, Draws, SliceStats, draw
+from scoreline.tasks.periods import LookBack, watched_metrics
 from scoreline.tasks.results import Setup
 from scoreline.tasks.task import AnyTask
 
@@ -72,7 +74,8 @@ def report_on(task: AnyTask, options: RowOptions, dataset: Dataset, model: Predi
 
     warnings = list(dataset.warnings)
     whole = part(used, setup.class_metrics)
-    report = assemble(task, setup, whole, slices(), dataset.dropped)
+    period = getattr(options, "chosen_period", None) if (TIME,) in dataset.columns else None
+    report = assemble(task, setup, whole, slices(), dataset.dropped, options, period)
     report["columns"] = model.columns
     if whole.sample.two_phase:
         add_estimation(report, (*(chosen_metrics(options) or ()), task.estimated_metric), whole.sample, used)
@@ -125,8 +128,13 @@ def assemble(
     whole: SliceStats,
     slices: Iterable[tuple[SliceKey, SliceStats]],
     dropped: Dropped,
+    options: ReportOptions,
+    period: Period | None,
 ) -> Report:
     """Makes a report of accumulators, whether they come from rows or from merged summaries."""
+    watched = (metric for metric in setup.metrics if metric.name in watched_metrics(task, options))
+    if past := period and LookBack(watched, period, whole.sample):
+        slices = past.noting(slices)
     if setup.confidence.standard:
         refuse_standard_intervals(whole.weightings.weights_differ, whole.sample.clusters is not None)
     (result,) = task.results([whole], setup)
@@ -139,6 +147,8 @@ def assemble(
         "more_labels": None,
         "slices": [{**key, **each} for key, each in _in_batches(task, setup, slices)],
     }
+    if past:
+        report["falls"] = list(past.falls(report))
     if dropped[None]:
         _count_dropped(report["slices"], dropped)
     return cast(Report, report)
@@ -177,6 +187,8 @@ def _in_batches(
 def without_threshold(report: Report) -> Report:
     """Takes out all that depends on the predictions, from the whole, its slices and its classes."""
     whole: Any = report
+    if "falls" in report:
+        report["falls"] = [each for each in report["falls"] if not CATALOG[each["metric"]].needs_predictions]
     for result in whole, *whole["slices"], *whole.get("classes", ()):
         result.update(dict.fromkeys(result.keys() & {"confusion_matrix", "baseline"}))
         result["warnings"] = [

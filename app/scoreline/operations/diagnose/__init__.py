@@ -26,8 +26,11 @@ from scoreline.operations.diagnose.schemas import (
 )
 from scoreline.operations.operation import Operation
 from scoreline.operations.search import SliceSpace
+from scoreline.schemas.reports import Fall
+from scoreline.schemas.times import TIME
 from scoreline.settings import Limits
 from scoreline.tasks.loading import load_dataset
+from scoreline.tasks.periods import Periods, is_during, period_names
 from scoreline.tasks.reporting import check_report_size, report_on
 from scoreline.tasks.task import AnyTask
 
@@ -49,16 +52,20 @@ def diagnose(task: AnyTask, dataset: Dataset, request: DiagnoseRequest, limits: 
         space.columns += suitable_columns(dataset, request)
     directed = [metric for metric in metrics if metric.split and metric.direction != "neutral"]
     search = space.search([model.rows], directed, level)
-    proven, tried = (search.proven(request.limit), search.tried) if search else ([], 0)
-    suspect = search.most_suspect() if search and not proven else None
     report = report_on(task, request, dataset, model)
+    falls, periods = report.get("falls", []), period_names(report, request)
+    # The periods of a lasting fall are not weak slices, and must not crowd those out.
+    most = request.limit + (len(periods) if falls else 0)
+    proven, tried = (search.proven(most), search.tried) if search else ([], 0)
+    proven = [each for each in proven if not _is_part_of_a_fall(each, space, falls)][: request.limit]
+    suspect = search.most_suspect() if search and not proven and not falls else None
     report["warnings"] += space.warnings
     return {
-        "weak_slices": [_weak_slice(found, space, level, tried, proven=True) for found in proven],
-        "most_suspect": suspect and _weak_slice(suspect, space, level, tried, proven=False),
+        "weak_slices": [_weak_slice(found, space, level, tried, periods, proven=True) for found in proven],
+        "most_suspect": suspect and _weak_slice(suspect, space, level, tried, periods, proven=False),
         "columns_searched": [column.by for column in space.columns],
         "slices_tried": tried,
-        "gaps": [gap for by in dataset.groups for gap in _gaps(dataset, by, compared, level)],
+        "gaps": [gap for by in dataset.groups for gap in _gaps(dataset, by, compared, level, periods)],
         "confusions": list_confusions(labelled, request.limit),
         "mistakes": list_mistakes(labelled, request.limit),
         "report": report,
@@ -80,7 +87,15 @@ def _metrics(task: AnyTask, dataset: Dataset, request: DiagnoseRequest) -> list[
     return metrics
 
 
-def _weak_slice(found: Finding, space: SliceSpace, level: float, tried: int, proven: bool) -> WeakSlice:
+def _is_part_of_a_fall(found: Finding, space: SliceSpace, falls: list[Fall]) -> bool:
+    period = next((each.get("value") for each in space.conditions(found) if each["by"] == TIME), None)
+    own = (each for each in falls if each["metric"] == found.metric.name)
+    return isinstance(period, str) and any(is_during(period, each["since"], each["until"]) for each in own)
+
+
+def _weak_slice(
+    found: Finding, space: SliceSpace, level: float, tried: int, periods: Periods, proven: bool
+) -> WeakSlice:
     # The contrast counts failures, which are the metric's hits only if a lower value is better.
     hit, contrast = int(found.metric.direction == "lower"), found.contrast
     weights = np.array([sums_of(contrast.first)[0], sums_of(contrast.second)[0]])
@@ -92,10 +107,12 @@ def _weak_slice(found: Finding, space: SliceSpace, level: float, tried: int, pro
         own, other = (np.abs(each.limits(level) - (each.value or 0.0)) for each in found.estimates)
         low, high = (value - rest + np.hypot(own, other[::-1]) * [-1, 1]).tolist()
     row: WeakSlice = {**space.describe(found, value, low, high), "rest": rest}
-    return row | {"message": about_weakness(row, tried, proven)}
+    return row | {"message": about_weakness(row, tried, proven, periods)}
 
 
-def _gaps(dataset: Dataset, by: str, metrics: list[Metric], level: float) -> Iterator[GroupGap]:
+def _gaps(
+    dataset: Dataset, by: str, metrics: list[Metric], level: float, periods: Periods
+) -> Iterator[GroupGap]:
     slices = dict(dataset.slices(by))
     rows, _ = dataset.models[0].rows.for_slices(slices.values())
     names, groups = list(slices), [rows.take(index) for index in slices.values()]
@@ -124,7 +141,7 @@ def _gaps(dataset: Dataset, by: str, metrics: list[Metric], level: float) -> Ite
             "p_value": p_value,
             "message": "",
         }
-        yield row | {"message": about_gap(row, level)}
+        yield row | {"message": about_gap(row, level, periods)}
 
 
 DIAGNOSE = Operation(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 from scoreline.operations.diagnose.schemas import Diagnosis, GroupGap, GroupValue, Mistake, WeakSlice
 from scoreline.operations.search import beyond_chance, in_words, slices_section
@@ -9,7 +10,9 @@ from scoreline.render.document import Cell, Context, Document, Section, Table
 from scoreline.render.documents import frame, words
 from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals
 from scoreline.schemas.reports import Report
+from scoreline.schemas.times import TIME
 from scoreline.tasks.document import report_document, title_facts
+from scoreline.tasks.periods import Periods, period_names
 from scoreline.tasks.task import AnyTask
 
 # Weak slices that get a sentence, and sentences of the report that follow its headline.
@@ -18,8 +21,8 @@ _TOLD = 2
 _SHOWN_COLUMNS, _SHOWN_TEXT = 3, 40
 
 
-def about_weakness(weak: WeakSlice, tried: int, proven: bool, place: str = "") -> str:
-    place = place or f"Where {in_words(weak['where'])} ({words.counted(weak['n'], 'row')})"
+def about_weakness(weak: WeakSlice, tried: int, proven: bool, periods: Periods, place: str = "") -> str:
+    place = place or f"Where {in_words(weak['where'], periods)} ({words.counted(weak['n'], 'row')})"
     return (
         f"{place}, its {words.term(weak['metric'])} is {words.percent(weak['value'])}, against "
         f"{words.percent(weak['rest'])} elsewhere. That is {'more than chance' if proven else 'unproven'} "
@@ -27,9 +30,10 @@ def about_weakness(weak: WeakSlice, tried: int, proven: bool, place: str = "") -
     )
 
 
-def about_gap(gap: GroupGap, level: float) -> str:
+def about_gap(gap: GroupGap, level: float, periods: Periods) -> str:
+    names = periods if gap["by"] == TIME else {}
     low, high = (
-        f"{words.number(end['value'])} for {words.quoted(end['group'])}"
+        f"{words.number(end['value'])} for {names.get(end['group']) or words.quoted(end['group'])}"
         for end in (gap["lowest"], gap["highest"])
     )
     start = f"By {words.label(gap['by'])}, {words.term(gap['metric'])} runs from {low} to {high}."
@@ -41,15 +45,20 @@ def about_gap(gap: GroupGap, level: float) -> str:
 
 def document(task: AnyTask, answer: Diagnosis, context: Context) -> Document:
     whole, weak, tried = answer["report"], answer["weak_slices"], answer["slices_tried"]
-    scored = report_document(task, whole, context)
+    falls, periods = whole.get("falls", []), period_names(whole, context.options)
+    scored = report_document(task, cast(Report, {**whole, "falls": []}), context)
+    # A lasting fall says more than the gap between the best period and the worst.
+    explained = [(TIME, each["metric"]) for each in falls]
     gaps = sorted(answer["gaps"], key=lambda gap: gap["p_value"])
-    clear = next((gap for gap in gaps if _is_clear(gap, whole)), None)
+    clear = next((g for g in gaps if _is_clear(g, whole) and (g["by"], g["metric"]) not in explained), None)
     told = weak[:_TOLD] or [*filter(None, [answer["most_suspect"]])]
     sentences = []
     for each in told:
         # The headline has just said where the first one is.
         place = f"In those {words.counted(each['n'], 'row')}" if each is told[0] else "In the same rows"
-        sentences.append(about_weakness(each, tried, bool(weak), place * (each["where"] == told[0]["where"])))
+        sentences.append(
+            about_weakness(each, tried, bool(weak), periods, place * (each["where"] == told[0]["where"]))
+        )
     sentences += [clear["message"]] if clear else []
     if searched := [words.label(name) for name in answer["columns_searched"]]:
         sentences.append(f"The search covered {words.listed(searched, 20)}.")
@@ -58,28 +67,33 @@ def document(task: AnyTask, answer: Diagnosis, context: Context) -> Document:
     overall = f"Over all rows, {scored.headline[0].lower()}{scored.headline[1:]}"
     found = slices_section("Weak slices", [(each, each["rest"]) for each in weak], "There", "Elsewhere")
     notes = ["The intervals of weak slices do not allow for the search."] if weak else []
+    headline, *opening = [
+        *(each["message"] for each in falls),
+        *([_headline(answer, clear, periods)] if told or clear or not falls else []),
+    ]
     return replace(
         scored,
         title=frame.title("Diagnosis", context.sources, title_facts(task, whole)),
-        headline=_headline(answer, clear),
-        tone="bad" if weak else "unsure" if clear else "plain",
-        sentences=[*sentences, overall, *scored.sentences[:_TOLD]],
+        headline=headline,
+        tone="bad" if weak or falls else "unsure" if clear else "plain",
+        sentences=[*opening, *sentences, overall, *scored.sentences[:_TOLD]],
         sections=[each for each in (found, _gaps(gaps, whole), _errors(answer)) if each.tables]
         + [*scored.sections],
         notes=[*notes, *scored.notes],
     )
 
 
-def _headline(answer: Diagnosis, clear: GroupGap | None) -> str:
+def _headline(answer: Diagnosis, clear: GroupGap | None, periods: Periods) -> str:
     if answer["weak_slices"]:
-        return f"The model is weak where {in_words(answer['weak_slices'][0]['where'])}."
+        return f"The model is weak where {in_words(answer['weak_slices'][0]['where'], periods)}."
     # A gap's test allows for fewer comparisons than the search, so it may show what the search cannot.
     opening = "No slice is proven weak." if answer["slices_tried"] else "There were no slices to search."
     if clear:
         opening = f"{words.title(clear['metric'])} differs by {words.label(clear['by'])}."
     if (suspect := answer["most_suspect"]) is None:
         return opening
-    return f"{opening} The most suspect slice, which is unproven, is where {in_words(suspect['where'])}."
+    place = in_words(suspect["where"], periods)
+    return f"{opening} The most suspect slice, which is unproven, is where {place}."
 
 
 def _is_clear(gap: GroupGap, whole: Report) -> bool:

@@ -28,7 +28,7 @@ from scoreline.readers.requests import read_request
 from scoreline.schemas.base import validate
 from scoreline.schemas.reports import Notice, Report, SliceKey
 from scoreline.schemas.requests import ReportOptions, Truth, chosen_metrics
-from scoreline.schemas.times import TIME, is_stored_time
+from scoreline.schemas.times import TIME, is_stored_time, stored_period
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.document import report_document, report_records
@@ -109,7 +109,7 @@ def report_on_merged(task: AnyTask, merged: Batch, request: MergeRequest, limits
     }
 
 
-def _with_periods(batch: Batch) -> Batch:
+def with_periods(batch: Batch) -> Batch:
     """The batch with its periods as a report has them: in the group `time`, and in time order."""
     stored = [by for by in batch.group_names if is_stored_time(by)]
     if len(stored) != 1 or TIME in batch.group_names:
@@ -133,7 +133,7 @@ def score_batch(
 def _report(task: AnyTask, batch: Batch, request: ReportOptions, limits: Limits) -> Report:
     if batch.n and not batch.labels:
         raise InputError(("labels",), "No row has any label. Give `labels` to name them.", "missing")
-    batch = _with_periods(batch)
+    (period, _), batch = stored_period(batch.group_names) or (None, None), with_periods(batch)
     options = task.with_costs(metric_options(request, batch.edges, batch.top_k), request, batch.labels)
     setup = setup_for(task, request, batch.labels, batch.classes, batch.threshold, batch.threshold)
     columns = batch.total.columns
@@ -165,12 +165,12 @@ def _report(task: AnyTask, batch: Batch, request: ReportOptions, limits: Limits)
         "Summarise the rows again with `threshold`.",
         raw and batch.default_threshold and batch.has_predictions and batch.threshold != 0,
     )
-    report = assemble(task, setup, part(batch.total, warnings), slices(), batch.dropped)
-    report["warnings"] = _about_input(batch) + report["warnings"] + task.about_labels(request, batch.labels)
+    report = assemble(task, setup, part(batch.total, warnings), slices(), batch.dropped, request, period)
+    report["warnings"] = about_input(batch) + report["warnings"] + task.about_labels(request, batch.labels)
     return report if batch.has_predictions else without_threshold(report)
 
 
-def _about_input(batch: Batch) -> list[Notice]:
+def about_input(batch: Batch) -> list[Notice]:
     """The warnings that loading all the rows at once would have given, as far as the sums can tell."""
     warnings = [*batch.warnings, *about_dropped(batch.dropped[None]), *about_spellings(batch.spellings)]
     if (labels := batch.spellings.get(TRUTH)) is None:

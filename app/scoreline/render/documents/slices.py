@@ -1,9 +1,9 @@
 """A report's slices: worst first, or in order of time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from typing import Any
 
 from scoreline.core.metrics import CATALOG
 from scoreline.progress import tracked
@@ -11,6 +11,7 @@ from scoreline.render.document import Section, Table
 from scoreline.render.documents import measures, words
 from scoreline.render.plots import MOST_BARS, Curves, Guide, Intervals, Plot, Series
 from scoreline.schemas.reports import Report, Slice
+from scoreline.schemas.times import start_of
 
 # A plot takes a tenth of a second to draw, so further group columns get only their tables.
 _PLOTTED_GROUPS = 6
@@ -62,7 +63,7 @@ def _section(report: Report, shown: Columns, by: str, slices: list[Slice], plott
 def _table(title: str, by: str, slices: Sequence[Slice], names: Sequence[str]) -> Table:
     rows = [
         [
-            *words.cells(words.label(each["value"]), _rows(each)),
+            *words.cells(words.label(each["value"]), rows_of(each)),
             *(measures.cell(each, name, each["warnings"]) for name in names),
         ]
         for each in tracked(slices, "slices", len(slices))
@@ -70,10 +71,10 @@ def _table(title: str, by: str, slices: Sequence[Slice], names: Sequence[str]) -
     return Table(title, [words.label(by), "Rows", *map(words.title, names)], rows)
 
 
-def _rows(each: Slice) -> str:
+def rows_of(each: Mapping[str, Any]) -> str:
     if each["labelled"] is not None:
         return f"{each['n']:,} ({each['labelled']:,} labelled)"
-    return f"{each['n']:,}" + f" ({each['dropped']:,} more left out)" * bool(each["dropped"])
+    return f"{each['n']:,}" + (f" ({each['dropped']:,} more left out)" if each.get("dropped") else "")
 
 
 def _worst_first(report: Report, by: str, slices: Sequence[Slice], name: str) -> Intervals:
@@ -97,11 +98,19 @@ def _times(slices: Sequence[Slice]) -> list[tuple[float, Slice]]:
         if not _MONTH.match(name):
             return []
         try:
-            start = datetime.fromisoformat(f"{name}-01" if _MONTH.fullmatch(name) else name)
+            times.append((start_of(name).timestamp(), each))
         except ValueError:
             return []
-        times.append((start.replace(tzinfo=start.tzinfo or UTC).timestamp(), each))
     return sorted(times, key=lambda time: time[0]) if len(times) > 1 else []
+
+
+def time_ticks(times: Sequence[tuple[float, str]]) -> list[tuple[float, str]]:
+    """Periods may be missing, so the ticks are those nearest to even steps, and never close together."""
+    ticks: list[tuple[float, str]] = []
+    for x, name in times:
+        if not ticks or x - ticks[-1][0] >= (times[-1][0] - times[0][0]) / _TICKS:
+            ticks.append((x, name.replace("T", " ")))
+    return ticks
 
 
 def _over_time(report: Report, by: str, times: Sequence[tuple[float, Slice]], name: str) -> Curves:
@@ -114,11 +123,7 @@ def _over_time(report: Report, by: str, times: Sequence[tuple[float, Slice]], na
     series = [Series("Each period, with its interval", points(name), "plain", "joined dots", bars)]
     if (baseline := measures.baseline_of(name)) and baseline in report["metrics"]:
         series.append(Series("Always guessing", points(baseline), "bad", "joined dots"))
-    # Periods may be missing, so the ticks are those nearest to even steps, and never close together.
-    ticks: list[tuple[float, str]] = []
-    for x, each in times:
-        if not ticks or x - ticks[-1][0] >= (times[-1][0] - times[0][0]) / _TICKS:
-            ticks.append((x, words.label(each["value"]).replace("T", " ")))
+    ticks = time_ticks([(x, words.label(each["value"])) for x, each in times])
     whole = Guide(f"All rows: {words.number(report['metrics'][name])}", y=report["metrics"][name])
     title = f"{words.title(name)} over time"
     return Curves(title, words.label(by), words.title(name), series, [whole], None, None, ticks)

@@ -1,0 +1,127 @@
+"""How a change over time is put into words, and a report's look back for a lasting fall."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from scoreline.core.arrays import Array
+from scoreline.core.changes import find_rise
+from scoreline.core.inference.estimates import measure
+from scoreline.core.inference.sample import Sample
+from scoreline.core.metrics import Metric
+from scoreline.render.documents import words
+from scoreline.schemas.reports import Change, Fall, Report, SliceKey
+from scoreline.schemas.times import TIME, Period, start_of
+from scoreline.tasks.measures import SliceStats
+from scoreline.tasks.task import AnyTask
+
+# A fall is a lasting one if it has this many periods. One bad period is a weak slice.
+_LASTING = 2
+Periods = dict[str | None, str]
+
+
+def name_period(value: str, period: Period, latest: str) -> str:
+    """As people say it: "the week of 16 November". The year is left out if it is the `latest` period's."""
+    start = start_of(value)
+    month = f"{start:%B}" + (f" {start.year}" if start.year != start_of(latest).year else "")
+    day = f"{start.day} {month}"
+    return {"hour": f"{start:%H:%M} on {day}", "day": day, "week": f"the week of {day}", "month": month}[
+        period
+    ]
+
+
+def period_names(report: Report, options: object) -> Periods:
+    """What a sentence calls each of the report's periods, if it has any."""
+    values = [each["value"] for each in report["slices"] if each["by"] == TIME and each["value"]]
+    period: Period = getattr(options, "chosen_period", "day")
+    return {value: name_period(value, period, values[-1]) for value in values if "falls" in report}
+
+
+def is_during(period: str, start: str, stop: str | None) -> bool:
+    return start_of(start) <= start_of(period) and (stop is None or start_of(period) < start_of(stop))
+
+
+def describe(change: Change, metric: Metric, period: Period, latest: str, state: str, place: str = "") -> str:
+    """`state` is what the metric has been, such as "lower", and `place` names a slice."""
+    since, until = (each and name_period(each, period, latest) for each in (change["since"], change["until"]))
+    before, after = (
+        None if each is None else words.percent(each) if metric.split else words.number(each)
+        for each in (change["before"], change["after"])
+    )
+    subject, values = (
+        words.title(metric.name).partition(" (")[0] + place,
+        f"{after}, against {before} before" if before else after,
+    )
+    if until is None:
+        return f"{subject} has been {state} since about {since}: {values}."
+    return f"{subject} was {state} from about {since}: {values}. It has recovered since about {until}."
+
+
+def watched_metrics(task: AnyTask, options: object) -> Sequence[str]:
+    """The request's own, or else those of a diagnosis. A row that is handed off to a person is no mistake."""
+    hands_off = getattr(options, "min_confidence", None) is not None
+    return getattr(options, "metrics", None) or (
+        ["selective_accuracy"] if hands_off else task.diagnosed_metrics
+    )
+
+
+class LookBack:
+    """Finds the lasting falls in a report's periods, for those of these metrics that are proportions."""
+
+    def __init__(self, metrics: Iterable[Metric], period: Period, whole: Sample) -> None:
+        self._metrics = [
+            m for m in metrics if m.split and m.direction != "neutral" and m.can_read(whole.counts)
+        ]
+        self._period, self._whole = period, whole
+        # For each period and metric: the weight of the hits and of the misses, and their squared weights.
+        self._sums: list[list[tuple[Array, ...]]] = []
+
+    def noting(self, slices: Iterable[tuple[SliceKey, SliceStats]]) -> Iterator[tuple[SliceKey, SliceStats]]:
+        """Passes the report's slices on, and keeps the sums of those that are periods."""
+        for key, part in slices:
+            if key["by"] == TIME and key["value"]:
+                weights, squares = part.weightings.by_weight, part.weightings.squares
+                self._sums.append([(*m.split(weights), *m.split(squares)) for m in self._metrics if m.split])
+            yield key, part
+
+    def falls(self, report: Report) -> Iterator[Fall]:
+        periods = [each for each in report["slices"] if each["by"] == TIME and each["value"]]
+        risk = 1 - report["confidence_level"]
+        for line, metric in enumerate(self._metrics):
+            kept = [index for index, each in enumerate(periods) if each["metrics"][metric.name] is not None]
+            if len(kept) < 2 * _LASTING:
+                continue
+            hits, misses, *squares = np.array([self._sums[index][line] for index in kept], np.float64).T
+            # Kish's effective size allows for weights, and the design effect for clusters.
+            effect = (
+                np.nan_to_num(measure([metric], self._whole).effect, nan=1) if self._whole.clusters else 1
+            )
+            total, rising = hits + misses, metric.direction == "lower"
+            counts = np.array([hits, misses, total] if rising else [misses, hits, total])
+            bad, good, rows = counts * (total / sum(squares) / effect)
+            since, p_value = find_rise(np.array([bad, rows]))
+            if (p_value := p_value * len(self._metrics)) > risk:
+                continue
+            # The same test, turned round, tells whether the latest periods are back near the first ones.
+            length, p_back = find_rise(np.array([good, rows])[:, since:])
+            until, before = since + length, _pooled(hits, total, 0, since)
+            latest = _pooled(hits, total, until, None)
+            if p_back > risk or abs(latest - before) > abs(latest - _pooled(hits, total, since, until)) / 2:
+                until = len(kept)
+            after = _pooled(hits, total, since, until)
+            if until - since < _LASTING or (after > before) != rising:
+                continue
+            names = [str(periods[index]["value"]) for index in kept]
+            change: Change = {
+                "metric": metric.name,
+                "since": names[since],
+                "until": names[until] if until < len(kept) else None,
+                "before": before,
+                "after": after,
+            }
+            message = describe(change, metric, self._period, names[-1], "higher" if rising else "lower")
+            yield {**change, "p_adjusted": p_value, "message": message}
+
+
+def _pooled(hits: Array, total: Array, start: int, stop: int | None) -> float:
+    return float(hits[start:stop].sum() / total[start:stop].sum())
