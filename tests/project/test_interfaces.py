@@ -43,7 +43,7 @@ def request_for(name, task, seed):
     truth |= {"groups": {"site": random.choice(["north", "south"], rows).tolist()}, "bootstrap": 40}
     if seed % 3 == 0:
         truth["count"] = random.integers(0, 4, rows).tolist()
-    if name == "diagnose" and task in ("binary", "multilabel"):
+    if name in ("diagnose", "monitor") and task in ("binary", "multilabel"):
         # Some seeds give raw scores, which have no default threshold and so no mistakes to explain.
         truth["threshold"] = 0.5
     check = {"metric": "f1" if task == "binary" else "f1_macro", "margin": 0.1, "by": "site"}

@@ -51,6 +51,10 @@ _EXAMPLES = {
         "test.csv --group-by site --group-by device --features age --id row -o faults.html",
         "test.csv --time seen_at --period week --metrics recall",
     ],
+    "monitor": [
+        "days.csv --time day --count n --group-by site -o monitor.html",
+        "summaries/ --min recall=0.9 -o monitor.prom",
+    ],
     "summarize": ["monday.csv --group-by site -o monday.json"],
     "merge": ["monday.json tuesday.json -o week.json -o week.html"],
 }
@@ -67,7 +71,7 @@ def epilog(operation: AnyOperation) -> str:
         "  2  the command line, the spec or a setting is wrong",
     ]
     if operation.verdict:
-        lines.append("  3  a limit is not met")
+        lines.append("  3  an alarm was raised" if operation.alerts else "  3  a limit is not met")
     if operation.blocks:
         lines.append("  4  the rows do not settle it")
     return "\n".join(lines)
@@ -209,7 +213,7 @@ class Command:
         # Imported late, because the readers of tables take a while to load and --help needs none.
         from scoreline.cli.jobs import FileJob
 
-        if self._models is None:
+        if self._operation.reads_summaries(vars(options) | spec):
             summaries = gather_summaries(files, limits)
             task = self._apply_flags(options, spec, task_of(summaries), limits)
             return answer_summaries(self._operation, task, summaries, spec, limits)

@@ -109,7 +109,7 @@ class Outputs:
         if self._printed is None:
             if outcome.verdict != "pass":
                 # Without this line, a pipeline's log would show an exit code and no reason.
-                say(f"the verdict is {outcome.verdict}. See {self._paths[0]}.")
+                say(f"the verdict is {outcome.answer.get('verdict', outcome.verdict)}. See {self._paths[0]}.")
             return
         try:
             sys.stdout.buffer.write(_for_a_log(written(self._printed), self._printed))

@@ -40,11 +40,11 @@ class Answer(dict[str, Any]):
 
         The keys are like "recall", "recall_ci_low", "site/north/recall" and "class/cat/recall".
         """
-        values = {}
-        for row in self._outcome("prometheus").records.dictionaries():
+        values, records = {}, self._outcome("prometheus").records
+        for row in (records.present or records).dictionaries():
             where = f"{row['by']}/{row['value']}/" if row["by"] is not None else ""
             name = where + (
-                row["metric"] if row["label"] is None else f"class/{row['label']}/{row['metric']}"
+                row["metric"] if row.get("label") is None else f"class/{row['label']}/{row['metric']}"
             )
             values[name] = math.nan if row["estimate"] is None else float(row["estimate"])
             values |= {f"{name}_{key}": row[key] for key in ("ci_low", "ci_high") if row[key] is not None}

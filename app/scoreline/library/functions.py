@@ -17,7 +17,15 @@ from scoreline.library.frames import (
     with_order_of_categories,
 )
 from scoreline.library.scorer import Scorer
-from scoreline.library.values import is_path, is_table, parts_of_table, plain, read_column, with_plain_options
+from scoreline.library.values import (
+    is_frame,
+    is_path,
+    is_table,
+    parts_of_table,
+    plain,
+    read_column,
+    with_plain_options,
+)
 from scoreline.operations.local import answer_summaries, current_limits, task_of
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
@@ -45,7 +53,7 @@ def _function(operation: AnyOperation) -> Callable[..., Answer]:
                 from scoreline.readers.tables.sources import read_cost_table
 
                 fields["costs"] = read_cost_table(parts_of_table(fields["costs"], files), limits)
-            if not operation.takes_rows:
+            if operation.reads_summaries(fields) and not (operation.takes_rows and is_frame(data)):
                 return Answer(_from_summaries(operation, task, data, fields, files, limits), files)
             return Answer(_from_rows(operation, task or "binary", data, fields, files, limits), files)
         except InputError as error:
@@ -203,6 +211,7 @@ def describe(operation: AnyOperation) -> str:
     """The function's docstring."""
     if operation.takes_rows:
         usage = "Pass the columns by keyword. Or pass a data frame or a path first, and name its columns."
+        usage += " Or pass a list of summaries." * operation.reads_summaries({})
     else:
         usage = "Pass a list of summaries, or of the paths of their files."
     keywords = {

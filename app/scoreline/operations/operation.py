@@ -73,6 +73,8 @@ class Operation(Generic[Data, Request, Answer]):
     verdict: Callable[[Answer], Verdict] | None = None
     # Whether it stands in a pipeline's way: its document has test cases, and only a pass is a 200.
     blocks: bool = False
+    # Whether a fail is a 409 although the operation does not block.
+    alerts: bool = False
     # The answer from summaries, for more rows than memory holds.
     from_batch: Callable[[AnyTask, "Batch", Request, list[str], Limits], dict[str, Any]] | None = None
 
@@ -94,6 +96,13 @@ class Operation(Generic[Data, Request, Answer]):
     @property
     def takes_rows(self) -> bool:
         return all(marked(schemas.request, ColumnType) for schemas in self.schemas.values())
+
+    def reads_summaries(self, fields: Mapping[str, object]) -> bool:
+        """Whether the caller's files hold summaries. Where they could hold rows, naming a column says so."""
+        requests = [schemas.request for schemas in self.schemas.values()]
+        if "summaries" not in requests[0].model_fields:
+            return False
+        return all(fields.get(name) is None for each in requests for name in marked(each, ColumnType))
 
     def answer(self, source: Source, limits: Limits) -> "Outcome":
         task, request = TASKS[source.task], cast(Request, source.request)

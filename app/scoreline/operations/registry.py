@@ -3,10 +3,11 @@
 from scoreline.operations.compare import COMPARE
 from scoreline.operations.diagnose import DIAGNOSE
 from scoreline.operations.gate import GATE
+from scoreline.operations.monitor import MONITOR
 from scoreline.operations.operation import AnyOperation
 from scoreline.operations.score import SCORE
 from scoreline.operations.summaries import MERGE, SUMMARIZE
 from scoreline.operations.threshold import THRESHOLD
 
-_ALL: list[AnyOperation] = [SCORE, THRESHOLD, COMPARE, GATE, DIAGNOSE, SUMMARIZE, MERGE]
+_ALL: list[AnyOperation] = [SCORE, THRESHOLD, COMPARE, GATE, DIAGNOSE, MONITOR, SUMMARIZE, MERGE]
 OPERATIONS = {operation.name: operation for operation in _ALL}

@@ -65,7 +65,8 @@ def _with_checked_groups(spec: Model) -> Model:
     named = fields.get("group_by") or []
     # The periods of `time` are a group already, and no column of the table.
     known = [None, *named, *([TIME] if fields.get(TIME) else [])]
-    added = dict.fromkeys(check.by for check in fields.get("checks", ()) if check.by not in known)
+    columns = (getattr(check, "by", None) for check in fields.get("checks", ()))
+    added = dict.fromkeys(by for by in columns if by not in known)
     return spec.model_copy(update={"group_by": [*named, *added]}) if added else spec
 
 

@@ -12,7 +12,7 @@ from scoreline.readers.inputs import STANDARD_INPUT, LocalFile, unreadable_as_er
 from scoreline.readers.json_body import read_json
 from scoreline.settings import Limits
 
-_NO_SUMMARY = "this is not a summary. Make one with `summarize`."
+_NO_SUMMARY = "this is not a summary. Make one with `summarize`. To monitor rows, give `time`."
 
 
 @dataclass(frozen=True)

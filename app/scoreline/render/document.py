@@ -129,6 +129,10 @@ class Records:
     rows: Sequence[Sequence[Any]]
     # The columns that are measurements, each with what it means. The other columns say what was measured.
     gauges: Mapping[str, str] = field(default_factory=dict)
+    # What the gauges' names begin with.
+    prefix: str = "scoreline"
+    # For a history, the records of its latest state, which the gauges give instead.
+    present: "Records | None" = None
 
     def dictionaries(self) -> list[dict[str, Any]]:
         return [dict(zip(self.head, row, strict=True)) for row in self.rows]

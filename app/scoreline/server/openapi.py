@@ -150,7 +150,10 @@ def _operation(route: Route, schemas: dict[Any, Any]) -> dict[str, Any]:
     answer = dict.fromkeys(map(media_type_of, route.formats), schemas[route.answer])
     responses: dict[str, Any] = {"200": {"description": "The answer.", "content": answer}}
     if issubclass(route.query, VerdictQuery):
-        responses["409"] = {"description": "The verdict is `fail` or `inconclusive`.", "content": answer}
+        responses["409"] = {
+            "description": "The verdict is `fail`, `inconclusive` or `alarm`.",
+            "content": answer,
+        }
     operation: dict[str, Any] = {
         "operationId": route.operation_id,
         "summary": route.summary,

@@ -40,7 +40,9 @@ _WORTH_COMPRESSING = 2**16
 
 class VerdictQuery(Model):
     fail_status: Annotated[int, WHOLE] = Field(
-        409, description="The status of any verdict but `pass`.", json_schema_extra={"enum": [409, 200]}
+        409,
+        description="The status of a gate that does not pass, or an alarm.",
+        json_schema_extra={"enum": [409, 200]},
     )
 
     def model_post_init(self, context: Any) -> None:
@@ -103,7 +105,7 @@ class OperationRoute(Route):
         self.operation_id = _RELEASED_IDS.get(name := f"{operation.name}_{task}", name)
         self.tag, self.summary = operation.tag, operation.summary
         self.answer, self.formats = operation.schemas[task].answer, operation.formats
-        self.options = VerdictQuery if operation.blocks else Model
+        self.options = VerdictQuery if operation.blocks or operation.alerts else Model
 
 
 class JsonRoute(OperationRoute):

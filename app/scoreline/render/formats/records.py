@@ -28,10 +28,12 @@ def _prometheus(records: Records) -> bytes:
     from prometheus_client import generate_latest
     from prometheus_client.core import GaugeMetricFamily
 
+    records = records.present or records
+
     class Gauges:
         def collect(self) -> Iterator[GaugeMetricFamily]:
             for column, about in records.gauges.items():
-                gauge = GaugeMetricFamily(f"scoreline_{column}", about)
+                gauge = GaugeMetricFamily(f"{records.prefix}_{column}", about)
                 for row in records.dictionaries():
                     gauge.add_sample(
                         gauge.name, labels_of(row), math.nan if row[column] is None else row[column]

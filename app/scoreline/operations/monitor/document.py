@@ -1,0 +1,156 @@
+"""A monitor's answer for a reader, a dashboard and an alert rule."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from scoreline.operations.monitor.schemas import Alarm, Monitoring, MonitorRequest, PeriodResult, Watched
+from scoreline.render.document import Cell, Context, Document, Records, Section, Table
+from scoreline.render.documents import frame, measures, slices, words
+from scoreline.render.plots import Curves, Guide, Series, Tone
+from scoreline.schemas.times import start_of
+from scoreline.tasks.periods import is_during
+from scoreline.tasks.task import AnyTask
+
+_MOST_PLOTS, _MOST_SENTENCES = 6, 10
+_URGENT_FIRST = ("alarm", "recovered", "steady", "too_early")
+_TONES: dict[str, Tone] = {"alarm": "bad", "recovered": "unsure", "steady": "good", "too_early": "unsure"}
+_GAUGES = {
+    "alarm": "1 while the metric has an alarm from which it has not recovered, otherwise 0.",
+    "periods_needed": "How many more periods must have a value before the metric can be judged.",
+    "reference": "The metric over the reference periods, or NaN.",
+    "estimate": "The metric in the latest period, or NaN where it is undefined.",
+    "ci_low": "Its lower confidence limit.",
+    "ci_high": "Its upper confidence limit.",
+    "n": "The rows of the latest period.",
+    "labelled": "How many of those rows have their true label.",
+}
+
+
+def headline(answer: Monitoring) -> str:
+    if answer["alarms"]:
+        return answer["alarms"][0]["message"]
+    if needed := answer["periods_needed"]:
+        more = words.counted(needed, f"more {answer['period']}")
+        return f"It is too early to tell. That takes {more} with a value of the metric."
+    judged = dict.fromkeys(
+        words.term(each["metric"]) for each in answer["watched"] if not each["periods_needed"]
+    )
+    return f"No alarm: {words.listed([*judged])} cannot be shown to have got worse."
+
+
+def document(task: AnyTask, answer: Monitoring, context: Context[MonitorRequest]) -> Document:
+    period, alarms, periods = answer["period"], answer["alarms"], _by_subject(answer["periods"])
+    watched = sorted(answer["watched"], key=lambda each: _URGENT_FIRST.index(each["state"]))
+    sentences = [each["message"] for each in alarms[1:_MOST_SENTENCES]]
+    if answer["verdict"] != "too_early" and (waiting := [_name(w) for w in watched if w["periods_needed"]]):
+        sentences.append(f"It is too early to judge these: {words.listed(waiting)}.")
+    states = [
+        [
+            Cell(_name(each)),
+            Cell(each["state"].replace("_", " "), tone=_TONES[each["state"]]),
+            Cell(words.number(each["reference"])),
+            _cell(periods[_subject(each)][-1], each["metric"]),
+        ]
+        for each in watched
+    ]
+    tables = [Table("What is watched", ["Metric", "State", "Reference", f"Latest {period}"], states, (0, 1))]
+    if alarms:
+        rows = [words.cells(_name(a), a["since"], a["raised"], a["recovered"] or "-") for a in alarms]
+        tables.append(Table("Alarms", ["Metric", "Since", "Raised", "Recovered"], rows, (0, 1, 2, 3)))
+    plots = [_plot(each, periods[_subject(each)], alarms, context.options) for each in watched[:_MOST_PLOTS]]
+    whole = periods[None, None]
+    names = list(whole[0]["metrics"])
+    rows = [
+        [*words.cells(each["period"], slices.rows_of(each)), *(_cell(each, name) for name in names)]
+        for each in reversed(whole)
+    ]
+    head = [period.capitalize(), "Rows", *map(words.title, names)]
+    each_period = Table(f"Each {period}, latest first", head, rows, folded=True)
+    risk = (
+        f"If nothing gets worse, the risk of any alarm in {words.counted(answer['looks'], period)} is "
+        f"at most {words.level(1 - answer['confidence_level'])}, however often you ask."
+    )
+    return Document(
+        frame.title("Monitor", context.sources, [frame.rows(answer), words.counted(len(whole), period)]),
+        answer["message"],
+        _TONES[watched[0]["state"]],
+        sentences,
+        frame.warnings_of(answer["warnings"]),
+        [Section(tables, plots), Section([each_period])],
+        [risk, *frame.notes(context.sources, context.columns, answer["confidence_level"])],
+    )
+
+
+def _subject(row: Mapping[str, Any]) -> tuple[str | None, str | None]:
+    return row["by"], row["value"]
+
+
+def _by_subject(periods: Sequence[PeriodResult]) -> dict[tuple[str | None, str | None], list[PeriodResult]]:
+    found: dict[tuple[str | None, str | None], list[PeriodResult]] = {}
+    for each in periods:
+        found.setdefault(_subject(each), []).append(each)
+    return found
+
+
+def _name(row: Watched | Alarm) -> str:
+    place = "" if row["by"] is None else f" for {words.label(row['by'])} = {words.label(row['value'])}"
+    return words.title(row["metric"]) + place
+
+
+def _cell(period: Any, metric: str) -> Cell:
+    return measures.cell(period, metric, [])
+
+
+def _alarms_of(row: Mapping[str, Any], metric: str, alarms: Sequence[Alarm]) -> list[Alarm]:
+    return [each for each in alarms if (*_subject(each), each["metric"]) == (*_subject(row), metric)]
+
+
+def _plot(
+    watched: Watched, periods: list[PeriodResult], alarms: list[Alarm], request: MonitorRequest
+) -> Curves:
+    name, own = watched["metric"], _alarms_of(watched, watched["metric"], alarms)
+    x = {each["period"]: start_of(each["period"]).timestamp() for each in periods}
+    points = {p["period"]: (x[p["period"]], y) for p in periods if (y := p["metrics"][name]) is not None}
+    bars = [
+        (x[p["period"]], ci["ci_low"], ci["ci_high"]) for p in periods if (ci := p["intervals"].get(name))
+    ]
+    series = [Series("Each period, with its interval", [*points.values()], "plain", "joined dots", bars)]
+    if (last := watched["reference_until"]) and (level := watched["reference"]) is not None:
+        ends = [(min(x.values()), level), (x[last], level)]
+        series.append(Series(f"Reference: {words.number(level)}", ends, 0))
+    for index, alarm in enumerate(own):
+        during = [
+            point for period, point in points.items() if is_during(period, alarm["since"], alarm["until"])
+        ]
+        series.append(Series("" if index else "Since the change", during, "bad", "joined dots"))
+    limits = (y for check in request.checks if check.metric == name for y in (check.min, check.max))
+    guides = [Guide(f"Limit: {words.exact(y)}", y=y) for y in limits if y is not None]
+    guides += [
+        Guide(f"Alarm raised: {each['raised']}", x=x[each["raised"]], colour="bad") for each in own[:3]
+    ]
+    ticks = slices.time_ticks([(second, period) for period, second in x.items()])
+    return Curves(_name(watched), "", words.title(name), series, guides, None, None, ticks)
+
+
+def records(answer: Monitoring) -> Records:
+    """A row for each period and metric. The gauges tell only the present, since Prometheus keeps the past."""
+
+    def measured(period: Any, name: str) -> tuple[object, ...]:
+        interval = period["intervals"].get(name, {})
+        rows = period["n"], period["n"] if period["labelled"] is None else period["labelled"]
+        return period["metrics"][name], interval.get("ci_low"), interval.get("ci_high"), *rows
+
+    periods, history, present = _by_subject(answer["periods"]), [], []
+    for each in answer["watched"]:
+        key, name = _subject(each), each["metric"]
+        own = _alarms_of(each, name, answer["alarms"])
+        for period in periods[key]:
+            alarm = any(is_during(period["period"], one["raised"], one["recovered"]) for one in own)
+            history.append(
+                (period["period"], *key, name, int(alarm), each["reference"], *measured(period, name))
+            )
+        state = int(each["state"] == "alarm"), each["periods_needed"], each["reference"]
+        present.append((*key, name, *state, *measured(periods[key][-1], name)))
+    gauges = Records(("by", "value", "metric", *_GAUGES), present, _GAUGES, "scoreline_monitor")
+    head = [name for name in gauges.head if name != "periods_needed"]
+    return Records(["period", *head], history, present=gauges)
