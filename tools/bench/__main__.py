@@ -5,7 +5,19 @@ import sys
 import time
 from importlib.metadata import version
 
-from tools.bench import command, core, diagnose, few_labels, formats, large, library, load, requests, wide
+from tools.bench import (
+    command,
+    core,
+    diagnose,
+    few_labels,
+    formats,
+    large,
+    library,
+    load,
+    monitor,
+    requests,
+    wide,
+)
 
 PARTS = {
     "http": requests.single_requests,
@@ -18,6 +30,7 @@ PARTS = {
     "command": command.run,
     "diagnose": diagnose.run,
     "few_labels": few_labels.run,
+    "monitor": monitor.run,
     "memory": requests.memory,
     "scaling": requests.scaling,
     "load": load.throughput,

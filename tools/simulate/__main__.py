@@ -4,7 +4,7 @@ from scoreline.runtime import configure_libraries, keep_freed_memory
 
 configure_libraries()
 
-from tools.simulate import costs, coverage, decisions, diagnose, few_labels  # noqa: E402
+from tools.simulate import costs, coverage, decisions, diagnose, few_labels, monitor  # noqa: E402
 
 PARTS = {
     "coverage": coverage.run_coverage,
@@ -19,6 +19,7 @@ PARTS = {
     "audit": few_labels.run_audit,
     "ppi": few_labels.run_against_ppi,
     "regressions": diagnose.run_regressions,
+    "monitor": monitor.run,
 }
 
 if __name__ == "__main__":
