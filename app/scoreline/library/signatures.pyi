@@ -10,6 +10,7 @@ import scoreline.operations.changes
 import scoreline.operations.compare.schemas
 import scoreline.operations.diagnose.schemas
 import scoreline.operations.gate.schemas
+import scoreline.operations.monitor.schemas
 import scoreline.operations.threshold.schemas
 import scoreline.schemas.reports
 import scoreline.tasks.binary.schemas
@@ -19,7 +20,7 @@ from scoreline.errors import InputError as InputError
 from scoreline.library.answer import Answer as Answer
 from scoreline.library.functions import scorer as scorer
 
-__all__ = ['Answer', 'InputError', 'scorer', 'score', 'threshold', 'compare', 'gate', 'diagnose', 'summarize', 'merge']
+__all__ = ['Answer', 'InputError', 'scorer', 'score', 'threshold', 'compare', 'gate', 'diagnose', 'monitor', 'summarize', 'merge']
 
 class _Arrow(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = ..., /) -> object: ...
@@ -219,6 +220,8 @@ class _BinaryReport(Answer):
     @overload
     def __getitem__(self, key: Literal['at_prevalence'], /) -> scoreline.tasks.binary.schemas.AtPrevalence | None: ...
     @overload
+    def __getitem__(self, key: Literal['falls'], /) -> list[scoreline.schemas.reports.Fall]: ...
+    @overload
     def __getitem__(self, key: Literal['confidence_level'], /) -> float: ...
     @overload
     def __getitem__(self, key: Literal['columns'], /) -> list[str]: ...
@@ -266,6 +269,8 @@ class _MulticlassReport(Answer):
     @overload
     def __getitem__(self, key: Literal['baseline'], /) -> scoreline.schemas.reports.Baseline | None: ...
     @overload
+    def __getitem__(self, key: Literal['falls'], /) -> list[scoreline.schemas.reports.Fall]: ...
+    @overload
     def __getitem__(self, key: Literal['confidence_level'], /) -> float: ...
     @overload
     def __getitem__(self, key: Literal['columns'], /) -> list[str]: ...
@@ -305,6 +310,8 @@ class _MultilabelReport(Answer):
     @overload
     def __getitem__(self, key: Literal['baseline'], /) -> scoreline.tasks.multilabel.schemas.MultilabelBaseline | None: ...
     @overload
+    def __getitem__(self, key: Literal['falls'], /) -> list[scoreline.schemas.reports.Fall]: ...
+    @overload
     def __getitem__(self, key: Literal['confidence_level'], /) -> float: ...
     @overload
     def __getitem__(self, key: Literal['columns'], /) -> list[str]: ...
@@ -343,6 +350,8 @@ class _PlainReport(Answer):
     def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
     @overload
     def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
+    @overload
+    def __getitem__(self, key: Literal['falls'], /) -> list[scoreline.schemas.reports.Fall]: ...
     @overload
     def __getitem__(self, key: Literal['confidence_level'], /) -> float: ...
     @overload
@@ -626,6 +635,37 @@ class _GradedDiagnosis(Answer):
     @overload
     def __getitem__(self, key: Literal['report'], /) -> scoreline.schemas.reports.PlainReport: ...
     def to_dict(self) -> _GradedDiagnosisDict: ...
+
+class _Monitoring(Answer):
+    @overload
+    def __getitem__(self, key: Literal['n'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['labelled'], /) -> int | None: ...
+    @overload
+    def __getitem__(self, key: Literal['clusters'], /) -> int | None: ...
+    @overload
+    def __getitem__(self, key: Literal['dropped'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['warnings'], /) -> list[scoreline.schemas.reports.Notice]: ...
+    @overload
+    def __getitem__(self, key: Literal['verdict'], /) -> Literal['steady', 'alarm', 'too_early']: ...
+    @overload
+    def __getitem__(self, key: Literal['message'], /) -> str: ...
+    @overload
+    def __getitem__(self, key: Literal['alarms'], /) -> list[scoreline.operations.monitor.schemas.Alarm]: ...
+    @overload
+    def __getitem__(self, key: Literal['periods_needed'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['watched'], /) -> list[scoreline.operations.monitor.schemas.Watched]: ...
+    @overload
+    def __getitem__(self, key: Literal['period'], /) -> Literal['hour', 'day', 'week', 'month']: ...
+    @overload
+    def __getitem__(self, key: Literal['looks'], /) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal['confidence_level'], /) -> float: ...
+    @overload
+    def __getitem__(self, key: Literal['periods'], /) -> list[scoreline.operations.monitor.schemas.PeriodResult]: ...
+    def to_dict(self) -> scoreline.operations.monitor.schemas.Monitoring: ...
 
 class _Summary(Answer):
     ...
@@ -1560,6 +1600,203 @@ def diagnose(
     time_format: str | None = ...,
     timezone: str | None = ...,
 ) -> _GradedDiagnosis: ...
+
+@overload
+def monitor(
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
+    task: Literal['binary'] = ...,
+    model: _Table | None = ...,
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    checks: Iterable[Mapping[str, Any]] | None = ...,
+    cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
+    confidence_level: float | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    extras: Iterable[Literal['calibration_fit', 'decision_curve']] | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
+    labels: Iterable[_Label] | None = ...,
+    looks: int | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    pos_label: _Label | None = ...,
+    proxy: _Column | None = ...,
+    reference: int | None = ...,
+    row_cost: _Column | None = ...,
+    row_cost_for: Literal['both', 'fn', 'fp'] | None = ...,
+    rows: str | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    strata: _Column | None = ...,
+    summaries: Iterable[Mapping[str, Any]] | None = ...,
+    target_prevalence: float | None = ...,
+    threshold: float | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+    y_pred: _Column | None = ...,
+    y_score: _Column | None = ...,
+    y_true: _Column | None = ...,
+) -> _Monitoring: ...
+
+@overload
+def monitor(
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
+    task: Literal['multiclass'],
+    model: _Table | None = ...,
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    checks: Iterable[Mapping[str, Any]] | None = ...,
+    cluster_id: _Column | None = ...,
+    confidence: _Column | None = ...,
+    confidence_level: float | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    cost_handoff: float | None = ...,
+    costs: Iterable[Mapping[str, Any] | str] | _Table | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
+    labels: Iterable[_Label] | None = ...,
+    looks: int | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
+    min_confidence: float | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    ordinal: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
+    reference: int | None = ...,
+    row_cost: _Column | None = ...,
+    rows: str | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    strata: _Column | None = ...,
+    summaries: Iterable[Mapping[str, Any]] | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+    top_k: int | None = ...,
+    unknown_predictions: Literal['refuse', 'wrong'] | None = ...,
+    y_pred: _Column | None = ...,
+    y_score: _Column | None = ...,
+    y_true: _Column | None = ...,
+) -> _Monitoring: ...
+
+@overload
+def monitor(
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
+    task: Literal['multilabel'],
+    model: _Table | None = ...,
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    checks: Iterable[Mapping[str, Any]] | None = ...,
+    cluster_id: _Column | None = ...,
+    confidence_level: float | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
+    label_separator: str | None = ...,
+    labels: Iterable[_Label] | None = ...,
+    looks: int | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    reference: int | None = ...,
+    rows: str | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    strata: _Column | None = ...,
+    summaries: Iterable[Mapping[str, Any]] | None = ...,
+    threshold: float | Iterable[float] | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+    y_pred: _Column | None = ...,
+    y_score: _Column | None = ...,
+    y_true: _Column | None = ...,
+) -> _Monitoring: ...
+
+@overload
+def monitor(
+    data: _Table | Mapping[str, Any] | Iterable[_Table] | Iterable[Mapping[str, Any]] | None = None, /, *,
+    task: Literal['graded'],
+    model: _Table | None = ...,
+    beta: float | None = ...,
+    bins: int | Iterable[float] | None = ...,
+    bootstrap: int | None = ...,
+    checks: Iterable[Mapping[str, Any]] | None = ...,
+    cluster_id: _Column | None = ...,
+    confidence_level: float | None = ...,
+    correct: _Column | None = ...,
+    cost_fn: float | None = ...,
+    cost_fp: float | None = ...,
+    count: _Column | None = ...,
+    decimal: Literal['point', 'comma'] | None = ...,
+    encoding: str | None = ...,
+    group_by: _Column | None = ...,
+    groups: _Column | None = ...,
+    id: str | None = ...,
+    interval_method: Literal['standard', 'padded'] | None = ...,
+    looks: int | None = ...,
+    max_fpr: float | None = ...,
+    max_points: int | None = ...,
+    metrics: Iterable[str] | None = ...,
+    missing: Literal['refuse', 'drop', 'estimate'] | None = ...,
+    missing_values: Iterable[_Label] | None = ...,
+    normalize_labels: bool | None = ...,
+    period: Literal['hour', 'day', 'week', 'month'] | None = ...,
+    proxy: _Column | None = ...,
+    reference: int | None = ...,
+    rows: str | None = ...,
+    same_order: bool | None = ...,
+    sample_weight: _Column | None = ...,
+    seed: int | None = ...,
+    sheet: str | None = ...,
+    strata: _Column | None = ...,
+    summaries: Iterable[Mapping[str, Any]] | None = ...,
+    time: _Column | None = ...,
+    time_format: str | None = ...,
+    timezone: str | None = ...,
+) -> _Monitoring: ...
 
 @overload
 def summarize(
