@@ -49,7 +49,12 @@ _BY_FORM: dict[type, Callable[..., Influence]] = {
 
 
 def influence_on(metric: Metric, value: Array, sample: Sample) -> Influence:
-    return _BY_FORM[type(metric.form)](metric, metric.form, value, sample)
+    found = _BY_FORM[type(metric.form)](metric, metric.form, value, sample)
+    if sample.two_phase and sample.two_phase.guessed:
+        # The guessed labels may all be wrong, which would bias the estimate by this much.
+        error = value - metric.values(sample.guessed_otherwise.judged(metric))
+        return found._replace(bias=found.bias + np.where(np.isfinite(error), error, 0))
+    return found
 
 
 def has_formula(metric: Metric, target_type: TargetType) -> bool:
@@ -395,6 +400,10 @@ def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> Padding:
         pool = np.concatenate([own, other, [-full, full]])
         weights, squares = (np.concatenate([each, each, [1, 1]]) for each in (weights, rows.weigh(weights)))
         shifts = typical_shifts(pool, weights, squares, [0])[:, 0]
+        if sample.two_phase:
+            # A positive that one model misses, and so goes unlabelled, may well be found by the other.
+            alone = np.maximum(first.shifts, second.shifts[::-1])
+            shifts = np.fmax(shifts, sample.two_phase.unevenness * alone)
     influence = Influence(
         variance_of(own, rows) + 0 * first.variance, shifts, lambda: own, bias=first.bias - second.bias
     )

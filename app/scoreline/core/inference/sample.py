@@ -125,12 +125,16 @@ class Sample:
         """A stack keeps no `row_cost`, and no strata of unlabelled rows."""
         return self.is_binary and row_cost_of(self.counts) is None and not self.two_phase
 
+    @cached_property
+    def guessed_otherwise(self) -> "Sample":
+        assert self.two_phase is not None
+        return Sample.of(self.two_phase.guessed_otherwise(), self.counts.options, self.prevalence)
+
     def lacks_labels(self, metric: Metric) -> bool:
         """Whether the metric rests on many rows about whose labels nothing is known."""
         if not self.two_phase or not self.two_phase.is_blind or not metric.can_read(self.counts):
             return False
-        other = Sample.of(self.two_phase.guessed_otherwise(), self.counts.options, self.prevalence)
-        first, second = (metric.values(each.judged(metric)) for each in (self, other))
+        first, second = (metric.values(each.judged(metric)) for each in (self, self.guessed_otherwise))
         return not np.allclose(first, second, equal_nan=True)
 
     @cached_property

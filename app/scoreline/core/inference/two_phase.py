@@ -40,6 +40,9 @@ class TwoPhase:
         self._shared = sum_by(design.required, self._labels, 0).take(design.required)
         weights = sum_by(design.required, self._weights, 0).take(design.required)
         self._added = np.minimum((weights + 1) / (self._shared + 1), (self._weights + 1) / (self._labels + 1))
+        # This is 0 for labels drawn at random, and nearly 1 for an audit that labels few unflagged rows.
+        means = (weights / self._shared.clip(1e-9))[self._shared > 0]
+        self.unevenness = 1 - means.min() / means.max() if len(means) else 1.0
         self.labelled, self.guessed = int(self._counts.sum()), int(rows.repeats.sum() - self._counts.sum())
         self.n = round((self._labels / np.where(self._labels, self._rates, 1)).sum()) + self.guessed
 
