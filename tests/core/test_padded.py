@@ -53,6 +53,19 @@ def test_precision_at_a_low_prevalence_allows_for_its_only_false_positive_being_
     assert report["at_prevalence"]["intervals"]["precision"]["ci_high"] > 0.001 / (0.001 + 0.1 / 200)
 
 
+def test_one_heavy_miss_in_an_audit_sample_may_be_bad_luck():
+    rows = {"y_true": [1, 0, 0, 1], "y_pred": [1, 1, 0, 0], "count": [10, 20, 30, 1]}
+    # One batch in ten has such a miss when 0.1 are expected, and the true recall is then 10 / 20.
+    assert scoreline.score(**rows, sample_weight=[1, 1, 100, 100])["intervals"]["recall"]["ci_high"] > 0.5
+
+
+def test_an_audit_sample_judged_at_a_higher_threshold_is_not_taken_for_weights_by_class():
+    rows = {"y_true": [1, 1, 0, 0, 0], "y_pred": [1, 0, 1, 0, 0], "count": [96, 16, 2, 10, 10]}
+    report = scoreline.score(**rows, sample_weight=[1, 1, 1, 1, 20])
+    # One unseen miss of weight 20 alone would give this recall.
+    assert report["intervals"]["recall"]["ci_low"] < 96 / (112 + 20)
+
+
 def test_a_patient_whose_scans_all_fail_is_allowed_for():
     patients = np.arange(40).repeat(25)
     rows = {"y_true": patients < 20, "y_pred": (patients < 20) & (np.arange(1000) % 250 > 0)}

@@ -208,7 +208,12 @@ def added_weights(cells: Array) -> Array:
 
     (by_prediction, of_prediction), (by_class, of_class) = grouped(1), grouped(2)
     lead = (of_class - of_prediction) / rows.sum((0, 1))
-    added: Array = np.maximum(by_prediction * (lead < 1e-12), by_class * (lead > -1e-12))
+    # The weights may follow another threshold's prediction, which can look much like the class. So the class
+    # alone is believed only if its cells differ by no more than chance: 3 per degree of freedom is about 95%.
+    unexplained = np.nansum(np.square(sums[3]) / rows, (0, 1)) - of_class
+    noise = np.nansum(rows * np.log(rows * squares / weights / weights), (0, 1)) / rows.sum((0, 1))
+    in_doubt = unexplained > 3 * np.maximum((rows > 0).sum((0, 1)) - 2, 0) * noise + 1e-12 * rows.sum((0, 1))
+    added: Array = np.maximum(by_prediction * ((lead < 1e-12) | in_doubt), by_class * (lead > -1e-12))
     return added
 
 

@@ -102,9 +102,9 @@ def pad_matrix(metrics: Sequence[Metric], sample: Sample) -> Padding:
 
 
 def _excess_weights(metrics: Sequence[Metric], sample: Sample) -> Array | None:
-    """By cell and metric, the part of a row by which it outweighs a row of the other class.
+    """By cell and metric, the part of a row by which it outweighs one of the other class or prediction.
 
-    Where one class is much heavier, a single row of it can be the batch's bad luck: precision halves with a
+    Where some rows are much heavier, one of them can be the batch's bad luck: precision halves with a
     second heavy false positive, but leaps to 1 without the first. So that part is also tried out of it.
     """
     if not sample.weightings.weighted and sample.prevalence is None:
@@ -115,9 +115,12 @@ def _excess_weights(metrics: Sequence[Metric], sample: Sample) -> Array | None:
         judged = (
             added * np.array([(1 - sample.prevalence) / negatives, sample.prevalence / positives])[:, None]
         )
-    excess = (np.minimum(added, sample.cells[0]) * (1 - judged[::-1] / judged).clip(0)).reshape(4, -1)
-    applies = np.array([not metric.prevalence_free for metric in metrics])
-    removed: Array = excess[:, None] * applies[:, None]
+    # Reweighting the classes leaves some metrics as they are, so only the other prediction counts for those.
+    by_prediction = (added[:, ::-1] / added).reshape(4, 1, -1)
+    by_class = (judged[::-1] / judged).reshape(4, 1, -1)
+    free = np.array([[metric.prevalence_free] for metric in metrics])
+    excess = (1 - np.where(free, by_prediction, np.minimum(by_prediction, by_class))).clip(0)
+    removed: Array = np.minimum(added, sample.cells[0]).reshape(4, 1, -1) * excess
     return removed.reshape(4, len(metrics), *sample.shape)
 
 
