@@ -27,6 +27,6 @@ def run() -> str:
     jobs = (Job(name, [], "application/json", False) for name in ("score_binary", "monitor_binary"))
     entrants = [partial(answer, job, body, limits) for job in jobs]
     (report, monitor), responses = take_turns(entrants, tuple, _RUNS)
-    assert [each.status for each in responses[0]] == [200, 409]
+    assert [each.status_code for each in responses[0]] == [200, 409]
     line = [str(_DAYS), quartiles(report), quartiles(monitor), ratio(monitor, report)]
     return markdown(["Days", "Report by day, ms", "Monitor, ms", "Monitor / report"], [line])
