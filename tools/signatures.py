@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from textwrap import indent
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from typing_extensions import get_type_hints, is_typeddict
 
+from scoreline.library.help import docstring
 from scoreline.operations.operation import AnyOperation, Schemas
 from scoreline.operations.registry import OPERATIONS
 from scoreline.schemas.base import Label, MissingMark
@@ -113,7 +115,10 @@ def _signature(operation: AnyOperation, task: str, schemas: Schemas) -> Iterator
     yield from (
         f"    {name}: {_keyword(name, fields[name], request)} | None = ...," for name in sorted(fields)
     )
-    yield f") -> _{schemas.answer.__name__}: ..."
+    # Editors take the help of an overloaded function from its first signature.
+    is_first = task == next(iter(operation.schemas))
+    body = "\n" + indent(f'"""{docstring(operation, full=False)}\n"""', "    ") if is_first else " ..."
+    yield f") -> _{schemas.answer.__name__}:{body}"
 
 
 def _answer(answer: type, modules: set[str]) -> Iterator[str]:

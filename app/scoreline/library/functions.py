@@ -16,6 +16,7 @@ from scoreline.library.frames import (
     with_classes_of_frames,
     with_order_of_categories,
 )
+from scoreline.library.help import docstring
 from scoreline.library.scorer import Scorer
 from scoreline.library.values import (
     is_frame,
@@ -61,7 +62,7 @@ def _function(operation: AnyOperation) -> Callable[..., Answer]:
             raise _in_python(error, data is not None, model_fields_of(request)) from None
 
     call.__name__ = call.__qualname__ = operation.name
-    call.__module__, call.__doc__ = "scoreline", describe(operation)
+    call.__module__, call.__doc__ = "scoreline", docstring(operation)
     return call
 
 
@@ -207,32 +208,23 @@ def _in_python(error: InputError, named: bool, model_fields: Container[str]) -> 
     return InputError(error.loc, message, error.kind, error.place)
 
 
-def describe(operation: AnyOperation) -> str:
-    """The function's docstring."""
-    if operation.takes_rows:
-        usage = "Pass the columns by keyword. Or pass a data frame or a path first, and name its columns."
-        usage += " Or pass a list of summaries." * operation.reads_summaries({})
-    else:
-        usage = "Pass a list of summaries, or of the paths of their files."
-    keywords = {
-        name: field.description
-        for schemas in reversed([*operation.schemas.values()])
-        for name, field in schemas.request.model_fields.items()
-    }
-    lines = [f"{name}: {about}" for name, about in sorted(keywords.items())]
-    return "\n".join(
-        [f"{operation.summary}.", "", usage, "", f"task: One of {', '.join(operation.schemas)}.", *lines]
-    )
-
-
 def scorer(metrics: str | Iterable[str], **options: Any) -> Scorer:
     """Makes a callable for scikit-learn's `scoring=`.
 
-    metrics: The names of some metrics, for a dictionary of scores; or one name, for one score. scikit-learn
-        takes the highest score for the best, so write `neg_` before a loss that a search should minimise.
-    options: Further keywords of `score`, such as `pos_label` or `beta`.
+    Args:
+        metrics: One metric's name, or a list of names. scikit-learn takes the highest score for the best,
+            so write `neg_` before a loss that a search should minimise.
+        options: Further keywords of `score`, such as `pos_label` or `beta`.
 
-    For example: cross_validate(model, X, y, scoring=scoreline.scorer(["recall", "roc_auc"]))
+    Returns:
+        A callable of an estimator, X and y. It gives a number for one name, and a dictionary for a list.
+
+    Example:
+        >>> from sklearn.model_selection import cross_val_score
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
+        >>> cross_val_score(DecisionTreeClassifier(), X, y, cv=3, scoring=scoreline.scorer("recall")).tolist()
+        [1.0, 1.0, 1.0]
     """
     return Scorer.of(_FUNCTIONS["score"], metrics, options)
 
