@@ -753,7 +753,37 @@ def score(
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
-) -> _BinaryReport: ...
+) -> _BinaryReport:
+    """Say how good a model is.
+
+    Args:
+        data: A data frame or a file's path. With it, give each column by its name, and `group_by` in
+            place of `groups`. Without it, give each column as a list or an array.
+        task: One of binary, multiclass, multilabel, graded. The default is binary.
+        y_true: The actual label of each row.
+        y_pred: The predicted label of each row.
+        y_score: Each row's score, where higher is more positive; or its two, as predict_proba gives
+            them.
+        pos_label: The positive label. It may be left out for 0/1, -1/1 and boolean labels.
+        threshold: Scores from here up are positive. The default is 0.5 for scores within [0, 1]. Not
+            beside `y_pred`.
+        groups: Columns to slice by, each with a value per row. Null is a value like any other.
+        metrics: The only metrics to compute, in slices and classes too. Accuracy brings its baseline.
+            The curve and the calibration bins are then empty, unless `max_points` or `bins` is sent.
+
+    Returns:
+        A report. `metrics` has the values, `intervals` their confidence limits, and `undefined` the
+        reason for each value that is None. It also has `confusion_matrix`, `curve`, `slices` and
+        `warnings`. The answer is a dictionary, and an `Answer`, which can also print and save itself.
+
+    Raises:
+        InputError: The input is invalid. Its `loc` leads to the cause.
+
+    Example:
+        >>> report = scoreline.score(y_true=[1, 0, 1, 1, 0], y_score=[0.9, 0.2, 0.4, 0.7, 0.6])
+        >>> report["metrics"]["accuracy"], report["confusion_matrix"]["matrix"]
+        (0.6, [[1, 1], [1, 2]])
+    """
 
 @overload
 def score(
@@ -933,7 +963,38 @@ def threshold(
     timezone: str | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
-) -> _ThresholdAnswer: ...
+) -> _ThresholdAnswer:
+    """Choose the best threshold.
+
+    Args:
+        data: A data frame or a file's path. With it, give each column by its name, and `group_by` in
+            place of `groups`. Without it, give each column as a list or an array.
+        task: One of binary, multiclass, multilabel. The default is binary.
+        y_true: The actual label of each row.
+        y_score: Each row's score, where higher is more positive; or its two, as predict_proba gives
+            them.
+        pos_label: The positive label. It may be left out for 0/1, -1/1 and boolean labels.
+        objective: The metric to make as good as possible. Default: `cost` if any cost is given; or else
+            `youden_j`, and `coverage` for multiclass.
+        constraints: What must hold.
+        assurance: The chance, such as 0.95, that the constraints hold on new rows.
+        cost_fp: What one false positive costs.
+        cost_fn: What one false negative costs.
+
+    Returns:
+        The `threshold`, and the `report` at it. If no threshold meets the constraints, `feasible` is
+        False and both are None. A multilabel answer has `thresholds`, one for each label. The answer is
+        a dictionary, and an `Answer`, which can also print and save itself.
+
+    Raises:
+        InputError: The input is invalid. Its `loc` leads to the cause.
+
+    Example:
+        >>> rows = {"y_true": [1, 0, 1, 1, 0], "y_score": [0.9, 0.2, 0.4, 0.7, 0.6]}
+        >>> miss_none = [{"metric": "recall", "min": 1}]
+        >>> scoreline.threshold(**rows, objective="precision", constraints=miss_none)["threshold"]
+        0.4
+    """
 
 @overload
 def threshold(
@@ -1079,7 +1140,35 @@ def compare(
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
-) -> _BinaryComparison: ...
+) -> _BinaryComparison:
+    """Test which model is better.
+
+    Args:
+        data: A data frame or a file's path. With it, give each column by its name, and `group_by` in
+            place of `groups`. Without it, give each column as a list or an array.
+        task: One of binary, multiclass, multilabel, graded. The default is binary.
+        y_true: The actual label of each row.
+        models: Two or more models, scored on the same rows. The newest comes first.
+        metrics: The metrics to test. Default: `cost` if any cost is given; or else accuracy, and
+            `roc_auc` if all are binary scores.
+        at: Cut each model at its best threshold under this constraint.
+        groups: Columns to slice by, each with a value per row. Null is a value like any other.
+
+    Returns:
+        `pairs` has the difference, its interval and a `verdict` for each two models and each metric.
+        `changes` has the rows and slices that got worse, and `models` each model's report. The answer
+        is a dictionary, and an `Answer`, which can also print and save itself.
+
+    Raises:
+        InputError: The input is invalid. Its `loc` leads to the cause.
+
+    Example:
+        >>> rows = {"y_true": [1, 1, 0], "count": [70, 30, 100]}
+        >>> models = [{"name": "new", "y_pred": [1, 1, 0]}, {"name": "old", "y_pred": [1, 0, 0]}]
+        >>> pair = scoreline.compare(**rows, models=models)["pairs"][0]
+        >>> pair["a"], pair["metric"], pair["verdict"]
+        ('new', 'accuracy', 'a_better')
+    """
 
 @overload
 def compare(
@@ -1269,7 +1358,33 @@ def gate(
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
-) -> _GateAnswer: ...
+) -> _GateAnswer:
+    """Decide whether a model may ship.
+
+    Args:
+        data: A data frame or a file's path. With it, give each column by its name, and `group_by` in
+            place of `groups`. Without it, give each column as a list or an array.
+        task: One of binary, multiclass, multilabel, graded. The default is binary.
+        y_true: The actual label of each row.
+        candidate: The model that asks to ship.
+        incumbent: The model in use. `margin` and `min_gain` need it.
+        checks: One or more conditions; all must pass.
+        groups: Columns to slice by, each with a value per row. Null is a value like any other.
+
+    Returns:
+        The `verdict`, which is "pass", "fail" or "inconclusive", and the result of each of the
+        `checks`. A gate that does not pass raises no exception, so read the verdict. The answer is a
+        dictionary, and an `Answer`, which can also print and save itself.
+
+    Raises:
+        InputError: The input is invalid. Its `loc` leads to the cause.
+
+    Example:
+        >>> rows = {"y_true": [1, 1, 0], "count": [95, 5, 100]}
+        >>> checks = [{"metric": "recall", "min": 0.8}]
+        >>> scoreline.gate(**rows, candidate={"y_pred": [1, 0, 0]}, checks=checks)["verdict"]
+        'pass'
+    """
 
 @overload
 def gate(
@@ -1461,7 +1576,35 @@ def diagnose(
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
-) -> _BinaryDiagnosis: ...
+) -> _BinaryDiagnosis:
+    """Find where a model fails.
+
+    Args:
+        data: A data frame or a file's path. With it, give each column by its name, and `group_by` in
+            place of `groups`. Without it, give each column as a list or an array.
+        task: One of binary, multiclass, multilabel, graded. The default is binary.
+        y_true: The actual label of each row.
+        y_pred: The predicted label of each row.
+        y_score: Each row's score, where higher is more positive; or its two, as predict_proba gives
+            them.
+        groups: Columns to slice by, each with a value per row. Null is a value like any other.
+        features: Numeric columns, cut near their deciles into ranges to search.
+        id: Each row's id, to name rows by. Models' files are joined on it.
+
+    Returns:
+        The lists `weak_slices`, `gaps`, `confusions` and `mistakes`, and the `report`. Each entry of a
+        list has a `message` that says it in a sentence. The answer is a dictionary, and an `Answer`,
+        which can also print and save itself.
+
+    Raises:
+        InputError: The input is invalid. Its `loc` leads to the cause.
+
+    Example:
+        >>> rows = {"y_true": [1, 1, 1], "y_pred": [1, 1, 0], "count": [100, 60, 40]}
+        >>> found = scoreline.diagnose(**rows, groups={"site": ["north", "south", "south"]})
+        >>> found["weak_slices"][0]["where"]
+        [{'by': 'site', 'value': 'south'}]
+    """
 
 @overload
 def diagnose(
@@ -1652,7 +1795,42 @@ def monitor(
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
-) -> _Monitoring: ...
+) -> _Monitoring:
+    """Say whether a model has got worse.
+
+    Args:
+        data: A data frame or a file's path. With it, give each column by its name, and `group_by` in
+            place of `groups`. Without it, give each column as a list or an array. It may also be a list
+            of summaries.
+        task: One of binary, multiclass, multilabel, graded. The default is binary.
+        y_true: The actual label of each row.
+        y_pred: The predicted label of each row.
+        y_score: Each row's score, where higher is more positive; or its two, as predict_proba gives
+            them.
+        time: Each row's time, in ISO 8601. Cut into periods, it becomes the group named time.
+        period: What `time` is cut into: hour, day (the default), week (from Monday) or month.
+        metrics: What to watch against the reference. Default, without `checks`: as in diagnose.
+        checks: Floors and ceilings. A metric that has one is watched against that alone.
+        reference: How many of the first periods show normal behaviour. Default: 168 hours, 28 days, 12
+            weeks or 6 months. A check needs them only to learn how much the metric wobbles, and takes
+            24 hours, 7 days, 4 weeks or 4 months.
+
+    Returns:
+        The `verdict`, which is "steady", "alarm" or "too_early". `alarms` says what got worse and since
+        when, and `periods` has the values of each period. The answer is a dictionary, and an `Answer`,
+        which can also print and save itself.
+
+    Raises:
+        InputError: The input is invalid. Its `loc` leads to the cause.
+
+    Example:
+        >>> days = [f"2026-03-{day:02}" for day in range(1, 15)]
+        >>> caught, missed = [95] * 10 + [60] * 4, [5] * 10 + [40] * 4
+        >>> rows = {"y_true": [1] * 28, "y_pred": [1] * 14 + [0] * 14, "count": caught + missed}
+        >>> answer = scoreline.monitor(**rows, time=days * 2, metrics=["recall"], reference=7)
+        >>> answer["verdict"], answer["alarms"][0]["since"]
+        ('alarm', '2026-03-11')
+    """
 
 @overload
 def monitor(
@@ -1845,7 +2023,35 @@ def summarize(
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
-) -> _Summary: ...
+) -> _Summary:
+    """Summarise a batch, to merge it later.
+
+    Args:
+        data: A data frame or a file's path. With it, give each column by its name, and `group_by` in
+            place of `groups`. Without it, give each column as a list or an array.
+        task: One of binary, multiclass, multilabel, graded. The default is binary.
+        y_true: The actual label of each row.
+        y_pred: The predicted label of each row.
+        y_score: Each row's score, where higher is more positive; or its two, as predict_proba gives
+            them.
+        pos_label: The positive label. It may be left out for 0/1, -1/1 and boolean labels.
+        threshold: Scores from here up are positive. The default is 0.5 for scores within [0, 1]. Not
+            beside `y_pred`.
+        groups: Columns to slice by, each with a value per row. Null is a value like any other.
+
+    Returns:
+        A summary, which holds the batch's counts in a bounded space. Store it as JSON, and pass it to
+        `merge` with the summaries of other batches. The answer is a dictionary, and an `Answer`, which
+        can also print and save itself.
+
+    Raises:
+        InputError: The input is invalid. Its `loc` leads to the cause.
+
+    Example:
+        >>> summary = scoreline.summarize(y_true=[1, 0, 1], y_score=[0.9, 0.2, 0.4])
+        >>> summary["total"]["n"]
+        3
+    """
 
 @overload
 def summarize(
@@ -1995,7 +2201,30 @@ def merge(
     ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
     target_prevalence: float | None = ...,
-) -> _BinaryMerged: ...
+) -> _BinaryMerged:
+    """Add up summaries, and report on them.
+
+    Args:
+        data: A list of summaries, or of the paths of their files.
+        task: One of binary, multiclass, multilabel, graded. The default is that of the summaries.
+        summaries: From /summarize or earlier merges.
+        metrics: The only metrics to compute, in slices and classes too. Accuracy brings its baseline.
+            The curve and the calibration bins are then empty, unless `max_points` or `bins` is sent.
+
+    Returns:
+        The `report` on all the rows, and a `summary` that can be merged again. Counts are exact, and
+        the AUC is within `roc_auc_error_bound` of the exact one. The answer is a dictionary, and an
+        `Answer`, which can also print and save itself.
+
+    Raises:
+        InputError: The input is invalid. Its `loc` leads to the cause.
+
+    Example:
+        >>> monday = scoreline.summarize(y_true=[1, 0, 1], y_pred=[1, 0, 0])
+        >>> tuesday = scoreline.summarize(y_true=[1, 0], y_pred=[1, 0])
+        >>> scoreline.merge([monday, tuesday])["report"]["metrics"]["accuracy"]
+        0.8
+    """
 
 @overload
 def merge(
