@@ -105,7 +105,33 @@ def test_a_fit_that_does_not_exist_is_null_with_its_reason(truth, scores, reason
     fit = extras(truth, scores)["calibration_fit"]
     assert fit["slope"] is None
     assert (fit["intercept"] is not None) == has_intercept
-    assert fit["undefined"] == {"slope": reason} | ({} if has_intercept else {"intercept": reason})
+    lacking = ["slope"] + ["intercept"] * (not has_intercept)
+    lacking += ["observed_to_expected"] * (not has_intercept and reason != "score_of_0_or_1")
+    assert fit["undefined"] == dict.fromkeys(lacking, reason)
+
+
+def test_the_ratio_of_observed_to_expected():
+    # 30 positives where 40 are expected. The variance of the logarithm is 1/30 - 1/100.
+    fit = extras([1, 0, 1, 0], [0.8, 0.8, 0, 0], count=[25, 25, 5, 45])["calibration_fit"]
+    factor = np.exp(1.959964 * np.sqrt(1 / 30 - 1 / 100))
+    assert ends(fit["observed_to_expected"]) == pytest.approx([0.75, 0.75 / factor, 0.75 * factor])
+    assert extras([1, 0], [0, 0])["calibration_fit"]["undefined"]["observed_to_expected"] == "not_computable"
+
+
+@pytest.mark.parametrize("sites_are_clusters", [False, True])
+def test_each_slice_has_the_fit_of_its_own_rows_and_a_forest_plot(sites_are_clusters):
+    truth, scores, rng = rows(8)
+    site = rng.choice(["a", "b", "c"], len(truth))
+    truth[site == "c"] = 0
+    more = {"cluster_id": site} if sites_are_clusters else {}
+    report = scoreline.score(y_true=truth, y_score=scores, groups={"site": site}, extras=BOTH, **more)
+    for each in report["slices"]:
+        own = site == each["value"]
+        assert_close(each["calibration_fit"], extras(truth[own], scores[own])["calibration_fit"])
+    plots = {plot.title: plot for plot in report._outcome("text").document.pictures}
+    drawn = {bar.name: bar.value for bar in plots["Observed/expected ratio by site, worst first"].bars}
+    assert drawn == pytest.approx({x: truth[site == x].sum() / scores[site == x].sum() for x in "ab"})
+    assert "Calibration fit by site" in repr(report)
 
 
 def test_the_decision_curve_equals_dcurves_also_for_float32():

@@ -1,6 +1,7 @@
 """Cox's (1958) check of calibration: the logistic regression of the truth on the score's logit.
 
 The slope is b in logit P(positive) = a + b logit(score). The intercept is a, with b held at 1.
+Beside them stands the ratio of the observed positives to those that the scores lead one to expect.
 """
 
 from dataclasses import dataclass
@@ -23,16 +24,28 @@ class Coefficient:
     method: str
 
 
+@np.errstate(all="ignore")
 def calibration_fit(rows: Rows, level: float) -> dict[str, Coefficient | str]:
-    """The slope and the intercept, or for each the code of why there is none."""
-    truth, scores = rows.truth, rows.given_scores.astype(np.float64)
+    """The slope, the intercept and the ratio, or for each the code of why there is none."""
+    truth, scores, ones = rows.truth, rows.given_scores.astype(np.float64), np.ones(len(rows))
     if reason := _why_no_fit(truth, scores):
-        return {"slope": reason, "intercept": reason}
-    logits, ones = np.log(scores) - np.log1p(-scores), np.ones(len(rows))
+        return dict.fromkeys(("slope", "intercept", "observed_to_expected"), reason)
     weights = rows.weigh(rows.repeats).astype(np.float64)
     weights /= weights.sum()
+    observed, rest = weights[truth].sum(), weights[~truth].sum()
+    log_odds = float(np.log(observed) - np.log(rest))
+    # The expected proportion is taken as fixed, and log(observed) moves `rest` times as far as its log odds.
+    half, method = _half_width(ones[None], log_odds * ones, rows, weights, level)
+    ratio = (observed / dot(weights, scores) * np.exp(half * rest * np.array([0, -1, 1]))).tolist()
+    found: dict[str, Coefficient | str] = {
+        "observed_to_expected": Coefficient(ratio[0], ratio[1], ratio[2], method)
+        if np.isfinite(ratio).all()
+        else "not_computable"
+    }
+    if scores.min() == 0 or scores.max() == 1:
+        return found | dict.fromkeys(("slope", "intercept"), "score_of_0_or_1")
+    logits = np.log(scores) - np.log1p(-scores)
     centre = float(dot(weights, logits))
-    log_odds = float(np.log(weights[truth].sum()) - np.log(weights[~truth].sum()))
 
     def last_coefficient(
         design: Array, offset: Array | float, start: list[float], unit: float
@@ -46,14 +59,13 @@ def calibration_fit(rows: Rows, level: float) -> dict[str, Coefficient | str]:
             Coefficient(value, value - half, value + half, method) if np.isfinite(half) else "not_computable"
         )
 
-    with np.errstate(all="ignore"):
-        intercept = last_coefficient(ones[None], logits, [log_odds - centre], 1.0)
-        if reason := _why_no_slope(truth, logits):
-            return {"slope": reason, "intercept": intercept}
-        # Standardised, so that one tolerance suits scores of any spread.
-        spread = float(np.sqrt(dot(weights, (logits - centre) ** 2)))
-        design = np.stack([ones, (logits - centre) / spread])
-        return {"slope": last_coefficient(design, 0.0, [log_odds, 0.0], spread), "intercept": intercept}
+    found["intercept"] = last_coefficient(ones[None], logits, [log_odds - centre], 1.0)
+    if reason := _why_no_slope(truth, logits):
+        return found | {"slope": reason}
+    # Standardised, so that one tolerance suits scores of any variance.
+    deviation = float(np.sqrt(dot(weights, (logits - centre) ** 2)))
+    design = np.stack([ones, (logits - centre) / deviation])
+    return found | {"slope": last_coefficient(design, 0.0, [log_odds, 0.0], deviation)}
 
 
 def _why_no_fit(truth: Array, scores: Array) -> str | None:
@@ -61,9 +73,7 @@ def _why_no_fit(truth: Array, scores: Array) -> str | None:
         return "not_probabilities"
     if not truth.any():
         return "no_actual_positives"
-    if truth.all():
-        return "no_actual_negatives"
-    return "score_of_0_or_1" if scores.min() == 0 or scores.max() == 1 else None
+    return "no_actual_negatives" if truth.all() else None
 
 
 def _why_no_slope(truth: Array, logits: Array) -> str | None:
@@ -138,7 +148,7 @@ def _half_width(design: Array, linear: Array, rows: Rows, weights: Array, level:
         return float(ndtri((1 + level) / 2) * np.sqrt(variance)), method
     size = int(rows.cluster.max()) + 1
     # Kish's effective number of clusters, by what each tells about this coefficient.
-    shares = sum_by(rows.cluster, weights * variances * (inverse @ design) ** 2, size)
-    freedom = max(float(shares.sum() ** 2 / (shares**2).sum()) - 1, 1.0)
+    parts = sum_by(rows.cluster, weights * variances * (inverse @ design) ** 2, size)
+    freedom = max(float(parts.sum() ** 2 / (parts**2).sum()) - 1, 1.0)
     together = float((sum_by(rows.cluster, influence, size) ** 2).sum()) * (freedom + 1) / freedom
     return float(stdtrit(freedom, (1 + level) / 2) * np.sqrt(max(variance, together))), "clustered"

@@ -37,8 +37,8 @@ _SCORES_AT_ONCE = 250_000
 
 
 _NO_THRESHOLD = (
-    "The scores are not all within [0, 1], so 0.5 is no sensible threshold, and only the ranking metrics are "
-    "given. For the confusion matrix and its metrics, give `threshold` or `y_pred`."
+    "The scores are not all between 0 and 1, so there is no default threshold, and only metrics such as the "
+    "ROC AUC are given. To get the confusion matrix and its metrics too, give a `threshold`."
 )
 
 
@@ -81,7 +81,7 @@ def report_on(task: AnyTask, options: RowOptions, dataset: Dataset, model: Predi
         add_estimation(report, (*(chosen_metrics(options) or ()), task.estimated_metric), whole.sample, used)
     report["warnings"] = warnings + report["warnings"]
     report["warnings"] += task.about_labels(options, dataset.labels)
-    task.add_from_rows(report, options, model.rows)
+    task.add_from_rows(report, options, model.rows, dataset)
     return report if model.rows.has_predictions else without_threshold(report)
 
 

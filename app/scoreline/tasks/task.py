@@ -197,7 +197,7 @@ class Task(ABC, Generic[Request, OwnReport]):
         """Adds to the whole batch's result what slices do not have, such as a curve."""
         return result
 
-    def add_from_rows(self, report: OwnReport, request: Request, rows: Rows) -> None:
+    def add_from_rows(self, report: OwnReport, request: Request, rows: Rows, dataset: Dataset) -> None:
         """Adds what needs the rows themselves, and so is never in a merged report."""
 
     def about_labels(self, request: Any, labels: Sequence[str | None]) -> list[Notice]:

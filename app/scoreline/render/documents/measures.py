@@ -1,11 +1,12 @@
 """Metrics with their intervals, as cells, tables and bars."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from scoreline.core.metrics import CATALOG
 from scoreline.render.document import Cell, Table
 from scoreline.render.documents import words
-from scoreline.render.plots import Bar, Colour
+from scoreline.render.plots import Bar, Colour, Span
 from scoreline.schemas.reports import Measures, Notice
 from scoreline.schemas.requests import ReportOptions
 
@@ -61,11 +62,14 @@ def cell(measures: Measures, name: str, warnings: Sequence[Notice]) -> Cell:
     return Cell(value, words.span(interval["ci_low"], interval["ci_high"]), is_doubtful(name, warnings))
 
 
+def interval_of(found: Mapping[str, Any]) -> Span | None:
+    low, high = found.get("ci_low"), found.get("ci_high")
+    return None if low is None or high is None else (low, high)
+
+
 def bar(subject: str, measures: Measures, name: str, colour: Colour = 0) -> Bar | None:
-    value, interval = measures["metrics"][name], measures["intervals"].get(name)
-    if value is None:
-        return None
-    return Bar(subject, value, (interval["ci_low"], interval["ci_high"]) if interval else None, colour)
+    value, interval = measures["metrics"][name], interval_of(measures["intervals"].get(name) or {})
+    return None if value is None else Bar(subject, value, interval, colour)
 
 
 def badness(measures: Measures, name: str) -> tuple[bool, float, float]:
@@ -122,6 +126,17 @@ def metric_table(
     ]
     head = ["Metric", f"Value ({words.level(options.confidence_level)} interval)", "What it is"]
     return Table(title, head, rows, words=(0, 2), folded=folded, open_rows=len(rows))
+
+
+def grid(
+    title: str, head: Sequence[str], rows: Iterable[tuple[Sequence[str], Any]], names: Sequence[str]
+) -> Table:
+    """A row for each slice or class: the texts that go under `head`, and then these metrics of its result."""
+    body = [
+        [*words.cells(*texts), *(cell(each, name, each["warnings"]) for name in names)]
+        for texts, each in rows
+    ]
+    return Table(title, [*head, *map(words.title, names)], body)
 
 
 def baseline_of(metric: str) -> str | None:

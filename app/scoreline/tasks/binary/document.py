@@ -1,19 +1,32 @@
 """What a binary report says to a reader."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 from scoreline.render.document import Cell, Section, Table
 from scoreline.render.documents import curves, frame, measures, outcomes, words
 from scoreline.render.documents.words import percent
-from scoreline.render.plots import Curves, Guide, Heatmap, Series
+from scoreline.render.plots import MOST_BARS, Bar, Curves, Guide, Heatmap, Intervals, Series
 from scoreline.schemas.reports import BinaryMatrix
 from scoreline.schemas.requests import ReportOptions
-from scoreline.tasks.binary.schemas import BinaryReport, CalibrationFit, Fitted, NetBenefit
+from scoreline.tasks.binary.schemas import BinaryReport, Fitted, NetBenefit
 from scoreline.tasks.task import Shared, SideBySide
 
 _AT_PREVALENCE = ("precision", "npv", "f1", "accuracy")
-_SLOPE = "1 is ideal. Under 1 the scores are too extreme, and over 1 too cautious."
-_INTERCEPT = "0 is ideal. Under 0 the scores are too high on the whole, and over 0 too low."
+# The terms of a calibration fit, each with its title and its meaning.
+_TERMS = {
+    "observed_to_expected": (
+        "Observed/expected ratio",
+        "1 is ideal. Under 1, there are fewer positives than the scores predict.",
+    ),
+    "slope": (
+        "Calibration slope",
+        "1 is ideal. Under 1 the scores are too extreme, and over 1 too cautious.",
+    ),
+    "intercept": ("Calibration intercept", "0 is ideal. Under 0 the scores are too high on the whole."),
+}
 # The other reasons are those of the metrics.
 _REASONS = {
     "separation": "One threshold separates the classes perfectly, so the slope would be infinite.",
@@ -102,6 +115,8 @@ def _extras(report: BinaryReport, model: str = "") -> list[Section]:
     of, found = f" of {model}" if model else "", []
     if fit := report["calibration_fit"]:
         found.append(Section([_fit_table(f"Calibration fit{of}", fit, report["confidence_level"])]))
+        fitted = (each for each in report["slices"] if "calibration_fit" in each)
+        found += (_fits(of, by, list(group), fit) for by, group in groupby(fitted, itemgetter("by")))
     if curve := report["decision_curve"]:
         found.append(
             Section([_benefit_table(f"Net benefit{of}", curve)], [_plot(f"Decision curve{of}", curve)])
@@ -109,17 +124,53 @@ def _extras(report: BinaryReport, model: str = "") -> list[Section]:
     return found
 
 
-def _fit_table(title: str, fit: CalibrationFit, level: float) -> Table:
-    def row(name: str, fitted: Fitted | None, meaning: str) -> list[Cell]:
-        if fitted is None:
-            code = fit["undefined"][name]
-            why = f"Not defined. {_REASONS.get(code) or words.reason(code)}"
-            return [Cell(name.capitalize()), Cell(words.number(None)), Cell(why)]
-        value = Cell(words.number(fitted["value"]), words.span(fitted["ci_low"], fitted["ci_high"]))
-        return [Cell(name.capitalize()), value, Cell(meaning)]
+def _fit_cell(fitted: Fitted | None) -> Cell:
+    return (
+        Cell(words.number(fitted["value"]), words.span(fitted["ci_low"], fitted["ci_high"]))
+        if fitted
+        else Cell("-")
+    )
 
-    rows = [row("slope", fit["slope"], _SLOPE), row("intercept", fit["intercept"], _INTERCEPT)]
+
+def _fit_table(title: str, fit: Any, level: float) -> Table:
+    why = {
+        term: f"Not defined. {_REASONS.get(code) or words.reason(code)}"
+        for term, code in fit["undefined"].items()
+    }
+    rows = [
+        [Cell(name), _fit_cell(fit[term]), Cell(why.get(term, meaning))]
+        for term, (name, meaning) in _TERMS.items()
+    ]
     return Table(title, ["Term", f"Value ({words.level(level)} interval)", "What it is"], rows, words=(0, 2))
+
+
+def _fits(of: str, by: str, slices: Sequence[Any], whole: Any) -> Section:
+    """The fit of each slice as a table, and its ratio and its slope as forest plots."""
+    by, fits, plots = (
+        words.label(by),
+        [(words.label(each["value"]), each["calibration_fit"]) for each in slices],
+        [],
+    )
+    for term in ("observed_to_expected", "slope"):
+        bars = [
+            Bar(name, fit[term]["value"], measures.interval_of(fit[term])) for name, fit in fits if fit[term]
+        ]
+        bars.sort(key=lambda bar: -abs(bar.value - 1))
+        if bars and whole[term]:
+            name, value = _TERMS[term][0], whole[term]["value"]
+            guides = [
+                Guide("Ideal: 1", x=1, colour="good"),
+                Guide(f"All rows: {words.number(value)}", x=value),
+            ]
+            plots.append(
+                Intervals(
+                    f"{name}{of} by {by}{words.selection(len(bars), 'worst')}", name, bars[:MOST_BARS], guides
+                )
+            )
+    rows = [[Cell(name), *(_fit_cell(fit[term]) for term in _TERMS)] for name, fit in fits]
+    return Section(
+        [Table(f"Calibration fit{of} by {by}", [by, *(name for name, _ in _TERMS.values())], rows)], plots
+    )
 
 
 def _benefit_table(title: str, curve: Sequence[NetBenefit]) -> Table:

@@ -5,6 +5,7 @@ import numpy as np
 from scoreline.core.accumulators.rankings import rank
 from scoreline.core.calibration_fit import Coefficient, calibration_fit
 from scoreline.core.rows import Rows, unique_rows
+from scoreline.data.dataset import Dataset
 from scoreline.errors import InputError
 from scoreline.tasks.binary.schemas import BinaryReport, BinaryTruth, CalibrationFit, Fitted, NetBenefit
 from scoreline.tasks.warnings import warning_if
@@ -12,7 +13,7 @@ from scoreline.tasks.warnings import warning_if
 _THRESHOLDS = np.arange(1, 100) / 100
 
 
-def add_extras(report: BinaryReport, request: BinaryTruth, rows: Rows) -> None:
+def add_extras(report: BinaryReport, request: BinaryTruth, rows: Rows, dataset: Dataset) -> None:
     if not request.extras:
         return
     if rows.scores is None:
@@ -20,6 +21,13 @@ def add_extras(report: BinaryReport, request: BinaryTruth, rows: Rows) -> None:
     (unique,) = unique_rows([rows])
     if "calibration_fit" in request.extras:
         report["calibration_fit"] = _fit(unique, request.confidence_level)
+        results = {(each["by"], each["value"]): each for each in report["slices"]}
+        for by in dataset.groups:
+            members = dict(dataset.slices(by))
+            source, _ = rows.for_slices(members.values())
+            for value, index in members.items():
+                (own,) = unique_rows([source.take(index)])
+                results[by, value]["calibration_fit"] = _fit(own, request.confidence_level)
     if "decision_curve" in request.extras:
         report["decision_curve"] = _decision_curve(unique)
         report["warnings"] += warning_if(
@@ -45,6 +53,7 @@ def _fit(rows: Rows, level: float) -> CalibrationFit:
     return {
         "slope": fitted(fit["slope"]),
         "intercept": fitted(fit["intercept"]),
+        "observed_to_expected": fitted(fit["observed_to_expected"]),
         "undefined": {name: reason for name, reason in fit.items() if isinstance(reason, str)},
     }
 

@@ -1,6 +1,6 @@
 """The request and the report of the binary task."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NotRequired, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -107,8 +107,10 @@ class CalibrationFit(Described):
     """Of the logistic regression of the truth on the score's logit. 1 is ideal."""
     intercept: Fitted | None
     """Of the same with the slope held at 1. 0 is ideal."""
+    observed_to_expected: Fitted | None
+    """The proportion of rows that is positive, divided by the mean score. 1 is ideal."""
     undefined: dict[str, str]
-    """For each of the two that is null, a code that says why."""
+    """For each of the three that is null, a code that says why."""
 
 
 class NetBenefit(Described):
@@ -122,7 +124,7 @@ class NetBenefit(Described):
 
 class AtPrevalence(Measures):
     prevalence: float
-    """The share of positives that the classes were reweighted to."""
+    """The proportion of positives that the classes were reweighted to."""
 
 
 class BinaryResult(Result):
@@ -135,14 +137,15 @@ class BinaryResult(Result):
 
 
 class BinarySlice(BinaryResult, SliceKey):
-    pass
+    calibration_fit: NotRequired[CalibrationFit]
+    """The slice's own fit, if `extras` asks for it."""
 
 
 class BinaryReport(BinaryResult, ReportDetails):
     pos_label: str
     """The positive label."""
     threshold: float | None
-    """Where the scores were cut. Null when the matrix comes from predictions or from several cuts."""
+    """The threshold. Null when the matrix comes from predictions or from several thresholds."""
     shortest_threshold: float | None
     """The number with the fewest digits that cuts these rows as `threshold` does."""
     curve: list[CurvePoint]
