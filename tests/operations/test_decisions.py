@@ -165,14 +165,19 @@ def test_verdicts_and_statuses(check, caught, missed, verdict):
     response = send("/v1/binary/gate", body)
     assert (response.json()["verdict"], response.status_code) == (verdict, 200 if verdict == "pass" else 409)
     assert response.json() == gate(body)
-    assert check["metric"] in response.json()["checks"][0]["message"]
+    assert {"recall": "recall", "fnr": "false negative rate"}[check["metric"]] in response.json()["checks"][
+        0
+    ]["message"]
 
 
-@pytest.mark.parametrize("metric", ["precision", "roc_auc", "mcc"])
-def test_an_undefined_metric_never_passes(metric):
+@pytest.mark.parametrize(
+    ("metric", "why"),
+    [("precision", "No row is predicted positive"), ("roc_auc", "needs scores"), ("mcc", "same prediction")],
+)
+def test_an_undefined_metric_never_passes(metric, why):
     (row,) = gate(recall_gate(0, 500, {"metric": metric, "min": 0}))["checks"]
     assert (row["verdict"], row["candidate"]) == ("inconclusive", None)
-    assert row["undefined"] in row["message"]
+    assert why in row["message"]
 
 
 @pytest.mark.parametrize("margin", [1, 2])

@@ -319,7 +319,7 @@ def test_the_headline_names_an_unproven_slice_and_agrees_with_the_gaps():
     assert answer["weak_slices"] == [] and answer["gaps"][0]["p_value"] < 0.05
     assert answer["most_suspect"]["p_adjusted"] > 0.05
     assert re.search(
-        r'differs by g\. The most suspect slice, which is unproven, is where g is "[ac]"',
+        r'differs by g\. The slice where g is "[ac]" looks weakest, but that could be chance',
         answer.render("markdown").decode(),
     )
 

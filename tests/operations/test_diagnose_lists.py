@@ -58,7 +58,7 @@ def test_weeks_are_compared_by_fisher_over_all_pairs(caught, pairs):
     one_sided = stats.fisher_exact([[190, 10], [worst, 200 - worst]], "greater").pvalue
     assert (gap["by"], gap["highest"]["group"]) == ("time", "2026-03-02")
     assert gap["p_value"] == pytest.approx(2 * pairs * one_sided)
-    assert (gap["ci_low"] > 0) == ("more than chance" in gap["message"]) == (worst == 165)
+    assert (gap["ci_low"] > 0) == ("unlikely to be chance" in gap["message"]) == (worst == 165)
 
 
 def test_a_gap_has_the_interval_of_the_gate():

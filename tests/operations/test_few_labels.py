@@ -57,7 +57,10 @@ def test_a_judge_is_corrected_and_shown_beside_the_estimate():
     opening = " ".join(send("/v1/graded?format=text", JUDGED).text.split("\n\n")[1].split())
     assert opening.startswith("Accuracy is an estimated 0.720 (")
     assert "on all 1,000 rows, from the 100 with a true label. The judge alone says 0.800." in opening
-    assert f"About {report['more_labels']['to_halve']} more labels would halve the interval." in opening
+    assert (
+        f"About {report['more_labels']['to_halve']} more labels would make the interval half as wide."
+        in opening
+    )
 
 
 def test_on_many_labels_the_interval_is_that_of_double_sampling():

@@ -148,7 +148,7 @@ def test_a_pairs_verdict_follows_its_test_and_its_metrics_direction():
         for each in [(30, 2), (2, 30), (30, 2, "fnr"), (5, 4), (30, 2, "selection_rate")]
     ]
     assert verdicts == ["a_better", "b_better", "a_better", "no_clear_difference", "no_clear_difference"]
-    assert pair(2, 30)["message"].startswith('"model_2" is better than "model_1" on accuracy')
+    assert pair(2, 30)["message"].startswith('On accuracy, "model_2" is better')
 
 
 def test_a_pair_says_which_to_believe_when_its_interval_and_its_test_differ():

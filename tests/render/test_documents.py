@@ -1,6 +1,10 @@
 """What the documents say. Expected figures are worked out by hand."""
 
+import io
+import math
+
 import numpy as np
+import openpyxl
 import pytest
 
 from scoreline.operations.registry import OPERATIONS
@@ -84,6 +88,46 @@ def test_a_warning_names_the_models_that_share_it():
     models = [{"name": name, "y_score": [-2, 3]} for name in "ab"]
     [warning] = document_of({"y_true": [0, 1], "models": models}, "compare").warnings
     assert warning.startswith('For the model "a" and the model "b", the scores are not all')
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_title_heads_the_report_and_the_usual_one_moves_to_the_notes(task):
+    body = random_request(task, 0)
+    usual, titled = document_of(body, task=task), document_of(body | {"title": "Q3 audit"}, task=task)
+    assert (titled.title, titled.notes[0]) == ("Q3 audit", f"{usual.title}.")
+
+
+def test_a_report_names_the_sheet_that_was_read():
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    sheet = book.create_sheet("March")
+    for row in ["y_true", "y_pred"], [1, 1], [0, 1]:
+        sheet.append(row)
+    book.save(file)
+    text = send("/v1/binary/file?format=text&title=Audit", file.getvalue()).text
+    assert text.startswith("Audit\n")
+    assert 'Sheet: "March".' in " ".join(text.split())
+
+
+@pytest.mark.parametrize(("scale", "columns"), [(1, 6), (10, 3)])
+def test_the_table_of_slices_has_the_auc_if_there_are_scores(scale, columns):
+    scores = [scale * score for score in (0.1, 0.4, 0.35, 0.8)]
+    [row] = table_of(
+        document_of({"y_true": [0, 0, 1, 1], "y_score": scores, "groups": {"g": [1] * 4}}), "By g"
+    )
+    assert (len(row), row[-1][:5]) == (columns, "0.750")
+
+
+def test_mistakes_are_called_confident_only_if_there_are_scores():
+    assert table_of(document_of({"y_true": [0, 1], "y_pred": [1, 1]}, "diagnose"), "Examples of mistakes")
+    assert table_of(document_of({"y_true": [0, 1], "y_score": [0.6, 0.7]}, "diagnose"), "Most confident")
+
+
+def test_a_gate_on_few_clusters_asks_for_more_clusters():
+    body = {"y_true": [1] * 10, "count": [18, 2] * 5, "candidate": {"y_pred": [1, 0] * 5}}
+    body |= {"cluster_id": list("aabbccddee"), "checks": [{"metric": "recall", "min": 0.85}]}
+    [check] = send("/v1/binary/gate", body).json()["checks"]
+    assert f"about {math.ceil(check['rows_needed'] / 20)} clusters like these" in check["message"]
+    assert "rows" not in check["message"]
 
 
 def test_what_was_asked_for_is_shown_and_the_rest_is_folded():
@@ -242,7 +286,7 @@ def test_a_diagnosis_opens_with_its_weakest_slice():
         "In those 200 rows, its recall (sensitivity) is 30%, against 90% elsewhere."
     )
     assert [bar.value for bar in plot_of(document, "Weak slices").bars] == [pytest.approx(-0.6)]
-    assert diagnosis([9, 9, 9]).headline == "No slice is proven weak."
+    assert diagnosis([9, 9, 9]).headline == "No slice is clearly weak."
 
 
 def gate_of(*checks):

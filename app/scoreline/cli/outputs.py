@@ -86,8 +86,8 @@ class Outputs:
         self._guessed = [
             path for path in self._paths if path.suffix and not (options.format or format_of(path))
         ]
-        if self._printed == "png" and sys.stdout.isatty():
-            parser.error("a PNG is not for the terminal: add --output PATH")
+        if self._printed in ("png", "zip") and sys.stdout.isatty():
+            parser.error(f"a {self._printed.upper()} is not for the terminal: add --output PATH")
         for path, format_name in self._formats.items():
             if format_name not in operation.formats:
                 parser.error(f"{path}: this command does not write {format_name}")

@@ -23,6 +23,7 @@ class Lines:
     table: str | None
     numbers: Sequence[int]
     unit: str
+    sheet: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,14 @@ class Source:
 
     @property
     def tables(self) -> tuple[str, ...]:
-        names = (lines.table for origin in self.origins.values() for lines in origin.lines)
+        return self._distinct("table")
+
+    @property
+    def sheets(self) -> tuple[str, ...]:
+        return self._distinct("sheet")
+
+    def _distinct(self, part: str) -> tuple[str, ...]:
+        names = (getattr(lines, part) for origin in self.origins.values() for lines in origin.lines)
         return tuple(name for name in dict.fromkeys(names) if name is not None)
 
     @property

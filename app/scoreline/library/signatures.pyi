@@ -750,6 +750,7 @@ def score(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
@@ -828,6 +829,7 @@ def score(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     top_k: int | None = ...,
     unknown_predictions: Literal['refuse', 'wrong'] | None = ...,
     y_pred: _Column | None = ...,
@@ -873,6 +875,7 @@ def score(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
@@ -915,6 +918,7 @@ def score(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
 ) -> _PlainReport: ...
 
 @overload
@@ -961,6 +965,7 @@ def threshold(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
 ) -> _ThresholdAnswer:
@@ -1040,6 +1045,7 @@ def threshold(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     top_k: int | None = ...,
     unknown_predictions: Literal['refuse', 'wrong'] | None = ...,
     y_pred: _Column | None = ...,
@@ -1086,6 +1092,7 @@ def threshold(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
 ) -> _MultilabelThresholdAnswer: ...
@@ -1137,6 +1144,7 @@ def compare(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
@@ -1215,6 +1223,7 @@ def compare(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     top_k: int | None = ...,
     unknown_predictions: Literal['refuse', 'wrong'] | None = ...,
     y_pred: _Column | None = ...,
@@ -1262,6 +1271,7 @@ def compare(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
@@ -1306,6 +1316,7 @@ def compare(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
 ) -> _GradedComparison: ...
 
 @overload
@@ -1355,6 +1366,7 @@ def gate(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
@@ -1432,6 +1444,7 @@ def gate(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     top_k: int | None = ...,
     unknown_predictions: Literal['refuse', 'wrong'] | None = ...,
     y_pred: _Column | None = ...,
@@ -1480,6 +1493,7 @@ def gate(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
@@ -1525,6 +1539,7 @@ def gate(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
 ) -> _GateAnswer: ...
 
 @overload
@@ -1573,6 +1588,7 @@ def diagnose(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
@@ -1651,6 +1667,7 @@ def diagnose(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     top_k: int | None = ...,
     unknown_predictions: Literal['refuse', 'wrong'] | None = ...,
     y_pred: _Column | None = ...,
@@ -1698,6 +1715,7 @@ def diagnose(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
@@ -1742,6 +1760,7 @@ def diagnose(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
 ) -> _GradedDiagnosis: ...
 
 @overload
@@ -1792,6 +1811,7 @@ def monitor(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
@@ -1879,6 +1899,7 @@ def monitor(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     top_k: int | None = ...,
     unknown_predictions: Literal['refuse', 'wrong'] | None = ...,
     y_pred: _Column | None = ...,
@@ -1928,6 +1949,7 @@ def monitor(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
@@ -1974,6 +1996,7 @@ def monitor(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
 ) -> _Monitoring: ...
 
 @overload
@@ -2020,6 +2043,7 @@ def summarize(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
@@ -2096,6 +2120,7 @@ def summarize(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     top_k: int | None = ...,
     unknown_predictions: Literal['refuse', 'wrong'] | None = ...,
     y_pred: _Column | None = ...,
@@ -2141,6 +2166,7 @@ def summarize(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
     y_pred: _Column | None = ...,
     y_score: _Column | None = ...,
     y_true: _Column | None = ...,
@@ -2183,6 +2209,7 @@ def summarize(
     time: _Column | None = ...,
     time_format: str | None = ...,
     timezone: str | None = ...,
+    title: str | None = ...,
 ) -> _Summary: ...
 
 @overload
@@ -2201,6 +2228,7 @@ def merge(
     ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
     target_prevalence: float | None = ...,
+    title: str | None = ...,
 ) -> _BinaryMerged:
     """Add up summaries, and report on them.
 
@@ -2243,6 +2271,7 @@ def merge(
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
+    title: str | None = ...,
 ) -> _MulticlassMerged: ...
 
 @overload
@@ -2260,6 +2289,7 @@ def merge(
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
+    title: str | None = ...,
 ) -> _MultilabelMerged: ...
 
 @overload
@@ -2277,4 +2307,5 @@ def merge(
     normalize_labels: bool | None = ...,
     ordinal: bool | None = ...,
     summaries: Iterable[Mapping[str, Any]] | None = ...,
+    title: str | None = ...,
 ) -> _GradedMerged: ...

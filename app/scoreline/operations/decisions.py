@@ -112,12 +112,6 @@ def resamples_for(metric: Metric, options: RowOptions) -> int:
     return options.bootstrap or _DEFAULT_RESAMPLES
 
 
-def describe(bound: Bound) -> str:
-    if bound.low is not None and bound.high is not None:
-        return f"between {bound.low:g} and {bound.high:g}"
-    return f"at least {bound.low:g}" if bound.low is not None else f"at most {bound.high:g}"
-
-
 def require_scores(models: Iterable[Predictions], loc: Loc) -> None:
     if any(model.rows.scores is None for model in models):
         raise InputError(loc, "`at` chooses a threshold, so each model needs `y_score`.", "missing")

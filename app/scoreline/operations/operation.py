@@ -14,6 +14,7 @@ from scoreline.data.source import Source, locating
 from scoreline.operations.decisions import Verdict
 from scoreline.render import FORMATS
 from scoreline.render.document import Context, Document, Records
+from scoreline.render.documents import frame
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import marked
@@ -109,7 +110,7 @@ class Operation(Generic[Data, Request, Answer]):
         with locating(source.origins):
             data = self.load(task, source, limits)
             answer = self.run(task, data, request, limits)
-        context = Context(source.task, request, source.tables, source.column_names)
+        context = Context(source.task, request, source.tables, source.column_names, source.sheets)
         return Outcome(self, answer, context, data if self.export else None)
 
 
@@ -137,7 +138,8 @@ class Outcome:
         # This warning changes what every figure means, so it goes right below the headline.
         first = [line for line in document.warnings if line.startswith(ONLY_LABELLED)]
         rest = [line for line in document.warnings if line not in first]
-        return replace(document, sentences=[*first, *document.sentences], warnings=rest)
+        document = replace(document, sentences=[*first, *document.sentences], warnings=rest)
+        return frame.finished(document, self.context)
 
     @property
     def records(self) -> Records:

@@ -224,7 +224,7 @@ def in_words(where: Sequence[Condition], periods: Mapping[Any, str] | None = Non
 
 
 def beyond_chance(found: FoundSlice, tried: int) -> str:
-    return f"{words.chance(found['p_adjusted'])}, allowing for the {words.counted(tried, 'slice')} tried"
+    return f"{words.chance(found['p_adjusted'])}, corrected for the {words.counted(tried, 'slice')} tried"
 
 
 def slices_section(title: str, slices: Sequence[tuple[FoundSlice, float]], own: str, other: str) -> Section:
@@ -243,7 +243,7 @@ def slices_section(title: str, slices: Sequence[tuple[FoundSlice, float]], own: 
         )
         name = f"{place}: {words.term(found['metric'])}"
         bars.append(Bar(name, difference, (found["ci_low"], found["ci_high"]), "bad"))
-    table = Table(f"{title}, surest first", ["Where", "Metric", own, other, "Difference"], rows, (0, 1))
-    title, axis = title + words.selection(len(rows), "surest"), f"{own} minus {other.lower()}"
+    table = Table(f"{title}, clearest first", ["Where", "Metric", own, other, "Difference"], rows, (0, 1))
+    title, axis = title + words.selection(len(rows), "clearest"), f"{own} minus {other.lower()}"
     plot = Intervals(title, axis, bars[:MOST_BARS], [Guide("No difference", x=0)])
     return Section([table], [plot]) if rows else Section()

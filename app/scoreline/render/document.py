@@ -32,6 +32,7 @@ class Context(Generic[Options]):
     sources: tuple[str, ...] = ()
     # The columns read from them, for an answer that does not list these itself.
     columns: tuple[str, ...] = ()
+    sheets: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

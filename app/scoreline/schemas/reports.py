@@ -101,9 +101,9 @@ class CalibrationBin(Described):
     mean_score: float | None
     """Their mean score; null in an empty bin."""
     positive_rate: float | None
-    """The share that is positive (multiclass: whose top class is right); null in an empty bin."""
+    """The proportion that is positive (multiclass: whose top class is right); null in an empty bin."""
     ci_low: float | None
-    """The lower end of that share's padded interval; null where there is none."""
+    """The lower end of that proportion's padded interval; null where there is none."""
     ci_high: float | None
     """The upper end."""
 

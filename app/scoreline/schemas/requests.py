@@ -70,6 +70,7 @@ ClassLabels = Annotated[list[Label], Field(min_length=1), AfterValidator(distinc
 class ReportOptions(Model):
     """Options that need no rows, and so also apply to merged summaries."""
 
+    title: Name | None = Field(None, description="The heading of the report, in the formats for a reader.")
     beta: float = Field(
         1, ge=1e-6, le=1e6, description="How many times recall outweighs precision in `fbeta`."
     )
@@ -111,7 +112,7 @@ def chosen_metrics(request: object) -> list[str] | None:
 
 class PrevalenceOption(Model):
     target_prevalence: float | None = Field(
-        None, ge=1e-12, lt=1, description="The share of positives where the model will be used."
+        None, ge=1e-12, lt=1, description="The proportion of positives where the model will be used."
     )
 
 

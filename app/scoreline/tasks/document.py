@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from scoreline.render.document import Cell, Context, Document, Records, Section, Table
+from scoreline.render.document import Context, Document, Records, Section
 from scoreline.render.documents import frame, measures, outcomes, slices, words
 from scoreline.schemas.reports import Report
 from scoreline.schemas.requests import ReportOptions, chosen_metrics
@@ -42,9 +42,9 @@ def report_document(task: AnyTask, report: Report, context: Context, leading: Se
         frame.title(kind, context.sources, title_facts(task, report)),
         headline,
         sentences=sentences,
-        warnings=frame.warnings_of_parts(report["warnings"], parts, "slices"),
+        warnings=frame.warnings_of(report["warnings"], parts, "slices"),
         sections=sections,
-        notes=frame.notes(context.sources, report["columns"], report["confidence_level"]),
+        notes=frame.notes(report["columns"], report["confidence_level"]),
     )
 
 
@@ -83,15 +83,10 @@ def _of_chosen_metrics(
     )
     tables = [measures.metric_table("Metrics", report, names, report["warnings"], options)]
     if classes and (own := list(classes[0]["metrics"])):
-        rows = [
-            [Cell(words.label(each["label"])), *(measures.cell(each, name, []) for name in own)]
-            for each in classes
-        ]
-        tables.append(Table("Each class", ["Class", *map(words.title, own)], rows))
-    return sentences, [
-        Section([table for table in tables if table.rows]),
-        *slices.sections(report, (names, ())),
-    ]
+        rows = (([words.label(each["label"])], each) for each in classes)
+        tables.append(measures.grid("Each class", ["Class"], rows, own))
+    metrics = Section([table for table in tables if table.rows])
+    return sentences, [metrics, *slices.sections(report, (names, ()))]
 
 
 def report_records(report: Any) -> Records:

@@ -88,11 +88,15 @@ def estimation_sentences(report: Report) -> list[str]:
     if judge and judge["metrics"].get(name) is not None:
         opening += f" The judge alone says {words.number(judge['metrics'][name])}."
     if judge and judge["agreement"] is not None:
-        sentences.append(f"The judge agrees with the truth on about {words.percent(judge['agreement'])}.")
+        sentences.append(f"The judge is right on about {words.percent(judge['agreement'])} of rows.")
     if judge and judge["unparsed"]:
         unparsed = words.counted(judge["unparsed"], "row")
-        sentences.append(f"The judge's answer is no label on {unparsed}, which form a stratum of their own.")
-    advice = "Labelling all these rows would not halve the interval."
+        sentences.append(
+            f"The judge gave no usable label for {unparsed}, which the estimate treats as a group."
+        )
+    advice = "Even labelling every row would not make the interval half as wide."
     if more["to_halve"]:
-        advice = f"About {words.counted(more['to_halve'], 'more label')} would halve the interval."
+        advice = (
+            f"About {words.counted(more['to_halve'], 'more label')} would make the interval half as wide."
+        )
     return [opening, *sentences, advice]

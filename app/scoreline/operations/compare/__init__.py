@@ -30,7 +30,6 @@ from scoreline.operations.decisions import (
     choose,
     choose_constraint,
     choose_objective,
-    describe,
     extent_of,
     require_scores,
     resamples_for,
@@ -206,14 +205,15 @@ def _pair(a: str, b: str, first: Estimator, second: Estimator, found: Estimate) 
 
 def _judge(pair: Pair, estimand: Estimand, tests: int) -> tuple[PairVerdict, str]:
     """Which model is better, and the sentence that says so."""
-    a, b, subject = quote(pair["a"]), quote(pair["b"]), pair["metric"]
+    a, b, subject = quote(pair["a"]), quote(pair["b"]), words.term(pair["metric"])
     if estimand.at is not None:
-        subject += f" at {estimand.at.metric.name} {describe(estimand.at)}"
+        subject += f" with {words.kept(estimand.at.metric.name, estimand.at.low, estimand.at.high)}"
     elif estimand.cheapest:
         subject += " at the cheapest thresholds"
     gap, adjusted, low, high = pair["difference"], pair["p_adjusted"], pair["ci_low"], pair["ci_high"]
     if gap is None or adjusted is None or low is None or high is None:
-        return "no_clear_difference", f"{a} and {b} cannot be compared on {subject} ({pair['undefined']})."
+        why = words.reason(pair["undefined"] or "not_computable")
+        return "no_clear_difference", f"{a} and {b} cannot be compared on {subject}. {why}"
     facts = (
         f"{words.number(pair['a_value'])} for {a} and {words.number(pair['b_value'])} for {b} (difference "
         f"{words.signed(gap)}, {words.level(estimand.level)} interval {words.span(low, high)}, "
@@ -223,16 +223,16 @@ def _judge(pair: Pair, estimand: Estimand, tests: int) -> tuple[PairVerdict, str
     if adjusted > risk or not gap:
         message = f"These rows show no clear difference in {subject}: {facts}."
         if excludes_zero and (pair["p_value"] or 0) <= risk:
-            message += f" The interval leaves out 0, but only the test allows for making {tests} comparisons."
+            message += f" The interval excludes 0, but is not corrected for making {tests} comparisons."
         elif excludes_zero:
-            message += " The interval just leaves out 0, but is approximate. Go by the exact test."
+            message += " The interval just excludes 0, but is approximate. Go by the exact test."
         return "no_clear_difference", message
     if estimand.metric.direction == "neutral":
         return "no_clear_difference", f"The {subject} differs beyond chance, but neither is better: {facts}."
     a_wins = (gap > 0) == (estimand.metric.direction == "higher")
-    message = f"{a if a_wins else b} is better than {b if a_wins else a} on {subject}: {facts}."
+    message = f"On {subject}, {a if a_wins else b} is better: {facts}."
     if not excludes_zero:
-        message += " The interval just reaches 0, but is approximate. Go by the exact test."
+        message += " The interval just includes 0, but is approximate. Go by the exact test."
     return "a_better" if a_wins else "b_better", message
 
 

@@ -33,8 +33,9 @@ def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]
     leading.sort(key=lambda pair: _winner(pair) is None)
     sentences = [_sentence(pair, models) for pair in leading[:_REASONS]]
     if at := getattr(context.options, "at", None):
-        kept = f"{words.term(at.metric)} {words.limits(at.min, at.max)}"
-        sentences.append(f"Each model is cut at its own best threshold with {kept}.")
+        sentences.append(
+            f"Each model uses its best threshold that keeps {words.kept(at.metric, at.min, at.max)}."
+        )
     own, has_costs = task.side_by_side(models), context.options.has_costs
     if has_costs and "cost" in tested:
         sentences[:0] = _savings(_leading_pair("cost", pairs, models), models, answer["n"])
@@ -55,17 +56,15 @@ def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]
     ]
     parts = [(f"the model {words.quoted(name)}", report["warnings"]) for name, report in models.items()]
     about = f"{words.counted(len(models), 'model')} on {frame.rows(answer)}"
+    corrected = f"The p-values are corrected for making {len(pairs):,} comparisons. The intervals are not."
     return Document(
         frame.title("Comparison", context.sources, [about]),
         headline,
         tone,
         sentences,
-        frame.warnings_of_parts(answer["warnings"], parts, "models"),
+        frame.warnings_of(answer["warnings"], parts, "models"),
         sections,
-        [
-            "Verdicts allow for the number of pairs, and their intervals do not.",
-            *frame.notes(context.sources, context.columns, first["confidence_level"]),
-        ],
+        [corrected] * (len(pairs) > 1) + frame.notes(context.columns, first["confidence_level"]),
     )
 
 
@@ -83,17 +82,17 @@ def _headline(names: list[str], pairs: Sequence[Pair]) -> tuple[str, Tone]:
         return "These rows show no clear difference between the models.", "unsure"
     unbeaten = [name for name in names if all(_loser(pair) != name for pair in clear)]
     if not unbeaten:
-        return "No model is better on every count: each loses on some metric.", "unsure"
+        return "No model is best on everything: each is beaten on some metric.", "unsure"
     for name in unbeaten:
         wins = [pair for pair in clear if _winner(pair) == name]
         if len({_loser(pair) for pair in wins}) < len(names) - 1:
             continue
         if len(names) > 2:
-            return f"{words.quoted(name)} is the best: it beats each other model, and loses to none.", "good"
+            return f"{words.quoted(name)} is the best: it beats every other model, and loses to none.", "good"
         metrics = words.listed([words.term(pair["metric"]) for pair in wins])
         return f"{words.quoted(name)} is better than {words.quoted(_loser(wins[0]))} on {metrics}.", "good"
     leaders = words.listed([words.quoted(name) for name in unbeaten])
-    return f"No model is clearly better than all others. Unbeaten: {leaders}.", "unsure"
+    return f"There is no clear winner, and these models are unbeaten: {leaders}.", "unsure"
 
 
 def _leading_pair(metric: str, pairs: Sequence[Pair], models: Models) -> Pair:
@@ -106,10 +105,7 @@ def _leading_pair(metric: str, pairs: Sequence[Pair], models: Models) -> Pair:
 
 def _sentence(pair: Pair, models: Models) -> str:
     baseline = models[pair["a"]]["metrics"].get(measures.baseline_of(pair["metric"]) or "")
-    guess = "The cheapest constant answer" if pair["metric"] == "cost" else "Always guessing"
-    return words.plain(pair["message"]) + (
-        "" if baseline is None else f" {guess} gets {words.number(baseline)}."
-    )
+    return pair["message"] + outcomes.about_baseline(pair["metric"], baseline)
 
 
 def _changes(changes: PairChanges, confidence: float) -> list[Section]:
@@ -174,9 +170,7 @@ def _difference_plots(pairs: Sequence[Pair], tested: Sequence[str]) -> list[Plot
             Bar(
                 f"{words.label(pair['a'])} minus {words.label(pair['b'])}",
                 pair["difference"],
-                None
-                if pair["ci_low"] is None or pair["ci_high"] is None
-                else (pair["ci_low"], pair["ci_high"]),
+                measures.interval_of(pair),
                 "plain" if _winner(pair) is None else "good",
             )
             for pair in pairs
@@ -188,18 +182,15 @@ def _difference_plots(pairs: Sequence[Pair], tested: Sequence[str]) -> list[Plot
             bars = sorted(bars, key=lambda bar: -abs(bar.value))[:MOST_BARS]
         if bars:
             plots.append(
-                Intervals(title, "Difference (green: beyond chance)", bars, [Guide("No difference", x=0)])
+                Intervals(
+                    title, "Difference (green: unlikely to be chance)", bars, [Guide("No difference", x=0)]
+                )
             )
     return plots
 
 
 def _side_by_side(task: AnyTask, models: Models, tested: Sequence[str], context: Context) -> list[Table]:
-    wanted = [
-        *tested,
-        *task.main_metrics,
-        task.accuracy,
-        *measures.asked_for(context.options),
-    ]
+    wanted = [*tested, *task.main_metrics, task.accuracy, *measures.asked_for(context.options)]
     shown_first = measures.measured(list(models.values()), wanted)
     metrics = measures.measured(list(models.values()), measures.with_baselines(shown_first))
     tables, names = [], list(models)
@@ -212,9 +203,9 @@ def _side_by_side(task: AnyTask, models: Models, tested: Sequence[str], context:
             ]
             for metric in metrics
         ]
-        cuts = [frame.threshold(models[name]) for name in shown]
-        if any(cuts):
-            rows.append(words.cells("Threshold", *(cut or "-" for cut in cuts)))
+        thresholds = [frame.threshold(models[name]) for name in shown]
+        if any(thresholds):
+            rows.append(words.cells("Threshold", *(each or "-" for each in thresholds)))
         title = "Each model, continued" if start else "Each model"
         tables.append(Table(title, ["Metric", *map(words.label, shown)], rows, open_rows=len(rows)))
     meanings = [words.cells(words.title(metric), words.meaning(metric)) for metric in metrics]
@@ -223,8 +214,5 @@ def _side_by_side(task: AnyTask, models: Models, tested: Sequence[str], context:
 
 def _bars(task: AnyTask, models: Models) -> list[Plot]:
     metric = task.main_metrics[0]
-    bars = [
-        measures.bar(words.label(name), report, metric, place)
-        for place, (name, report) in enumerate(models.items())
-    ]
+    bars = [measures.bar(words.label(name), models[name], metric, i) for i, name in enumerate(models)]
     return [Intervals("Each model", words.title(metric), found)] if (found := [*filter(None, bars)]) else []

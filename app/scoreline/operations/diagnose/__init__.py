@@ -38,9 +38,7 @@ from scoreline.tasks.task import AnyTask
 def diagnose(task: AnyTask, dataset: Dataset, request: DiagnoseRequest, limits: Limits) -> Diagnosis:
     model = dataset.models[0]
     if not model.rows.has_predictions:
-        message = (
-            "A diagnosis looks at the model's mistakes, and these scores leave [0, 1]. Give `threshold`."
-        )
+        message = "A diagnosis needs predictions, and some scores are outside 0 to 1. Give `threshold`."
         raise InputError(("threshold",), message, "missing")
     metrics = _metrics(task, dataset, request)
     more = [*usable(task.gap_metrics, dataset), *["cost"] * dataset.options.has_costs]

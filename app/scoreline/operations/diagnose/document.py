@@ -25,8 +25,8 @@ def about_weakness(weak: WeakSlice, tried: int, proven: bool, periods: Periods, 
     place = place or f"Where {in_words(weak['where'], periods)} ({words.counted(weak['n'], 'row')})"
     return (
         f"{place}, its {words.term(weak['metric'])} is {words.percent(weak['value'])}, against "
-        f"{words.percent(weak['rest'])} elsewhere. That is {'more than chance' if proven else 'unproven'} "
-        f"({beyond_chance(weak, tried)})."
+        f"{words.percent(weak['rest'])} elsewhere. That {'is unlikely to be' if proven else 'could be'} "
+        f"chance ({beyond_chance(weak, tried)})."
     )
 
 
@@ -36,11 +36,11 @@ def about_gap(gap: GroupGap, level: float, periods: Periods) -> str:
         f"{words.number(end['value'])} for {names.get(end['group']) or words.quoted(end['group'])}"
         for end in (gap["lowest"], gap["highest"])
     )
-    start = f"By {words.label(gap['by'])}, {words.term(gap['metric'])} runs from {low} to {high}."
+    start = f"By {words.label(gap['by'])}, {words.term(gap['metric'])} ranges from {low} to {high}."
     chance, widest = words.chance(gap["p_value"]), words.span(gap["ci_low"], gap["ci_high"])
     if gap["p_value"] > 1 - level:
-        return f"{start} Chance could explain that ({chance}), though the widest gap may be {widest}."
-    return f"{start} The groups differ by more than chance ({chance}): the widest gap is {widest}."
+        return f"{start} Chance could explain that ({chance}), though the true gap could be {widest}."
+    return f"{start} That is unlikely to be chance ({chance}). The true gap is probably {widest}."
 
 
 def document(task: AnyTask, answer: Diagnosis, context: Context) -> Document:
@@ -61,12 +61,12 @@ def document(task: AnyTask, answer: Diagnosis, context: Context) -> Document:
         )
     sentences += [clear["message"]] if clear else []
     if searched := [words.label(name) for name in answer["columns_searched"]]:
-        sentences.append(f"The search covered {words.listed(searched, 20)}.")
+        sentences.append(f"Columns searched for weak slices: {words.listed(searched, 20)}.")
     else:
         sentences.append("Name columns as “groups” or “features” to look for weak spots.")
-    overall = f"Over all rows, {scored.headline[0].lower()}{scored.headline[1:]}"
+    overall = f"Over all rows, {words.uncapitalized(scored.headline)}"
     found = slices_section("Weak slices", [(each, each["rest"]) for each in weak], "There", "Elsewhere")
-    notes = ["The intervals of weak slices do not allow for the search."] if weak else []
+    notes = ["The intervals of weak slices are not corrected for the number of slices tried."] if weak else []
     headline, *opening = [
         *(each["message"] for each in falls),
         *([_headline(answer, clear, periods)] if told or clear or not falls else []),
@@ -87,13 +87,13 @@ def _headline(answer: Diagnosis, clear: GroupGap | None, periods: Periods) -> st
     if answer["weak_slices"]:
         return f"The model is weak where {in_words(answer['weak_slices'][0]['where'], periods)}."
     # A gap's test allows for fewer comparisons than the search, so it may show what the search cannot.
-    opening = "No slice is proven weak." if answer["slices_tried"] else "There were no slices to search."
+    opening = "No slice is clearly weak." if answer["slices_tried"] else "There were no slices to search."
     if clear:
         opening = f"{words.title(clear['metric'])} differs by {words.label(clear['by'])}."
     if (suspect := answer["most_suspect"]) is None:
         return opening
     place = in_words(suspect["where"], periods)
-    return f"{opening} The most suspect slice, which is unproven, is where {place}."
+    return f"{opening} The slice where {place} looks weakest, but that could be chance."
 
 
 def _is_clear(gap: GroupGap, whole: Report) -> bool:
@@ -122,11 +122,11 @@ def _gaps(gaps: Sequence[GroupGap], whole: Report) -> Section:
         bars.append(
             Bar(name, gap["difference"], (gap["ci_low"], gap["ci_high"]), "bad" if clear else "plain")
         )
-    head = ["Gap", "Lowest", "Highest", "Difference", "Beyond chance"]
-    title = f"Gaps between groups{words.selection(len(gaps), 'surest')}"
+    head = ["Gap", "Lowest", "Highest", "Difference", "Clear gap"]
+    title = f"Gaps between groups{words.selection(len(gaps), 'clearest')}"
     return Section(
-        [Table("Gaps between groups, surest first", head, rows, (0, 1, 2, 4))],
-        [Intervals(title, "Gap (red: beyond chance)", bars[:MOST_BARS], [Guide("No gap", x=0)])],
+        [Table("Gaps between groups, clearest first", head, rows, (0, 1, 2, 4))],
+        [Intervals(title, "Gap (red: unlikely to be chance)", bars[:MOST_BARS], [Guide("No gap", x=0)])],
     )
 
 
@@ -148,16 +148,8 @@ def _errors(answer: Diagnosis) -> Section:
     ]
     # A binary report's matrix shows both of its confusions.
     repeated = "classes" not in answer["report"]
-    tables = [
-        Table(
-            "Largest confusions",
-            ["Actual", "Taken for", "Rows", "Of the class"],
-            confusions,
-            (0, 1),
-            repeated,
-        ),
-        _mistakes(answer["mistakes"]),
-    ]
+    head = ["Actual", "Predicted", "Rows", "Of the actual class"]
+    tables = [Table("Largest confusions", head, confusions, (0, 1), repeated), _mistakes(answer["mistakes"])]
     return Section([table for table in tables if table.rows])
 
 
@@ -186,4 +178,5 @@ def _mistakes(mistakes: Sequence[Mistake]) -> Table:
     head = [name for name in (rows[0] if rows else ()) if any(row[name] for row in rows)]
     body = [words.cells(*(row[name] or "-" for name in head)) for row in rows]
     texts = tuple(place for place, name in enumerate(head) if name != "Score")
-    return Table("Most confident mistakes", [name.rstrip() for name in head], body, texts)
+    title = "Most confident mistakes" if "Score" in head else "Examples of mistakes"
+    return Table(title, [name.rstrip() for name in head], body, texts)

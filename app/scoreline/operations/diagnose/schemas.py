@@ -68,7 +68,7 @@ class ConfusedPair(Described):
     n: int
     """Rows, after `count`."""
     share: float
-    """Their share of the actual class. Where that is null, of the rows without the predicted label."""
+    """Their proportion of the actual class or, if that is null, of the rows without the predicted label."""
     message: str
     """The same for a reader."""
 

@@ -130,7 +130,7 @@ class _Judge:
                 None if threshold is None else shortest_threshold(threshold, models[0].given_scores)
             )
         row["baseline"] = _baseline(self._task, plan, models[0])
-        row["message"] = explain(row, plan, self._checks)
+        row["message"] = explain(row, plan, self._checks, models[0])
         self._warn_of_classes(plan, group, candidate)
         return row
 
@@ -149,7 +149,7 @@ class _Judge:
             ]
             by_value.sort(key=lambda each: each["value"])
             row["lowest"], row["highest"] = by_value[0], by_value[-1]
-        row["message"] = explain(row, plan, self._checks)
+        row["message"] = explain(row, plan, self._checks, next(iter(slices.values())))
         for group, model in zip(slices, gap.models, strict=True):
             self._warn_of_classes(plan, group, model)
         return row

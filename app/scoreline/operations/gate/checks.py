@@ -9,6 +9,7 @@ from scoreline.core.inference.estimates import Estimand, Estimate, estimate, est
 from scoreline.core.inference.exact import shared_level
 from scoreline.core.inference.gaps import Gap
 from scoreline.core.inference.padded import z_for
+from scoreline.core.inference.sample import count_clusters
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.rows import Rows
 from scoreline.core.thresholds import Bound
@@ -22,24 +23,27 @@ from scoreline.operations.decisions import (
     choose,
     choose_constraint,
     choose_objective,
-    describe,
     require_scores,
     resamples_for,
 )
+from scoreline.operations.gate.document import Judged, measure_of, requirement_of
 from scoreline.operations.gate.schemas import Check, CheckResult, GateRequest
 from scoreline.operations.search import Condition, SliceSpace, in_words
+from scoreline.render.documents import words
 from scoreline.tasks.reporting import prevalence_of
 from scoreline.tasks.task import AnyTask
 
+# For the other reasons, the catalog's explanation is enough.
 _NO_INTERVAL = {
-    "no_scores": "it is undefined (no_scores). Give `y_score`",
-    "no_feasible_threshold": "no threshold meets the constraint. Loosen it, or add rows of both classes",
-    "undefined_in_resamples": "over 2.5% of the resamples leave it undefined or infeasible. Add rows",
-    "too_few_resamples": "`bootstrap` is too small. Raise it",
-    "one_slice": "there is only one. Add rows of another",
-    "one_cluster": "all rows are of one cluster, which tells nothing of the others. Add more clusters",
-    "too_few_rows": "its interval needs two rows of each class. Add rows",
-    "no_threshold": "the scores leave [0, 1], so there is no default threshold. Give `threshold`, or `at`",
+    "no_scores": "It needs scores. Give `y_score`.",
+    "no_feasible_threshold": "No threshold keeps the limit. Loosen it, or add rows of both classes.",
+    "undefined_in_resamples": "It has no value in over 2.5% of the resamples. Add rows.",
+    "too_few_resamples": "There are too few resamples. Raise `bootstrap`.",
+    "one_slice": "There is only one slice. Add rows of another.",
+    "one_cluster": "All rows belong to one cluster. Add rows from other clusters.",
+    "too_few_rows": "Its interval needs two rows of each class. Add rows.",
+    "no_threshold": "Scores that are not all between 0 and 1 have no default threshold. "
+    "Give `threshold`, or `at`.",
 }
 # `rows_needed` is the size at which this proportion of batches would settle the check.
 _POWER = 0.8
@@ -107,7 +111,7 @@ def _check_references(task: AnyTask, dataset: Dataset, check: Check, loc: Loc) -
     if check.search and not (dataset.groups or dataset.columns.under("features")):
         raise InputError((*loc, "search"), "`search` has no columns. Give `groups` or `features`.", "missing")
     if check.search and check.at is None and not all(model.rows.has_predictions for model in dataset.models):
-        message = "`search` looks at the rows that flipped, and these scores leave [0, 1]. Give `threshold`."
+        message = "`search` needs predictions, and the scores are not all between 0 and 1. Give `threshold`."
         raise InputError((*loc, "search"), message, "missing")
     if check.by is not None and check.by not in dataset.groups:
         message = f"{quote(check.by)} is not among the `groups`, which are: {listing(dataset.groups)}."
@@ -166,9 +170,9 @@ def failing_slice(
         if direct or verdict_on(estimate(both), plan.bound, max(level, estimand.level)) == "fail":
             where = space.conditions(found)
             return where, (
-                f"The {_measure(plan)} where {in_words(where)} is {new.value:.4g} against the incumbent's "
-                f"{old.value:.4g}, but it must be {_goal(plan)}. That is more than chance, allowing for the "
-                f"{search.tests:,} slices tried."
+                f"Where {in_words(where)}, the {measure_of(plan.check)} is {new.value:.4g} against the "
+                f"incumbent's {old.value:.4g}, but it must be {requirement_of(plan.check)}. That is unlikely "
+                f"to be chance, even with {search.tests:,} slices tried."
             )
     return None
 
@@ -205,71 +209,50 @@ def factor_to_settle(judged: Estimate | Gap, bound: Bound, level: float, fail_le
     return enough
 
 
-def explain(row: CheckResult, plan: Plan, checks: int) -> str:
-    """`checks` is the number of checks and slices in the gate."""
-    subject, goal = _subject(row, plan), _goal(plan)
+def explain(row: CheckResult, plan: Plan, checks: int, rows: Rows) -> str:
+    """`checks` is the number of checks and slices in the gate, and `rows` are those that were judged."""
+    judged, goal = Judged(row, plan.check), requirement_of(plan.check)
     if row["method"] == "identical":
-        found = f"Both models give the same scores, so the {subject} is unchanged"
+        found = f"Both models give the same scores, so the {judged.subject} is unchanged"
     elif (reason := row["undefined"]) is not None:
-        return f"The {subject} cannot be judged: {_why_not(reason, row)}."
+        return f"The {judged.subject} cannot be judged. {_why_not(reason, judged)}"
     else:
-        found = _finding(row, plan, subject)
+        found = f"The {judged.subject} is {_finding(row, plan)}"
     if row["verdict"] == "pass":
         return f"{found}, so it is {goal}, as required."
     if row["verdict"] == "fail":
         return f"{found}, but it must be {goal}. Improve the model before it ships."
     advice = "It is so near the limit that more rows would not help."
     if row["rows_needed"] is not None:
-        labelled = "" if plan.models[0].labelled is None else ", with the same proportion labelled,"
-        advice = f"About {row['rows_needed']:,} rows in all{labelled} would likely settle it."
-    if (
-        row["ci_low"] is not None
-        and row["ci_high"] is not None
-        and _is_beyond(plan.bound, row["ci_low"], row["ci_high"])
-    ):
+        whole = plan.models[0]
+        clusters = None if rows.cluster is None else count_clusters(whole)
+        needed = words.size_needed(row["rows_needed"], int(whole.repeats.sum()), clusters)
+        labelled = "" if whole.labelled is None else ", with the same proportion labelled,"
+        advice = f"A total of about {needed}{labelled} would likely settle it."
+    if judged.interval and _is_beyond(plan.bound, *judged.interval):
         return f"{found} and must be {goal}, but among {checks:,} checks, chance could explain that. {advice}"
     return f"{found}, which does not settle whether it is {goal}. {advice}"
 
 
-def _measure(plan: Plan) -> str:
-    check, at, subject = plan.check, plan.estimand.at, plan.check.metric
-    if check.label is not None:
-        subject += f" of class {quote(check.label)}"
-    if at is not None:
-        subject += f" at {at.metric.name} {describe(at)}"
-    return subject
-
-
-def _subject(row: CheckResult, plan: Plan) -> str:
-    check, subject = plan.check, _measure(plan)
-    if check.max_gap is not None and row["undefined"] in (None, "one_slice"):
-        return f"gap in {subject} between slices of {quote(check.by)}"
-    return subject if check.by is None else f"{subject} where {quote(check.by)} is {quote(row['group'])}"
-
-
-def _goal(plan: Plan) -> str:
-    if plan.check.margin is not None:
-        return f"no more than {plan.check.margin:g} worse"
-    return describe(plan.bound) if plan.check.min_gain is None else f"at least {plan.check.min_gain:g} better"
-
-
-def _finding(row: CheckResult, plan: Plan, subject: str) -> str:
-    span = f"{plan.estimand.level * 100:g}% interval {row['ci_low']:.4g} to {row['ci_high']:.4g}"
-    found = f"The {subject} is {row['candidate']:.4g}"
+def _finding(row: CheckResult, plan: Plan) -> str:
+    value = f"{row['candidate']:.4g}"
+    span = f"{words.level(plan.estimand.level)} interval {row['ci_low']:.4g} to {row['ci_high']:.4g}"
     if plan.check.compares:
-        found += f" against the incumbent's {row['incumbent']:.4g}"
-        return f"{found} (difference {row['difference']:+.4g}, {span})"
-    if row["lowest"] and row["highest"]:
-        ends = (f"{end['value']:.4g} for {quote(end['group'])}" for end in (row["lowest"], row["highest"]))
-        return f"{found} ({span}; from {' to '.join(ends)})"
-    return f"{found} ({span})"
+        value += f" against the incumbent's {row['incumbent']:.4g}"
+        span = f"difference {row['difference']:+.4g}, {span}"
+    ends = [f"{end['value']:.4g} for {quote(end['group'])}" for end in (row["lowest"], row["highest"]) if end]
+    return f"{value} ({span}; from {' to '.join(ends)})" if ends else f"{value} ({span})"
 
 
-def _why_not(reason: str, row: CheckResult) -> str:
+def _why_not(reason: str, judged: Judged) -> str:
+    row = judged.row
+    why = _NO_INTERVAL.get(reason) or f"{words.reason(reason)} Give rows on which it can be measured."
     if reason == "zero_probability_for_true_class":
         model = "candidate" if row["candidate"] is None else "incumbent"
-        return (
-            f"the {model} gives a row's true class a probability of 0, so its loss is infinite ({reason}). "
-            "Keep the model's probabilities off 0 and 1, or check `brier` instead"
+        why = (
+            f"The loss is infinite, because the {model} gives a row's true class a probability of 0. "
+            "Keep the probabilities off 0 and 1, or check `brier` instead."
         )
-    return _NO_INTERVAL.get(reason, f"it is undefined ({reason}). Give rows on which it can be measured")
+    if judged.check.max_gap is not None and reason != "one_slice":
+        return f"Where {words.label(row['by'])} is {quote(row['group'])}, {words.uncapitalized(why)}"
+    return why

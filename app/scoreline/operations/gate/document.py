@@ -11,7 +11,7 @@ from scoreline.operations.decisions import Verdict
 from scoreline.operations.gate.schemas import Check, CheckResult, GateAnswer, GateRequest
 from scoreline.operations.search import in_words, slices_section
 from scoreline.render.document import Case, Cell, Context, Document, Section, Table
-from scoreline.render.documents import frame, words
+from scoreline.render.documents import frame, measures, outcomes, words
 from scoreline.render.plots import MOST_BARS, Bar, Intervals, Span, Tone
 from scoreline.tasks.task import AnyTask
 
@@ -21,6 +21,19 @@ _MOST_PLOTS = 12
 
 
 TONES: dict[Verdict, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
+
+
+def measure_of(check: Check) -> str:
+    text = words.term(check.metric) + ("" if check.label is None else f" of {words.quoted(check.label)}")
+    return f"{text} with {words.kept(at.metric, at.min, at.max)}" if (at := check.at) else text
+
+
+def requirement_of(check: Check) -> str:
+    if check.min_gain is not None:
+        return f"at least {words.exact(check.min_gain)} better than the incumbent"
+    if check.margin is None:
+        return words.limits(*check.limits(CATALOG[check.metric].direction == "higher"))
+    return f"at most {words.exact(check.margin)} worse than the incumbent" + " in every slice" * check.search
 
 
 @dataclass(frozen=True)
@@ -37,41 +50,20 @@ class Judged:
         return self.row["by"] is not None and self.check.max_gap is None
 
     @property
-    def compared(self) -> bool:
-        """Whether the limit is on the difference from the incumbent."""
-        return self.check.compares
-
-    @property
-    def measure(self) -> str:
-        text = words.term(self.row["metric"])
-        if self.row["label"] is not None:
-            text += f" of {words.quoted(self.row['label'])}"
-        if at := self.check.at:
-            text += f" with {words.term(at.metric)} {words.limits(at.min, at.max)}"
-        return text
-
-    @property
     def subject(self) -> str:
+        measure, by = measure_of(self.check), words.label(self.row["by"])
         if self.check.max_gap is not None:
-            return f"the widest gap in {self.measure} by {words.label(self.row['by'])}"
-        if not self.sliced:
-            return self.measure
-        group = words.quoted(self.row["group"], "missing")
-        return f"{self.measure} where {words.label(self.row['by'])} is {group}"
-
-    @property
-    def requirement(self) -> str:
-        if self.check.min_gain is not None:
-            return f"at least {words.exact(self.check.min_gain)} better than the incumbent"
-        if self.check.margin is None:
-            return words.limits(*self.limits)
-        everywhere = ", in any slice" if self.check.search else ""
-        return f"at most {words.exact(self.check.margin)} worse than the incumbent{everywhere}"
+            return f"widest gap in {measure} by {by}"
+        return (
+            f"{measure} where {by} is {words.quoted(self.row['group'], 'missing')}"
+            if self.sliced
+            else measure
+        )
 
     @property
     def name(self) -> str:
         """It holds nothing measured, so a build server can follow the check from run to run."""
-        return f"{self.subject}: {self.requirement}"
+        return f"{self.subject}: {requirement_of(self.check)}"
 
     @property
     def limits(self) -> tuple[float | None, float | None]:
@@ -80,12 +72,11 @@ class Judged:
     @property
     def value(self) -> float | None:
         """What the limits are on."""
-        return self.row["difference"] if self.compared else self.row["candidate"]
+        return self.row["difference"] if self.check.compares else self.row["candidate"]
 
     @property
     def interval(self) -> Span | None:
-        low, high = self.row["ci_low"], self.row["ci_high"]
-        return None if low is None or high is None else (low, high)
+        return measures.interval_of(self.row)
 
     @property
     def room(self) -> float:
@@ -103,13 +94,13 @@ class Judged:
         unit = "" if metric.high == 1 else f" in {words.term(metric.name)}"
         if self.check.max_gap is not None:
             return f"Gap between slices{unit}"
-        if self.compared:
+        if self.check.compares:
             return f"Candidate minus incumbent{unit}"
         return "The candidate's value" if metric.high == 1 else metric.title
 
     @property
     def measured(self) -> Cell:
-        text = words.signed(self.value) if self.compared else words.number(self.value)
+        text = words.signed(self.value) if self.check.compares else words.number(self.value)
         if self.row["method"] == "identical":
             return Cell("unchanged")
         return Cell(text, words.span(self.row["ci_low"], self.row["ci_high"]))
@@ -118,7 +109,7 @@ class Judged:
     def background(self) -> str:
         """What else it takes to read the value."""
         row, facts = self.row, []
-        if self.compared:
+        if self.check.compares:
             facts.append(f"candidate {words.number(row['candidate'])}")
         if row["incumbent"] is not None:
             facts.append(f"incumbent {words.number(row['incumbent'])}")
@@ -135,10 +126,8 @@ class Judged:
 
     @property
     def sentence(self) -> str:
-        finding = words.plain(self.row["message"])
-        if self.row["baseline"] is None or self.row["where"]:
-            return finding
-        return f"{finding} Always guessing gets {words.number(self.row['baseline'])}."
+        row = self.row
+        return words.plain(row["message"]) + outcomes.about_baseline(row["metric"], row["baseline"])
 
 
 def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -> Document:
@@ -152,13 +141,13 @@ def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -
     sentences += [each.sentence for each in reasons[:_REASONS]]
     regressions = [(each, each["incumbent"]) for each in answer["regressions"]]
     if len(reasons) > _REASONS:
-        sentences.append(f"The table has the other {len(reasons) - _REASONS:,}.")
+        sentences.append(f"The table of checks has the other {len(reasons) - _REASONS:,}.")
     head = ["Check", "Verdict", "Required", f"Measured ({words.level(options.confidence_level)} interval)"]
     rows = [
         [
             Cell(words.capitalized(each.subject), each.background),
             Cell(each.verdict, tone=TONES[each.verdict]),
-            Cell(each.requirement),
+            Cell(requirement_of(each.check)),
             each.measured,
         ]
         for each in ordered
@@ -172,8 +161,8 @@ def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -
         [slices_section("Regressions", regressions, "Candidate", "Incumbent")] * bool(regressions)
         + [Section([Table("Checks, worst first", head, rows, words=(0, 1, 2))], _plots(ordered))],
         [
-            "A check passes when its whole interval keeps the limit, and fails when none of it does.",
-            *frame.notes(context.sources, context.columns, options.confidence_level),
+            "A check passes if its whole interval is within the limit, and fails if all of it is beyond.",
+            *frame.notes(context.columns, options.confidence_level),
         ],
         [Case(f"check {each.row['check'] + 1}", each.name, each.verdict, each.sentence) for each in results],
     )
@@ -217,19 +206,13 @@ def _short_name(result: Judged) -> str:
 def _plot(results: Sequence[Judged]) -> Intervals:
     first = results[0]
     bars = [
-        Bar(
-            _short_name(each),
-            each.value,
-            each.interval,
-            TONES[each.verdict],
-            each.limits,
-        )
+        Bar(_short_name(each), each.value, each.interval, TONES[each.verdict], each.limits)
         for each in results[:MOST_BARS]
         if each.value is not None
     ]
     title = "Checks against their limits"
     if first.sliced:
-        title = f"{words.capitalized(first.measure)} by {words.label(first.row['by'])}"
+        title = f"{words.capitalized(measure_of(first.check))} by {words.label(first.row['by'])}"
     if len(results) > MOST_BARS:
         title += words.selection(len(results), "worst")
     return Intervals(title, first.scale, bars)

@@ -127,7 +127,7 @@ class CheckResult(Difference):
     label: str | None
     """The class, for a check on one."""
     threshold: float | None
-    """Where the candidate's scores were cut."""
+    """The candidate's threshold."""
     shortest_threshold: float | None
     """With `at`: the number with the fewest digits that cuts these rows alike. Else `threshold`."""
     candidate: float | None
@@ -145,7 +145,8 @@ class CheckResult(Difference):
     verdict: Verdict
     """`pass` if the whole interval keeps the limit. `fail` if none does, allowing for the other checks."""
     rows_needed: int | None
-    """If inconclusive: the total rows, of this mix, to settle it 80% of the time. Null if none would."""
+    """If inconclusive: the total rows, of this mix, to settle it 80% of the time. Null if none would.
+    With `cluster_id`, the added rows must come from new clusters."""
     message: str
     """The finding in a sentence."""
 

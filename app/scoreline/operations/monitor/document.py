@@ -77,7 +77,7 @@ def document(task: AnyTask, answer: Monitoring, context: Context[MonitorRequest]
         sentences,
         frame.warnings_of(answer["warnings"]),
         [Section(tables, plots), Section([each_period])],
-        [risk, *frame.notes(context.sources, context.columns, answer["confidence_level"])],
+        [risk, *frame.notes(context.columns, answer["confidence_level"])],
     )
 
 

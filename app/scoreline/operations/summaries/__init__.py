@@ -154,14 +154,14 @@ def _report(task: AnyTask, batch: Batch, request: ReportOptions, limits: Limits)
 
     warnings = warn.warning_if(
         "mixed_thresholds",
-        "The batches were cut at different thresholds. Each row counts as it was decided in its own batch.",
+        "The batches used different thresholds. Each row counts as it was decided in its own batch.",
         batch.mixed_thresholds,
     )
     # Earlier releases applied 0.5 to scores of any range, and their summaries keep that matrix.
     raw = any(column.losses is None for column in columns)
     warnings += warn.warning_if(
         "default_threshold_on_raw_scores",
-        "This matrix comes from a threshold of 0.5 on scores that leave [0, 1], where it may mean nothing. "
+        "This matrix comes from a threshold of 0.5 on scores outside 0 to 1, so it may mean nothing. "
         "Summarise the rows again with `threshold`.",
         raw and batch.default_threshold and batch.has_predictions and batch.threshold != 0,
     )

@@ -7,7 +7,7 @@ from typing import Any
 from scoreline.core.metrics import CATALOG
 from scoreline.data.encoding import DEFAULT_THRESHOLD
 from scoreline.operations.threshold.schemas import Choice, ThresholdRequest
-from scoreline.render.document import Cell, Context, Document, Section, Table
+from scoreline.render.document import Context, Document, Section, Table
 from scoreline.render.documents import frame, measures, words
 from scoreline.render.plots import PALETTE_SIZE, Curves, Guide, Series
 from scoreline.tasks.document import report_document, title_facts
@@ -48,7 +48,7 @@ def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> 
             "bad" if answer["rows_needed"] is None else "unsure",
             [words.plain(advice)],
             frame.warnings_of(warnings),
-            notes=frame.notes(context.sources, context.columns),
+            notes=frame.notes(context.columns),
         )
     assert task.search is not None
     thresholds = [words.exact(choice["shortest_threshold"]) for choice in choices]
@@ -74,18 +74,13 @@ def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> 
     else:
         headline = task.search.advice.format(*thresholds)
         report = report | {"threshold": answer["shortest_threshold"]}
-        plots = [
-            *_cost_plots(choices, ["Cost"]),
-            *_coverage_plots(answer, options),
-            *_trade_off(report, options),
-        ]
-        own = Section(plots=plots)
+        plots = _cost_plots(choices, ["Cost"]) + _coverage_plots(answer, options)
+        own = Section(plots=plots + _trade_off(report, options))
     scored = report_document(task, report, context, [name for name in leading if name in values])
     # With costs, the report's first two sentences give them, and they stay in front.
     sentences, opening = [scored.headline, *scored.sentences], 2 * options.has_costs
-    sentences[opening:opening] = (
-        [] if options.has_costs and objective == "cost" and not required else [reason]
-    )
+    if not options.has_costs or objective != "cost" or required:
+        sentences.insert(opening, reason)
     first, *rest = scored.sections
     return replace(
         scored,
@@ -99,15 +94,10 @@ def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> 
 
 def _by_label(report: Any, thresholds: Sequence[str], leading: Sequence[str]) -> Table:
     names = list(dict.fromkeys([*leading, "recall", "precision"]))
-    rows = [
-        [
-            Cell(words.label(each["label"])),
-            Cell(threshold),
-            *(measures.cell(each, name, []) for name in names),
-        ]
-        for each, threshold in zip(report["classes"], thresholds, strict=True)
-    ]
-    return Table("Each label's threshold", ["Label", "Threshold", *map(words.title, names)], rows)
+    rows = (
+        ([words.label(each["label"]), x], each) for each, x in zip(report["classes"], thresholds, strict=True)
+    )
+    return measures.grid("Each label's threshold", ["Label", "Threshold"], rows, names)
 
 
 def _cost_plots(choices: Sequence[Choice], names: Sequence[str]) -> list[Curves]:
@@ -180,13 +170,9 @@ def _trade_off(report: Any, options: ThresholdRequest) -> list[Curves]:
     """The whole range of thresholds, and the part around the chosen one."""
     metrics, threshold = report["metrics"], report["threshold"]
     rows = {
-        point["threshold"]: (
-            point["tpr"],
-            None if point["fpr"] is None else 1 - point["fpr"],
-            point["precision"],
-        )
-        for point in report.get("curve", ())
-        if point["threshold"] is not None
+        each["threshold"]: (each["tpr"], None if each["fpr"] is None else 1 - each["fpr"], each["precision"])
+        for each in report.get("curve", ())
+        if each["threshold"] is not None
     }
     if not rows:
         return []

@@ -43,7 +43,7 @@ class OutOfBag(Described):
     metrics: dict[str, float | None]
     """Means of the objective and the constrained metrics, on the rows that each resample left out."""
     feasible_share: float
-    """The share of resamples whose threshold also kept the constraints on the rows left out."""
+    """The proportion of resamples whose threshold also kept the constraints on the rows left out."""
 
 
 class TriedThreshold(Described):

@@ -191,7 +191,7 @@ class ChunkReader:
                     places = _find_columns(table.names, self._selection)
                     others = self._other_places(table.names, places)
                     for block in _at_least_one_block(table, [*places.values(), others.values()]):
-                        lines = Lines(part.name, block.lines, table.unit)
+                        lines = Lines(part.name, block.lines, table.unit, table.sheet)
                         yield partial(self._convert, converter, block, places, others, lines, hints.warnings)
             except EmptyFileError:
                 if (empty := empty + 1) == len(parts):

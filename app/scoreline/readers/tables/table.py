@@ -37,6 +37,8 @@ class OpenTable:
     names: list[str]
     # What `Block.lines` counts: "line" or "row".
     unit = "row"
+    # In a workbook, the name of the sheet that is read.
+    sheet: str | None = None
     # None where each column has a type. A workbook has "": like text, it cannot tell a name from a number.
     delimiter: str | None = None
 

@@ -289,8 +289,8 @@ class WorkbookTable(OpenTable):
         try:
             with zipfile.ZipFile(stream) as archive:
                 book = _Workbook(archive, limits)
-                self._name = _choose_sheet(book, hints)
-                self._sheet = sheet = _Sheet(book, self._name)
+                self.sheet = _choose_sheet(book, hints)
+                self._sheet = sheet = _Sheet(book, self.sheet)
         except InputError:
             raise
         except (*_DAMAGE, ValueError):
@@ -322,7 +322,7 @@ class WorkbookTable(OpenTable):
             self._refuse_uncalculated(columns, header)
         if hidden := len(sheet.hidden.intersection(rows)):
             message = (
-                f"The sheet {quote(self._name)} hides {hidden:,} of its {len(rows):,} rows, by a filter or "
+                f"The sheet {quote(self.sheet)} hides {hidden:,} of its {len(rows):,} rows, by a filter or "
                 "by hand. The hidden rows are counted too. To leave them out, copy the others to a new sheet."
             )
             self._hints.warnings.append({"code": "hidden_rows", "message": message})

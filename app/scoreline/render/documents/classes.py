@@ -1,8 +1,10 @@
 """Each class against the rest."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
-from scoreline.render.document import Cell, Section, Table
+from scoreline.render.document import Section, Table
 from scoreline.render.documents import curves, measures, words
 from scoreline.render.plots import MOST_BARS, PALETTE_SIZE, Colour, Intervals
 from scoreline.schemas.reports import ClassResult
@@ -15,47 +17,33 @@ def section(classes: Sequence[ClassResult], noun: str) -> Section:
     """`noun` is what the task calls a class."""
     ordered = sorted(classes, key=lambda result: measures.badness(result, "recall"))
     coloured = classes if len(classes) <= PALETTE_SIZE else ordered[:_COLOURED_OF_MANY]
-    colours: dict[str, Colour] = {result["label"]: place for place, result in enumerate(coloured)}
-
-    def colour(result: ClassResult) -> Colour:
-        return colours.get(result["label"], "faint")
-
+    colours: dict[str, Colour] = dict.fromkeys((each["label"] for each in classes), "faint")
+    colours |= {each["label"]: place for place, each in enumerate(coloured)}
     bars = [
         bar
-        for result in ordered
-        if (bar := measures.bar(words.label(result["label"]), result, "recall", colour(result)))
+        for each in ordered
+        if (bar := measures.bar(words.label(each["label"]), each, "recall", colours[each["label"]]))
     ]
     part = words.selection(len(bars), "worst")
     caught = Intervals(f"Recall of each {noun}{part}", words.title("recall"), bars[:MOST_BARS])
-    lines = [
-        curves.CurveOf(words.label(result["label"]), result, result["curve"], colour(result))
-        for result in classes
-    ]
+    lines = [curves.CurveOf(words.label(c["label"]), c, c["curve"], colours[c["label"]]) for c in classes]
     return Section(_tables(ordered, noun), [*([caught] if bars else []), *curves.ranking_plots(lines)])
 
 
-def _tables(classes: Sequence[ClassResult], noun: str) -> list[Table]:
-    def metrics(result: ClassResult, names: Sequence[str]) -> list[Cell]:
-        return [measures.cell(result, name, result["warnings"]) for name in names]
-
-    size = "Rows" if all(isinstance(each["support"], int) for each in classes) else "Weight"
-    if any(result["confusion_matrix"] is None for result in classes):
-        names = ["roc_auc", "average_precision"]
-        ranked = [
-            [*words.cells(words.label(each["label"]), words.amount(each["support"])), *metrics(each, names)]
-            for each in classes
-        ]
-        return [Table(f"Each {noun}", [noun.capitalize(), size, *map(words.title, names)], ranked)]
-    first, more = ["recall", "precision"], measures.measured(classes, ["specificity", "f1", "roc_auc"])
-    rows, further = [], []
-    for result in classes:
-        name, matrix = Cell(words.label(result["label"])), result["confusion_matrix"]
-        assert matrix is not None
-        counts = words.cells(*map(words.amount, (matrix["tp"], matrix["fn"], matrix["fp"])))
-        rows.append([name, *counts, *metrics(result, first)])
-        further.append([name, Cell(words.amount(result["support"])), *metrics(result, more)])
-    head = [noun.capitalize(), "Caught", "Missed", "False alarms", *map(words.title, first)]
+def _tables(classes: Sequence[Any], noun: str) -> list[Table]:
+    weighted = any(isinstance(each["support"], float) for each in classes)
+    head = [noun.capitalize(), "Weight" if weighted else "Rows"]
+    sizes = [([words.label(each["label"]), words.amount(each["support"])], each) for each in classes]
+    if any(each["confusion_matrix"] is None for each in classes):
+        return [measures.grid(f"Each {noun}", head, sizes, ["roc_auc", "average_precision"])]
+    counts = [
+        ([name, *(words.amount(each["confusion_matrix"][cell]) for cell in ("tp", "fn", "fp"))], each)
+        for (name, _), each in sizes
+    ]
+    title, more = f"Each {noun}{' by weight' * weighted}, worst first", ["specificity", "f1", "roc_auc"]
     return [
-        Table(f"Each {noun}{' by weight' * (size == 'Weight')}, worst first", head, rows),
-        Table(f"More on each {noun}", [head[0], size, *map(words.title, more)], further, folded=True),
+        measures.grid(title, [head[0], "Caught", "Missed", "False alarms"], counts, ["recall", "precision"]),
+        replace(
+            measures.grid(f"More on each {noun}", head, sizes, measures.measured(classes, more)), folded=True
+        ),
     ]

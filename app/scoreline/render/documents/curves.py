@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.render.documents import words
+from scoreline.render.documents import measures, words
 from scoreline.render.plots import Colour, Curves, Guide, Series
 from scoreline.schemas.reports import Amount, CalibrationBin, CurvePoint, Measures
 
@@ -63,16 +64,9 @@ def calibration_plots(
 ) -> list[Curves]:
     series = []
     for name, bins, colour in subjects:
-        points = [
-            (score, rate)
-            for each in bins
-            if (score := each["mean_score"]) is not None and (rate := each["positive_rate"]) is not None
-        ]
-        bars = [
-            (each["mean_score"], each["ci_low"], each["ci_high"])
-            for each in bins
-            if each["mean_score"] is not None and each["ci_low"] is not None and each["ci_high"] is not None
-        ]
+        filled: list[Any] = [each for each in bins if each["mean_score"] is not None]
+        points = [(each["mean_score"], each["positive_rate"]) for each in filled]
+        bars = [(each["mean_score"], *span) for each in filled if (span := measures.interval_of(each))]
         if points:
             series.append(Series(name, points, colour, "joined dots", bars))
     if not series:

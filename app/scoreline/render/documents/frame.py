@@ -1,8 +1,10 @@
 """What stands around the body of a document: its title, its warnings and its notes."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from scoreline.render.document import Context, Document
 from scoreline.render.documents import words
 from scoreline.render.documents.measures import DOUBT_CODE
 from scoreline.schemas.reports import Notice
@@ -22,15 +24,21 @@ def rows(answer: Mapping[str, Any]) -> str:
     return f"{text} ({answer['dropped']:,} more left out)" if answer["dropped"] else text
 
 
-def notes(sources: Sequence[str], columns: Sequence[str], confidence: float | None = None) -> list[str]:
-    found = []
-    if confidence is not None:
-        found.append(f"Ranges in brackets are {words.level(confidence)} confidence intervals.")
-    if sources:
-        found.append(f"{'Files' if len(sources) > 1 else 'File'}: {words.listed(sources, 20)}.")
-    if columns:
-        found.append(f"Columns: {words.listed([words.label(name) for name in columns], 40)}.")
-    return found
+def notes(columns: Sequence[str], confidence: float | None = None) -> list[str]:
+    found = [f"Ranges in brackets are {words.level(confidence)} confidence intervals."] if confidence else []
+    return found + _named("Column", [words.label(name) for name in columns])
+
+
+def _named(noun: str, names: Sequence[str]) -> list[str]:
+    return [f"{noun}{'s' * (len(names) > 1)}: {words.listed(names, 40)}."] if names else []
+
+
+def finished(document: Document, context: Context) -> Document:
+    """Adds where the rows came from. If the caller gave a title, the usual one moves to the notes."""
+    title, sheets = context.options.title, [words.quoted(name) for name in context.sheets]
+    origin = [*_named("File", context.sources), *_named("Sheet", sheets)]
+    moved = [f"{document.title}."] if title else []
+    return replace(document, title=title or document.title, notes=[*moved, *document.notes, *origin])
 
 
 def threshold(report: Mapping[str, Any]) -> str | None:
@@ -45,12 +53,8 @@ def threshold(report: Mapping[str, Any]) -> str | None:
 _SHOWN_ELSEWHERE = (DOUBT_CODE, "accuracy_not_above_baseline")
 
 
-def warnings_of(notices: Iterable[Notice]) -> list[str]:
-    return warnings_of_parts(notices, [], "")
-
-
-def warnings_of_parts(
-    whole: Iterable[Notice], parts: Iterable[tuple[str, Sequence[Notice]]], noun: str
+def warnings_of(
+    whole: Iterable[Notice], parts: Iterable[tuple[str, Sequence[Notice]]] = (), noun: str = ""
 ) -> list[str]:
     """The warnings of the whole, then those that only some parts have. `noun` names parts in the plural."""
     messages: dict[str, list[str]] = {}

@@ -70,6 +70,12 @@ def against_guessing(report: Report, name: str, guess: str, options: ReportOptio
     return [f"It {standing(report, name)} always guessing {guess}: {both}."]
 
 
+def about_baseline(metric: str, baseline: float | None) -> str:
+    """A sentence to append to one about this metric, if it has a baseline."""
+    guess = "The cheapest constant answer costs" if metric == "cost" else "Always guessing gets"
+    return "" if baseline is None else f" {guess} {words.number(baseline)}."
+
+
 def per_row_and_total(value: float, low: float | None, high: float | None, rows: int) -> str:
     """An amount per row and on all rows, each with its confidence limits."""
 

@@ -36,9 +36,6 @@ def sections(report: Report, shown: Columns) -> list[Section]:
 
 def _section(report: Report, shown: Columns, by: str, slices: list[Slice], plotted: bool) -> Section:
     first, more = (measures.measured(slices, names) for names in shown)
-    if more and all(CATALOG[name].direction == "neutral" for name in first):
-        # Without a threshold, only the AUC tells the slices apart.
-        first, more = [name for name in more if CATALOG[name].needs == "ranking"], []
     times = _times(slices)
     title = f"By {words.label(by)}"
     if first and not times:
@@ -61,14 +58,8 @@ def _section(report: Report, shown: Columns, by: str, slices: list[Slice], plott
 
 
 def _table(title: str, by: str, slices: Sequence[Slice], names: Sequence[str]) -> Table:
-    rows = [
-        [
-            *words.cells(words.label(each["value"]), rows_of(each)),
-            *(measures.cell(each, name, each["warnings"]) for name in names),
-        ]
-        for each in tracked(slices, "slices", len(slices))
-    ]
-    return Table(title, [words.label(by), "Rows", *map(words.title, names)], rows)
+    rows = (([words.label(each["value"]), rows_of(each)], each) for each in slices)
+    return measures.grid(title, [words.label(by), "Rows"], tracked(rows, "slices", len(slices)), names)
 
 
 def rows_of(each: Mapping[str, Any]) -> str:

@@ -68,7 +68,7 @@ class Binary(Task[BinaryTruth, BinaryReport]):
     gap_metrics = ("selection_rate", "roc_auc")
     estimated_metric = "recall"
     main_metrics = ("recall", "precision", "specificity", "roc_auc")
-    slice_metrics = ("recall", "specificity", "precision"), ("accuracy", "baseline_accuracy", "f1", "roc_auc")
+    slice_metrics = ("recall", "specificity", "precision", "roc_auc"), ("accuracy", "baseline_accuracy", "f1")
 
     encode = staticmethod(encode_binary)
     add_from_rows = staticmethod(add_extras)

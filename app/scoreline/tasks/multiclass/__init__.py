@@ -63,10 +63,7 @@ class Multiclass(Task[MulticlassTruth, MulticlassReport]):
 
     auc = "roc_auc_macro"
     main_metrics = ("balanced_accuracy", "f1_macro", "roc_auc_macro")
-    slice_metrics = (
-        ("accuracy", "baseline_accuracy", "f1_macro"),
-        ("balanced_accuracy", "mcc", "roc_auc_macro"),
-    )
+    slice_metrics = ("accuracy", "baseline_accuracy", "f1_macro", auc), ("balanced_accuracy", "mcc")
 
     prepare = staticmethod(with_one_hot_as_labels)
     encode = staticmethod(encode_multiclass)

@@ -53,8 +53,8 @@ class Multilabel(Task[MultilabelTruth, MultilabelReport]):
     compared_metrics = diagnosed_metrics = ("subset_accuracy",)
     main_metrics = ("recall_micro", "precision_micro", "f1_macro", "roc_auc_macro")
     slice_metrics = (
-        ("f1_micro", "recall_micro", "precision_micro"),
-        ("subset_accuracy", "baseline_subset_accuracy", "f1_macro", "roc_auc_macro"),
+        ("f1_micro", "recall_micro", "precision_micro", auc),
+        ("subset_accuracy", "baseline_subset_accuracy", "f1_macro"),
     )
 
     encode = staticmethod(encode_multilabel)

@@ -97,7 +97,7 @@ class MultilabelReport(MultilabelResult, ReportDetails):
     labels: list[str]
     """The labels, in the order of `classes`."""
     threshold: float | None
-    """Where the scores were cut. Null when the matrices come from predictions or from several cuts."""
+    """The threshold. Null when the matrices come from predictions or from several thresholds."""
     shortest_threshold: float | None
     """The number with the fewest digits that cuts these rows as `threshold` does."""
     thresholds: list[float] | None
