@@ -73,15 +73,15 @@ class LookBack:
             m for m in metrics if m.split and m.direction != "neutral" and m.can_read(whole.counts)
         ]
         self._period, self._whole = period, whole
-        # For each period and metric: the weight of the hits and of the misses, and their squared weights.
-        self._sums: list[list[tuple[Array, ...]]] = []
+        # For each period and metric: the weight of the hits and of the misses, then any squared weights.
+        self._sums: list[Array] = []
 
     def noting(self, slices: Iterable[tuple[SliceKey, SliceStats]]) -> Iterator[tuple[SliceKey, SliceStats]]:
         """Passes the report's slices on, and keeps the sums of those that are periods."""
         for key, part in slices:
             if key["by"] == TIME and key["value"]:
-                weights, squares = part.weightings.by_weight, part.weightings.squares
-                self._sums.append([(*m.split(weights), *m.split(squares)) for m in self._metrics if m.split])
+                layers = part.weightings.distinct[:2]
+                self._sums += (n for m in self._metrics if m.split for each in layers for n in m.split(each))
             yield key, part
 
     def falls(self, report: Report) -> Iterator[Fall]:
@@ -91,14 +91,15 @@ class LookBack:
             kept = [index for index, each in enumerate(periods) if each["metrics"][metric.name] is not None]
             if len(kept) < 2 * _LASTING:
                 continue
-            hits, misses, *squares = np.array([self._sums[index][line] for index in kept], np.float64).T
+            sums = np.array(self._sums, np.float64).reshape(len(periods), len(self._metrics), -1)[kept, line]
+            hits, misses, squares = sums[:, 0], sums[:, 1], sums[:, -2:].sum(1)
             # Kish's effective size allows for weights, and the design effect for clusters.
             effect = (
                 np.nan_to_num(measure([metric], self._whole).effect, nan=1) if self._whole.clusters else 1
             )
             total, rising = hits + misses, metric.direction == "lower"
             counts = np.array([hits, misses, total] if rising else [misses, hits, total])
-            bad, good, rows = counts * (total / sum(squares) / effect)
+            bad, good, rows = counts * (total / squares / effect)
             since, p_value = find_rise(np.array([bad, rows]))
             if (p_value := p_value * len(self._metrics)) > risk:
                 continue
