@@ -10,7 +10,7 @@ import httpx2
 import pytest
 
 from tests.helpers import ROOT, SCANS
-from tests.servers import serving
+from tests.servers import PATIENCE, serving
 
 BLOCK = re.compile(r"```python\n# (\S+\.py)(, in _ALL)?\n(.*?)```", re.DOTALL)
 
@@ -40,7 +40,7 @@ def extended(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def http(extended):
-    with serving(cwd=extended) as server, httpx2.Client(base_url=server.url) as client:
+    with serving(cwd=extended) as server, httpx2.Client(base_url=server.url, timeout=PATIENCE) as client:
         yield client
 
 
