@@ -259,7 +259,7 @@ def test_messages_use_the_words_on_screen_and_come_into_view(page):
 
 def test_warnings_and_tasks_take_the_words_on_screen_too(page):
     page.set_input_files("#file", upload("a.csv", "y_true,y_score\n1,0.1\n0,0.9\n"))
-    expect(page.locator("#report .warnings")).to_contain_text("Is “Positive label” right")
+    expect(page.locator("#report .warnings")).to_contain_text("check that “Positive label” is right")
     page.set_input_files("#file", upload("b.csv", "y_true,y_pred\n0,0\n1,1\n2,2\n"))
     expect(page.get_by_role("alert")).to_contain_text("the task “one class of many”")
 
