@@ -107,3 +107,10 @@ def test_runs_are_joined_within_their_sample_and_none_may_lack_a_partner():
         compare(models=[pd.DataFrame(new), pd.DataFrame(old)[:3]], cluster_id="q")
     with pytest.raises(scoreline.InputError, match="cluster_id"):
         compare(models=[pd.DataFrame(new), pd.DataFrame(old)])
+
+
+def test_a_sample_counts_as_one_row_in_each_slice():
+    rows = {"correct": [1, 1, 1, 0, 0], "cluster_id": [*"aaaab"], "groups": {"epoch": [1, 2, 2, 2, 1]}}
+    first, second = post("/v1/graded", rows)["slices"]
+    assert first["metrics"]["accuracy"] == pytest.approx(1 / 2)
+    assert second["metrics"]["accuracy"] == pytest.approx(2 / 3)

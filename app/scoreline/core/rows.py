@@ -1,6 +1,6 @@
 """One model's rows, and the unique rows that resampling works on."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -60,6 +60,8 @@ class Rows:
     design: Design | None = None
     # The class that a judge gives each row, or -1.
     proxy: Array | None = None
+    # Whether each cluster is the runs of one sample, which `weight` averages so that they count as one row.
+    averages_runs: bool = False
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -68,16 +70,25 @@ class Rows:
         columns = ((name, getattr(self, name)) for name in _PER_ROW)
         return replace(self, **{name: each.take(index, axis=0) for name, each in columns if each is not None})
 
-    def for_slices(self, slices: Iterable[Array]) -> "tuple[Rows, bool]":
+    def for_slices(self, slices: Collection[Array]) -> "tuple[Rows, bool]":
         """The rows to take these slices from, and whether every slice lies within one of several clusters.
 
         That is slicing by the cluster column. Each slice then describes its own cluster, within which the
         rows are independent, so the clusters are dropped.
         """
         cluster = self.cluster
-        if cluster is None or not np.ptp(cluster) or any(np.ptp(cluster.take(index)) for index in slices):
+        if cluster is None or not np.ptp(cluster):
             return self, False
-        return replace(self, cluster=None), True
+        if not any(np.ptp(cluster.take(index)) for index in slices):
+            return replace(self, cluster=None), True
+        if not self.averages_runs:
+            return self, False
+        # A sample counts as one row in each slice too, however few of its runs are there.
+        weight = self.weigh(sum_by(cluster, self.count, cluster.max() + 1).take(cluster)).astype(np.float64)
+        for index in slices:
+            codes, size = rank_values(cluster.take(index))
+            weight[index] /= sum_by(codes, self.repeats.take(index), size).take(codes)
+        return replace(self, weight=weight if np.ptp(weight) else None), False
 
     def of_class(self, index: int) -> "Rows":
         """The binary problem of one class against the rest."""

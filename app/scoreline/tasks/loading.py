@@ -80,7 +80,15 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
     options = options if partial else task.with_costs(options, request, labels)
     row_cost = columns.numbers("row_cost")
     all_rows = [
-        replace(rows, count=count, weight=weight, cluster=cluster, strata=stratum, row_cost=row_cost)
+        replace(
+            rows,
+            count=count,
+            weight=weight,
+            cluster=cluster,
+            strata=stratum,
+            row_cost=row_cost,
+            averages_runs=request.clusters_are_runs,
+        )
         for rows, _ in encoded
     ]
     if estimating:
