@@ -108,7 +108,11 @@ def _merit(
     judged: BinaryAccumulator, objective: Metric, bounds: Sequence[Bound], allowed: Array | bool = True
 ) -> Array:
     """The objective at each threshold, signed so that higher is better. It is -inf where not feasible."""
-    merit = objective.values(judged) * _SIGNS[objective.direction]
+    merit, cells = objective.values(judged) * _SIGNS[objective.direction], judged.cells
+    if not np.all(cells.tp[..., 0] + cells.fn[..., 0]):
+        # Without positives, flagging nothing makes no mistake. So it is best, even if its F1 is undefined.
+        flawless = (cells.positives == 0) & (cells.fp == 0) & np.isnan(merit)
+        merit = np.where(flawless, np.fmax.reduce(merit, -1, keepdims=True), merit)
     feasible = ~np.isnan(merit) & allowed
     for bound in bounds:
         feasible &= bound.holds(bound.metric.values(judged))

@@ -1,6 +1,7 @@
 """What changed between an old model and a new one: the rows that flipped, and the slices that got worse."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -77,6 +78,13 @@ def find_changes(
     """`models` are the new one and the old. The `asked` metrics are searched beside the task's usual ones."""
     if len(models) < 2 or not all(rows.has_predictions for rows in models):
         return {"flips": None, "regressions": [], "slices_tried": 0}
+    # A row that is handed off to a person is no mistake.
+    handed_off = " A row that is handed off counts as right." * any(
+        rows.proposed is not None for rows in models
+    )
+    models = [
+        replace(rows, predicted=np.where(_handed_off(rows), rows.truth, rows.predicted)) for rows in models
+    ]
     known = True if models[0].labelled is None else models[0].labelled
     new, old = ((rows.truth == rows.predicted) & known for rows in models)
     fixed, broken, count = np.flatnonzero(new & ~old), np.flatnonzero(old & ~new), models[0].repeats
@@ -98,7 +106,7 @@ def find_changes(
         row["message"] = (
             f"Where {in_words(row['where'])} ({words.counted(row['n'], 'row')}), {words.term(row['metric'])} "
             f"went from {words.percent(before)} to {words.percent(value)}. That is worse by more than chance "
-            f"({beyond_chance(row, search.tests if search else 0)})."
+            f"({beyond_chance(row, search.tests if search else 0)}).{handed_off}"
         )
         regressions.append({**row, "incumbent": before})
     return {
@@ -110,6 +118,10 @@ def find_changes(
         "regressions": regressions,
         "slices_tried": search.tried if search else 0,
     }
+
+
+def _handed_off(rows: Rows) -> Array | bool:
+    return rows.proposed is not None and rows.proposed != rows.predicted
 
 
 def about_changes(changes: Changes, new: str, old: str, labelled: int | None) -> list[str]:
