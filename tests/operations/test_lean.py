@@ -145,3 +145,20 @@ def test_a_large_answer_is_compressed_for_a_client_that_accepts_it(offered, enco
     )
     assert (large.headers.get("content-encoding"), large.headers["vary"]) == (encoding, "Accept-Encoding")
     assert (len(large.json()["slices"]), small.headers.get("content-encoding")) == (40, None)
+
+
+def test_no_flat_key_hides_another():
+    rows = {"y_true": [1, 1], "y_pred": [1, 0], "metrics": ["recall"]}
+    flat = scoreline.score(**rows, groups={"g": ["None", None]}).flat()
+    assert (flat["g/None/recall"], flat["g/missing/recall"]) == (1, 0)
+    with pytest.raises(scoreline.InputError, match="g/missing/recall"):
+        scoreline.score(**rows, groups={"g": ["missing", None]}).flat()
+
+
+def test_a_scorer_takes_a_threshold():
+    from sklearn.dummy import DummyClassifier
+
+    features, truth = [[0]] * 4, [0, 0, 0, 1]
+    always_a_quarter = DummyClassifier().fit(features, truth)
+    assert scoreline.scorer("recall")(always_a_quarter, features, truth) == 0
+    assert scoreline.scorer("recall", threshold=0.2)(always_a_quarter, features, truth) == 1

@@ -39,13 +39,18 @@ class Answer(dict[str, Any]):
         """Every metric as a float, with NaN for undefined, as an experiment tracker takes them.
 
         The keys are like "recall", "recall_ci_low", "site/north/recall" and "class/cat/recall".
+        The slice of the rows that lack a site is "site/missing".
         """
         values, records = {}, self._outcome("prometheus").records
         for row in (records.present or records).dictionaries():
-            where = f"{row['by']}/{row['value']}/" if row["by"] is not None else ""
+            value = "missing" if row["value"] is None else row["value"]
+            where = f"{row['by']}/{value}/" if row["by"] is not None else ""
             name = where + (
                 row["metric"] if row.get("label") is None else f"class/{row['label']}/{row['metric']}"
             )
+            if name in values:
+                message = f"Two numbers would have the key {quote(name)}. Rename the group, or use rows()."
+                raise InputError(("groups",), message, "duplicate")
             values[name] = math.nan if row["estimate"] is None else float(row["estimate"])
             values |= {f"{name}_{key}": row[key] for key in ("ci_low", "ci_high") if row[key] is not None}
         return values

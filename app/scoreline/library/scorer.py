@@ -39,7 +39,7 @@ class Scorer:
         # The estimator's own predictions count, since it may break ties or set its threshold in its own way.
         predicted = np.asarray(estimator.predict(features))
         fields = {"y_true": y, "y_pred": predicted, "sample_weight": sample_weight, "task": "multilabel"}
-        scored = any(metric.needs != "matrix" for metric in metrics)
+        scored = "threshold" in self.options or any(metric.needs != "matrix" for metric in metrics)
         scores = _scores(estimator, features) if scored else None
         if predicted.ndim == 1:
             # A fold may hold a class that the estimator never saw. Its probability is 0.
@@ -51,6 +51,9 @@ class Scorer:
             if len(classes) == 2 and all("binary" in metric.target_types for metric in metrics):
                 fields |= {"task": "binary", "pos_label": classes[1]}
         wanted = list(dict.fromkeys(metric.name for metric in metrics))
+        if "threshold" in self.options:
+            # The caller's threshold takes the place of the estimator's own predictions.
+            del fields["y_pred"]
         values = self.score(**fields | self.options, y_score=scores, metrics=wanted).flat()
         if absent := [name for name in wanted if name not in values]:
             message = f"{absent[0]} is a metric of one class. Ask for an average, such as f1_macro."
