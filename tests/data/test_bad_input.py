@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.helpers import client, post, problem_of, refused
+from tests.helpers import client, post, problem_of, refused, without
 
 OK = {"y_true": [1, 0, 1], "y_score": [0.9, 0.2, 0.4]}
 CLASSES = {"y_true": ["a", "b"], "y_score": [[0.6, 0.4], [0.3, 0.7]], "labels": ["a", "b"]}
@@ -182,4 +182,5 @@ def test_rows_as_objects_are_pointed_to_the_file_route(path):
         assert f"to {path}/file." in refused(path, body)["msg"]
     assert "/file route" in refused(path, rows * 50, max_json_values=100)["msg"]
     assert "/file" not in refused("/v1/binary/merge", rows)["msg"]
-    assert post(f"{path}/file", rows) == post(f"{path}/file", "y_true,y_pred\n1,1\n0,1\n")
+    as_json, as_csv = (post(f"{path}/file", body) for body in (rows, "y_true,y_pred\n1,1\n0,1\n"))
+    assert without(as_json, "line") == without(as_csv, "line")

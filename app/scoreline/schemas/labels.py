@@ -9,7 +9,7 @@ from typing import Any
 from scoreline.errors import InputError, quote
 
 FILL_OR_DROP = (
-    'If only some rows have a true label, set `missing` to "estimate", which estimates the metrics of all '
+    'If only some rows are labelled, set `missing` to "estimate", which estimates the metrics of all '
     'rows. If the row does not belong to the job, as with padding, or lacks a model\'s output, use "drop".'
 )
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,4000}")
