@@ -162,3 +162,8 @@ def test_a_scorer_takes_a_threshold():
     always_a_quarter = DummyClassifier().fit(features, truth)
     assert scoreline.scorer("recall")(always_a_quarter, features, truth) == 0
     assert scoreline.scorer("recall", threshold=0.2)(always_a_quarter, features, truth) == 1
+
+
+def test_a_diagnosis_gives_all_its_mistakes_as_rows():
+    diagnosis = scoreline.diagnose(y_true=[1, 1, 0], y_pred=[0, 0, 0], limit=1)
+    assert sorted(row["row"] for row in diagnosis.rows()) == [0, 1]

@@ -21,7 +21,7 @@ class Answer(dict[str, Any]):
     def __init__(self, outcome: Outcome, inputs: InputFiles) -> None:
         super().__init__(orjson.loads(outcome.write(JSON)))
         self._operation, self._context = outcome.operation.name, outcome.context
-        self._inputs = inputs
+        self._inputs, self._data = inputs, outcome.data
 
     def to_dict(self) -> Any:
         """A copy, made of plain dictionaries and lists."""
@@ -60,7 +60,7 @@ class Answer(dict[str, Any]):
         if format_name not in operation.formats:
             message = f"This can be written as {', '.join(operation.formats)}, not {quote(format_name)}."
             raise InputError(("format",), message)
-        return Outcome(operation, self, self._context)
+        return Outcome(operation, self, self._context, self._data)
 
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:  # noqa: A002
         """Writes it whole or not at all, in the format of the path's ending, and never over an input."""
