@@ -194,3 +194,8 @@ def test_a_sheet_without_a_header():
 
 def test_workbooks_that_were_joined_end_to_end_are_refused():
     assert "joined end to end" in refused("/v1/binary/file", 2 * workbook(rows=ROWS))["msg"]
+
+
+def test_a_diagnosis_ignores_a_formula_in_a_column_that_it_was_not_given():
+    file = workbook(rows=[["y_true", "y_pred", "note"], [1, 0, "=1+1"], [0, 0, "=1+1"]])
+    assert len(post("/v1/binary/diagnose/file", file)["mistakes"]) == 1

@@ -190,6 +190,7 @@ class ChunkReader:
                     )
                     places = _find_columns(table.names, self._selection)
                     others = self._other_places(table.names, places)
+                    hints.optional.update(set(others.values()).difference(*places.values()))
                     for block in _at_least_one_block(table, [*places.values(), others.values()]):
                         lines = Lines(part.name, block.lines, table.unit, table.sheet)
                         yield partial(self._convert, converter, block, places, others, lines, hints.warnings)

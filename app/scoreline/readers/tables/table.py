@@ -60,6 +60,8 @@ class Hints:
     rows: str | None = None
     # Whether the columns are only being listed, so that a fault in one of them does not matter yet.
     listing: bool = False
+    # The places of the columns that are read only to be shown or searched, and so may have faults.
+    optional: set[int] = field(default_factory=set)
     # Readers add here what the answer should say about the file.
     warnings: list[Notice] = field(default_factory=list)
 

@@ -341,7 +341,8 @@ class WorkbookTable(OpenTable):
 
     def _refuse_uncalculated(self, columns: dict[int, int], header: int) -> None:
         for index, column in columns.items():
-            if rows := [row for row in self._sheet.uncalculated[column] if row > header]:
+            rows = [row for row in self._sheet.uncalculated[column] if row > header]
+            if rows and index not in self._hints.optional:
                 message = (
                     "this formula was never calculated, so the file holds no value for it. Open the workbook "
                     "in Excel or LibreOffice, recalculate and save it, or write values in place of formulas."
