@@ -105,7 +105,7 @@ def find_changes(
         row = space.describe(found, value, low, high)
         row["message"] = (
             f"Where {in_words(row['where'])} ({words.counted(row['n'], 'row')}), {words.term(row['metric'])} "
-            f"went from {words.percent(before)} to {words.percent(value)}. That is worse by more than chance "
+            f"went from {words.percent(before)} to {words.percent(value)}. That is unlikely to be chance "
             f"({beyond_chance(row, search.tests if search else 0)}).{handed_off}"
         )
         regressions.append({**row, "incumbent": before})
@@ -132,7 +132,7 @@ def about_changes(changes: Changes, new: str, old: str, labelled: int | None) ->
     if sentences:
         sentences[0] = f"{words.capitalized(new)} is worse than {old} in some slices. {sentences[0]}"
     elif changes["slices_tried"]:
-        sentences.append(f"In no slice is {new} shown to be worse than {old}.")
+        sentences.append(f"There is no slice in which {new} is clearly worse than {old}.")
     names = [
         words.quoted(each) if isinstance(each, str) else f"row {each}" for each in flips["examples"][:_NAMED]
     ]
