@@ -240,6 +240,9 @@ def _refuse_empty(labels: Coded) -> None:
 
 def _number_text(cells: Any, missing: Missing) -> Any:
     """With "nan" in place of each missing value."""
+    if pa.types.is_dictionary(cells.type):
+        # Spelling out a long text for each row that repeats it could take any amount of memory.
+        cells = pc.utf8_slice_codeunits(cells.dictionary.cast(pa.string()), 0, 64).take(cells.indices)
     text = cells.cast(pa.string())
     if not missing.active:
         return text
