@@ -184,7 +184,7 @@ auc: float | None = report["metrics"]["roc_auc"]
 gate = scoreline.gate("rows.csv", task="multiclass", checks=[{"metric": "accuracy", "min": 0.9}])
 verdict: str = gate.to_dict()["verdict"]
 wrong: str = report["n"]  # type: ignore[assignment]
-scoreline.threshold(y_true=[1], treshold=0.3)  # type: ignore[call-arg]
+scoreline.threshold(y_true=[1], treshold=0.3)  # type: ignore[call-overload]
 """
 
 

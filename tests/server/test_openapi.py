@@ -124,7 +124,7 @@ from typed.api.decisions import gate_binary
 from typed.api.reports import score_binary, score_counts
 from typed.api.summaries import merge_binary, summarize_binary
 from typed.models import BinaryGateRequest, BinaryMerged, BinaryMergeRequest, BinaryModel, BinaryReport
-from typed.models import BinaryRequest, Check, GateAnswer, Summary
+from typed.models import BinaryRequest, Check, GateAnswer, MetricName, Summary
 
 
 def call(url: str) -> tuple[float | None, int, int, str]:
@@ -136,7 +136,7 @@ def call(url: str) -> tuple[float | None, int, int, str]:
     assert isinstance(report, BinaryReport) and isinstance(counted, BinaryReport)
     assert isinstance(summary, Summary)
     merged = merge_binary.sync(client=client, body=BinaryMergeRequest(summaries=[summary, summary]))
-    checks = [Check(metric="recall", min_=0.9)]
+    checks = [Check(metric=MetricName.RECALL, min_=0.9)]
     asked = BinaryGateRequest(y_true=[1, 0], candidate=BinaryModel(y_pred=[1, 0]), checks=checks)
     gate = gate_binary.sync(client=client, body=asked)
     assert isinstance(merged, BinaryMerged) and isinstance(gate, GateAnswer)
