@@ -89,8 +89,10 @@ def test_a_difference_of_aucs_allows_for_a_few_rows_that_one_model_gets_badly_wr
     true = roc_auc_score(broken.truth, broken.scores) - roc_auc_score(sound.truth, sound.scores)
     batches = random.integers(0, POPULATION, (BATCHES, 1000))
     lows = [interval("roc_auc", broken.take(rows), sound.take(rows)).low for rows in batches]
-    # One batch in twenty holds no such row, so the limit is that of 93% coverage.
-    assert np.mean(np.array(lows) > true) <= 0.07
+    missed = np.mean(np.array(lows) > true)
+    assert missed <= 0.07
+    if missed > 0.05:
+        pytest.xfail(f"The lower limit is too high in {missed:.1%} of batches, and should be in at most 5%")
 
 
 @pytest.mark.parametrize(("recall", "positives"), [(0.99, 100), (0.999, 170)])
