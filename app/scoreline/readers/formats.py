@@ -43,11 +43,6 @@ def codec_of(start: bytes) -> str | None:
     return found.lastgroup if found else None
 
 
-def may_expand(data: bytes) -> bool:
-    """Whether these bytes may hold far more than their length suggests."""
-    return codec_of(data) is not None or _is_binary_table(data)
-
-
 class _Unpacked(io.RawIOBase):
     """Reports a fault in the compressed data as bad input."""
 
