@@ -83,7 +83,8 @@ def find_changes(
         rows.proposed is not None for rows in models
     )
     models = [
-        replace(rows, predicted=np.where(_handed_off(rows), rows.truth, rows.predicted)) for rows in models
+        replace(rows, predicted=np.where(rows.answers != rows.predicted, rows.truth, rows.predicted))
+        for rows in models
     ]
     known = True if models[0].labelled is None else models[0].labelled
     new, old = ((rows.truth == rows.predicted) & known for rows in models)
@@ -118,10 +119,6 @@ def find_changes(
         "regressions": regressions,
         "slices_tried": search.tried if search else 0,
     }
-
-
-def _handed_off(rows: Rows) -> Array | bool:
-    return rows.proposed is not None and rows.proposed != rows.predicted
 
 
 def about_changes(changes: Changes, new: str, old: str, labelled: int | None) -> list[str]:

@@ -54,9 +54,9 @@ def trials_of(rows: Rows, event: Array) -> Rows:
     return Rows("binary", event, event, None, rows.count, rows.weight, cluster=rows.cluster)
 
 
-def sums_of(trials: Rows) -> Array:
-    """Layers by (other rows, events)."""
-    return np.array([sum_by(trials.truth, layer, 2) for layer in trials.layers])
+def sums_of(trials: Rows, outcomes: int = 2) -> Array:
+    """Layers by outcomes. Two outcomes are the other rows and the events."""
+    return np.array([sum_by(trials.truth, layer, outcomes) for layer in trials.layers])
 
 
 def effective_tables(first: Array, second: Array) -> Array:

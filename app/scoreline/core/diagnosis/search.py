@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoreline.core.accumulators import MetricOptions
-from scoreline.core.arrays import Array, rank_rows, sum_by
+from scoreline.core.arrays import Array, rank_rows
 from scoreline.core.diagnosis.candidates import Candidates, Span, rows_in
 from scoreline.core.diagnosis.proportions import (
     Contrast,
@@ -24,6 +24,7 @@ from scoreline.core.diagnosis.proportions import (
     log_fisher,
     outcomes_of,
     sign_tables,
+    sums_of,
     trials_of,
 )
 from scoreline.core.inference.estimates import Estimand, Estimate, estimate, estimators
@@ -58,9 +59,7 @@ class _Trials:
         return 2 if self.margin is None else 3
 
     def total(self) -> Array:
-        return np.array([sum_by(self.rows.truth, layer, self.outcomes) for layer in self.rows.layers])[
-            ..., None
-        ]
+        return sums_of(self.rows, self.outcomes)[..., None]
 
     def sums(self, candidates: Candidates, numbers: Array) -> Array:
         """Layers by outcomes by these candidates. A last entry has the sums of all rows."""
