@@ -284,6 +284,116 @@ def test_graded_rows_are_scored_and_compared(page):
     expect(page.locator("#report")).to_contain_text("fixes 2 rows and breaks 0")
 
 
+PETS = "y_true,y_pred,sure\n" + "cat,cat,0.9\ndog,dog,0.8\nfox,fox,0.8\ncat,dog,0.4\ndog,dog,0.3\n" * 20
+
+
+def load_pets(page):
+    page.set_input_files("#file", upload("pets.csv", PETS))
+    expect(page.get_by_role("alert")).to_contain_text("one class of many")
+    page.select_option("#task", "multiclass")
+    page.select_option("#confidence", "sure")
+
+
+def test_a_costs_file_and_a_hand_off_give_the_cost(page, tmp_path):
+    costs = tmp_path / "costs.csv"
+    costs.write_text("actual,predicted,cost\ncat,dog,10\n")
+    (tmp_path / "pets.csv").write_text(PETS)
+    load_pets(page)
+    page.click("#more summary")
+    page.set_input_files("#costs", costs)
+    submit(page)
+    # One row in five is a cat that is taken for a dog.
+    assert run_shown_command(page, tmp_path)["metrics"]["cost"] == pytest.approx(10 / 5)
+    assert float(figures(page, "cost")[0]) == 10 / 5
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    page.set_input_files("#costs", upload("costs.csv", "actual,predicted,cost\ncat,dog,4\n"))
+    expect(page.locator("#stale")).to_be_visible()
+    page.fill("#cost_handoff", "0.5")
+    page.fill("#min_confidence", "0.35")
+    submit(page)
+    assert float(figures(page, "cost")[0]) == (4 + 0.5) / 5
+    page.click("#costs-remove")
+    submit(page)
+    assert float(figures(page, "cost")[0]) == (1 + 0.5) / 5
+
+
+def test_the_confidence_to_hand_off_under_is_found_and_then_scored(page):
+    load_pets(page)
+    ask(page, "threshold")
+    for goal in ("selective_accuracy", "coverage"):
+        page.select_option("#goal", goal)
+        page.select_option("#assurance", "")
+        submit(page)
+        expect(page.locator("#next")).to_be_visible()
+    page.select_option("#goal", "cost")
+    page.set_input_files("#costs", upload("costs.csv", "actual,predicted,cost\ncat,dog,10\n"))
+    submit(page)
+    page.click("#next")
+    settled(page)
+    # Handing off the two unsure rows in five costs 2, and answering them costs 10.
+    assert 0.4 < float(page.input_value("#min_confidence")) <= 0.8
+    assert (float(figures(page, "cost")[0]), float(figures(page, "coverage")[0])) == (2 / 5, 3 / 5)
+
+
+def test_a_comparison_says_what_regressed(page):
+    # The new model is right wherever the old one is, apart from half of the rows in the south.
+    rows = [
+        f"r{i},{'south' if i < 100 else 'north'},{i % 7},1,{int(i >= 100 or i % 2)}\n" for i in range(400)
+    ]
+    page.set_input_files("#file", upload("a.csv", "case,site,age,old,new\n" + "".join(rows)))
+    page.select_option("#task", "graded")
+    ask(page, "compare")
+    chosen = {"correct": "new", "other_correct": "old", "id": "case", "group_by": "site", "features": "age"}
+    for name, column in chosen.items():
+        page.select_option(f"#{name}", column)
+    submit(page)
+    expect(page.locator("#report")).to_contain_text(re.compile('site is "south".*from 100% to 50%'))
+    expect(page.locator("#report")).to_contain_text("breaks 50")
+    assert query_of(page)["features"] == ["age"]
+
+
+def test_few_labels_give_an_estimate_for_all_rows(page):
+    # All flagged rows have a label, and a tenth of the others. So the 5 known misses stand for 50.
+    rows = "1,1,1,a\n" * 50 + "0,1,0,a\n" * 50 + "1,0,1,a\n" * 5 + "0,0,0,a\n" * 45
+    rows += ",0,1,a\n" * 45 + ",0,0,a\n" * 405
+    page.set_input_files("#file", upload("a.csv", "y_true,y_pred,judge,site\n" + rows))
+    expect(page.get_by_role("alert")).to_be_visible()
+    page.evaluate("document.getElementById('more').open = true")
+    page.select_option("#missing", "estimate")
+    page.select_option("#proxy", "judge")
+    page.select_option("#strata", "site")
+    submit(page)
+    expect(page.locator("#report h1")).to_contain_text("600 rows (150 labelled)")
+    assert (figures(page, "recall")[0], query_of(page)["proxy"]) == ("0.500", ["judge"])
+
+
+def test_a_fall_over_time_raises_an_alarm(page):
+    days = pd.date_range("2026-01-01", periods=45).strftime("%Y-%m-%d")
+    rows = [
+        f"{day},1,1,{caught}\n{day},1,0,{200 - caught}\n{day},0,0,500\n"
+        for day, caught in zip(days, [190] * 35 + [120] * 10, strict=True)
+    ]
+    page.set_input_files("#file", upload("a.csv", "day,y_true,y_pred,n\n" + "".join(rows)))
+    settled(page)
+    page.get_by_label("Has it got worse?").check()
+    page.click("#score")
+    expect(page.get_by_role("alert")).to_contain_text("as “Time”")
+    page.select_option("#time", "day")
+    page.click("#more summary")
+    page.select_option("#count", "n")
+    submit(page)
+    expect(page.locator("#report")).to_contain_text("lower since about 5 February: 60%, against 95% before")
+
+
+def test_a_title_heads_the_answer_as_text(page):
+    drop(page, {"a.csv": HIT})
+    settled(page)
+    page.click("#more summary")
+    page.fill("#title", "Spam <b>v2</b> & co")
+    submit(page)
+    expect(page.locator("#report h1")).to_contain_text("Spam <b>v2</b> & co")
+
+
 def test_a_threshold_may_have_a_decimal_comma(page):
     page.set_input_files("#file", upload("a.csv", "y_true,y_score\n1,0.4\n0,0.1\n"))
     settled(page)
@@ -669,7 +779,7 @@ def test_no_box_clips_the_pages_own_words(page, width):
 CHANGE = """([which, how]) => {
     const all = (selector) => [...document.querySelectorAll(selector)];
     const pick = (items, at) => items[Math.floor(at * items.length)];
-    const control = pick(all("#choices :is(input, select)"), which);
+    const control = pick(all("#choices :is(input:not([type=file]), select)"), which);
     if (control.type === "radio") control.checked = true;
     else if (control.options) pick(control.options, how).selected = true;
     else control.value = pick(["", "", "0.25", "7", "x"], how);
@@ -690,10 +800,11 @@ def test_after_any_changes_the_query_holds_what_the_screen_shows(page):
         parameters = {each["name"] for each in paths[route]["post"]["parameters"]}
         query = {name: [v.replace("NaN", "x") for v in values] for name, values in query_of(page).items()}
         assert set(query) <= parameters
+        assert query.pop("fail_status", None) == (["200"] if "monitor" in route else None)
         if "labels" not in shown:
             # The boxes under the score columns give it.
             query.pop("labels", None)
-        in_spec = {"y_pred", "y_score", "confidence"} if "compare" in route else set()
+        in_spec = {"y_pred", "y_score", "confidence", "correct"} if "compare" in route else set()
         assert query == {
             name: values for name, values in shown.items() if values and name in parameters - in_spec
         }

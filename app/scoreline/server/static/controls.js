@@ -108,4 +108,13 @@ function classes(name, enter) {
   };
 }
 
-export const CONTROLS = { text: typed, number: typed, list: typed, option, columns, classes };
+function file(name, enter) {
+  const input = element("input", { id: name, type: "file", onchange: () => enter(input.files[0] ?? "") });
+  const remove = element("button", { id: `${name}-remove`, type: "button", onclick: () => enter("") });
+  const group = element("div", { className: "row" });
+  const show = labelled(input, (field, now) => now[name] || update(input, { value: "" }));
+  return (field, now) =>
+    arrange(group, [show(field, now), ...(now[name] ? [update(remove, { textContent: `Remove ${now[name].name}` })] : [])]);
+}
+
+export const CONTROLS = { text: typed, number: typed, list: typed, option, columns, classes, file };

@@ -1,6 +1,7 @@
 // Every choice that the page offers. A field's name is its query parameter, unless `parameter` gives another.
 //
-//   kind        "option", "columns", "text", "number", "list" or "classes". controls.js draws each kind.
+//   kind        "option", "columns", "text", "number", "list", "classes" or "file". controls.js draws each kind.
+//               A file is sent as the form part of its field's name.
 //   label       Its words on the screen, which also stand for the parameter in the server's messages.
 //   when        Whether it applies. A field that does not is neither shown nor sent, but keeps what was entered.
 //   initial     What it holds until the user changes it.
@@ -19,6 +20,7 @@ const number = (label, example, more) => ({ kind: "number", label, example, ...m
 const list = (label, placeholder, more) => ({ kind: "list", label, placeholder, ...more });
 
 const binary = (now) => now.task === "binary";
+const multiclass = (now) => now.task === "multiclass";
 const multilabel = (now) => now.task === "multilabel";
 const graded = (now) => now.task === "graded";
 const labelled = (now) => !graded(now);
@@ -44,11 +46,22 @@ const percentFor = (choice, options) =>
 const RECALL = { label: "Positives to catch, at least (%)", initial: "95" };
 const fractionNote = (percent) => percent > 0 && percent < 1 && "That is less than one in a hundred. For 95%, type 95.";
 
-const cost = (label) =>
+const takesCosts = (ofTask) => (now) => ofTask(now) && (now.goal ?? "cost") === "cost";
+const cost = (label, ofTask) =>
   number(label, 10, {
-    when: (now) => binary(now) && (now.goal ?? "cost") === "cost",
+    when: takesCosts(ofTask),
     initial: (now) => (now.goal ? "1" : ""),
   });
+
+const CHEAPEST = ["cost", "Keep the cost of mistakes lowest"];
+const BINARY_GOALS = [
+  ["recall", "Reach a recall (sensitivity)"],
+  ["fpr", "Limit the false positive rate"],
+  ["precision", "Reach a precision (PPV)"],
+  ["balance", "Balance recall and specificity"],
+  CHEAPEST,
+];
+const HANDOFF_GOALS = [["selective_accuracy", "Reach an accuracy"], ["coverage", "Answer enough rows"], CHEAPEST];
 
 // These say how to read a file, so they are sent when its columns are listed too.
 export const READING = {
@@ -76,7 +89,7 @@ export const FIELDS = {
   y_true: columns("Actual label", { when: labelled, several: (now) => !binary(now), initial: namedAs("y_true") }),
   y_pred: columns("Predicted label", {
     ...output("y_pred"),
-    when: labelled,
+    when: (now) => labelled(now) && !(binary(now) && now.question === "threshold"),
     several: multilabel,
     initial: namedAs("y_pred"),
     note: (now) =>
@@ -100,7 +113,7 @@ export const FIELDS = {
     when: (now) => now.task !== "multiclass" && now.y_score && !now.y_pred && !now.at,
     placeholder: "such as 0.5",
   }),
-  id: columns("Row id", { when: (now) => now.modelFiles || now.question === "diagnose" }),
+  id: columns("Row id", { when: (now) => now.modelFiles || ["compare", "diagnose"].includes(now.question) }),
   classes: { kind: "classes", label: "Classes of the score columns", parameter: "labels", when: severalScores },
 
   other_correct: columns("Other model's grade", otherOutput(graded)),
@@ -128,40 +141,52 @@ export const FIELDS = {
     note: (now) => fractionNote(now.at_percent),
   },
 
-  goal: option(
-    "Goal",
-    [
-      ["recall", "Reach a recall (sensitivity)"],
-      ["fpr", "Limit the false positive rate"],
-      ["precision", "Reach a precision (PPV)"],
-      ["balance", "Balance recall and specificity"],
-      ["cost", "Keep the cost of mistakes lowest"],
-    ],
-    { parameter: null, standsFor: ["constraints", "objective"] },
-  ),
+  goal: option("Goal", (now) => (binary(now) ? BINARY_GOALS : HANDOFF_GOALS), {
+    parameter: null,
+    standsFor: ["constraints", "objective"],
+    note: (now) => multiclass(now) && "The threshold is a confidence. Rows under it are handed to a person.",
+  }),
   percent: {
     ...percentFor("goal", {
       recall: RECALL,
       fpr: { label: "Negatives to flag, at most (%)", initial: "5" },
       precision: { label: "Flags that are right, at least (%)", initial: "95" },
+      selective_accuracy: { label: "Answers that are right, at least (%)", initial: "95" },
+      coverage: { label: "Rows to answer, at least (%)", initial: "80" },
     }),
     note: (now) => now.goal !== "fpr" && fractionNote(now.percent),
   },
   assurance: option("Assurance", [["0.95", "on new rows, 95% sure"], ["0.8", "on new rows, 80% sure"], ["", "on these rows only"]], {
     when: (now) => now.applies("percent"),
   }),
-  cost_fn: cost("Cost of a miss"),
-  cost_fp: cost("Cost of a false alarm"),
+  cost_fn: cost("Cost of a miss", binary),
+  cost_fp: cost("Cost of a false alarm", binary),
+  costs: {
+    kind: "file",
+    label: "Costs file",
+    parameter: null,
+    when: takesCosts(multiclass),
+    note: "A costs file has the columns actual, predicted and cost. A mistake that it does not list costs 1.",
+  },
+  cost_handoff: cost("Cost of a hand-off", multiclass),
+  min_confidence: number("Hand off under a confidence of", 0.8, {
+    when: (now) => multiclass(now) && (now.y_score || now.confidence),
+    placeholder: "such as 0.8",
+  }),
 
   group_by: columns("Slice by", {
     // The first question keeps to a plain drop-down list, unless another question left several columns in it.
     several: (now) => now.question !== "score" || now.entered("group_by").length > 1,
     standsFor: ["groups"],
   }),
-  features: columns("Numbers to search in", { several: true }),
+  features: columns("Numbers to search in", {
+    several: true,
+    note: (now) => now.question === "compare" && "To see what regressed, put the newer model first and choose columns to search.",
+  }),
 
   time: columns("Time"),
-  period: option("Period", ["hour", "day", "week", "month"], { when: timed, initial: "week" }),
+  period: option("Period", ["hour", "day", "week", "month"], { when: timed, initial: (now) => (now.question === "monitor" ? "day" : "week") }),
+  reference: number("First periods that are normal", 28, { when: timed }),
   time_format: text("Time format", "%Y-%m-%d", { when: timed }),
   timezone: text("Time zone", "UTC", { when: timed }),
   count: columns("Count"),
@@ -169,11 +194,14 @@ export const FIELDS = {
   strata: columns("Strata", { when: (now) => now.sample_weight || now.missing === "estimate" }),
   cluster_id: columns("Rows that belong together"),
   missing: option("Rows with a missing value", [["", "refuse"], "estimate", "drop"]),
-  proxy: columns("A judge's label", { when: (now) => now.missing === "estimate" && !(graded(now) && comparesColumns(now)) }),
+  proxy: columns("A judge's label", {
+    when: (now) => now.missing === "estimate" && !multilabel(now) && !(graded(now) && comparesColumns(now)),
+  }),
   missing_values: list("Also means missing", "such as n/a, #DIV/0!"),
   normalize_labels: option("Merge spellings of a label", [["", "where certain"], ["true", "always"], ["false", "never"]]),
-  labels: list("Classes", "such as cat, dog, fox", { when: (now) => !severalScores(now) }),
-  unknown_predictions: option("Unknown predictions", [["", "refuse"], "wrong"], { when: (now) => now.task === "multiclass" }),
+  labels: list("Classes", "such as cat, dog, fox", { when: (now) => labelled(now) && !severalScores(now) }),
+  unknown_predictions: option("Unknown predictions", [["", "refuse"], "wrong"], { when: multiclass }),
   same_order: option("Join by position", [["", "no"], ["true", "yes"]], { when: (now) => now.modelFiles }),
   interval_method: option("Intervals", [["", "default"], "padded", "standard"]),
+  title: text("Title of the answer", ""),
 };

@@ -5,6 +5,7 @@
 //   tasks          The tasks that it serves. The default is all of them.
 //   rows, more     The names of its fields: rows that are in view, and a list that is folded away.
 //   spec           Makes the part of the request that a query cannot hold.
+//   query          Pairs of the query that no field gives.
 //   objection      Says what is wrong with the choices, where the server could say it only in the API's terms.
 //   slider         Whether the answer comes with the threshold's slider.
 //   next           A button under the answer, and the choices that it makes from the answer's JSON.
@@ -15,11 +16,11 @@
 const TRUTH = ["task", "y_true"];
 const OUTPUT = ["y_pred", "y_score", "confidence", "correct"];
 const MODEL = [...TRUTH, ...OUTPUT, "label_separator", "pos_label", "threshold", "id"];
-const COSTS = ["cost_fn", "cost_fp"];
+const COSTS = ["cost_fn", "cost_fp", "costs", "cost_handoff"];
 const TIME = ["time", "period", "time_format", "timezone"];
 const WEIGHTS = ["count", "sample_weight", "strata", "cluster_id"];
 const UNTIDY = ["missing", "proxy", "missing_values", "normalize_labels", "labels", "unknown_predictions", "same_order"];
-const COMMON = [...WEIGHTS, ...UNTIDY, "interval_method"];
+const COMMON = [...WEIGHTS, ...UNTIDY, "interval_method", "title"];
 
 // Dividing by 100 alone would turn 99.9 into 0.9990000000000001.
 const proportion = (percent) => Number((percent / 100).toPrecision(12));
@@ -29,6 +30,8 @@ const GOALS = {
   recall: (percent) => ({ objective: "specificity", constraints: [atLeast("recall", percent)] }),
   fpr: (percent) => ({ objective: "recall", constraints: [{ metric: "fpr", max: proportion(percent) }] }),
   precision: (percent) => ({ objective: "recall", constraints: [atLeast("precision", percent)] }),
+  selective_accuracy: (percent) => ({ objective: "coverage", constraints: [atLeast("selective_accuracy", percent)] }),
+  coverage: (percent) => ({ objective: "selective_accuracy", constraints: [atLeast("coverage", percent)] }),
   balance: () => ({ objective: "youden_j" }),
   cost: () => ({ objective: "cost" }),
 };
@@ -39,7 +42,7 @@ export const QUESTIONS = {
     action: "Score",
     route: "",
     rows: [MODEL, ["classes"], ["group_by"]],
-    more: [...COSTS, ...TIME, ...COMMON],
+    more: [...COSTS, "min_confidence", ...TIME, ...COMMON],
     objection: oneModel,
     slider: (now) => now.task === "binary" && now.applies("threshold"),
     saveAs: (now) => ["report", ...outputNames(now), now.threshold !== undefined && `at ${now.threshold}`],
@@ -49,18 +52,19 @@ export const QUESTIONS = {
     title: "Which threshold should I use?",
     action: "Find the threshold",
     route: "/threshold",
-    tasks: ["binary"],
-    rows: [[...TRUTH, "y_score", "pos_label", "id"], ["goal", "percent", "assurance", ...COSTS]],
+    tasks: ["binary", "multiclass"],
+    rows: [[...TRUTH, ...OUTPUT, "pos_label", "id"], ["classes"], ["goal", "percent", "assurance", ...COSTS]],
     more: COMMON,
     spec: (now) => GOALS[now.goal](now.percent),
     objection: oneModel,
     next: {
       action: "Score at this threshold",
-      choices: ({ report }, now) =>
+      choices: ({ report, shortest_threshold }, now) =>
         report && {
           question: "score",
-          y_pred: [],
-          threshold: String(report.shortest_threshold),
+          ...(now.task === "binary"
+            ? { y_pred: [], threshold: String(report.shortest_threshold) }
+            : { min_confidence: String(shortest_threshold) }),
           ...Object.fromEntries(COSTS.filter(now.applies).map((name) => [name, now.entered(name)])),
         },
     },
@@ -71,8 +75,8 @@ export const QUESTIONS = {
     title: "Which model is better?",
     action: "Compare",
     route: "/compare",
-    rows: [MODEL, ["classes"], OUTPUT.map((name) => `other_${name}`), ["at", "at_percent"]],
-    more: ["group_by", "features", ...COMMON],
+    rows: [MODEL, ["classes"], OUTPUT.map((name) => `other_${name}`), ["at", "at_percent"], ["group_by", "features"]],
+    more: COMMON,
     spec: (now) => ({
       ...(!now.modelFiles && { models: [model(now, ""), model(now, "other_")].filter(({ name }) => name) }),
       ...(now.at && { at: atLeast(now.at, now.at_percent) }),
@@ -89,6 +93,18 @@ export const QUESTIONS = {
     more: [...TIME, ...COMMON],
     objection: oneModel,
     saveAs: (now) => ["diagnosis", ...outputNames(now)],
+  },
+
+  monitor: {
+    title: "Has it got worse?",
+    action: "Check",
+    route: "/monitor",
+    rows: [MODEL, ["classes"], ["time", "period", "group_by"]],
+    more: ["reference", "time_format", "timezone", "min_confidence", ...COMMON],
+    // An alarm is an answer like any other here, and not a failed request.
+    query: [["fail_status", "200"]],
+    objection: (now) => oneModel(now) ?? (now.time ? null : "Choose the column that says when each row happened as “Time”."),
+    saveAs: (now) => ["monitor", ...outputNames(now), now.period],
   },
 };
 

@@ -1,5 +1,6 @@
 // Sends a request to the server, or spells it as a curl command.
 // A request is { path, query, spec, parts }: `query` is a list of pairs, and each part has a role and a file.
+// A part is `inField` if its file was chosen in a field, and not dropped on the page.
 
 // What went wrong, and what can mend it: "retry", "key", "file", or null for other choices.
 export class Problem extends Error {
@@ -30,11 +31,13 @@ function bodyOf(request) {
 }
 
 // A browser refuses to send a file that has changed since it was chosen, and calls that a network fault.
-async function requireUnchanged(file) {
+async function requireUnchanged({ file, inField }) {
   try {
     await file.slice(0, 1).arrayBuffer();
   } catch {
-    throw new Problem(`${file.name} has changed or moved since you chose it. Choose it again: your choices stay.`, "file");
+    const changed = `${file.name} has changed or moved since you chose it.`;
+    if (inField) throw new Problem(`${changed} Remove it, and choose it again.`);
+    throw new Problem(`${changed} Choose it again: your choices stay.`, "file");
   }
 }
 
@@ -51,7 +54,7 @@ export async function fetchText(url, options) {
 }
 
 export async function post(request, more, key, signal) {
-  await Promise.all(request.parts.map(({ file }) => requireUnchanged(file)));
+  await Promise.all(request.parts.map(requireUnchanged));
   const headers = key ? { Authorization: `Bearer ${encodeKey(key)}` } : {};
   const { status, text } = await fetchText(urlOf(request, more), { method: "POST", body: bodyOf(request), headers, signal });
   if (status === 200) return text;

@@ -49,6 +49,7 @@ function readClasses(typed, field, now) {
 // For each kind of field: its entry when it is empty, and how an entry is read.
 const KINDS = {
   text: { empty: "", read: (entry) => entry },
+  file: { empty: "", read: (entry) => entry },
   number: { empty: "", read: readNumber },
   list: { empty: "", read: readList },
   classes: { empty: new Map(), read: readClasses },
@@ -109,19 +110,25 @@ export function queryOf(now, fields) {
 }
 
 export function requestOf(now) {
-  const { route, spec } = QUESTIONS[now.question];
+  const { route, spec, query = [] } = QUESTIONS[now.question];
+  const attached = Object.keys(FIELDS).filter((name) => FIELDS[name].kind === "file" && now[name]);
   return {
     path: `v1/${now.task}${route}/file`,
-    query: queryOf(now, FIELDS),
+    query: [...queryOf(now, FIELDS), ...query],
     spec: spec?.(now) ?? {},
-    parts: state.files.map((part) => ({ role: roleOf(part), file: part.file })),
+    parts: [
+      ...state.files.map((part) => ({ role: roleOf(part), file: part.file })),
+      ...attached.map((name) => ({ role: name, file: now[name], inField: true })),
+    ],
   };
 }
 
 // Whether the answer on screen is for these choices, apart from one parameter if that is given.
 export function isAnswered(now, apartFrom) {
   const spelt = (request) => JSON.stringify({ ...request, query: request.query.filter(([name]) => name !== apartFrom) });
-  return state.answer !== null && spelt(state.answer.request) === spelt(requestOf(now));
+  const [answered, asked] = [state.answer?.request, requestOf(now)];
+  // All files look alike in JSON, so they are compared apart.
+  return Boolean(answered) && spelt(answered) === spelt(asked) && asked.parts.every(({ file }, index) => file === answered.parts[index].file);
 }
 
 // Says why the choices cannot be sent, as { message, fields }, or returns null.
