@@ -332,3 +332,11 @@ def test_mistakes_have_their_line_and_other_columns_and_all_are_exported(tmp_pat
     command("diagnose", path, "--missing", "drop", "--limit", 1, "-o", tmp_path / "wrong.csv")
     exported = pd.read_csv(tmp_path / "wrong.csv")
     assert (list(exported.line), list(exported.note)) == ([7, 5], ["ok", "'=1+1"])
+
+
+def test_two_heavy_misses_in_one_slice_do_not_make_it_weak():
+    # Both misses of an audit sample fall into a given third of the rows one time in nine.
+    rows = {"y_true": [1, 1, 0, 1, 0], "y_pred": [1, 0, 0, 1, 0], "groups": {"site": [*"aaabb"]}}
+    rows |= {"sample_weight": [1, 100, 100, 1, 100], "count": [300, 2, 300, 600, 600]}
+    assert scoreline.diagnose(**rows)["weak_slices"] == []
+    assert scoreline.diagnose(**rows | {"count": [6000, 40, 6000, 12000, 12000]})["weak_slices"]

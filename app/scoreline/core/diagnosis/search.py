@@ -101,7 +101,7 @@ class Finding(NamedTuple):
     # Before and after the correction.
     log_p: float
     p_adjusted: float
-    # Where only some rows have the truth, one model's metric in the slice and outside it, from all rows.
+    # With weights or few labels, one model's metric in the slice and outside it, with its padded limits.
     estimates: Sequence[Estimate] = ()
 
 
@@ -193,10 +193,15 @@ class Search:
         inside, rows = rows_in(where, trials.codes), self._rows.repeats.sum(where=rows_in(where, self._codes))
         contrast = trials.contrast(inside, ~inside)
         found = Finding(where, self._metrics[line], int(rows), contrast, log_p, math.exp(log_adjusted))
-        return self._on_all_rows(found) if self._given[0][0].design else found
+        given = self._given[0][0]
+        sampled = given.design or (given.weight is not None and np.ptp(given.weight))
+        return self._on_all_rows(found) if sampled else found
 
     def _on_all_rows(self, found: Finding) -> Finding:
-        """Tests a slice again with its unlabelled rows. It may look worse only because its labels are few."""
+        """Tests a slice again by its padded limits, which allow for the rows that a sample may lack.
+
+        A slice may look worse only because its labels are few, or because it holds the few heavy rows.
+        """
         (models, codes), metric = self._given, found.metric
         inside, higher = rows_in(found.where, codes), metric.direction == "higher"
         estimand = Estimand(metric, self._options, max(shared_level(1 - 2 * self._risk, self.tests), 0.5))
