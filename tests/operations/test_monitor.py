@@ -396,3 +396,10 @@ def test_a_diagnosis_still_finds_one_bad_week_and_a_weak_site_beside_a_fall():
     answer = scoreline.diagnose(**rows, limit=1)
     assert answer["report"]["falls"][0]["since"] == day(30)
     assert [each["where"] for each in answer["weak_slices"]] == [[{"by": "site", "value": "poor"}]]
+
+
+def test_a_slice_that_stopped_has_no_latest_value():
+    going, stopped = history([5] * 40), history([5] * 20)
+    rows = {name: going[name] + stopped[name] for name in going}
+    flat = scoreline.monitor(**rows, groups={"site": ["a"] * 160 + ["b"] * 80}).flat()
+    assert (flat["site/a/recall"], np.isnan(flat["site/b/recall"])) == (0.9, True)

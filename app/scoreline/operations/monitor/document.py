@@ -49,7 +49,7 @@ def document(task: AnyTask, answer: Monitoring, context: Context[MonitorRequest]
             Cell(_name(each)),
             Cell(each["state"].replace("_", " "), tone=_TONES[each["state"]]),
             Cell(words.number(each["reference"])),
-            _cell(periods[_subject(each)][-1], each["metric"]),
+            _cell(now, each["metric"]) if (now := _latest(periods, _subject(each))) else Cell("-"),
         ]
         for each in watched
     ]
@@ -90,6 +90,12 @@ def _by_subject(periods: Sequence[PeriodResult]) -> dict[tuple[str | None, str |
     for each in periods:
         found.setdefault(_subject(each), []).append(each)
     return found
+
+
+def _latest(periods: Mapping[Any, list[PeriodResult]], subject: object) -> PeriodResult | None:
+    """None for a slice that has no rows in the history's latest period."""
+    last = periods[subject][-1]
+    return last if last["period"] == periods[None, None][-1]["period"] else None
 
 
 def _name(row: Watched | Alarm) -> str:
@@ -150,7 +156,8 @@ def records(answer: Monitoring) -> Records:
                 (period["period"], *key, name, int(alarm), each["reference"], *measured(period, name))
             )
         state = int(each["state"] == "alarm"), each["periods_needed"], each["reference"]
-        present.append((*key, name, *state, *measured(periods[key][-1], name)))
+        now = _latest(periods, key)
+        present.append((*key, name, *state, *(measured(now, name) if now else (None, None, None, 0, 0))))
     gauges = Records(("by", "value", "metric", *_GAUGES), present, _GAUGES, "scoreline_monitor")
     head = [name for name in gauges.head if name != "periods_needed"]
     return Records(["period", *head], history, present=gauges)
