@@ -12,6 +12,7 @@ from scoreline.operations.local import format_of, save_all
 from scoreline.operations.operation import JSON, Outcome
 from scoreline.operations.registry import OPERATIONS
 from scoreline.readers.inputs import InputFiles
+from scoreline.render.document import Records
 from scoreline.render.formats.text import without_ci_commands
 
 
@@ -33,7 +34,7 @@ class Answer(dict[str, Any]):
 
     def rows(self) -> list[dict[str, Any]]:
         """The rows of the format csv, as in `pandas.DataFrame(report.rows())`."""
-        return self._outcome("csv").records.dictionaries()
+        return self._records("csv", "rows").dictionaries()
 
     def flat(self) -> dict[str, float]:
         """Every metric as a float, with NaN for undefined, as an experiment tracker takes them.
@@ -41,7 +42,7 @@ class Answer(dict[str, Any]):
         The keys are like "recall", "recall_ci_low", "site/north/recall" and "class/cat/recall".
         The slice of the rows that lack a site is "site/missing".
         """
-        values, records = {}, self._outcome("prometheus").records
+        values, records = {}, self._records("prometheus", "flat")
         for row in (records.present or records).dictionaries():
             value = "missing" if row["value"] is None else row["value"]
             where = f"{row['by']}/{value}/" if row["by"] is not None else ""
@@ -54,6 +55,12 @@ class Answer(dict[str, Any]):
             values[name] = math.nan if row["estimate"] is None else float(row["estimate"])
             values |= {f"{name}_{key}": row[key] for key in ("ci_low", "ci_high") if row[key] is not None}
         return values
+
+    def _records(self, format_name: str, method: str) -> Records:
+        served = [name for name, each in OPERATIONS.items() if format_name in each.formats]
+        if self._operation not in served:
+            raise InputError((), f"{method}() is only for the answers of {', '.join(served)}.")
+        return self._outcome(format_name).records
 
     def _outcome(self, format_name: str) -> Outcome:
         operation = OPERATIONS[self._operation]

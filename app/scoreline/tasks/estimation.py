@@ -99,4 +99,4 @@ def estimation_sentences(report: Report) -> list[str]:
         advice = (
             f"About {words.counted(more['to_halve'], 'more label')} would make the interval half as wide."
         )
-    return [opening, *sentences, advice]
+    return [opening, *sentences, *[advice] * (report["labelled"] != report["n"])]

@@ -35,7 +35,7 @@ def the_model(rows: Amount) -> str:
 
 def catches(matrix: BinaryMatrix, positives: str, negatives: str) -> list[str]:
     tp, fp, fn, tn = matrix["tp"], matrix["fp"], matrix["fn"], matrix["tn"]
-    caught = f"There are no {positives} to catch."
+    caught = f"The true labels show no {positives} to catch."
     if tp + fn:
         missed = "none" if not fn else f"{fn:,}" if isinstance(fn, int) else percent(fn / (tp + fn))
         caught = f"{the_model(tp)} catches {part_of(tp, tp + fn, positives)}, and misses {missed}."
