@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from scoreline.core.inference.estimates import method_of
+from scoreline.core.inference.measure import method_of
 from scoreline.core.metrics import CATALOG, Metric
 from scoreline.server.openapi import build_openapi
 from scoreline.settings import MIB, PREFIX, Limits, Settings

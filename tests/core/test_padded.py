@@ -8,7 +8,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 import scoreline
 from scoreline.core.accumulators import MetricOptions, accumulate
-from scoreline.core.inference.estimates import influence_on
+from scoreline.core.inference.measure import influence_on
 from scoreline.core.inference.sample import Sample
 from scoreline.core.label_sets import sets_of_matrices
 from scoreline.core.metrics import CATALOG, metrics_of

@@ -11,7 +11,8 @@ from scoreline.core.accumulators import ACCUMULATORS, MetricOptions, accumulate
 from scoreline.core.arrays import Array
 from scoreline.core.calibration_fit import calibration_fit
 from scoreline.core.inference import standard
-from scoreline.core.inference.estimates import Estimand, Estimator, draw, estimate, has_formula, measure
+from scoreline.core.inference.estimates import Estimand, Estimator, draw, estimate
+from scoreline.core.inference.measure import has_formula, measure
 from scoreline.core.inference.sample import Sample, in_stacks
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
 from scoreline.core.rows import Rows, unique_rows

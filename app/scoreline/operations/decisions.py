@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from scoreline.core.accumulators import canonical
-from scoreline.core.inference.sample import count_clusters
+from scoreline.core.inference.clusters import count_clusters
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
 from scoreline.core.thresholds import Bound, cheapest_thresholds
 from scoreline.data.dataset import Dataset, Predictions

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from scoreline.core.inference.estimates import method_of
+from scoreline.core.inference.measure import method_of
 from scoreline.core.metrics import CATALOG
 from scoreline.data.dataset import Dataset
 from scoreline.errors import InputError

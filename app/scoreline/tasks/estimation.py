@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from scoreline.core.accumulators import accumulate, canonical
-from scoreline.core.inference.estimates import measure
+from scoreline.core.inference.measure import measure
 from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import CATALOG, Metric
 from scoreline.core.rows import Rows

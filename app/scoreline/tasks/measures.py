@@ -12,8 +12,8 @@ from scoreline.core.accumulators import AnyAccumulator, BinaryAccumulator, Weigh
 from scoreline.core.arrays import Array, cached_property
 from scoreline.core.inference import standard
 from scoreline.core.inference.bootstrap import resample
-from scoreline.core.inference.estimates import DEFAULT_RESAMPLES, has_formula, measure, method_of
 from scoreline.core.inference.exact import against_baseline
+from scoreline.core.inference.measure import DEFAULT_RESAMPLES, has_formula, measure, method_of
 from scoreline.core.inference.padded import PADDED
 from scoreline.core.inference.sample import Sample, in_stacks, joined
 from scoreline.core.metrics import Metric

@@ -6,7 +6,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.changes import find_rise
-from scoreline.core.inference.estimates import measure
+from scoreline.core.inference.measure import measure
 from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import Metric
 from scoreline.render.documents import words

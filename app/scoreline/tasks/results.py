@@ -10,7 +10,8 @@ import numpy as np
 from scoreline.core.accumulators import BinaryAccumulator, Weightings
 from scoreline.core.accumulators.rankings import curve_points
 from scoreline.core.arrays import Array
-from scoreline.core.inference.sample import Sample, count_clusters
+from scoreline.core.inference.clusters import count_clusters
+from scoreline.core.inference.sample import Sample
 from scoreline.core.inference.tables import calibration_limits
 from scoreline.core.metrics import Metric
 from scoreline.schemas.reports import (

@@ -6,8 +6,8 @@ import numpy as np
 
 from scoreline.core.accumulators import ClassesAccumulator
 from scoreline.core.arrays import Array
-from scoreline.core.inference.estimates import ONE_CLUSTER
 from scoreline.core.inference.exact import SIGNIFICANT
+from scoreline.core.inference.measure import ONE_CLUSTER
 from scoreline.errors import listing, quote
 from scoreline.schemas.reports import Measures, Notice
 

@@ -13,11 +13,11 @@ import numpy as np
 from scoreline.core.accumulators import MetricOptions, accumulate, canonical
 from scoreline.core.accumulators.multiclass import Guesses
 from scoreline.core.arrays import Array, rank_rows, row_blocks, sum_by
+from scoreline.core.inference.clusters import Clusters
 from scoreline.core.inference.estimates import Estimand
 from scoreline.core.inference.exact import shared_level
 from scoreline.core.inference.gaps import Gap
 from scoreline.core.inference.padded import student_factor, z_for
-from scoreline.core.inference.sample import Clusters
 from scoreline.core.inference.tables import proportion
 from scoreline.core.metrics import Metric
 from scoreline.core.rows import Rows

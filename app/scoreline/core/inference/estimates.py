@@ -1,6 +1,6 @@
-"""Metrics with their intervals: `measure` serves a report, and `estimate` a decision on one model or two."""
+"""A metric of one model, or the difference between two, with the interval and the test for a decision."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,183 +8,40 @@ import numpy as np
 
 from scoreline.core.accumulators import AnyAccumulator, MetricOptions, canonical
 from scoreline.core.arrays import Array
-from scoreline.core.inference import exact, ranked, tables
+from scoreline.core.inference import exact, tables
 from scoreline.core.inference.bootstrap import resample
+from scoreline.core.inference.clusters import count_clusters
 from scoreline.core.inference.influence import (
     Influence,
-    of_class_sum,
-    of_pair_function,
-    of_row_mean,
     typical_shifts,
     variance_of,
+)
+from scoreline.core.inference.measure import (
+    DEFAULT_RESAMPLES,
+    ONE_CLUSTER,
+    effective_rows,
+    from_draws,
+    has_formula,
+    influence_on,
+    is_of_binary_matrix,
+    measure,
+    pad_all,
+    shifts_in_range,
+    why_unusable,
 )
 from scoreline.core.inference.padded import (
     PADDED,
     PADDED_BOOTSTRAP,
     ConfidenceInterval,
     Padded,
-    student_factor,
 )
-from scoreline.core.inference.sample import Sample, count_clusters
+from scoreline.core.inference.sample import Sample
 from scoreline.core.inference.two_phase import Padding
-from scoreline.core.metrics import Metric, forms
-from scoreline.core.metrics.costs import cost, row_cost_of, typical_row_costs
+from scoreline.core.metrics import Metric
+from scoreline.core.metrics.costs import cost, typical_row_costs
 from scoreline.core.metrics.reasons import NO_LABELS, NO_THRESHOLD
 from scoreline.core.rows import Rows, TargetType, unique_rows
 from scoreline.core.thresholds import Bound, Sweep, best_threshold, best_values, binary_problems
-
-# The reason that there is no interval.
-ONE_CLUSTER = "one_cluster"
-# These give a standard error to within about 5%, where the request names no number. The fewest give 11%.
-DEFAULT_RESAMPLES, _FEWEST_RESAMPLES = 200, 40
-_BY_FORM: dict[type, Callable[..., Influence]] = {
-    forms.RowMean: of_row_mean,
-    forms.Ranked: ranked.of_ranked,
-    forms.RankedPooled: ranked.of_ranked_pooled,
-    forms.RankedMean: ranked.of_ranked_mean,
-    forms.RankedBalanced: ranked.of_ranked_balanced,
-    forms.ClassSum: of_class_sum,
-    forms.OfPairs: of_pair_function,
-}
-
-
-def influence_on(metric: Metric, value: Array, sample: Sample) -> Influence:
-    found = _BY_FORM[type(metric.form)](metric, metric.form, value, sample)
-    if sample.two_phase and sample.two_phase.guessed:
-        # The guessed labels may all be wrong, which would bias the estimate by this much.
-        error = value - metric.values(sample.guessed_otherwise.judged(metric))
-        return found._replace(bias=found.bias + np.where(np.isfinite(error), error, 0))
-    return found
-
-
-def has_formula(metric: Metric, target_type: TargetType) -> bool:
-    """Whether each row's influence on the metric is known. If not, its variance comes from resamples."""
-    of_a_table = metric.needs == "matrix" if target_type == "binary" else metric.hits is not None
-    return not metric.is_maximum and (of_a_table or metric.form is not None)
-
-
-def _is_of_binary_matrix(metric: Metric, sample: Sample) -> bool:
-    if metric is cost and row_cost_of(sample.counts) is not None:
-        return False
-    return sample.is_binary and metric.needs == "matrix" and not metric.is_maximum
-
-
-def method_of(metric: Metric) -> str | None:
-    if not metric.interval:
-        return None
-    return PADDED if all(has_formula(metric, task) for task in metric.target_types) else PADDED_BOOTSTRAP
-
-
-@np.errstate(all="ignore")
-def measure(metrics: Sequence[Metric], sample: Sample, draws: Mapping[str, Array] | None = None) -> Padded:
-    """The metrics are on the first axis, and the members of a stack on the second. NaN stands for undefined.
-
-    `draws` has the resampled values of the metrics that have no formula. Without them, those get no interval.
-    """
-    counts, shape = sample.counts, (len(metrics), *sample.shape)
-    value, effect, degrees = np.full((3, *shape), np.nan)
-    means, variances = np.full((2, 2, *shape), np.nan)
-    for line, metric in enumerate(metrics):
-        if metric.can_read(counts) and not (sample.two_phase and sample.lacks_labels(metric)):
-            value[line] = metric.compute(sample.judged(metric))
-    ranges = np.array([(metric.low, metric.high, *metric.range_on(counts)) for metric in metrics], np.float64)
-    low, high, floor, ceiling = ranges.T.reshape(4, -1, *(1 for _ in sample.shape)) + np.zeros(shape)
-    defined = np.isfinite(value)
-    value = np.where(defined, np.minimum(np.maximum(value, low), high), np.nan)
-    ranged = np.array([value, floor, ceiling])
-
-    found, of_matrix, of_rows = [], [], {}
-    for line in np.flatnonzero(defined.reshape(len(metrics), -1).any(1)).tolist():
-        metric = metrics[line]
-        if not metric.interval:
-            continue
-        if _is_of_binary_matrix(metric, sample):
-            of_matrix.append(line)
-        elif metric.hits and not sample.is_binary:
-            found.append(([line], tables.pad_proportion(metric, sample)))
-        elif metric.form is not None:
-            of_rows[line] = influence_on(metric, value[line], sample)
-        elif draws and metric.name in draws:
-            shifts = _shifts_in_range(metric, value[line], sample)
-            of_rows[line] = _from_draws(draws[metric.name], value[line], shifts, [sample])
-    if of_matrix:
-        found.append((of_matrix, tables.pad_matrix([metrics[line] for line in of_matrix], sample)))
-    if lines := list(of_rows):
-        found.append((lines, _pad_all(list(of_rows.values()), ranged[:, lines], sample)))
-    for lines, padding in found:
-        means[:, lines], variances[:, lines], effect[lines], degrees[lines] = padding
-    variances += 0 * value
-    return Padded(value, means, variances, floor, ceiling, effect, np.where(degrees > 0, degrees, np.inf))
-
-
-def _pad_all(influences: Sequence[Influence], ranged: Array, sample: Sample, paired: bool = False) -> Padding:
-    """`ranged` has the values, their floors and their ceilings."""
-    value, floor, ceiling = ranged
-    variance, bias, effect, degrees = np.ones((4, *value.shape))
-    shifts, degrees = np.empty((2, *value.shape)), degrees * np.inf
-    for line, each in enumerate(influences):
-        variance[line], bias[line], shifts[:, line] = each.variance, each.bias, each.shifts
-        if sample.two_phase and np.isfinite(each.variance) and not each.from_resamples:
-            variance[line] = max(variance[line] - sample.two_phase.saving(each.of_rows()), 0)
-        if sample.clusters is not None:
-            effect[line], degrees[line] = sample.clusters.design_effect(each.of_rows())
-            if each.from_resamples:
-                # Resamples draw whole clusters, so their variance lacks only the allowance for few clusters.
-                variance[line] *= (1 + 1 / degrees[line]) * student_factor(degrees[line]) ** 2 / effect[line]
-    # Where no row points towards a limit, as when all scores are equal, one more row still could.
-    any_row = np.minimum([value - floor, ceiling - value], 1) / (_effective_rows(sample) + 1)
-    shifts = np.where(shifts > 1e-9 * any_row, shifts, any_row)
-    rows = effect
-    # A clump of wrong rows would be wrong for both models, so it does not pad their difference.
-    if sample.clusters is not None and not paired:
-        clumps = np.reshape([each.clumps for each in influences], (-1, *(1 for _ in sample.shape)))
-        rows = sample.clusters.added_rows(effect, variance, shifts)
-        # The AUC needs less, and a whole clump would double its interval. It gets the geometric mean.
-        rows = np.where(clumps, rows, np.sqrt(rows * effect))
-    shifts *= rows
-    # An estimate that is biased upwards has its lower limit extended by the bias. The upper one stays.
-    means = np.array([value - shifts[0] - bias.clip(0), value + shifts[1] - bias.clip(max=0)])
-    return means, variance * effect + shifts * shifts, effect, degrees
-
-
-def _effective_rows(sample: Sample) -> Array:
-    rows: Array = np.square(sample.counts.total) / sample.weightings.squares.total
-    return rows
-
-
-def _shifts_in_range(metric: Metric, value: Array | float, sample: Sample) -> Array:
-    """Where nothing tells which row is the worst, one row's part of the whole range stands in."""
-    (floor, ceiling), rows = metric.range_on(sample.counts), _effective_rows(sample)
-    if sample.is_binary and metric.prevalence_free:
-        # The smaller class decides.
-        rows = (sample.cells[0].sum(1) / sample.added.max(1)).min(0)
-    shifts: Array = np.array([value - floor, np.minimum(ceiling - value, 1 + np.abs(value))]) / (rows + 1)
-    return shifts
-
-
-def why_unusable(draws: Array) -> str | None:
-    if len(draws) < _FEWEST_RESAMPLES:
-        return "too_few_resamples"
-    return "undefined_in_resamples" if np.isnan(draws).mean() > 0.025 else None
-
-
-def _from_draws(draws: Array, value: Array | float, shifts: Array, samples: Sequence[Sample]) -> Influence:
-    """For one model's value, or the first's minus the second's."""
-    undefined = np.isnan(draws)
-    size = len(draws) - undefined.sum(0)
-    mean = np.nansum(draws, 0) / size
-    variance = np.nansum(np.square(draws - mean), 0) / size
-    usable = (len(draws) >= _FEWEST_RESAMPLES) & (undefined.mean(0) <= 0.025)
-
-    def errors() -> Array:
-        """Resamples tell no influence. How the errors gather in clusters stands in for how it does."""
-        first, *others = (each.clusters.truth != each.clusters.predicted for each in samples if each.clusters)
-        wrong = first.astype(np.float64) - sum(others)
-        assert samples[0].clusters is not None
-        centred: Array = wrong - np.average(wrong, weights=samples[0].clusters.weights)
-        return centred
-
-    return Influence(np.where(usable, variance, np.nan), shifts, errors, None, mean - value, True)
 
 
 @dataclass(frozen=True)
@@ -294,7 +151,7 @@ class Estimator:
         if not self._sweeps or not self.sample.is_binary:
             if self.estimand.cheapest:
                 return influence_on(cost, np.array(self.value), self.sample).shifts
-            return _shifts_in_range(self.estimand.metric, self.value or 0.0, self.sample)
+            return shifts_in_range(self.estimand.metric, self.value or 0.0, self.sample)
         # Try a row in each cell. A flagged one gets the highest score, and an unflagged one the lowest.
         rows, scores = self.rows, self.rows.given_scores
         truth, flagged = np.divmod(np.arange(4), 2)
@@ -358,8 +215,8 @@ def estimate(models: Sequence[Estimator]) -> Estimate:
         if reason := why_unusable(draws := draw(models)):
             return Estimate(value, reason)
         shifts = first.shifts() + sum(model.shifts()[::-1] for model in others)
-        influence = _from_draws(draws, value, shifts, [model.sample for model in models])
-        padding = _pad_all([influence], ranged, sample, bool(others))
+        influence = from_draws(draws, value, shifts, [model.sample for model in models])
+        padding = pad_all([influence], ranged, sample, bool(others))
     elif others:
         padding = _pad_difference(first, others[0], ranged)
     else:
@@ -378,7 +235,7 @@ def estimate(models: Sequence[Estimator]) -> Estimate:
 
 def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> Padding:
     metric, sample, rows = a.estimand.metric, a.sample, a.sample.counts.rows
-    if _is_of_binary_matrix(metric, sample):
+    if is_of_binary_matrix(metric, sample):
         return tables.pad_matrix_difference(metric, sample, rows, b.rows)
     if metric.hits and not sample.is_binary:
         return tables.pad_hits_difference(
@@ -396,7 +253,7 @@ def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> Padding:
             table = tables.JointTable(rows, b.rows)
             other = (first.flipped() - second.flipped()) * table.flip_factors.take(table.cell_of_rows)
         # The pool also has one row on which the models differ fully, since a batch may show no difference.
-        full, weights = min(ranged[2, 0], 1) / (_effective_rows(sample) + 1), rows.weigh(rows.repeats)
+        full, weights = min(ranged[2, 0], 1) / (effective_rows(sample) + 1), rows.weigh(rows.repeats)
         pool = np.concatenate([own, other, [-full, full]])
         weights, squares = (np.concatenate([each, each, [1, 1]]) for each in (weights, rows.weigh(weights)))
         shifts = typical_shifts(pool, weights, squares, [0])[:, 0]
@@ -407,7 +264,7 @@ def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> Padding:
     influence = Influence(
         variance_of(own, rows) + 0 * first.variance, shifts, lambda: own, bias=first.bias - second.bias
     )
-    return _pad_all([influence], ranged, sample, paired=True)
+    return pad_all([influence], ranged, sample, paired=True)
 
 
 def _exact_test(a: Estimator, b: Estimator) -> PairedTest | None:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.inference.sample import Clusters, Sample
+from scoreline.core.inference.clusters import Clusters
+from scoreline.core.inference.sample import Sample
 from scoreline.core.inference.tables import proportion
 
 # The customary level. Up to this p-value, a model is said to beat the baseline.

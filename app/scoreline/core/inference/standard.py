@@ -12,15 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.inference.estimates import (
-    Estimate,
-    Estimator,
-    PairedTest,
-    draw,
-    influence_on,
-    why_unusable,
-)
+from scoreline.core.inference.estimates import Estimate, Estimator, PairedTest, draw
 from scoreline.core.inference.influence import variance_of
+from scoreline.core.inference.measure import influence_on, why_unusable
 from scoreline.core.inference.padded import ConfidenceInterval, z_for
 from scoreline.core.inference.ranked import on_steps
 from scoreline.core.inference.sample import Sample

@@ -13,8 +13,9 @@ import numpy as np
 from scoreline.core.accumulators import BinaryAccumulator
 from scoreline.core.accumulators.counts import Confusion
 from scoreline.core.arrays import Array, sum_by
+from scoreline.core.inference.clusters import Clusters
 from scoreline.core.inference.padded import Padded, clopper_pearson
-from scoreline.core.inference.sample import Clusters, Sample, added_weights, heaviest_strata
+from scoreline.core.inference.sample import Sample, added_weights, heaviest_strata
 from scoreline.core.inference.two_phase import STEP, Evaluate, Padding, TwoPhase
 from scoreline.core.metrics import Metric
 from scoreline.core.precision import round_down

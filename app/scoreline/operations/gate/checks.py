@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from scoreline.core.inference.clusters import count_clusters
 from scoreline.core.inference.estimates import Estimand, Estimate, estimate, estimators
 from scoreline.core.inference.exact import shared_level
 from scoreline.core.inference.gaps import Gap
 from scoreline.core.inference.padded import z_for
-from scoreline.core.inference.sample import count_clusters
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.rows import Rows
 from scoreline.core.thresholds import Bound

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scoreline.core.inference.estimates import has_formula
+from scoreline.core.inference.measure import has_formula
 from scoreline.core.metrics import Metric
 from scoreline.errors import InputError, Loc
 from scoreline.operations.decisions import bound_of, choose

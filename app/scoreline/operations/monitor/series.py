@@ -8,7 +8,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.changes import Episode, as_counts, find_episodes
-from scoreline.core.inference.estimates import measure
+from scoreline.core.inference.measure import measure
 from scoreline.core.inference.padded import PADDED, Padded
 from scoreline.core.inference.sample import Sample, in_stacks
 from scoreline.core.metrics import Metric

@@ -9,8 +9,8 @@ from scoreline.core.accumulators import BinaryAccumulator, canonical
 from scoreline.core.arrays import Array
 from scoreline.core.inference.assurance import Assurance, furthest
 from scoreline.core.inference.bootstrap import left_out, resample
+from scoreline.core.inference.clusters import count_clusters
 from scoreline.core.inference.estimates import Estimand
-from scoreline.core.inference.sample import count_clusters
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics.costs import cost
 from scoreline.core.precision import as_written, shortest_threshold
