@@ -1,8 +1,8 @@
 """Reading a file without scoring it."""
 
-from scoreline.readers.formats import open_bytes
-from scoreline.readers.tables.arrow_types import MIXED, mixed_values
-from scoreline.readers.tables.table import Hints
+from scoreline.readers.arrow_types import MIXED, mixed_values
+from scoreline.readers.inputs import open_bytes
+from scoreline.readers.table import Hints
 from scoreline.settings import Limits
 
 LIMITS = Limits()

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 import scoreline
-from scoreline.readers.tables import text
+from scoreline.readers import table as text
 from tests.helpers import post, refused, without
 
 SCORES = [[0.6, 0.2, 0.2], [0.5, 0.3, 0.2], [0.2, 0.2, 0.6], [0.7, 0.2, 0.1]]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import scoreline
-from scoreline.readers.tables import text
+from scoreline.readers import table as text
 from tests.commands import command
 from tests.helpers import TASKS, assert_close, codes, post, random_request, refused, take, without
 from tests.readers.test_arrow_files import arrow

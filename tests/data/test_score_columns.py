@@ -10,7 +10,7 @@ import pytest
 
 import scoreline
 from scoreline.errors import InputError
-from scoreline.readers.tables.cell_text import parse_list
+from scoreline.readers.cell_text import parse_list
 from tests.helpers import assert_close, post, refused, without
 from tests.readers.test_arrow_files import arrow
 from tests.readers.test_files import parquet

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import scoreline
-from scoreline.readers.formats import open_stream
-from scoreline.readers.tables.table import Hints
+from scoreline.readers.inputs import open_stream
+from scoreline.readers.table import Hints
 from tests.helpers import post, refused
 from tests.readers.test_files import parquet
 from tests.tables import LIMITS, columns_of

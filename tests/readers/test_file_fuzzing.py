@@ -11,11 +11,11 @@ import pytest
 
 from scoreline.errors import InputError
 from scoreline.operations.score import SCORE
+from scoreline.readers import json_files
+from scoreline.readers.delimited import DelimitedTable
 from scoreline.readers.inputs import Inputs, Upload
-from scoreline.readers.specs import validate_spec
-from scoreline.readers.tables import json_table
-from scoreline.readers.tables.delimited import DelimitedTable
-from scoreline.readers.tables.sources import TableReader, list_columns
+from scoreline.readers.requests import validate_spec
+from scoreline.readers.sources import TableReader, list_columns
 from scoreline.schemas.specs import ReadingOptions
 from scoreline.tasks import registry
 from scoreline.tasks.loading import load_dataset
@@ -109,6 +109,6 @@ def test_fast_and_plain_readers_agree(monkeypatch, way):
     files = list(mutations(FILES[way], 500, [b"", b'"', b'""', b",", b"\n", b" ", b"x", b"\\", b"\t"]))
     fast = list(map(outcome, files))
     monkeypatch.setattr(DelimitedTable, "_regular", lambda *arguments: None)
-    monkeypatch.setattr(json_table, "parse_rows", lambda run: None)
+    monkeypatch.setattr(json_files, "parse_rows", lambda run: None)
     for file, found in zip(files, fast, strict=True):
         assert outcome(file) == found, file

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import scoreline
-from scoreline.readers.tables import text as text_lines
+from scoreline.readers import table as text_lines
 from tests.commands import command
 from tests.helpers import client, codes, post, problem_of, random_request, refused, without
 from tests.references import REFERENCES

@@ -8,9 +8,9 @@ import pytest
 
 import scoreline
 from scoreline.errors import InputError
-from scoreline.readers.tables import json_layouts, json_table
-from scoreline.readers.tables.arrow_types import MIXED, mixed_values
-from scoreline.readers.tables.table import Hints
+from scoreline.readers import json_files
+from scoreline.readers.arrow_types import MIXED, mixed_values
+from scoreline.readers.table import Hints
 from tests.commands import command
 from tests.helpers import post, refused
 from tests.readers.test_json_reader import KINDS, LIMITS, ODD, plain, strict_loads
@@ -200,7 +200,7 @@ def test_rows_are_streamed(start, between):
             yield (ROW.encode() + between) * 50_000
         pytest.fail("It read far beyond the first block")
 
-    table = json_layouts.open_json(start + ROW.encode() + between, endless(), Hints(), LIMITS)
+    table = json_files.open_json(start + ROW.encode() + between, endless(), Hints(), LIMITS)
     assert next(table.blocks([0])).lines[0] == 1
 
 
@@ -221,8 +221,8 @@ def random_rows(draw):
 @pytest.mark.parametrize("window", [9, 70, 2**18])
 @pytest.mark.parametrize("layout", ["lines", "list", "wrapped", "index"])
 def test_rows_read_as_the_standard_library_reads_them(monkeypatch, layout, window):
-    monkeypatch.setattr(json_layouts, "BLOCK_BYTES", window)
-    monkeypatch.setattr(json_table, "SHORT_RUN", 1)
+    monkeypatch.setattr(json_files, "BLOCK_BYTES", window)
+    monkeypatch.setattr(json_files, "SHORT_RUN", 1)
     draw, accepted = random.Random(window), 0
     for _ in range(200):
         rows, comma = random_rows(draw), draw.choice([",", ", ", " ,\n  "])
@@ -246,7 +246,7 @@ def test_rows_read_as_the_standard_library_reads_them(monkeypatch, layout, windo
 def first_column(text, draw):
     size = draw.choice([7, 1000])
     pieces = (text[start : start + size] for start in range(0, len(text), size))
-    table = json_layouts.open_json(next(pieces), pieces, Hints(["a"]), LIMITS)
+    table = json_files.open_json(next(pieces), pieces, Hints(["a"]), LIMITS)
     place = table.names.index("a")
     parts = (block.cells[place] for block in table.blocks([place]))
     return [

@@ -9,8 +9,8 @@ import pytest
 from scoreline.data import label_columns, number_columns
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.errors import InputError
-from scoreline.readers import json_body, json_reader
-from scoreline.readers.json_body import read_json
+from scoreline.readers import json_reader
+from scoreline.readers.json_reader import read_json
 from scoreline.schemas.raw import Coded, RawArray
 from scoreline.settings import Limits
 
@@ -119,9 +119,9 @@ def outcome(read, value):
 @pytest.mark.parametrize(("window", "simdjson"), [(24, True), (150, True), (2**18, True), (150, False)])
 def test_fast_and_plain_readers_agree(monkeypatch, window, simdjson):
     monkeypatch.setattr(json_reader, "WINDOW", window)
-    monkeypatch.setattr(json_body, "SHORT_RUN", 1)
+    monkeypatch.setattr(json_reader, "SHORT_RUN", 1)
     if not simdjson:
-        monkeypatch.setattr(json_body, "simdjson", None)
+        monkeypatch.setattr(json_reader, "simdjson", None)
     accepted = 0
     for seed in range(2500):
         body = random_body(seed)
@@ -141,7 +141,7 @@ def test_fast_and_plain_readers_agree(monkeypatch, window, simdjson):
 
 @pytest.mark.parametrize("element", [0.123456, 1, 37, True, "a text label", None, [0.25, 0.75]])
 def test_long_columns_make_no_python_object_per_row(element):
-    if json_body.simdjson is None and isinstance(element, list):
+    if json_reader.simdjson is None and isinstance(element, list):
         pytest.skip("pysimdjson has no wheel for this Python")
     column = read_json(json.dumps([element] * 200_000).encode(), LIMITS)
     fast = sum(len(piece) for piece in column.pieces(floats=True) if isinstance(piece, np.ndarray | Coded))
@@ -150,8 +150,8 @@ def test_long_columns_make_no_python_object_per_row(element):
 
 
 def test_tokens_whose_hashes_meet_are_left_to_the_plain_reader(monkeypatch):
-    monkeypatch.setattr(json_body, "_MIXER", np.uint64(0))
-    assert json_body._read_tokens(b'"the same a","the same b"') is None
+    monkeypatch.setattr(json_reader, "_MIXER", np.uint64(0))
+    assert json_reader._read_tokens(b'"the same a","the same b"') is None
 
 
 VALUES = [

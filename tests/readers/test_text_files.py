@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from scoreline.errors import InputError
-from scoreline.readers.tables import delimited, text
-from scoreline.readers.tables.table import Hints
+from scoreline.readers import delimited
+from scoreline.readers import table as text
+from scoreline.readers.table import Hints
 from tests.commands import command
 from tests.helpers import codes, post, refused
 from tests.tables import columns_of

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import scoreline
-from scoreline.readers.tables.times import TimeReader, read_by_arrow, read_by_python
+from scoreline.readers.times import TimeReader, read_by_arrow, read_by_python
 from tests.commands import command
 from tests.helpers import codes, post, refused
 

@@ -16,9 +16,9 @@ from scoreline.cli.outputs import say
 from scoreline.errors import InputError, in_source
 from scoreline.operations.operation import Outcome
 from scoreline.progress import tracked
+from scoreline.readers.arrow_files import ParquetTable
 from scoreline.readers.inputs import Inputs, LocalFile
-from scoreline.readers.tables.arrow import ParquetTable
-from scoreline.readers.tables.table import EmptyFileError, Hints
+from scoreline.readers.table import EmptyFileError, Hints
 from scoreline.runtime import keep_freed_memory
 from scoreline.schemas.specs import ReadingOptions
 

@@ -20,8 +20,7 @@ from scoreline.readers.inputs import (
     ModelInput,
     unreadable_as_error,
 )
-from scoreline.readers.specs import parse_spec
-from scoreline.readers.summaries import gather_summaries
+from scoreline.readers.requests import gather_summaries, parse_spec
 from scoreline.runtime import keep_freed_memory
 from scoreline.settings import Limits, load_settings
 
@@ -122,7 +121,7 @@ def _read_cost_file(
     """Puts the table that --costs or the spec names into the spec. An entry such as cat,dog,10 is no path."""
     match getattr(options, "costs", None) or [spec.get("costs")]:
         case [str(path)] if "," not in path or Path(path).exists():
-            from scoreline.readers.tables.sources import read_cost_table
+            from scoreline.readers.sources import read_cost_table
 
             options.costs, spec["costs"] = None, read_cost_table(found.at(path), limits)
 

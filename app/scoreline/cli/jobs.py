@@ -16,10 +16,10 @@ from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
 from scoreline.operations.summaries import SUMMARIZE
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize
+from scoreline.readers.chunks import Chunk, join_chunks, other_columns
 from scoreline.readers.inputs import Inputs
-from scoreline.readers.specs import validate_spec
-from scoreline.readers.tables.chunks import Chunk, join_chunks, other_columns
-from scoreline.readers.tables.sources import TableReader, rows_to_hold
+from scoreline.readers.requests import validate_spec
+from scoreline.readers.sources import TableReader, rows_to_hold
 from scoreline.render.document import Context
 from scoreline.schemas.base import Model
 from scoreline.settings import Limits

@@ -13,7 +13,7 @@ from scoreline.schemas.reports import Notice
 from scoreline.schemas.specs import SPEC_NAMES
 
 if TYPE_CHECKING:
-    from scoreline.readers.tables.others import OtherCells
+    from scoreline.readers.cells import OtherCells
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,7 @@ from scoreline.operations.local import answer_summaries, current_limits, task_of
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
 from scoreline.readers.inputs import InputFiles, Inputs, ModelInput
-from scoreline.readers.requests import read_request
-from scoreline.readers.specs import validate_spec
-from scoreline.readers.summaries import gather_summaries
+from scoreline.readers.requests import gather_summaries, read_request, validate_spec
 from scoreline.schemas.base import Model, validate
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import is_list, marked
@@ -51,7 +49,7 @@ def _function(operation: AnyOperation) -> Callable[..., Answer]:
             if task is not None and task not in list(operation.schemas):
                 raise InputError(("task",), f"{quote(task)} is not one of {', '.join(operation.schemas)}.")
             if is_table(fields.get("costs")):
-                from scoreline.readers.tables.sources import read_cost_table
+                from scoreline.readers.sources import read_cost_table
 
                 fields["costs"] = read_cost_table(parts_of_table(fields["costs"], files), limits)
             if operation.reads_summaries(fields) and not (operation.takes_rows and is_frame(data)):
@@ -118,7 +116,7 @@ def _read_tables(
     request: type[Model], task: str, inputs: Inputs, fields: dict[str, Any], limits: Limits
 ) -> tuple[Source, object]:
     """The source, and the column of the truth as the caller's frame holds it, if there is one."""
-    from scoreline.readers.tables.sources import TableReader
+    from scoreline.readers.sources import TableReader
 
     for name in marked(request, ColumnType):
         if name in fields and not _could_be_names(fields[name]):

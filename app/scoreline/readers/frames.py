@@ -11,11 +11,11 @@ import pyarrow as pa
 from scoreline.data.columns import READERS, Column
 from scoreline.data.missing import Missing
 from scoreline.errors import InputError
-from scoreline.readers.tables.arrow_types import field_at, from_values, nested_paths, plain
-from scoreline.readers.tables.cells import Converter
-from scoreline.readers.tables.json_table import JsonTable, RowGroup
-from scoreline.readers.tables.table import Block, Hints, OpenTable
-from scoreline.readers.tables.times import TimeReader
+from scoreline.readers.arrow_types import field_at, from_values, nested_paths, plain
+from scoreline.readers.cells import Converter
+from scoreline.readers.json_files import JsonTable, RowGroup
+from scoreline.readers.table import Block, Hints, OpenTable
+from scoreline.readers.times import TimeReader
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.raw import RawArray, as_list
 from scoreline.schemas.requests import Truth

@@ -15,11 +15,9 @@ from scoreline.errors import InputError
 from scoreline.operations.operation import JSON, AnyOperation, Outcome, media_type_of
 from scoreline.operations.registry import OPERATIONS
 from scoreline.operations.score import SCORE, score_counts
-from scoreline.readers.formats import gunzip
-from scoreline.readers.inputs import Inputs, ModelInput, Upload
-from scoreline.readers.json_body import read_json
-from scoreline.readers.requests import read_request
-from scoreline.readers.specs import parse_spec, validate_spec
+from scoreline.readers.inputs import Inputs, ModelInput, Upload, gunzip
+from scoreline.readers.json_reader import read_json
+from scoreline.readers.requests import parse_spec, read_request, validate_spec
 from scoreline.render.document import Context
 from scoreline.schemas.base import WHOLE, Model, validate
 from scoreline.schemas.fields import ROW_FIELDS
@@ -141,7 +139,7 @@ class FileRoute(OperationRoute):
         return flat_part(spec_of(self.request), with_formats(self.options, self.formats))
 
     def compute(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
-        from scoreline.readers.tables.sources import TableReader, read_cost_table
+        from scoreline.readers.sources import TableReader, read_cost_table
 
         single = ["request", *self.request.model_fields.keys() & {"costs"}]
         parts = parts_by_name(read_form(body, content_type), ["file", *model_roles(self.request)], single)
@@ -191,7 +189,7 @@ class ColumnsRoute(Route):
     options, answer, body = ReadingOptions, FileColumns, "file"
 
     def compute(self, query: ReadingOptions, body: bytes, content_type: str, limits: Limits) -> bytes:
-        from scoreline.readers.tables.sources import list_columns
+        from scoreline.readers.sources import list_columns
 
         (file,) = parts_by_name(read_form(body, content_type), single=["file"])["file"]
         return orjson.dumps(list_columns(Upload(None, file.content), query, limits))

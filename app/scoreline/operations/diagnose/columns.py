@@ -47,7 +47,7 @@ def suitable_columns(dataset: Dataset, request: SearchRequest) -> list[SearchCol
 
 def _read(dataset: Dataset, request: SearchRequest, name: str) -> Column | None:
     """The column as a group or as a feature, or None if it holds ids, free text or anything else."""
-    from scoreline.readers.tables.others import read_other
+    from scoreline.readers.cells import read_other
 
     def read(kind: Kind) -> Column | None:
         missing = Missing(True, request.missing_values or ())

@@ -100,7 +100,7 @@ def _first(found: Mistakes, dataset: Dataset, limit: int) -> Array:
 def _other_cells(dataset: Dataset, rows: Array) -> dict[str, list[str | None]]:
     """A table's other columns, or else the groups and features of a request that holds its own rows."""
     if dataset.source.others:
-        from scoreline.readers.tables.others import texts_at
+        from scoreline.readers.cells import texts_at
 
         return texts_at(dataset.source.others, input_rows(dataset, rows))
     return {

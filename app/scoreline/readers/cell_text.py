@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from scoreline.core.arrays import Array
 from scoreline.data.number_columns import NOT_A_NUMBER
 from scoreline.errors import InputError, quote
-from scoreline.readers.tables.table import EMPTY_CELL
+from scoreline.readers.table import EMPTY_CELL
 
 _MARKS = {"point": ".", "comma": ","}
 _OTHER_MARK = {".": ",", ",": "."}

@@ -21,11 +21,9 @@ from scoreline.data.label_columns import OWN_ID
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Loc, Place, listing, quote
 from scoreline.progress import tracked
-from scoreline.readers.inputs import Input, Inputs
-from scoreline.readers.json_body import hashed, words_in
-from scoreline.readers.tables.arrow_types import MIXED, mixed_values
-from scoreline.readers.tables.cells import as_label
-from scoreline.readers.tables.chunks import (
+from scoreline.readers.arrow_types import MIXED, mixed_values
+from scoreline.readers.cells import as_label
+from scoreline.readers.chunks import (
     IDS,
     TRUTH,
     Chunk,
@@ -38,7 +36,9 @@ from scoreline.readers.tables.chunks import (
     output_columns,
     shared_columns,
 )
-from scoreline.readers.tables.table import Hints
+from scoreline.readers.inputs import Input, Inputs
+from scoreline.readers.json_reader import hashed, words_in
+from scoreline.readers.table import Hints
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType, Kind
 from scoreline.schemas.fields import marked

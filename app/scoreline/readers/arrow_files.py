@@ -15,8 +15,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from scoreline.errors import InputError, Place
-from scoreline.readers.tables.arrow_types import field_at, nested_paths
-from scoreline.readers.tables.table import (
+from scoreline.readers.arrow_types import field_at, nested_paths
+from scoreline.readers.table import (
     CURL_HINT,
     TOO_LARGE,
     Block,

@@ -19,9 +19,9 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from scoreline.errors import InputError, Place, listing, quote
-from scoreline.readers.tables.arrow_types import from_values, json_value
-from scoreline.readers.tables.header import REPEATED_HEADER, SAMPLE_ROWS, header_among, refuse_rows_above
-from scoreline.readers.tables.table import (
+from scoreline.readers.arrow_types import from_values, json_value
+from scoreline.readers.delimited import REPEATED_HEADER, SAMPLE_ROWS, header_among, refuse_rows_above
+from scoreline.readers.table import (
     TOO_LARGE,
     Block,
     Hints,

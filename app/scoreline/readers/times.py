@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 from scoreline.core.arrays import Array, rank_rows
 from scoreline.data.labels import Labels
 from scoreline.errors import InputError, quote
-from scoreline.readers.tables.arrow_types import MIXED, is_number, is_text, mixed_values
-from scoreline.readers.tables.table import UndecidedError
+from scoreline.readers.arrow_types import MIXED, is_number, is_text, mixed_values
+from scoreline.readers.table import UndecidedError
 from scoreline.schemas.requests import Truth
 from scoreline.schemas.times import UNIX_UNITS, Period
 from scoreline.settings import Limits

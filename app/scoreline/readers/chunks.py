@@ -16,10 +16,9 @@ from scoreline.data.labels import LabelLists
 from scoreline.data.missing import missing_in
 from scoreline.data.source import Lines, Origin, locating
 from scoreline.errors import InputError, Loc, in_source, listing, quote, within
+from scoreline.readers.cells import Converter, OtherCells, exact_ids, other_places
 from scoreline.readers.inputs import Input
-from scoreline.readers.tables.cells import Converter, exact_ids
-from scoreline.readers.tables.others import OtherCells, other_places
-from scoreline.readers.tables.table import (
+from scoreline.readers.table import (
     Block,
     EmptyFileError,
     Hints,
@@ -28,7 +27,7 @@ from scoreline.readers.tables.table import (
     fold,
     once_decided,
 )
-from scoreline.readers.tables.times import TimeReader
+from scoreline.readers.times import TimeReader
 from scoreline.schemas.base import Model
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.fields import marked

@@ -5,7 +5,7 @@ It deals with how tables spell their values, and leaves the checks that all requ
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -16,13 +16,13 @@ import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array
 from scoreline.core.precision import as_written
-from scoreline.data.columns import Column, read_values
+from scoreline.data.columns import Column, concatenate, read_values
 from scoreline.data.label_columns import read_answers, split_labels
 from scoreline.data.labels import Labels
 from scoreline.data.missing import Missing
 from scoreline.data.number_columns import in_one_type, read_numbers
 from scoreline.errors import InputError, quote, within
-from scoreline.readers.tables.arrow_types import (
+from scoreline.readers.arrow_types import (
     MIXED,
     as_dictionary,
     dense_lists,
@@ -32,9 +32,9 @@ from scoreline.readers.tables.arrow_types import (
     json_value,
     mixed_values,
 )
-from scoreline.readers.tables.cell_text import LIST_START, Decimals, parse_list
-from scoreline.readers.tables.table import EMPTY_CELL
-from scoreline.readers.tables.times import TimeReader
+from scoreline.readers.cell_text import LIST_START, Decimals, parse_list
+from scoreline.readers.table import EMPTY_CELL
+from scoreline.readers.times import TimeReader
 from scoreline.schemas.columns import NUMBER_KINDS, ColumnType, Kind
 from scoreline.schemas.labels import label_from_text, label_name
 from scoreline.schemas.raw import Coded, as_list
@@ -332,3 +332,64 @@ def _id_text(value: object, row: int) -> str | None:
     with within(row):
         # This refuses a float too large to have kept its digits.
         return label_name(value) if isinstance(value, str | int | float | list | dict) else str(value)
+
+
+# A table with more, such as the dimensions of an embedding, has only its first ones kept.
+_MOST_COLUMNS = 100
+
+
+def other_places(names: list[str], taken: set[int]) -> dict[str, int]:
+    """Of nested fields, only the innermost count."""
+    outer = {name.rpartition(".")[0] for name in names}
+    places = [place for place, name in enumerate(names) if place not in taken and name not in outer]
+    # A key in JSON may hold half a surrogate pair, which UTF-8 cannot.
+    return {_valid(names[place]): place for place in places[:_MOST_COLUMNS]}
+
+
+def _valid(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+@dataclass(frozen=True)
+class OtherCells:
+    """The other columns of one block of rows, as Arrow arrays."""
+
+    rows: int
+    cells: dict[str, Any]
+    converter: Converter
+
+
+def texts_at(blocks: list[OtherCells], rows: Array) -> dict[str, list[str | None]]:
+    """Each column's cells in these rows. A cell that is empty, or holds a list or an object, is None."""
+    found: dict[str, list[str | None]] = {}
+    start = 0
+    for block in blocks:
+        wanted = np.flatnonzero((rows >= start) & (rows < start + block.rows))
+        for name, cells in block.cells.items():
+            if pa.types.is_nested(cells.type):
+                continue
+            column = found.setdefault(name, [None] * len(rows))
+            with suppress(pa.ArrowException, ValueError, OverflowError):
+                coded = distinct(cells.take(rows[wanted] - start))
+                texts = [_text(value) for value in coded.values]
+                for place, code in zip(wanted.tolist(), coded.codes.tolist(), strict=True):
+                    column[place] = texts[code]
+        start += block.rows
+    return found
+
+
+def _text(value: object) -> str | None:
+    return (
+        None
+        if value is None or value != value or isinstance(value, list | dict)
+        else _valid(str(value)) or None
+    )
+
+
+def read_other(blocks: list[OtherCells], name: str, kind: Kind, missing: Missing) -> Column | None:
+    """A whole column, or None if it is not of that kind."""
+    with suppress(InputError, KeyError):
+        return concatenate(
+            [each.converter.read(ColumnType(kind, {}), [each.cells[name]], missing) for each in blocks]
+        )
+    return None

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scoreline.errors import InputError
-from scoreline.readers.tables.table import FieldPath, Hints
+from scoreline.readers.table import FieldPath, Hints
 from scoreline.settings import Limits
 
 # The type of a column whose cells differ in type. Each cell is then kept as its JSON text.
