@@ -13,9 +13,8 @@ from typing_extensions import get_type_hints, is_typeddict
 from scoreline.library.help import docstring
 from scoreline.operations.operation import AnyOperation, Schemas
 from scoreline.operations.registry import OPERATIONS
-from scoreline.schemas.base import Label, MissingMark
+from scoreline.schemas.base import Label, MissingMark, is_list, marked, parts_of
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.fields import is_list, marked, parts_of
 from scoreline.schemas.specs import NamesOf, model_roles, spec_of
 
 _HEAD = """\

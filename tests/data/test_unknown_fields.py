@@ -1,7 +1,7 @@
 """The table behind the advice on unknown fields."""
 
 from scoreline.operations.score import SCORE
-from scoreline.schemas.fields import TASKS_OF
+from scoreline.schemas.base import TASKS_OF
 
 
 def test_every_field_of_only_some_tasks_is_listed_with_them():

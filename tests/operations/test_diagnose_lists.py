@@ -10,7 +10,7 @@ from sklearn import metrics
 
 import scoreline
 from scoreline.data.label_columns import read_ids
-from scoreline.schemas.raw import Coded, Pieces
+from scoreline.schemas.columns import Coded, Pieces
 from scoreline.settings import Limits
 from tests.operations.test_diagnose import batch, diagnose, two_faults
 

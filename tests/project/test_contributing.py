@@ -29,7 +29,9 @@ def extended(tmp_path_factory):
         if registered:
             added = code.strip("()\n")
             start = re.search(r"_ALL: .* = \[", (package / name).read_text())[0]
-            edit(package / name, start, f"from scoreline.{module} import {added}\n{start}{code},")
+            # A bare name comes from the file of the block before.
+            needed = f"from scoreline.{module} import {added}\n" if added.isidentifier() else ""
+            edit(package / name, start, f"{needed}{start}{code},")
         else:
             module = name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
             (package / name).parent.mkdir(exist_ok=True)

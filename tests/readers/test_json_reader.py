@@ -11,7 +11,7 @@ from scoreline.data.labels import LabelLists, Labels
 from scoreline.errors import InputError
 from scoreline.readers import json_reader
 from scoreline.readers.json_reader import read_json
-from scoreline.schemas.raw import Coded, RawArray
+from scoreline.schemas.columns import Coded, RawArray
 from scoreline.settings import Limits
 
 LIMITS = Limits()

@@ -9,9 +9,9 @@ import pytest
 
 from scoreline.operations.registry import OPERATIONS
 from scoreline.readers.requests import read_request
-from scoreline.render import FORMATS
-from scoreline.render.documents import words
-from scoreline.render.plots import Curves, Intervals
+from scoreline.render import words
+from scoreline.render.document import Curves, Intervals
+from scoreline.render.formats import FORMATS
 from scoreline.schemas.base import validate
 from scoreline.settings import Limits
 from tests.helpers import SCANS, TASKS, post, random_request, send

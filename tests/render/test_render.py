@@ -19,9 +19,19 @@ from wcwidth import wcswidth
 import scoreline
 from scoreline.errors import printable
 from scoreline.operations.registry import OPERATIONS
-from scoreline.render import FORMATS
-from scoreline.render.document import Case, Cell, Document, Section, Table
-from scoreline.render.plots import Bar, Curves, Guide, Intervals, Series
+from scoreline.render.document import (
+    Bar,
+    Case,
+    Cell,
+    Curves,
+    Document,
+    Guide,
+    Intervals,
+    Section,
+    Series,
+    Table,
+)
+from scoreline.render.formats import FORMATS
 from scoreline.tasks import registry
 from tests.helpers import ROOT, SCANS, TASKS, random_request, send
 from tests.server.test_page import browser  # noqa: F401

@@ -15,7 +15,7 @@ from scoreline.operations.decisions import Bounded
 from scoreline.operations.local import may_be_a_column
 from scoreline.operations.operation import AnyOperation
 from scoreline.readers.inputs import STANDARD_INPUT, InputFiles, ModelInput
-from scoreline.schemas.fields import is_list, marked, nested_model, parts_of
+from scoreline.schemas.base import is_list, marked, nested_model, parts_of
 from scoreline.schemas.requests import MAIN_OUTPUTS, OUTPUT_COLUMNS
 from scoreline.schemas.specs import (
     SPEC_NAMES,

@@ -11,7 +11,7 @@ from scoreline.errors import InputError, printable
 from scoreline.operations.local import format_of, save_all
 from scoreline.operations.operation import JSON, AnyOperation, Outcome, media_type_of
 from scoreline.readers.inputs import InputFiles
-from scoreline.render.formats.text import without_ci_commands
+from scoreline.render.text import without_ci_commands
 
 T = TypeVar("T")
 _STANDARD_OUTPUT = "-"

@@ -14,7 +14,7 @@ from scoreline.data.columns import Columns
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.spellings import normal_form
 from scoreline.errors import InputError, Loc, listing, quote
-from scoreline.schemas.labels import label_from_text
+from scoreline.schemas.columns import label_from_text
 
 _TRUTH: Loc = ("y_true",)
 # A prefix or a suffix may end anywhere but inside a word or a number.

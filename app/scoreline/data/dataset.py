@@ -14,7 +14,7 @@ from scoreline.data.screening import Dropped
 from scoreline.data.source import Source
 from scoreline.data.spellings import Spellings
 from scoreline.errors import Loc
-from scoreline.schemas.labels import in_group_order
+from scoreline.schemas.columns import in_group_order
 from scoreline.schemas.reports import Notice
 from scoreline.schemas.requests import OrdinalOption, ReportOptions
 from scoreline.schemas.times import TIME, in_time_order

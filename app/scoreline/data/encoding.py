@@ -11,7 +11,7 @@ from scoreline.data.number_columns import refuse_where
 from scoreline.data.screening import TRUTH, names_in
 from scoreline.data.spellings import spelling_advice
 from scoreline.errors import InputError, Loc, listing, quote, within
-from scoreline.schemas.labels import in_label_order
+from scoreline.schemas.columns import in_label_order
 from scoreline.settings import Limits
 
 # Each model's place in the request, and the threshold that the request gives it: a number, a list or None.

@@ -14,8 +14,7 @@ from scoreline.core.arrays import Array
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.data.number_columns import NUMBERS, read_matrix, refuse_where
 from scoreline.errors import InputError, Loc, quote, within
-from scoreline.schemas.labels import FILL_OR_DROP, group_name, label_name
-from scoreline.schemas.raw import Coded, as_list, pieces_of
+from scoreline.schemas.columns import FILL_OR_DROP, Coded, as_list, group_name, label_name, pieces_of
 from scoreline.settings import Limits
 
 _Namer = Callable[[object], str | None]

@@ -14,8 +14,7 @@ import numpy as np
 from scoreline.core.arrays import Array, cached_property
 from scoreline.data.labels import LabelLists, Labels
 from scoreline.errors import InputError, Loc
-from scoreline.schemas.labels import FILL_OR_DROP, label_name
-from scoreline.schemas.raw import Coded, Piece, Pieces, pieces_of
+from scoreline.schemas.columns import FILL_OR_DROP, Coded, Piece, Pieces, label_name, pieces_of
 from scoreline.schemas.requests import OUTPUT_COLUMNS, Truth
 
 Column = Array | Labels | LabelLists

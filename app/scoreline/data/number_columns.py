@@ -11,8 +11,7 @@ from scoreline.core.arrays import Array
 from scoreline.core.precision import as_written
 from scoreline.errors import InputError, quote
 from scoreline.schemas.base import MAX_COST, MAX_COUNT
-from scoreline.schemas.labels import FILL_OR_DROP
-from scoreline.schemas.raw import Coded, as_list, pieces_of
+from scoreline.schemas.columns import FILL_OR_DROP, Coded, as_list, pieces_of
 from scoreline.settings import Limits
 
 # Within these, sums of squared weights neither overflow nor vanish.

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from scoreline.core.arrays import cached_property
 from scoreline.errors import InputError, Loc, listing, quote
-from scoreline.schemas.labels import label_from_text
+from scoreline.schemas.columns import label_from_text
 from scoreline.schemas.reports import Notice
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:e[+-]?[0-9]{1,2})?")

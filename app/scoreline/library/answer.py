@@ -13,7 +13,7 @@ from scoreline.operations.operation import JSON, Outcome
 from scoreline.operations.registry import OPERATIONS
 from scoreline.readers.inputs import InputFiles
 from scoreline.render.document import Records
-from scoreline.render.formats.text import without_ci_commands
+from scoreline.render.text import without_ci_commands
 
 
 class Answer(dict[str, Any]):

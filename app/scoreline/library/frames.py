@@ -11,10 +11,8 @@ from scoreline.data.labels import Labels
 from scoreline.data.source import Source
 from scoreline.errors import InputError, Loc, path_of
 from scoreline.library.values import is_frame, plain
-from scoreline.schemas.base import Model
-from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.fields import marked
-from scoreline.schemas.labels import label_from_text, label_name
+from scoreline.schemas.base import Model, marked
+from scoreline.schemas.columns import ColumnType, label_from_text, label_name
 from scoreline.schemas.specs import model_fields_of
 
 # A column as the caller passed it, with its place in the request and its type.

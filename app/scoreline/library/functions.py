@@ -32,9 +32,8 @@ from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
 from scoreline.readers.inputs import InputFiles, Inputs, ModelInput
 from scoreline.readers.requests import gather_summaries, read_request, validate_spec
-from scoreline.schemas.base import Model, validate
+from scoreline.schemas.base import Model, is_list, marked, validate
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.fields import is_list, marked
 from scoreline.schemas.requests import Truth
 from scoreline.schemas.specs import SPEC_NAMES, model_fields_of, model_roles
 from scoreline.settings import Limits

@@ -12,10 +12,8 @@ from scoreline.data.columns import Column, read_values
 from scoreline.data.missing import Missing
 from scoreline.errors import InputError, quote
 from scoreline.readers.inputs import Input, InputFiles
-from scoreline.schemas.base import Model
-from scoreline.schemas.columns import NUMBER_KINDS, ColumnType
-from scoreline.schemas.fields import is_dict, marked
-from scoreline.schemas.raw import Coded
+from scoreline.schemas.base import Model, is_dict, marked
+from scoreline.schemas.columns import NUMBER_KINDS, Coded, ColumnType
 from scoreline.schemas.specs import model_fields_of
 from scoreline.settings import Limits
 

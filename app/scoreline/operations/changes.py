@@ -21,7 +21,7 @@ from scoreline.operations.search import (
     in_words,
     input_rows,
 )
-from scoreline.render.documents import words
+from scoreline.render import words
 from scoreline.schemas.reports import Described
 from scoreline.tasks.reporting import prevalence_of
 from scoreline.tasks.task import AnyTask

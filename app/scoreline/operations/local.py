@@ -14,7 +14,7 @@ from scoreline.errors import InputError, Place, path_of
 from scoreline.operations.operation import JSON, AnyOperation, Outcome
 from scoreline.readers.inputs import InputFiles
 from scoreline.readers.requests import Summaries
-from scoreline.render import FORMATS
+from scoreline.render.formats import FORMATS
 from scoreline.schemas.base import validate
 from scoreline.settings import PREFIX, Limits
 from scoreline.tasks.registry import TASKS

@@ -12,12 +12,11 @@ from scoreline.core.arrays import cached_property
 from scoreline.data.few_labels import ONLY_LABELLED
 from scoreline.data.source import Source, locating
 from scoreline.operations.decisions import Verdict
-from scoreline.render import FORMATS
+from scoreline.render import prose
 from scoreline.render.document import Context, Document, Records
-from scoreline.render.documents import frame
-from scoreline.schemas.base import Model
+from scoreline.render.formats import FORMATS
+from scoreline.schemas.base import Model, marked
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.fields import marked
 from scoreline.settings import Limits
 from scoreline.tasks.registry import TASKS
 from scoreline.tasks.task import AnyTask
@@ -139,7 +138,7 @@ class Outcome:
         first = [line for line in document.warnings if line.startswith(ONLY_LABELLED)]
         rest = [line for line in document.warnings if line not in first]
         document = replace(document, sentences=[*first, *document.sentences], warnings=rest)
-        return frame.finished(document, self.context)
+        return prose.finished(document, self.context)
 
     @property
     def records(self) -> Records:

@@ -11,9 +11,8 @@ from scoreline.operations.operation import Operation, Schemas
 from scoreline.operations.summaries import score_batch
 from scoreline.readers.requests import read_request
 from scoreline.schemas.base import validate
-from scoreline.schemas.reports import Report
+from scoreline.schemas.reports import Catalog, Report
 from scoreline.schemas.requests import RowOptions
-from scoreline.schemas.service import Catalog
 from scoreline.schemas.specs import given
 from scoreline.settings import Limits
 from scoreline.tasks.binary.schemas import BinaryOptions, BinaryRequest, CountsQuery

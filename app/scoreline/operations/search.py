@@ -16,9 +16,8 @@ from scoreline.data.columns import Column
 from scoreline.data.dataset import Dataset, in_slice_order
 from scoreline.data.labels import Labels
 from scoreline.errors import InputError, listing, quote
-from scoreline.render.document import Cell, Section, Table
-from scoreline.render.documents import words
-from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals
+from scoreline.render import words
+from scoreline.render.document import MOST_BARS, Bar, Cell, Guide, Intervals, Section, Table
 from scoreline.schemas.base import WHOLE, Name
 from scoreline.schemas.columns import Ids, Numbers
 from scoreline.schemas.reports import Described, Notice

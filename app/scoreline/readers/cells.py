@@ -35,9 +35,15 @@ from scoreline.readers.arrow_types import (
 from scoreline.readers.cell_text import LIST_START, Decimals, parse_list
 from scoreline.readers.table import EMPTY_CELL
 from scoreline.readers.times import TimeReader
-from scoreline.schemas.columns import NUMBER_KINDS, ColumnType, Kind
-from scoreline.schemas.labels import label_from_text, label_name
-from scoreline.schemas.raw import Coded, as_list
+from scoreline.schemas.columns import (
+    NUMBER_KINDS,
+    Coded,
+    ColumnType,
+    Kind,
+    as_list,
+    label_from_text,
+    label_name,
+)
 from scoreline.settings import Limits
 
 # This is 1.0 as a spreadsheet with decimal commas writes it. With three zeros it could be a thousand.

@@ -28,9 +28,8 @@ from scoreline.readers.table import (
     once_decided,
 )
 from scoreline.readers.times import TimeReader
-from scoreline.schemas.base import Model
+from scoreline.schemas.base import Model, marked
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.fields import marked
 from scoreline.schemas.reports import Notice
 from scoreline.schemas.requests import MAIN_OUTPUTS, Truth, ask_for_output
 from scoreline.schemas.specs import NamesOf, TableOptions, is_default_column, models_in

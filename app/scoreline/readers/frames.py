@@ -16,8 +16,7 @@ from scoreline.readers.cells import Converter
 from scoreline.readers.json_files import JsonTable, RowGroup
 from scoreline.readers.table import Block, Hints, OpenTable
 from scoreline.readers.times import TimeReader
-from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.raw import RawArray, as_list
+from scoreline.schemas.columns import ColumnType, RawArray, as_list
 from scoreline.schemas.requests import Truth
 from scoreline.settings import Limits
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array, rank_rows
 from scoreline.errors import InputError, Loc, Place, quote
-from scoreline.schemas.raw import Coded, RawArray
+from scoreline.schemas.columns import Coded, RawArray
 from scoreline.settings import Limits
 
 # In bytes. A window of this size stays in the processor's cache.

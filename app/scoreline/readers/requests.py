@@ -25,10 +25,8 @@ from scoreline.readers.inputs import (
     unreadable_as_error,
 )
 from scoreline.readers.json_reader import read_json
-from scoreline.schemas.base import Model, validate
-from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.fields import is_dict, is_list, marked
-from scoreline.schemas.raw import Coded, as_list
+from scoreline.schemas.base import Model, is_dict, is_list, marked, validate
+from scoreline.schemas.columns import Coded, ColumnType, as_list
 from scoreline.schemas.requests import Truth
 from scoreline.schemas.specs import model_fields_of, model_roles, spec_of
 from scoreline.schemas.times import TIME

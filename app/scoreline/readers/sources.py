@@ -39,12 +39,10 @@ from scoreline.readers.chunks import (
 from scoreline.readers.inputs import Input, Inputs
 from scoreline.readers.json_reader import hashed, words_in
 from scoreline.readers.table import Hints
-from scoreline.schemas.base import Model
-from scoreline.schemas.columns import ColumnType, Kind
-from scoreline.schemas.fields import marked
-from scoreline.schemas.labels import group_name
+from scoreline.schemas.base import Model, marked
+from scoreline.schemas.columns import ColumnType, Kind, group_name
+from scoreline.schemas.reports import FileColumn, FileColumns
 from scoreline.schemas.requests import Truth
-from scoreline.schemas.service import FileColumn, FileColumns
 from scoreline.schemas.specs import NamesOf, ReadingOptions, TableOptions, model_roles, models_in
 from scoreline.settings import Limits
 

@@ -12,7 +12,7 @@ from typing import IO, Any, TypeVar
 from scoreline.core.arrays import cached_property
 from scoreline.errors import InputError, Place
 from scoreline.readers.json_reader import count
-from scoreline.schemas.labels import FILL_OR_DROP
+from scoreline.schemas.columns import FILL_OR_DROP
 from scoreline.schemas.reports import Notice
 from scoreline.settings import Limits
 

@@ -1,5 +1,1 @@
-"""Answers for people: documents/ says what an answer means, and formats/ writes that down."""
-
-from scoreline.render.formats import find_formats
-
-FORMATS = find_formats()
+"""Answers for people: `document.py` holds what an answer says, and `formats.py` writes that down."""

@@ -17,6 +17,7 @@ from scoreline.schemas.base import (
     at_most,
     distinct,
     limits_of,
+    marked,
     without_nulls,
 )
 from scoreline.schemas.columns import (
@@ -26,7 +27,6 @@ from scoreline.schemas.columns import (
     Ids,
     Weights,
 )
-from scoreline.schemas.fields import marked
 from scoreline.schemas.times import TimeDetails
 
 MAX_BINS = 1000

@@ -14,9 +14,19 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, create_m
 from pydantic.fields import FieldInfo
 
 from scoreline.errors import InputError, Loc, quote
-from scoreline.schemas.base import M, Model, Name, at_most, distinct, validate
+from scoreline.schemas.base import (
+    M,
+    Model,
+    Name,
+    at_most,
+    distinct,
+    is_dict,
+    is_list,
+    marked,
+    nested_model,
+    validate,
+)
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.fields import is_dict, is_list, marked, nested_model
 from scoreline.schemas.requests import MAIN_OUTPUTS, Output
 from scoreline.settings import Limits
 

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from scoreline.errors import InputError, Loc, TooLargeError, printable
-from scoreline.schemas.service import ErrorDetail
+from scoreline.schemas.reports import ErrorDetail
 
 _MOST_BYTES = 3900
 # By an error's kind. Any other is a 422.

@@ -11,10 +11,9 @@ from pydantic_core import core_schema
 from scoreline import __version__
 from scoreline.core.metrics import CATALOG
 from scoreline.operations.operation import media_type_of
-from scoreline.schemas.base import Model
+from scoreline.schemas.base import Model, marked
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.fields import marked
-from scoreline.schemas.service import Catalog, Error, Health
+from scoreline.schemas.reports import Catalog, Error, Health
 from scoreline.schemas.specs import SPEC_NAMES, model_fields_of, model_roles, spec_of
 from scoreline.server.routes import ROUTES, FileRoute, JsonRoute, Route, VerdictQuery
 from scoreline.tasks.registry import TASKS

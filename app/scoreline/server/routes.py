@@ -19,9 +19,8 @@ from scoreline.readers.inputs import Inputs, ModelInput, Upload, gunzip
 from scoreline.readers.json_reader import read_json
 from scoreline.readers.requests import parse_spec, read_request, validate_spec
 from scoreline.render.document import Context
-from scoreline.schemas.base import WHOLE, Model, validate
-from scoreline.schemas.fields import ROW_FIELDS
-from scoreline.schemas.service import FileColumns
+from scoreline.schemas.base import ROW_FIELDS, WHOLE, Model, validate
+from scoreline.schemas.reports import FileColumns
 from scoreline.schemas.specs import ReadingOptions, flat_part, given, model_roles, spec_of, validate_query
 from scoreline.server.errors import ErrorResponse, HttpError, fields_in
 from scoreline.server.forms import Part, parts_by_name, read_form

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from scoreline.render import breakdowns, measures, prose, words
 from scoreline.render.document import Context, Document, Records, Section
-from scoreline.render.documents import frame, measures, outcomes, slices, words
 from scoreline.schemas.reports import Report
 from scoreline.schemas.requests import ReportOptions, chosen_metrics
 from scoreline.tasks.estimation import estimation_sentences
@@ -39,12 +39,12 @@ def report_document(task: AnyTask, report: Report, context: Context, leading: Se
         for each in report["slices"]
     ]
     return Document(
-        frame.title(kind, context.sources, title_facts(task, report)),
+        prose.title(kind, context.sources, title_facts(task, report)),
         headline,
         sentences=sentences,
-        warnings=frame.warnings_of(report["warnings"], parts, "slices"),
+        warnings=prose.warnings_of(report["warnings"], parts, "slices"),
         sections=sections,
-        notes=frame.notes(report["columns"], report["confidence_level"]),
+        notes=prose.notes(report["columns"], report["confidence_level"]),
     )
 
 
@@ -61,8 +61,8 @@ def _of_all_metrics(
         measures.metric_table("Other metrics", report, rest, report["warnings"], options, folded=True),
     ]
     metrics = Section([table for table in tables if table.rows])
-    shared = Shared(metrics, slices.sections(report, ((*costs, *columns), more)), leading)
-    opening = outcomes.costs(report) if costs else []
+    shared = Shared(metrics, breakdowns.by_slice(report, ((*costs, *columns), more)), leading)
+    opening = prose.costs(report) if costs else []
     return opening + task.sentences(report, options), task.sections(report, options, shared)
 
 
@@ -86,7 +86,7 @@ def _of_chosen_metrics(
         rows = (([words.label(each["label"])], each) for each in classes)
         tables.append(measures.grid("Each class", ["Class"], rows, own))
     metrics = Section([table for table in tables if table.rows])
-    return sentences, [metrics, *slices.sections(report, (names, ()))]
+    return sentences, [metrics, *breakdowns.by_slice(report, (names, ()))]
 
 
 def report_records(report: Any) -> Records:
@@ -105,5 +105,5 @@ def report_records(report: Any) -> Records:
 
 def title_facts(task: AnyTask, report: Report, with_threshold: bool = True) -> list[str]:
     """What a title says of the rows."""
-    threshold = frame.threshold(report) if with_threshold else None
-    return [frame.rows(report), *task.facts(report), *([f"threshold {threshold}"] if threshold else [])]
+    threshold = prose.threshold(report) if with_threshold else None
+    return [prose.rows(report), *task.facts(report), *([f"threshold {threshold}"] if threshold else [])]

@@ -11,7 +11,7 @@ from scoreline.core.inference.measure import measure
 from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import CATALOG, Metric
 from scoreline.core.rows import Rows
-from scoreline.render.documents import measures, words
+from scoreline.render import measures, words
 from scoreline.schemas.reports import Judge, Report
 
 # Halving the range of the logarithm this often finds the number of labels to within a few percent.

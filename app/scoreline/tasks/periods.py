@@ -9,7 +9,7 @@ from scoreline.core.changes import find_rise
 from scoreline.core.inference.measure import measure
 from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import Metric
-from scoreline.render.documents import words
+from scoreline.render import words
 from scoreline.schemas.reports import Change, Fall, Report, SliceKey
 from scoreline.schemas.times import TIME, Period, start_of
 from scoreline.tasks.measures import SliceStats

@@ -16,12 +16,10 @@ from scoreline.data.dataset import Dataset
 from scoreline.data.encoding import Encoded, Thresholds
 from scoreline.data.screening import TRUTH, names_in
 from scoreline.errors import InputError, Loc
-from scoreline.render.document import Section
-from scoreline.render.documents.slices import Columns as SliceColumns
-from scoreline.render.plots import Plot
-from scoreline.schemas.base import Model
+from scoreline.render.breakdowns import Columns as SliceColumns
+from scoreline.render.document import Plot, Section
+from scoreline.schemas.base import Model, marked
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.fields import marked
 from scoreline.schemas.reports import Notice, PlainReport, Report, Result
 from scoreline.schemas.requests import DecisionOption, Named, Output, ReportOptions, Truth
 from scoreline.settings import Limits

@@ -38,7 +38,7 @@ from scoreline.operations.decisions import (
 from scoreline.operations.operation import Operation
 from scoreline.operations.search import SliceSpace
 from scoreline.progress import tracked
-from scoreline.render.documents import words
+from scoreline.render import words
 from scoreline.settings import Limits
 from scoreline.tasks.loading import load_dataset
 from scoreline.tasks.reporting import FEWER_VALUES, check_report_size, prevalence_of, report_on

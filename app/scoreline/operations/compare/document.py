@@ -8,9 +8,20 @@ from scoreline.core.metrics import CATALOG
 from scoreline.operations.changes import about_changes
 from scoreline.operations.compare.schemas import CompareRequest, Comparison, Pair, PairChanges
 from scoreline.operations.search import slices_section
-from scoreline.render.document import Cell, Context, Document, Section, Table
-from scoreline.render.documents import frame, measures, outcomes, words
-from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals, Plot, Tone
+from scoreline.render import measures, prose, words
+from scoreline.render.document import (
+    MOST_BARS,
+    Bar,
+    Cell,
+    Context,
+    Document,
+    Guide,
+    Intervals,
+    Plot,
+    Section,
+    Table,
+    Tone,
+)
 from scoreline.schemas.reports import Report
 from scoreline.tasks.estimation import about_judges
 from scoreline.tasks.task import AnyTask
@@ -44,7 +55,7 @@ def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]
     said = about_changes(changes, words.quoted(changes["a"]), words.quoted(changes["b"]), answer["labelled"])
     sentences = [*said, *sentences] if changes["regressions"] else [*sentences, *said]
     sentences = [*sentences[:1], *about_judges(models, answer["pairs"][0]["metric"]), *sentences[1:]]
-    sentences += [*own.sentences, *([] if has_costs else outcomes.of_weak_models(models, task.accuracy))]
+    sentences += [*own.sentences, *([] if has_costs else prose.of_weak_models(models, task.accuracy))]
     sections = [
         Section([_differences(answer, first["confidence_level"])], _difference_plots(pairs, tested)),
         *(section for each in answer["changes"] for section in _changes(each, first["confidence_level"])),
@@ -55,16 +66,16 @@ def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]
         *own.sections,
     ]
     parts = [(f"the model {words.quoted(name)}", report["warnings"]) for name, report in models.items()]
-    about = f"{words.counted(len(models), 'model')} on {frame.rows(answer)}"
+    about = f"{words.counted(len(models), 'model')} on {prose.rows(answer)}"
     corrected = f"The p-values are corrected for making {len(pairs):,} comparisons. The intervals are not."
     return Document(
-        frame.title("Comparison", context.sources, [about]),
+        prose.title("Comparison", context.sources, [about]),
         headline,
         tone,
         sentences,
-        frame.warnings_of(answer["warnings"], parts, "models"),
+        prose.warnings_of(answer["warnings"], parts, "models"),
         sections,
-        [corrected] * (len(pairs) > 1) + frame.notes(context.columns, first["confidence_level"]),
+        [corrected] * (len(pairs) > 1) + prose.notes(context.columns, first["confidence_level"]),
     )
 
 
@@ -105,7 +116,7 @@ def _leading_pair(metric: str, pairs: Sequence[Pair], models: Models) -> Pair:
 
 def _sentence(pair: Pair, models: Models) -> str:
     baseline = models[pair["a"]]["metrics"].get(measures.baseline_of(pair["metric"]) or "")
-    return pair["message"] + outcomes.about_baseline(pair["metric"], baseline)
+    return pair["message"] + prose.about_baseline(pair["metric"], baseline)
 
 
 def _changes(changes: PairChanges, confidence: float) -> list[Section]:
@@ -139,8 +150,8 @@ def _savings(pair: Pair, models: Models, rows: int) -> list[str]:
         return []
     cheaper, dearer = (pair["a"], pair["b"]) if gap <= 0 else (pair["b"], pair["a"])
     low, high = (-high, -low) if gap <= 0 else (low, high)
-    at = f" at the threshold {threshold}" if (threshold := frame.threshold(models[cheaper])) else ""
-    saving = outcomes.per_row_and_total(abs(gap), low, high, rows)
+    at = f" at the threshold {threshold}" if (threshold := prose.threshold(models[cheaper])) else ""
+    saving = prose.per_row_and_total(abs(gap), low, high, rows)
     return [f"{words.quoted(cheaper)}{at} saves {saving}, compared with {words.quoted(dearer)}."]
 
 
@@ -203,7 +214,7 @@ def _side_by_side(task: AnyTask, models: Models, tested: Sequence[str], context:
             ]
             for metric in metrics
         ]
-        thresholds = [frame.threshold(models[name]) for name in shown]
+        thresholds = [prose.threshold(models[name]) for name in shown]
         if any(thresholds):
             rows.append(words.cells("Threshold", *(each or "-" for each in thresholds)))
         title = "Each model, continued" if start else "Each model"

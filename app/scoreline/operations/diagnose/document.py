@@ -6,9 +6,18 @@ from typing import cast
 
 from scoreline.operations.diagnose.schemas import Diagnosis, GroupGap, GroupValue, Mistake, WeakSlice
 from scoreline.operations.search import beyond_chance, in_words, slices_section
-from scoreline.render.document import Cell, Context, Document, Section, Table
-from scoreline.render.documents import frame, words
-from scoreline.render.plots import MOST_BARS, Bar, Guide, Intervals
+from scoreline.render import prose, words
+from scoreline.render.document import (
+    MOST_BARS,
+    Bar,
+    Cell,
+    Context,
+    Document,
+    Guide,
+    Intervals,
+    Section,
+    Table,
+)
 from scoreline.schemas.reports import Report
 from scoreline.schemas.times import TIME
 from scoreline.tasks.document import report_document, title_facts
@@ -73,7 +82,7 @@ def document(task: AnyTask, answer: Diagnosis, context: Context) -> Document:
     ]
     return replace(
         scored,
-        title=frame.title("Diagnosis", context.sources, title_facts(task, whole)),
+        title=prose.title("Diagnosis", context.sources, title_facts(task, whole)),
         headline=headline,
         tone="bad" if weak or falls else "unsure" if clear else "plain",
         sentences=[*opening, *sentences, overall, *scored.sentences[:_TOLD]],

@@ -15,8 +15,8 @@ from scoreline.data.screening import TRUTH
 from scoreline.errors import listing, quote
 from scoreline.operations.diagnose.schemas import ConfusedPair, Mistake
 from scoreline.operations.search import ids_of, input_rows
+from scoreline.render import words
 from scoreline.render.document import Records
-from scoreline.render.documents import words
 
 
 def list_confusions(dataset: Dataset, limit: int) -> list[ConfusedPair]:

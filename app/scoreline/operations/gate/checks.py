@@ -29,7 +29,7 @@ from scoreline.operations.decisions import (
 from scoreline.operations.gate.document import Judged, measure_of, requirement_of
 from scoreline.operations.gate.schemas import Check, CheckResult, GateRequest
 from scoreline.operations.search import Condition, SliceSpace, in_words
-from scoreline.render.documents import words
+from scoreline.render import words
 from scoreline.tasks.reporting import prevalence_of
 from scoreline.tasks.task import AnyTask
 

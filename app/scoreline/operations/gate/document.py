@@ -10,9 +10,20 @@ from scoreline.operations.changes import about_changes
 from scoreline.operations.decisions import Verdict
 from scoreline.operations.gate.schemas import Check, CheckResult, GateAnswer, GateRequest
 from scoreline.operations.search import in_words, slices_section
-from scoreline.render.document import Case, Cell, Context, Document, Section, Table
-from scoreline.render.documents import frame, measures, outcomes, words
-from scoreline.render.plots import MOST_BARS, Bar, Intervals, Span, Tone
+from scoreline.render import measures, prose, words
+from scoreline.render.document import (
+    MOST_BARS,
+    Bar,
+    Case,
+    Cell,
+    Context,
+    Document,
+    Intervals,
+    Section,
+    Span,
+    Table,
+    Tone,
+)
 from scoreline.tasks.task import AnyTask
 
 _WORST_FIRST: list[Verdict] = ["fail", "inconclusive", "pass"]
@@ -127,7 +138,7 @@ class Judged:
     @property
     def sentence(self) -> str:
         row = self.row
-        return words.plain(row["message"]) + outcomes.about_baseline(row["metric"], row["baseline"])
+        return words.plain(row["message"]) + prose.about_baseline(row["metric"], row["baseline"])
 
 
 def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -> Document:
@@ -153,16 +164,16 @@ def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -
         for each in ordered
     ]
     return Document(
-        frame.title("Release gate", context.sources, [*_models(options), frame.rows(answer)]),
+        prose.title("Release gate", context.sources, [*_models(options), prose.rows(answer)]),
         _headline(answer["verdict"], Counter(each.verdict for each in results)),
         TONES[answer["verdict"]],
         sentences,
-        frame.warnings_of(answer["warnings"]),
+        prose.warnings_of(answer["warnings"]),
         [slices_section("Regressions", regressions, "Candidate", "Incumbent")] * bool(regressions)
         + [Section([Table("Checks, worst first", head, rows, words=(0, 1, 2))], _plots(ordered))],
         [
             "A check passes if its whole interval is within the limit, and fails if all of it is beyond.",
-            *frame.notes(context.columns, options.confidence_level),
+            *prose.notes(context.columns, options.confidence_level),
         ],
         [Case(f"check {each.row['check'] + 1}", each.name, each.verdict, each.sentence) for each in results],
     )

@@ -19,9 +19,9 @@ from scoreline.operations.monitor.schemas import (
 from scoreline.operations.monitor.series import Judged, Watch
 from scoreline.operations.operation import Operation
 from scoreline.progress import tracked
-from scoreline.render.documents import words
+from scoreline.render import words
+from scoreline.schemas.base import marked
 from scoreline.schemas.columns import ColumnType
-from scoreline.schemas.fields import marked
 from scoreline.schemas.times import start_of
 from scoreline.settings import Limits
 from scoreline.tasks.periods import watched_metrics

@@ -4,9 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scoreline.operations.monitor.schemas import Alarm, Monitoring, MonitorRequest, PeriodResult, Watched
-from scoreline.render.document import Cell, Context, Document, Records, Section, Table
-from scoreline.render.documents import frame, measures, slices, words
-from scoreline.render.plots import Curves, Guide, Series, Tone
+from scoreline.render import breakdowns, measures, prose, words
+from scoreline.render.document import (
+    Cell,
+    Context,
+    Curves,
+    Document,
+    Guide,
+    Records,
+    Section,
+    Series,
+    Table,
+    Tone,
+)
 from scoreline.schemas.times import start_of
 from scoreline.tasks.periods import is_during
 from scoreline.tasks.task import AnyTask
@@ -61,7 +71,7 @@ def document(task: AnyTask, answer: Monitoring, context: Context[MonitorRequest]
     whole = periods[None, None]
     names = list(whole[0]["metrics"])
     rows = [
-        [*words.cells(each["period"], slices.rows_of(each)), *(_cell(each, name) for name in names)]
+        [*words.cells(each["period"], breakdowns.rows_of(each)), *(_cell(each, name) for name in names)]
         for each in reversed(whole)
     ]
     head = [period.capitalize(), "Rows", *map(words.title, names)]
@@ -71,13 +81,13 @@ def document(task: AnyTask, answer: Monitoring, context: Context[MonitorRequest]
         f"at most {words.level(1 - answer['confidence_level'])}, however often you ask."
     )
     return Document(
-        frame.title("Monitor", context.sources, [frame.rows(answer), words.counted(len(whole), period)]),
+        prose.title("Monitor", context.sources, [prose.rows(answer), words.counted(len(whole), period)]),
         answer["message"],
         _TONES[watched[0]["state"]],
         sentences,
-        frame.warnings_of(answer["warnings"]),
+        prose.warnings_of(answer["warnings"]),
         [Section(tables, plots), Section([each_period])],
-        [risk, *frame.notes(context.columns, answer["confidence_level"])],
+        [risk, *prose.notes(context.columns, answer["confidence_level"])],
     )
 
 
@@ -134,7 +144,7 @@ def _plot(
     guides += [
         Guide(f"Alarm raised: {each['raised']}", x=x[each["raised"]], colour="bad") for each in own[:3]
     ]
-    ticks = slices.time_ticks([(second, period) for period, second in x.items()])
+    ticks = breakdowns.time_ticks([(second, period) for period, second in x.items()])
     return Curves(_name(watched), "", words.title(name), series, guides, None, None, ticks)
 
 

@@ -20,7 +20,7 @@ from scoreline.operations.monitor.schemas import (
     Subject,
     Watched,
 )
-from scoreline.render.documents import words
+from scoreline.render import words
 from scoreline.schemas.reports import Change
 from scoreline.tasks.periods import describe
 from scoreline.tasks.reporting import prevalence_of

@@ -16,7 +16,7 @@ from scoreline.data.spellings import Spellings
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.progress import tracked
 from scoreline.schemas.base import MAX_COUNT
-from scoreline.schemas.labels import in_label_order
+from scoreline.schemas.columns import in_label_order
 from scoreline.schemas.reports import Notice
 from scoreline.schemas.requests import Truth
 from scoreline.settings import Limits

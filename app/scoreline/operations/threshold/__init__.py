@@ -28,7 +28,7 @@ from scoreline.operations.threshold.schemas import (
     TriedThreshold,
     schemas_for,
 )
-from scoreline.render.documents import words
+from scoreline.render import words
 from scoreline.schemas.reports import Notice, Range
 from scoreline.settings import Limits
 from scoreline.tasks.loading import load_dataset

@@ -7,9 +7,8 @@ from typing import Any
 from scoreline.core.metrics import CATALOG
 from scoreline.data.encoding import DEFAULT_THRESHOLD
 from scoreline.operations.threshold.schemas import Choice, ThresholdRequest
-from scoreline.render.document import Context, Document, Section, Table
-from scoreline.render.documents import frame, measures, words
-from scoreline.render.plots import PALETTE_SIZE, Curves, Guide, Series
+from scoreline.render import measures, prose, words
+from scoreline.render.document import PALETTE_SIZE, Context, Curves, Document, Guide, Section, Series, Table
 from scoreline.tasks.document import report_document, title_facts
 from scoreline.tasks.task import AnyTask
 
@@ -43,12 +42,12 @@ def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> 
         # Where each label has a threshold, the warnings name those that have none.
         warnings = [each for each in answer["warnings"] if labels or each["code"] != "no_feasible_threshold"]
         return Document(
-            frame.title("Threshold", context.sources, [frame.rows(answer)]),
+            prose.title("Threshold", context.sources, [prose.rows(answer)]),
             headline,
             "bad" if answer["rows_needed"] is None else "unsure",
             [words.plain(advice)],
-            frame.warnings_of(warnings),
-            notes=frame.notes(context.columns),
+            prose.warnings_of(warnings),
+            notes=prose.notes(context.columns),
         )
     assert task.search is not None
     thresholds = [words.exact(choice["shortest_threshold"]) for choice in choices]
@@ -84,10 +83,10 @@ def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> 
     first, *rest = scored.sections
     return replace(
         scored,
-        title=frame.title("Threshold", context.sources, title_facts(task, report, with_threshold=False)),
+        title=prose.title("Threshold", context.sources, title_facts(task, report, with_threshold=False)),
         headline=f"{headline}, for the lowest cost." if objective == "cost" else f"{headline}.",
         sentences=sentences + ([] if labels else [*_cheaper(answer, values["cost"]), *_stability(answer)]),
-        warnings=list(dict.fromkeys([*frame.warnings_of(answer["warnings"]), *scored.warnings])),
+        warnings=list(dict.fromkeys([*prose.warnings_of(answer["warnings"]), *scored.warnings])),
         sections=[own, first, *rest] if labels else [first, own, *rest],
     )
 

@@ -5,10 +5,20 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from scoreline.render.document import Cell, Section, Table
-from scoreline.render.documents import curves, frame, measures, outcomes, words
-from scoreline.render.documents.words import percent
-from scoreline.render.plots import MOST_BARS, Bar, Curves, Guide, Heatmap, Intervals, Series
+from scoreline.render import measures, prose, words
+from scoreline.render.document import (
+    MOST_BARS,
+    Bar,
+    Cell,
+    Curves,
+    Guide,
+    Heatmap,
+    Intervals,
+    Section,
+    Series,
+    Table,
+)
+from scoreline.render.words import percent
 from scoreline.schemas.reports import BinaryMatrix
 from scoreline.schemas.requests import ReportOptions
 from scoreline.tasks.binary.schemas import BinaryReport, Fitted, NetBenefit
@@ -39,13 +49,13 @@ _TABULATED = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 def sentences(report: BinaryReport, options: ReportOptions) -> list[str]:
     if report["confusion_matrix"] is None or report["baseline"] is None:
-        return outcomes.ranking(report, "roc_auc")
+        return prose.ranking(report, "roc_auc")
     positive = report["pos_label"]
     subject = "positive rows" if positive in ("1", "true") else f"{words.quoted(positive)} rows"
     guess = words.quoted(report["baseline"]["label"], "the other label")
     found = [
-        *outcomes.catches(report["confusion_matrix"], subject, "other rows"),
-        *outcomes.against_guessing(report, "accuracy", guess, options),
+        *prose.catches(report["confusion_matrix"], subject, "other rows"),
+        *prose.against_guessing(report, "accuracy", guess, options),
     ]
     shifted = report["at_prevalence"]
     if shifted and (precision := shifted["metrics"]["precision"]) is not None:
@@ -69,10 +79,10 @@ def sections(report: BinaryReport, options: ReportOptions, shared: Shared) -> li
         names = [*shared.leading, *_AT_PREVALENCE, *measures.asked_for(options)]
         doubts = measures.at_prevalence(report["warnings"])
         found.append(Section([measures.metric_table(title, shifted, names, doubts, options)]))
-    threshold, model = frame.threshold(report), curves.CurveOf("The model", report, report["curve"])
+    threshold, model = prose.threshold(report), measures.CurveOf("The model", report, report["curve"])
     plots = [
-        *curves.ranking_plots([model], f"At the threshold {threshold}" if threshold else "Its predictions"),
-        *curves.calibration_plots([("The model", report["calibration"], 0)], binary=True),
+        *measures.ranking_plots([model], f"At the threshold {threshold}" if threshold else "Its predictions"),
+        *measures.calibration_plots([("The model", report["calibration"], 0)], binary=True),
     ]
     found += shared.slices
     if plots:
@@ -82,11 +92,11 @@ def sections(report: BinaryReport, options: ReportOptions, shared: Shared) -> li
 
 def side_by_side(reports: Mapping[str, BinaryReport]) -> SideBySide:
     models = [(words.label(name), report, place) for place, (name, report) in enumerate(reports.items())]
-    ranked = [curves.CurveOf(name, report, report["curve"], place) for name, report, place in models]
+    ranked = [measures.CurveOf(name, report, report["curve"], place) for name, report, place in models]
     return SideBySide(
-        outcomes.of_matrices({name: report["confusion_matrix"] for name, report in reports.items()}),
-        curves.ranking_plots(ranked, "Each model's predictions"),
-        curves.calibration_plots(
+        prose.of_matrices({name: report["confusion_matrix"] for name, report in reports.items()}),
+        measures.ranking_plots(ranked, "Each model's predictions"),
+        measures.calibration_plots(
             [(name, each["calibration"], place) for name, each, place in models], binary=True
         ),
         [section for name, report in reports.items() for section in _extras(report, words.quoted(name))],
@@ -106,7 +116,7 @@ def _matrix(matrix: BinaryMatrix) -> Table:
         title,
         ["Actual", *(f"Predicted {name}" for name in labels)],
         [[Cell(name), *row] for name, row in zip(labels, rows, strict=True)],
-        picture=Heatmap(title, "Predicted", "Actual", labels, labels, curves.row_proportions(grid), texts),
+        picture=Heatmap(title, "Predicted", "Actual", labels, labels, measures.row_proportions(grid), texts),
     )
 
 

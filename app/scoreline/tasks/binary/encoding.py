@@ -18,7 +18,7 @@ from scoreline.data.missing import USUALLY_MISSING
 from scoreline.data.screening import TRUTH, names_in, rows_by_name
 from scoreline.data.spellings import normal_form, spelling_advice, spelt_as_in
 from scoreline.errors import InputError, Loc, listing, quote
-from scoreline.schemas.labels import in_label_order
+from scoreline.schemas.columns import in_label_order
 from scoreline.settings import Limits
 from scoreline.tasks.binary.schemas import BinaryTruth
 

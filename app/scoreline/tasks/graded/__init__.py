@@ -18,9 +18,8 @@ from scoreline.data.labels import Labels
 from scoreline.data.missing import decides_a_row
 from scoreline.data.spellings import normal_form
 from scoreline.errors import InputError, Loc, quote
-from scoreline.render.documents import words
-from scoreline.schemas.columns import Ids, Values
-from scoreline.schemas.labels import FILL_OR_DROP
+from scoreline.render import words
+from scoreline.schemas.columns import FILL_OR_DROP, Ids, Values
 from scoreline.schemas.reports import PlainReport
 from scoreline.schemas.requests import PROXY, MetricsOption, Output, ReportOptions, Truth
 from scoreline.settings import Limits

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 
-from scoreline.render.document import Cell, Section, Table
-from scoreline.render.documents import classes, curves, outcomes, words
-from scoreline.render.plots import Heatmap
+from scoreline.render import breakdowns, measures, prose, words
+from scoreline.render.document import Cell, Heatmap, Section, Table
 from scoreline.schemas.reports import Amount, ClassResult
 from scoreline.schemas.requests import ReportOptions
 from scoreline.tasks.multiclass.schemas import MulticlassMatrix, MulticlassReport
@@ -29,20 +28,20 @@ def sentences(report: MulticlassReport, options: ReportOptions) -> list[str]:
     support = {result["label"]: result["support"] for result in report["classes"]}
     total, handed_off = sum(support.values()), report["min_confidence"] is not None
     if handed_off:
-        answered = outcomes.part_of(max(total - sum(matrix["unassigned"]), 0), total, "rows")
-        found = [f"{outcomes.the_model(total)} answers {answered}, and hands off the rest to a person."]
+        answered = prose.part_of(max(total - sum(matrix["unassigned"]), 0), total, "rows")
+        found = [f"{prose.the_model(total)} answers {answered}, and hands off the rest to a person."]
         if (accuracy := report["metrics"]["selective_accuracy"]) is not None:
             found.append(f"It is right on {words.percent(accuracy)} of the rows that it answers.")
     else:
         guess = words.quoted(baseline and baseline["label"])
         found = [
-            f"{outcomes.the_model(total)} is right on {outcomes.part_of(right, total, 'rows')}.",
-            *outcomes.against_guessing(report, "accuracy", guess, options),
-            *outcomes.weakest(report["classes"]),
+            f"{prose.the_model(total)} is right on {prose.part_of(right, total, 'rows')}.",
+            *prose.against_guessing(report, "accuracy", guess, options),
+            *prose.weakest(report["classes"]),
         ]
     for actual, predicted, rows in _commonest(matrix, 1, handed_off):
         mistake = "giving no usable answer" if predicted is None else f"predicting {words.quoted(predicted)}"
-        part = outcomes.part_of(rows, support[actual], f"{words.quoted(actual)} rows")
+        part = prose.part_of(rows, support[actual], f"{words.quoted(actual)} rows")
         found.append(f"Its most common mistake is {mistake} for {part}.")
     return found
 
@@ -52,8 +51,8 @@ def facts(report: MulticlassReport) -> list[str]:
 
 
 def sections(report: MulticlassReport, options: ReportOptions, shared: Shared) -> list[Section]:
-    each = classes.section(report["classes"], "class")
-    calibration = curves.calibration_plots([("All classes", report["calibration"], "plain")], binary=False)
+    each = breakdowns.by_class(report["classes"], "class")
+    calibration = measures.calibration_plots([("All classes", report["calibration"], "plain")], binary=False)
     return [
         shared.metrics,
         _confusions(report["confusion_matrix"], report["classes"], report["min_confidence"] is not None),
@@ -66,7 +65,7 @@ def side_by_side(reports: Mapping[str, MulticlassReport]) -> SideBySide:
     bins = [
         (words.label(name), each["calibration"], place) for place, (name, each) in enumerate(reports.items())
     ]
-    return SideBySide(calibration=curves.calibration_plots(bins, binary=False))
+    return SideBySide(calibration=measures.calibration_plots(bins, binary=False))
 
 
 def _commonest(matrix: MulticlassMatrix, most: int, handed_off: bool) -> list[tuple[str, str | None, Amount]]:
@@ -96,7 +95,7 @@ def _confusions(matrix: MulticlassMatrix, classes: Sequence[ClassResult], handed
         texts = [[[_brief(cell, len(columns))] if cell or small else [] for cell in row] for row in grid]
     weighted = any(isinstance(result["support"], float) for result in classes)
     title, axis = "Confusion matrix" + ", by weight" * weighted, "Predicted (darker: more of the class)"
-    picture = Heatmap(title, axis, "Actual", labels, columns, curves.row_proportions(grid), texts)
+    picture = Heatmap(title, axis, "Actual", labels, columns, measures.row_proportions(grid), texts)
     support = {result["label"]: result["support"] for result in classes}
     rows = [
         words.cells(

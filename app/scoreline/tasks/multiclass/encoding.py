@@ -20,7 +20,7 @@ from scoreline.data.label_columns import refuse_nulls
 from scoreline.data.labels import Labels
 from scoreline.data.screening import TRUTH, names_in
 from scoreline.errors import InputError, Loc, listing
-from scoreline.schemas.labels import are_whole_numbers
+from scoreline.schemas.columns import are_whole_numbers
 from scoreline.settings import Limits
 from scoreline.tasks.multiclass.costs import handed_off
 from scoreline.tasks.multiclass.schemas import MulticlassOptions, MulticlassTruth

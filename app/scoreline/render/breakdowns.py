@@ -1,4 +1,4 @@
-"""A report's slices: worst first, or in order of time."""
+"""A report broken down by slice or by class, with the worst first. Periods are in order of time."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,10 +7,20 @@ from typing import Any
 
 from scoreline.core.metrics import CATALOG
 from scoreline.progress import tracked
-from scoreline.render.document import Section, Table
-from scoreline.render.documents import measures, words
-from scoreline.render.plots import MOST_BARS, Curves, Guide, Intervals, Plot, Series
-from scoreline.schemas.reports import Report, Slice
+from scoreline.render import measures, words
+from scoreline.render.document import (
+    MOST_BARS,
+    PALETTE_SIZE,
+    Colour,
+    Curves,
+    Guide,
+    Intervals,
+    Plot,
+    Section,
+    Series,
+    Table,
+)
+from scoreline.schemas.reports import ClassResult, Report, Slice
 from scoreline.schemas.times import start_of
 
 # A plot takes a tenth of a second to draw, so further group columns get only their tables.
@@ -24,7 +34,7 @@ Columns = tuple[tuple[str, ...], tuple[str, ...]]
 _MONTH = re.compile(r"\d{4}-\d\d")
 
 
-def sections(report: Report, shown: Columns) -> list[Section]:
+def by_slice(report: Report, shown: Columns) -> list[Section]:
     groups: dict[str, list[Slice]] = {}
     for each in report["slices"]:
         groups.setdefault(each["by"], []).append(each)
@@ -118,3 +128,45 @@ def _over_time(report: Report, by: str, times: Sequence[tuple[float, Slice]], na
     whole = Guide(f"All rows: {words.number(report['metrics'][name])}", y=report["metrics"][name])
     title = f"{words.title(name)} over time"
     return Curves(title, words.label(by), words.title(name), series, [whole], None, None, ticks)
+
+
+# With more classes than colours, only this many get one: the weakest.
+_COLOURED_OF_MANY = 4
+
+
+def by_class(classes: Sequence[ClassResult], noun: str) -> Section:
+    """`noun` is what the task calls a class."""
+    ordered = sorted(classes, key=lambda result: measures.badness(result, "recall"))
+    coloured = classes if len(classes) <= PALETTE_SIZE else ordered[:_COLOURED_OF_MANY]
+    colours: dict[str, Colour] = dict.fromkeys((each["label"] for each in classes), "faint")
+    colours |= {each["label"]: place for place, each in enumerate(coloured)}
+    bars = [
+        bar
+        for each in ordered
+        if (bar := measures.bar(words.label(each["label"]), each, "recall", colours[each["label"]]))
+    ]
+    part = words.selection(len(bars), "worst")
+    caught = Intervals(f"Recall of each {noun}{part}", words.title("recall"), bars[:MOST_BARS])
+    lines = [measures.CurveOf(words.label(c["label"]), c, c["curve"], colours[c["label"]]) for c in classes]
+    return Section(
+        _class_tables(ordered, noun), [*([caught] if bars else []), *measures.ranking_plots(lines)]
+    )
+
+
+def _class_tables(classes: Sequence[Any], noun: str) -> list[Table]:
+    weighted = any(isinstance(each["support"], float) for each in classes)
+    head = [noun.capitalize(), "Weight" if weighted else "Rows"]
+    sizes = [([words.label(each["label"]), words.amount(each["support"])], each) for each in classes]
+    if any(each["confusion_matrix"] is None for each in classes):
+        return [measures.grid(f"Each {noun}", head, sizes, ["roc_auc", "average_precision"])]
+    counts = [
+        ([name, *(words.amount(each["confusion_matrix"][cell]) for cell in ("tp", "fn", "fp"))], each)
+        for (name, _), each in sizes
+    ]
+    title, more = f"Each {noun}{' by weight' * weighted}, worst first", ["specificity", "f1", "roc_auc"]
+    return [
+        measures.grid(title, [head[0], "Caught", "Missed", "False alarms"], counts, ["recall", "precision"]),
+        replace(
+            measures.grid(f"More on each {noun}", head, sizes, measures.measured(classes, more)), folded=True
+        ),
+    ]

@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 
 from scoreline.core.metrics import CATALOG
-from scoreline.render.document import Cell
-from scoreline.render.plots import MOST_BARS
+from scoreline.render.document import MOST_BARS, Cell
 from scoreline.schemas.reports import Amount
 
 # In an answer's message: a user's value, which stays as it is; or a field's name; or a metric's bare name.
