@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn import metrics
 
 import scoreline
-from scoreline.data.label_columns import read_ids
+from scoreline.data.values import read_ids
 from scoreline.schemas.columns import Coded, Pieces
 from scoreline.settings import Limits
 from tests.operations.test_diagnose import batch, diagnose, two_faults

@@ -6,8 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from scoreline.data import label_columns, number_columns
-from scoreline.data.labels import LabelLists, Labels
+from scoreline.data import values as readers
+from scoreline.data.columns import LabelLists, Labels
 from scoreline.errors import InputError
 from scoreline.readers import json_reader
 from scoreline.readers.json_reader import read_json
@@ -16,12 +16,12 @@ from scoreline.settings import Limits
 
 LIMITS = Limits()
 READERS = [
-    number_columns.read_numbers,
-    number_columns.read_matrix,
-    number_columns.read_counts,
-    label_columns.read_labels,
-    label_columns.read_answers,
-    label_columns.read_label_sets,
+    readers.read_numbers,
+    readers.read_matrix,
+    readers.read_counts,
+    readers.read_labels,
+    readers.read_answers,
+    readers.read_label_sets,
 ]
 ODD = [
     *["null", "true", "false", "NaN", "-Infinity", "1e999", "1e-999", "-0", "-0.0", "1.0", "1E2", "0.5", "7"],

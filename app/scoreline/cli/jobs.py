@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Any
 
 from scoreline.cli.outputs import say
-from scoreline.data.source import locating
+from scoreline.data.dataset import locating
 from scoreline.errors import InputError, Place, in_source
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS

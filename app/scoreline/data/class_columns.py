@@ -10,8 +10,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from scoreline.data.columns import Columns
-from scoreline.data.labels import LabelLists, Labels
+from scoreline.data.columns import Columns, LabelLists, Labels
 from scoreline.data.spellings import normal_form
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.columns import label_from_text

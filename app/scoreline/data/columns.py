@@ -1,79 +1,72 @@
-"""The columns of a request once they are read, each under its place in the request.
+"""The columns of a request once they are read: arrays of numbers, labels, and lists of labels."""
 
-JSON, tables and arrays all pass through `read_values`, so the same checks apply to every interface.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scoreline.core.arrays import Array
-from scoreline.data.label_columns import (
-    read_answers,
-    read_any,
-    read_classes,
-    read_flags,
-    read_group,
-    read_ids,
-    read_label_sets,
-    read_labels,
-)
-from scoreline.data.labels import LabelLists, Labels
-from scoreline.data.missing import Missing, all_missing, with_missing
-from scoreline.data.number_columns import (
-    NOT_A_NUMBER,
-    in_one_type,
-    read_costs,
-    read_counts,
-    read_matrix,
-    read_numbers,
-    read_scores,
-    read_weights,
-)
-from scoreline.errors import InputError, Loc, within
-from scoreline.schemas.columns import NUMBER_KINDS, Kind
-from scoreline.settings import Limits
+from scoreline.core.arrays import Array, cached_property
+from scoreline.core.precision import as_written
+from scoreline.errors import InputError, Loc
+from scoreline.schemas.base import MAX_COUNT
+from scoreline.schemas.requests import OUTPUT_COLUMNS
+
+TRUTH: Loc = ("y_true",)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A label per row, as an index into `names`. Names are distinct; None stands for null."""
+
+    names: list[str | None]
+    codes: Array
+    # Whether a source that has types held the labels as strings, as in "10", and not as numbers.
+    from_strings: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def present(self) -> list[str | None]:
+        """The names that some row has."""
+        if len(self.names) <= 4:
+            # A few comparisons beat bincount, which first widens every code to 64 bits.
+            return [name for code, name in enumerate(self.names) if (self.codes == code).any()]
+        return [self.names[code] for code in np.flatnonzero(np.bincount(self.codes)).tolist()]
+
+    def take(self, index: Array) -> "Labels":
+        return replace(self, codes=self.codes[index])
+
+    def equals(self, name: str | None) -> Array:
+        same: Array = self.codes == (self.names.index(name) if name in self.names else len(self.names))
+        return same
+
+    def recode(self, order: Iterable[str | None], missing: int = -1) -> Array:
+        """Each row's index in `order`."""
+        index = {name: code for code, name in enumerate(order)}
+        return np.array([index.get(name, missing) for name in self.names], np.intp).take(self.codes)
+
+
+@dataclass(frozen=True)
+class LabelLists:
+    """Any number of labels per row: each label with the row it belongs to."""
+
+    labels: Labels
+    rows: Array
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def take(self, index: Array) -> "LabelLists":
+        moved_to = np.full(self.length, -1)
+        moved_to[index] = np.arange(len(index))
+        kept = np.flatnonzero(moved_to[self.rows] >= 0)
+        return LabelLists(self.labels.take(kept), moved_to[self.rows[kept]], len(index))
+
 
 Column = Array | Labels | LabelLists
-
-# Each takes a list, a RawArray, a Coded or an array of numbers. An error's `loc` starts at the row.
-READERS: dict[Kind, Callable[[Any, Limits], Column]] = {
-    "labels": read_labels,
-    "classes": read_classes,
-    "answers": read_answers,
-    "label_sets": read_label_sets,
-    "group": read_group,
-    # Once a `TimeReader` has cut them into periods.
-    "times": read_group,
-    "values": read_any,
-    "ids": read_ids,
-    "numbers": read_numbers,
-    "scores": read_scores,
-    "matrix": read_matrix,
-    "counts": read_counts,
-    "weights": read_weights,
-    "costs": read_costs,
-}
-
-
-@contextmanager
-def in_column(loc: Loc) -> Iterator[None]:
-    """Errors raised inside are about this column. Text in a feature is more often a category than a typo."""
-    try:
-        with within(*loc):
-            yield
-    except InputError as error:
-        if loc[0] != "features" or not error.msg.endswith(NOT_A_NUMBER):
-            raise
-        message = f"{error.msg} If the column holds categories, give it as a group, and not in `features`."
-        raise InputError(error.loc, message, error.kind, error.place) from None
-
-
-def read_values(kind: Kind, value: object, missing: Missing, limits: Limits) -> Column:
-    floats = kind in NUMBER_KINDS or kind == "label_sets"
-    return missing.read(value, lambda present: READERS[kind](present, limits), floats)
 
 
 class Columns(dict[Loc, Column]):
@@ -153,35 +146,6 @@ def like_lists(column: Column) -> Column:
     return LabelLists(Labels(["0", "1"], column.ravel().astype(np.int32)), rows, len(column))
 
 
-def beside_label_numbers(columns: dict[Loc, Column], limits: Limits) -> dict[Loc, Column]:
-    """Short rows of numbers may be a 0/1 matrix or lists of labels. The other multilabel columns tell."""
-    widths = {loc: each.shape[1] for loc, each in columns.items() if isinstance(each, np.ndarray)}
-    for loc, column in list(columns.items()):
-        if not isinstance(column, LabelLists) or column.labels.from_strings:
-            continue
-        if _is_faulty_matrix(column, beside_pairs=2 in widths.values()):
-            numbers = np.array([int(column.labels.names[code] or 0) for code in column.labels.codes])
-            ends = np.bincount(column.rows, minlength=len(column)).cumsum()
-            with within(*loc):
-                read_flags([row.tolist() for row in np.split(numbers, ends[:-1])], limits)
-        if set(column.labels.present) - {"0"}:
-            # Beside a second label, rows such as [0] and [1] cannot be a matrix of one column.
-            columns = columns | {at: like_lists(columns[at]) for at, width in widths.items() if width == 1}
-    return columns
-
-
-def _is_faulty_matrix(lists: LabelLists, beside_pairs: bool) -> bool:
-    """Whether lists of label numbers are more likely a 0/1 matrix of two columns with a faulty row.
-
-    That is so if most of them are pairs, and either another column is such a matrix or some pair is [1, 0].
-    """
-    if not len(lists) or 2 * (np.bincount(lists.rows) == 2).sum() < len(lists):
-        return False
-    ones, zeros = lists.labels.equals("1"), lists.labels.equals("0")
-    falling = ones[:-1] & zeros[1:] & (lists.rows[:-1] == lists.rows[1:])
-    return beside_pairs or bool((ones | zeros).all() and falling.any())
-
-
 def _missing_like(column: Column, rows: int) -> Column:
     return with_missing(take(column, np.empty(0, np.intp)), np.ones(rows, np.bool_))
 
@@ -213,3 +177,84 @@ def first_difference(a: Column, b: Column) -> int | None:
         # Two missing values agree.
         rows = np.nonzero(~np.isclose(np.asarray(a), np.asarray(b), 0, 0, equal_nan=True))[0]
     return int(rows[0]) if len(rows) else None
+
+
+Named = Labels | LabelLists
+
+
+def label_columns(columns: Columns) -> dict[Loc, Named]:
+    """The truth and the predictions, where they hold names."""
+    return {
+        loc: column
+        for loc, column in columns.items()
+        if decides_a_row(loc) and isinstance(column, Labels | LabelLists)
+    }
+
+
+def names_in(column: Column) -> list[str]:
+    """Returns the labels that some row has."""
+    labels = column.labels if isinstance(column, LabelLists) else column
+    return [name for name in labels.present if name is not None] if isinstance(labels, Labels) else []
+
+
+def rows_by_name(columns: Iterable[Named], count: Array | None) -> Counter[str]:
+    rows = Counter[str]()
+    for column in columns:
+        labels = column if isinstance(column, Labels) else column.labels
+        weights = count if count is None or isinstance(column, Labels) else count[column.rows]
+        totals = np.bincount(labels.codes, weights).tolist()
+        rows.update(
+            {name: n for name, n in zip(labels.names, totals, strict=False) if n and name is not None}
+        )
+    return rows
+
+
+def decides_a_row(loc: Loc) -> bool:
+    """The truth or a model's output, and not a group or a feature that has such a name."""
+    return (
+        loc[-1] in ("y_true", *OUTPUT_COLUMNS) and loc[-1] != "proxy" and loc[0] not in ("groups", "features")
+    )
+
+
+def with_missing(column: Column, absent: Array) -> Column:
+    """The column's rows, with a missing value wherever `absent` is true."""
+    if isinstance(column, np.ndarray):
+        # Flags become float16, to have room for NaN.
+        filled = np.full((len(absent), *column.shape[1:]), np.nan, np.result_type(column, np.float16))
+        filled[~absent] = column
+        return filled
+    labels = column if isinstance(column, Labels) else column.labels
+    names = labels.names if None in labels.names else [*labels.names, None]
+    if isinstance(column, Labels):
+        codes = np.full(len(absent), names.index(None), np.int32)
+        codes[~absent] = labels.codes
+        return Labels(names, codes, labels.from_strings)
+    rows = np.append(np.flatnonzero(~absent)[column.rows], np.flatnonzero(absent))
+    codes = np.append(labels.codes, np.full(absent.sum(), names.index(None), np.int32))
+    return LabelLists(Labels(names, codes), rows, len(absent))
+
+
+def missing_rows(column: Column) -> Array:
+    if isinstance(column, Labels):
+        return column.equals(None)
+    if isinstance(column, LabelLists):
+        return np.bincount(column.rows[column.labels.equals(None)], minlength=len(column)) > 0
+    # A missing value fills its whole row.
+    return np.asarray(np.isnan(column[:, :1]).any(axis=1) if column.ndim > 1 else np.isnan(column))
+
+
+def all_missing(column: Column) -> bool:
+    """Such a column does not show whether it is of labels, numbers or lists."""
+    return isinstance(column, Labels) and column.names == [None]
+
+
+def in_one_type(parts: list[Array]) -> list[Array]:
+    """Beside floats of another width, float32's 0.7 becomes 0.7, and not 0.699999988."""
+    if len({part.dtype for part in parts if part.dtype.kind == "f"}) < 2:
+        return parts
+    return [as_written(part) if part.dtype.kind == "f" else part for part in parts]
+
+
+def check_total(counts: Array) -> None:
+    if counts.max(initial=0) > MAX_COUNT or counts.sum(dtype=np.float64) > MAX_COUNT:
+        raise InputError((), f"The counts add up to more than {MAX_COUNT}, the most that JSON holds exactly.")

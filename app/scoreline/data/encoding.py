@@ -5,11 +5,9 @@ from typing import Any
 from scoreline.core.arrays import Array
 from scoreline.core.precision import as_written, at_least
 from scoreline.core.rows import Rows
-from scoreline.data.columns import Column, Columns
-from scoreline.data.labels import Labels
-from scoreline.data.number_columns import refuse_where
-from scoreline.data.screening import TRUTH, names_in
+from scoreline.data.columns import TRUTH, Column, Columns, Labels, names_in
 from scoreline.data.spellings import spelling_advice
+from scoreline.data.values import refuse_where
 from scoreline.errors import InputError, Loc, listing, quote, within
 from scoreline.schemas.columns import in_label_order
 from scoreline.settings import Limits

@@ -9,9 +9,7 @@ from scoreline.core.arrays import Array, rank_rows
 from scoreline.core.inference.two_phase import TwoPhase
 from scoreline.core.rows import Rows, rows_and_labels, weighted_by_strata
 from scoreline.core.strata import Design, rates_differ
-from scoreline.data.columns import Column, Columns
-from scoreline.data.labels import Labels
-from scoreline.data.missing import decides_a_row, missing_rows
+from scoreline.data.columns import Column, Columns, Labels, decides_a_row, missing_rows
 from scoreline.data.spellings import normal_form
 from scoreline.errors import InputError, Loc, quote
 from scoreline.schemas.reports import Notice

@@ -4,6 +4,7 @@ In a column, a missing value is a null label or a NaN. It stays until all column
 row which one model's file lacks is dropped for every model.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,12 +13,21 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.arrays import Array, cached_property
-from scoreline.data.labels import LabelLists, Labels
-from scoreline.errors import InputError, Loc
+from scoreline.data.columns import (
+    TRUTH,
+    Column,
+    Columns,
+    Labels,
+    check_total,
+    decides_a_row,
+    missing_rows,
+    with_missing,
+)
+from scoreline.errors import InputError, Loc, within
 from scoreline.schemas.columns import FILL_OR_DROP, Coded, Piece, Pieces, label_name, pieces_of
-from scoreline.schemas.requests import OUTPUT_COLUMNS, Truth
+from scoreline.schemas.requests import Truth
+from scoreline.schemas.times import TIME
 
-Column = Array | Labels | LabelLists
 # What R, pandas, Python, SQL, Excel, Weka and PyTorch's padding put in place of a label.
 USUALLY_MISSING = frozenset(
     {"", "NA", "N/A", "n/a", "<NA>", "NA_character_", "NaN", "nan", "NaT", "None", "null", "NULL", "(null)"}
@@ -112,13 +122,6 @@ def missing_in(loc: Loc, request: object) -> Missing:
     return Missing(allowed or (request.no_answer_is_wrong and loc[-1] == "y_pred"), values)
 
 
-def decides_a_row(loc: Loc) -> bool:
-    """The truth or a model's output, and not a group or a feature that has such a name."""
-    return (
-        loc[-1] in ("y_true", *OUTPUT_COLUMNS) and loc[-1] != "proxy" and loc[0] not in ("groups", "features")
-    )
-
-
 def _without(piece: Piece, absent: Array) -> Piece:
     if isinstance(piece, Coded):
         used, codes = np.unique(piece.codes[~absent], return_inverse=True)
@@ -128,33 +131,72 @@ def _without(piece: Piece, absent: Array) -> Piece:
     return piece[~absent]
 
 
-def with_missing(column: Column, absent: Array) -> Column:
-    """The column's rows, with a missing value wherever `absent` is true."""
-    if isinstance(column, np.ndarray):
-        # Flags become float16, to have room for NaN.
-        filled = np.full((len(absent), *column.shape[1:]), np.nan, np.result_type(column, np.float16))
-        filled[~absent] = column
-        return filled
-    labels = column if isinstance(column, Labels) else column.labels
-    names = labels.names if None in labels.names else [*labels.names, None]
-    if isinstance(column, Labels):
-        codes = np.full(len(absent), names.index(None), np.int32)
-        codes[~absent] = labels.codes
-        return Labels(names, codes, labels.from_strings)
-    rows = np.append(np.flatnonzero(~absent)[column.rows], np.flatnonzero(absent))
-    codes = np.append(labels.codes, np.full(absent.sum(), names.index(None), np.int32))
-    return LabelLists(Labels(names, codes), rows, len(absent))
+# The rows that `missing` left out: of each slice, by its group and value, and under None of the whole batch.
+Dropped = Counter[tuple[str, str | None] | None]
 
 
-def missing_rows(column: Column) -> Array:
-    if isinstance(column, Labels):
-        return column.equals(None)
-    if isinstance(column, LabelLists):
-        return np.bincount(column.rows[column.labels.equals(None)], minlength=len(column)) > 0
-    # A missing value fills its whole row.
-    return np.asarray(np.isnan(column[:, :1]).any(axis=1) if column.ndim > 1 else np.isnan(column))
+def rows_that_count(columns: Columns, request: Truth, partial: bool) -> tuple[Columns, Array | None, Dropped]:
+    """Those rows; their places, or None if they are all; and how many were dropped for a missing value."""
+    present, dropped = _with_weight(columns, partial), Dropped()
+    deciding = [loc for loc in columns if decides_a_row(loc)]
+    if request.missing == "drop":
+        lacking = _lacking_rows({loc: missing_rows(columns[loc]) for loc in deciding}, request)
+        lacking = lacking if present is None else lacking & present
+        if lacking.any():
+            dropped = _dropped(columns, lacking)
+            present = ~lacking if present is None else present & ~lacking
+            if not present.any() and not partial:
+                message = (
+                    f"All {dropped[None]} rows lack the truth or a model's output, so none is left to score."
+                )
+                raise InputError(("missing",), message, "no_rows")
+    if present is None:
+        return columns, None, dropped
+    kept = np.flatnonzero(present)
+    columns = columns.take(kept)
+    for loc in deciding:
+        # A matrix of 0s and 1s was held as floats only to have room for NaN.
+        if loc[-1] != "y_score" and (flags := columns.numbers(*loc)) is not None and flags.ndim == 2:
+            columns[loc] = flags.astype(np.bool_, copy=False)
+    return columns, kept, dropped
 
 
-def all_missing(column: Column) -> bool:
-    """Such a column does not show whether it is of labels, numbers or lists."""
-    return isinstance(column, Labels) and column.names == [None]
+def _lacking_rows(absent: dict[Loc, Array], request: Truth) -> Array:
+    """Where no answer counts as a wrong one, dropping it would flatter the model, so its row stays."""
+    if request.no_answer_is_wrong:
+        for loc in [loc for loc in absent if loc[-1] == "y_pred"]:
+            unanswered = absent.pop(loc) & ~absent[TRUTH]
+            for other in absent:
+                if other != TRUTH and other[:-1] == loc[:-1] and (both := unanswered & absent[other]).any():
+                    message = (
+                        "This row has no prediction, so it is a miss and cannot be dropped. "
+                        f"Give it a `{other[-1]}` of 0, or leave `{other[-1]}` out."
+                    )
+                    raise InputError((*other, int(both.argmax())), message, "missing_value")
+    return np.asarray(np.logical_or.reduce(list(absent.values())))
+
+
+def _with_weight(columns: Columns, partial: bool) -> Array | None:
+    """Which rows have a count and a weight above 0, or None if all do."""
+    present = None
+    for name in ("count", "sample_weight"):
+        column = columns.numbers(name)
+        if column is not None and not column.all():
+            present = column > 0 if present is None else present & (column > 0)
+            if not present.any() and not partial:
+                message = f"`{name}` is 0 in every row that counts. At least one must be above 0."
+                raise InputError((name,), message, "no_rows")
+    return present
+
+
+def _dropped(columns: Columns, lacking: Array) -> Dropped:
+    if (count := columns.numbers("count")) is not None:
+        with within("count"):
+            check_total(count)
+        count = count[lacking]
+    dropped = Dropped({None: int(lacking.sum() if count is None else count.sum())})
+    for loc, column in columns.items():
+        if loc[0] in ("groups", TIME) and isinstance(column, Labels):
+            rows = zip(column.names, np.bincount(column.codes[lacking], count).tolist(), strict=False)
+            dropped.update({(str(loc[-1]), name): int(n) for name, n in rows if n})
+    return dropped

@@ -13,10 +13,9 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.rows import Rows
-from scoreline.data.columns import Columns
-from scoreline.data.labels import LabelLists, Labels
+from scoreline.data.columns import TRUTH, Columns, LabelLists, Labels, label_columns, names_in
 from scoreline.data.missing import USUALLY_MISSING
-from scoreline.data.screening import PLAIN_BINARY, TRUTH, label_columns, names_in
+from scoreline.data.spellings import PLAIN_BINARY
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.reports import Notice
 

@@ -4,13 +4,28 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
+import numpy as np
+
 from scoreline.core.arrays import cached_property
+from scoreline.data.columns import (
+    TRUTH,
+    Columns,
+    LabelLists,
+    Labels,
+    Named,
+    label_columns,
+    names_in,
+    rows_by_name,
+)
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.columns import label_from_text
 from scoreline.schemas.reports import Notice
+from scoreline.schemas.requests import Truth
+
+PLAIN_BINARY = {"0", "1", "-1"}
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:e[+-]?[0-9]{1,2})?")
 # A zero-width space, a byte-order mark and a soft hyphen show as nothing.
@@ -162,3 +177,43 @@ def about_spellings(found: Mapping[Loc, Spellings]) -> list[Notice]:
             more = f"; and {len(sets) - _EXAMPLES:,} more" if len(sets) > _EXAMPLES else ""
             warnings.append({"code": code, "message": f"{message}: {'; '.join(sets[:_EXAMPLES])}{more}."})
     return warnings
+
+
+def merge_spellings(
+    columns: Columns, request: Truth, listed: set[str], classes: set[str], partial: bool
+) -> dict[Loc, Spellings]:
+    """Gives each label and each value of a group one spelling, in place, and returns the spellings found.
+
+    `classes` are the true labels among which two spellings might be two classes.
+    A `partial` batch returns them even if it has no two alike, because another piece may have the other.
+    """
+    found: dict[Loc, Spellings] = {}
+
+    def merge(place: Loc, named: dict[Loc, Named], listed: set[str], classes: set[str]) -> None:
+        names = listed.union(*map(names_in, named.values()))
+        plain = names <= PLAIN_BINARY
+        if partial or (not plain and lookalikes(names)):
+            # A plain number is preferred to any other spelling, so its rows need no counting.
+            rows = Counter(names) if plain else rows_by_name(named.values(), columns.numbers("count"))
+            found[place] = Spellings(rows, request.normalize_labels, frozenset(listed), frozenset(classes))
+            if renames := found[place].renames:
+                columns.update({loc: _renamed(column, renames) for loc, column in named.items()})
+
+    merge(TRUTH, label_columns(columns), listed, classes)
+    for loc, column in list(columns.items()):
+        if loc[0] in ("groups", "strata") and isinstance(column, Labels):
+            merge(loc, {loc: column}, set(), set())
+    return found
+
+
+def _renamed(column: Named, renames: Mapping[str, str]) -> Named:
+    if isinstance(column, LabelLists):
+        labels = _renamed(column.labels, renames)
+        assert isinstance(labels, Labels)
+        return LabelLists(labels, column.rows, len(column))
+    index: dict[str | None, int] = {}
+    codes = [
+        index.setdefault(name if name is None else renames.get(name, name), len(index))
+        for name in column.names
+    ]
+    return replace(column, names=list(index), codes=np.array(codes, np.int32).take(column.codes))

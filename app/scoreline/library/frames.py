@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from scoreline.data.class_columns import match_classes
-from scoreline.data.columns import Columns
-from scoreline.data.labels import Labels
-from scoreline.data.source import Source
+from scoreline.data.columns import Columns, Labels
+from scoreline.data.dataset import Source
 from scoreline.errors import InputError, Loc, path_of
 from scoreline.library.values import is_frame, plain
 from scoreline.schemas.base import Model, marked

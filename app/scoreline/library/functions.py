@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from scoreline.data.source import Source
+from scoreline.data.dataset import Source
 from scoreline.errors import InputError, path_of, quote, reword
 from scoreline.library.answer import Answer
 from scoreline.library.frames import (

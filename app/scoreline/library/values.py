@@ -8,8 +8,9 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from scoreline.core.arrays import Array, rank_rows
-from scoreline.data.columns import Column, read_values
+from scoreline.data.columns import Column
 from scoreline.data.missing import Missing
+from scoreline.data.values import read_values
 from scoreline.errors import InputError, quote
 from scoreline.readers.inputs import Input, InputFiles
 from scoreline.schemas.base import Model, is_dict, marked

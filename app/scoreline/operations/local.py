@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from scoreline.data.source import Source
+from scoreline.data.dataset import Source
 from scoreline.errors import InputError, Place, path_of
 from scoreline.operations.operation import JSON, AnyOperation, Outcome
 from scoreline.readers.inputs import InputFiles

@@ -9,8 +9,8 @@ import orjson
 from pydantic import Field, create_model
 
 from scoreline.core.arrays import cached_property
+from scoreline.data.dataset import Source, locating
 from scoreline.data.few_labels import ONLY_LABELLED
-from scoreline.data.source import Source, locating
 from scoreline.operations.decisions import Verdict
 from scoreline.render import prose
 from scoreline.render.document import Context, Document, Records

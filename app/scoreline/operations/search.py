@@ -12,9 +12,8 @@ from scoreline.core.diagnosis.candidates import Axis, Candidates, Span, bin_feat
 from scoreline.core.diagnosis.search import Finding, Search
 from scoreline.core.metrics import Metric
 from scoreline.core.rows import Rows
-from scoreline.data.columns import Column
+from scoreline.data.columns import Column, Labels
 from scoreline.data.dataset import Dataset, in_slice_order
-from scoreline.data.labels import Labels
 from scoreline.errors import InputError, listing, quote
 from scoreline.render import words
 from scoreline.render.document import MOST_BARS, Bar, Cell, Guide, Intervals, Section, Table

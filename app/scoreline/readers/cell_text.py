@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array
-from scoreline.data.number_columns import NOT_A_NUMBER
+from scoreline.data.values import NOT_A_NUMBER
 from scoreline.errors import InputError, quote
 from scoreline.readers.table import EMPTY_CELL
 

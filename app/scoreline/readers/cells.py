@@ -16,11 +16,9 @@ import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array
 from scoreline.core.precision import as_written
-from scoreline.data.columns import Column, concatenate, read_values
-from scoreline.data.label_columns import read_answers, split_labels
-from scoreline.data.labels import Labels
+from scoreline.data.columns import Column, Labels, concatenate, in_one_type
 from scoreline.data.missing import Missing
-from scoreline.data.number_columns import in_one_type, read_numbers
+from scoreline.data.values import read_answers, read_numbers, read_values, split_labels
 from scoreline.errors import InputError, quote, within
 from scoreline.readers.arrow_types import (
     MIXED,

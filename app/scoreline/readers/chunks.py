@@ -11,10 +11,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from scoreline.data.columns import READERS, Columns, concatenate, in_column, like_lists
-from scoreline.data.labels import LabelLists
+from scoreline.data.columns import Columns, LabelLists, concatenate, like_lists
+from scoreline.data.dataset import Lines, Origin, locating
 from scoreline.data.missing import missing_in
-from scoreline.data.source import Lines, Origin, locating
+from scoreline.data.values import READERS, in_column
 from scoreline.errors import InputError, Loc, in_source, listing, quote, within
 from scoreline.readers.cells import Converter, OtherCells, exact_ids, other_places
 from scoreline.readers.inputs import Input

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from scoreline.data.columns import READERS, Column
+from scoreline.data.columns import Column
 from scoreline.data.missing import Missing
+from scoreline.data.values import READERS
 from scoreline.errors import InputError
 from scoreline.readers.arrow_types import field_at, from_values, nested_paths, plain
 from scoreline.readers.cells import Converter

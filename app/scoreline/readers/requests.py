@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scoreline.data.columns import Column, Columns, in_column, read_values
-from scoreline.data.label_columns import refuse_repeats, split_labels
-from scoreline.data.labels import Labels
+from scoreline.data.columns import Column, Columns, Labels
+from scoreline.data.dataset import Source
 from scoreline.data.missing import Missing, missing_in
-from scoreline.data.source import Source
+from scoreline.data.values import in_column, read_values, refuse_repeats, split_labels
 from scoreline.errors import InputError, Loc, Place, in_source, quote
 from scoreline.progress import tracked
 from scoreline.readers.inputs import (

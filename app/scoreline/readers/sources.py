@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array, starts_of_runs
 from scoreline.data.columns import Columns, first_difference
-from scoreline.data.label_columns import OWN_ID
-from scoreline.data.source import Source
+from scoreline.data.dataset import Source
+from scoreline.data.values import OWN_ID
 from scoreline.errors import InputError, Loc, Place, listing, quote
 from scoreline.progress import tracked
 from scoreline.readers.arrow_types import MIXED, mixed_values

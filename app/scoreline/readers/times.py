@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array, rank_rows
-from scoreline.data.labels import Labels
+from scoreline.data.columns import Labels
 from scoreline.errors import InputError, quote
 from scoreline.readers.arrow_types import MIXED, is_number, is_text, mixed_values
 from scoreline.readers.table import UndecidedError

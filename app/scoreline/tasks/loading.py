@@ -7,16 +7,12 @@ from dataclasses import replace
 from scoreline.core.arrays import Array
 from scoreline.data import few_labels
 from scoreline.data.class_columns import match_classes
-from scoreline.data.columns import Columns
-from scoreline.data.dataset import Dataset, Predictions, about_dropped, in_slice_order, metric_options
+from scoreline.data.columns import TRUTH, Columns, Labels, check_total, decides_a_row
+from scoreline.data.dataset import Dataset, Predictions, Source, about_dropped, in_slice_order, metric_options
 from scoreline.data.encoding import DEFAULT_THRESHOLD, Thresholds
-from scoreline.data.labels import Labels
-from scoreline.data.missing import decides_a_row
-from scoreline.data.number_columns import check_total
+from scoreline.data.missing import rows_that_count
 from scoreline.data.plausibility import check_plausible, check_score_column
-from scoreline.data.screening import TRUTH, merge_spellings, rows_that_count
-from scoreline.data.source import Source
-from scoreline.data.spellings import about_spellings
+from scoreline.data.spellings import about_spellings, merge_spellings
 from scoreline.errors import InputError, Loc, path_of, within
 from scoreline.schemas.base import Model
 from scoreline.schemas.requests import OUTPUT_COLUMNS, DecisionOption, Truth, ask_for_output

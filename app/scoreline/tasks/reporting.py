@@ -11,7 +11,7 @@ from scoreline.core.metrics.reasons import NO_THRESHOLD
 from scoreline.core.precision import shortest_threshold
 from scoreline.core.rows import Rows
 from scoreline.data.dataset import Dataset, Predictions
-from scoreline.data.screening import Dropped
+from scoreline.data.missing import Dropped
 from scoreline.data.spellings import normal_form
 from scoreline.errors import InputError, quote
 from scoreline.progress import tracked

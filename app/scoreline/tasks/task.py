@@ -11,10 +11,10 @@ from scoreline.core.accumulators import ACCUMULATORS, AnyAccumulator, MetricOpti
 from scoreline.core.arrays import cached_property
 from scoreline.core.metrics import Metric, metrics_of
 from scoreline.core.rows import Rows, TargetType
-from scoreline.data.columns import READERS, Column, Columns
+from scoreline.data.columns import TRUTH, Column, Columns, names_in
 from scoreline.data.dataset import Dataset
 from scoreline.data.encoding import Encoded, Thresholds
-from scoreline.data.screening import TRUTH, names_in
+from scoreline.data.values import READERS
 from scoreline.errors import InputError, Loc
 from scoreline.render.breakdowns import Columns as SliceColumns
 from scoreline.render.document import Plot, Section

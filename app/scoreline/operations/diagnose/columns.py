@@ -6,11 +6,10 @@ import numpy as np
 
 from scoreline.core.arrays import Array, rank_values
 from scoreline.core.diagnosis.candidates import BINS, count_candidates
-from scoreline.data.columns import Column, Columns
+from scoreline.data.columns import Column, Columns, Labels, names_in
 from scoreline.data.dataset import Dataset
-from scoreline.data.labels import Labels
 from scoreline.data.missing import Missing
-from scoreline.data.screening import merge_spellings, names_in
+from scoreline.data.spellings import merge_spellings
 from scoreline.operations.search import SearchColumn, SearchRequest, is_output
 from scoreline.schemas.columns import Kind
 

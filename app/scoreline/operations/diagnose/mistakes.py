@@ -9,9 +9,8 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.diagnosis.mistakes import Mistakes, largest_confusions, surest_mistakes
 from scoreline.core.precision import as_written
+from scoreline.data.columns import TRUTH, Labels
 from scoreline.data.dataset import Dataset
-from scoreline.data.labels import Labels
-from scoreline.data.screening import TRUTH
 from scoreline.errors import listing, quote
 from scoreline.operations.diagnose.schemas import ConfusedPair, Mistake
 from scoreline.operations.search import ids_of, input_rows

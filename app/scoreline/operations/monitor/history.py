@@ -10,8 +10,7 @@ from scoreline.core.accumulators import MetricOptions, Stored, canonical
 from scoreline.core.arrays import Array
 from scoreline.core.inference.sample import Sample
 from scoreline.core.rows import split_by
-from scoreline.data.dataset import Dataset, metric_options
-from scoreline.data.source import Source
+from scoreline.data.dataset import Dataset, Source, metric_options
 from scoreline.errors import InputError
 from scoreline.operations.decisions import Extent, extent_of
 from scoreline.operations.monitor.schemas import MonitorOptions, MonitorRequest, Subject

@@ -13,10 +13,9 @@ import orjson
 from scoreline.core.accumulators import Stored
 from scoreline.core.accumulators.counts import ROWS
 from scoreline.core.arrays import starts_of_runs
-from scoreline.data.dataset import Dataset, about_dropped, in_slice_order, metric_options
+from scoreline.data.columns import TRUTH
+from scoreline.data.dataset import Dataset, Source, about_dropped, in_slice_order, metric_options
 from scoreline.data.plausibility import about_predictions, check_labels
-from scoreline.data.screening import TRUTH
-from scoreline.data.source import Source
 from scoreline.data.spellings import about_spellings, lookalikes
 from scoreline.errors import InputError, listing
 from scoreline.operations.operation import Operation, Schemas

@@ -10,8 +10,9 @@ import numpy as np
 from scoreline.core.accumulators import ACCUMULATORS, Accumulator, Stored, accumulate, canonical
 from scoreline.core.accumulators.counts import ROWS
 from scoreline.core.rows import Rows
+from scoreline.data.columns import TRUTH
 from scoreline.data.dataset import Dataset, in_slice_order
-from scoreline.data.screening import TRUTH, Dropped
+from scoreline.data.missing import Dropped
 from scoreline.data.spellings import Spellings
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.progress import tracked

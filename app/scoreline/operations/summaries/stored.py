@@ -16,8 +16,8 @@ from scoreline.core.accumulators import Stored
 from scoreline.core.accumulators.counts import ROWS, WEIGHT, Confusion, Counted, Counter
 from scoreline.core.accumulators.score_bins import BinnedScores, ScoreBins
 from scoreline.core.arrays import Array, group_equal, sum_by
-from scoreline.data.number_columns import MAX_WEIGHT, MIN_WEIGHT, read_matrix
-from scoreline.data.screening import Dropped
+from scoreline.data.missing import Dropped
+from scoreline.data.values import MAX_WEIGHT, MIN_WEIGHT, read_matrix
 from scoreline.errors import InputError, Loc, quote, within
 from scoreline.operations.summaries.batches import Batch
 from scoreline.operations.summaries.schemas import (

@@ -6,10 +6,9 @@ import numpy as np
 
 from scoreline.core.accumulators import BinaryAccumulator
 from scoreline.core.metrics import metrics_of
-from scoreline.data.columns import Columns
+from scoreline.data.columns import TRUTH, Columns, label_columns, names_in
 from scoreline.data.dataset import Dataset
-from scoreline.data.screening import PLAIN_BINARY, TRUTH, label_columns, names_in
-from scoreline.data.spellings import lookalikes, spelt_as_in
+from scoreline.data.spellings import PLAIN_BINARY, lookalikes, spelt_as_in
 from scoreline.errors import quote
 from scoreline.schemas.reports import Notice, Result
 from scoreline.schemas.requests import PrevalenceOption, ThresholdOption

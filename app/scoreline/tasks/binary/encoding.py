@@ -4,7 +4,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.rows import Rows
-from scoreline.data.columns import Columns
+from scoreline.data.columns import TRUTH, Columns, Labels, names_in, rows_by_name
 from scoreline.data.encoding import (
     Encoded,
     Thresholds,
@@ -13,9 +13,7 @@ from scoreline.data.encoding import (
     label_indices,
     labels_by_place,
 )
-from scoreline.data.labels import Labels
 from scoreline.data.missing import USUALLY_MISSING
-from scoreline.data.screening import TRUTH, names_in, rows_by_name
 from scoreline.data.spellings import normal_form, spelling_advice, spelt_as_in
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.columns import in_label_order

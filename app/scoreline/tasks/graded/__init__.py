@@ -12,10 +12,8 @@ from pydantic import Field, model_validator
 from scoreline.core.arrays import sum_by
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows
-from scoreline.data.columns import Columns
+from scoreline.data.columns import Columns, Labels, decides_a_row
 from scoreline.data.encoding import Encoded, Thresholds
-from scoreline.data.labels import Labels
-from scoreline.data.missing import decides_a_row
 from scoreline.data.spellings import normal_form
 from scoreline.errors import InputError, Loc, quote
 from scoreline.render import words

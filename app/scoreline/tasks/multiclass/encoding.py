@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from scoreline.core.arrays import Array
 from scoreline.core.rows import Rows
-from scoreline.data.columns import Columns
+from scoreline.data.columns import TRUTH, Columns, Labels, names_in
 from scoreline.data.encoding import (
     Encoded,
     Thresholds,
@@ -16,9 +16,7 @@ from scoreline.data.encoding import (
     labels_by_place,
     score_columns,
 )
-from scoreline.data.label_columns import refuse_nulls
-from scoreline.data.labels import Labels
-from scoreline.data.screening import TRUTH, names_in
+from scoreline.data.values import refuse_nulls
 from scoreline.errors import InputError, Loc, listing
 from scoreline.schemas.columns import are_whole_numbers
 from scoreline.settings import Limits

@@ -6,7 +6,7 @@ from scoreline.core.arrays import Array
 from scoreline.core.label_sets import LabelSets, sets_of_lists, sets_of_matrices
 from scoreline.core.precision import at_least
 from scoreline.core.rows import Rows
-from scoreline.data.columns import Column, Columns, beside_label_numbers
+from scoreline.data.columns import TRUTH, Column, Columns, LabelLists
 from scoreline.data.encoding import (
     Encoded,
     Thresholds,
@@ -17,8 +17,7 @@ from scoreline.data.encoding import (
     labels_by_place,
     score_columns,
 )
-from scoreline.data.labels import LabelLists
-from scoreline.data.screening import TRUTH
+from scoreline.data.values import beside_label_numbers
 from scoreline.errors import InputError, Loc
 from scoreline.settings import Limits
 from scoreline.tasks.multilabel.schemas import MultilabelOptions
