@@ -13,7 +13,7 @@ import numpy as np
 import scoreline
 from scoreline.core.arrays import Array
 from scoreline.core.changes import Episode, find_episodes
-from scoreline.operations.monitor.series import DEFAULTS
+from scoreline.operations.monitor import DEFAULTS
 from tools.tables import markdown
 
 _REFERENCE, _FOR_A_CHECK, _YEAR = DEFAULTS["day"]

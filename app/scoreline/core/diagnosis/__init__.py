@@ -1,1 +1,316 @@
-"""Where a model fails: weak slices, gaps between groups, confusions and mistakes."""
+"""The search for slices in which a model is worse, beyond chance, than elsewhere or than an old model.
+
+Every candidate is tested from its sums, with Holm's correction over all. The slices that pass are then listed
+one at a time, so that none is listed only because it overlaps another.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from scoreline.core.accumulators import MetricOptions
+from scoreline.core.arrays import Array, rank_rows
+from scoreline.core.diagnosis.candidates import Candidates, Span, rows_in
+from scoreline.core.diagnosis.proportions import (
+    Contrast,
+    design_effect,
+    effective_tables,
+    first_is_higher,
+    hits_and_misses,
+    log_fisher,
+    outcomes_of,
+    sign_tables,
+    sums_of,
+    trials_of,
+)
+from scoreline.core.inference.estimates import Estimand, Estimate, estimate, estimators
+from scoreline.core.inference.exact import shared_level
+from scoreline.core.inference.gaps import Gap
+from scoreline.core.inference.padded import z_for
+from scoreline.core.metrics import Metric
+from scoreline.core.rows import Rows, only_labelled, unique_rows
+
+# The part of the rows that lie in several listed slices, and are no evidence for another.
+_SPENT = -1
+
+
+@dataclass(frozen=True)
+class _Trials:
+    """The rows that one metric is a proportion of, with their codes in each column.
+
+    `rows.truth` is 1 for a failure and 0 for a success. Against an old model it is 1 for a row that was
+    broken, 2 for one that was fixed, and 0 for any other.
+    """
+
+    rows: Rows
+    codes: Sequence[Array]
+    # By how much a slice must be worse than the old model. None compares it with the other rows.
+    margin: float | None
+
+    def take(self, index: Array) -> "_Trials":
+        return _Trials(self.rows.take(index), [column.take(index) for column in self.codes], self.margin)
+
+    @property
+    def outcomes(self) -> int:
+        return 2 if self.margin is None else 3
+
+    def total(self) -> Array:
+        return sums_of(self.rows, self.outcomes)[..., None]
+
+    def sums(self, candidates: Candidates, numbers: Array) -> Array:
+        """Layers by outcomes by these candidates. A last entry has the sums of all rows."""
+        return np.concatenate(
+            [candidates.sums(self.rows, self.outcomes, self.codes, numbers), self.total()], -1
+        )
+
+    def tables(self, sums: Array, against_others: bool = False) -> Array:
+        """Each candidate's table for Fisher's test, as if rows were independent."""
+        if self.margin is not None:
+            if not against_others:
+                return sign_tables(sums[..., :-1], self.margin)
+            sums = np.stack([sums[:, 0] + sums[:, 2], sums[:, 1]], axis=1)
+        return effective_tables(sums[..., :-1], sums[..., -1:] - sums[..., :-1])
+
+    def _failures(self, chosen: Array) -> Rows:
+        rows = self.rows.take(np.flatnonzero(chosen))
+        return trials_of(rows, rows.truth == 1)
+
+    def contrast(self, inside: Array, others: Array) -> Contrast:
+        return Contrast(self._failures(inside), self._failures(others))
+
+    def log_p(self, inside: Array, others: Array, z: float, against_others: bool = False) -> float:
+        """One slice's test on the rows themselves, which also show the clusters."""
+        if self.margin is None or against_others:
+            return self.contrast(inside, others).log_p(z) if inside.any() and others.any() else 0.0
+        if not len(flips := self._failures(inside & (self.rows.truth > 0))):
+            return 0.0
+        table = sign_tables(self.take(np.flatnonzero(inside)).total(), self.margin)
+        return float(log_fisher(table / design_effect(flips, z))[0])
+
+
+class Finding(NamedTuple):
+    where: list[Span]
+    metric: Metric
+    rows: int
+    # The failures among the rows that the metric is a proportion of, in the slice and outside it.
+    contrast: Contrast
+    # Before and after the correction.
+    log_p: float
+    p_adjusted: float
+    # With weights or few labels, one model's metric in the slice and outside it, with its padded limits.
+    estimates: Sequence[Estimate] = ()
+
+
+class Search:
+    """Searches one model's rows for `metrics`, or a new model's and an old one's.
+
+    `codes` has a column for each axis of the candidates. With two models, the metrics must be paired ones.
+    The `risk` of any false finding is shared with the other searches, if there are several.
+    """
+
+    def __init__(
+        self,
+        models: Sequence[Rows],
+        metrics: Sequence[Metric],
+        codes: Sequence[Array],
+        candidates: Candidates,
+        options: MetricOptions,
+        risk: float,
+        searches: int = 1,
+        margin: float = 0.0,
+    ) -> None:
+        self._metrics, self._candidates, self._risk, self._searches = metrics, candidates, risk, searches
+        self._given, self._options, self._margin = (models, codes), options, margin
+        if (labelled := models[0].labelled) is not None:
+            models, codes = only_labelled(models), [column[labelled] for column in codes]
+        outcomes, examples = outcomes_of(models, options)
+        self._rows, self._codes = _in_order(trials_of(models[0], outcomes), codes)
+        kinds = [rows.take(examples) for rows in models]
+        self._trials = [self._trials_for(metric, kinds, options, margin) for metric in metrics]
+        numbers = np.arange(len(candidates))
+        self._tables = [each.tables(each.sums(candidates, numbers)) for each in self._trials]
+        # A slice counts if it has rows on both sides, or some row that flipped.
+        self.tried = int(sum(np.count_nonzero((each.sum(1) > 0).all(0)) for each in self._tables))
+        self.tests = max(self.tried, 1) * searches
+        # Few clusters cost more, the further into the tail a test must reach.
+        self._z = z_for(max(shared_level(1 - 2 * risk, self.tests), 0.5))
+
+    def _trials_for(
+        self, metric: Metric, kinds: list[Rows], options: MetricOptions, margin: float
+    ) -> _Trials:
+        """`kinds` has each model's rows, one for each kind of outcome."""
+        splits = [hits_and_misses(metric, rows, options) for rows in kinds]
+        new, *old = (misses if metric.direction == "higher" else hits for hits, misses in splits)
+        outcome = ((new & ~old[0]) + 2 * (old[0] & ~new)).astype(np.uint8) if old else new
+        rows = trials_of(self._rows, outcome.take(self._rows.truth))
+        members = np.flatnonzero(np.logical_or(*splits[0]).take(self._rows.truth))
+        return _Trials(rows, self._codes, margin if old else None).take(members)
+
+    def proven(self, limit: int) -> list[Finding]:
+        """The slices that are worse beyond chance, the strongest evidence first."""
+        # Holm's cutoff rises with each rejection, and only a slice that is worse can be rejected.
+        worse = sum(np.count_nonzero(first_is_higher(each)) for each in self._tables)
+        below = math.log(self._risk / (self.tried - worse + 1))
+        log_p = np.array([log_fisher(each, below) for each in self._tables])
+        adjusted, factors = (each.reshape(log_p.shape) for each in self._holm(log_p.ravel()))
+        if clustered := self._rows.cluster is not None:
+            # With clusters most tests are never finished, so their ranks are unknown. Bonferroni needs none.
+            factors[:] = math.log(self.tests)
+        found = []
+        for line, trials in enumerate(self._trials):
+            if not len(numbers := np.flatnonzero(adjusted[line] <= math.log(self._risk))):
+                continue
+            cutoffs = math.log(self._risk) - factors[line, numbers]
+            sieve = _Sieve(trials, self._candidates, numbers, cutoffs, self._risk, self._z)
+            for number, evidence in islice(sieve.distinct(), limit):
+                corrected = max(
+                    adjusted[line, number], evidence + factors[line, number] if clustered else -np.inf
+                )
+                found.append(self._finding(line, number, evidence, corrected))
+        found = [each for each in found if each.p_adjusted <= self._risk * (1 + 1e-12)]
+        return sorted(found, key=lambda finding: finding.log_p)[:limit]
+
+    @np.errstate(all="ignore")
+    def most_suspect(self) -> Finding | None:
+        """The slice that is nearest to being proven worse, by Yates's chi-squared statistic."""
+        tables = np.concatenate(self._tables, axis=-1)
+        if not (worse := first_is_higher(tables)).any():
+            return None
+        (b, a), (d, c), total = *tables, tables.sum((0, 1))
+        chi = (a * d - b * c - total / 2) / np.sqrt(tables.sum(0).prod(0) * tables.sum(1).prod(0) / total)
+        line, number = divmod(int(np.where(worse, chi, -np.inf).argmax()), len(self._candidates))
+        inside = rows_in(self._candidates.where(number), self._trials[line].codes)
+        log_p = self._trials[line].log_p(inside, ~inside, self._z)
+        found = self._finding(line, number, log_p, min(log_p + math.log(self.tests), 0))
+        return found if all(each.interval for each in found.estimates) else None
+
+    def _finding(self, line: int, number: int, log_p: float, log_adjusted: float) -> Finding:
+        where, trials = self._candidates.where(number), self._trials[line]
+        inside, rows = rows_in(where, trials.codes), self._rows.repeats.sum(where=rows_in(where, self._codes))
+        contrast = trials.contrast(inside, ~inside)
+        found = Finding(where, self._metrics[line], int(rows), contrast, log_p, math.exp(log_adjusted))
+        given = self._given[0][0]
+        sampled = given.design or (given.weight is not None and np.ptp(given.weight))
+        return self._on_all_rows(found) if sampled else found
+
+    def _on_all_rows(self, found: Finding) -> Finding:
+        """Tests a slice again by its padded limits, which allow for the rows that a sample may lack.
+
+        A slice may look worse only because its labels are few, or because it holds the few heavy rows.
+        """
+        (models, codes), metric = self._given, found.metric
+        inside, higher = rows_in(found.where, codes), metric.direction == "higher"
+        estimand = Estimand(metric, self._options, max(shared_level(1 - 2 * self._risk, self.tests), 0.5))
+        own, tail = [rows.take(np.flatnonzero(inside)) for rows in models], 1.0
+        if len(models) == 1:
+            gap = Gap(estimand, [own[0], models[0].take(np.flatnonzero(~inside))])
+            found = found._replace(estimates=gap.slices)
+            if gap.interval and gap.clearest[0] == higher:
+                tail = math.erfc(self._z * gap.clearance / math.sqrt(2)) / 2
+        elif padded := estimate(estimators(estimand, own)).padded:
+            tail = float(padded.tails(-self._margin if higher else self._margin)[int(higher), 0])
+        p_adjusted = min(max(found.p_adjusted, tail * self.tests), 1.0)
+        return found._replace(rows=int(own[0].repeats.sum()), p_adjusted=p_adjusted)
+
+    def _holm(self, log_p: Array) -> tuple[Array, Array]:
+        """In logarithms: each adjusted p-value, and the factor by which its own was multiplied."""
+        small = np.flatnonzero(log_p < 0)
+        order = small[log_p[small].argsort(kind="stable")]
+        adjusted, factors = np.zeros((2, len(log_p)))
+        factors[order] = np.log(self.tests - np.arange(len(order)))
+        adjusted[order] = np.maximum.accumulate(log_p[order] + factors[order])
+        return adjusted, factors
+
+
+def _in_order(rows: Rows, codes: Sequence[Array]) -> tuple[Rows, Sequence[Array]]:
+    """Sums of weights depend on their order, so such rows get one that depends on their values alone."""
+    if rows.weight is None and rows.cluster is None:
+        return rows, codes
+    profiles, examples = rank_rows(codes, len(rows))
+    (unique,) = unique_rows([replace(rows, predicted=profiles)])
+    return unique, [column.take(examples).take(unique.predicted) for column in codes]
+
+
+class _Sieve:
+    """Picks from the candidates that passed their test. Their `numbers` rise, and `cutoffs` limit their ln p.
+
+    The rows are kept in parts. Part 0 has the rows in no listed slice, and each listed slice has a part for
+    the rows in it alone. The next slice must still meet its cutoff within one part. So a second fault shows
+    outside the listed slices, and a deeper fault against the other rows of one of them.
+    """
+
+    def __init__(
+        self, trials: _Trials, candidates: Candidates, numbers: Array, cutoffs: Array, risk: float, z: float
+    ) -> None:
+        self._trials, self._candidates, self._numbers, self._cutoffs = trials, candidates, numbers, cutoffs
+        self._risk, self._z = risk, z
+        self._part_of = np.zeros(len(trials.rows), np.int16)
+        self._sums: dict[int, Array] = {}
+        self._evidence: dict[int, Array] = {}
+        self._set_part(0, trials.sums(candidates, numbers))
+        self._overall = self._evidence[0]
+        self._open = np.ones(len(numbers), np.bool_)
+
+    def distinct(self) -> Iterator[tuple[int, float]]:
+        """Each slice to list, with the ln p of its test on all rows."""
+        while found := self._next():
+            index, log_p = found
+            yield int(self._numbers[index]), log_p
+            self._set_aside(self._inside(index))
+
+    def _next(self) -> tuple[int, float] | None:
+        evidence = np.array(list(self._evidence.values()))
+        # What shows inside a listed slice speaks only for a slice that lies wholly in listed ones.
+        evidence[1:, self._sums[0][-1, :, :-1].any(0)] = 0
+        best, parts = evidence.min(0), evidence.argmin(0)
+        passing = np.flatnonzero(self._open & (best <= self._cutoffs))
+        for index in passing[np.lexsort((self._overall[passing], best[passing]))].tolist():
+            if (log_p := self._confirm(index, part := int(parts[index]))) is None:
+                continue
+            for parent in self._parents_that_explain(index, part, evidence[part]):
+                if (of_parent := self._confirm(parent, part)) is not None:
+                    return parent, of_parent
+            return index, log_p
+        return None
+
+    def _confirm(self, index: int, part: int) -> float | None:
+        """Its ln p on all rows, if it meets its cutoff there and in this part, allowing for clusters."""
+        if not self._open[index]:
+            return None
+        self._open[index], inside, among = False, self._inside(index), self._part_of == part
+        if self._trials.log_p(inside & among, ~inside & among, self._z, part > 0) > self._cutoffs[index]:
+            return None
+        log_p = self._trials.log_p(inside, ~inside, self._z)
+        return log_p if log_p <= self._cutoffs[index] else None
+
+    def _parents_that_explain(self, index: int, part: int, evidence: Array) -> Iterator[int]:
+        """A second condition must mark out rows that are worse than the first one's others, beyond chance."""
+        inside, among = self._inside(index), self._part_of == part
+        numbers = self._candidates.parents(int(self._numbers[index]))
+        parents = np.flatnonzero(np.isin(self._numbers, numbers) & (evidence <= self._cutoffs))
+        for parent in parents[evidence[parents].argsort(kind="stable")].tolist():
+            log_p = self._trials.log_p(inside & among, self._inside(parent) & ~inside & among, self._z, True)
+            if log_p > math.log(self._risk / self._candidates.singles):
+                yield parent
+
+    def _inside(self, index: int) -> Array:
+        return rows_in(self._candidates.where(int(self._numbers[index])), self._trials.codes)
+
+    def _set_aside(self, inside: Array) -> None:
+        rows = np.flatnonzero(inside & (self._part_of != _SPENT))
+        before = self._part_of[rows]
+        for part in np.flatnonzero(np.bincount(before)).tolist():
+            moved = rows[before == part]
+            sums = self._trials.take(moved).sums(self._candidates, self._numbers)
+            self._set_part(part, self._sums[part] - sums)
+            self._part_of[moved] = _SPENT if part else len(self._sums)
+            if not part:
+                self._set_part(len(self._sums), sums)
+
+    def _set_part(self, part: int, sums: Array) -> None:
+        self._sums[part] = sums
+        self._evidence[part] = log_fisher(self._trials.tables(sums, part > 0), self._cutoffs.max())

@@ -14,15 +14,14 @@ from scoreline.core.rows import Rows
 from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError, quote
-from scoreline.operations.changes import find_changes
-from scoreline.operations.compare.document import document
-from scoreline.operations.compare.schemas import (
+from scoreline.operations.compare.answer import (
     CompareRequest,
     Comparison,
     Pair,
     PairChanges,
     PairVerdict,
     SliceDifference,
+    document,
     schemas_for,
 )
 from scoreline.operations.decisions import (
@@ -36,7 +35,7 @@ from scoreline.operations.decisions import (
     usable,
 )
 from scoreline.operations.operation import Operation
-from scoreline.operations.search import SliceSpace
+from scoreline.operations.search import SliceSpace, find_changes
 from scoreline.progress import tracked
 from scoreline.render import words
 from scoreline.settings import Limits

@@ -13,7 +13,7 @@ from scoreline.core.rows import split_by
 from scoreline.data.dataset import Dataset, Source, metric_options
 from scoreline.errors import InputError
 from scoreline.operations.decisions import Extent, extent_of
-from scoreline.operations.monitor.schemas import MonitorOptions, MonitorRequest, Subject
+from scoreline.operations.monitor.answer import MonitorOptions, MonitorRequest, Subject
 from scoreline.operations.summaries import MERGE, about_input, load_summaries, with_periods
 from scoreline.schemas.reports import Notice
 from scoreline.schemas.times import TIME, Period, stored_period

@@ -20,13 +20,14 @@ from scoreline.data.encoding import DEFAULT_THRESHOLD
 from scoreline.errors import InputError, quote
 from scoreline.operations.decisions import choose_constraint, choose_objective, extent_of, rows_for
 from scoreline.operations.operation import Operation
-from scoreline.operations.threshold.document import document, why_none
-from scoreline.operations.threshold.schemas import (
+from scoreline.operations.threshold.answer import (
     Choice,
     OutOfBag,
     ThresholdRequest,
     TriedThreshold,
+    document,
     schemas_for,
+    why_none,
 )
 from scoreline.render import words
 from scoreline.schemas.reports import Notice, Range
