@@ -1,6 +1,7 @@
 """How much wider an interval must be because rows of one cluster are alike."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,18 @@ def count_clusters(rows: Rows) -> int | None:
     return None if rows.cluster is None else int(np.count_nonzero(np.bincount(rows.cluster)))
 
 
+class _Units(NamedTuple):
+    """Rows, or sums of rows that have the same cluster and the same influence."""
+
+    member: Array
+    # The index of the member's class among those of all members.
+    kind: Array
+    # The index of the cluster, from 1. Rows that are alone in their cluster are independent, and all have 0.
+    cluster: Array
+    weights: Array
+    squares: Array
+
+
 class Clusters:
     """The clusters of each member of a stack. Arrays by row hold the members' rows one after another."""
 
@@ -25,74 +38,36 @@ class Clusters:
         self.truth = np.concatenate([rows.truth for rows in members])
         self.predicted = np.concatenate([rows.predicted for rows in members])
         self.weights = np.concatenate([rows.weigh(rows.repeats) for rows in members]).astype(np.float64)
-        self._rows = np.bincount(self.member, np.concatenate([rows.repeats for rows in members]), self._size)
-        self._squares = np.concatenate([rows.weigh(rows.weigh(rows.repeats)) for rows in members])
+        repeats = np.concatenate([rows.repeats for rows in members])
+        self._counts = self._by_member(self.member, repeats)
+
         own = np.concatenate([rows.cluster for rows in members if rows.cluster is not None]).astype(np.int64)
-        self._cluster, clusters = rank_values(self.member * (own.max() + 1) + own)
-        self._owner = np.empty(clusters, np.intp)
-        self._owner[self._cluster] = self.member
-        self._sizes = np.bincount(self._owner, minlength=self._size)
+        cluster, size = rank_values(self.member * (own.max() + 1) + own)
+        owner, shared = np.empty(size, np.intp), np.bincount(cluster, repeats) > 1
+        owner[cluster] = self.member
+        self._several = np.bincount(owner, minlength=self._size) > 1
+        self._owner = np.append(0, owner[shared])
+        cluster = (shared.cumsum() * shared).take(cluster)
+
         # Only binary rows are told apart by class: with many classes, none decides a metric alone.
         self._classes = 2 if self.truth.dtype == np.bool_ else 1
-        self._class = self.member * self._classes + self.truth * (self._classes > 1)
-        self._class_weights = np.bincount(self._class, self.weights, self._size * self._classes)
+        kind = self.member * self._classes + self.truth * (self._classes > 1)
+        self._rows = _Units(self.member, kind, cluster, self.weights, self.weights**2 / repeats)
+        self._class_weights = np.bincount(kind, self.weights, self._size * self._classes)
 
-    @cached_property
-    def stand_in(self) -> Array:
-        """An influence for an estimate that no row moves, in which every class counts the same."""
-        influence: Array = 1 / self._class_weights.take(self._class)
-        return influence
-
-    def design_effect(self, influence: Array, stand_in: Array | None = None) -> Array:
+    def design_effect(self, influence: Array) -> Array:
         """The design effect and its degrees of freedom, from each row's influence per unit of its weight.
 
-        The result has the shape of the stack, and is NaN where there is only one cluster. A batch without
-        errors has no variance, and so shows nothing of whether errors come alone or fill whole clusters. It
-        gets the effect of `stand_in`, which assumes whole clusters.
+        Each has the shape of the stack. The effect is NaN where there is only one cluster.
         """
-        influence = np.where(np.isfinite(influence), influence, 0)
-        by_class = self._variance_by_class(influence)
-        if (flat := by_class.sum(-1) <= NO_VARIANCE).any():
-            stand_in = self.stand_in if stand_in is None else np.nan_to_num(stand_in)
-            influence = np.where(flat.take(self.member), stand_in, influence)
-            by_class = self._variance_by_class(influence)
-        variance = by_class.sum(-1)
-        # A cluster's leverage is its expected part of the variance. So where the positives decide a metric,
-        # only the clusters that hold positives count. What a row has alone is left out, as the padding
-        # covers it: clusters of one row are independent rows.
-        density = ((by_class / variance[:, None]).ravel() / self._class_weights).take(self._class)
-        parts = np.bincount(self._cluster, self.weights * density)
-        shared = parts * parts - np.bincount(self._cluster, self._squares * density * density)
-        leverage = np.where(parts > 0, shared / parts, 0)
-        concentration = np.bincount(self._owner, shared, self._size).clip(0, 1)
-        # This is the jackknife's variance over that of independent rows.
-        sums = np.bincount(self._cluster, self.weights * influence) / (1 - leverage)
-        ratio = np.fmax((1 - concentration) * np.bincount(self._owner, sums * sums, self._size) / variance, 1)
-        degrees = np.fmax(1 / np.fmax(concentration, 1e-12) - 1, 1)
-        # When one cluster holds all the rows that matter, they tell no more than one row.
-        ratio = np.where(np.bincount(self._owner, parts > 1 - 1e-9, self._size), self._rows, ratio)
-        effect = np.where(self._sizes < 2, np.nan, ratio * np.square(student_factor(degrees)))
-        return np.array([effect, degrees]).reshape(2, *self._shape)
+        return self._effect(self._rows, influence)
 
-    @cached_property
-    def _clump(self) -> Array:
-        """How many rows of one class come together: the design effect of the class proportions."""
-        kind, _ = rank_values(self.member * (int(self.truth.max()) + 1) + self.truth)
-        pair, pairs = rank_values(self._cluster * (int(self.truth.max()) + 1) + self.truth)
-        totals = np.bincount(self.member, self.weights, self._size)
-        part = np.bincount(kind, self.weights).take(kind) / totals.take(self.member)
-        alike = np.bincount(self.member, self.weights * part, self._size) / totals
-        # Each term is a row's weight times its cluster's excess of the row's class, summed over all classes.
-        own, sizes = (
-            np.bincount(pair, self.weights, pairs).take(pair),
-            np.bincount(self._cluster, self.weights),
-        )
-        rest = alike.take(self.member) - 2 * part
-        together = np.bincount(
-            self.member, self.weights * (own + sizes.take(self._cluster) * rest), self._size
-        )
-        apart = np.bincount(self.member, self._squares * (1 + rest), self._size)
-        return np.where(alike < 1 - 1e-9, together / apart, 1).reshape(self._shape)
+    def design_effects(self, cells: Array, slopes: Array, stand_ins: Array) -> Array:
+        """The same for many functions of a table, whose slopes are by function, cell and member."""
+        units, cells = self._folded(cells)
+        places = cells * self._size + units.member
+        pairs = ((own.take(places), other.take(places)) for own, other in zip(slopes, stand_ins, strict=True))
+        return np.stack([self._effect(units, *pair) for pair in pairs], axis=1)
 
     def added_rows(self, effect: Array, variance: Array, shift: Array) -> Array:
         """How many rows the added one stands for. `variance` and one row's `shift` are as without clusters.
@@ -104,6 +79,76 @@ class Clusters:
         pooled: Array = np.fmax((errors * effect + clump * clump) / (errors + clump), effect)
         return pooled
 
-    def _variance_by_class(self, influence: Array) -> Array:
-        sums = np.bincount(self._class, self._squares * influence * influence, len(self._class_weights))
-        return sums.reshape(self._size, self._classes)
+    def _effect(self, units: _Units, influence: Array, stand_in: Array | None = None) -> Array:
+        influence = np.where(np.isfinite(influence), influence, 0)
+        alone, together = self._variances(units, influence)
+        if (flat := (alone + together).sum(-1) <= NO_VARIANCE).any():
+            # A batch without errors shows nothing of whether errors come alone or fill whole clusters. The
+            # stand-in assumes whole clusters, and by default that every class counts the same.
+            stand_in = 1 / self._class_weights.take(units.kind) if stand_in is None else stand_in
+            influence = np.where(flat.take(units.member), np.nan_to_num(stand_in), influence)
+            alone, together = self._variances(units, influence)
+        variance = (alone + together).sum(-1)
+
+        # A cluster's leverage is its expected part of the variance. So where the positives decide a metric,
+        # only the clusters that hold positives count. The padding covers what a row has alone.
+        of_class = ((alone + together) / variance[:, None]).take(self._owner, 0).T
+        weights, squares = self._class_parts
+        parts = (of_class * weights).sum(0)
+        shared = parts * parts - (of_class * of_class * squares).sum(0)
+        leverage = np.where(parts > 0, shared / parts, 0)
+        concentration = self._by_member(self._owner, shared).clip(0, 1)
+        degrees = np.fmax(1 / np.fmax(concentration, 1e-12) - 1, 1)
+
+        # This is the jackknife's variance over that of independent rows.
+        sums = np.bincount(units.cluster, units.weights * influence, len(parts)) / (1 - leverage)
+        sums[0] = 0
+        jackknife = alone.sum(-1) + self._by_member(self._owner, sums * sums)
+        ratio = np.fmax((1 - concentration) * jackknife / variance, 1)
+        # When one cluster holds all the rows that matter, they tell no more than one row.
+        ratio = np.where(self._by_member(self._owner, parts > 1 - 1e-9), self._counts, ratio)
+        effect = np.where(self._several, ratio * np.square(student_factor(degrees)), np.nan)
+        return np.array([effect, degrees]).reshape(2, *self._shape)
+
+    def _variances(self, units: _Units, influence: Array) -> Array:
+        """By member and class: that of the rows that are alone in their cluster, and that of the others."""
+        size = len(self._class_weights)
+        places = units.kind + size * (units.cluster > 0)
+        return np.bincount(places, units.squares * influence**2, 2 * size).reshape(2, -1, self._classes)
+
+    @cached_property
+    def _class_parts(self) -> Array:
+        """By class and cluster: the sum of its rows' parts of the class's weight, and of their squares."""
+        rows, size = self._rows, len(self._owner)
+        scale = (rows.cluster > 0) / self._class_weights.take(rows.kind)
+        places = rows.kind % self._classes * size + rows.cluster
+        layers = rows.weights * scale, rows.squares * scale * scale
+        return np.reshape([np.bincount(places, each, self._classes * size) for each in layers], (2, -1, size))
+
+    @cached_property
+    def _clump(self) -> Array:
+        """How many rows of one class come together: the design effect of the class proportions."""
+        (member, _, cluster, weights, squares), truth = self._folded(self.truth)
+        kind, _ = rank_values(truth.astype(np.int64) * self._size + member)
+        totals = self._by_member(member, weights)
+        part = np.bincount(kind, weights).take(kind) / totals.take(member)
+        alike = self._by_member(member, weights * part) / totals
+        # Each term is a unit's weight times its cluster's excess of its class, summed over all classes.
+        rest = alike.take(member) - 2 * part
+        apart = squares * (1 + rest)
+        together = weights * (weights + np.bincount(cluster, weights).take(cluster) * rest)
+        ratio = self._by_member(member, np.where(cluster, together, apart)) / self._by_member(member, apart)
+        return np.where(alike < 1 - 1e-9, ratio, 1).reshape(self._shape)
+
+    def _folded(self, cells: Array) -> tuple[_Units, Array]:
+        """The sums of the rows that share their cluster, their class and their cell; and each sum's cell."""
+        rows = self._rows
+        place = np.where(rows.cluster, rows.cluster + self._size, rows.member)
+        unit, size = rank_values((place * (int(cells.max()) + 1) + cells) * 2 + rows.kind % self._classes)
+        example = np.empty(size, np.intp)
+        example[unit] = np.arange(len(unit))
+        sums = (np.bincount(unit, each) for each in rows[3:])
+        return _Units(*(each.take(example) for each in rows[:3]), *sums), cells.take(example)
+
+    def _by_member(self, member: Array, values: Array) -> Array:
+        return np.bincount(member, values, self._size)

@@ -50,9 +50,9 @@ def pad_table(
             (np.square(moves[:, 0] / added[:, 0]) * squares[:, 0]).sum(1),
             np.abs(moves[:, 1]).max(1),
         )
-        slopes = (moves / added[:, 0]).reshape(len(moves), 2, -1)
-        codes = cell_of_rows(clusters) * (slopes.shape[-1] // size) + clusters.member
-        effect, degrees = np.stack([clusters.design_effect(*each.take(codes, -1)) for each in slopes], axis=1)
+        effect, degrees = clusters.design_effects(
+            cell_of_rows(clusters), *(moves / added[:, 0]).swapaxes(0, 1)
+        )
         rows = effect if paired else clusters.added_rows(effect, variance, shift)
 
     # The axes are now the cell, the function, the cell of the added row, and the cell of the derivative.
