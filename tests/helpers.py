@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 from functools import cache
@@ -5,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fastapi.testclient import TestClient
+from starlette.routing import Router
+from starlette.testclient import TestClient
 
-from scoreline.server.application import create_app
+from scoreline.server.application import Application
 from scoreline.server.routes import answer
+from scoreline.server.telemetry import Meters
 from scoreline.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -32,15 +35,22 @@ class InProcessWorker:
     def __init__(self, limits, memory, alone):
         self.limits = limits
 
-    def run(self, job, body, seconds):
-        return answer(job, b"".join(body), self.limits)
+    async def start(self):
+        pass
+
+    async def run(self, job, body):
+        return await asyncio.to_thread(self.compute, job, body)
+
+    def compute(self, job, body):
+        return answer(job, [b"".join(body)], self.limits)
 
     def kill(self):
         pass
 
 
 def new_client(settings, make_worker=InProcessWorker):
-    return TestClient(create_app(settings, make_worker=make_worker))
+    # The router answers the test client's start-up message, which uvicorn is told not to send.
+    return TestClient(Router(default=Application(settings, Meters(), make_worker)))
 
 
 @cache

@@ -52,9 +52,8 @@ def test_every_field_is_described():
 
 
 def test_every_route_of_the_api_is_documented():
-    served = {
-        (method.lower(), route.path) for route in client().app.routes for method in route.methods - {"HEAD"}
-    }
+    routes = client().app.default.routes
+    served = {(method.lower(), path) for path, methods in routes.items() for method in methods}
     pages = {("get", path) for path in ("/", "/docs", "/docs/", "/openapi.json", "/static/{name}")}
     assert served - pages == {(method, path) for method, path, _ in OPERATIONS.values()}
 

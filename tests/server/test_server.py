@@ -186,10 +186,10 @@ def test_a_full_server_sheds_load_and_still_answers_probes_and_small_reports(set
     started, release = threading.Event(), threading.Event()
 
     class Stuck(InProcessWorker):
-        def run(self, *arguments):
+        def compute(self, *arguments):
             started.set()
             release.wait(PATIENCE)
-            return super().run(*arguments)
+            return super().compute(*arguments)
 
     heavy = SCANS | {"bootstrap": 100}
     with new_client(Settings(max_concurrent=1, **settings), Stuck) as http, ThreadPoolExecutor() as pool:
@@ -259,7 +259,7 @@ def test_the_log_line_of_a_refused_request_has_the_type_of_its_error(caplog):
 
 def test_every_route_is_counted_under_its_own_pattern():
     http = new_client(Settings())
-    paths = {route.path for route in http.app.routes}
+    paths = list(http.app.default.routes)
     for path in paths:
         http.put(path)
     exposition = http.get("/metrics").text

@@ -1,5 +1,6 @@
 """Large requests run in a worker, which is killed when it takes too long or too much, and then replaced."""
 
+import asyncio
 import gc
 import gzip
 import json
@@ -16,7 +17,7 @@ import pytest
 from scoreline.errors import InputError
 from scoreline.operations.operation import Operation
 from scoreline.server.admission import container_limits, memory_for_requests
-from scoreline.server.errors import UnexpectedError
+from scoreline.server.responses import UnexpectedError
 from scoreline.server.routes import Job
 from scoreline.server.worker import Worker, WorkerDiedError
 from scoreline.settings import MIB, Settings
@@ -39,6 +40,15 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux limi
 
 def serves_large_requests(server):
     return httpx2.post(f"{server.url}/v1/binary", content=LARGE, timeout=None).json()["n"] == 100_000
+
+
+async def in_a_worker(memory, job, body):
+    worker = Worker(Settings(), memory)
+    try:
+        await worker.start()
+        return await worker.run(job, body)
+    finally:
+        worker.kill()
 
 
 @pytest.fixture(scope="module")
@@ -106,8 +116,8 @@ def test_workers_start_after_the_loss_of_the_temporary_folder_or_the_fork_server
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     with serving(max_concurrent=1) as server:
         connection, worker = start_endless_work(server)
-        if (parent := worker.parent()).pid != server.process.pid:
-            parent.kill()
+        for helper in set(worker.parents()) & set(psutil.Process(server.process.pid).children(True)):
+            helper.kill()
         connection.close()
         wait_for(lambda: has_ended(worker))
         connection, worker = start_endless_work(server)
@@ -145,22 +155,14 @@ def test_a_request_gets_all_the_memory_if_its_part_is_too_little_and_is_refused_
 @pytest.mark.slow
 @linux_only
 def test_a_body_that_does_not_fit_in_its_worker_is_a_lack_of_memory():
-    worker = Worker(Settings(), 16 * MIB)
-    try:
-        with pytest.raises(MemoryError):
-            worker.run(Job("score_binary", [], "", False), [bytes(MIB)] * 64, 600)
-    finally:
-        worker.kill()
+    with pytest.raises(MemoryError):
+        asyncio.run(in_a_worker(16 * MIB, Job("score_binary", [], "", False), [bytes(MIB)] * 64))
 
 
 @pytest.mark.slow
 def test_a_bug_in_a_worker_comes_back_with_its_frames_and_without_its_text():
-    worker = Worker(Settings(), 512 * MIB)
-    try:
-        with pytest.raises(UnexpectedError) as caught:
-            worker.run(Job("private", [], "", False), [], 600)
-    finally:
-        worker.kill()
+    with pytest.raises(UnexpectedError) as caught:
+        asyncio.run(in_a_worker(512 * MIB, Job("private", [], "", False), []))
     assert (caught.value.name, caught.value.frames[-1].endswith("in answer")) == ("KeyError", True)
     assert "private" not in repr(caught.value)
 
@@ -185,10 +187,10 @@ def test_a_crash_may_be_a_lack_of_memory_so_the_request_is_tried_once_more_alone
             super().__init__(limits, memory, alone)
             started.append(alone)
 
-        def run(self, *arguments):
+        def compute(self, *arguments):
             if len(started) <= crashes:
                 raise WorkerDiedError("SIGSEGV")
-            return super().run(*arguments)
+            return super().compute(*arguments)
 
     response = new_client(Settings(), Crashing).post("/v1/binary", content=LARGE)
     assert (response.status_code, started) == (status, [False, True])
@@ -201,13 +203,13 @@ def test_while_a_request_runs_alone_only_small_bodies_are_taken():
             super().__init__(limits, memory, alone)
             self.alone = alone
 
-        def run(self, *arguments):
+        def compute(self, *arguments):
             if not self.alone:
                 raise MemoryError
             beside.extend(
                 http.post("/v1/binary", content=body).status_code for body in (LARGE, json.dumps(SCANS))
             )
-            return super().run(*arguments)
+            return super().compute(*arguments)
 
     with new_client(Settings(), Needy) as http:
         for _ in range(2):
@@ -267,9 +269,9 @@ def test_plain_sizes_decide_which_requests_stay_on_the_event_loop(path, body, sm
     jobs = []
 
     class Noting(InProcessWorker):
-        def run(self, job, *arguments):
+        def compute(self, job, *arguments):
             jobs.append(job)
-            return super().run(job, *arguments)
+            return super().compute(job, *arguments)
 
     content = json.dumps(body) if isinstance(body, dict) else body
     response = new_client(Settings(), Noting).request(

@@ -16,7 +16,7 @@ import orjson
 import psutil
 
 from scoreline.runtime import ARENAS, MMAP_THRESHOLD, TRIM_THRESHOLD
-from scoreline.server.metrics import memory_in_use
+from scoreline.server.telemetry import memory_in_use
 
 OURS = ["-m", "scoreline", "serve"]
 # The allocator settings that Scoreline picks for itself, so that the peers are not at a disadvantage.

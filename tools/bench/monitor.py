@@ -1,7 +1,5 @@
 """A monitor's answer on a year of daily counts, beside a report on the same days."""
 
-from functools import partial
-
 import numpy as np
 import orjson
 
@@ -25,8 +23,8 @@ def run() -> str:
     body, limits = orjson.dumps(rows), Limits()
 
     jobs = (Job(name, [], "application/json", False) for name in ("score_binary", "monitor_binary"))
-    entrants = [partial(answer, job, body, limits) for job in jobs]
+    entrants = [lambda job=job: answer(job, [body], limits) for job in jobs]
     (report, monitor), responses = take_turns(entrants, tuple, _RUNS)
-    assert [each.status_code for each in responses[0]] == [200, 409]
+    assert [each.status for each in responses[0]] == [200, 409]
     line = [str(_DAYS), quartiles(report), quartiles(monitor), ratio(monitor, report)]
     return markdown(["Days", "Report by day, ms", "Monitor, ms", "Monitor / report"], [line])

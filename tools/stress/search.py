@@ -17,7 +17,7 @@ from multiprocessing.sharedctypes import Synchronized
 import orjson
 
 from scoreline.server.admission import memory_in_container
-from scoreline.server.metrics import memory_in_use
+from scoreline.server.telemetry import memory_in_use
 from scoreline.settings import MIB, Settings
 from tools.stress.bodies import Request, request_for
 from tools.stress.shapes import Shape

@@ -3,18 +3,16 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import psutil
-from starlette.responses import Response
 
 from scoreline.errors import InputError, TooLargeError
 from scoreline.runtime import address_limits, release_freed_memory
-from scoreline.server.errors import overloaded
-from scoreline.server.metrics import Meters
+from scoreline.server.responses import Response, overloaded
 from scoreline.server.routes import Job
+from scoreline.server.telemetry import Meters
 from scoreline.server.worker import Worker, WorkerDiedError
 from scoreline.settings import MIB, Limits, Settings
 
@@ -63,7 +61,7 @@ def container_limits(root: Path) -> Iterator[int]:
 class Admission:
     """The capacity of one server process. Only the event loop touches it, so it needs no lock."""
 
-    def __init__(self, settings: Settings, meters: Meters, make_worker: MakeWorker = Worker) -> None:
+    def __init__(self, settings: Settings, meters: Meters, make_worker: MakeWorker) -> None:
         self._settings, self._meters, self._make_worker = settings, meters, make_worker
         self._memory = memory = memory_for_requests(settings)
         # A quarter of the memory is for bodies and unsent answers, and the rest is for the workers.
@@ -71,13 +69,11 @@ class Admission:
         self._worker_memory = (memory - self._body_memory) // settings.max_concurrent
         # The part of the memory for bodies that a request has borrowed while it runs alone.
         self._lent = 0
-        meters.set("memory_limit_bytes", memory)
+        meters["memory_limit_bytes"] = memory
         self._held = self._small = 0
         self._small_turn, self._head_of_queue = asyncio.Lock(), asyncio.Lock()
         self._slots = asyncio.Semaphore(settings.max_concurrent)
         self._idle: list[Worker] = []
-        # Each thread waits for one worker.
-        self._threads = ThreadPoolExecutor(settings.max_concurrent, "scoreline")
 
     def check_room(self, size: int, more: int) -> None:
         """Refuses a body of `size` bytes, of which `more` are not yet held."""
@@ -96,20 +92,20 @@ class Admission:
     def hold(self, size: int) -> None:
         """Counts bytes of a body or of an unsent answer. A negative size gives them back."""
         self._held += size
-        self._meters.set("held_bytes", self._held)
+        self._meters["held_bytes"] = self._held
 
     async def run_small(self, work: Callable[[], Response]) -> Response:
         """Runs on the event loop, which is quickest, and never queues behind a large request."""
-        if self._small > self._settings.max_queue:
+        if self._small_turn.locked() and self._small >= self._settings.max_queue:
             raise overloaded("MAX_QUEUE")
         self._small += 1
         try:
-            # One runs per turn of the loop, so that probes and uploads get in between.
-            async with self._small_turn:
-                await asyncio.sleep(0)
-                return work()
+            await self._small_turn.acquire()
         finally:
             self._small -= 1
+        # One runs per turn of the loop, so that probes and uploads get in between.
+        asyncio.get_running_loop().call_soon(self._small_turn.release)
+        return work()
 
     async def run_large(self, job: Job, body: Sequence[bytes]) -> Response:
         """Runs in a worker with an equal part of the memory and, if that is too little, again with all of it.
@@ -158,9 +154,8 @@ class Admission:
 
     async def start_a_worker(self) -> None:
         """Saves the first large request the wait, and shows at start-up whether workers can start at all."""
-        worker = self._shared_worker()
-        self._idle.append(worker)
-        await asyncio.get_running_loop().run_in_executor(self._threads, worker.start)
+        self._idle.append(worker := self._shared_worker())
+        await worker.start()
 
     def kill_idle_workers(self) -> None:
         while self._idle:
@@ -171,10 +166,12 @@ class Admission:
 
     async def _run(self, worker: Worker, job: Job, body: Sequence[bytes], seconds: float) -> Response:
         """Kills the worker unless it answers."""
-        loop, answered = asyncio.get_running_loop(), False
+        answered = False
         try:
             with self._meters.counting("running_requests"):
-                response = await loop.run_in_executor(self._threads, worker.run, job, body, seconds)
+                await worker.start()
+                async with asyncio.timeout(seconds):
+                    response = await worker.run(job, body)
             answered = True
             return response
         except TimeoutError:
@@ -190,7 +187,7 @@ class Admission:
     @asynccontextmanager
     async def _turn(self, alone: bool) -> AsyncIterator[None]:
         """Holds one of the slots, or all of them, after a wait in the queue."""
-        settings, queued = self._settings, self._meters.gauge("queued_requests")
+        settings, queued = self._settings, self._meters["queued_requests"]
         if not alone and self._slots.locked() and queued >= settings.max_queue:
             raise overloaded("MAX_QUEUE")
         async with AsyncExitStack() as slots:

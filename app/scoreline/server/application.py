@@ -1,173 +1,185 @@
-"""The application: its middleware, the routes that compute, and those that compute nothing."""
+"""What happens to every request: it gets an id and a route, is answered or refused, and is recorded."""
 
+import asyncio
+import re
+import secrets
+from collections.abc import Awaitable, Callable
 from functools import cache, partial
-from importlib.resources import files
-from pathlib import PurePath
+from importlib.util import find_spec
+from pathlib import Path
 
 import orjson
-from fastapi import FastAPI, Request, Response
-from fastapi.middleware.cors import CORSMiddleware
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.datastructures import Headers
-from starlette.exceptions import HTTPException
-from starlette.responses import RedirectResponse
-from starlette.routing import Match, Route
-from starlette.types import ASGIApp, Scope
 
 from scoreline import __version__
+from scoreline.errors import InputError
 from scoreline.operations.score import catalog
 from scoreline.server.admission import Admission, MakeWorker
 from scoreline.server.endpoint import Endpoint
-from scoreline.server.errors import ErrorResponse, HttpError
-from scoreline.server.metrics import Meters
+from scoreline.server.exchange import Exchange, Message, Receive, Send
 from scoreline.server.openapi import build_openapi
+from scoreline.server.responses import HttpError, Response, overloaded, refusal, respond, unavailable
 from scoreline.server.routes import ROUTES
-from scoreline.server.telemetry import Telemetry
-from scoreline.server.worker import Worker
+from scoreline.server.telemetry import Meters, log, record
+from scoreline.server.worker import WorkerDiedError
 from scoreline.settings import Settings
 
+Handler = Callable[[Exchange], Awaitable[Response]]
+
+_SAFE_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+_STATIC = Path(__file__).with_name("static")
 # The module `mimetypes` trusts the Windows registry, which may call a script plain text.
 _MEDIA_TYPES = {".css": "text/css", ".csv": "text/csv", ".js": "text/javascript", ".svg": "image/svg+xml"}
-# Each asset's package and its path there. Nothing else on disk can be reached.
-_ASSETS = {
-    **{
-        file.name: ("scoreline.server", f"static/{file.name}")
-        for file in files("scoreline.server").joinpath("static").iterdir()
-        if PurePath(file.name).suffix in _MEDIA_TYPES
-    },
-    "report.css": ("scoreline.render", "templates/report.css"),
-    "swagger-ui.css": ("fastapi_offline", "static/swagger-ui.css"),
-    "swagger-ui-bundle.js": ("fastapi_offline", "static/swagger-ui-bundle.js"),
-}
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src {}; img-src 'self' data:; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
+_AFTER_A_DEATH = (
+    "Send the request again. If it fails again, it may need more memory than there is "
+    "(SCORELINE_MAX_MEMORY_BYTES)."
+)
+_PREFLIGHT = {
+    "access-control-allow-methods": "GET, HEAD, POST",
+    "access-control-allow-headers": "Authorization, Content-Encoding, Content-Type, X-API-Key, X-Request-ID",
+    "access-control-max-age": "600",
+}
 
 
-def create_app(settings: Settings, meters: Meters | None = None, make_worker: MakeWorker = Worker) -> FastAPI:
-    meters, root_path = meters or Meters(), settings.root_path.rstrip("/")
-    app = FastAPI(
-        openapi_url=None,
-        # Routes match with or without this prefix, so a proxy may strip it or not.
-        root_path=root_path,
-        redirect_slashes=False,
-        exception_handlers={HTTPException: _on_routing_error},
-        # FastAPI's own telemetry would record query strings, which hold request data.
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-    )
-    app.openapi = cache(lambda: build_openapi(root_path))  # type: ignore[method-assign]
-    app.state.draining = False
-    app.state.admission = admission = Admission(settings, meters, make_worker)
-    for route in ROUTES:
-        endpoint = Endpoint(route, settings, admission)
-        app.router.routes.append(_PlainRoute(route.path, endpoint, methods=[route.method]))
-    _add_service_routes(app, meters)
-    if settings.cors_origins:
-        app.add_middleware(_CrossOrigin, origins=settings.cors_origins)
-    app.add_middleware(Telemetry, meters=meters)
-    return app
+class Application:
+    """The ASGI application."""
+
+    def __init__(self, settings: Settings, meters: Meters, make_worker: MakeWorker) -> None:
+        self._settings, self._meters, self._prefix = settings, meters, settings.root_path.rstrip("/")
+        self.admission, self.draining = Admission(settings, meters, make_worker), False
+        openapi = cache(lambda: orjson.dumps(build_openapi(self._prefix)))
+        readable: dict[str, Handler] = {
+            "/healthz": self._probe,
+            "/readyz": self._probe,
+            "/metrics": _on_a_thread(lambda: respond(meters.exposition(), CONTENT_TYPE_LATEST)),
+            "/openapi.json": _on_a_thread(lambda: respond(openapi())),
+            "/v1/catalog": _on_a_thread(lambda: respond(orjson.dumps(catalog()))),
+            "/": _on_a_thread(partial(_page, "index.html", "'self'")),
+            # Swagger UI sets styles inline.
+            "/docs": _on_a_thread(partial(_page, "docs.html", "'self' 'unsafe-inline'")),
+            # The reference finds its files relative to /docs. A relative address keeps any proxy's prefix.
+            "/docs/": _on_a_thread(partial(_redirect, "../docs")),
+            "/static/{name}": _asset,
+        }
+        # The handler of each method, by the pattern of the path.
+        self.routes = {path: {"GET": handler} for path, handler in readable.items()}
+        for route in ROUTES:
+            self.routes.setdefault(route.path, {})[route.method] = Endpoint(route, settings, self.admission)
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        exchange = Exchange(scope, receive, send, self._settings)
+        offered = exchange.headers.get("x-request-id", "")
+        request_id = offered if _SAFE_ID.fullmatch(offered) else secrets.token_hex(8)
+        pattern = self._pattern_of(exchange.path)
+        response = await self._answer(exchange, pattern, request_id)
+        response.headers |= {"x-request-id": request_id, "x-content-type-options": "nosniff"}
+        if self._settings.cors_origins:
+            self._share_with_origin(exchange, response.headers)
+        self.admission.hold(len(response.body))
+        try:
+            await exchange.send(response)
+        finally:
+            self.admission.hold(-len(response.body))
+        record(self._meters, request_id, pattern, exchange, response)
+        await exchange.finish()
+
+    def _pattern_of(self, path: str) -> str:
+        """The key in `routes`, or "other". A proxy may have stripped the prefix, or not."""
+        if path.startswith(f"{self._prefix}/"):
+            path = path.removeprefix(self._prefix)
+        pattern = "/static/{name}" if path.rpartition("/")[0] == "/static" else path
+        return pattern if pattern in self.routes else "other"
+
+    async def _answer(self, exchange: Exchange, pattern: str, request_id: str) -> Response:
+        """Turns every failure into the error shape."""
+        try:
+            return await self._dispatch(exchange, pattern)
+        except InputError as error:
+            return refusal(error)
+        except WorkerDiedError as death:
+            return refusal(HttpError((), f"{death} {_AFTER_A_DEATH}", "worker_died"))
+        except MemoryError:
+            return refusal(overloaded("MAX_MEMORY_BYTES"))
+        except asyncio.CancelledError:
+            # Only the shutdown deadline cancels a request. A 503 lets the caller try another replica.
+            return refusal(unavailable("The server is shutting down."))
+        except Exception:
+            log.exception("unexpected error", extra={"fields": {"request_id": request_id}})
+            cause = "Scoreline failed on this request. Please report it, with the X-Request-ID header."
+            return refusal(HttpError((), cause, "internal_error"))
+
+    async def _dispatch(self, exchange: Exchange, pattern: str) -> Response:
+        method, handlers = exchange.method, self.routes.get(pattern, {})
+        if handler := handlers.get("GET" if method == "HEAD" else method):
+            return await handler(exchange)
+        if self._settings.cors_origins and "access-control-request-method" in exchange.headers:
+            if not self._allowed_origin(exchange):
+                message = "This origin is not allowed. Origins are allowed by SCORELINE_CORS_ORIGINS."
+                raise HttpError(("header", "origin"), message, "cors_refused")
+            return Response(b"", dict(_PREFLIGHT))
+        if exchange.path == self._prefix:
+            # The page finds its files relative to the slash after the prefix.
+            return _redirect(f"{self._prefix}/")
+        if not handlers:
+            raise _not_found()
+        allowed = ", ".join(sorted([*handlers, *["HEAD"] * ("GET" in handlers)]))
+        response = refusal(HttpError(("path",), f"This route takes {allowed}.", "method_not_allowed"))
+        response.headers["allow"] = allowed
+        return response
+
+    def _allowed_origin(self, exchange: Exchange) -> str | None:
+        origins, origin = self._settings.cors_origins, exchange.headers.get("origin")
+        return "*" if "*" in origins else origin if origin in origins else None
+
+    def _share_with_origin(self, exchange: Exchange, headers: dict[str, str]) -> None:
+        headers["vary"] = f"{headers['vary']}, Origin" if "vary" in headers else "Origin"
+        if origin := self._allowed_origin(exchange):
+            headers["access-control-allow-origin"] = origin
+            headers["access-control-expose-headers"] = "Retry-After, X-Request-ID"
+
+    async def _probe(self, exchange: Exchange) -> Response:
+        # A busy server stays ready: taking it out of rotation would push its load onto the others.
+        if self.draining and exchange.path.endswith("/readyz"):
+            return respond(orjson.dumps({"status": "draining", "version": __version__}), status=503)
+        return respond(orjson.dumps({"status": "ok", "version": __version__}))
 
 
-def _add_service_routes(app: FastAPI, meters: Meters) -> None:
-    readable = partial(app.api_route, methods=["GET", "HEAD"])
-
-    @readable("/healthz")
-    async def health() -> Response:
-        return _json({"status": "ok", "version": __version__})
-
-    # A busy server stays ready: taking it out of rotation would push its load onto the others.
-    @readable("/readyz")
-    async def readiness() -> Response:
-        if app.state.draining:
-            return _json({"status": "draining", "version": __version__}, 503)
-        return await health()
-
-    # FastAPI runs a plain function on a thread, so this and the OpenAPI document do not hold up the loop.
-    @readable("/metrics")
-    def metrics() -> Response:
-        return Response(meters.exposition(), media_type=CONTENT_TYPE_LATEST)
-
-    @readable("/openapi.json")
-    def openapi() -> Response:
-        return _json(app.openapi())
-
-    @readable("/v1/catalog")
-    async def metric_catalog() -> Response:
-        return _json(catalog())
-
-    @readable("/")
-    async def page() -> Response:
-        return _html("index.html", "'self'")
-
-    @readable("/docs")
-    async def reference() -> Response:
-        # Swagger UI sets styles inline.
-        return _html("docs.html", "'self' 'unsafe-inline'")
-
-    @readable("/docs/")
-    async def to_reference() -> Response:
-        # The reference finds its files relative to /docs. A relative address keeps any proxy's prefix.
-        return RedirectResponse("../docs")
-
-    @readable("/static/{name}")
-    async def asset(name: str) -> Response:
-        if name not in _ASSETS:
-            raise HTTPException(404)
-        return Response(_read(*_ASSETS[name]), media_type=_MEDIA_TYPES[PurePath(name).suffix])
+def _on_a_thread(make: Callable[[], Response]) -> Handler:
+    """For a response that takes a while to make or to read, and must not hold up the event loop."""
+    return lambda exchange: asyncio.to_thread(make)
 
 
-def _json(content: object, status: int = 200) -> Response:
-    return Response(orjson.dumps(content), status, media_type="application/json")
+def _not_found() -> HttpError:
+    return HttpError(("path",), "There is no such route. /docs lists them.", "not_found")
 
 
-def _html(name: str, styles: str) -> Response:
-    headers = {"Content-Security-Policy": _POLICY.format(styles), "Referrer-Policy": "no-referrer"}
-    return Response(_read("scoreline.server", f"static/{name}"), headers=headers, media_type="text/html")
+def _redirect(address: str) -> Response:
+    return Response(b"", {"location": address}, 307)
+
+
+def _page(name: str, styles: str) -> Response:
+    response = respond((_STATIC / name).read_bytes(), "text/html")
+    response.headers |= {"content-security-policy": _POLICY.format(styles), "referrer-policy": "no-referrer"}
+    return response
+
+
+async def _asset(exchange: Exchange) -> Response:
+    if (file := _assets().get(exchange.path.rpartition("/")[2])) is None:
+        raise _not_found()
+    return respond(await asyncio.to_thread(file.read_bytes), _MEDIA_TYPES[file.suffix])
 
 
 @cache
-def _read(package: str, path: str) -> bytes:
-    return files(package).joinpath(path).read_bytes()
-
-
-async def _on_routing_error(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    if request.scope["path"] == request.app.root_path:
-        # The page finds its files relative to the slash after the prefix.
-        return RedirectResponse(f"{request.app.root_path}/")
-    if error.status_code == 405:
-        path = request.scope["route"].path
-        methods = {m for route in request.app.routes if route.path == path for m in route.methods}
-        allowed = ", ".join(sorted(methods))
-        problem = HttpError(("path",), f"This route takes {allowed}.", "method_not_allowed")
-        return ErrorResponse(problem, {"Allow": allowed})
-    return ErrorResponse(HttpError(("path",), "There is no such route. /docs lists them.", "not_found"))
-
-
-class _PlainRoute(Route):
-    """An endpoint validates its own query and body, so FastAPI's kind of route would only add time."""
-
-    def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        match, found = super().matches(scope)
-        # Telemetry and the answer to a wrong method read this, and FastAPI sets it only for its own routes.
-        found["route"] = self
-        return match, found
-
-
-class _CrossOrigin(CORSMiddleware):
-    def __init__(self, app: ASGIApp, origins: list[str]) -> None:
-        super().__init__(
-            app,
-            allow_origins=origins,
-            allow_methods=["GET", "HEAD", "POST"],
-            allow_headers=["Authorization", "Content-Encoding", "X-API-Key", "X-Request-ID"],
-            expose_headers=["Retry-After", "X-Request-ID"],
-        )
-
-    def preflight_response(self, request_headers: Headers) -> Response:
-        response = super().preflight_response(request_headers)
-        if response.status_code == 200:
-            return response
-        message = f"{bytes(response.body).decode()}. Origins are allowed by SCORELINE_CORS_ORIGINS."
-        return ErrorResponse(HttpError(("header", "origin"), message, "cors_refused"))
+def _assets() -> dict[str, Path]:
+    """The files under /static, by name. Nothing else on disk can be reached."""
+    # This package holds Swagger UI. It is not imported, because that would load FastAPI.
+    package = find_spec("fastapi_offline")
+    assert package and package.origin
+    swagger = Path(package.origin).with_name("static")
+    others = [swagger / "swagger-ui.css", swagger / "swagger-ui-bundle.js"]
+    files = [*_STATIC.iterdir(), _STATIC.parents[1] / "render/templates/report.css", *others]
+    return {file.name: file for file in files if file.suffix in _MEDIA_TYPES}

@@ -1,24 +1,20 @@
 """One client's connection, with what uvicorn's own connection lacks.
 
-It declines an upgrade, gives up on a client that stalls, and lets an early refusal arrive. `Connection`
-extends uvicorn's internals, and is the reason why uvicorn is held to one minor version.
+It declines an upgrade, and gives up on a client that stalls. It extends uvicorn's internals, and is the
+reason why uvicorn is held to one minor version.
 """
 
 import asyncio
-from contextlib import suppress
 from typing import Any
 
 import httptools
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
-from scoreline.server.errors import ErrorResponse, HttpError
+from scoreline.server.responses import HttpError, refusal
 from scoreline.settings import MIB, Settings
 
 # httptools sets no limit of its own. It allows a URL 64 kB.
 _MAX_HEAD_BYTES = MIB
-# The longest silence of a client that is still sending. nginx's lingering close waits as long.
-_PATIENCE_SECONDS = 5
 
 
 class Connection(HttpToolsProtocol):
@@ -120,9 +116,9 @@ class Connection(HttpToolsProtocol):
         # A client that has sent nothing, or is being answered, would take this for another request's answer.
         answering = self._running and self._running.response_started and not self._running.response_complete
         if (kind != "timeout" or self._head_bytes) and not answering and not self.transport.is_closing():
-            response = ErrorResponse(HttpError(("header",), cause, kind), {"Connection": "close"})
-            lines = b"".join(b"%s: %s\r\n" % header for header in response.raw_headers)
-            self.transport.write(STATUS_LINE[response.status_code] + lines + b"\r\n" + response.body)
+            response = refusal(HttpError(("header",), cause, kind))
+            head = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n\r\n"
+            self.transport.write(STATUS_LINE[response.status] + head % len(response.body) + response.body)
         self.transport.close()
 
     def pause_writing(self) -> None:
@@ -145,50 +141,3 @@ class Connection(HttpToolsProtocol):
             self._answer_timer = self.loop.call_later(
                 self._settings.stall_timeout, self._await_reader, unsent
             )
-
-
-class Lingering:
-    """Sends the whole answer at once, but ends it only after the rest of the body has been thrown away.
-
-    Closing a socket with unread bytes resets it, and the reset overtakes the answer (RFC 9112, section 9.6).
-    """
-
-    def __init__(self, app: ASGIApp, seconds: float) -> None:
-        self._app, self._seconds = app, seconds
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
-        asked, sending, held_open = False, True, False
-
-        async def noting_receive() -> Message:
-            nonlocal asked, sending
-            # If this wait is given up, the client has stalled, and there is nothing to linger for.
-            asked, sending = True, False
-            message = await receive()
-            sending = message.get("more_body", False)
-            return message
-
-        async def holding_send(message: Message) -> None:
-            nonlocal held_open
-            if sending and message["type"] == "http.response.body":
-                held_open, message = True, {**message, "more_body": True}
-            elif not asked and any(name == b"expect" for name, _ in scope["headers"]):
-                # This client may keep its body back, and its next request would be read as that body.
-                message = {**message, "headers": [*message["headers"], (b"connection", b"close")]}
-            await send(message)
-
-        await self._app(scope, noting_receive, holding_send)
-        if held_open:
-            await self._discard_body(receive)
-            await send({"type": "http.response.body"})
-
-    async def _discard_body(self, receive: Receive) -> None:
-        now = asyncio.get_running_loop().time
-        deadline, sending = now() + self._seconds, True
-        # Only shutdown cancels a request, and the answer has been sent.
-        with suppress(TimeoutError, asyncio.CancelledError):
-            while sending:
-                async with asyncio.timeout_at(min(deadline, now() + _PATIENCE_SECONDS)):
-                    sending = (await receive()).get("more_body", False)

@@ -12,7 +12,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, parse_options_header
 
 from scoreline.errors import InputError, quote
-from scoreline.server.errors import HttpError
+from scoreline.server.responses import HttpError
 
 # As Starlette allows: far more than any request needs, and parsed in a few hundredths of a second.
 MAX_PARTS = 1000

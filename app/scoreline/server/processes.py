@@ -1,6 +1,5 @@
 """Starting and stopping the server: one process that runs uvicorn, or several under a supervisor."""
 
-import asyncio
 import errno
 import logging.config
 import math
@@ -23,10 +22,10 @@ from typing import Any
 import uvicorn
 
 from scoreline.runtime import tune_for_serving
-from scoreline.server.application import create_app
-from scoreline.server.connection import Connection, Lingering
-from scoreline.server.metrics import Meters, shared_table
-from scoreline.server.telemetry import log, log_config
+from scoreline.server.application import Application
+from scoreline.server.connection import Connection
+from scoreline.server.telemetry import Meters, log, log_config, shared_table
+from scoreline.server.worker import Worker, start_fork_server
 from scoreline.settings import Settings
 
 # The exit code when the server cannot start, which is also uvicorn's.
@@ -37,13 +36,15 @@ _KEEP_ALIVE_SECONDS = 75
 _SILENCE_SECONDS = 60
 # After the shutdown timeout, a server process gets this long to send its last 503s and exit.
 _EXIT_SECONDS = 3
+# Its lines are written at the level `warning` too.
+_lifecycle = logging.getLogger("uvicorn.error")
 
 
 def serve(settings: Settings) -> int:
     """Serves until SIGTERM or Ctrl-C, and returns the exit code."""
     logging.config.dictConfig(log_config(settings.log_level))
-    # The fork server must import the same modules as this process, and not what is in the current folder.
-    os.environ.update(PYTHONPATH=os.pathsep.join(sys.path), PYTHONSAFEPATH="1")
+    # A new Python process must not import what happens to be in the current folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
     try:
         listeners = _listen(settings.host, settings.port)
     except OSError as error:
@@ -71,9 +72,7 @@ def _listen(host: str, port: int) -> list[socket.socket]:
         # asyncio turns off Nagle's algorithm only on sockets that name their protocol.
         listeners.append(socket.socket(family, kind, protocol, bound.detach()))
         name, number = listeners[-1].getsockname()[:2]
-        logging.getLogger("uvicorn.error").info(
-            f"Scoreline is running on http://{f'[{name}]' if ':' in name else name}:{number}"
-        )
+        _lifecycle.info(f"Scoreline is running on http://{f'[{name}]' if ':' in name else name}:{number}")
     if not listeners:
         raise failure
     return listeners
@@ -105,10 +104,12 @@ def _run(
 ) -> int:
     """Runs one server process."""
     try:
-        server = _Server(settings, meters)
+        tune_for_serving()
+        # This comes before any thread or connection, which a fork would not carry over safely.
+        make_worker = partial(Worker, fork_server=start_fork_server(listeners))
+        server = _Server(Application(settings, meters, make_worker), settings, meters)
         if supervisor:
             threading.Thread(target=server.obey, args=(supervisor,), daemon=True).start()
-        tune_for_serving()
         server.run(listeners)
     except Exception as error:
         log.exception(f"The server could not start: {error}")
@@ -117,58 +118,56 @@ def _run(
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, settings: Settings, meters: Meters) -> None:
-        self._app, self._interrupted = create_app(settings, meters), False
-        self._settings, self._meters, self._closes_at = settings, meters, math.inf
+    def __init__(self, app: Application, settings: Settings, meters: Meters) -> None:
+        self._app, self._meters = app, meters
         config = uvicorn.Config(
-            Lingering(self._app, settings.upload_timeout),
+            app,
             workers=settings.workers,
             log_config=None,
             # uvicorn's access log holds the query, and so the caller's labels and counts.
             access_log=False,
             server_header=False,
+            proxy_headers=False,
+            lifespan="off",
             http=partial(Connection, settings),  # type: ignore[arg-type]
             ws="none",
             # uvloop takes one new connection per turn, so under load a probe waits behind a burst of them.
             loop="asyncio",
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_lame_duck=settings.drain_seconds,
             timeout_graceful_shutdown=settings.shutdown_timeout,
         )
         super().__init__(config)
 
-    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
-        admission = self._app.state.admission
-        # Small requests are served while the first worker starts.
-        self._first_worker = asyncio.create_task(admission.start_a_worker())
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
         try:
-            await super().serve(sockets)
-            await self._first_worker
+            super().run(sockets)
         finally:
-            admission.kill_idle_workers()
+            self._app.admission.kill_idle_workers()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._app.admission.start_a_worker()
+        await super().startup(sockets)
+        _lifecycle.info("Application startup complete.")
 
     async def on_tick(self, counter: int) -> bool:
-        """uvicorn calls this ten times a second, and closes the port once `should_exit` is set."""
-        self._meters.set("heartbeat", time.monotonic())
-        if self._first_worker.done() and self._first_worker.exception():
-            self.handle_exit(signal.SIGINT, None)
-        if self._app.state.draining and self._closes_at == math.inf:
-            log.info("Draining: /readyz now answers 503.")
-            self._closes_at = time.monotonic() + self._settings.drain_seconds
-        self.should_exit |= time.monotonic() >= self._closes_at
+        """uvicorn calls this ten times a second."""
+        self._meters["heartbeat"] = time.monotonic()
         return await super().on_tick(counter)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._app.draining = True
+        log.info("Draining: /readyz now answers 503.")
+        await super().shutdown(sockets)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """SIGTERM drains the server and lets running requests finish. Ctrl-C gives them a 503 at once."""
+        self.should_exit = True
         # A process under a supervisor hears Ctrl-C twice: from the terminal and from the supervisor.
-        if sig == signal.SIGINT and not self._interrupted:
-            self._interrupted = True
-            self.config.timeout_graceful_shutdown = 0
-            if self.should_exit:
-                # The wait for the requests has begun, and uvicorn can only end it without answering them.
-                for task in list(self.server_state.tasks):
-                    task.get_loop().call_soon_threadsafe(task.cancel)
-            self.should_exit = True
-        self._app.state.draining = True
+        if sig == signal.SIGINT and not self.force_exit:
+            self.force_exit, self.config.timeout_graceful_shutdown = True, 0
+            for task in list(self.server_state.tasks):
+                task.get_loop().call_soon_threadsafe(task.cancel)
 
     def obey(self, supervisor: Pipe) -> None:
         """Takes signals over a pipe, which works on Windows too, and which closes if the supervisor dies."""
@@ -200,15 +199,15 @@ class _Supervised:
     @property
     def failed_to_start(self) -> bool:
         code = self.process.exitcode or 0
-        return code == _START_FAILED or (code > 0 and not self._meters.gauge("heartbeat"))
+        return code == _START_FAILED or (code > 0 and not self._meters["heartbeat"])
 
     @property
     def is_well(self) -> bool:
-        heartbeat = self._meters.gauge("heartbeat")
+        heartbeat = self._meters["heartbeat"]
         return self.process.is_alive() and (not heartbeat or time.monotonic() - heartbeat < _SILENCE_SECONDS)
 
     def stop(self, number: int) -> None:
-        if not self._meters.gauge("heartbeat"):
+        if not self._meters["heartbeat"]:
             # It is still starting, so it has no requests, and would only keep the port open.
             self.process.kill()
         with suppress(OSError):

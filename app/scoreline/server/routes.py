@@ -9,7 +9,6 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import orjson
 from pydantic import Field, create_model
-from starlette.responses import Response
 
 from scoreline.errors import InputError
 from scoreline.operations.operation import JSON, AnyOperation, Outcome, media_type_of
@@ -22,15 +21,15 @@ from scoreline.render.document import Context
 from scoreline.schemas.base import ROW_FIELDS, WHOLE, Model, validate
 from scoreline.schemas.reports import FileColumns
 from scoreline.schemas.specs import ReadingOptions, flat_part, given, model_roles, spec_of, validate_query
-from scoreline.server.errors import ErrorResponse, HttpError, fields_in
 from scoreline.server.forms import Part, parts_by_name, read_form
+from scoreline.server.responses import HttpError, Response, fields_in, refusal, respond
 from scoreline.settings import Limits
 from scoreline.tasks.binary.schemas import CountsQuery
 
 # Generated clients name their functions after these ids, so an id that has been released must not change.
 _RELEASED_IDS = {"threshold_binary": "choose_threshold"}
 # A report may have inline styles and embedded pictures. It may run no script and fetch nothing.
-_REPORT_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
+_REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 # On a smaller answer, gzip would cost more time than it saves within a data centre.
 _WORTH_COMPRESSING = 2**16
 
@@ -91,7 +90,7 @@ class Route(ABC):
             return validate_query(self.query, pairs, limits)
 
     @abstractmethod
-    def compute(self, query: Any, body: bytes, content_type: str, limits: Limits) -> Outcome | bytes:
+    def compute(self, query: Any, body: list[bytes], content_type: str, limits: Limits) -> Outcome | bytes:
         """An outcome, which any of the formats can write, or an answer that is already JSON."""
 
 
@@ -108,9 +107,9 @@ class OperationRoute(Route):
 class JsonRoute(OperationRoute):
     body = "json"
 
-    def compute(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
+    def compute(self, query: Model, body: list[bytes], content_type: str, limits: Limits) -> Outcome:
         # No variable holds the validated request, so its raw columns are freed before the work starts.
-        source = read_request(self.task, self._validated(body, limits), limits)
+        source = read_request(self.task, self._validated(body.pop(), limits), limits)
         return self.operation.answer(source, limits)
 
     def _validated(self, body: bytes, limits: Limits) -> Model:
@@ -137,11 +136,12 @@ class FileRoute(OperationRoute):
     def query(self) -> type[Model]:
         return flat_part(spec_of(self.request), with_formats(self.options, self.formats))
 
-    def compute(self, query: Model, body: bytes, content_type: str, limits: Limits) -> Outcome:
+    def compute(self, query: Model, body: list[bytes], content_type: str, limits: Limits) -> Outcome:
         from scoreline.readers.sources import TableReader, read_cost_table
 
         single = ["request", *self.request.model_fields.keys() & {"costs"}]
-        parts = parts_by_name(read_form(body, content_type), ["file", *model_roles(self.request)], single)
+        repeatable = ["file", *model_roles(self.request)]
+        parts = parts_by_name(read_form(body.pop(), content_type), repeatable, single)
         stated, costs = parts.pop("request", []), parts.pop("costs", [])
         names = tuple(part.filename for found in parts.values() for part in found if part.filename)
         inputs, in_query = _inputs(parts), given(query, spec_of(self.request).model_fields)
@@ -178,7 +178,7 @@ class CountsRoute(OperationRoute):
         super().__init__(SCORE, "binary")
         self.operation_id, self.summary, self.options = "score_counts", "Score four counts", CountsQuery
 
-    def compute(self, query: CountsQuery, body: bytes, content_type: str, limits: Limits) -> Outcome:
+    def compute(self, query: CountsQuery, body: list[bytes], content_type: str, limits: Limits) -> Outcome:
         with fields_in("query"):
             return Outcome(SCORE, score_counts(query, limits), Context("binary", query))
 
@@ -187,10 +187,10 @@ class ColumnsRoute(Route):
     path, operation_id, tag, summary = "/v1/columns", "list_columns", "reports", "List a file's columns"
     options, answer, body = ReadingOptions, FileColumns, "file"
 
-    def compute(self, query: ReadingOptions, body: bytes, content_type: str, limits: Limits) -> bytes:
+    def compute(self, query: ReadingOptions, body: list[bytes], content_type: str, limits: Limits) -> bytes:
         from scoreline.readers.sources import list_columns
 
-        (file,) = parts_by_name(read_form(body, content_type), single=["file"])["file"]
+        (file,) = parts_by_name(read_form(body.pop(), content_type), single=["file"])["file"]
         return orjson.dumps(list_columns(Upload(None, file.content), query, limits))
 
 
@@ -207,13 +207,18 @@ ROUTES = [
 _BY_ID = {route.operation_id: route for route in ROUTES}
 
 
-def answer(job: Job, body: bytes, limits: Limits) -> Response:
-    """The response to a request, also to one that is refused. It runs on the event loop or in a worker."""
+def answer(job: Job, body: list[bytes], limits: Limits) -> Response:
+    """The response to a request, also to one that is refused. It runs on the event loop or in a worker.
+
+    The body comes as a list of one. The route takes it out, so that it is freed as soon as it has been read.
+    """
     route, status = _BY_ID[job.operation_id], 200
     try:
         query = route.read_query(job.query, limits)
         format_name = getattr(query, "format", JSON)
-        result = route.compute(query, gunzip(body, limits) if job.gzipped else body, job.content_type, limits)
+        if job.gzipped:
+            body.append(gunzip(body.pop(), limits))
+        result = route.compute(query, body, job.content_type, limits)
         if isinstance(result, Outcome):
             if isinstance(query, VerdictQuery) and result.verdict != "pass":
                 status = query.fail_status
@@ -222,15 +227,17 @@ def answer(job: Job, body: bytes, limits: Limits) -> Response:
         # A reader may take a library's MemoryError for a sign of a damaged file.
         if lacked_memory(error):
             raise MemoryError from None
-        return ErrorResponse(error)
+        return refusal(error)
     media_type = media_type_of(format_name)
-    headers = dict(_REPORT_HEADERS) if media_type in ("text/html", "image/svg+xml") else {}
+    response = respond(result, media_type, status)
+    if media_type in ("text/html", "image/svg+xml"):
+        response.headers["content-security-policy"] = _REPORT_POLICY
     if len(result) >= _WORTH_COMPRESSING and media_type != "image/png":
-        headers["Vary"] = "Accept-Encoding"
+        response.headers["vary"] = "Accept-Encoding"
         if job.accepts_gzip:
             # The quickest level shrinks JSON about fourfold. With no time stamp, equal answers stay equal.
-            result, headers["Content-Encoding"] = gzip.compress(result, 1, mtime=0), "gzip"
-    return Response(result, status, headers, media_type)
+            response.body, response.headers["content-encoding"] = gzip.compress(result, 1, mtime=0), "gzip"
+    return response
 
 
 def lacked_memory(error: BaseException | None) -> bool:

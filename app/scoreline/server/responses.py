@@ -1,16 +1,16 @@
-"""Every failure in the one error shape, with its status and its place in the HTTP request."""
+"""A response, and every failure in the one error shape, with its status and its place in the request."""
 
 import traceback
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import orjson
-from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
 
 from scoreline.errors import InputError, Loc, TooLargeError, printable
 from scoreline.schemas.reports import ErrorDetail
 
+JSON_TYPE = "application/json"
 _MOST_BYTES = 3900
 # By an error's kind. Any other is a 422.
 STATUSES = {
@@ -29,11 +29,22 @@ STATUSES = {
     "worker_died": 500,
     "overloaded": 503,
 }
-_HEADERS = {
-    401: {"WWW-Authenticate": "Bearer"},
-    408: {"Connection": "close"},
-    503: {"Retry-After": "1"},
-}
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 408: {"connection": "close"}, 503: {"retry-after": "1"}}
+
+
+@dataclass
+class Response:
+    body: bytes | bytearray
+    # The names are in lower case.
+    headers: dict[str, str]
+    status: int = 200
+    # For a refusal, the kind of each problem.
+    kinds: tuple[str, ...] = ()
+
+
+def respond(body: bytes, media_type: str = JSON_TYPE, status: int = 200) -> Response:
+    charset = "; charset=utf-8" if media_type.startswith("text/") and "charset" not in media_type else ""
+    return Response(body, {"content-type": media_type + charset}, status)
 
 
 class HttpError(InputError):
@@ -77,19 +88,13 @@ def fields_in(*part: str, only: Container[object] | None = None) -> Iterator[Non
         raise located(error) from None
 
 
-class ErrorResponse(Response):
-    def __init__(self, error: InputError, headers: Mapping[str, str] | None = None) -> None:
-        details = [_detail(problem) for problem in (error, *error.others)]
-        self.kinds = [detail["type"] for detail in details]
-        while len(body := orjson.dumps({"detail": details})) > _MOST_BYTES and len(details) > 1:
-            details.pop()
-        status = 413 if isinstance(error, TooLargeError) else STATUSES.get(error.kind, 422)
-        super().__init__(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, "application/json")
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # The request's log line reads it.
-        scope["error_type"] = self.kinds[0]
-        await super().__call__(scope, receive, send)
+def refusal(error: InputError) -> Response:
+    details = [_detail(problem) for problem in (error, *error.others)]
+    kinds = tuple(detail["type"] for detail in details)
+    while len(body := orjson.dumps({"detail": details})) > _MOST_BYTES and len(details) > 1:
+        details.pop()
+    status = 413 if isinstance(error, TooLargeError) else STATUSES.get(error.kind, 422)
+    return Response(body, {"content-type": JSON_TYPE, **_HEADERS.get(status, {})}, status, kinds)
 
 
 def _loc(error: InputError) -> Loc:
