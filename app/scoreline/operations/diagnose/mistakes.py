@@ -2,12 +2,12 @@
 
 import heapq
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from scoreline.core.arrays import Array, rank_values, starts_of_runs, sum_by
+from scoreline.core.arrays import Array, rank_rows, starts_of_runs, sum_by
 from scoreline.core.precision import as_written
 from scoreline.core.rows import Rows, unique_rows
 from scoreline.data.columns import TRUTH, Labels
@@ -19,10 +19,13 @@ from scoreline.render import words
 from scoreline.render.document import Records
 
 
-def largest_confusions(rows: Rows, limit: int) -> list[tuple[int, int, int, float]]:
-    """The actual and predicted class, the rows, and their proportion of the class, heaviest first."""
+def list_confusions(dataset: Dataset, limit: int) -> list[ConfusedPair]:
+    """The heaviest first. In every array of classes, the number of classes stands for none."""
+    if TRUTH not in dataset.columns:
+        return []
+    rows, names = dataset.models[0].rows, [*dataset.labels, None]
     (rows,) = unique_rows([replace(rows, scores=None, confidence=None, row_cost=None, cluster=None)])
-    none, weights = 2 if rows.target_type == "binary" else rows.classes, rows.weigh(rows.repeats)
+    none, weights = len(dataset.labels), rows.weigh(rows.repeats)
     if rows.target_type == "multilabel":
         owners, actual, predicted = _swapped_labels(rows)
         holders, labels = np.divmod(rows.sets.cells(rows.truth), none)
@@ -31,133 +34,18 @@ def largest_confusions(rows: Rows, limit: int) -> list[tuple[int, int, int, floa
         owners = _wrong_rows(rows)
         actual, predicted = rows.truth[owners].astype(np.intp), rows.predicted[owners].astype(np.intp)
         support = sum_by(rows.truth, weights, none + 1)
-    keys = actual * (none + 1) + predicted
-    places, size = rank_values(keys)
-    pairs = np.empty(size, np.intp)
-    pairs[places] = keys
-    weight, count = sum_by(places, weights[owners], size), sum_by(places, rows.repeats[owners], size)
-    top = np.argsort(-weight, kind="stable")[:limit]
-    actual, predicted = np.divmod(pairs[top], none + 1)
-    whole = np.where(actual == none, weights.sum() - support[predicted], support[actual])
-    columns = actual, predicted, count[top].astype(np.int64), weight[top] / np.maximum(whole, weight[top])
-    return list(zip(*(column.tolist() for column in columns), strict=True))
-
-
-def _wrong_rows(rows: Rows) -> Array:
-    """A row that was handed off to a person is no mistake."""
-    return np.flatnonzero((rows.truth != rows.predicted) & (rows.predicted == rows.answers))
-
-
-def _wrong_cells(rows: Rows) -> tuple[Array, Array]:
-    """The labels missed and those wrongly given, as rising indices into the flat matrix."""
-    actual, predicted = rows.sets.cells(rows.truth), rows.sets.cells(rows.predicted)
-    return np.setdiff1d(actual, predicted, True), np.setdiff1d(predicted, actual, True)
-
-
-def _swapped_labels(rows: Rows) -> tuple[Array, Array, Array]:
-    """Each label missed with each wrongly given in the same row: that row, and the two labels."""
-    wrong = _wrong_rows(rows)
-    (missed_in, missed), (given_in, given) = (
-        _or_none(cells, len(wrong), rows.classes) for cells in _wrong_cells(rows.take(wrong))
-    )
-    lengths = np.bincount(given_in)
-    partners = lengths[missed_in]
-    starts = (lengths.cumsum() - lengths)[missed_in] - (partners.cumsum() - partners)
-    places = np.arange(partners.sum()) + starts.repeat(partners)
-    return wrong[missed_in.repeat(partners)], missed.repeat(partners), given[places]
-
-
-def _or_none(cells: Array, rows: int, labels: int) -> tuple[Array, Array]:
-    """The row and the label of each cell, by row, with one entry of no label for a row that has no cell."""
-    owners, found = np.divmod(cells, labels)
-    empty = np.flatnonzero(np.bincount(owners, minlength=rows) == 0)
-    places = owners.searchsorted(empty)
-    return np.insert(owners, places, empty), np.insert(found, places, labels)
-
-
-@dataclass(frozen=True)
-class Mistakes:
-    rows: Array
-    # NaN where there is none.
-    scores: Array
-    # Higher is surer. It is -inf without a score.
-    confidence: Array
-
-
-def surest_mistakes(rows: Rows, threshold: float | None, limit: int) -> Mistakes:
-    """The `limit` surest, and all that tie with the last of those, in the order of the rows."""
-    wrong = _wrong_rows(rows)
-    if rows.scores is None or not len(wrong):
-        return Mistakes(wrong, np.full(len(wrong), np.nan), np.full(len(wrong), -np.inf))
-    if rows.target_type == "multiclass":
-        predicted = rows.predicted[wrong]
-        answered = predicted < rows.classes
-        scores = np.where(answered, rows.scores[wrong, predicted * answered], np.nan)
-        return _surest(Mistakes(wrong, scores, np.where(answered, scores, -np.inf)), limit)
-    undecided = _undecided(rows.scores, threshold)
-    found = _rated(rows, wrong, rows.scores[wrong], undecided)
-    if rows.scores.dtype != np.float64:
-        # Rounding decides between 0.1 and 0.9, so those near the top are rated again by their decimals.
-        largest = max(float(rows.scores.max()), -float(rows.scores.min()), abs(undecided), 1.0)
-        near = _surest(found, limit, slack=2 * float(np.finfo(rows.scores.dtype).eps) * largest).rows
-        distinct, places = np.unique(rows.scores[near], return_inverse=True)
-        scores = as_written(distinct)[places].reshape(len(near), *rows.scores.shape[1:])
-        found = _rated(rows, near, scores, undecided)
-    return _surest(found, limit)
-
-
-def _surest(found: Mistakes, limit: int, slack: float = 0.0) -> Mistakes:
-    last = -min(limit, len(found.rows))
-    kept = found.confidence >= np.partition(found.confidence, last)[last] - slack
-    return Mistakes(found.rows[kept], found.scores[kept], found.confidence[kept])
-
-
-def _rated(rows: Rows, wrong: Array, scores: Array, undecided: float) -> Mistakes:
-    """`scores` are those of the wrong rows."""
-    if rows.target_type == "binary":
-        return Mistakes(wrong, scores, _confidence(scores, rows.predicted[wrong], undecided))
-    return Mistakes(wrong, *_worst_labels(rows, wrong, scores, undecided))
-
-
-def _undecided(scores: Array, threshold: float | None) -> float:
-    """The score that leans neither way: for a probability a half, wherever the threshold is."""
-    if scores.min() >= 0 and scores.max() <= 1:
-        return 0.5
-    return threshold or 0.0
-
-
-def _confidence(scores: Array, flagged: Array, undecided: float) -> Array:
-    leaning = scores.astype(np.float64) - undecided
-    return np.where(flagged, leaning, -leaning)
-
-
-def _worst_labels(rows: Rows, wrong: Array, matrix: Array, undecided: float) -> tuple[Array, Array]:
-    """For each of these multilabel rows, the score and the confidence of its surest wrong label."""
-    missed, given = _wrong_cells(
-        Rows(rows.target_type, rows.truth[wrong], rows.predicted[wrong], sets=rows.sets)
-    )
-    owners, labels = np.divmod(np.concatenate([missed, given]), rows.classes)
-    scores = matrix[owners, labels]
-    confidence = _confidence(scores, np.arange(len(scores)) >= len(missed), undecided)
-    order = np.lexsort((-confidence, owners))
-    worst = order[starts_of_runs(owners[order])]
-    return scores[worst], confidence[worst]
-
-
-def list_confusions(dataset: Dataset, limit: int) -> list[ConfusedPair]:
-    if TRUTH not in dataset.columns:
-        return []
-    rows, names = dataset.models[0].rows, [*dataset.labels, None]
-    return [
-        {
-            "actual": names[actual],
-            "predicted": names[predicted],
-            "n": n,
-            "share": share,
-            "message": _about_confusion(names[actual], names[predicted], n, share, rows.target_type),
-        }
-        for actual, predicted, n, share in largest_confusions(rows, limit)
-    ]
+    places, examples = rank_rows([actual, predicted], len(owners))
+    weight, count = (sum_by(places, each[owners], len(examples)) for each in (weights, rows.repeats))
+    pairs: list[ConfusedPair] = []
+    for place in np.argsort(-weight, kind="stable")[:limit]:
+        true, given = actual[examples[place]], predicted[examples[place]]
+        whole = weights.sum() - support[given] if true == none else support[true]
+        n, share = int(count[place]), float(weight[place] / max(whole, weight[place]))
+        message = _about_confusion(names[true], names[given], n, share, rows.target_type)
+        pairs.append(
+            {"actual": names[true], "predicted": names[given], "n": n, "share": share, "message": message}
+        )
+    return pairs
 
 
 def _about_confusion(
@@ -174,11 +62,42 @@ def _about_confusion(
     return f"{true} is missed, {instead}, {size} those that have it."
 
 
+def _wrong_rows(rows: Rows) -> Array:
+    """A row that was handed off to a person is no mistake."""
+    return np.flatnonzero((rows.truth != rows.predicted) & (rows.predicted == rows.answers))
+
+
+def _wrong_cells(rows: Rows, wrong: Array) -> tuple[Array, Array]:
+    """The labels missed and those wrongly given, as rising indices into the flat matrix of the wrong rows."""
+    actual, predicted = rows.sets.cells(rows.truth[wrong]), rows.sets.cells(rows.predicted[wrong])
+    return np.setdiff1d(actual, predicted, True), np.setdiff1d(predicted, actual, True)
+
+
+def _swapped_labels(rows: Rows) -> tuple[Array, Array, Array]:
+    """Each label missed with each wrongly given in the same row: that row, and the two labels."""
+    wrong = _wrong_rows(rows)
+    (missed_in, missed), (given_in, given) = (
+        _or_none(cells, len(wrong), rows.classes) for cells in _wrong_cells(rows, wrong)
+    )
+    lengths = np.bincount(given_in)
+    partners = lengths[missed_in]
+    starts = (lengths.cumsum() - lengths)[missed_in] - (partners.cumsum() - partners)
+    places = np.arange(partners.sum()) + starts.repeat(partners)
+    return wrong[missed_in.repeat(partners)], missed.repeat(partners), given[places]
+
+
+def _or_none(cells: Array, rows: int, labels: int) -> tuple[Array, Array]:
+    """The row and the label of each cell, by row, with one entry of no label for a row that has no cell."""
+    owners, found = np.divmod(cells, labels)
+    empty = np.flatnonzero(np.bincount(owners, minlength=rows) == 0)
+    places = owners.searchsorted(empty)
+    return np.insert(owners, places, empty), np.insert(found, places, labels)
+
+
 def list_mistakes(dataset: Dataset, limit: int) -> list[Mistake]:
     model, names = dataset.models[0], [*dataset.labels, None]
-    found = surest_mistakes(model.rows, model.threshold, limit)
-    order = _first(found, dataset, limit)
-    rows, scores = found.rows[order], as_written(found.scores[order]).tolist()
+    rows, surest = _surest_first(dataset, limit)
+    scores, positions = as_written(surest).tolist(), input_rows(dataset, rows).tolist()
     ids, others, has_truth = ids_of(dataset, rows), _other_cells(dataset, rows), TRUTH in dataset.columns
     origin = next(iter(dataset.source.origins.values()), None)
     several_files = origin is not None and len({lines.table for lines in origin.lines}) > 1
@@ -189,9 +108,7 @@ def list_mistakes(dataset: Dataset, limit: int) -> list[Mistake]:
         return [names[label] or "" for label in model.rows.sets.cells(np.array([code]))]
 
     mistakes: list[Mistake] = []
-    for index, (row, position) in enumerate(
-        zip(rows.tolist(), input_rows(dataset, rows).tolist(), strict=True)
-    ):
+    for index, (row, position) in enumerate(zip(rows.tolist(), positions, strict=True)):
         place = None if origin is None else origin.place(position)
         mistake: Mistake = {
             "row": position,
@@ -209,17 +126,63 @@ def list_mistakes(dataset: Dataset, limit: int) -> list[Mistake]:
     return mistakes
 
 
-def _first(found: Mistakes, dataset: Dataset, limit: int) -> Array:
-    """Ties go by the classes and then by id, so that the order of the rows decides as little as it can."""
+def _surest_first(dataset: Dataset, limit: int) -> tuple[Array, Array]:
+    """The wrong rows of which the model was surest, and their scores.
+
+    Ties go by the classes and then by id, so that the order of the rows decides as little as it can.
+    """
     rows = dataset.models[0].rows
-    keys = np.array([rows.predicted[found.rows], rows.truth[found.rows], -found.confidence])
+    wrong, scores, confidence = _rate_mistakes(rows, dataset.models[0].threshold, limit)
+    near = _near_the_top(confidence, limit)
+    keys = np.array([rows.predicted[wrong[near]], rows.truth[wrong[near]], -confidence[near]])
     order = np.lexsort(keys)
     ties = np.cumsum((keys[:, order] != keys[:, np.roll(order, 1)]).any(0))
-    order = order[ties <= ties[:limit].max(initial=0)]
-    if (ids := ids_of(dataset, found.rows[order])) is None:
-        return np.asarray(order[:limit])
-    ranked = heapq.nsmallest(limit, zip(ties.tolist(), ids, order.tolist(), strict=False))
-    return np.array([place for _, _, place in ranked], np.intp)
+    first = near[order[ties <= ties[:limit].max(initial=0)]]
+    if (ids := ids_of(dataset, wrong[first])) is not None:
+        ranked = heapq.nsmallest(limit, zip(ties.tolist(), ids, first.tolist(), strict=False))
+        first = np.array([place for _, _, place in ranked], np.intp)
+    return wrong[first[:limit]], scores[first[:limit]]
+
+
+def _near_the_top(confidence: Array, limit: int, slack: float = 0.0) -> Array:
+    """The places of the `limit` highest, and of all that are within `slack` of the last of those."""
+    if len(confidence) <= limit:
+        return np.arange(len(confidence))
+    return np.flatnonzero(confidence >= np.partition(confidence, -limit)[-limit] - slack)
+
+
+def _rate_mistakes(rows: Rows, threshold: float | None, limit: int) -> tuple[Array, Array, Array]:
+    """Wrong rows that include the `limit` surest, each with its score or NaN, and its confidence or -inf."""
+    wrong = _wrong_rows(rows)
+    if rows.scores is None or not len(wrong):
+        return wrong, np.full(len(wrong), np.nan), np.full(len(wrong), -np.inf)
+    if rows.target_type == "multiclass":
+        answered = rows.predicted[wrong] < rows.classes
+        scores = rows.scores[wrong, rows.predicted[wrong] * answered]
+        return wrong, np.where(answered, scores, np.nan), np.where(answered, scores, -np.inf)
+    lowest, highest = float(rows.scores.min()), float(rows.scores.max())
+    # The score that leans neither way is a half for a probability, wherever the threshold is.
+    undecided, scores = 0.5 if lowest >= 0 and highest <= 1 else threshold or 0.0, rows.scores[wrong]
+    if scores.dtype != np.float64:
+        # Rounding decides between 0.1 and 0.9, so those near the top are rated by their decimals.
+        slack = 2 * float(np.finfo(scores.dtype).eps) * max(highest, -lowest, abs(undecided), 1.0)
+        near = _near_the_top(_leaning(rows, wrong, scores, undecided)[1], limit, slack)
+        distinct, places = np.unique(scores[near], return_inverse=True)
+        wrong, scores = wrong[near], as_written(distinct)[places].reshape(len(near), *scores.shape[1:])
+    return wrong, *_leaning(rows, wrong, scores, undecided)
+
+
+def _leaning(rows: Rows, wrong: Array, scores: Array, undecided: float) -> tuple[Array, Array]:
+    """Of each wrong row's `scores`, that of its most wrong label, and how far that leans the wrong way."""
+    if rows.target_type == "binary":
+        return scores, (scores.astype(np.float64) - undecided) * np.where(rows.predicted[wrong], 1, -1)
+    missed, given = _wrong_cells(rows, wrong)
+    owners, labels = np.divmod(np.concatenate([missed, given]), rows.classes)
+    scores = scores[owners, labels]
+    leaning = (scores.astype(np.float64) - undecided) * np.repeat([-1, 1], [len(missed), len(given)])
+    order = np.lexsort((-leaning, owners))
+    worst = order[starts_of_runs(owners[order])]
+    return scores[worst], leaning[worst]
 
 
 def _other_cells(dataset: Dataset, rows: Array) -> dict[str, list[str | None]]:
