@@ -163,3 +163,10 @@ def test_a_models_own_output_is_not_searched():
 def test_a_search_that_could_find_nothing_is_refused(fields, field):
     rows = {"y_true": [1], "candidate": {"y_pred": [1]}, "incumbent": {"y_pred": [1]}}
     assert refused("/v1/binary/gate", rows | fields)["loc"][-1] == field
+
+
+def test_a_search_that_fails_a_check_on_slices_is_shown_for_all_rows():
+    answer = gate(release(12_000, broken=0.5), check={"by": "device"})
+    comment = answer.render("markdown").decode()
+    assert 'where device is "tablet"' in comment
+    assert "is missing" not in comment

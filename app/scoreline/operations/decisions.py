@@ -1,26 +1,25 @@
-"""What threshold, compare and gate share: limits on metrics, their names, and the size of the evidence."""
+"""What the decisions share: limits on metrics, the choice of metrics, and the size of the evidence."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from scoreline.core.accumulators import canonical
 from scoreline.core.inference.clusters import count_clusters
+from scoreline.core.inference.estimates import Estimand, Estimate
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
-from scoreline.core.thresholds import Bound, cheapest_thresholds
+from scoreline.core.rows import Rows
+from scoreline.core.thresholds import Bound
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError, Loc, quote
 from scoreline.schemas.base import Model
 from scoreline.schemas.reports import Described
 from scoreline.schemas.requests import RowOptions
+from scoreline.tasks.reporting import prevalence_of
 from scoreline.tasks.task import AnyTask
 
 _DEFAULT_RESAMPLES = 1000
-
-
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 
@@ -57,6 +56,13 @@ class Difference(Described):
     """How the interval, or the test, was made."""
     undefined: str | None
     """Why there is no value or no interval."""
+
+
+class SliceValue(Described):
+    group: str | None
+    """The slice's value in its group column."""
+    value: float
+    """The metric on its rows."""
 
 
 class Extent(Described):
@@ -102,19 +108,38 @@ def choose_constraint(constraint: Bounded, loc: Loc, metrics: Sequence[Metric] =
     return bound_of(constraint, metric, loc)
 
 
-def resamples_for(metric: Metric, options: RowOptions) -> int:
-    """How many resamples to take where a metric cannot do without."""
-    if options.bootstrap == 0:
+def estimand_for(
+    metric: Metric,
+    at: Bound | None,
+    request: RowOptions,
+    dataset: Dataset,
+    rows: Rows,
+    cheapest: bool = False,
+) -> Estimand:
+    """How a comparison or a gate measures this metric on such rows."""
+    level, resamples = request.confidence_level, request.bootstrap or _DEFAULT_RESAMPLES
+    prevalence = prevalence_of(request)
+    estimand = Estimand(metric, dataset.options, level, request.seed, prevalence, at, resamples, cheapest)
+    if request.bootstrap == 0 and estimand.is_resampled(rows.target_type):
         message = (
             f"`{metric.name}` is judged by resampling here. Leave `bootstrap` out, or set it to about 1000."
         )
         raise InputError(("bootstrap",), message)
-    return options.bootstrap or _DEFAULT_RESAMPLES
+    return estimand
 
 
 def require_scores(models: Iterable[Predictions], loc: Loc) -> None:
     if any(model.rows.scores is None for model in models):
         raise InputError(loc, "`at` chooses a threshold, so each model needs `y_score`.", "missing")
+
+
+def extremes(slices: Mapping[str | None, Estimate]) -> tuple[SliceValue, SliceValue]:
+    """The lowest and the highest of two or more slices that have a value."""
+    known: list[SliceValue] = [
+        {"group": group, "value": each.value} for group, each in slices.items() if each.value is not None
+    ]
+    lowest, *_, highest = sorted(known, key=lambda each: each["value"])
+    return lowest, highest
 
 
 def extent_of(dataset: Dataset) -> Extent:
@@ -136,9 +161,9 @@ def rows_for(factor: float | None, dataset: Dataset) -> int | None:
     return math.ceil(needed) if needed < 2**53 else None
 
 
-def shared_options(task: AnyTask) -> tuple[type[Model], ...]:
-    """The options of one model that a request with several may also give once for all of them."""
-    return (task.decision_option,) if task.decision_option else ()
+def bases_for_models(task: AnyTask, request: type[Model]) -> list[type[Model]]:
+    """The bases of a request with several models. One model's option may also be given once for all."""
+    return [task.truth, request, *filter(None, [task.decision_option])]
 
 
 def usable(names: Iterable[str], dataset: Dataset) -> list[str]:
@@ -147,14 +172,10 @@ def usable(names: Iterable[str], dataset: Dataset) -> list[str]:
     return [name for name in names if scored or CATALOG[name].needs == "matrix"]
 
 
-def at_cheapest_thresholds(dataset: Dataset, prevalence: float | None) -> Dataset:
-    """Where costs are given, each model whose threshold the request leaves open gets its cheapest one."""
-
-    def tuned(model: Predictions) -> Predictions:
-        if not (dataset.options.has_costs and model.open_threshold):
-            return model
-        if (thresholds := cheapest_thresholds(canonical(model.rows), dataset.options, prevalence)) is None:
-            return model
-        return replace(model, rows=replace(model.rows, tuned=True)).cut_at(*thresholds)
-
-    return replace(dataset, models=[tuned(model) for model in dataset.models])
+def refuse_report_options(request: RowOptions, noun: str) -> None:
+    """For an operation that gives no report. `noun` is what it gives, such as "a gate"."""
+    if getattr(request, "extras", None):
+        raise InputError(("extras",), f"`extras` are parts of a report, and {noun} has none. Omit them.")
+    if request.interval_method == "standard":
+        message = f'The "standard" intervals miss too often for {noun}. Leave `interval_method` out.'
+        raise InputError(("interval_method",), message)

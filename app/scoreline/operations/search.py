@@ -1,7 +1,7 @@
 """The search for slices that diagnose, compare and gate share: its columns, findings and words."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,8 +9,7 @@ from pydantic import Field
 
 from scoreline.core.arrays import Array
 from scoreline.core.diagnosis import Finding, Search
-from scoreline.core.diagnosis.candidates import Axis, Candidates, Span, bin_feature, count_candidates, rows_in
-from scoreline.core.inference.estimates import Estimand, estimate, estimators
+from scoreline.core.diagnosis.candidates import Axis, Candidates, count_candidates, rows_in
 from scoreline.core.metrics import CATALOG, Metric
 from scoreline.core.rows import Rows
 from scoreline.data.columns import Column, Labels
@@ -24,11 +23,12 @@ from scoreline.schemas.reports import Described, Notice
 from scoreline.schemas.requests import Truth
 from scoreline.schemas.times import TIME
 from scoreline.tasks.reporting import prevalence_of
-from scoreline.tasks.task import AnyTask
 from scoreline.tasks.warnings import warning_if
 
 # About 26 features with the default metrics of binary. Past this, the correction drowns all but huge faults.
 MOST_CANDIDATES = 2_000_000
+# The regressions that get a sentence, and the broken rows that a sentence names.
+_TOLD, _NAMED = 2, 5
 
 
 class SearchRequest(Truth):
@@ -83,30 +83,34 @@ class FoundSlice(Described):
     """The same for a reader."""
 
 
-@dataclass(frozen=True)
-class SearchColumn:
-    """A group with its values, or a feature with the edges of its bins, as codes to count by."""
+class Flips(Described):
+    fixed: int
+    """The rows, after `count`, that only the new model gets right. Only labelled rows count."""
+    broken: int
+    """Those that only the old model gets right."""
+    examples: list[str] | list[int]
+    """Up to `limit` broken rows: their ids or, without `id`, their positions in the input from 0."""
 
-    by: str
-    axis: Axis
-    codes: Array
-    values: Sequence[str | None] = ()
-    edges: Sequence[float] = ()
 
-    @staticmethod
-    def of(by: str, column: Column, count: Array | None) -> "SearchColumn":
-        if isinstance(column, Labels):
-            values = in_slice_order(column.present)
-            codes = column.recode(values).astype(np.min_scalar_type(len(values)))
-            return SearchColumn(by, Axis.of_values(len(values)), codes, values)
-        edges, codes = bin_feature(np.asarray(column), count)
-        bins = len(edges) - 1
-        return SearchColumn(by, Axis.of_bins(bins, bool(codes.max() == bins)), codes, edges=edges)
+class Regression(FoundSlice):
+    incumbent: float
+    """The old model's value on the slice. `value` is the new model's."""
 
-    def condition(self, span: Span) -> Condition:
-        if self.values or span.first == len(self.edges) - 1:
-            return {"by": self.by, "value": self.values[span.first] if self.values else None}
-        return {"by": self.by, "low": self.edges[span.first], "high": self.edges[span.last + 1]}
+
+class Changes(Described):
+    flips: Flips | None
+    """Null without an old model, or if a model has no predictions."""
+    regressions: list[Regression]
+    """The slices in which the new model is worse than the old beyond chance, the strongest evidence first."""
+    slices_tried: int
+    """How many slices had a row that flipped, each counted once for each metric."""
+
+
+def axis_of(by: str, column: Column, dataset: Dataset) -> Axis:
+    if not isinstance(column, Labels):
+        return Axis.of_feature(by, np.asarray(column), dataset.models[0].rows.count)
+    values = in_slice_order(column.present)
+    return Axis.of_group(by, column.recode(values), values)
 
 
 class SliceSpace:
@@ -122,10 +126,7 @@ class SliceSpace:
             numbers = dataset.columns.numbers("features", by)
             named[by] = np.full(dataset.columns.rows, np.nan) if numbers is None else numbers
         outputs = [by for by, column in named.items() if is_output(column, dataset)]
-        count = dataset.models[0].rows.count
-        self.columns = [
-            SearchColumn.of(by, column, count) for by, column in named.items() if by not in outputs
-        ]
+        self.axes = [axis_of(by, column, dataset) for by, column in named.items() if by not in outputs]
         self.warnings: list[Notice] = warning_if(
             "output_not_searched",
             f"The search leaves out {listing(outputs)}, which repeats a model's output. Every model misses "
@@ -136,15 +137,15 @@ class SliceSpace:
     def search(
         self,
         models: Sequence[Rows],
-        metrics: Sequence[Metric],
+        metrics: list[Metric],
         level: float,
         searches: int = 1,
         margin: float = 0,
     ) -> Search | None:
         """None if there is no slice to try."""
-        axes, features = [column.axis for column in self.columns], self._dataset.columns.under("features")
-        if not (size := count_candidates(axes) * len(metrics)):
+        if not (size := count_candidates(self.axes) * len(metrics)):
             return None
+        features = self._dataset.columns.under("features")
         # Groups also serve to slice a comparison, so too many of their values only stop the crossing there.
         if size > MOST_CANDIDATES and (features or len(models) == 1):
             message = (
@@ -152,24 +153,30 @@ class SliceSpace:
                 "can be tried. Give fewer `features` or `metrics`, or fewer or coarser `groups`."
             )
             raise InputError(("features" if features else "groups",), message, "limit_exceeded")
-        codes, candidates = (
-            [column.codes for column in self.columns],
-            Candidates(axes, size <= MOST_CANDIDATES),
-        )
-        return Search(models, metrics, codes, candidates, self._dataset.options, 1 - level, searches, margin)
+        candidates = Candidates(self.axes, crossed=size <= MOST_CANDIDATES)
+        return Search(models, metrics, candidates, self._dataset.options, level, searches, margin)
+
+    def rows_of(self, found: Finding) -> Array:
+        return np.flatnonzero(rows_in(found.where, [axis.codes for axis in self.axes]))
 
     def conditions(self, found: Finding) -> list[Condition]:
-        return [self.columns[span.column].condition(span) for span in found.where]
+        def condition(axis: Axis, first: int, last: int) -> Condition:
+            if axis.values or first == len(axis.edges) - 1:
+                return {"by": axis.name, "value": axis.values[first] if axis.values else None}
+            return {"by": axis.name, "low": axis.edges[first], "high": axis.edges[last + 1]}
 
-    def describe(self, found: Finding, value: float, low: float, high: float) -> FoundSlice:
+        return [condition(self.axes[column], first, last) for column, first, last in found.where]
+
+    def describe(self, found: Finding) -> FoundSlice:
+        assert found.interval is not None
         return {
             "where": self.conditions(found),
             "metric": found.metric.name,
-            "n": found.rows,
-            "support": int(found.contrast.first.repeats.sum()),
-            "value": value,
-            "ci_low": low,
-            "ci_high": high,
+            "n": found.n,
+            "support": found.support,
+            "value": found.value,
+            "ci_low": found.interval[0],
+            "ci_high": found.interval[1],
             "p_adjusted": found.p_adjusted,
             "message": "",
         }
@@ -228,17 +235,17 @@ def beyond_chance(found: FoundSlice, tried: int) -> str:
     return f"{words.chance(found['p_adjusted'])}, corrected for the {words.counted(tried, 'slice')} tried"
 
 
-def slices_section(title: str, slices: Sequence[tuple[FoundSlice, float]], own: str, other: str) -> Section:
-    """A table and a plot of slices, each with the value that it is compared with."""
+def slices_section(title: str, slices: Sequence[Any], reference: str, own: str, other: str) -> list[Section]:
+    """A table and a plot of found slices, if there are any. Each is compared with its field `reference`."""
     rows, bars = [], []
-    for found, reference in slices:
-        place, difference = in_words(found["where"]), found["value"] - reference
+    for found in slices:
+        place, difference = in_words(found["where"]), found["value"] - found[reference]
         rows.append(
             [
                 Cell(place, f"{words.counted(found['n'], 'row')}, {words.chance(found['p_adjusted'])}"),
-                *words.cells(
-                    words.title(found["metric"]), words.number(found["value"]), words.number(reference)
-                ),
+                Cell(words.title(found["metric"])),
+                Cell(words.number(found["value"])),
+                Cell(words.number(found[reference])),
                 Cell(words.signed(difference), words.span(found["ci_low"], found["ci_high"])),
             ]
         )
@@ -247,102 +254,59 @@ def slices_section(title: str, slices: Sequence[tuple[FoundSlice, float]], own: 
     table = Table(f"{title}, clearest first", ["Where", "Metric", own, other, "Difference"], rows, (0, 1))
     title, axis = title + words.selection(len(rows), "clearest"), f"{own} minus {other.lower()}"
     plot = Intervals(title, axis, bars[:MOST_BARS], [Guide("No difference", x=0)])
-    return Section([table], [plot]) if rows else Section()
+    return [Section([table], [plot])] if rows else []
 
 
-# The regressions that get a sentence, and the broken rows that a sentence names.
-_TOLD, _NAMED = 2, 5
-
-
-class Flips(Described):
-    fixed: int
-    """The rows, after `count`, that only the new model gets right. Only labelled rows count."""
-    broken: int
-    """Those that only the old model gets right."""
-    examples: list[str] | list[int]
-    """Up to `limit` broken rows: their ids or, without `id`, their positions in the input from 0."""
-
-
-class Regression(FoundSlice):
-    incumbent: float
-    """The old model's value on the slice. `value` is the new model's."""
-
-
-class Changes(Described):
-    flips: Flips | None
-    """Null without an old model, or if a model has no predictions."""
-    regressions: list[Regression]
-    """The slices in which the new model is worse than the old beyond chance, the strongest evidence first."""
-    slices_tried: int
-    """How many slices had a row that flipped, each counted once for each metric."""
-
-
-def is_paired(metric: Metric, request: SearchRequest) -> bool:
-    """Whether the two models' difference in it is that between the rows fixed and the rows broken."""
-    return metric.paired and metric.direction != "neutral" and bool(metric.split_at(prevalence_of(request)))
-
-
-def searched_metrics(names: Iterable[str], request: SearchRequest) -> list[Metric]:
-    return [CATALOG[name] for name in dict.fromkeys(names) if is_paired(CATALOG[name], request)]
-
-
-def rows_of(found: Finding, space: SliceSpace) -> Array:
-    return np.flatnonzero(rows_in(found.where, [column.codes for column in space.columns]))
+def paired_metrics(names: Iterable[str], request: SearchRequest) -> list[Metric]:
+    """Those in which two models differ by the rows fixed less the rows broken."""
+    metrics, prevalence = (CATALOG[name] for name in dict.fromkeys(names)), prevalence_of(request)
+    return [
+        each for each in metrics if each.paired and each.direction != "neutral" and each.split_at(prevalence)
+    ]
 
 
 def find_changes(
-    task: AnyTask,
     dataset: Dataset,
     request: SearchRequest,
     space: SliceSpace,
     models: Sequence[Rows],
-    asked: Iterable[str],
+    metrics: Iterable[str],
     searches: int = 1,
 ) -> Changes:
-    """`models` are the new one and the old. The `asked` metrics are searched beside the task's usual ones."""
+    """What changed from an old model to a new one. `models` has the new one first."""
     if len(models) < 2 or not all(rows.has_predictions for rows in models):
         return {"flips": None, "regressions": [], "slices_tried": 0}
-    # A row that is handed off to a person is no mistake.
-    handed_off = " A row that is handed off counts as right." * any(
-        rows.proposed is not None for rows in models
-    )
-    models = [
-        replace(rows, predicted=np.where(rows.answers != rows.predicted, rows.truth, rows.predicted))
-        for rows in models
-    ]
-    known = True if models[0].labelled is None else models[0].labelled
-    new, old = ((rows.truth == rows.predicted) & known for rows in models)
-    fixed, broken, count = np.flatnonzero(new & ~old), np.flatnonzero(old & ~new), models[0].repeats
-    ids = ids_of(dataset, broken)
-    # Sorting the ids keeps the examples the same in any order of the rows.
-    examples = input_rows(dataset, broken[: request.limit]).tolist() if ids is None else sorted(set(ids))
-    metrics = searched_metrics([*task.diagnosed_metrics, *asked], request)
-    search = space.search(models, metrics, request.confidence_level, searches)
+    hands_off = any(rows.proposed is not None for rows in models)
+    if hands_off:
+        # A row that is handed off to a person is no mistake.
+        models = [
+            replace(rows, predicted=np.where(rows.answers != rows.predicted, rows.truth, rows.predicted))
+            for rows in models
+        ]
+    flips = _flips(dataset, *models, limit=request.limit)
+    search = space.search(models, paired_metrics(metrics, request), request.confidence_level, searches)
+    if search is None:
+        return {"flips": flips, "regressions": [], "slices_tried": 0}
     regressions: list[Regression] = []
-    for found in search.proven(request.limit) if search else ():
-        estimand, members = (
-            Estimand(found.metric, dataset.options, request.confidence_level),
-            rows_of(found, space),
-        )
-        both = estimators(estimand, [rows.take(members) for rows in models])
-        low, high, _ = estimate(both).interval or (-1.0, 1.0, "")
-        value, before = (model.value or 0.0 for model in both)
-        row = space.describe(found, value, low, high)
+    for found in search.proven(request.limit):
+        row = space.describe(found)
         row["message"] = (
-            f"Where {in_words(row['where'])} ({words.counted(row['n'], 'row')}), {words.term(row['metric'])} "
-            f"went from {words.percent(before)} to {words.percent(value)}. That is unlikely to be chance "
-            f"({beyond_chance(row, search.tests if search else 0)}).{handed_off}"
-        )
-        regressions.append({**row, "incumbent": before})
-    return {
-        "flips": {
-            "fixed": int(count[fixed].sum()),
-            "broken": int(count[broken].sum()),
-            "examples": examples[: request.limit],
-        },
-        "regressions": regressions,
-        "slices_tried": search.tried if search else 0,
-    }
+            f"Where {in_words(row['where'])} ({words.counted(found.n, 'row')}), {words.term(row['metric'])} "
+            f"went from {words.percent(found.reference)} to {words.percent(found.value)}. "
+            f"That is unlikely to be chance ({beyond_chance(row, search.tests)})."
+        ) + " A row that is handed off counts as right." * hands_off
+        regressions.append({**row, "incumbent": found.reference})
+    return {"flips": flips, "regressions": regressions, "slices_tried": search.tried}
+
+
+def _flips(dataset: Dataset, new: Rows, old: Rows, *, limit: int) -> Flips:
+    known = True if new.labelled is None else new.labelled
+    is_right, was_right = ((rows.truth == rows.predicted) & known for rows in (new, old))
+    fixed, broken = np.flatnonzero(is_right & ~was_right), np.flatnonzero(was_right & ~is_right)
+    ids, count = ids_of(dataset, broken), new.repeats
+    # Sorting the ids keeps the examples the same in any order of the rows.
+    examples = input_rows(dataset, broken[:limit]).tolist() if ids is None else sorted(set(ids))[:limit]
+    return {"fixed": int(count[fixed].sum()), "broken": int(count[broken].sum()), "examples": examples}
 
 
 def about_changes(changes: Changes, new: str, old: str, labelled: int | None) -> list[str]:

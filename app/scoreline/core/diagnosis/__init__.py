@@ -13,24 +13,24 @@ from typing import NamedTuple
 import numpy as np
 
 from scoreline.core.accumulators import MetricOptions
-from scoreline.core.arrays import Array, rank_rows
+from scoreline.core.arrays import TINY, Array, rank_rows
 from scoreline.core.diagnosis.candidates import Candidates, Span, rows_in
 from scoreline.core.diagnosis.proportions import (
-    Contrast,
     design_effect,
     effective_tables,
     first_is_higher,
     hits_and_misses,
     log_fisher,
+    log_p_higher,
     outcomes_of,
+    padded_proportions,
     sign_tables,
     sums_of,
     trials_of,
 )
-from scoreline.core.inference.estimates import Estimand, Estimate, estimate, estimators
+from scoreline.core.inference.estimates import Estimand, estimate, estimators
 from scoreline.core.inference.exact import shared_level
-from scoreline.core.inference.gaps import Gap
-from scoreline.core.inference.padded import z_for
+from scoreline.core.inference.padded import Padded, z_for
 from scoreline.core.metrics import Metric
 from scoreline.core.rows import Rows, only_labelled, unique_rows
 
@@ -75,18 +75,17 @@ class _Trials:
             sums = np.stack([sums[:, 0] + sums[:, 2], sums[:, 1]], axis=1)
         return effective_tables(sums[..., :-1], sums[..., -1:] - sums[..., :-1])
 
-    def _failures(self, chosen: Array) -> Rows:
+    def events(self, chosen: Array, outcome: int = 1) -> Rows:
+        """The chosen rows, as trials of whether they have this outcome."""
         rows = self.rows.take(np.flatnonzero(chosen))
-        return trials_of(rows, rows.truth == 1)
-
-    def contrast(self, inside: Array, others: Array) -> Contrast:
-        return Contrast(self._failures(inside), self._failures(others))
+        return trials_of(rows, rows.truth == outcome)
 
     def log_p(self, inside: Array, others: Array, z: float, against_others: bool = False) -> float:
         """One slice's test on the rows themselves, which also show the clusters."""
         if self.margin is None or against_others:
-            return self.contrast(inside, others).log_p(z) if inside.any() and others.any() else 0.0
-        if not len(flips := self._failures(inside & (self.rows.truth > 0))):
+            has_sides = inside.any() and others.any()
+            return log_p_higher(self.events(inside), self.events(others), z) if has_sides else 0.0
+        if not len(flips := self.events(inside & (self.rows.truth > 0))):
             return 0.0
         table = sign_tables(self.take(np.flatnonzero(inside)).total(), self.margin)
         return float(log_fisher(table / design_effect(flips, z))[0])
@@ -95,84 +94,85 @@ class _Trials:
 class Finding(NamedTuple):
     where: list[Span]
     metric: Metric
-    rows: int
-    # The failures among the rows that the metric is a proportion of, in the slice and outside it.
-    contrast: Contrast
-    # Before and after the correction.
-    log_p: float
+    # The slice's rows, and those of them that the metric is a proportion of.
+    n: int
+    support: int
+    # The metric on the slice, and what it is compared with: the other rows, or the old model on the slice.
+    value: float
+    reference: float
+    # Of their difference. Only a slice that cannot be proven worse may have none.
+    interval: Sequence[float] | None
     p_adjusted: float
-    # With weights or few labels, one model's metric in the slice and outside it, with its padded limits.
-    estimates: Sequence[Estimate] = ()
 
 
 class Search:
     """Searches one model's rows for `metrics`, or a new model's and an old one's.
 
-    `codes` has a column for each axis of the candidates. With two models, the metrics must be paired ones.
-    The `risk` of any false finding is shared with the other searches, if there are several.
+    With two models, the metrics must be paired ones. The risk of any false finding is 1 - `level`, and is
+    shared with the other searches, if there are several.
     """
 
     def __init__(
         self,
         models: Sequence[Rows],
         metrics: Sequence[Metric],
-        codes: Sequence[Array],
         candidates: Candidates,
         options: MetricOptions,
-        risk: float,
+        level: float,
         searches: int = 1,
         margin: float = 0.0,
     ) -> None:
-        self._metrics, self._candidates, self._risk, self._searches = metrics, candidates, risk, searches
-        self._given, self._options, self._margin = (models, codes), options, margin
-        if (labelled := models[0].labelled) is not None:
-            models, codes = only_labelled(models), [column[labelled] for column in codes]
+        self._models, self._metrics, self._candidates, self._options = models, metrics, candidates, options
+        self._level, self._risk, self._margin = level, 1 - level, margin
+        first, codes = models[0], candidates.codes
+        # With uneven weights or few labels, the rows are a sample that may lack what matters most.
+        self._is_sampled = bool(first.design or (first.weight is not None and np.ptp(first.weight)))
+        if first.labelled is not None:
+            models, codes = only_labelled(models), [column[first.labelled] for column in codes]
         outcomes, examples = outcomes_of(models, options)
-        self._rows, self._codes = _in_order(trials_of(models[0], outcomes), codes)
-        kinds = [rows.take(examples) for rows in models]
-        self._trials = [self._trials_for(metric, kinds, options, margin) for metric in metrics]
+        rows, codes = _in_order(trials_of(models[0], outcomes), codes)
+        kinds = [each.take(examples) for each in models]
+        self._trials = [self._trials_for(metric, kinds, rows, codes) for metric in metrics]
         numbers = np.arange(len(candidates))
         self._tables = [each.tables(each.sums(candidates, numbers)) for each in self._trials]
         # A slice counts if it has rows on both sides, or some row that flipped.
         self.tried = int(sum(np.count_nonzero((each.sum(1) > 0).all(0)) for each in self._tables))
         self.tests = max(self.tried, 1) * searches
+        # The level of an interval whose one limit is a slice's test, with Bonferroni's correction.
+        self.strict_level = max(shared_level(1 - 2 * self._risk, self.tests), 0.5)
         # Few clusters cost more, the further into the tail a test must reach.
-        self._z = z_for(max(shared_level(1 - 2 * risk, self.tests), 0.5))
+        self._z = z_for(self.strict_level)
 
-    def _trials_for(
-        self, metric: Metric, kinds: list[Rows], options: MetricOptions, margin: float
-    ) -> _Trials:
-        """`kinds` has each model's rows, one for each kind of outcome."""
-        splits = [hits_and_misses(metric, rows, options) for rows in kinds]
+    def _trials_for(self, metric: Metric, kinds: list[Rows], rows: Rows, codes: Sequence[Array]) -> _Trials:
+        """`kinds` has each model's rows, one for each kind of outcome. `rows.truth` is each row's kind."""
+        splits = [hits_and_misses(metric, each, self._options) for each in kinds]
         new, *old = (misses if metric.direction == "higher" else hits for hits, misses in splits)
         outcome = ((new & ~old[0]) + 2 * (old[0] & ~new)).astype(np.uint8) if old else new
-        rows = trials_of(self._rows, outcome.take(self._rows.truth))
-        members = np.flatnonzero(np.logical_or(*splits[0]).take(self._rows.truth))
-        return _Trials(rows, self._codes, margin if old else None).take(members)
+        members = np.flatnonzero(np.logical_or(*splits[0]).take(rows.truth))
+        trials = _Trials(trials_of(rows, outcome.take(rows.truth)), codes, self._margin if old else None)
+        return trials.take(members)
 
-    def proven(self, limit: int) -> list[Finding]:
+    def proven(self, limit: int) -> Iterator[Finding]:
         """The slices that are worse beyond chance, the strongest evidence first."""
         # Holm's cutoff rises with each rejection, and only a slice that is worse can be rejected.
         worse = sum(np.count_nonzero(first_is_higher(each)) for each in self._tables)
         below = math.log(self._risk / (self.tried - worse + 1))
         log_p = np.array([log_fisher(each, below) for each in self._tables])
         adjusted, factors = (each.reshape(log_p.shape) for each in self._holm(log_p.ravel()))
-        if clustered := self._rows.cluster is not None:
+        if clustered := self._models[0].cluster is not None:
             # With clusters most tests are never finished, so their ranks are unknown. Bonferroni needs none.
             factors[:] = math.log(self.tests)
-        found = []
+        listed = []
         for line, trials in enumerate(self._trials):
             if not len(numbers := np.flatnonzero(adjusted[line] <= math.log(self._risk))):
                 continue
             cutoffs = math.log(self._risk) - factors[line, numbers]
             sieve = _Sieve(trials, self._candidates, numbers, cutoffs, self._risk, self._z)
             for number, evidence in islice(sieve.distinct(), limit):
-                corrected = max(
-                    adjusted[line, number], evidence + factors[line, number] if clustered else -np.inf
-                )
-                found.append(self._finding(line, number, evidence, corrected))
-        found = [each for each in found if each.p_adjusted <= self._risk * (1 + 1e-12)]
-        return sorted(found, key=lambda finding: finding.log_p)[:limit]
+                corrected = evidence + factors[line, number] if clustered else -np.inf
+                listed.append((evidence, line, number, max(adjusted[line, number], corrected)))
+        found = (self._finding(*each[1:]) for each in sorted(listed, key=lambda each: each[0]))
+        return islice((each for each in found if each.p_adjusted <= self._risk * (1 + 1e-12)), limit)
 
     @np.errstate(all="ignore")
     def most_suspect(self) -> Finding | None:
@@ -185,36 +185,31 @@ class Search:
         line, number = divmod(int(np.where(worse, chi, -np.inf).argmax()), len(self._candidates))
         inside = rows_in(self._candidates.where(number), self._trials[line].codes)
         log_p = self._trials[line].log_p(inside, ~inside, self._z)
-        found = self._finding(line, number, log_p, min(log_p + math.log(self.tests), 0))
-        return found if all(each.interval for each in found.estimates) else None
+        found = self._finding(line, number, min(log_p + math.log(self.tests), 0))
+        return found if found.interval else None
 
-    def _finding(self, line: int, number: int, log_p: float, log_adjusted: float) -> Finding:
-        where, trials = self._candidates.where(number), self._trials[line]
-        inside, rows = rows_in(where, trials.codes), self._rows.repeats.sum(where=rows_in(where, self._codes))
-        contrast = trials.contrast(inside, ~inside)
-        found = Finding(where, self._metrics[line], int(rows), contrast, log_p, math.exp(log_adjusted))
-        given = self._given[0][0]
-        sampled = given.design or (given.weight is not None and np.ptp(given.weight))
-        return self._on_all_rows(found) if sampled else found
+    def _finding(self, line: int, number: int, log_adjusted: float) -> Finding:
+        """Measures a slice. In a sample, it is also tested again by its padded limits.
 
-    def _on_all_rows(self, found: Finding) -> Finding:
-        """Tests a slice again by its padded limits, which allow for the rows that a sample may lack.
-
-        A slice may look worse only because its labels are few, or because it holds the few heavy rows.
+        Those allow for the rows that the sample may lack: a slice may look worse only because its labels are
+        few, or because it holds the few heavy rows.
         """
-        (models, codes), metric = self._given, found.metric
-        inside, higher = rows_in(found.where, codes), metric.direction == "higher"
-        estimand = Estimand(metric, self._options, max(shared_level(1 - 2 * self._risk, self.tests), 0.5))
-        own, tail = [rows.take(np.flatnonzero(inside)) for rows in models], 1.0
-        if len(models) == 1:
-            gap = Gap(estimand, [own[0], models[0].take(np.flatnonzero(~inside))])
-            found = found._replace(estimates=gap.slices)
-            if gap.interval and gap.clearest[0] == higher:
-                tail = math.erfc(self._z * gap.clearance / math.sqrt(2)) / 2
-        elif padded := estimate(estimators(estimand, own)).padded:
-            tail = float(padded.tails(-self._margin if higher else self._margin)[int(higher), 0])
-        p_adjusted = min(max(found.p_adjusted, tail * self.tests), 1.0)
-        return found._replace(rows=int(own[0].repeats.sum()), p_adjusted=p_adjusted)
+        where, metric, trials = self._candidates.where(number), self._metrics[line], self._trials[line]
+        inside, counted = rows_in(where, self._candidates.codes), rows_in(where, trials.codes)
+        estimand, higher = Estimand(metric, self._options, self._level), metric.direction == "higher"
+        if len(self._models) > 1:
+            measured = _against_old(estimand, self._models, inside, self._margin)
+        elif self._is_sampled:
+            measured = _against_others(estimand, self._models[0], inside, self.strict_level)
+        else:
+            # The trials count failures, which are the metric's hits only if a lower value is better.
+            own, others = (trials.events(side, outcome=0 if higher else 1) for side in (counted, ~counted))
+            measured = _of_trials(own, others, self._level)
+        p_adjusted = math.exp(log_adjusted)
+        if self._is_sampled:
+            p_adjusted = min(max(p_adjusted, measured.tail * self.tests), 1.0)
+        n, support = self._models[0].repeats.sum(where=inside), trials.rows.repeats.sum(where=counted)
+        return Finding(where, metric, int(n), int(support), *measured[:3], p_adjusted)
 
     def _holm(self, log_p: Array) -> tuple[Array, Array]:
         """In logarithms: each adjusted p-value, and the factor by which its own was multiplied."""
@@ -224,6 +219,48 @@ class Search:
         factors[order] = np.log(self.tests - np.arange(len(order)))
         adjusted[order] = np.maximum.accumulate(log_p[order] + factors[order])
         return adjusted, factors
+
+
+class _Measured(NamedTuple):
+    """A slice's value, its reference and the interval of their difference, as in a `Finding`."""
+
+    value: float
+    reference: float
+    interval: Sequence[float] | None
+    # The one-sided p-value that the slice is worse, by its padded limits.
+    tail: float = 1.0
+
+
+def _against_old(estimand: Estimand, models: Sequence[Rows], inside: Array, margin: float) -> _Measured:
+    new, old = both = estimators(estimand, [rows.take(np.flatnonzero(inside)) for rows in models])
+    found, higher = estimate(both), estimand.metric.direction == "higher"
+    tail = found.padded.tails(-margin if higher else margin)[int(higher), 0] if found.padded else 1
+    return _Measured(new.value or 0.0, old.value or 0.0, (found.interval or (-1.0, 1.0))[:2], float(tail))
+
+
+def _against_others(estimand: Estimand, rows: Rows, inside: Array, strict_level: float) -> _Measured:
+    sides = (estimate(estimators(estimand, [rows.take(np.flatnonzero(each))])) for each in (inside, ~inside))
+    if len(parts := [each.padded for each in sides if each.padded]) < 2:
+        return _Measured(0.0, 0.0, None)
+    padded, higher = Padded.join(parts), estimand.metric.direction == "higher"
+    value, rest = padded.value.tolist()
+    shortfall = max(rest - value if higher else value - rest, 0)
+    error = _margins(padded, strict_level)[int(higher)] / z_for(strict_level)
+    tail = math.erfc(shortfall / max(error, TINY) / math.sqrt(2)) / 2 if shortfall else 1.0
+    return _Measured(value, rest, (value - rest + _margins(padded, estimand.level) * [-1, 1]).tolist(), tail)
+
+
+def _of_trials(own: Rows, others: Rows, level: float) -> _Measured:
+    value, rest = (float(np.average(each.truth, weights=each.count)) for each in (own, others))
+    margins = _margins(padded_proportions(own, others, level), level)
+    return _Measured(value, rest, (value - rest + margins * [-1, 1]).tolist())
+
+
+def _margins(both: Padded, level: float) -> Array:
+    """Below and above the difference of two estimates. Their own margins join by their squares (MOVER)."""
+    first, second = np.abs(both.limits(level) - both.value).reshape(2, 2).T
+    joined: Array = np.hypot(first, second[::-1])
+    return joined
 
 
 def _in_order(rows: Rows, codes: Sequence[Array]) -> tuple[Rows, Sequence[Array]]:

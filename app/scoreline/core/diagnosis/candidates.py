@@ -3,12 +3,14 @@
 A condition is a value of a group, or a range of a numeric feature, which is binned near its deciles.
 """
 
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import combinations, combinations_with_replacement
 from itertools import count as count_from
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,20 +21,31 @@ from scoreline.core.rows import Rows
 
 @dataclass(frozen=True)
 class Axis:
-    """A column of codes below `size`. Each condition on it is a span of codes, from a first to a last."""
+    """A column to slice by, as a code below `size` for each row. Each condition on it is a span of codes."""
 
+    name: str
+    codes: Array
     size: int
     spans: list[tuple[int, int]]
+    # A group has a value for each code, and a feature has the edges of its bins.
+    values: Sequence[str | None] = ()
+    edges: Sequence[float] = ()
 
     @staticmethod
-    def of_values(size: int) -> "Axis":
-        return Axis(size, [(code, code) for code in range(size)] if size > 1 else [])
+    def of_group(name: str, codes: Array, values: Sequence[str | None]) -> "Axis":
+        size = len(values)
+        spans = [(code, code) for code in range(size)] if size > 1 else []
+        return Axis(name, codes.astype(np.min_scalar_type(size)), size, spans, values)
 
     @staticmethod
-    def of_bins(bins: int, absent: bool) -> "Axis":
-        """Every run of bins but the whole, and the rows that have no number."""
+    def of_feature(name: str, numbers: Array, count: Array | None) -> "Axis":
+        """Its conditions are every run of bins but the whole, and the rows that have no number."""
+        edges, codes = bin_feature(numbers, count)
+        bins = len(edges) - 1
         spans = [span for span in combinations_with_replacement(range(bins), 2) if span != (0, bins - 1)]
-        return Axis(bins + 1, [*spans, (bins, bins)] if absent and bins else spans)
+        if bins and codes.max() == bins:
+            spans.append((bins, bins))
+        return Axis(name, codes, bins + 1, spans, edges=edges)
 
     def over_spans(self, sums: Array) -> Array:
         """From sums by code on the last axis, those by condition."""
@@ -44,8 +57,7 @@ class Axis:
         return summed
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """The rows whose code in one column lies from `first` to `last`."""
 
     column: int
@@ -70,9 +82,10 @@ class Candidates:
 
     def __init__(self, axes: Sequence[Axis], crossed: bool = True) -> None:
         self._axes = axes
+        self.codes: Sequence[Array] = [axis.codes for axis in axes]
         used = [column for column, axis in enumerate(axes) if axis.spans]
-        self.tables: list[tuple[int, ...]] = [*combinations(used, 1), *combinations(used * crossed, 2)]
-        self._starts = np.cumsum([0, *(np.prod(self._shape(table)) for table in self.tables)])
+        self._tables: list[tuple[int, ...]] = [*combinations(used, 1), *combinations(used * crossed, 2)]
+        self._starts = np.cumsum([0, *(np.prod(self._shape(table)) for table in self._tables)])
         # How many have one condition.
         self.singles = int(self._starts[len(used)])
 
@@ -85,7 +98,7 @@ class Candidates:
     def _places(self, number: int) -> list[tuple[int, int]]:
         """The column of each condition, and its place among that column's."""
         index = int(self._starts.searchsorted(number, "right")) - 1
-        table = self.tables[index]
+        table = self._tables[index]
         places = np.unravel_index(number - self._starts[index], self._shape(table))
         return list(zip(table, map(int, places), strict=True))
 
@@ -96,40 +109,31 @@ class Candidates:
         """For a crossed slice, each of its conditions alone."""
         if number < self.singles:
             return []
-        return [int(self._starts[self.tables.index((column,))]) + at for column, at in self._places(number)]
+        return [int(self._starts[self._tables.index((column,))]) + at for column, at in self._places(number)]
 
     def sums(self, trials: Rows, outcomes: int, codes: Sequence[Array], numbers: Array) -> Array:
         """Layers by outcomes by these candidates, whose numbers rise. A row's outcome is its `truth`."""
         layers = [None if layer is None else layer.astype(np.float64) for layer in trials.layers]
+
+        def count(table: tuple[int, ...]) -> Array:
+            sizes = [self._axes[column].size for column in table]
+            cells = outcomes * math.prod(sizes)
+            # Narrow keys make the arithmetic cheap beside the count itself.
+            keys = trials.truth.astype(np.min_scalar_type(cells))
+            for column, size in zip(table, sizes, strict=True):
+                keys *= size
+                keys += codes[column]
+            counted = np.array([sum_by(keys, layer, cells) for layer in layers]).reshape(-1, outcomes, *sizes)
+            for column in table:
+                counted = self._axes[column].over_spans(np.moveaxis(counted, 2, -1))
+            return counted.reshape(len(layers), outcomes, -1)
+
         sums = np.empty((len(layers), outcomes, len(numbers)))
         bounds = numbers.searchsorted(self._starts)
-        for table, start, first, last in zip(self.tables, self._starts, bounds, bounds[1:], strict=False):
+        for table, start, first, last in zip(self._tables, self._starts, bounds, bounds[1:], strict=False):
             if first < last:
-                counted = self._count(table, trials.truth, outcomes, codes, layers)
-                sums[..., first:last] = counted.take(numbers[first:last] - start, axis=-1)
+                sums[..., first:last] = count(table).take(numbers[first:last] - start, axis=-1)
         return sums
-
-    def _count(
-        self,
-        table: tuple[int, ...],
-        outcome: Array,
-        outcomes: int,
-        codes: Sequence[Array],
-        layers: list[Array | None],
-    ) -> Array:
-        sizes = [self._axes[column].size for column in table]
-        cells = outcomes * int(np.prod(sizes))
-        # Narrow keys make the arithmetic cheap beside the count itself.
-        keys = outcome.astype(np.min_scalar_type(cells))
-        for column, size in zip(table, sizes, strict=True):
-            keys *= size
-            keys += codes[column]
-        sums = np.array([sum_by(keys, layer, cells) for layer in layers]).reshape(
-            len(layers), outcomes, *sizes
-        )
-        for column in table:
-            sums = self._axes[column].over_spans(np.moveaxis(sums, 2, -1))
-        return sums.reshape(len(layers), outcomes, -1)
 
 
 BINS = 10

@@ -6,7 +6,7 @@ logarithms, so that the strongest evidence still ranks.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from scoreline.core.inference.clusters import Clusters
 from scoreline.core.inference.estimates import Estimand
 from scoreline.core.inference.exact import shared_level
 from scoreline.core.inference.gaps import Gap
-from scoreline.core.inference.padded import student_factor, z_for
+from scoreline.core.inference.padded import Padded, student_factor, z_for
 from scoreline.core.inference.tables import proportion
 from scoreline.core.metrics import Metric
 from scoreline.core.rows import Rows
@@ -93,31 +93,23 @@ def sign_tables(sums: Array, margin: float) -> Array:
     return np.array([[fixed + allowed, broken - allowed], np.full(own.shape, _COIN)])
 
 
-@dataclass(frozen=True)
-class Contrast:
+def contrast(first: Rows, second: Rows, z: float) -> Array:
+    """The effective table of two sets of trials, for a test or an interval that reaches z standard errors."""
+    effects = np.array([[design_effect(first, z)], [design_effect(second, z)]])
+    table: Array = effective_tables(sums_of(first), sums_of(second)) / effects
+    return table
+
+
+def log_p_higher(first: Rows, second: Rows, z: float) -> float:
     """Has the first of two sets of trials the higher proportion of events? Neither is empty."""
+    return float(log_fisher(contrast(first, second, z)[..., None])[0])
 
-    first: Rows
-    second: Rows
 
-    def table(self, z: float) -> Array:
-        """The effective rows, for a test or an interval that reaches z standard errors."""
-        table = effective_tables(sums_of(self.first), sums_of(self.second))
-        table /= np.array([[design_effect(self.first, z)], [design_effect(self.second, z)]])
-        return table
-
-    def log_p(self, z: float) -> float:
-        return float(log_fisher(self.table(z)[..., None])[0])
-
-    def interval(self, level: float, z: float) -> tuple[float, float]:
-        """Of the difference: the margins of the two padded intervals join by their squares (MOVER)."""
-        cells = self.table(z).T
-        with np.errstate(all="ignore"):
-            sides = proportion(np.array([cells, cells]), np.ones((2, 2)))
-        (down, up), (first, second) = np.abs(sides.limits(level) - sides.value)[:, 0], sides.value[0]
-        return float(first - second - np.hypot(down[0], up[1])), float(
-            first - second + np.hypot(up[0], down[1])
-        )
+@np.errstate(all="ignore")
+def padded_proportions(first: Rows, second: Rows, level: float) -> Padded:
+    """The proportion of events in each of two sets of trials."""
+    cells = contrast(first, second, z_for(level)).T
+    return proportion(np.array([cells, cells]), np.ones((2, 2)))
 
 
 @np.errstate(all="ignore")
@@ -215,7 +207,7 @@ def gap_p_value(gap: Gap, estimand: Estimand, groups: Sequence[Rows]) -> float:
     z = z_for(shared_level(estimand.level, math.comb(len(groups), 2)))
     if estimand.metric.split and groups[0].design is None:
         higher, lower = (_hits(estimand, groups[index]) for index in gap.clearest)
-        tail = math.exp(Contrast(higher, lower).log_p(z))
+        tail = math.exp(log_p_higher(higher, lower, z))
     else:
         tail = math.erfc(z * gap.clearance / math.sqrt(2)) / 2
     return min(2 * math.comb(len(groups), 2) * tail, 1.0)

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
+from scoreline.core.accumulators import canonical
 from scoreline.core.inference import standard
 from scoreline.core.inference.estimates import Estimand, Estimate, Estimator, estimate, estimators
 from scoreline.core.inference.exact import holm
-from scoreline.core.metrics import Metric
 from scoreline.core.rows import Rows
-from scoreline.core.thresholds import Bound
+from scoreline.core.thresholds import Bound, cheapest_thresholds
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError, quote
+from scoreline.operations import decisions
 from scoreline.operations.compare.answer import (
     CompareRequest,
     Comparison,
@@ -23,16 +24,6 @@ from scoreline.operations.compare.answer import (
     SliceDifference,
     document,
     schemas_for,
-)
-from scoreline.operations.decisions import (
-    at_cheapest_thresholds,
-    choose,
-    choose_constraint,
-    choose_objective,
-    extent_of,
-    require_scores,
-    resamples_for,
-    usable,
 )
 from scoreline.operations.operation import Operation
 from scoreline.operations.search import SliceSpace, find_changes
@@ -46,59 +37,59 @@ from scoreline.tasks.warnings import about_clusters, about_doubtful_intervals
 
 
 def compare(task: AnyTask, dataset: Dataset, request: CompareRequest, limits: Limits) -> Comparison:
-    names = _names(request)
-    if (at := _operating_point(request, dataset)) is None:
-        dataset = at_cheapest_thresholds(dataset, prevalence_of(request))
-    rows = [model.rows for model in dataset.models]
-    couples = list(combinations(range(len(rows)), 2))
-    estimands = [_estimand(request, dataset, metric, at) for metric in _metrics(task, request, dataset, at)]
+    names, at = _names(request), None
+    if constraint := getattr(request, "at", None):
+        decisions.require_scores(dataset.models, ("at",))
+        at = decisions.choose_constraint(constraint, ("at",))
+    elif dataset.options.has_costs:
+        dataset = replace(dataset, models=[_at_cheapest(each, dataset, request) for each in dataset.models])
+    estimands = _estimands(task, request, dataset, at)
+    couples = list(combinations(range(len(names)), 2))
     check_report_size(request, dataset, limits)
     slices = sum(len(column.present) for column in dataset.groups.values())
     size = len(SliceDifference.__annotations__) * slices * len(couples) * len(estimands)
     limits.check("max_answer_values", size, (), FEWER_VALUES)
 
+    # In its report and on slices, each model keeps the threshold that it has on all rows.
     tuned = next((estimand for estimand in estimands if estimand.at), None)
-    compared = [_as_compared(model, tuned) for model in dataset.models]
-    reports = [report_on(task, request, dataset, model) for model in compared]
+    models = [_at_best_threshold(model, tuned) for model in dataset.models]
+    reports = [report_on(task, request, dataset, model) for model in models]
 
-    pairs, doubtful = [], []
-    for estimand in estimands:
-        for a, b in tracked(couples, "pairs", len(couples)):
-            first, second = estimators(estimand, [rows[a], rows[b]])
-            found = padded = estimate([first, second])
-            if request.interval_method == "standard":
-                found = standard.difference(padded, first, second, resampled=bool(request.bootstrap))
-                doubtful += [estimand.metric.name] * _is_doubtful(found, padded)
-            pairs.append(_pair(names[a], names[b], first, second, found))
-    tested = [pair for pair in pairs if pair["p_value"] is not None]
-    for pair, adjusted in zip(tested, holm([pair["p_value"] or 0.0 for pair in tested]), strict=True):
+    pairs, doubtful, tested = [], [], list(product(estimands, couples))
+    for estimand, (a, b) in tracked(tested, "pairs", len(tested)):
+        first, second = estimators(estimand, [dataset.models[a].rows, dataset.models[b].rows])
+        found = padded = estimate([first, second])
+        if request.interval_method == "standard":
+            found = standard.difference(padded, first, second, resampled=bool(request.bootstrap))
+            doubtful += [estimand.metric.name] * _is_doubtful(found, padded)
+        pairs.append(_pair(names[a], names[b], first, second, found))
+    with_test = [pair for pair in pairs if pair["p_value"] is not None]
+    for pair, adjusted in zip(with_test, holm([pair["p_value"] or 0.0 for pair in with_test]), strict=True):
         pair["p_adjusted"] = adjusted
-    for index, pair in enumerate(pairs):
-        pair["verdict"], pair["message"] = _judge(pair, estimands[index // len(couples)], len(tested))
-    space, changes = SliceSpace(replace(dataset, models=compared)), list[PairChanges]()
-    asked = [estimand.metric.name for estimand in estimands]
+    for pair, (estimand, _) in zip(pairs, tested, strict=True):
+        pair["verdict"], pair["message"] = _judge(pair, estimand, len(with_test))
+
+    space, changes = SliceSpace(replace(dataset, models=models)), list[PairChanges]()
+    searched = [*task.diagnosed_metrics, *(estimand.metric.name for estimand in estimands)]
     for a, b in tracked(couples, "pairs", len(couples)):
-        both = [compared[a].rows, compared[b].rows]
-        changed = find_changes(task, dataset, request, space, both, asked, len(couples))
+        both = [models[a].rows, models[b].rows]
+        changed = find_changes(dataset, request, space, both, searched, len(couples))
         by_slice = list(_slice_differences(dataset, estimands, both))
         changes.append({"a": names[a], "b": names[b], **changed, "slices": by_slice})
-    extent = extent_of(dataset)
+    extent = decisions.extent_of(dataset)
+    warnings = dataset.warnings + space.warnings + about_clusters(extent["clusters"])
     return {
         "models": [{"name": name, "report": report} for name, report in zip(names, reports, strict=True)],
         "pairs": pairs,
         "changes": changes,
         **extent,
-        "warnings": dataset.warnings
-        + space.warnings
-        + about_clusters(extent["clusters"])
-        + about_doubtful_intervals(doubtful),
+        "warnings": warnings + about_doubtful_intervals(doubtful),
     }
 
 
 def _slice_differences(
     dataset: Dataset, estimands: list[Estimand], models: list[Rows]
 ) -> Iterator[SliceDifference]:
-    """Each model keeps the threshold that it has on all rows."""
     for by in dataset.groups:
         slices = dict(dataset.slices(by))
         sliced = [rows.for_slices(slices.values())[0] for rows in models]
@@ -117,14 +108,17 @@ def _slice_differences(
                 }
 
 
-def _operating_point(request: CompareRequest, dataset: Dataset) -> Bound | None:
-    if (at := getattr(request, "at", None)) is None:
-        return None
-    require_scores(dataset.models, ("at",))
-    return choose_constraint(at, ("at",))
+def _at_cheapest(model: Predictions, dataset: Dataset, request: CompareRequest) -> Predictions:
+    """A model whose threshold the request leaves open gets its cheapest one."""
+    if not model.open_threshold:
+        return model
+    thresholds = cheapest_thresholds(canonical(model.rows), dataset.options, prevalence_of(request))
+    if thresholds is None:
+        return model
+    return replace(model, rows=replace(model.rows, tuned=True)).cut_at(*thresholds)
 
 
-def _as_compared(model: Predictions, tuned: Estimand | None) -> Predictions:
+def _at_best_threshold(model: Predictions, tuned: Estimand | None) -> Predictions:
     threshold = None if tuned is None else estimators(tuned, [model.rows])[0].threshold
     return model if threshold is None else model.cut_at(threshold)
 
@@ -146,31 +140,23 @@ def _default_metrics(task: AnyTask, dataset: Dataset, at: Bound | None) -> list[
         return ["specificity" if at.metric.name in ("recall", "fnr", "npv") else "recall"]
     if task.auc and not all(model.rows.has_predictions for model in dataset.models):
         return [task.auc]
-    return usable(task.compared_metrics, dataset)
+    return decisions.usable(task.compared_metrics, dataset)
 
 
-def _metrics(task: AnyTask, request: CompareRequest, dataset: Dataset, at: Bound | None) -> list[Metric]:
+def _estimands(task: AnyTask, request: CompareRequest, dataset: Dataset, at: Bound | None) -> list[Estimand]:
     allowed = [metric for metric in task.metrics if metric.interval]
-    role = f"a {dataset.task} metric that can be compared"
-    metrics = []
+    role, estimands = f"a {dataset.task} metric that can be compared", []
     for index, name in enumerate(request.metrics or _default_metrics(task, dataset, at)):
-        metrics.append(choose(name, allowed, ("metrics", index), role))
-        if at is not None and metrics[-1].needs == "matrix":
-            choose_objective(name, ("metrics", index))
-    if at is not None and all(metric.needs != "matrix" for metric in metrics):
+        metric = decisions.choose(name, allowed, ("metrics", index), role)
+        if own_at := at if metric.needs == "matrix" else None:
+            decisions.choose_objective(name, ("metrics", index))
+        cheapest = name == "cost" and any(model.rows.tuned for model in dataset.models)
+        rows = dataset.models[0].rows
+        estimands.append(decisions.estimand_for(metric, own_at, request, dataset, rows, cheapest))
+    if at and not any(estimand.at for estimand in estimands):
         message = "No threshold changes these `metrics`. Add one such as recall, or drop `at`."
         raise InputError(("at",), message)
-    return metrics
-
-
-def _estimand(request: CompareRequest, dataset: Dataset, metric: Metric, at: Bound | None) -> Estimand:
-    at = at if metric.needs == "matrix" else None
-    level, prevalence = request.confidence_level, prevalence_of(request)
-    cheapest = metric.name == "cost" and any(model.rows.tuned for model in dataset.models)
-    estimand = Estimand(metric, dataset.options, level, request.seed, prevalence, at, cheapest=cheapest)
-    if request.bootstrap or estimand.is_resampled(dataset.models[0].rows.target_type):
-        return replace(estimand, resamples=resamples_for(metric, request))
-    return estimand
+    return estimands
 
 
 def _is_doubtful(found: Estimate, padded: Estimate) -> bool:

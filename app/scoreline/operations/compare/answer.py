@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from scoreline.core.metrics import CATALOG
-from scoreline.operations.decisions import Constraint, Difference, Extent, shared_options
+from scoreline.operations.decisions import Constraint, Difference, Extent, bases_for_models
 from scoreline.operations.operation import Schemas, answer_for, request_for
 from scoreline.operations.search import Changes, SearchRequest, about_changes, slices_section
 from scoreline.render import measures, prose, words
@@ -119,10 +119,9 @@ class Comparison(Pairs):
 
 def schemas_for(task: AnyTask) -> Schemas:
     model: Any = task.named_model
-    about_models = Field(
-        min_length=2, description="Two or more models, scored on the same rows. The newest comes first."
-    )
-    fields: dict[str, Any] = {"models": Annotated[list[model], about_models, at_most("max_models")]}
+    about = "Two or more models, scored on the same rows. The newest comes first."
+    models: Any = Annotated[list[model], Field(min_length=2, description=about), at_most("max_models")]
+    fields: dict[str, Any] = {"models": models}
     about_report = "As if it had been sent alone."
     if task.has_operating_point:
         about_at = "Cut each model at its best threshold under this constraint."
@@ -130,19 +129,11 @@ def schemas_for(task: AnyTask) -> Schemas:
         about_report = (
             "As if it had been sent alone; with `at`, at its threshold for the first matrix metric."
         )
-    request = request_for(
-        task,
-        "CompareRequest",
-        task.truth,
-        CompareRequest,
-        *shared_options(task),
-        about="Models to compare.",
-        **fields,
-    )
+    bases = bases_for_models(task, CompareRequest)
+    request = request_for(task, "CompareRequest", *bases, about="Models to compare.", **fields)
     report: Any = answer_for(task, "ModelReport", ModelName, report=(task.report, about_report))
-    return Schemas(
-        request, answer_for(task, "Comparison", Pairs, models=(list[report], "In the order sent."))
-    )
+    answer = answer_for(task, "Comparison", Pairs, models=(list[report], "In the order sent."))
+    return Schemas(request, answer)
 
 
 Models = dict[str, Report]
@@ -151,12 +142,11 @@ _REASONS = 3
 _PLOTTED_METRICS = 4
 # Models side by side in one table.
 _ABREAST = 3
-_SIGNS = {"higher": 1, "neutral": 1, "lower": -1}
 
 
 def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]) -> Document:
     models: Models = {model["name"]: model["report"] for model in answer["models"]}
-    pairs, first = answer["pairs"], next(iter(models.values()))
+    pairs = answer["pairs"]
     tested = list(dict.fromkeys(pair["metric"] for pair in pairs))
     headline, tone = _headline(list(models), pairs)
     leading = [_leading_pair(metric, pairs, models) for metric in tested]
@@ -175,13 +165,13 @@ def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]
     sentences = [*said, *sentences] if changes["regressions"] else [*sentences, *said]
     sentences = [*sentences[:1], *about_judges(models, answer["pairs"][0]["metric"]), *sentences[1:]]
     sentences += [*own.sentences, *([] if has_costs else prose.of_weak_models(models, task.accuracy))]
+    level = next(iter(models.values()))["confidence_level"]
+    plots = [plot for metric in tested[:_PLOTTED_METRICS] for plot in _difference_plots(pairs, metric)]
+    own_plots = [*(own.curves or _bars(task, models)), *own.calibration]
     sections = [
-        Section([_differences(answer, first["confidence_level"])], _difference_plots(pairs, tested)),
-        *(section for each in answer["changes"] for section in _changes(each, first["confidence_level"])),
-        Section(
-            _side_by_side(task, models, tested, context),
-            [*(own.curves or _bars(task, models)), *own.calibration],
-        ),
+        Section([_differences(answer, level)], plots),
+        *(section for each in answer["changes"] for section in _changes(each, level)),
+        Section(_side_by_side(task, models, tested, context), own_plots),
         *own.sections,
     ]
     parts = [(f"the model {words.quoted(name)}", report["warnings"]) for name, report in models.items()]
@@ -194,7 +184,7 @@ def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]
         sentences,
         prose.warnings_of(answer["warnings"], parts, "models"),
         sections,
-        [corrected] * (len(pairs) > 1) + prose.notes(context.columns, first["confidence_level"]),
+        [corrected] * (len(pairs) > 1) + prose.notes(context.columns, level),
     )
 
 
@@ -241,23 +231,14 @@ def _sentence(pair: Pair, models: Models) -> str:
 def _changes(changes: PairChanges, confidence: float) -> list[Section]:
     """The pair's regressions, and a table of the differences by each group column."""
     a, b = words.label(changes["a"]), words.label(changes["b"])
-    regressions = [(each, each["incumbent"]) for each in changes["regressions"]]
-    sections = [slices_section(f"Where {a} is worse than {b}", regressions, a, b)] if regressions else []
+    sections = slices_section(f"Where {a} is worse than {b}", changes["regressions"], "incumbent", a, b)
     for by, group in groupby(changes["slices"], itemgetter("by")):
         slices = [list(each) for _, each in groupby(group, itemgetter("value"))]
-        slices.sort(
-            key=lambda each: (each[0]["difference"] or 0) * _SIGNS[CATALOG[each[0]["metric"]].direction]
-        )
+        sign = -1 if CATALOG[slices[0][0]["metric"]].direction == "lower" else 1
+        slices.sort(key=lambda each: sign * (each[0]["difference"] or 0))
         head = [f"{words.title(each['metric'])} ({words.level(confidence)} interval)" for each in slices[0]]
-        rows = [
-            [Cell(words.label(own[0]["value"]))]
-            + [
-                Cell(words.signed(each["difference"]), words.span(each["ci_low"], each["ci_high"]))
-                for each in own
-            ]
-            for own in slices
-        ]
-        title = f"Difference by {words.label(by)}: {a} minus {b}, worst first"
+        rows = [[Cell(words.label(own[0]["value"])), *map(_difference_cell, own)] for own in slices]
+        title = f"Difference by {words.label(by)}: {_minus(changes)}, worst first"
         sections.append(Section([Table(title, [words.label(by), *head], rows)]))
     return sections
 
@@ -274,49 +255,45 @@ def _savings(pair: Pair, models: Models, rows: int) -> list[str]:
     return [f"{words.quoted(cheaper)}{at} saves {saving}, compared with {words.quoted(dearer)}."]
 
 
+def _minus(pair: Pair | PairChanges) -> str:
+    return f"{words.label(pair['a'])} minus {words.label(pair['b'])}"
+
+
 def _differences(answer: Comparison, confidence: float) -> Table:
-    rows = []
-    for pair in answer["pairs"]:
-        winner, doubtful = _winner(pair), measures.is_doubtful(pair["metric"], answer["warnings"])
+    def row(pair: Pair) -> list[Cell]:
+        doubtful = measures.is_doubtful(pair["metric"], answer["warnings"])
         test = "" if pair["p_adjusted"] is None else words.chance(pair["p_adjusted"])
         verdict = Cell("no clear difference" if test else "not defined", test)
-        rows.append(
-            [
-                *words.cells(
-                    words.title(pair["metric"]), f"{words.label(pair['a'])} minus {words.label(pair['b'])}"
-                ),
-                Cell(words.signed(pair["difference"]), words.span(pair["ci_low"], pair["ci_high"]), doubtful),
-                verdict if winner is None else Cell(f"{words.label(winner)} is better", test, tone="good"),
-            ]
-        )
-    head = ["Metric", "Models", f"Difference ({words.level(confidence)} interval)", "Verdict"]
-    return Table("Differences", head, rows, words=(0, 1, 3))
-
-
-def _difference_plots(pairs: Sequence[Pair], tested: Sequence[str]) -> list[Plot]:
-    plots: list[Plot] = []
-    for metric in tested[:_PLOTTED_METRICS]:
-        bars = [
-            Bar(
-                f"{words.label(pair['a'])} minus {words.label(pair['b'])}",
-                pair["difference"],
-                measures.interval_of(pair),
-                "plain" if _winner(pair) is None else "good",
-            )
-            for pair in pairs
-            if pair["metric"] == metric and pair["difference"] is not None
+        if (winner := _winner(pair)) is not None:
+            verdict = Cell(f"{words.label(winner)} is better", test, tone="good")
+        return [
+            Cell(words.title(pair["metric"])),
+            Cell(_minus(pair)),
+            _difference_cell(pair, doubtful),
+            verdict,
         ]
-        title = f"Differences in {words.term(metric)}"
-        if len(bars) > MOST_BARS:
-            title += words.selection(len(bars), "largest")
-            bars = sorted(bars, key=lambda bar: -abs(bar.value))[:MOST_BARS]
-        if bars:
-            plots.append(
-                Intervals(
-                    title, "Difference (green: unlikely to be chance)", bars, [Guide("No difference", x=0)]
-                )
-            )
-    return plots
+
+    head = ["Metric", "Models", f"Difference ({words.level(confidence)} interval)", "Verdict"]
+    return Table("Differences", head, [row(pair) for pair in answer["pairs"]], words=(0, 1, 3))
+
+
+def _difference_cell(found: Pair | SliceDifference, doubtful: bool = False) -> Cell:
+    return Cell(words.signed(found["difference"]), words.span(found["ci_low"], found["ci_high"]), doubtful)
+
+
+def _difference_plots(pairs: Sequence[Pair], metric: str) -> list[Plot]:
+    bars = [
+        Bar(
+            _minus(pair), difference, measures.interval_of(pair), "plain" if _winner(pair) is None else "good"
+        )
+        for pair in pairs
+        if pair["metric"] == metric and (difference := pair["difference"]) is not None
+    ]
+    title, axis = f"Differences in {words.term(metric)}", "Difference (green: unlikely to be chance)"
+    if len(bars) > MOST_BARS:
+        title += words.selection(len(bars), "largest")
+        bars = sorted(bars, key=lambda bar: -abs(bar.value))[:MOST_BARS]
+    return [Intervals(title, axis, bars, [Guide("No difference", x=0)])] if bars else []
 
 
 def _side_by_side(task: AnyTask, models: Models, tested: Sequence[str], context: Context) -> list[Table]:
@@ -326,13 +303,8 @@ def _side_by_side(task: AnyTask, models: Models, tested: Sequence[str], context:
     tables, names = [], list(models)
     for start in range(0, len(names), _ABREAST):
         shown = names[start : start + _ABREAST]
-        rows = [
-            [
-                Cell(words.title(metric)),
-                *(measures.cell(models[n], metric, models[n]["warnings"]) for n in shown),
-            ]
-            for metric in metrics
-        ]
+        columns = [[measures.cell(models[n], each, models[n]["warnings"]) for each in metrics] for n in shown]
+        rows = [[Cell(words.title(metric)), *cells] for metric, *cells in zip(metrics, *columns, strict=True)]
         thresholds = [prose.threshold(models[name]) for name in shown]
         if any(thresholds):
             rows.append(words.cells("Threshold", *(each or "-" for each in thresholds)))

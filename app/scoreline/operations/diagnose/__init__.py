@@ -7,23 +7,21 @@ import numpy as np
 
 from scoreline.core.arrays import Array, rank_values
 from scoreline.core.diagnosis import Finding
-from scoreline.core.diagnosis.candidates import BINS, count_candidates
-from scoreline.core.diagnosis.proportions import gap_p_value, sums_of
+from scoreline.core.diagnosis.candidates import BINS, Axis, count_candidates
+from scoreline.core.diagnosis.proportions import gap_p_value
 from scoreline.core.inference.estimates import Estimand
 from scoreline.core.inference.gaps import Gap
-from scoreline.core.inference.padded import z_for
 from scoreline.core.metrics import CATALOG, Metric
 from scoreline.data.columns import Column, Columns, Labels, names_in
 from scoreline.data.dataset import Dataset
 from scoreline.data.missing import Missing
 from scoreline.data.spellings import merge_spellings
 from scoreline.errors import InputError
-from scoreline.operations.decisions import choose, usable
+from scoreline.operations.decisions import choose, extremes, usable
 from scoreline.operations.diagnose.answer import (
     DiagnoseRequest,
     Diagnosis,
     GroupGap,
-    GroupValue,
     WeakSlice,
     about_gap,
     about_weakness,
@@ -32,7 +30,7 @@ from scoreline.operations.diagnose.answer import (
 )
 from scoreline.operations.diagnose.mistakes import all_mistakes, list_confusions, list_mistakes
 from scoreline.operations.operation import Operation
-from scoreline.operations.search import SearchColumn, SearchRequest, SliceSpace, is_output
+from scoreline.operations.search import SearchRequest, SliceSpace, axis_of, is_output
 from scoreline.schemas.columns import Kind
 from scoreline.schemas.reports import Fall
 from scoreline.schemas.times import TIME
@@ -57,8 +55,98 @@ _MOST_CANDIDATES = 150_000
 _RELATED, _COPIED = 0.1, 0.9
 
 
-def suitable_columns(dataset: Dataset, request: SearchRequest) -> list[SearchColumn]:
-    chosen: list[SearchColumn] = []
+def diagnose(task: AnyTask, dataset: Dataset, request: DiagnoseRequest, limits: Limits) -> Diagnosis:
+    model = dataset.models[0]
+    if not model.rows.has_predictions:
+        message = "A diagnosis needs predictions, and some scores are outside 0 to 1. Give `threshold`."
+        raise InputError(("threshold",), message, "missing")
+    metrics = _metrics(task, dataset, request)
+    more = [*usable(task.gap_metrics, dataset), *["cost"] * dataset.options.has_costs]
+    compared = [CATALOG[name] for name in dict.fromkeys([*(metric.name for metric in metrics), *more])]
+    check_report_size(request, dataset, limits)
+    labelled = dataset.only_labelled()
+    space, level = SliceSpace(dataset), request.confidence_level
+    if dataset.source.others and getattr(request, "group_by", None) is None and request.features is None:
+        space.axes += _suitable_columns(dataset, request)
+    directed = [metric for metric in metrics if metric.split and metric.direction != "neutral"]
+    search = space.search([model.rows], directed, level)
+    report = report_on(task, request, dataset, model)
+    falls, periods = report.get("falls", []), period_names(report, request)
+    proven, suspect, tried = [], None, 0
+    if search:
+        # The periods of a lasting fall are not weak slices, and must not crowd those out.
+        found = search.proven(request.limit + (len(periods) if falls else 0))
+        proven = [each for each in found if not _is_part_of_a_fall(each, space, falls)][: request.limit]
+        suspect, tried = None if proven or falls else search.most_suspect(), search.tried
+
+    def weak_slice(found: Finding) -> WeakSlice:
+        row: WeakSlice = {**space.describe(found), "rest": found.reference}
+        return row | {"message": about_weakness(row, tried, bool(proven), periods)}
+
+    report["warnings"] += space.warnings
+    return {
+        "weak_slices": [weak_slice(each) for each in proven],
+        "most_suspect": suspect and weak_slice(suspect),
+        "columns_searched": [axis.name for axis in space.axes],
+        "slices_tried": tried,
+        "gaps": [gap for by in dataset.groups for gap in _gaps(dataset, by, compared, level, periods)],
+        "confusions": list_confusions(labelled, request.limit),
+        "mistakes": list_mistakes(labelled, request.limit),
+        "report": report,
+    }
+
+
+def _metrics(task: AnyTask, dataset: Dataset, request: DiagnoseRequest) -> list[Metric]:
+    rows = dataset.models[0].rows
+    allowed = [each for each in task.metrics if each.split or each.name == "cost"]
+    usual = task.diagnosed_metrics if rows.proposed is None else ["selective_accuracy"]
+    role, metrics = f"a {task.name} metric that is a proportion of rows", []
+    for index, name in enumerate(request.metrics or usual):
+        metric = choose(name, allowed, ("metrics", index), role)
+        if metric.needs != "matrix" and rows.scores is None:
+            raise InputError(("metrics", index), f"`{name}` needs `y_score`.", "missing")
+        metrics.append(metric)
+    return metrics
+
+
+def _is_part_of_a_fall(found: Finding, space: SliceSpace, falls: list[Fall]) -> bool:
+    period = next((each.get("value") for each in space.conditions(found) if each["by"] == TIME), None)
+    own = (each for each in falls if each["metric"] == found.metric.name)
+    return isinstance(period, str) and any(is_during(period, each["since"], each["until"]) for each in own)
+
+
+def _gaps(
+    dataset: Dataset, by: str, metrics: list[Metric], level: float, periods: Periods
+) -> Iterator[GroupGap]:
+    slices = dict(dataset.slices(by))
+    rows, _ = dataset.models[0].rows.for_slices(slices.values())
+    groups = [rows.take(index) for index in slices.values()]
+    for metric in metrics:
+        estimand = Estimand(metric, dataset.options, level)
+        gap = Gap(estimand, groups)
+        if gap.interval is None:
+            continue
+        lowest, highest = extremes(dict(zip(slices, gap.slices, strict=True)))
+        p_value = gap_p_value(gap, estimand, groups)
+        row: GroupGap = {
+            "by": by,
+            "metric": metric.name,
+            "lowest": lowest,
+            "highest": highest,
+            "difference": highest["value"] - lowest["value"],
+            # The interval claims no gap that the test does not.
+            "ci_low": gap.interval.low if p_value <= 1 - level else 0.0,
+            "ci_high": gap.interval.high,
+            "ratio": lowest["value"] / highest["value"] if highest["value"] else None,
+            "p_value": p_value,
+            "message": "",
+        }
+        yield row | {"message": about_gap(row, level, periods)}
+
+
+def _suitable_columns(dataset: Dataset, request: SearchRequest) -> list[Axis]:
+    """The other columns of a table that are worth searching, for a diagnosis that names none."""
+    chosen: list[Axis] = []
     used = {name.casefold() for name in dataset.source.column_names}
     for name in dataset.source.others[0].cells:
         plain = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
@@ -66,9 +154,9 @@ def suitable_columns(dataset: Dataset, request: SearchRequest) -> list[SearchCol
             continue
         if (column := _read(dataset, request, name)) is None:
             continue
-        each = SearchColumn.of(name, column, dataset.models[0].rows.count)
-        fits = count_candidates([other.axis for other in (*chosen, each)]) <= _MOST_CANDIDATES
-        if fits and each.axis.spans and not _tells_the_answer(dataset, column, each.codes, plain):
+        each = axis_of(name, column, dataset)
+        fits = count_candidates([*chosen, each]) <= _MOST_CANDIDATES
+        if fits and each.spans and not _tells_the_answer(dataset, column, each.codes, plain):
             chosen.append(each)
     return chosen
 
@@ -89,9 +177,8 @@ def _read(dataset: Dataset, request: SearchRequest, name: str) -> Column | None:
     if (column := read("group")) is None:
         return None
     values, rows = names_in(column), int(dataset.models[0].rows.repeats.sum())
-    if len(values) > min(_MOST_VALUES, rows / _ROWS_PER_VALUE) or any(
-        len(v) > _LONGEST_VALUE for v in values
-    ):
+    longest = max(map(len, values), default=0)
+    if len(values) > min(_MOST_VALUES, rows / _ROWS_PER_VALUE) or longest > _LONGEST_VALUE:
         return None
     merged = Columns({("groups", name): column})
     merge_spellings(merged, request, set(), set(), partial=False)
@@ -118,113 +205,6 @@ def _explained(codes: Array, labels: Array) -> float:
     within = np.mean(np.bincount(cells)[cells] / np.bincount(codes)[codes])
     overall = np.square(np.bincount(labels) / len(labels)).sum()
     return float((within - overall) / (1 - overall)) if overall < 1 else 0.0
-
-
-def diagnose(task: AnyTask, dataset: Dataset, request: DiagnoseRequest, limits: Limits) -> Diagnosis:
-    model = dataset.models[0]
-    if not model.rows.has_predictions:
-        message = "A diagnosis needs predictions, and some scores are outside 0 to 1. Give `threshold`."
-        raise InputError(("threshold",), message, "missing")
-    metrics = _metrics(task, dataset, request)
-    more = [*usable(task.gap_metrics, dataset), *["cost"] * dataset.options.has_costs]
-    compared = [CATALOG[name] for name in dict.fromkeys([*(metric.name for metric in metrics), *more])]
-    check_report_size(request, dataset, limits)
-    labelled = dataset.only_labelled()
-    space, level = SliceSpace(dataset), request.confidence_level
-    if dataset.source.others and getattr(request, "group_by", None) is None and request.features is None:
-        space.columns += suitable_columns(dataset, request)
-    directed = [metric for metric in metrics if metric.split and metric.direction != "neutral"]
-    search = space.search([model.rows], directed, level)
-    report = report_on(task, request, dataset, model)
-    falls, periods = report.get("falls", []), period_names(report, request)
-    # The periods of a lasting fall are not weak slices, and must not crowd those out.
-    most = request.limit + (len(periods) if falls else 0)
-    proven, tried = (search.proven(most), search.tried) if search else ([], 0)
-    proven = [each for each in proven if not _is_part_of_a_fall(each, space, falls)][: request.limit]
-    suspect = search.most_suspect() if search and not proven and not falls else None
-    report["warnings"] += space.warnings
-    return {
-        "weak_slices": [_weak_slice(found, space, level, tried, periods, proven=True) for found in proven],
-        "most_suspect": suspect and _weak_slice(suspect, space, level, tried, periods, proven=False),
-        "columns_searched": [column.by for column in space.columns],
-        "slices_tried": tried,
-        "gaps": [gap for by in dataset.groups for gap in _gaps(dataset, by, compared, level, periods)],
-        "confusions": list_confusions(labelled, request.limit),
-        "mistakes": list_mistakes(labelled, request.limit),
-        "report": report,
-    }
-
-
-def _metrics(task: AnyTask, dataset: Dataset, request: DiagnoseRequest) -> list[Metric]:
-    rows = dataset.models[0].rows
-    allowed = [each for each in task.metrics if each.split or each.name == "cost"]
-    usual = task.diagnosed_metrics if rows.proposed is None else ["selective_accuracy"]
-    metrics = []
-    for index, name in enumerate(request.metrics or usual):
-        metric = choose(
-            name, allowed, ("metrics", index), f"a {task.name} metric that is a proportion of rows"
-        )
-        if metric.needs != "matrix" and rows.scores is None:
-            raise InputError(("metrics", index), f"`{name}` needs `y_score`.", "missing")
-        metrics.append(metric)
-    return metrics
-
-
-def _is_part_of_a_fall(found: Finding, space: SliceSpace, falls: list[Fall]) -> bool:
-    period = next((each.get("value") for each in space.conditions(found) if each["by"] == TIME), None)
-    own = (each for each in falls if each["metric"] == found.metric.name)
-    return isinstance(period, str) and any(is_during(period, each["since"], each["until"]) for each in own)
-
-
-def _weak_slice(
-    found: Finding, space: SliceSpace, level: float, tried: int, periods: Periods, proven: bool
-) -> WeakSlice:
-    # The contrast counts failures, which are the metric's hits only if a lower value is better.
-    hit, contrast = int(found.metric.direction == "lower"), found.contrast
-    weights = np.array([sums_of(contrast.first)[0], sums_of(contrast.second)[0]])
-    value, rest = (weights[:, hit] / weights.sum(1)).tolist()
-    low, high = contrast.interval(level, z_for(level))
-    low, high = (low, high) if hit else (-high, -low)
-    if found.estimates:
-        value, rest = (each.value or 0.0 for each in found.estimates)
-        own, other = (np.abs(each.limits(level) - (each.value or 0.0)) for each in found.estimates)
-        low, high = (value - rest + np.hypot(own, other[::-1]) * [-1, 1]).tolist()
-    row: WeakSlice = {**space.describe(found, value, low, high), "rest": rest}
-    return row | {"message": about_weakness(row, tried, proven, periods)}
-
-
-def _gaps(
-    dataset: Dataset, by: str, metrics: list[Metric], level: float, periods: Periods
-) -> Iterator[GroupGap]:
-    slices = dict(dataset.slices(by))
-    rows, _ = dataset.models[0].rows.for_slices(slices.values())
-    names, groups = list(slices), [rows.take(index) for index in slices.values()]
-    for metric in metrics:
-        estimand = Estimand(metric, dataset.options, level)
-        gap = Gap(estimand, groups)
-        if gap.interval is None:
-            continue
-        values: list[GroupValue] = [
-            {"group": name, "value": each.value}
-            for name, each in zip(names, gap.slices, strict=True)
-            if each.value is not None
-        ]
-        lowest, *_, highest = sorted(values, key=lambda each: each["value"])
-        p_value = gap_p_value(gap, estimand, groups)
-        row: GroupGap = {
-            "by": by,
-            "metric": metric.name,
-            "lowest": lowest,
-            "highest": highest,
-            "difference": highest["value"] - lowest["value"],
-            # The interval claims no gap that the test does not.
-            "ci_low": gap.interval.low if p_value <= 1 - level else 0.0,
-            "ci_high": gap.interval.high,
-            "ratio": lowest["value"] / highest["value"] if highest["value"] else None,
-            "p_value": p_value,
-            "message": "",
-        }
-        yield row | {"message": about_gap(row, level, periods)}
 
 
 DIAGNOSE = Operation(

@@ -19,6 +19,7 @@ from scoreline.render.document import (
     Intervals,
     Section,
     Table,
+    Tone,
 )
 from scoreline.schemas.base import distinct
 from scoreline.schemas.reports import Described, Report
@@ -192,7 +193,7 @@ def document(task: AnyTask, answer: Diagnosis, context: Context) -> Document:
     else:
         sentences.append("Name columns as “groups” or “features” to look for weak spots.")
     overall = f"Over all rows, {words.uncapitalized(scored.headline)}"
-    found = slices_section("Weak slices", [(each, each["rest"]) for each in weak], "There", "Elsewhere")
+    found = slices_section("Weak slices", weak, "rest", "There", "Elsewhere")
     notes = ["The intervals of weak slices are not corrected for the number of slices tried."] if weak else []
     headline, *opening = [
         *(each["message"] for each in falls),
@@ -204,8 +205,7 @@ def document(task: AnyTask, answer: Diagnosis, context: Context) -> Document:
         headline=headline,
         tone="bad" if weak or falls else "unsure" if clear else "plain",
         sentences=[*opening, *sentences, overall, *scored.sentences[:_TOLD]],
-        sections=[each for each in (found, _gaps(gaps, whole), _errors(answer)) if each.tables]
-        + [*scored.sections],
+        sections=[*found, *_gaps(gaps, whole), *_errors(answer), *scored.sections],
         notes=[*notes, *scored.notes],
     )
 
@@ -227,74 +227,59 @@ def _is_clear(gap: GroupGap, whole: Report) -> bool:
     return gap["p_value"] <= 1 - whole["confidence_level"]
 
 
-def _gaps(gaps: Sequence[GroupGap], whole: Report) -> Section:
-    def end(group: GroupValue) -> str:
-        return f"{words.label(group['group'])}: {words.number(group['value'])}"
-
-    if not gaps:
-        return Section()
+def _gaps(gaps: Sequence[GroupGap], whole: Report) -> list[Section]:
     rows, bars = [], []
     for gap in gaps:
         name, clear = f"{words.title(gap['metric'])} by {words.label(gap['by'])}", _is_clear(gap, whole)
-        rows.append(
-            [
-                Cell(name),
-                *words.cells(end(gap["lowest"]), end(gap["highest"])),
-                Cell(words.number(gap["difference"]), words.span(gap["ci_low"], gap["ci_high"])),
-                Cell(
-                    "yes" if clear else "no", words.chance(gap["p_value"]), tone="bad" if clear else "plain"
-                ),
-            ]
+        tone: Tone = "bad" if clear else "plain"
+        ends = (
+            f"{words.label(e['group'])}: {words.number(e['value'])}" for e in (gap["lowest"], gap["highest"])
         )
-        bars.append(
-            Bar(name, gap["difference"], (gap["ci_low"], gap["ci_high"]), "bad" if clear else "plain")
-        )
+        difference = Cell(words.number(gap["difference"]), words.span(gap["ci_low"], gap["ci_high"]))
+        verdict = Cell("yes" if clear else "no", words.chance(gap["p_value"]), tone=tone)
+        rows.append([*words.cells(name, *ends), difference, verdict])
+        bars.append(Bar(name, gap["difference"], (gap["ci_low"], gap["ci_high"]), tone))
     head = ["Gap", "Lowest", "Highest", "Difference", "Clear gap"]
+    table = Table("Gaps between groups, clearest first", head, rows, (0, 1, 2, 4))
     title = f"Gaps between groups{words.selection(len(gaps), 'clearest')}"
-    return Section(
-        [Table("Gaps between groups, clearest first", head, rows, (0, 1, 2, 4))],
-        [Intervals(title, "Gap (red: unlikely to be chance)", bars[:MOST_BARS], [Guide("No gap", x=0)])],
-    )
+    plot = Intervals(title, "Gap (red: unlikely to be chance)", bars[:MOST_BARS], [Guide("No gap", x=0)])
+    return [Section([table], [plot])] if gaps else []
 
 
-def _labels(answer: str | list[str] | None) -> str:
-    if isinstance(answer, list):
-        return ", ".join(map(words.label, answer)) or "(none)"
-    return words.label(answer, "(none)")
+def _classes(error: ConfusedPair | Mistake) -> list[str]:
+    """The actual and the predicted class, or labels."""
+    return [
+        (", ".join(map(words.label, each)) or "(none)")
+        if isinstance(each, list)
+        else words.label(each, "(none)")
+        for each in (error["actual"], error["predicted"])
+    ]
 
 
-def _errors(answer: Diagnosis) -> Section:
+def _errors(answer: Diagnosis) -> list[Section]:
     confusions = [
-        words.cells(
-            _labels(pair["actual"]),
-            _labels(pair["predicted"]),
-            words.amount(pair["n"]),
-            words.percent(pair["share"]),
-        )
+        words.cells(*_classes(pair), words.amount(pair["n"]), words.percent(pair["share"]))
         for pair in answer["confusions"]
     ]
     # A binary report's matrix shows both of its confusions.
     repeated = "classes" not in answer["report"]
     head = ["Actual", "Predicted", "Rows", "Of the actual class"]
     tables = [Table("Largest confusions", head, confusions, (0, 1), repeated), _mistakes(answer["mistakes"])]
-    return Section([table for table in tables if table.rows])
+    return [Section(filled)] if (filled := [table for table in tables if table.rows]) else []
 
 
 def _mistakes(mistakes: Sequence[Mistake]) -> Table:
     """It has only the columns that some mistake fills."""
 
     def cells(mistake: Mistake) -> dict[str, str | None]:
-        line, score, named = mistake["line"], mistake["score"], mistake["id"] is not None
+        line, file, score = mistake["line"], mistake["file"], mistake["score"]
+        actual, predicted = (None, None) if mistake["actual"] is None else _classes(mistake)
         return {
             "Id": mistake["id"],
-            "Line": None
-            if line is None
-            else f"{line} of {mistake['file']}"
-            if mistake["file"]
-            else str(line),
-            "Row, from 0": None if named or line else str(mistake["row"]),
-            "Actual": None if mistake["actual"] is None else _labels(mistake["actual"]),
-            "Predicted": None if mistake["actual"] is None else _labels(mistake["predicted"]),
+            "Line": None if line is None else f"{line} of {file}" if file else str(line),
+            "Row, from 0": None if mistake["id"] is not None or line else str(mistake["row"]),
+            "Actual": actual,
+            "Predicted": predicted,
             "Score": None if score is None else words.number(score),
         } | {
             f"{name} ": text and text[:_SHOWN_TEXT] + "..." * (len(text) > _SHOWN_TEXT)

@@ -18,49 +18,29 @@ from scoreline.core.metrics.reasons import NO_THRESHOLD
 from scoreline.core.precision import shortest_threshold
 from scoreline.core.rows import Rows
 from scoreline.core.thresholds import Bound
-from scoreline.data.dataset import Dataset, Predictions
+from scoreline.data.dataset import Dataset
 from scoreline.data.spellings import spelling_advice, spelt_as_in
 from scoreline.errors import InputError, Loc, listing, quote
-from scoreline.operations.decisions import (
-    Verdict,
-    bound_of,
-    choose,
-    choose_constraint,
-    choose_objective,
-    extent_of,
-    require_scores,
-    resamples_for,
-    rows_for,
-)
+from scoreline.operations import decisions
+from scoreline.operations.decisions import Verdict
 from scoreline.operations.gate.answer import (
+    WORST_FIRST,
     Check,
     CheckResult,
     GateAnswer,
     GateRequest,
-    Judged,
-    SliceValue,
     document,
-    measure_of,
-    requirement_of,
     schemas_for,
 )
 from scoreline.operations.operation import Operation
-from scoreline.operations.search import (
-    Condition,
-    SliceSpace,
-    find_changes,
-    in_words,
-    is_paired,
-    rows_of,
-    searched_metrics,
-)
+from scoreline.operations.search import Condition, SliceSpace, find_changes, in_words, paired_metrics
 from scoreline.progress import tracked
 from scoreline.render import words
+from scoreline.render.measures import interval_of
 from scoreline.schemas.reports import Notice
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.loading import load_dataset
-from scoreline.tasks.reporting import prevalence_of
 from scoreline.tasks.task import AnyTask
 
 # For the other reasons, the catalog's explanation is enough.
@@ -81,10 +61,14 @@ _POWER = 0.8
 _SLICES_JUDGED = 20
 # No check is followed beyond this many times the rows. There, only the sampling error is left of a margin.
 _LARGEST_FACTOR = 2.0**40
+_IDENTICAL = ConfidenceInterval(0.0, 0.0, "identical")
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A check in the core's terms."""
+
+    index: int
     check: Check
     estimand: Estimand
     # On the candidate's value, on candidate - incumbent, or on the widest gap between slices.
@@ -92,46 +76,66 @@ class Plan:
     # The candidate, and the incumbent if there is one.
     models: list[Rows]
 
+    @property
+    def reads_predictions(self) -> bool:
+        """Whether it judges the models' own predictions, and not their scores alone."""
+        return self.check.at is None and self.estimand.metric.needs == "matrix"
 
-def plan_check(task: AnyTask, request: GateRequest, dataset: Dataset, check: Check, loc: Loc) -> Plan:
+
+def gate(task: AnyTask, dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:
+    plans = [_plan(task, request, dataset, index) for index in range(len(request.checks))]
+    judge, space, results = _Judge(task, dataset, request.checks), SliceSpace(dataset), []
+    for plan in tracked(plans, "checks", len(plans)):
+        own = list(judge.results(plan))
+        if plan.check.search and (failure := _failing_slice(task, request, plan, space)):
+            if plan.check.is_sliced:
+                # The failure needs a result that is about all rows.
+                own[:0] = judge.results(replace(plan, check=plan.check.model_copy(update={"by": None})))
+            own[0] |= {"verdict": "fail", "rows_needed": None, "where": failure[0], "message": failure[1]}
+        results += own
+    models, extent = [model.rows for model in dataset.models], decisions.extent_of(dataset)
+    searched = [*task.diagnosed_metrics, *(check.metric for check in request.checks if check.label is None)]
+    warnings = dataset.warnings + space.warnings * (len(models) > 1) + warn.about_clusters(extent["clusters"])
+    warnings += task.about_truth(dataset) + judge.warnings
+    return {
+        "verdict": min((row["verdict"] for row in results), key=WORST_FIRST.index),
+        "checks": results,
+        **find_changes(dataset, request, space, models, searched),
+        **extent,
+        "warnings": list({warning["message"]: warning for warning in warnings}.values()),
+    }
+
+
+def _plan(task: AnyTask, request: GateRequest, dataset: Dataset, index: int) -> Plan:
+    check, loc = request.checks[index], ("checks", index)
     if request.normalize_labels is not False and check.label is not None:
         check = check.model_copy(update={"label": spelt_as_in(check.label, dataset.labels) or check.label})
     _check_references(task, dataset, check, loc)
     metric = _metric(task, check, (*loc, "metric"))
-    at = None if check.at is None else choose_constraint(check.at, (*loc, "at"))
-    estimand = Estimand(
-        metric, dataset.options, request.confidence_level, request.seed, prevalence_of(request), at
-    )
+    at = None if check.at is None else decisions.choose_constraint(check.at, (*loc, "at"))
     models = [model.rows for model in dataset.models]
     if check.label is not None and task.accumulator.HAS_CLASSES:
         models = [rows.of_class(dataset.labels.index(check.label)) for rows in models]
-    if estimand.is_resampled(models[0].target_type):
-        estimand = replace(estimand, resamples=resamples_for(metric, request))
-    return Plan(check, estimand, _bound(check, metric, loc), models)
+    estimand = decisions.estimand_for(metric, at, request, dataset, models[0])
+    if check.kind and getattr(check, check.kind) >= metric.high - metric.low:
+        message = f"`{metric.name}` never differs by this much. Write 2 points as 0.02."
+        raise InputError((*loc, check.kind), message)
+    bound = Bound(metric, *check.limits) if check.kind else decisions.bound_of(check, metric, loc)
+    return Plan(index, check, estimand, bound, models)
 
 
 def _metric(task: AnyTask, check: Check, loc: Loc) -> Metric:
     if check.at is not None:
-        return choose_objective(check.metric, loc)
-    has_classes = task.accumulator.HAS_CLASSES
-    name, known = (
-        ("binary", metrics_of("binary"))
-        if has_classes and check.label is not None
-        else (task.name, task.metrics)
-    )
+        return decisions.choose_objective(check.metric, loc)
+    name, known, hint = task.name, task.metrics, ""
+    if task.accumulator.HAS_CLASSES and check.label is None:
+        hint = " (for a metric of one class, add `label`)"
+    elif task.accumulator.HAS_CLASSES:
+        name, known = "binary", metrics_of("binary")
     allowed = [m for m in known if m.interval and not (check.compares and m.direction == "neutral")]
-    role = f"a {name} metric that this kind of check can judge"
-    role += " (for a metric of one class, add `label`)" if has_classes and check.label is None else ""
-    return choose(check.metric, allowed, loc, role)
-
-
-def _bound(check: Check, metric: Metric, loc: Loc) -> Bound:
-    if check.kind is None:
-        return bound_of(check, metric, loc)
-    if getattr(check, check.kind) >= metric.high - metric.low:
-        message = f"`{metric.name}` never differs by this much. Write 2 points as 0.02."
-        raise InputError((*loc, check.kind), message)
-    return Bound(metric, *check.limits(metric.direction == "higher"))
+    return decisions.choose(
+        check.metric, allowed, loc, f"a {name} metric that this kind of check can judge{hint}"
+    )
 
 
 def _check_references(task: AnyTask, dataset: Dataset, check: Check, loc: Loc) -> None:
@@ -158,10 +162,134 @@ def _check_references(task: AnyTask, dataset: Dataset, check: Check, loc: Loc) -
         raise InputError(
             (*loc, "label"), "`at` chooses a threshold for one class. Name it with `label`.", "missing"
         )
-    require_scores(dataset.models if check.compares else dataset.models[:1], (*loc, "at"))
+    decisions.require_scores(dataset.models if check.compares else dataset.models[:1], (*loc, "at"))
 
 
-def verdict_on(judged: Estimate | Gap, bound: Bound, fail_level: float) -> Verdict:
+class _Judge:
+    """Gives the results of a gate's checks, and gathers their warnings."""
+
+    def __init__(self, task: AnyTask, dataset: Dataset, checks: list[Check]) -> None:
+        self._task, self._dataset = task, dataset
+        # Each slice of a check counts as one.
+        self._checks = sum(
+            len(dataset.groups[c.by].present) if c.by is not None and c.is_sliced else 1 for c in checks
+        )
+        self.warnings: list[Notice] = []
+
+    def results(self, plan: Plan) -> Iterator[CheckResult]:
+        if plan.check.by is None:
+            yield self._judge(plan, None, plan.models)
+            return
+        slices = dict(self._dataset.slices(plan.check.by))
+        models, are_clusters = zip(*(rows.for_slices(slices.values()) for rows in plan.models), strict=True)
+        self.warnings += warn.about_slicing_by_cluster(plan.check.by, are_clusters[0])
+        if plan.check.is_sliced:
+            for group, members in tracked(slices.items(), "slices", len(slices)):
+                yield self._judge(plan, group, [rows.take(members) for rows in models])
+        else:
+            yield self._judge_gap(plan, {group: models[0].take(members) for group, members in slices.items()})
+
+    def _judge(self, plan: Plan, group: str | None, models: list[Rows]) -> CheckResult:
+        if not plan.check.compares:
+            measured = [estimators(plan.estimand, [rows])[0] for rows in models]
+            judged = estimate(measured[:1])
+        elif self._same_predictions if plan.reads_predictions else self._same_scores:
+            measured = 2 * estimators(plan.estimand, models[:1])
+            unpredicted = measured[0].undefined == NO_THRESHOLD.code
+            judged = estimate(measured) if unpredicted else Estimate(0.0, interval=_IDENTICAL)
+        else:
+            measured = estimators(plan.estimand, models)
+            judged = estimate(measured)
+        candidate, incumbent = measured[0], measured[1].value if len(measured) > 1 else None
+        row = self._row(plan, judged, models[0])
+        row |= {"group": group, "candidate": candidate.value, "incumbent": incumbent}
+        if candidate.value is not None and incumbent is not None:
+            row["difference"] = candidate.value - incumbent
+        if (threshold := candidate.threshold) is not None:
+            row["threshold"] = threshold
+            row["shortest_threshold"] = shortest_threshold(threshold, models[0].given_scores)
+        self._warn_of_classes(plan, group, candidate)
+        return row | {"message": _explain(row, plan, self._checks, models[0])}
+
+    def _judge_gap(self, plan: Plan, slices: dict[str | None, Rows]) -> CheckResult:
+        gap = Gap(plan.estimand, list(slices.values()))
+        gap.require_all()
+        row, estimates = self._row(plan, gap, plan.models[0]), dict(zip(slices, gap.slices, strict=True))
+        if gap.value is None:
+            row["group"] = next((group for group, each in estimates.items() if each.undefined), None)
+        else:
+            lowest, highest = decisions.extremes(estimates)
+            row |= {"candidate": gap.value, "lowest": lowest, "highest": highest}
+        for group, model in zip(slices, gap.models, strict=True):
+            self._warn_of_classes(plan, group, model)
+        return row | {"message": _explain(row, plan, self._checks, next(iter(slices.values())))}
+
+    def _row(self, plan: Plan, judged: Estimate | Gap, rows: Rows) -> CheckResult:
+        """What every kind of check fills in the same way. `rows` are the candidate's."""
+        level, fail_level = plan.estimand.level, shared_level(plan.estimand.level, self._checks)
+        low, high, method = judged.interval or (None, None, None)
+        verdict = _verdict_on(judged, plan.bound, fail_level)
+        factor = (
+            _factor_to_settle(judged, plan.bound, level, fail_level) if verdict == "inconclusive" else None
+        )
+        threshold = None if plan.check.at else self._dataset.models[0].threshold
+        return {
+            "check": plan.index,
+            "metric": plan.check.metric,
+            "by": plan.check.by,
+            "group": None,
+            "where": None,
+            "label": plan.check.label,
+            "threshold": threshold,
+            "shortest_threshold": threshold,
+            "candidate": None,
+            "incumbent": None,
+            "baseline": self._baseline(plan, rows),
+            "difference": None,
+            "lowest": None,
+            "highest": None,
+            "ci_low": low,
+            "ci_high": high,
+            "method": method,
+            "undefined": judged.undefined,
+            "verdict": verdict,
+            "rows_needed": decisions.rows_for(factor, self._dataset),
+            "message": "",
+        }
+
+    def _baseline(self, plan: Plan, rows: Rows) -> float | None:
+        known = self._task.metrics if plan.check.label is None else CATALOG.values()
+        metric = next((each for each in known if each.name == f"baseline_{plan.check.metric}"), None)
+        return estimators(replace(plan.estimand, metric=metric, at=None), [rows])[0].value if metric else None
+
+    @cached_property
+    def _same_scores(self) -> bool:
+        """Two models that differ at all give other scores somewhere. Equal labels can be luck."""
+        ours, theirs = (model.rows.scores for model in self._dataset.models)
+        if ours is None or theirs is None:
+            return False
+        if not np.array_equal(ours[:1], theirs[:1]) or not np.array_equal(ours, theirs):
+            return False
+        return not (np.isin(ours, (0, 1)).all() or np.isin(ours, (-1, 1)).all())
+
+    @cached_property
+    def _same_predictions(self) -> bool:
+        ours, theirs = self._dataset.models
+        alike = self._same_scores and ours.threshold == theirs.threshold
+        return alike and np.array_equal(ours.rows.predicted, theirs.rows.predicted)
+
+    def _warn_of_classes(self, plan: Plan, group: str | None, model: Estimator) -> None:
+        """A macro average can pass while saying nothing of a class that the rows lack."""
+        if plan.estimand.metric.macro and isinstance(model.sample.counts, ClassesAccumulator):
+            where = (
+                "" if plan.check.by is None else f" This is where {quote(plan.check.by)} is {quote(group)}."
+            )
+            labels = [label or "" for label in self._dataset.labels]
+            for warning in warn.about_classes_left_out(model.sample.counts, labels):
+                self.warnings.append({**warning, "message": warning["message"] + where})
+
+
+def _verdict_on(judged: Estimate | Gap, bound: Bound, fail_level: float) -> Verdict:
     """A gate passes only if all its checks do, so a pass needs no correction for their number.
 
     But one failed check fails the gate, so a fail must hold at the stricter `fail_level`.
@@ -178,40 +306,11 @@ def verdict_on(judged: Estimate | Gap, bound: Bound, fail_level: float) -> Verdi
     return "inconclusive"
 
 
-def failing_slice(
-    task: AnyTask, request: GateRequest, plan: Plan, space: SliceSpace, searches: int
-) -> tuple[list[Condition], str] | None:
-    """The slice that is most surely worse by more than the margin, and the sentence that says so."""
-    estimand, models, margin = plan.estimand, plan.models, plan.check.margin or 0.0
-    if estimand.at is not None:
-        thresholds = [estimators(estimand, [rows])[0].threshold for rows in models]
-        models = [
-            rows if at is None else rows.cut_at(at) for rows, at in zip(models, thresholds, strict=True)
-        ]
-    # Any other metric is no sum over rows. It is judged on the slices in which the usual metrics regressed.
-    direct = estimand.at is None and is_paired(estimand.metric, request)
-    usual = task.diagnosed_metrics if plan.check.label is None else ("recall", "specificity")
-    metrics = [estimand.metric] if direct else searched_metrics(usual, request)
-    if (search := space.search(models, metrics, estimand.level, searches, margin * direct)) is None:
-        return None
-    for found in search.proven(1 if direct else _SLICES_JUDGED):
-        new, old = both = estimators(estimand, [rows.take(rows_of(found, space)) for rows in plan.models])
-        level = shared_level(2 * estimand.level - 1, search.tests)
-        if direct or verdict_on(estimate(both), plan.bound, max(level, estimand.level)) == "fail":
-            where = space.conditions(found)
-            return where, (
-                f"Where {in_words(where)}, the {measure_of(plan.check)} is {new.value:.4g} against the "
-                f"incumbent's {old.value:.4g}, but it must be {requirement_of(plan.check)}. That is unlikely "
-                f"to be chance, even with {search.tests:,} slices tried."
-            )
-    return None
-
-
 def _is_beyond(bound: Bound, low: float, high: float) -> bool:
     return (bound.low is not None and high < bound.low) or (bound.high is not None and low > bound.high)
 
 
-def factor_to_settle(judged: Estimate | Gap, bound: Bound, level: float, fail_level: float) -> float | None:
+def _factor_to_settle(judged: Estimate | Gap, bound: Bound, level: float, fail_level: float) -> float | None:
     """How many times the rows would likely settle the check, if the measured value were the true one.
 
     A new batch's value scatters around this one, so the confidence limit must clear the bound by a further
@@ -239,15 +338,47 @@ def factor_to_settle(judged: Estimate | Gap, bound: Bound, level: float, fail_le
     return enough
 
 
-def explain(row: CheckResult, plan: Plan, checks: int, rows: Rows) -> str:
+def _failing_slice(
+    task: AnyTask, request: GateRequest, plan: Plan, space: SliceSpace
+) -> tuple[list[Condition], str] | None:
+    """The slice that is most surely worse by more than the margin, and the sentence that says so."""
+    check, estimand, models = plan.check, plan.estimand, plan.models
+    if estimand.at is not None:
+        thresholds = [estimators(estimand, [rows])[0].threshold for rows in models]
+        models = [rows if x is None else rows.cut_at(x) for rows, x in zip(models, thresholds, strict=True)]
+    # Any other metric is no sum over rows. It is judged on the slices in which the usual metrics regressed.
+    direct = [] if estimand.at else paired_metrics([check.metric], request)
+    usual = task.diagnosed_metrics if check.label is None else ("recall", "specificity")
+    metrics, margin = (direct, check.margin or 0) if direct else (paired_metrics(usual, request), 0)
+    search = space.search(
+        models, metrics, estimand.level, sum(each.search for each in request.checks), margin
+    )
+    if search is None:
+        return None
+    for found in search.proven(1 if direct else _SLICES_JUDGED):
+        new, old = both = estimators(estimand, [rows.take(space.rows_of(found)) for rows in plan.models])
+        if (
+            direct
+            or _verdict_on(estimate(both), plan.bound, max(search.strict_level, estimand.level)) == "fail"
+        ):
+            where = space.conditions(found)
+            return where, (
+                f"Where {in_words(where)}, the {check.measure} is {new.value:.4g} against the incumbent's "
+                f"{old.value:.4g}, but it must be {check.requirement}. That is unlikely to be chance, "
+                f"even with {search.tests:,} slices tried."
+            )
+    return None
+
+
+def _explain(row: CheckResult, plan: Plan, checks: int, rows: Rows) -> str:
     """`checks` is the number of checks and slices in the gate, and `rows` are those that were judged."""
-    judged, goal = Judged(row, plan.check), requirement_of(plan.check)
+    subject, goal = plan.check.subject(row["group"]), plan.check.requirement
     if row["method"] == "identical":
-        found = f"Both models give the same scores, so the {judged.subject} is unchanged"
+        found = f"Both models give the same scores, so the {subject} is unchanged"
     elif (reason := row["undefined"]) is not None:
-        return f"The {judged.subject} cannot be judged. {_why_not(reason, judged)}"
+        return f"The {subject} cannot be judged. {_why_not(reason, row, plan.check)}"
     else:
-        found = f"The {judged.subject} is {_finding(row, plan)}"
+        found = f"The {subject} is {_finding(row, plan)}"
     if row["verdict"] == "pass":
         return f"{found}, so it is {goal}, as required."
     if row["verdict"] == "fail":
@@ -259,7 +390,7 @@ def explain(row: CheckResult, plan: Plan, checks: int, rows: Rows) -> str:
         needed = words.size_needed(row["rows_needed"], int(whole.repeats.sum()), clusters)
         labelled = "" if whole.labelled is None else ", with the same proportion labelled,"
         advice = f"A total of about {needed}{labelled} would likely settle it."
-    if judged.interval and _is_beyond(plan.bound, *judged.interval):
+    if (interval := interval_of(row)) and _is_beyond(plan.bound, *interval):
         return f"{found} and must be {goal}, but among {checks:,} checks, chance could explain that. {advice}"
     return f"{found}, which does not settle whether it is {goal}. {advice}"
 
@@ -274,8 +405,7 @@ def _finding(row: CheckResult, plan: Plan) -> str:
     return f"{value} ({span}; from {' to '.join(ends)})" if ends else f"{value} ({span})"
 
 
-def _why_not(reason: str, judged: Judged) -> str:
-    row = judged.row
+def _why_not(reason: str, row: CheckResult, check: Check) -> str:
     why = _NO_INTERVAL.get(reason) or f"{words.reason(reason)} Give rows on which it can be measured."
     if reason == "zero_probability_for_true_class":
         model = "candidate" if row["candidate"] is None else "incumbent"
@@ -283,193 +413,9 @@ def _why_not(reason: str, judged: Judged) -> str:
             f"The loss is infinite, because the {model} gives a row's true class a probability of 0. "
             "Keep the probabilities off 0 and 1, or check `brier` instead."
         )
-    if judged.check.max_gap is not None and reason != "one_slice":
+    if check.max_gap is not None and reason != "one_slice":
         return f"Where {words.label(row['by'])} is {quote(row['group'])}, {words.uncapitalized(why)}"
     return why
-
-
-_WORST_FIRST: list[Verdict] = ["fail", "inconclusive", "pass"]
-_IDENTICAL = ConfidenceInterval(0.0, 0.0, "identical")
-
-
-def gate(task: AnyTask, dataset: Dataset, request: GateRequest, limits: Limits) -> GateAnswer:
-    plans = [
-        plan_check(task, request, dataset, check, ("checks", i)) for i, check in enumerate(request.checks)
-    ]
-    judge = _Judge(task, dataset, sum(_count_results(plan, dataset) for plan in plans))
-    rows = [
-        row
-        for index, plan in enumerate(tracked(plans, "checks", len(plans)))
-        for row in judge.run(index, plan)
-    ]
-    space, models = SliceSpace(dataset), [model.rows for model in dataset.models]
-    searching = [index for index, plan in enumerate(plans) if plan.check.search]
-    for index in searching:
-        if failure := failing_slice(task, request, plans[index], space, len(searching)):
-            if plans[index].check.by is not None:
-                whole = replace(plans[index], check=plans[index].check.model_copy(update={"by": None}))
-                rows = sorted([*judge.run(index, whole), *rows], key=lambda row: row["check"])
-            row = next(row for row in rows if row["check"] == index)
-            row["verdict"], row["rows_needed"], (row["where"], row["message"]) = "fail", None, failure
-    asked = [check.metric for check in request.checks if check.label is None]
-    extent = extent_of(dataset)
-    warnings = dataset.warnings + space.warnings * (len(models) > 1) + warn.about_clusters(extent["clusters"])
-    warnings += task.about_truth(dataset)
-    return {
-        "verdict": min((row["verdict"] for row in rows), key=_WORST_FIRST.index),
-        "checks": rows,
-        **find_changes(task, dataset, request, space, models, asked),
-        **extent,
-        "warnings": list({warning["message"]: warning for warning in warnings + judge.warnings}.values()),
-    }
-
-
-def _count_results(plan: Plan, dataset: Dataset) -> int:
-    by = plan.check.by
-    return 1 if by is None or plan.check.max_gap is not None else len(dataset.groups[by].present)
-
-
-class _Judge:
-    def __init__(self, task: AnyTask, dataset: Dataset, checks: int) -> None:
-        """`checks` counts each slice of a check as one."""
-        self._task, self._dataset, self._checks = task, dataset, checks
-        self.warnings: list[Notice] = []
-
-    @cached_property
-    def _same_scores(self) -> bool:
-        return _same_scores(*self._dataset.models)
-
-    @cached_property
-    def _same_predictions(self) -> bool:
-        return self._same_scores and _same_predictions(*self._dataset.models)
-
-    def run(self, index: int, plan: Plan) -> Iterator[CheckResult]:
-        if plan.check.by is None:
-            yield self._judge(index, plan, None, plan.models)
-            return
-        slices = dict(self._dataset.slices(plan.check.by))
-        models, are_clusters = zip(*(rows.for_slices(slices.values()) for rows in plan.models), strict=True)
-        self.warnings += warn.about_slicing_by_cluster(plan.check.by, are_clusters[0])
-        if plan.check.max_gap is not None:
-            yield self._judge_gap(
-                index, plan, {group: models[0].take(rows) for group, rows in slices.items()}
-            )
-            return
-        for group, members in tracked(slices.items(), "slices", len(slices)):
-            yield self._judge(index, plan, group, [rows.take(members) for rows in models])
-
-    def _judge(self, index: int, plan: Plan, group: str | None, models: list[Rows]) -> CheckResult:
-        if not plan.check.compares:
-            measured = [estimators(plan.estimand, [rows])[0] for rows in models]
-            judged = estimate(measured[:1])
-        elif self._same_predictions if _reads_predictions(plan) else self._same_scores:
-            measured = 2 * estimators(plan.estimand, models[:1])
-            unpredicted = measured[0].undefined == NO_THRESHOLD.code
-            judged = estimate(measured) if unpredicted else Estimate(0.0, interval=_IDENTICAL)
-        else:
-            measured = estimators(plan.estimand, models)
-            judged = estimate(measured)
-        candidate, incumbent = measured[0], measured[1].value if len(measured) > 1 else None
-        row = self._row(index, plan, judged)
-        row["group"], row["candidate"], row["incumbent"] = group, candidate.value, incumbent
-        if candidate.value is not None and incumbent is not None:
-            row["difference"] = candidate.value - incumbent
-        if plan.check.at is not None:
-            threshold = row["threshold"] = candidate.threshold
-            row["shortest_threshold"] = (
-                None if threshold is None else shortest_threshold(threshold, models[0].given_scores)
-            )
-        row["baseline"] = _baseline(self._task, plan, models[0])
-        row["message"] = explain(row, plan, self._checks, models[0])
-        self._warn_of_classes(plan, group, candidate)
-        return row
-
-    def _judge_gap(self, index: int, plan: Plan, slices: dict[str | None, Rows]) -> CheckResult:
-        gap = Gap(plan.estimand, list(slices.values()))
-        gap.require_all()
-        row, values = self._row(index, plan, gap), dict(zip(slices, gap.slices, strict=True))
-        row["candidate"], row["baseline"] = gap.value, _baseline(self._task, plan, plan.models[0])
-        if plan.check.at is not None:
-            row["threshold"] = row["shortest_threshold"] = None
-        if gap.value is None:
-            row["group"] = next((group for group, each in values.items() if each.undefined), None)
-        else:
-            by_value: list[SliceValue] = [
-                {"group": group, "value": each.value or 0.0} for group, each in values.items()
-            ]
-            by_value.sort(key=lambda each: each["value"])
-            row["lowest"], row["highest"] = by_value[0], by_value[-1]
-        row["message"] = explain(row, plan, self._checks, next(iter(slices.values())))
-        for group, model in zip(slices, gap.models, strict=True):
-            self._warn_of_classes(plan, group, model)
-        return row
-
-    def _row(self, index: int, plan: Plan, judged: Estimate | Gap) -> CheckResult:
-        level, fail_level = plan.estimand.level, shared_level(plan.estimand.level, self._checks)
-        interval, verdict = judged.interval, verdict_on(judged, plan.bound, fail_level)
-        factor = (
-            factor_to_settle(judged, plan.bound, level, fail_level) if verdict == "inconclusive" else None
-        )
-        return {
-            "check": index,
-            "metric": plan.check.metric,
-            "by": plan.check.by,
-            "group": None,
-            "where": None,
-            "label": plan.check.label,
-            "threshold": self._dataset.models[0].threshold,
-            "shortest_threshold": self._dataset.models[0].threshold,
-            "candidate": None,
-            "incumbent": None,
-            "baseline": None,
-            "difference": None,
-            "lowest": None,
-            "highest": None,
-            "ci_low": interval.low if interval else None,
-            "ci_high": interval.high if interval else None,
-            "method": interval.method if interval else None,
-            "undefined": judged.undefined,
-            "verdict": verdict,
-            "rows_needed": rows_for(factor, self._dataset),
-            "message": "",
-        }
-
-    def _warn_of_classes(self, plan: Plan, group: str | None, model: Estimator) -> None:
-        """A macro average can pass while saying nothing of a class that the rows lack."""
-        if plan.estimand.metric.macro and isinstance(model.sample.counts, ClassesAccumulator):
-            where = (
-                "" if plan.check.by is None else f" This is where {quote(plan.check.by)} is {quote(group)}."
-            )
-            labels = [label or "" for label in self._dataset.labels]
-            for warning in warn.about_classes_left_out(model.sample.counts, labels):
-                self.warnings.append({**warning, "message": warning["message"] + where})
-
-
-def _baseline(task: AnyTask, plan: Plan, rows: Rows) -> float | None:
-    known = task.metrics if plan.check.label is None else CATALOG.values()
-    metric = next((each for each in known if each.name == f"baseline_{plan.check.metric}"), None)
-    return estimators(replace(plan.estimand, metric=metric, at=None), [rows])[0].value if metric else None
-
-
-def _reads_predictions(plan: Plan) -> bool:
-    """Whether the check judges the models' own predictions, and not their scores alone."""
-    return plan.check.at is None and plan.estimand.metric.needs == "matrix"
-
-
-def _same_predictions(candidate: Predictions, incumbent: Predictions) -> bool:
-    return candidate.threshold == incumbent.threshold and np.array_equal(
-        candidate.rows.predicted, incumbent.rows.predicted
-    )
-
-
-def _same_scores(candidate: Predictions, incumbent: Predictions) -> bool:
-    """Two models that differ at all give other scores somewhere. Equal labels can be luck."""
-    ours, theirs = candidate.rows.scores, incumbent.rows.scores
-    if ours is None or theirs is None:
-        return False
-    if not np.array_equal(ours[:1], theirs[:1]) or not np.array_equal(ours, theirs):
-        return False
-    return not (np.isin(ours, (0, 1)).all() or np.isin(ours, (-1, 1)).all())
 
 
 GATE = Operation(

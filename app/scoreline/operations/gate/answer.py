@@ -3,14 +3,22 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from scoreline.core.metrics import CATALOG
 from scoreline.errors import InputError
-from scoreline.operations.decisions import Bounded, Constraint, Difference, Extent, Verdict, shared_options
+from scoreline.operations.decisions import (
+    Bounded,
+    Constraint,
+    Difference,
+    Extent,
+    SliceValue,
+    Verdict,
+    bases_for_models,
+    refuse_report_options,
+)
 from scoreline.operations.operation import Schemas, request_for
 from scoreline.operations.search import (
     Changes,
@@ -30,15 +38,11 @@ from scoreline.render.document import (
     Document,
     Intervals,
     Section,
-    Span,
     Table,
     Tone,
 )
 from scoreline.schemas.base import Label, Name, at_most
-from scoreline.schemas.reports import (
-    Described,
-    Warned,
-)
+from scoreline.schemas.reports import Warned
 from scoreline.schemas.requests import Named
 from scoreline.tasks.task import AnyTask
 
@@ -91,13 +95,40 @@ class Check(Bounded):
         """Whether it is on the difference from the incumbent."""
         return self.kind in ("margin", "min_gain")
 
-    def limits(self, higher_is_better: bool) -> tuple[float | None, float | None]:
+    @property
+    def limits(self) -> tuple[float | None, float | None]:
         """The lowest and the highest that what is judged may be."""
         if self.max_gap is not None:
             return None, self.max_gap
         if (gain := self.min_gain if self.margin is None else -self.margin) is None:
             return self.min, self.max
-        return (gain, None) if higher_is_better else (None, -gain)
+        return (gain, None) if CATALOG[self.metric].direction == "higher" else (None, -gain)
+
+    @property
+    def is_sliced(self) -> bool:
+        """Whether it has a result for each slice."""
+        return self.by is not None and self.max_gap is None
+
+    @property
+    def measure(self) -> str:
+        text = words.term(self.metric) + ("" if self.label is None else f" of {words.quoted(self.label)}")
+        return f"{text} with {words.kept(at.metric, at.min, at.max)}" if (at := self.at) else text
+
+    @property
+    def requirement(self) -> str:
+        if self.min_gain is not None:
+            return f"at least {words.exact(self.min_gain)} better than the incumbent"
+        if self.margin is None:
+            return words.limits(*self.limits)
+        return (
+            f"at most {words.exact(self.margin)} worse than the incumbent" + " in every slice" * self.search
+        )
+
+    def subject(self, group: str | None) -> str:
+        """What one of its results is about."""
+        if self.is_sliced:
+            return f"{self.measure} where {words.label(self.by)} is {words.quoted(group, 'missing')}"
+        return self.measure if self.by is None else f"widest gap in {self.measure} by {words.label(self.by)}"
 
 
 class GateRequest(SearchRequest):
@@ -112,32 +143,12 @@ class GateRequest(SearchRequest):
     ]
 
     @model_validator(mode="after")
-    def _features_have_a_use(self) -> Self:
+    def _fields_have_a_use(self) -> Self:
         if self.features and self.incumbent is None:
-            raise InputError(
-                ("features",), "`features` are searched for regressions from an `incumbent`. Give one."
-            )
+            message = "`features` are searched for regressions from an `incumbent`. Give one."
+            raise InputError(("features",), message)
+        refuse_report_options(self, "a gate")
         return self
-
-    @model_validator(mode="after")
-    def _no_extras(self) -> Self:
-        if getattr(self, "extras", None):
-            raise InputError(("extras",), "`extras` are parts of a report, and a gate has none. Omit them.")
-        return self
-
-    @model_validator(mode="after")
-    def _no_standard_intervals(self) -> Self:
-        if getattr(self, "interval_method", None) == "standard":
-            message = 'The "standard" intervals would pass too many bad models. Leave `interval_method` out.'
-            raise InputError(("interval_method",), message)
-        return self
-
-
-class SliceValue(Described):
-    group: str | None
-    """The slice's value in its group column."""
-    value: float
-    """The metric on its rows."""
 
 
 class CheckResult(Difference):
@@ -184,173 +195,91 @@ class GateAnswer(Changes, Extent, Warned):
 
 
 def schemas_for(task: AnyTask) -> Schemas:
-    request = request_for(
-        task,
-        "GateRequest",
-        task.truth,
-        GateRequest,
-        *shared_options(task),
-        about="A candidate and its checks.",
-        candidate=(task.named_model, Field(description="The model that asks to ship.")),
-        incumbent=(
-            task.named_model | None,
-            Field(None, description="The model in use. `margin` and `min_gain` need it."),
-        ),
-    )
+    bases, model = bases_for_models(task, GateRequest), task.named_model
+    candidate = model, Field(description="The model that asks to ship.")
+    incumbent = model | None, Field(None, description="The model in use. `margin` and `min_gain` need it.")
+    about = "A candidate and its checks."
+    request = request_for(task, "GateRequest", *bases, about=about, candidate=candidate, incumbent=incumbent)
     return Schemas(request, GateAnswer)
 
 
-_WORST_FIRST: list[Verdict] = ["fail", "inconclusive", "pass"]
-_REASONS = 3
-_MOST_PLOTS = 12
-
-
-TONES: dict[Verdict, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
-
-
-def measure_of(check: Check) -> str:
-    text = words.term(check.metric) + ("" if check.label is None else f" of {words.quoted(check.label)}")
-    return f"{text} with {words.kept(at.metric, at.min, at.max)}" if (at := check.at) else text
-
-
-def requirement_of(check: Check) -> str:
-    if check.min_gain is not None:
-        return f"at least {words.exact(check.min_gain)} better than the incumbent"
-    if check.margin is None:
-        return words.limits(*check.limits(CATALOG[check.metric].direction == "higher"))
-    return f"at most {words.exact(check.margin)} worse than the incumbent" + " in every slice" * check.search
-
-
-@dataclass(frozen=True)
-class Judged:
-    row: CheckResult
-    check: Check
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.row["verdict"]
-
-    @property
-    def sliced(self) -> bool:
-        return self.row["by"] is not None and self.check.max_gap is None
-
-    @property
-    def subject(self) -> str:
-        measure, by = measure_of(self.check), words.label(self.row["by"])
-        if self.check.max_gap is not None:
-            return f"widest gap in {measure} by {by}"
-        return (
-            f"{measure} where {by} is {words.quoted(self.row['group'], 'missing')}"
-            if self.sliced
-            else measure
-        )
-
-    @property
-    def name(self) -> str:
-        """It holds nothing measured, so a build server can follow the check from run to run."""
-        return f"{self.subject}: {requirement_of(self.check)}"
-
-    @property
-    def limits(self) -> tuple[float | None, float | None]:
-        return self.check.limits(CATALOG[self.row["metric"]].direction == "higher")
-
-    @property
-    def value(self) -> float | None:
-        """What the limits are on."""
-        return self.row["difference"] if self.check.compares else self.row["candidate"]
-
-    @property
-    def interval(self) -> Span | None:
-        return measures.interval_of(self.row)
-
-    @property
-    def room(self) -> float:
-        """How far the value is inside its limits."""
-        if self.value is None:
-            return math.inf
-        low, high = self.limits
-        return min(
-            math.inf if low is None else self.value - low, math.inf if high is None else high - self.value
-        )
-
-    @property
-    def scale(self) -> str:
-        metric = CATALOG[self.row["metric"]]
-        unit = "" if metric.high == 1 else f" in {words.term(metric.name)}"
-        if self.check.max_gap is not None:
-            return f"Gap between slices{unit}"
-        if self.check.compares:
-            return f"Candidate minus incumbent{unit}"
-        return "The candidate's value" if metric.high == 1 else metric.title
-
-    @property
-    def measured(self) -> Cell:
-        text = words.signed(self.value) if self.check.compares else words.number(self.value)
-        if self.row["method"] == "identical":
-            return Cell("unchanged")
-        return Cell(text, words.span(self.row["ci_low"], self.row["ci_high"]))
-
-    @property
-    def background(self) -> str:
-        """What else it takes to read the value."""
-        row, facts = self.row, []
-        if self.check.compares:
-            facts.append(f"candidate {words.number(row['candidate'])}")
-        if row["incumbent"] is not None:
-            facts.append(f"incumbent {words.number(row['incumbent'])}")
-        if row["where"]:
-            facts.append(f"fails where {in_words(row['where'])}")
-        if row["baseline"] is not None:
-            facts.append(f"always guessing {words.number(row['baseline'])}")
-        for end in row["lowest"], row["highest"]:
-            if end is not None:
-                facts.append(f"{words.quoted(end['group'], 'missing')} {words.number(end['value'])}")
-        if row["shortest_threshold"] is not None and CATALOG[row["metric"]].needs == "matrix":
-            facts.append(f"threshold {words.exact(row['shortest_threshold'])}")
-        return ", ".join(facts)
-
-    @property
-    def sentence(self) -> str:
-        row = self.row
-        return words.plain(row["message"]) + prose.about_baseline(row["metric"], row["baseline"])
+WORST_FIRST: list[Verdict] = ["fail", "inconclusive", "pass"]
+_TONES: dict[Verdict, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
+_REASONS, _MOST_PLOTS = 3, 12
+Judged = tuple[Check, CheckResult]
 
 
 def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -> Document:
     options = context.options
-    results = [Judged(row, options.checks[row["check"]]) for row in answer["checks"]]
-    ordered = sorted(
-        results, key=lambda each: (_WORST_FIRST.index(each.verdict), each.row["check"], each.room)
-    )
-    reasons = [each for each in ordered if each.verdict != "pass"] or ordered
+    # A search that fails a check on slices adds a result for all rows, which has no `by`.
+    results = [(options.checks[r["check"]].model_copy(update={"by": r["by"]}), r) for r in answer["checks"]]
+    ordered = sorted(results, key=_urgency)
+    reasons = [row for _, row in ordered if row["verdict"] != "pass"] or [row for _, row in ordered]
     sentences = about_changes(answer, "the candidate", "the incumbent", answer["labelled"])
-    sentences += [each.sentence for each in reasons[:_REASONS]]
-    regressions = [(each, each["incumbent"]) for each in answer["regressions"]]
+    sentences += map(_sentence, reasons[:_REASONS])
     if len(reasons) > _REASONS:
         sentences.append(f"The table of checks has the other {len(reasons) - _REASONS:,}.")
     head = ["Check", "Verdict", "Required", f"Measured ({words.level(options.confidence_level)} interval)"]
-    rows = [
-        [
-            Cell(words.capitalized(each.subject), each.background),
-            Cell(each.verdict, tone=TONES[each.verdict]),
-            Cell(requirement_of(each.check)),
-            each.measured,
-        ]
-        for each in ordered
-    ]
+    table = Table("Checks, worst first", head, [_cells(*each) for each in ordered], words=(0, 1, 2))
+    regressions = slices_section("Regressions", answer["regressions"], "incumbent", "Candidate", "Incumbent")
+    rule = "A check passes if its whole interval is within the limit, and fails if all of it is beyond."
     return Document(
         prose.title("Release gate", context.sources, [*_models(options), prose.rows(answer)]),
-        _headline(answer["verdict"], Counter(each.verdict for each in results)),
-        TONES[answer["verdict"]],
+        _headline(answer["verdict"], Counter(row["verdict"] for row in answer["checks"])),
+        _TONES[answer["verdict"]],
         sentences,
         prose.warnings_of(answer["warnings"]),
-        [slices_section("Regressions", regressions, "Candidate", "Incumbent")] * bool(regressions)
-        + [Section([Table("Checks, worst first", head, rows, words=(0, 1, 2))], _plots(ordered))],
-        [
-            "A check passes if its whole interval is within the limit, and fails if all of it is beyond.",
-            *prose.notes(context.columns, options.confidence_level),
-        ],
-        [Case(f"check {each.row['check'] + 1}", each.name, each.verdict, each.sentence) for each in results],
+        [*regressions, Section([table], _plots(ordered))],
+        [rule, *prose.notes(context.columns, options.confidence_level)],
+        [_case(*each) for each in results],
     )
+
+
+def _value(check: Check, row: CheckResult) -> float | None:
+    """What the check's limits are on."""
+    return row["difference"] if check.compares else row["candidate"]
+
+
+def _urgency(result: Judged) -> tuple[int, int, float]:
+    """Sorts by the verdict, then by the check, and then by how far the value is inside its limits."""
+    check, row = result
+    value, (low, high), room = _value(check, row), check.limits, math.inf
+    if value is not None:
+        room = min(room if low is None else value - low, room if high is None else high - value)
+    return WORST_FIRST.index(row["verdict"]), row["check"], room
+
+
+def _sentence(row: CheckResult) -> str:
+    return words.plain(row["message"]) + prose.about_baseline(row["metric"], row["baseline"])
+
+
+def _case(check: Check, row: CheckResult) -> Case:
+    """Its name holds nothing measured, so a build server can follow the check from run to run."""
+    name = f"{check.subject(row['group'])}: {check.requirement}"
+    return Case(f"check {row['check'] + 1}", name, row["verdict"], _sentence(row))
+
+
+def _cells(check: Check, row: CheckResult) -> list[Cell]:
+    # What else it takes to read the value.
+    facts = [f"candidate {words.number(row['candidate'])}"] if check.compares else []
+    if row["incumbent"] is not None:
+        facts.append(f"incumbent {words.number(row['incumbent'])}")
+    if row["where"]:
+        facts.append(f"fails where {in_words(row['where'])}")
+    if row["baseline"] is not None:
+        facts.append(f"always guessing {words.number(row['baseline'])}")
+    for end in filter(None, (row["lowest"], row["highest"])):
+        facts.append(f"{words.quoted(end['group'], 'missing')} {words.number(end['value'])}")
+    if row["shortest_threshold"] is not None and CATALOG[row["metric"]].needs == "matrix":
+        facts.append(f"threshold {words.exact(row['shortest_threshold'])}")
+    value = words.signed(row["difference"]) if check.compares else words.number(row["candidate"])
+    interval = words.span(row["ci_low"], row["ci_high"])
+    return [
+        Cell(words.capitalized(check.subject(row["group"])), ", ".join(facts)),
+        Cell(row["verdict"], tone=_TONES[row["verdict"]]),
+        Cell(check.requirement),
+        Cell("unchanged") if row["method"] == "identical" else Cell(value, interval),
+    ]
 
 
 def _models(options: GateRequest) -> list[str]:
@@ -374,30 +303,30 @@ def _headline(verdict: Verdict, counts: Counter[Verdict]) -> str:
 
 def _plots(results: Sequence[Judged]) -> list[Intervals]:
     """One for each check on slices. The others share one where they share a scale."""
-    panels: dict[tuple[int | None, str], list[Judged]] = {}
-    for each in results:
-        if each.value is not None:
-            panels.setdefault((each.row["check"] if each.sliced else None, each.scale), []).append(each)
-    return [_plot(members) for members in list(panels.values())[:_MOST_PLOTS]]
-
-
-def _short_name(result: Judged) -> str:
-    name = words.label(result.row["group"]) if result.sliced else words.capitalized(result.subject)
-    if result.row["baseline"] is not None:
-        name += f" (guessing {words.number(result.row['baseline'])})"
-    return f"{name}: {result.verdict}"
-
-
-def _plot(results: Sequence[Judged]) -> Intervals:
-    first = results[0]
-    bars = [
-        Bar(_short_name(each), each.value, each.interval, TONES[each.verdict], each.limits)
-        for each in results[:MOST_BARS]
-        if each.value is not None
+    panels: dict[tuple[int | None, str, str], list[Bar]] = {}
+    for check, row in results:
+        if (value := _value(check, row)) is None:
+            continue
+        index, title, name = None, "Checks against their limits", words.capitalized(check.subject(None))
+        if check.is_sliced:
+            index, name = row["check"], words.label(row["group"])
+            title = f"{words.capitalized(check.measure)} by {words.label(check.by)}"
+        if row["baseline"] is not None:
+            name += f" (guessing {words.number(row['baseline'])})"
+        interval, tone = measures.interval_of(row), _TONES[row["verdict"]]
+        bar = Bar(f"{name}: {row['verdict']}", value, interval, tone, check.limits)
+        panels.setdefault((index, title, _scale(check)), []).append(bar)
+    return [
+        Intervals(
+            title + words.selection(len(bars), "worst") * (len(bars) > MOST_BARS), scale, bars[:MOST_BARS]
+        )
+        for (_, title, scale), bars in list(panels.items())[:_MOST_PLOTS]
     ]
-    title = "Checks against their limits"
-    if first.sliced:
-        title = f"{words.capitalized(measure_of(first.check))} by {words.label(first.row['by'])}"
-    if len(results) > MOST_BARS:
-        title += words.selection(len(results), "worst")
-    return Intervals(title, first.scale, bars)
+
+
+def _scale(check: Check) -> str:
+    metric = CATALOG[check.metric]
+    if check.kind is None:
+        return "The candidate's value" if metric.high == 1 else metric.title
+    unit = "" if metric.high == 1 else f" in {words.term(metric.name)}"
+    return ("Candidate minus incumbent" if check.compares else "Gap between slices") + unit
