@@ -61,9 +61,7 @@ def numbers(accumulator):
     """All that is read of a binary accumulator."""
     found = [metric.values(accumulator) for metric in metrics_of("binary")]
     if accumulator.has("probabilities"):
-        squares = accumulator.loss_squares
-        found += [*accumulator.losses, *accumulator.calibration, *squares.losses]
-        found += [squares.log, squares.squared]
+        found += [*accumulator.losses, *accumulator.calibration, *accumulator.binned_losses]
     return found
 
 
@@ -151,8 +149,9 @@ def test_the_sums_over_probabilities_are_those_of_the_rows(shape):
         log = np.where(impossible, 0, -xlogy(rows.truth, scores) - xlog1py(~rows.truth, -scores))
         bins = (as_written(rows.scores) > OPTIONS.edges[1:, None]).sum(0) == np.arange(10)[:, None]
         found = accumulate(rows, OPTIONS)
-        assert_same(found.losses, [log, errors**2, impossible] @ weights)
-        assert_same(found.loss_squares[:2], [log**2, errors**4] @ weights)
+        by_class = [log, errors**2, impossible, log**2, errors**4] @ weights
+        assert_same(found.scored.table[:5].sum(-2), by_class)
+        assert_same(found.losses, by_class.sum(-1))
         assert_same(found.calibration, [bins, bins * scores] @ weights)
 
 

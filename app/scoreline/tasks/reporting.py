@@ -48,7 +48,7 @@ def report_on(task: AnyTask, options: RowOptions, dataset: Dataset, model: Predi
     if shortest is not None and model.rows.scores is not None:
         shortest = shortest_threshold(shortest, model.rows.scores)
     setup = setup_for(task, options, dataset.labels, model.rows.classes, model.threshold, shortest)
-    setup = replace(setup, thresholds=model.thresholds)
+    setup.thresholds = model.thresholds
     confidence, target_type = setup.confidence, model.rows.target_type
     resampled = bool(
         confidence.resampled(setup.metrics, target_type)

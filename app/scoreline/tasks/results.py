@@ -29,7 +29,7 @@ from scoreline.tasks import warnings as warn
 from scoreline.tasks.measures import Confidence, SliceStats, measure_classes
 
 
-@dataclass(frozen=True)
+@dataclass
 class Setup:
     """What the whole and all the slices of one report share."""
 
@@ -61,13 +61,9 @@ def as_amounts(values: Array, weighted: bool) -> Any:
     return np.asarray(values, np.float64 if weighted else np.int64).tolist()
 
 
-def _or_null(values: Array) -> list[float | None]:
-    return [value if value == value else None for value in values.tolist()]
-
-
-def _proportions(part: Array, whole: Array) -> list[float | None]:
-    with np.errstate(invalid="ignore"):
-        return _or_null(part / whole)
+def _rates(counts: Array) -> list[float | None]:
+    """Each of rising counts over the last one."""
+    return (counts / counts[-1]).tolist() if counts[-1] else [None] * len(counts)
 
 
 def binary_matrix(cells: Sequence[Amount], labels: list[str | None]) -> BinaryMatrix:
@@ -81,10 +77,11 @@ def curve_rows(weightings: Weightings[BinaryAccumulator], max_points: int) -> li
     thresholds, cells = curve_points(weightings.by_weight.ranking, max_points)
     columns = (
         [None, *thresholds[1:].tolist()],
-        *(as_amounts(cell, weightings.weighted) for cell in (cells.tp, cells.fp, cells.tn, cells.fn)),
-        _proportions(cells.tp, cells.tp[-1]),
-        _proportions(cells.fp, cells.fp[-1]),
-        _proportions(cells.tp, cells.predicted_positives),
+        *as_amounts(np.array(cells.in_order), weightings.weighted),
+        _rates(cells.tp),
+        _rates(cells.fp),
+        # Only the first point flags nothing.
+        [None, *(cells.tp[1:] / cells.predicted_positives[1:]).tolist()],
     )
     return [
         {
@@ -97,7 +94,7 @@ def curve_rows(weightings: Weightings[BinaryAccumulator], max_points: int) -> li
             "fpr": fpr,
             "precision": precision,
         }
-        for cut, tp, fp, tn, fn, tpr, fpr, precision in zip(*columns, strict=True)
+        for cut, tn, fp, fn, tp, tpr, fpr, precision in zip(*columns, strict=True)
     ]
 
 
@@ -108,25 +105,21 @@ def calibration_rows(sample: Sample, setup: Setup) -> list[CalibrationBin]:
     by_weight, by_rows = weightings.by_weight.calibration, weightings.rows.calibration
     if by_weight is None or by_rows is None:
         return []
-    weights = by_weight.weights.sum(-1)
-    columns = (
-        pairwise(weightings.by_weight.options.edges.tolist()),
-        as_amounts(by_rows.weights.sum(-1), weighted=False),
-        _proportions(by_weight.score.sum(-1), weights),
-        _proportions(by_weight.weights[:, 1], weights),
-        *(_or_null(limits) for limits in calibration_limits(sample, setup.confidence.level)),
-    )
+    rows = map(int, by_rows.weights.sum(-1).tolist())
+    sums = zip(by_weight.weights.tolist(), by_weight.score.tolist(), strict=True)
+    limits = calibration_limits(sample, setup.confidence.level).T.tolist()
+    columns = pairwise(weightings.by_weight.options.edges.tolist()), rows, sums, limits
     return [
         {
             "low": low,
             "high": high,
-            "n": rows,
-            "mean_score": score,
-            "positive_rate": rate,
-            "ci_low": ci_low,
-            "ci_high": ci_high,
+            "n": n,
+            "mean_score": sum(scores) / sum(weights) if n else None,
+            "positive_rate": weights[1] / sum(weights) if n else None,
+            "ci_low": ci_low if ci_low <= ci_high else None,
+            "ci_high": ci_high if ci_low <= ci_high else None,
         }
-        for (low, high), rows, score, rate, ci_low, ci_high in zip(*columns, strict=True)
+        for (low, high), n, (weights, scores), (ci_low, ci_high) in zip(*columns, strict=True)
     ]
 
 

@@ -38,39 +38,21 @@ class MetricOptions:
     cost_handoff: float | None = None
 
 
-@dataclass(frozen=True)
 class Weightings(Generic[A_co]):
-    """The same rows accumulated by weight, by squared weight and by count. Intervals need all three.
+    """The same rows accumulated by weight, by squared weight and by count. Intervals need all three."""
 
-    Without weights they are one object.
-    """
+    def __init__(self, distinct: Sequence[A_co]) -> None:
+        """From all three, or without weights from the one that stands for all."""
+        self.distinct, self.weighted = distinct, len(distinct) > 1
+        self.by_weight, self.squares, self.rows = distinct if self.weighted else [distinct[0]] * 3
 
-    by_weight: A_co
-    squares: A_co
-    rows: A_co
-
-    @staticmethod
-    def of(distinct: Sequence[A]) -> "Weightings[A]":
-        """From all three, or from the only one."""
-        return Weightings(*distinct) if len(distinct) == 3 else Weightings(*[distinct[0]] * 3)
-
-    @property
-    def weighted(self) -> bool:
-        return self.rows is not self.by_weight
-
-    @property
-    def distinct(self) -> Sequence[A_co]:
-        return (self.by_weight, self.squares, self.rows) if self.weighted else (self.by_weight,)
-
-    @property
+    @cached_property
     def n(self) -> int:
         return int(self.rows.total)
 
     @cached_property
     def uneven(self) -> Array:
         """Whether the weights differ, for each member of a stack."""
-        if not self.weighted:
-            return np.zeros(np.shape(self.rows.total), np.bool_)
         # Kish's effective size reaches the row count only when all weights are equal.
         return np.asarray(self.by_weight.total**2 < self.squares.total * self.rows.total * (1 - 1e-9))
 
@@ -79,7 +61,7 @@ class Weightings(Generic[A_co]):
         return self.weighted and bool(self.uneven)
 
     def map(self, change: Callable[[A_co], A]) -> "Weightings[A]":
-        return Weightings.of([change(each) for each in self.distinct])
+        return Weightings([change(each) for each in self.distinct])
 
     def of_class(self: "Weightings[Any]", index: int) -> "Weightings[Any]":
         return self.map(lambda each: each.of_class(index))
@@ -131,6 +113,7 @@ class Accumulator:
     # Whether each label is a class of its own. If not, there are two: the negative and the positive.
     HAS_CLASSES: ClassVar[bool] = False
 
+    has_rows = False
     rows: Rows
     # None counts each row once.
     weights: Array | None
@@ -142,16 +125,16 @@ class Accumulator:
 
     @classmethod
     def from_rows(cls, rows: Rows, options: MetricOptions) -> Self:
-        return cls(options, rows=rows, weights=rows.weights, _shared={})
+        return cls(options, has_rows=True, rows=rows, weights=rows.weights, _shared={})
 
     def reweighted(self, weights: Array | None) -> Self:
         """The same rows under other weights, such as a row of counts for each resample. Nothing is sorted."""
-        return type(self)(self.options, rows=self.rows, weights=weights, _shared=self._shared)
+        return type(self)(self.options, has_rows=True, rows=self.rows, weights=weights, _shared=self._shared)
 
     @property
     def weightings(self) -> Weightings[Self]:
         # Caching this would make a cycle of references, which would keep the rows in memory for longer.
-        return Weightings.of([self, *self._other_weightings])
+        return Weightings([self, *self._other_weightings])
 
     @cached_property
     def _other_weightings(self) -> list[Any]:
@@ -162,14 +145,10 @@ class Accumulator:
         """Whether the order of these rows, if they have no weights, can change no bit of any result."""
         return False
 
-    @property
-    def has_rows(self) -> bool:
-        return "rows" in vars(self)
-
     def has(self, needs: Needs) -> bool:
         return needs == "matrix"
 
-    @property
+    @cached_property
     def total(self) -> Array:
         """The weight of all rows."""
         raise NotImplementedError
@@ -244,7 +223,7 @@ class Accumulator:
         cls, stored: Stored, classes: int, options: MetricOptions, weighted: bool
     ) -> Weightings[Self]:
         cells = cls.cells_of(stored.matrix, classes)
-        return Weightings.of(
+        return Weightings(
             [
                 cls._restored(options, stored, cells.map(itemgetter(weighting)), weighting)
                 for weighting in ((WEIGHT, SQUARES, ROWS) if weighted else (WEIGHT,))

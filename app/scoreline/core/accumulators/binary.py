@@ -15,7 +15,7 @@ from scoreline.core.accumulators.base import (
     shared,
 )
 from scoreline.core.accumulators.counts import CELL_KEYS, Confusion, Counted, count_cells
-from scoreline.core.accumulators.probabilities import LOSSES, Calibration, Losses, LossSquares, Scored
+from scoreline.core.accumulators.probabilities import LOSS_SUMS, LOSSES, Calibration, Losses, Scored
 from scoreline.core.accumulators.rankings import Ranking, SortedScores, Steps
 from scoreline.core.accumulators.score_bins import BinnedScores
 from scoreline.core.accumulators.slots import Slots, pooled_slots
@@ -27,6 +27,8 @@ class BinaryAccumulator(Accumulator):
     SCORE_PARTS = ("columns",)
     # In a search of thresholds with `row_cost`: the cells, with each row's weight multiplied by it.
     costed: Confusion | None = None
+    # Every binary row has a usable prediction.
+    unassigned = 0.0
 
     def __init__(
         self,
@@ -71,7 +73,7 @@ class BinaryAccumulator(Accumulator):
             return True
         return self.scored is not None and (needs == "ranking" or self.scored.find_table is not None)
 
-    @property
+    @cached_property
     def total(self) -> Array:
         return self.cells.total
 
@@ -79,13 +81,9 @@ class BinaryAccumulator(Accumulator):
     def correct(self) -> Array:
         return self.cells.tp + self.cells.tn
 
-    @property
+    @cached_property
     def wrong(self) -> Array:
         return self.cells.fp + self.cells.fn
-
-    @property
-    def unassigned(self) -> float:
-        return 0.0
 
     @cached_property
     def classes(self) -> Confusion:
@@ -100,7 +98,7 @@ class BinaryAccumulator(Accumulator):
         """For each truth that a row can have, the weight predicted right and the rest."""
         return self.classes.tp, self.classes.fn
 
-    @property
+    @cached_property
     def steps(self) -> Steps:
         return given(self.scored, "scores").steps
 
@@ -108,15 +106,17 @@ class BinaryAccumulator(Accumulator):
     def ranking(self) -> Ranking:
         return given(self.scored, "scores").ranking
 
-    @property
+    @cached_property
     def losses(self) -> Losses:
-        return given(self.scored, "scores").losses
+        return Losses(*given(self.scored, "scores").best_table[LOSS_SUMS].sum((-2, -1)))
 
-    @property
-    def loss_squares(self) -> LossSquares:
-        return given(self.scored, "scores").loss_squares
+    @cached_property
+    def binned_losses(self) -> Losses:
+        """For a variance. A summary keeps no squares, so there all these sums come from its bins."""
+        scored = given(self.scored, "scores")
+        return self.losses if scored.exact is None else Losses(*scored.table[LOSS_SUMS].sum((-2, -1)))
 
-    @property
+    @cached_property
     def calibration(self) -> Calibration | None:
         return self.scored.calibration if self.scored else None
 
@@ -173,7 +173,7 @@ def stacks(slices: Sequence[Weightings[BinaryAccumulator]]) -> Iterator[Stack]:
     """Stacks the slices of equal shape. They share their options, and either all have weights or none."""
     for indices in group_equal(each.by_weight.scored and each.by_weight.scored.shape for each in slices):
         weightings = zip(*(slices[index].distinct for index in indices.tolist()), strict=True)
-        yield indices, Weightings.of([_stack(members) for members in weightings])
+        yield indices, Weightings([_stack(members) for members in weightings])
 
 
 def _stack(members: Sequence[BinaryAccumulator]) -> BinaryAccumulator:

@@ -112,7 +112,7 @@ class ClassesAccumulator(Accumulator):
 
 def class_stacks(weightings: Weightings[ClassesAccumulator]) -> Iterator[Stack]:
     for stacks in zip(*(each.stacks for each in weightings.distinct), strict=True):
-        yield stacks[0][0], Weightings.of([stack for _, stack in stacks])
+        yield stacks[0][0], Weightings([stack for _, stack in stacks])
 
 
 class ClassScores(NamedTuple):

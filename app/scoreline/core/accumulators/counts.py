@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from scoreline.core.arrays import Array, rank_rows, starts_of_runs, sum_by
+from scoreline.core.arrays import Array, cached_property, rank_rows, starts_of_runs, sum_by
 
 # A stored weight is three sums, in this order: of the weights, of their squares, and of the rows.
 WEIGHT, SQUARES, ROWS = range(3)
@@ -13,7 +14,7 @@ WEIGHT, SQUARES, ROWS = range(3)
 CELL_KEYS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 
 
-@dataclass(frozen=True)
+@dataclass
 class Confusion:
     """Cells are floats of one shape, so large counts multiply without overflow."""
 
@@ -22,23 +23,23 @@ class Confusion:
     fn: Array
     tn: Array
 
-    @property
+    @cached_property
     def positives(self) -> Array:
         return self.tp + self.fn
 
-    @property
+    @cached_property
     def negatives(self) -> Array:
         return self.fp + self.tn
 
-    @property
+    @cached_property
     def predicted_positives(self) -> Array:
         return self.tp + self.fp
 
-    @property
+    @cached_property
     def predicted_negatives(self) -> Array:
         return self.fn + self.tn
 
-    @property
+    @cached_property
     def total(self) -> Array:
         return self.positives + self.negatives
 
@@ -53,9 +54,9 @@ class Confusion:
 
 def count_cells(truth: Array, predicted: Array, weights: Array | None) -> Confusion:
     if weights is None:
-        counts = [np.count_nonzero(rows) for rows in (truth & predicted, truth, predicted)]
-        tp, positives, flagged = np.array(counts, np.float64)
-        return Confusion(tp, flagged - tp, positives - tp, len(truth) - positives - (flagged - tp))
+        tp, positives, flagged = map(np.float64, map(np.count_nonzero, (truth & predicted, truth, predicted)))
+        cells: list[Any] = [tp, flagged - tp, positives - tp, len(truth) - positives - (flagged - tp)]
+        return Confusion(*cells)
     if weights.ndim > 1:
         # Resampled rows are sorted, and so lie in a few long runs of one cell.
         starts = np.flatnonzero(starts_of_runs(truth) | starts_of_runs(predicted))

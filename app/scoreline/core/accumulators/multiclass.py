@@ -9,7 +9,7 @@ import numpy as np
 from scoreline.core.accumulators.base import MetricOptions, Needs, Stored, given, shared, three_sums
 from scoreline.core.accumulators.classes import ClassesAccumulator, ClassScores
 from scoreline.core.accumulators.counts import Confusion, Counted, Counter
-from scoreline.core.accumulators.probabilities import Calibration, Losses, Scored
+from scoreline.core.accumulators.probabilities import LOSS_SUMS, Calibration, Losses, Scored
 from scoreline.core.accumulators.rankings import SortedScores, Steps
 from scoreline.core.accumulators.score_bins import calibration_of, stored_sums
 from scoreline.core.arrays import Array, cached_property, dot, row_blocks, sum_by
@@ -94,7 +94,7 @@ class MulticlassAccumulator(ClassesAccumulator):
     def has(self, needs: Needs) -> bool:
         return self.probabilities if needs == "probabilities" else super().has(needs)
 
-    @property
+    @cached_property
     def total(self) -> Array:
         return self.correct + self.wrong
 
@@ -120,9 +120,11 @@ class MulticlassAccumulator(ClassesAccumulator):
 
     @cached_property
     def losses(self) -> Losses:
-        """Logs count the true class alone; squared errors count every class."""
-        log, squared, impossible = np.sum(self.all_classes.losses, axis=-2)
-        return Losses(log[..., 1:], squared, impossible[..., 1:])
+        return _of_whole_rows(given(self.all_classes.scored, "scores").best_table)
+
+    @property
+    def binned_losses(self) -> Losses:
+        return _of_whole_rows(given(self.all_classes.scored, "scores").table)
 
     @property
     def matrix(self) -> Counted:
@@ -168,6 +170,12 @@ class MulticlassAccumulator(ClassesAccumulator):
             probabilities=stored.top_label is not None and bool(stored.columns),
             calibration=calibration_of(stored.top_label, weighting),
         )
+
+
+def _of_whole_rows(table: Array) -> Losses:
+    """A row's log loss is that of its true class, where it is a positive. Its squared error counts all."""
+    log, squared, impossible, *squares = table[LOSS_SUMS].sum((-3, -2))
+    return Losses(log[..., 1], squared.sum(-1), impossible[..., 1], squares[0][1] if squares else None)
 
 
 def _pair_keys(matrix: Counted, classes: int) -> Array:

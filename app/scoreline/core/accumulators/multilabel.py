@@ -72,7 +72,7 @@ class MultilabelAccumulator(ClassesAccumulator):
             sums += sum_by(rows, (own - values.tn).take(labels), len(sums))
         return sums
 
-    @property
+    @cached_property
     def total(self) -> Array:
         weights: Array = self.outcomes.weights.sum(-1)
         return weights

@@ -1,13 +1,14 @@
 """Sums over scores in [0, 1], for the losses and the calibration bins.
 
-All sums lie in one table. Its first axis runs over the three `Losses`, the squares of the first two, and the
-two sums of `Calibration`. Then come any resamples, any members of a stack, the calibration bins, and
-(negatives, positives). Only a loss's sum over all bins is read.
+All sums lie in one table. Its first axis runs over the five sums of `Losses` and the two of `Calibration`.
+Then come any resamples, any members of a stack, the calibration bins, and (negatives, positives).
+Only a loss's sum over all bins is read.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import chain, takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from scoreline.core.accumulators.rankings import Ranking, Steps
 from scoreline.core.arrays import Array, add_by, cached_property, cells_in, row_blocks, side_by_side
 from scoreline.core.precision import round_down
 
-# Where each kind of term lies in a table. Resamples get only the losses.
-LOSSES, _SQUARES, CALIBRATION = slice(0, 3), slice(3, 5), slice(5, 7)
+# Where each kind of term lies in a table. Resamples get only the losses, without their squares.
+LOSSES, LOSS_SUMS, CALIBRATION = slice(0, 3), slice(0, 5), slice(5, 7)
 
 
 class Losses(NamedTuple):
@@ -24,15 +25,9 @@ class Losses(NamedTuple):
     squared: Array
     # Weight whose true class was given probability 0, kept apart so that the other sums stay finite.
     impossible: Array
-
-
-class LossSquares(NamedTuple):
-    """What the variance of a loss needs. Summaries do not keep it, so there it comes from their bins."""
-
-    # The sums of weight times the square of each loss, and of weight times the loss over the same scores.
-    log: Array
-    squared: Array
-    losses: Losses
+    # The sums of weight times the square of each loss, which its variance needs.
+    log_squares: Any = None
+    squared_squares: Any = None
 
 
 class Calibration(NamedTuple):
@@ -42,17 +37,21 @@ class Calibration(NamedTuple):
     score: Array
 
 
-def _terms(table: Array, scores: Array, side: int) -> Iterator[tuple[Array, Array | float]]:
-    """Each sum of the table, with what a unit of weight adds to it. Later terms overwrite earlier ones."""
+def _terms(scores: Array, side: int) -> Iterator[tuple[int, Array]]:
+    """What a unit of weight adds to each of the `Losses`, by its place. Later terms reuse the arrays."""
     log = np.log(scores) if side else np.log1p(negated := -scores, out=negated)
-    if log.min(initial=0) == -np.inf:
-        impossible = np.isinf(log)
+    if np.count_nonzero(impossible := np.isinf(log)):
         log[impossible] = 0
-        yield table[2], impossible
-    losses = np.abs(log, out=log), np.square(1 - scores if side else scores)
-    yield from zip(table, losses, strict=False)
-    yield from zip(table[_SQUARES], (np.square(loss, out=loss) for loss in losses), strict=False)
-    yield from zip(table[CALIBRATION], (1.0, scores), strict=False)
+        yield 2, impossible
+    yield 0, np.abs(log, out=log)
+    yield 1, (squared := np.square(1 - scores if side else scores))
+    yield 3, np.square(log, out=log)
+    yield 4, np.square(squared, out=squared)
+
+
+def _terms_of(table: Array, scores: Array, side: int) -> Iterator[tuple[int, Array]]:
+    """Only those terms that the table has room for."""
+    return takewhile(lambda term: term[0] < len(table), _terms(scores, side))
 
 
 def _bins_of(scores: Array, upper: Array) -> Array:
@@ -81,20 +80,24 @@ def sum_rankings(rankings: Sequence[Ranking], edges: Array) -> Array:
     table = empty_table(rankings[0].positives.shape[:-1], len(rankings) * len(upper))
 
     def add(side: int) -> None:
-        scores = [each.scale.positive if side else each.scale.negative for each in rankings]
+        own = [each.scale.positive if side else each.scale.negative for each in rankings]
         weights = _joined([each.positives if side else each.negatives for each in rankings])
-        lengths = np.array([each.searchsorted(upper, "right") for each in scores])
-        lengths[:, 1:] -= lengths[:, :-1].copy()
-        (filled,) = lengths.ravel().nonzero()
-        starts = (lengths.cumsum() - lengths.ravel()).take(filled)
-        all_ones = weights.ndim == 1 and (weights == 1).all()
-        for sums, term in _terms(table[..., side], _joined(scores), side):
-            if weights.ndim > 1:
-                # Resamples are of one ranking and need no bins, and a product is faster.
-                sums[..., 0] = np.vecdot(weights, term)
-            else:
-                weighted = weights if isinstance(term, float) else term if all_ones else weights * term
-                sums[filled] = np.add.reduceat(weighted, starts, dtype=np.float64)
+        scores, sums = _joined(own), table[..., side]
+        if weights.ndim > 1:
+            # Resamples are of one ranking and need no bins, and a product is faster.
+            for place, term in _terms_of(table, scores, side):
+                sums[place, :, 0] = np.vecdot(weights, term)
+            return
+        bounds = [0]
+        for each in own:
+            bounds += [bounds[-1] + end for end in each.searchsorted(upper, "right").tolist()]
+        filled = [index for index in range(len(bounds) - 1) if bounds[index] < bounds[index + 1]]
+        starts, found = np.array([bounds[index] for index in filled], np.intp), np.zeros((7, len(filled)))
+        all_ones = not np.count_nonzero(weights != 1)
+        for place, term in chain(_terms(scores, side), [(6, scores)]):
+            np.add.reduceat(term if all_ones else weights * term, starts, dtype=np.float64, out=found[place])
+        np.add.reduceat(weights, starts, out=found[5])
+        sums[:, filled] = found
 
     side_by_side(add, len(rankings[0].scale.negative) + len(rankings[0].scale.positive))
     return table.reshape(*table.shape[:-2], len(rankings), len(upper), 2)
@@ -113,9 +116,10 @@ def sum_columns(scores: Array, positives: Array, weights: Array | None, edges: A
         rows, values = cells // columns, scores.take(cells)
         codes = 2 * ((cells - rows * columns) * len(upper) + _bins_of(values, upper)) + side
         weight, values = weights.take(rows, axis=-1), values.astype(np.float64)
-        terms = _terms(table, values, 1) if side else zip(table[CALIBRATION], (1.0, values), strict=True)
-        for sums, term in terms:
-            add_by(sums, codes, weight * term)
+        for place, term in _terms_of(table, values, 1) if side else ():
+            add_by(table[place], codes, weight * term)
+        for sums, amounts in zip(table[CALIBRATION], (weight, weight * values), strict=False):
+            add_by(sums, codes, amounts)
 
     add_cells(positives, 1)
     first_bin = table[..., 0, 0]
@@ -123,8 +127,8 @@ def sum_columns(scores: Array, positives: Array, weights: Array | None, edges: A
         block, positive = scores[rows].astype(np.float64), cells_in(rows, positives, columns)
         # A negative scored 0 loses nothing, so zeros take the positives out of the sums.
         block.ravel()[positive] = 0
-        for sums, term in _terms(first_bin[: _SQUARES.stop], block, 0):
-            sums += weights[..., rows] @ term
+        for place, term in _terms_of(table, block, 0):
+            first_bin[place] += weights[..., rows] @ term
         if weights.ndim == 1:
             # With many classes nearly all negatives lie in the first bin, which products sum far faster.
             higher = block > upper[0]
@@ -135,7 +139,7 @@ def sum_columns(scores: Array, positives: Array, weights: Array | None, edges: A
     return table
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scored:
     """What a column of scores, or a stack of columns, adds to an accumulator. Its parts are lazy."""
 
@@ -186,15 +190,6 @@ class Scored:
     @property
     def best_table(self) -> Array:
         return self.table if self.exact is None else self.exact
-
-    @cached_property
-    def losses(self) -> Losses:
-        return Losses(*self.best_table[LOSSES].sum(-2))
-
-    @cached_property
-    def loss_squares(self) -> LossSquares:
-        log, squared = self.table[_SQUARES].sum(-2)
-        return LossSquares(log, squared, Losses(*self.table[LOSSES].sum(-2)))
 
     @property
     def calibration(self) -> Calibration | None:

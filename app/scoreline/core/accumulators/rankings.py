@@ -12,7 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scoreline.core.accumulators.counts import Confusion
-from scoreline.core.arrays import TINY, Array, cached_property, dot, side_by_side, starts_of_runs, sum_from
+from scoreline.core.arrays import (
+    MANY_VALUES,
+    TINY,
+    Array,
+    cached_property,
+    dot,
+    side_by_side,
+    starts_of_runs,
+    sum_from,
+)
 from scoreline.core.precision import as_written, round_up
 
 # A row lies in one of three *slots* of a step: it is a negative between the step and the one before, a
@@ -50,7 +59,7 @@ class Steps:
         arrays = attrgetter("positives", "positives_from", "step_fp", "step_fp_before", "actual_negatives")
         return Steps(*map(np.array, zip(*map(arrays, members), strict=True)))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return int(self.positives.shape[-1])
 
@@ -59,10 +68,17 @@ class Steps:
         """False where it is known that no negative has the score of a positive."""
         return self.step_fp is not self.step_fp_before
 
-    @property
+    @cached_property
     def step_tp(self) -> Array:
         """True positives when each step is the threshold."""
         return self.positives_from[..., :-1]
+
+    @cached_property
+    def gaps(self) -> Array:
+        """The negatives' weight in the gap below each step, and in the gap above all steps."""
+        gaps = np.concatenate([self.actual_negatives[..., None], self.step_fp_before], axis=-1)
+        gaps[..., :-1] -= self.step_fp
+        return gaps
 
     @cached_property
     def step_flagged(self) -> Array:
@@ -77,9 +93,7 @@ class Steps:
     def auc(self) -> Array:
         pairs = self.actual_positives * self.actual_negatives
         misordered = dot(self.positives, self.step_fp + self.step_fp_before) / 2
-        with np.errstate(invalid="ignore"):
-            area: Array = (pairs - misordered) / pairs
-        return area
+        return (pairs - misordered) / pairs
 
     @cached_property
     def step_precision(self) -> Array:
@@ -109,7 +123,7 @@ def _first(sums: Array) -> Array:
     return first
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scale:
     """The distinct scores of each class, rising, in the type they came in. Resamples share one scale."""
 
@@ -119,9 +133,10 @@ class Scale:
     @cached_property
     def negatives_below(self) -> Array:
         """For each positive score, how many negative scores are lower."""
-        middle = len(self.positive) // 2
-        halves = self.positive[:middle], self.positive[middle:]
-        return np.concatenate(side_by_side(lambda half: self.negative.searchsorted(halves[half]), 2 * middle))
+        if (size := len(self.positive)) < MANY_VALUES:
+            return self.negative.searchsorted(self.positive)
+        halves = np.array_split(self.positive, 2)
+        return np.concatenate(side_by_side(lambda half: self.negative.searchsorted(halves[half]), size))
 
     @cached_property
     def negatives_up_to(self) -> Array:
@@ -131,7 +146,7 @@ class Scale:
             return below
         # Scores are distinct, so one comparison replaces a second search.
         tied = self.negative.take(below, mode="clip") == self.positive
-        return below + tied if tied.any() else below
+        return below + tied if np.count_nonzero(tied) else below
 
     @property
     def holds_probabilities(self) -> bool:
@@ -208,9 +223,8 @@ class SortedClass:
             self._span = slice(self._rows[0], self._rows[-1] + 1) if in_place else None
         else:
             values.sort()  # Four times faster than argsort, and enough when every row counts once.
-        starts = starts_of_runs(values)
-        self._size = len(values)
-        self._starts = None if starts.all() else np.flatnonzero(starts)
+        self._size, has_ties = len(values), np.count_nonzero(values[1:] == values[:-1])
+        self._starts = starts_of_runs(values).nonzero()[0] if has_ties else None
         self.scores = values if self._starts is None else values.take(self._starts)
 
     def total(self, weights: Array | None) -> Weights:
@@ -266,7 +280,7 @@ def curve_points(ranking: Ranking, max_points: int) -> tuple[Array, Confusion]:
     scale = ranking.scale
     few = len(scale.positive) + len(scale.negative) <= _ALL_UP_TO * max_points
     scores = scale.merged if few else _candidates(ranking, max_points)
-    rising = np.append(scores, scores.dtype.type(np.inf))
+    rising = np.concatenate([scores, [np.inf]], dtype=scores.dtype)
     # Searching for rising keys is the faster way.
     thresholds, cells = rising[::-1], ranking.confusion_at(scale.locate(rising)).map(lambda cell: cell[::-1])
     if len(thresholds) <= max_points:

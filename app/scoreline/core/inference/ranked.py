@@ -24,22 +24,6 @@ from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import Metric, forms
 
 
-def _gaps(steps: Steps) -> tuple[Array, Array]:
-    """The false positives at the top and at the bottom of each gap between steps."""
-    negatives = np.asarray(steps.actual_negatives)[..., None]
-    top = np.concatenate([steps.step_fp, 0 * negatives], axis=-1)
-    return top, np.concatenate([negatives, steps.step_fp_before], axis=-1)
-
-
-@memoized
-def _negatives_in_slots(sample: Sample) -> tuple[Array, Array | None]:
-    """The squared weight of the negatives in each gap, and tied with each step if any can be."""
-    squares = sample.weightings.squares.steps
-    gaps = np.concatenate([squares.actual_negatives[..., None], squares.step_fp_before], axis=-1)
-    gaps[..., :-1] -= squares.step_fp
-    return gaps, squares.step_fp - squares.step_fp_before if squares.may_tie else None
-
-
 def _coarse(steps: Steps) -> Steps:
     """Many steps as fewer, by taking each run of neighbours for a tie."""
     if steps.size <= MOST_SCORES:
@@ -55,13 +39,16 @@ def _pool_of_slots(sample: Sample) -> tuple[Steps, Array, Array, Array]:
     """Coarse steps, three places in each gap, and the weights and squares for the pool in `on_steps`."""
     layers = [_coarse(layer.steps) for layer in sample.weightings.distinct[:2]]
     pools = []
-    for steps in reversed(layers):
-        top, bottom = _gaps(steps)
-        gaps, tied, positives = bottom - top, steps.step_fp - steps.step_fp_before, steps.positives
+    for steps in layers:
+        gaps, tied, positives = steps.gaps, steps.step_fp - steps.step_fp_before, steps.positives
         # A gap's negatives, as positives, are summed by Simpson's rule over its two ends and its middle.
         ends = gaps / 6
         pools.append(np.concatenate([gaps, tied, positives, positives, ends, 4 * ends, ends, tied], -1))
-    return layers[0], np.array([top, (top + bottom) / 2, bottom]), pools[-1], pools[0]
+    steps, places = layers[0], np.zeros((3, *layers[0].gaps.shape))
+    places[..., :-1] = steps.step_fp
+    places[1] += steps.gaps / 2
+    places[2] += steps.gaps
+    return steps, places, pools[0], pools[-1]
 
 
 class _OnSteps(NamedTuple):
@@ -75,12 +62,12 @@ class _OnSteps(NamedTuple):
 
 @memoized
 def on_steps(sample: Sample, form: forms.Ranked) -> _OnSteps:
-    counts, (gaps, ties) = sample.counts, _negatives_in_slots(sample)
+    counts, squared = sample.counts, sample.weightings.squares.steps
     slots = form.influence(counts.steps, counts.options)
-    of_negatives = dot(gaps, np.square(slots.below))
-    if ties is not None:
-        of_negatives = of_negatives + dot(ties, np.square(slots.tied()))
-    of_positives = dot(sample.weightings.squares.steps.positives, np.square(slots.positive))
+    of_negatives = dot(squared.gaps, np.square(slots.below))
+    if squared.may_tie:
+        of_negatives = of_negatives + dot(squared.step_fp - squared.step_fp_before, np.square(slots.tied()))
+    of_positives = dot(squared.positives, np.square(slots.positive))
 
     steps, places, weights, squares = _pool_of_slots(sample)
     few = slots if steps is counts.steps else form.influence(steps, counts.options)
@@ -91,7 +78,7 @@ def on_steps(sample: Sample, form: forms.Ranked) -> _OnSteps:
         as_negatives, as_positives = tied * positive, [each * negative for each in as_positives]
     pool = np.concatenate([few.below, tied, as_negatives, few.positive, *as_positives], axis=-1)
     shifts = typical_shifts(pool, weights, squares, [0, 3 * steps.size + 1][: 1 + form.by_label])
-    shifts = np.fmax.reduce(shifts, -1)
+    shifts = np.fmax(shifts[..., 0], shifts[..., -1])
     if form.least_rise:
         shifts[1] = np.fmax(shifts[1], form.least_rise(steps, counts.options, sample.added))
     return _OnSteps(slots, (of_negatives, of_positives), shifts)
@@ -151,7 +138,8 @@ def of_ranked(metric: Metric, form: forms.Ranked, value: Array, sample: Sample) 
     variance = (variances[0] + variances[1]) * span * span
     if metric.prevalence_free:
         # One row of a class says nothing of how that class's scores vary.
-        variance = np.where(sample.cells[2].sum(1).min(0) > 1, variance, np.nan)
+        rows = sample.weightings.rows.cells
+        variance = np.where((rows.positives > 1) & (rows.negatives > 1), variance, np.nan)
     return Influence(variance, shifts * span, of_rows, flipped, clumps=not form.even)
 
 

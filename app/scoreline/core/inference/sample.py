@@ -181,7 +181,7 @@ def joined(stacks: Sequence[Sample]) -> Sample:
         BinaryAccumulator(first.counts.options, Confusion(tp, fp, fn, tn)) for (tn, fp), (fn, tp) in sums
     ]
     members = [member for stack in stacks for member in stack.members]
-    return Sample(Weightings.of(matrices), members, prevalence=first.prevalence)
+    return Sample(Weightings(matrices), members, prevalence=first.prevalence)
 
 
 def added_weights(cells: Array) -> Array:

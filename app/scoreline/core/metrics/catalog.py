@@ -28,7 +28,7 @@ Direction = Literal["higher", "lower", "neutral"]
 Splitter = Callable[[Any], tuple[Array, Array]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metric:
     name: str
     # What a document calls it.

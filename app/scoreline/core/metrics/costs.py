@@ -134,11 +134,13 @@ def _highest(t: AnyAccumulator, factors: Any) -> float:
     """The highest cost of one row, given a factor on the mistakes of all classes, or of each."""
     options = t.options
     prices: Any = [options.cost_fp, options.cost_fn]
-    if isinstance(t, MulticlassAccumulator) and options.costs is not None:
-        unlisted = len(options.costs.keys) < t.size * (t.size - 1)
-        prices = options.costs.weights.max(initial=float(unlisted))
-    handoff = 1.0 if options.cost_handoff is None and np.any(getattr(t, "unassigned", 0)) else 0.0
-    return max(float(np.multiply(prices, factors).max()), options.cost_handoff or handoff)
+    handoff = options.cost_handoff
+    if isinstance(t, MulticlassAccumulator):
+        handoff = float(t.unassigned.any()) if handoff is None else handoff
+        if options.costs is not None:
+            unlisted = len(options.costs.keys) < t.size * (t.size - 1)
+            prices = [options.costs.weights.max(initial=float(unlisted))]
+    return float(max(*np.multiply(prices, factors).tolist(), handoff or 0.0))
 
 
 def _limits(t: AnyAccumulator) -> tuple[float, float]:
@@ -190,9 +192,11 @@ def baseline_cost(t: AnyAccumulator) -> Array:
     if isinstance(t, MultilabelAccumulator):
         by_label = np.minimum(options.cost_fp * t.classes.negatives, options.cost_fn * t.classes.positives)
         return np.asarray(by_label.sum(-1) / t.total)
-    support = t.classes.positives if row_cost_of(t) is None else _sums_by_class(t)[0]
+    costed = None if row_cost_of(t) is None else _sums_by_class(t)[0]
     if isinstance(t, BinaryAccumulator):
-        return np.asarray((support * [options.cost_fp, options.cost_fn]).min(-1) / t.total)
+        negatives, positives = (t.cells.negatives, t.cells.positives) if costed is None else costed.T
+        return np.asarray(np.minimum(options.cost_fp * negatives, options.cost_fn * positives) / t.total)
+    support = t.classes.positives if costed is None else costed
     totals = support.sum(-1, keepdims=True, dtype=np.float64) - support
     if options.costs is not None and len(options.costs.keys):
         actual, predicted = options.costs.keys.T

@@ -24,7 +24,7 @@ class Moments(NamedTuple):
     second: Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RowMean:
     """The mean of a value x that each row has."""
 
@@ -51,7 +51,7 @@ class StepInfluence(NamedTuple):
     between: Callable[[Array, Array | slice], Array]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ranked:
     """A function of the steps of a ROC curve."""
 
@@ -66,7 +66,7 @@ class Ranked:
     least_rise: Callable[[Steps, MetricOptions, Array], Array] | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ClassSum:
     """A function of sums over the classes, whose terms each depend on one class's cells alone."""
 
@@ -78,7 +78,7 @@ class ClassSum:
     pooled: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RankedMean:
     """The mean of a ranking metric over the classes."""
 
@@ -88,21 +88,21 @@ class RankedMean:
     weighted: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RankedPooled:
     """A ranking metric of all (row, class) decisions together."""
 
     base: Ranked
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RankedBalanced:
     """The mean of a ranking metric over the classes, with the rows of each class at equal weight."""
 
     base: Ranked
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class OfPairs:
     """A function of a whole multiclass matrix."""
 

@@ -81,6 +81,8 @@ def accuracy(t: OneLabel) -> Split:
 )
 def baseline_accuracy(t: OneLabel) -> Array:
     """The accuracy of a model that answers with the most common class every time."""
+    if isinstance(t, BinaryAccumulator):
+        return np.maximum(t.cells.positives, t.cells.negatives) / t.total
     largest: Array = t.classes.positives.max(-1, initial=0)
     return largest / t.total
 
@@ -96,9 +98,9 @@ def baseline_accuracy(t: OneLabel) -> Array:
 )
 def balanced_accuracy(t: OneLabel) -> Array:
     """Accuracy as if the classes were of one size. Binary needs both; multiclass takes those with rows."""
-    recalls = t.classes.tp / t.classes.positives
     if isinstance(t, BinaryAccumulator):
-        return (recalls[..., 0] + recalls[..., 1]) / 2
+        return (t.cells.tn / t.cells.negatives + t.cells.tp / t.cells.positives) / 2
+    recalls = t.classes.tp / t.classes.positives
     mean: Array = np.nansum(recalls, -1) / np.count_nonzero(t.classes.positives, axis=-1)
     return mean
 
@@ -187,6 +189,9 @@ def fbeta(t: BinaryAccumulator) -> Array:
 )
 def mcc(t: OneLabel) -> Array:
     """Matthews' correlation of truth and prediction: 0 is chance."""
+    if isinstance(t, BinaryAccumulator):
+        # Both classes have the same terms.
+        return _mcc_of(_mcc_terms(t.cells), 0)
     return _mcc_of([term.sum(-1) for term in _mcc_terms(t.classes)], t.unassigned)
 
 
@@ -200,6 +205,9 @@ def mcc(t: OneLabel) -> Array:
 )
 def kappa(t: OneLabel) -> Array:
     """Cohen's agreement beyond what the two sets of class proportions give by chance."""
+    if isinstance(t, BinaryAccumulator):
+        agreement, possible = _kappa_terms(t.cells)
+        return 2 * agreement / (t.cells.negatives * t.cells.predicted_positives + possible)
     agreement, possible = _kappa_terms(t.classes)
     value: Array = agreement.sum(-1) / possible.sum(-1)
     return value
@@ -214,7 +222,7 @@ def jaccard(t: BinaryAccumulator) -> Split:
 @metric("Youden's J", "recall - fpr", low=-1, undefined=ONE_CLASS, prevalence_free=True)
 def youden_j(t: BinaryAccumulator) -> Array:
     """How far this point of the ROC curve lies above the diagonal."""
-    return recall.compute(t) - fpr.compute(t)
+    return t.cells.tp / t.cells.positives - t.cells.fp / t.cells.negatives
 
 
 @metric(
@@ -226,7 +234,7 @@ def youden_j(t: BinaryAccumulator) -> Array:
 )
 def lr_positive(t: BinaryAccumulator) -> Array:
     """The factor by which a flag multiplies the odds of being positive."""
-    return recall.compute(t) / fpr.compute(t)
+    return t.cells.tp / t.cells.positives / (t.cells.fp / t.cells.negatives)
 
 
 @metric(
@@ -239,7 +247,7 @@ def lr_positive(t: BinaryAccumulator) -> Array:
 )
 def lr_negative(t: BinaryAccumulator) -> Array:
     """The factor by which the lack of a flag multiplies the odds of being positive."""
-    return fnr.compute(t) / specificity.compute(t)
+    return t.cells.fn / t.cells.positives / (t.cells.tn / t.cells.negatives)
 
 
 @metric(
@@ -247,7 +255,7 @@ def lr_negative(t: BinaryAccumulator) -> Array:
 )
 def lift(t: BinaryAccumulator) -> Array:
     """How many times as common positives are among the flagged rows as among all rows."""
-    return precision.compute(t) / prevalence.compute(t)
+    return t.cells.tp / t.cells.predicted_positives / (t.cells.positives / t.total)
 
 
 @proportion("Prevalence", "(tp + fn) / n", direction="neutral")

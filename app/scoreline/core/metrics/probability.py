@@ -14,7 +14,7 @@ from scoreline.core.metrics.reasons import Reason
 ZERO_PROBABILITY = Reason(
     "zero_probability_for_true_class",
     "A row's true class has probability 0, so its loss is infinite.",
-    lambda t: t.losses.impossible.any(),
+    lambda t: t.losses.impossible > 0,
 )
 _LOSS = {"target_types": ONE_LABEL, "needs": "probabilities", "direction": "lower"}
 # The loss at the smallest probability that a float can hold.
@@ -30,11 +30,8 @@ def _log_losses(t: BinaryAccumulator | MulticlassAccumulator) -> Array:
 
 
 def _log_moments(t: OneLabel) -> Moments:
-    if isinstance(t, BinaryAccumulator):
-        return Moments(t.total, t.loss_squares.losses.log.sum(-1), t.loss_squares.log.sum(-1))
-    # A row's loss is that of its true class, in whose column it is a positive.
-    sums = t.all_classes.loss_squares
-    return Moments(t.total, sums.losses.log[:, 1].sum(), sums.log[:, 1].sum())
+    sums = t.binned_losses
+    return Moments(t.total, sums.log, sums.log_squares)
 
 
 def _squared_errors(t: BinaryAccumulator | MulticlassAccumulator) -> Array:
@@ -46,15 +43,15 @@ def _squared_errors(t: BinaryAccumulator | MulticlassAccumulator) -> Array:
 
 def _squared_error(probability: Array, t: OneLabel) -> Array:
     """For multiclass, this is the error if one other class has all the rest of the probability."""
-    error: Array = np.square(1 - probability) * (1 if isinstance(t, BinaryAccumulator) else 2)
-    return error
+    error: Array = np.square(1 - probability)
+    return error if isinstance(t, BinaryAccumulator) else 2 * error
 
 
 def _squared_moments(t: OneLabel) -> Moments | None:
     """A multiclass row's error is a sum over columns, whose square no accumulator holds."""
     if not isinstance(t, BinaryAccumulator):
         return None
-    return Moments(t.total, t.loss_squares.losses.squared.sum(-1), t.loss_squares.squared.sum(-1))
+    return Moments(t.total, t.binned_losses.squared, t.binned_losses.squared_squares)
 
 
 @metric(
@@ -68,7 +65,7 @@ def _squared_moments(t: OneLabel) -> Moments | None:
 )
 def log_loss(t: OneLabel) -> Array:
     """The cross-entropy, which punishes confident mistakes most. It is in nats, with no clipping."""
-    return np.where(t.losses.impossible.any(-1), np.nan, t.losses.log.sum(-1) / t.total)
+    return np.where(t.losses.impossible, np.nan, t.losses.log / t.total)
 
 
 # Rows that sum to 1 only within rounding can pass the usual multiclass ceiling of 2 by a hair.
@@ -82,8 +79,7 @@ def log_loss(t: OneLabel) -> Array:
 )
 def brier(t: OneLabel) -> Array:
     """The mean squared error of the probabilities. For multiclass, it is summed over the classes."""
-    squared: Array = t.losses.squared.sum(-1)
-    return squared / t.total
+    return t.losses.squared / t.total
 
 
 @metric(

@@ -69,8 +69,7 @@ def _sum_before(values: Array, leading: int = 0) -> Array:
 
     The values start at the step `leading`.
     """
-    sums = np.empty((*values.shape[:-1], leading + values.shape[-1] + 1))
-    sums[..., : leading + 1] = 0
+    sums = np.zeros((*values.shape[:-1], leading + values.shape[-1] + 1))
     np.add.accumulate(values, axis=-1, out=sums[..., leading + 1 :])
     return sums
 
@@ -235,8 +234,6 @@ def partial_auc_standardized(t: BinaryAccumulator) -> Array:
 def ks(t: BinaryAccumulator) -> Array:
     """The Kolmogorov-Smirnov distance between the two classes' scores, in either direction."""
     steps = t.steps
-    tpr = steps.positives_from / steps.positives_from[..., :1]
-    negatives = steps.actual_negatives[..., None]
-    above = (tpr[..., :-1] - steps.step_fp / negatives).max(-1, initial=0)
-    below = (steps.step_fp_before / negatives - tpr[..., 1:]).max(-1, initial=0)
-    return np.where(steps.actual_positives > 0, np.maximum(above, below), np.nan)
+    tpr, negatives = steps.positives_from / steps.positives_from[..., :1], _by_member(steps.actual_negatives)
+    above, below = tpr[..., :-1] - steps.step_fp / negatives, steps.step_fp_before / negatives - tpr[..., 1:]
+    return np.where(steps.actual_positives, np.maximum(above, below).max(-1, initial=0), np.nan)
