@@ -1,10 +1,9 @@
 """The catalog applied to the parts of a report, many at a time: values, reasons and intervals."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,19 +12,20 @@ from scoreline.core.arrays import Array, cached_property
 from scoreline.core.inference import standard
 from scoreline.core.inference.bootstrap import resample
 from scoreline.core.inference.exact import against_baseline
-from scoreline.core.inference.measure import DEFAULT_RESAMPLES, has_formula, measure, method_of
-from scoreline.core.inference.padded import PADDED
+from scoreline.core.inference.measure import DEFAULT_RESAMPLES, measure
+from scoreline.core.inference.padded import PADDED, PADDED_BOOTSTRAP
 from scoreline.core.inference.sample import Sample, in_stacks, joined
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics.reasons import NO_LABELS
 from scoreline.core.rows import TargetType
-from scoreline.schemas.reports import Interval, Measures, Notice
+from scoreline.schemas.reports import Measures, Notice
 
 # A class with clusters is a stack with its own copy of the rows, so this bounds the memory.
 _STACKS_AT_ONCE = 32
+_BASELINES = {"baseline_accuracy", "baseline_subset_accuracy"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Confidence:
     """What the caller asks of the intervals."""
 
@@ -41,11 +41,11 @@ class Confidence:
         """The metrics whose interval comes from resamples. A maximum gets one only if they are asked for."""
         if self.standard and self.resamples:
             return [m for m in metrics if standard.method_of(m, prevalence, True) == "bootstrap"]
-        wanted = (m for m in metrics if m.interval and (self.resamples or not m.is_maximum))
-        return [metric for metric in wanted if not has_formula(metric, target_type)]
+        wanted = [metric for metric in metrics if target_type in metric.resampled_for]
+        return [metric for metric in wanted if metric.interval and (self.resamples or not metric.is_maximum)]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Draws:
     """Each resampled metric's value in every resample: overall, at the target prevalence, and per class."""
 
@@ -54,7 +54,7 @@ class Draws:
     per_class: dict[str, Array] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass
 class SliceStats:
     """The whole batch, or one slice of it."""
 
@@ -69,12 +69,15 @@ class SliceStats:
         return Sample(self.weightings)
 
 
-class Measured(NamedTuple):
-    measures: Measures
+@dataclass
+class Measured:
+    """The results of one slice or class."""
+
+    measures: Measures = field(default_factory=lambda: Measures(metrics={}, undefined={}, intervals={}))
     # The metrics whose textbook interval may be too narrow.
-    doubtful: list[str]
+    doubtful: list[str] = field(default_factory=list)
     # The index of the most common truth and the p-value against always answering with it, if asked for.
-    baseline: tuple[int, float] | None
+    baseline: tuple[int, float] | None = None
 
 
 def draw(
@@ -112,139 +115,108 @@ def measure_parts(
     confidence: Confidence,
     prevalence: float | None = None,
 ) -> list[Measured]:
-    if not metrics:
-        return _of_no_metrics(len(parts))
-    samples = [part.sample for part in parts]
-    with_baseline = prevalence is None and any(
-        m.name in ("baseline_accuracy", "baseline_subset_accuracy") for m in metrics
-    )
+    samples = [
+        part.sample if prevalence is None else replace(part.sample, prevalence=prevalence) for part in parts
+    ]
+    with_baseline = prevalence is None and not _BASELINES.isdisjoint([metric.name for metric in metrics])
+    results = _Results(len(parts), confidence, lambda index: samples[index].counts, with_baseline)
     if len(parts) > 1 and samples[0].can_stack and not parts[0].draws.overall:
-        stacks = ((indices, _at(stack, prevalence)) for indices, stack in in_stacks(samples))
-        return _of_stacks(metrics, stacks, {}, confidence, with_baseline, lambda i: samples[i].counts)
-    found = []
-    for part, sample in zip(parts, samples, strict=True):
+        results.add_stacks(metrics, in_stacks(samples), {})
+        return results.found
+    for index, (part, sample) in enumerate(zip(parts, samples, strict=True)):
         draws = part.draws.overall if prevalence is None else part.draws.at_prevalence
-        found.append(_alone(metrics, _at(sample, prevalence), draws, confidence, with_baseline))
-    return found
-
-
-def _alone(
-    metrics: Sequence[Metric],
-    sample: Sample,
-    draws: Mapping[str, Array],
-    confidence: Confidence,
-    with_baseline: bool = False,
-) -> Measured:
-    columns = [column.tolist() for column in _columns(metrics, sample, draws, confidence, with_baseline)]
-    unknown = [metric for metric in metrics if sample.lacks_labels(metric)] if sample.two_phase else ()
-    return _named(metrics, columns, sample.prevalence, lambda: sample.counts, unknown)
+        results.add(metrics, [index], sample, draws)
+    return results.found
 
 
 def measure_classes(metrics: Sequence[Metric], part: SliceStats, confidence: Confidence) -> list[Measured]:
+    sample, rows, draws = part.sample, part.sample.rows, part.draws.per_class
+    results = _Results(sample.counts.size, confidence, sample.counts.of_class)
     if not metrics:
-        return _of_no_metrics(part.sample.counts.size)
-    if strata := part.sample.two_phase:
-        options, draws = part.sample.counts.options, part.draws.per_class.items()
-        samples = (Sample.of(strata.rows.of_class(i), options) for i in range(strata.rows.classes))
-        return [_alone(metrics, s, {k: v[:, i] for k, v in draws}, confidence) for i, s in enumerate(samples)]
-    stacks, rows = part.sample.classes_with_design(), part.sample.rows
-    simple = rows and rows.cluster is None and rows.strata is None and part.sample.counts.all_classes.scored
+        return results.found
+    if rows and sample.two_phase:
+        for index in range(rows.classes):
+            own = Sample.of(rows.of_class(index), sample.counts.options)
+            results.add(metrics, [index], own, {name: values[:, index] for name, values in draws.items()})
+        return results.found
+    stacks = sample.classes_with_design()
+    simple = rows and rows.cluster is None and rows.strata is None and sample.counts.all_classes.scored
     if rows and simple and all(metric.needs != "ranking" for metric in metrics):
         # Only curves keep the classes from being measured in one call.
-        every = np.arange(rows.classes)
-        stacks = iter(
-            [(every, Sample(part.weightings.map(lambda each: each.all_classes), columns=(rows, every)))]
+        whole = Sample(
+            part.weightings.map(lambda each: each.all_classes), columns=(rows, np.arange(rows.classes))
         )
-    return _of_stacks(metrics, stacks, part.draws.per_class, confidence, False, part.sample.counts.of_class)
+        results.add(metrics, range(rows.classes), whole, draws)
+    else:
+        results.add_stacks(metrics, stacks, draws)
+    return results.found
 
 
-def _of_no_metrics(parts: int) -> list[Measured]:
-    return [Measured({"metrics": {}, "undefined": {}, "intervals": {}}, [], None) for _ in range(parts)]
+class _Results:
+    """Gathers the results of some slices or classes, which may be measured several at a time."""
 
+    def __init__(
+        self,
+        size: int,
+        confidence: Confidence,
+        counts_of: Callable[[int], AnyAccumulator],
+        with_baseline: bool = False,
+    ) -> None:
+        self.found = [Measured() for _ in range(size)]
+        self._confidence, self._counts_of, self._with_baseline = confidence, counts_of, with_baseline
 
-def _at(sample: Sample, prevalence: float | None) -> Sample:
-    return sample if prevalence is None else replace(sample, prevalence=prevalence)
+    def add_stacks(
+        self, metrics: Sequence[Metric], stacks: Iterator[tuple[Array, Sample]], draws: Mapping[str, Array]
+    ) -> None:
+        # Scores stack only where their curves have equally many steps. Matrices always do, so are joined.
+        of_matrix = [metric for metric in metrics if metric.needs == "matrix"]
+        of_scores = [metric for metric in metrics if metric.needs != "matrix"]
+        while group := list(islice(stacks, _STACKS_AT_ONCE)):
+            indices, samples = zip(*group, strict=True)
+            jobs = [(of_matrix, np.concatenate(indices), joined(samples))]
+            for some, members, stack in jobs + [(of_scores, *each) for each in group]:
+                self.add(
+                    some, members.tolist(), stack, {name: each[:, members] for name, each in draws.items()}
+                )
 
+    def add(
+        self, metrics: Sequence[Metric], members: Sequence[int], sample: Sample, draws: Mapping[str, Array]
+    ) -> None:
+        """Measures a stack that has these members, or a single sample."""
+        if not metrics:
+            return
+        padded, level = measure(metrics, sample, draws), self._confidence.level
+        limits = padded.limits(level)
+        usual = [PADDED_BOOTSTRAP if m.resampled_for and m.name in draws else PADDED for m in metrics]
+        methods = [usual] * len(members)
+        if self._confidence.standard:
+            named = np.array(methods, object).T.reshape(padded.value.shape)
+            doubts = standard.replace_limits(metrics, sample, draws, level, padded.value, limits, named)
+            methods = named.reshape(len(metrics), -1).T.tolist()
+            for line, member in np.argwhere(doubts.reshape(len(metrics), -1)).tolist():
+                self.found[members[member]].doubtful.append(metrics[line].name)
+        numbers = np.concatenate([padded.value[None], limits]).reshape(3, len(metrics), -1).T.tolist()
+        for index, own_numbers, own_methods in zip(members, numbers, methods, strict=True):
+            measures = self.found[index].measures
+            values, intervals = measures["metrics"], measures["intervals"]
+            for metric, (value, low, high), method in zip(metrics, own_numbers, own_methods, strict=True):
+                # Only NaN differs from itself.
+                values[metric.name] = value if value == value else None
+                if low <= high:
+                    intervals[metric.name] = {"ci_low": low, "ci_high": high, "method": method}
+                elif value != value:
+                    measures["undefined"][metric.name] = self._why_undefined(metric, sample, index)
+        if (
+            self._with_baseline
+            and metrics[0].needs == "matrix"
+            and (by_truth := sample.counts.by_truth)
+            and by_truth[0].size
+        ):
+            common, p_values = (each.ravel().tolist() for each in against_baseline(sample))
+            for index, *test in zip(members, common, p_values, strict=True):
+                self.found[index].baseline = test[0], test[1]
 
-def _of_stacks(
-    metrics: Sequence[Metric],
-    stacks: Iterable[tuple[Array, Sample]],
-    draws: Mapping[str, Array],
-    confidence: Confidence,
-    with_baseline: bool,
-    counts_of: Callable[[int], AnyAccumulator],
-) -> list[Measured]:
-    found: dict[int, Measured] = {}
-    of_matrix = [metric for metric in metrics if metric.needs == "matrix"]
-    of_scores = [metric for metric in metrics if metric.needs != "matrix"]
-    order = np.argsort(np.argsort([metric.needs != "matrix" for metric in metrics], kind="stable"))
-
-    def columns_of(some: list[Metric], indices: Array, stack: Sample, with_baseline: bool) -> list[Array]:
-        own_draws = {name: values[:, indices] for name, values in draws.items()}
-        if not some:
-            return [np.empty((0, len(indices)), np.bool_)] * 5
-        return _columns(some, stack, own_draws, confidence, with_baseline)
-
-    # Scores stack only where their curves have equally many steps. Matrices always do, so they go together.
-    pending = iter(stacks)
-    while group := list(islice(pending, _STACKS_AT_ONCE)):
-        indices, whole = np.concatenate([each for each, _ in group]), joined([stack for _, stack in group])
-        first = columns_of(of_matrix, indices, whole, with_baseline)
-        second = map(np.hstack, zip(*(columns_of(of_scores, *each, False) for each in group), strict=True))
-        columns = [np.vstack(pair)[order] for pair in zip(first[:5], second, strict=True)] + first[5:]
-        for index, *member in zip(indices.tolist(), *(each.T.tolist() for each in columns), strict=True):
-            found[index] = _named(metrics, member, whole.prevalence, partial(counts_of, index))
-    return [found[index] for index in range(len(found))]
-
-
-def _columns(
-    metrics: Sequence[Metric],
-    sample: Sample,
-    draws: Mapping[str, Array],
-    confidence: Confidence,
-    with_baseline: bool,
-) -> list[Array]:
-    """The values, the two limits, methods and doubts by metric, and then the test against the baseline."""
-    padded = measure(metrics, sample, draws)
-    limits, methods = padded.limits(confidence.level), np.empty(padded.value.shape, object)
-    methods.T[...] = [method_of(metric) if metric.name in draws else PADDED for metric in metrics]
-    doubtful = np.zeros(padded.value.shape, np.bool_)
-    if confidence.standard:
-        doubtful = standard.replace_limits(
-            metrics, sample, draws, confidence.level, padded.value, limits, methods
-        )
-    tested = with_baseline and sample.counts.by_truth is not None and np.size(sample.counts.by_truth)
-    return [padded.value, *limits, methods, doubtful, *(against_baseline(sample) if tested else ())]
-
-
-def _named(
-    metrics: Sequence[Metric],
-    columns: Sequence[Any],
-    prevalence: float | None,
-    counts: Callable[[], AnyAccumulator],
-    lacking_labels: Sequence[Metric] = (),
-) -> Measured:
-    values: dict[str, float | None] = {}
-    intervals: dict[str, Interval] = {}
-    missing, doubtful = [], []
-    for metric, value, low, high, method, doubt in zip(metrics, *columns[:5], strict=True):
-        name = metric.name
-        # Only NaN differs from itself.
-        if value != value:
-            values[name] = None
-            missing.append(metric)
-            continue
-        values[name] = value
-        if low <= high:
-            intervals[name] = {"ci_low": low, "ci_high": high, "method": method}
-            if doubt:
-                doubtful.append(name)
-    undefined = {}
-    if missing:
-        own = counts()
-        undefined = {
-            m.name: NO_LABELS.code if m in lacking_labels else m.why_undefined(own, prevalence)
-            for m in missing
-        }
-    measures: Measures = {"metrics": values, "undefined": undefined, "intervals": intervals}
-    return Measured(measures, doubtful, tuple(columns[5:]) or None)
+    def _why_undefined(self, metric: Metric, sample: Sample, index: int) -> str:
+        if sample.lacks_labels(metric):
+            return NO_LABELS.code
+        return metric.why_undefined(self._counts_of(index), sample.prevalence)

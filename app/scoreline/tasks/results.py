@@ -26,7 +26,7 @@ from scoreline.schemas.reports import (
     Result,
 )
 from scoreline.tasks import warnings as warn
-from scoreline.tasks.measures import Confidence, SliceStats, measure_classes
+from scoreline.tasks.measures import Confidence, Measured, SliceStats, measure_classes
 
 
 @dataclass
@@ -123,18 +123,21 @@ def calibration_rows(sample: Sample, setup: Setup) -> list[CalibrationBin]:
     ]
 
 
-def result_of(part: SliceStats, measures: Measures, doubtful: list[str], warnings: list[Notice]) -> Result:
+def result_of(part: SliceStats, found: Measured, warnings: list[Notice]) -> Result:
     clusters = count_clusters(part.sample.rows) if part.sample.rows else None
     if part.weightings.by_weight.options.has_costs:
         # A cheap model may well be less accurate than guessing, so that is no fault here.
         warnings = [each for each in warnings if each["code"] != "accuracy_not_above_baseline"]
     warnings = (
-        warnings + part.warnings + warn.about_clusters(clusters) + warn.about_doubtful_intervals(doubtful)
+        warnings
+        + part.warnings
+        + warn.about_clusters(clusters)
+        + warn.about_doubtful_intervals(found.doubtful)
     )
     n, labelled = part.weightings.n, None
     if strata := part.sample.two_phase:
         n, labelled, warnings = strata.n, strata.labelled, warnings + warn.about_guesses(strata.guessed)
-    return {"n": n, "labelled": labelled, "clusters": clusters, **measures, "warnings": warnings}
+    return {"n": n, "labelled": labelled, "clusters": clusters, **found.measures, "warnings": warnings}
 
 
 def widen_auc(measures: Measures, error: float) -> None:
@@ -144,8 +147,9 @@ def widen_auc(measures: Measures, error: float) -> None:
 
 
 def baseline_result(
-    test: tuple[int, float] | None, rows: int, labels: list[str | None], metrics: dict[str, float | None]
+    found: Measured, rows: int, labels: list[str | None]
 ) -> tuple[Baseline | None, list[Notice]]:
+    test, metrics = found.baseline, found.measures["metrics"]
     if "accuracy" not in metrics:
         return None, []
     if test is None or not rows:
@@ -159,18 +163,16 @@ def class_results(part: SliceStats, setup: Setup) -> list[ClassResult]:
     cells = as_amounts(np.array(classes.in_order).T, weightings.weighted)
     support = as_amounts(classes.positives, weightings.weighted)
     rows: list[ClassResult] = []
-    for index, (measures, doubtful, _) in enumerate(
-        measure_classes(setup.class_metrics, part, setup.confidence)
-    ):
-        widen_auc(measures, part.auc_error)
+    for index, found in enumerate(measure_classes(setup.class_metrics, part, setup.confidence)):
+        widen_auc(found.measures, part.auc_error)
         rows.append(
             {
                 "label": names[index],
                 "support": support[index],
                 "confusion_matrix": binary_matrix(cells[index], ["0", "1"]),
-                **measures,
+                **found.measures,
                 "curve": curve_rows(weightings.of_class(index), setup.max_points) if setup.max_points else [],
-                "warnings": warn.about_doubtful_intervals(doubtful),
+                "warnings": warn.about_doubtful_intervals(found.doubtful),
             }
         )
     return rows

@@ -187,9 +187,7 @@ class Task(ABC, Generic[Request, OwnReport]):
 
     def results(self, parts: list[SliceStats], setup: Setup) -> Sequence[Result]:
         """What the report says of the whole batch, or of each of some slices."""
-        return [
-            result_of(part, found.measures, found.doubtful, []) for part, found in self.measure(parts, setup)
-        ]
+        return [result_of(part, found, []) for part, found in self.measure(parts, setup)]
 
     def complete(self, result: Result, whole: SliceStats, setup: Setup) -> Mapping[str, object]:
         """Adds to the whole batch's result what slices do not have, such as a curve."""

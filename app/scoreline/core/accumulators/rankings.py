@@ -93,7 +93,8 @@ class Steps:
     def auc(self) -> Array:
         pairs = self.actual_positives * self.actual_negatives
         misordered = dot(self.positives, self.step_fp + self.step_fp_before) / 2
-        return (pairs - misordered) / pairs
+        area: Array = (pairs - misordered) / pairs
+        return area
 
     @cached_property
     def step_precision(self) -> Array:

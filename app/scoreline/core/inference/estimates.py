@@ -113,7 +113,7 @@ class Estimator:
         if self.undefined:
             return
         with np.errstate(all="ignore"):
-            self.value = metric.value(self.sample.judged(metric))
+            self.value = metric.value(self.sample.judged(metric.needs))
         if self.value is None:
             self.undefined = metric.why_undefined(self.sample.counts, prevalence)
         elif prevalence is not None and metric.needs != "matrix" and not metric.prevalence_free:

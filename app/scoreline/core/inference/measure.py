@@ -1,6 +1,7 @@
 """All the metrics of one model with their padded intervals, in one call."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -43,15 +44,14 @@ def influence_on(metric: Metric, value: Array, sample: Sample) -> Influence:
     found = _BY_FORM[type(metric.form)](metric, metric.form, value, sample)
     if sample.two_phase and sample.two_phase.guessed:
         # The guessed labels may all be wrong, which would bias the estimate by this much.
-        error = value - metric.values(sample.guessed_otherwise.judged(metric))
+        error = value - metric.values(sample.guessed_otherwise.judged(metric.needs))
         return found._replace(bias=found.bias + np.where(np.isfinite(error), error, 0))
     return found
 
 
 def has_formula(metric: Metric, target_type: TargetType) -> bool:
     """Whether each row's influence on the metric is known. If not, its variance comes from resamples."""
-    of_a_table = metric.needs == "matrix" if target_type == "binary" else metric.hits is not None
-    return not metric.is_maximum and (of_a_table or metric.form is not None)
+    return target_type not in metric.resampled_for
 
 
 def is_of_binary_matrix(metric: Metric, sample: Sample) -> bool:
@@ -63,7 +63,7 @@ def is_of_binary_matrix(metric: Metric, sample: Sample) -> bool:
 def method_of(metric: Metric) -> str | None:
     if not metric.interval:
         return None
-    return PADDED if all(has_formula(metric, task) for task in metric.target_types) else PADDED_BOOTSTRAP
+    return PADDED_BOOTSTRAP if metric.resampled_for else PADDED
 
 
 @np.errstate(all="ignore")
@@ -73,39 +73,54 @@ def measure(metrics: Sequence[Metric], sample: Sample, draws: Mapping[str, Array
     `draws` has the resampled values of the metrics that have no formula. Without them, those get no interval.
     """
     counts, shape = sample.counts, (len(metrics), *sample.shape)
-    value, effect, degrees = np.full((3, *shape), np.nan)
-    means, variances = np.full((2, 2, *shape), np.nan)
+    # These are the value, the two means, the two variances, the design effect and its degrees of freedom.
+    found, bounds = np.full((7, *shape), np.nan), _bounds(tuple(metrics)).copy()
+    judged = {needs: sample.judged(needs) for needs in {m.needs for m in metrics}}
+    readable, strata = {needs for needs in judged if counts.has(needs)}, sample.two_phase
+    computed, value = [], found[0]
     for line, metric in enumerate(metrics):
-        if metric.can_read(counts) and not (sample.two_phase and sample.lacks_labels(metric)):
-            value[line] = metric.compute(sample.judged(metric))
-    ranges = np.array([(metric.low, metric.high, *metric.range_on(counts)) for metric in metrics], np.float64)
-    low, high, floor, ceiling = ranges.T.reshape(4, -1, *(1 for _ in sample.shape)) + np.zeros(shape)
-    defined = np.isfinite(value)
-    value = np.where(defined, np.minimum(np.maximum(value, low), high), np.nan)
-    ranged = np.array([value, floor, ceiling])
+        if (metric.needs in readable or metric.can_read(counts)) and not (
+            strata and sample.lacks_labels(metric)
+        ):
+            value[line] = metric.compute(judged[metric.needs])
+            computed.append((line, metric))
+        if metric.limits:
+            bounds[2:, line] = metric.limits(counts)
+    low, high, floor, ceiling = bounds.reshape(4, -1, *(1,) * len(sample.shape)) + np.zeros(shape)
+    # Adding 0 * value turns an infinite value into NaN.
+    np.add(np.minimum(np.maximum(value, low), high), 0 * value, out=value)
 
-    found, of_matrix, of_rows = [], [], {}
-    for line in np.flatnonzero(defined.reshape(len(metrics), -1).any(1)).tolist():
-        metric = metrics[line]
-        if not metric.interval:
+    paddings, of_matrix, of_rows = [], {}, {}
+    undefined = np.isnan(value).reshape(len(metrics), -1).all(1).tolist()
+    for line, metric in computed:
+        if undefined[line] or not metric.interval:
             continue
         if is_of_binary_matrix(metric, sample):
-            of_matrix.append(line)
+            of_matrix[line] = metric
         elif metric.hits and not sample.is_binary:
-            found.append(([line], tables.pad_proportion(metric, sample)))
+            paddings.append(([line], tables.pad_proportion(metric, sample)))
         elif metric.form is not None:
             of_rows[line] = influence_on(metric, value[line], sample)
         elif draws and metric.name in draws:
             shifts = shifts_in_range(metric, value[line], sample)
             of_rows[line] = from_draws(draws[metric.name], value[line], shifts, [sample])
     if of_matrix:
-        found.append((of_matrix, tables.pad_matrix([metrics[line] for line in of_matrix], sample)))
+        paddings.append((list(of_matrix), tables.pad_matrix(list(of_matrix.values()), sample)))
     if lines := list(of_rows):
-        found.append((lines, pad_all(list(of_rows.values()), ranged[:, lines], sample)))
-    for lines, padding in found:
-        means[:, lines], variances[:, lines], effect[lines], degrees[lines] = padding
+        ranged = np.array([value, floor, ceiling]).take(lines, 1)
+        paddings.append((lines, pad_all(list(of_rows.values()), ranged, sample)))
+    means, variances, effect, degrees = found[1:3], found[3:5], found[5], found[6]
+    for lines, padding in paddings:
+        index = np.array(lines)
+        means[:, index], variances[:, index], effect[index], degrees[index] = padding
     variances += 0 * value
-    return Padded(value, means, variances, floor, ceiling, effect, np.where(degrees > 0, degrees, np.inf))
+    return Padded(value, means, variances, floor, ceiling, effect, np.fmin(degrees, np.inf))
+
+
+@lru_cache(256)
+def _bounds(metrics: tuple[Metric, ...]) -> Array:
+    """The lowest and the highest value of each, twice. The options may narrow the second pair."""
+    return np.array([(metric.low, metric.high) * 2 for metric in metrics], np.float64).T
 
 
 def pad_all(influences: Sequence[Influence], ranged: Array, sample: Sample, paired: bool = False) -> Padding:

@@ -71,21 +71,20 @@ class Padded(NamedTuple):
         from scipy.special import betainccinv, betaincinv, ndtr, ndtri, stdtrit
 
         tail: Array | float = (1 - level) / 2
-        if np.isfinite(self.degrees).any():
+        if np.count_nonzero(np.isfinite(self.degrees)):
             # The design effect allows for few clusters at 95%. Student's tails are heavier further out.
             tail = ndtr(stdtrit(self.degrees, tail) / student_factor(self.degrees))
-        unit, is_ratio = self._unit()
-        means, a, b = self._shapes(unit, is_ratio)
-        normal = np.minimum(a, b) > _NORMAL_FROM
-        a[normal] = np.nan
+        unit, is_ratio, means, a, b = self._shapes()
+        a[np.minimum(a, b) > _NORMAL_FROM] = np.nan
         quantiles = np.array([_once(betaincinv, a[0], b[0], tail), _once(betainccinv, a[1], b[1], tail)])
         limits = self.floor + unit * quantiles / (1 - is_ratio * np.minimum(quantiles, _BELOW_ONE))
         # There is also no Beta distribution for a mean that lies on a bound of the range, or has no variance.
-        margins = -ndtri(tail) * np.sqrt(self.variances)
-        margins[0] *= -1
-        low, high = np.where(np.isnan(limits), means + margins, limits)
-        low = np.minimum(np.maximum(low, self.floor), self.value)
-        return np.array([low, np.maximum(np.minimum(high, self.ceiling), self.value)])
+        margins = ndtri(tail) * np.sqrt(self.variances)
+        np.negative(margins[1], out=margins[1])
+        np.copyto(limits, means + margins, where=np.isnan(limits))
+        np.minimum(np.maximum(limits[0], self.floor), self.value, out=limits[0])
+        np.maximum(np.minimum(limits[1], self.ceiling), self.value, out=limits[1])
+        return np.asarray(limits)
 
     @np.errstate(all="ignore")
     def tails(self, null: float) -> Array:
@@ -95,8 +94,7 @@ class Padded(NamedTuple):
         """
         from scipy.special import betainc, betaincc, ndtri, stdtr
 
-        unit, is_ratio = self._unit()
-        means, a, b = self._shapes(unit, is_ratio)
+        unit, is_ratio, means, a, b = self._shapes()
         x = (null - self.floor) / (unit + is_ratio * (null - self.floor))
         tails = np.array([betainc(a[0], b[0], x), betaincc(a[1], b[1], x)])
         tails = np.where(np.isnan(tails), [means[0] <= null, means[1] >= null], tails)
@@ -118,27 +116,24 @@ class Padded(NamedTuple):
             degrees=degrees,
         )
 
-    def _unit(self) -> tuple[Array, Array]:
-        """The c that maps a metric to [0, 1]: by x / c, or for a ratio by x / (c + x). Also which are ratios.
+    def _shapes(self) -> tuple[Array, ...]:
+        """The unit, which metrics are ratios, the means within range, and each limit's two Beta shapes.
 
-        One more row makes the odds a / b of two counts fall to a / (b + 1), or rise to (a + 1) / b. A ratio's
-        c makes it move as such odds would, so it gets the Clopper-Pearson interval of those two counts.
+        The unit c maps a metric to [0, 1]: by x / c, or for a ratio by x / (c + x). One more row makes the
+        odds a / b of two counts fall to a / (b + 1), or rise to (a + 1) / b. A ratio's c makes it move as
+        such odds would, so it gets the Clopper-Pearson interval of those two counts.
         """
-        is_ratio, (lowered, raised) = np.isinf(self.ceiling), self.means
-        implied = (raised - self.value) * lowered / (self.value - lowered)
-        of_ratio = np.where((implied > 1) & (lowered < self.value * (1 - 1e-14)), implied, 1)
-        return np.where(is_ratio, of_ratio, self.ceiling - self.floor), is_ratio
-
-    def _shapes(self, unit: Array, is_ratio: Array) -> tuple[Array, Array, Array]:
-        """The means, kept within the range, and the two shapes of each limit's Beta distribution."""
-        means = np.minimum(np.maximum(self.means, self.floor), self.ceiling)
-        above, below = means - self.floor, np.where(is_ratio, unit, self.ceiling - means)
-        scale = above + below
-        # This is p (1 - p) / v on the scale from 0 to 1, divided by `scale`.
-        size = above * below * np.square(scale / unit) / (self.variances * scale)
-        size = np.where(size > 0, size, np.nan)
-        a, b = _mended(above * size, below * size)
-        return means, a, b
+        means, is_ratio = np.minimum(np.maximum(self.means, self.floor), self.ceiling), np.isinf(self.ceiling)
+        above, below, unit = means - self.floor, self.ceiling - means, self.ceiling - self.floor
+        if np.count_nonzero(is_ratio):
+            value, lowered, raised = self.value, self.means[0], self.means[1]
+            implied = (raised - value) * lowered / (value - lowered)
+            of_ratio = np.where((implied > 1) & (lowered < value * (1 - 1e-14)), implied, 1)
+            unit, below = np.where(is_ratio, of_ratio, unit), np.where(is_ratio, of_ratio, below)
+        # This is p (1 - p) / v on the scale from 0 to 1, divided by above + below.
+        size = above / unit * below / self.variances * (above + below) / unit
+        size[size <= 0] = np.nan
+        return unit, is_ratio, means, _mended(above * size), _mended(below * size)
 
 
 def clopper_pearson(hits: Array, misses: Array, level: float) -> Array:
@@ -146,8 +141,10 @@ def clopper_pearson(hits: Array, misses: Array, level: float) -> Array:
     from scipy.special import betainccinv, betaincinv
 
     tail = (1 - level) / 2
-    low, high = betaincinv(*_mended(hits, misses + 1), tail), betainccinv(*_mended(hits + 1, misses), tail)
-    return np.where(hits + misses, [np.where(hits, low, 0), np.where(misses, high, 1)], np.nan)
+    hits, misses, more_hits, more_misses = _mended(np.array([hits, misses, hits + 1.0, misses + 1.0]))
+    limits = np.array([betaincinv(hits, more_misses, tail), betainccinv(more_hits, misses, tail)])
+    limits[0, hits == 0], limits[1, misses == 0] = 0, 1
+    return np.where(hits + misses, limits, np.nan)
 
 
 def _once(quantile: Callable[..., Array], a: Array, b: Array, tail: Array | float) -> Array:
@@ -158,8 +155,7 @@ def _once(quantile: Callable[..., Array], a: Array, b: Array, tail: Array | floa
     return quantile(shapes.real, shapes.imag, tail)[places]
 
 
-def _mended(*shapes: Array) -> Array:
+def _mended(shapes: Array) -> Array:
     """SciPy 1.17 gives wrong quantiles when one shape is exactly 1000 and the other is large."""
-    mended = np.array(shapes, np.float64)
-    mended[mended == 1000] += 1e-10
-    return mended
+    shapes[shapes == 1000] = 1000 + 1e-10
+    return shapes

@@ -1,7 +1,7 @@
 """What an interval needs to know of how the rows were sampled: their weights, strata and clusters."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scoreline.core.accumulators import (
     AnyAccumulator,
     BinaryAccumulator,
     MetricOptions,
+    Needs,
     Weightings,
     accumulate,
     canonical,
@@ -25,7 +26,7 @@ from scoreline.core.metrics.costs import row_cost_of
 from scoreline.core.rows import Rows
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sample:
     """What is measured: a batch, a slice or a class, or a stack of binary ones on a leading axis."""
 
@@ -36,32 +37,23 @@ class Sample:
     columns: tuple[Rows, Array] | None = None
     # The proportion of positives that the classes are reweighted to.
     prevalence: float | None = None
-    # Results that several metrics share.
-    memo: dict[object, Any] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self.counts: Any = self.weightings.by_weight
+        # Summaries and stacks have no rows.
+        self.rows: Rows | None = self.counts.rows if self.counts.has_rows else None
+        self.is_binary = isinstance(self.counts, BinaryAccumulator)
+        # Results that several metrics share.
+        self.memo: dict[object, Any] = {}
 
     @staticmethod
     def of(rows: Rows, options: MetricOptions, prevalence: float | None = None) -> "Sample":
         return Sample(accumulate(rows, options).weightings, prevalence=prevalence)
 
     @cached_property
-    def counts(self) -> Any:
-        """The accumulator by weight."""
-        return self.weightings.by_weight
-
-    @cached_property
-    def rows(self) -> Rows | None:
-        """Summaries and stacks have none."""
-        rows: Rows | None = self.counts.rows if self.counts.has_rows else None
-        return rows
-
-    @cached_property
-    def is_binary(self) -> bool:
-        return isinstance(self.counts, BinaryAccumulator)
-
-    @cached_property
     def shape(self) -> tuple[int, ...]:
         """The shape of one metric's values: the number of members, or () for a single sample."""
-        return tuple(np.shape(self.counts.total))
+        return tuple(self.counts.total.shape)
 
     @cached_property
     def with_rows(self) -> list[Any]:
@@ -69,13 +61,9 @@ class Sample:
         parts = self.members or [self]
         return [part.counts for part in parts] if parts[0].rows is not None else []
 
-    def judged(self, metric: Metric) -> AnyAccumulator:
-        """The counts that give this metric its value."""
-        counts: AnyAccumulator = self.counts
-        if self.prevalence is not None:
-            if metric.needs not in self.memo:
-                self.memo[metric.needs] = counts.at_prevalence(self.prevalence, metric.needs)
-            counts = self.memo[metric.needs]
+    def judged(self, needs: Needs) -> AnyAccumulator:
+        """The counts that give a metric its value."""
+        counts: AnyAccumulator = self.counts.at_prevalence(self.prevalence, needs)
         return counts
 
     @cached_property
@@ -94,9 +82,9 @@ class Sample:
     @cached_property
     def added(self) -> Array:
         """The weight that one more row would have in each of `cells`."""
+        if not self.with_rows or self.with_rows[0].rows.strata is None:
+            return self._usual
         usual, rows = self._usual, [each.rows for each in self.with_rows]
-        if not rows or rows[0].strata is None:
-            return usual
         if self.two_phase:
             predicted = rows[0].predicted * self.is_binary
             added = self.two_phase.added(predicted, 1 + self.is_binary)
@@ -131,7 +119,7 @@ class Sample:
         """Whether the metric rests on many rows about whose labels nothing is known."""
         if not self.two_phase or not self.two_phase.is_blind or not metric.can_read(self.counts):
             return False
-        first, second = (metric.values(each.judged(metric)) for each in (self, self.guessed_otherwise))
+        first, second = (metric.values(each.judged(metric.needs)) for each in (self, self.guessed_otherwise))
         return not np.allclose(first, second, equal_nan=True)
 
     @cached_property
@@ -168,7 +156,8 @@ def _stack_of(rows: Rows, options: MetricOptions) -> Sample:
 def in_stacks(samples: Sequence[Sample]) -> Iterator[tuple[Array, Sample]]:
     """Binary samples as a few stacks, so that one call measures many. Each follows its members' indices."""
     for indices, weightings in stacks([sample.weightings for sample in samples]):
-        yield indices, Sample(weightings, members=[samples[index] for index in indices.tolist()])
+        members = [samples[index] for index in indices.tolist()]
+        yield indices, Sample(weightings, members, prevalence=members[0].prevalence)
 
 
 def joined(stacks: Sequence[Sample]) -> Sample:

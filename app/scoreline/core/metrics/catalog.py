@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from scoreline.core.accumulators import AnyAccumulator, BinaryAccumulator, ClassesAccumulator, Needs
-from scoreline.core.arrays import Array
+from scoreline.core.arrays import Array, cached_property
 from scoreline.core.metrics.forms import Form
 from scoreline.core.metrics.reasons import (
     NO_LABELS,
@@ -80,10 +80,17 @@ class Metric:
         value = float(self.compute(counts))
         return float(min(max(value, self.low), self.high)) if math.isfinite(value) else None
 
-    @property
+    @cached_property
     def needs_predictions(self) -> bool:
         """Whether it depends on the predicted labels. Prevalence and the baselines need only the truth."""
         return self.needs == "matrix" and not self.name.startswith(("prevalence", "baseline_"))
+
+    @cached_property
+    def resampled_for(self) -> set[TargetType]:
+        """Where no formula gives each row's influence on it, so that its variance comes from resamples."""
+        kinds = {"binary"} if self.needs == "matrix" else set()
+        of_tables = kinds | {"multiclass", "multilabel"} if self.hits else kinds
+        return {kind for kind in self.target_types if self.is_maximum or not (self.form or kind in of_tables)}
 
     def split_at(self, prevalence: float | None) -> Splitter | None:
         """Its hits and misses, unless it is no proportion of rows when reweighted to that prevalence."""

@@ -207,10 +207,10 @@ def kappa(t: OneLabel) -> Array:
     """Cohen's agreement beyond what the two sets of class proportions give by chance."""
     if isinstance(t, BinaryAccumulator):
         agreement, possible = _kappa_terms(t.cells)
-        return 2 * agreement / (t.cells.negatives * t.cells.predicted_positives + possible)
-    agreement, possible = _kappa_terms(t.classes)
-    value: Array = agreement.sum(-1) / possible.sum(-1)
-    return value
+        sums = [2 * agreement, t.cells.negatives * t.cells.predicted_positives + possible]
+    else:
+        sums = [term.sum(-1) for term in _kappa_terms(t.classes)]
+    return _KAPPA.combine(t.options, sums)
 
 
 @proportion("Jaccard index", "tp / (tp + fp + fn)", undefined=(NO_POSITIVES,))

@@ -97,15 +97,16 @@ class Binary(Task[BinaryTruth, BinaryReport]):
         negative, positive = setup.labels
         labels = [{"1": "0", "0": "1"}.get(positive or "") if negative is None else negative, positive]
         results: list[BinaryResult] = []
-        for (part, (measures, doubtful, test)), (shifted, more) in zip(
+        for (part, found), (shifted, doubtful) in zip(
             self.measure(parts, setup), _at_prevalence(parts, setup), strict=True
         ):
-            widen_auc(measures, part.auc_error)
-            baseline, warnings = baseline_result(test, part.weightings.n, labels, measures["metrics"])
+            widen_auc(found.measures, part.auc_error)
+            found.doubtful += doubtful
+            baseline, warnings = baseline_result(found, part.weightings.n, labels)
             cells = as_amounts(np.array(part.weightings.by_weight.cells.in_order), part.weightings.weighted)
             results.append(
                 {
-                    **result_of(part, measures, doubtful + more, warnings + warn.about_direction(measures)),
+                    **result_of(part, found, warnings + warn.about_direction(found.measures)),
                     "confusion_matrix": binary_matrix(cells, labels),
                     "baseline": baseline,
                     "at_prevalence": shifted,
@@ -138,11 +139,11 @@ def _at_prevalence(parts: list[SliceStats], setup: Setup) -> Iterator[tuple[AtPr
         yield from ((None, []) for _ in parts)
         return
     metrics = [metric for metric in setup.metrics if metric.needs == "matrix"]
-    for measures, doubtful, _ in measure_parts(metrics, parts, setup.confidence, setup.prevalence):
+    for found in measure_parts(metrics, parts, setup.confidence, setup.prevalence):
         # The prevalence is given here, not estimated.
-        measures["intervals"].pop("prevalence", None)
-        names = [f"at_prevalence.{name}" for name in doubtful if name in measures["intervals"]]
-        yield {"prevalence": setup.prevalence, **measures}, names
+        found.measures["intervals"].pop("prevalence", None)
+        names = [f"at_prevalence.{name}" for name in found.doubtful if name != "prevalence"]
+        yield {"prevalence": setup.prevalence, **found.measures}, names
 
 
 def _about_scores(counts: BinaryAccumulator) -> list[Notice]:

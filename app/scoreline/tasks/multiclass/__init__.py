@@ -80,15 +80,17 @@ class Multiclass(Task[MulticlassTruth, MulticlassReport]):
 
     def results(self, parts: list[SliceStats], setup: Setup) -> list[MulticlassResult]:
         results: list[MulticlassResult] = []
-        for part, (measures, doubtful, test) in self.measure(parts, setup):
+        for part, found in self.measure(parts, setup):
             counts = part.weightings.by_weight
-            baseline, warnings = baseline_result(test, part.weightings.n, setup.labels, measures["metrics"])
+            baseline, warnings = baseline_result(found, part.weightings.n, setup.labels)
             # Accuracy counts no row that is handed off as right, so it is then no match for guessing.
             warnings = warnings if setup.threshold is None else []
-            warnings += warn.about_direction(measures) + warn.about_classes_left_out(counts, setup.names)
+            warnings += warn.about_direction(found.measures) + warn.about_classes_left_out(
+                counts, setup.names
+            )
             results.append(
                 {
-                    **result_of(part, measures, doubtful, warnings),
+                    **result_of(part, found, warnings),
                     "confusion_matrix": _matrix(counts, setup.names, part.weightings.weighted),
                     "baseline": baseline,
                 }

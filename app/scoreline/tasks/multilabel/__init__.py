@@ -65,8 +65,8 @@ class Multilabel(Task[MultilabelTruth, MultilabelReport]):
 
     def results(self, parts: list[SliceStats], setup: Setup) -> list[MultilabelResult]:
         results: list[MultilabelResult] = []
-        for part, (measures, doubtful, test) in self.measure(parts, setup):
-            counts = part.weightings.by_weight
+        for part, found in self.measure(parts, setup):
+            counts, measures, test = part.weightings.by_weight, found.measures, found.baseline
             warnings = warn.about_direction(measures) + warn.about_classes_left_out(counts, setup.names)
             warnings += _about_rows_left_out(counts)
             baseline: MultilabelBaseline | None = None
@@ -80,7 +80,7 @@ class Multilabel(Task[MultilabelTruth, MultilabelReport]):
             cells = as_amounts(np.array(counts.pooled.cells.in_order), part.weightings.weighted)
             results.append(
                 {
-                    **result_of(part, measures, doubtful, warnings),
+                    **result_of(part, found, warnings),
                     "confusion_matrix": binary_matrix(cells, ["0", "1"]),
                     "baseline": baseline,
                 }
