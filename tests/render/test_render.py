@@ -177,6 +177,20 @@ def test_a_terminal_gets_aligned_columns_and_every_word_within_its_width():
     assert len({wcswidth(line.partition("1.000")[0]) for line in table.split("\n") if "1.000" in line}) == 1
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cost_fn": 5}, {"metrics": ["recall", "specificity", "precision", "npv", "f1", "mcc", "roc_auc"]}],
+)
+def test_a_table_of_slices_fits_a_terminal_and_keeps_every_number(options):
+    groups = {"site": ["north-east", "south"] * 30}
+    answer = scoreline.score(**random_request("binary", 0, rows=60), groups=groups, **options)
+    text = repr(answer)
+    assert max(map(wcswidth, text.split("\n"))) <= 100
+    for each in answer["slices"]:
+        for name in options.get("metrics", ["recall", "specificity", "precision", "roc_auc"]):
+            assert f"({each['intervals'][name]['ci_low']:.3f} to " in text[text.index("By site") :]
+
+
 @pytest.mark.parametrize(("tables", "rows"), [(1, 1000), (60, 12)])
 def test_markdown_fits_in_a_comment_and_says_that_it_left_rows_out(tables, rows):
     table = Table("Slices", ["name"], [[Cell(LONG.format(row))] for row in range(rows)])

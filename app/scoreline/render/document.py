@@ -126,8 +126,12 @@ class Cell:
         """The detail, as it stands beside the text."""
         return f"({self.detail}){DOUBT_MARK if self.doubtful else ''}" if self.detail else ""
 
+    @property
+    def parts(self) -> list[str]:
+        return [self.text, self.aside] if self.detail else [self.text]
+
     def __str__(self) -> str:
-        return f"{self.text} {self.aside}" if self.detail else self.text
+        return " ".join(self.parts)
 
 
 @dataclass(frozen=True)

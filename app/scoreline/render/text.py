@@ -9,9 +9,8 @@ from scoreline.errors import printable
 from scoreline.render.document import Cell, Document, Table
 
 _WIDTH = 100
+# This stands before each column of a table, and before each warning.
 _INDENT = "  "
-# Between two columns.
-_GAP = 2
 # Words are not wrapped into a narrower column than this.
 _NARROWEST = 14
 # Where a table is too wide, its headings are wrapped to this.
@@ -47,6 +46,8 @@ def without_ci_commands(text: str, escape: str = "\\x{:02x}") -> str:
 def _lines(text: str, width: int) -> list[str]:
     from wcwidth import wrap
 
+    if "\n" in text:
+        return [line for part in text.split("\n") for line in _lines(part, width)]
     if text.isascii() and len(text) <= width:
         return [text]
     return wrap(text, max(width, 1), break_on_hyphens=False)
@@ -65,14 +66,12 @@ def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
     ]
 
 
-def _fitted(table: Table, head: list[str], rows: list[list[str]]) -> list[int]:
-    """The width of each column. Headings wrap first, and then the widest column of words."""
-    room = _WIDTH - len(_INDENT) - _GAP * (len(head) - 1)
-    widths = _widths([head, *rows])
-    if sum(widths) > room:
-        wrapped = _widths([["\n".join(_lines(heading, _HEADING)) for heading in head]])
-        widths = list(map(max, wrapped, _widths(rows) or wrapped))
-    while sum(widths) > room and table.words:
+def _widths_of_columns(table: Table, rows: list[list[str]]) -> list[int]:
+    """If the table is too wide, its headings wrap first, and then the widest column of words."""
+    head, widths = rows[0], _widths(rows)
+    if not _fit(widths):
+        widths = _widths([["\n".join(_lines(heading, _HEADING)) for heading in head], *rows[1:]])
+    while not _fit(widths) and table.words:
         widest = max(table.words, key=lambda column: widths[column])
         if widths[widest] <= _NARROWEST:
             break
@@ -80,21 +79,39 @@ def _fitted(table: Table, head: list[str], rows: list[list[str]]) -> list[int]:
     return widths
 
 
+def _fit(widths: Sequence[int]) -> bool:
+    return sum(len(_INDENT) + width for width in widths) <= _WIDTH
+
+
 def _text_table(table: Table) -> str:
+    # Each interval stands beside its value if there is room, and otherwise under it.
+    for joint in " ", "\n":
+        rows = [[printable(heading) for heading in table.head]]
+        rows += ([joint.join(map(printable, cell.parts)) for cell in row] for row in table.rows)
+        if _fit(widths := _widths_of_columns(table, rows)):
+            break
+    # The columns that still do not fit go into further blocks, each of which repeats the first column.
+    blocks = [[0]]
+    for column in range(1, len(widths)):
+        if not _fit([widths[each] for each in (*blocks[-1], column)]):
+            blocks.append([0])
+        blocks[-1].append(column)
+    body = "\n\n".join(_block(table, rows, widths, columns) for columns in blocks)
+    return f"{_wrap(table.title)}\n{body}"
+
+
+def _block(table: Table, rows: list[list[str]], widths: list[int], columns: list[int]) -> str:
     from wcwidth import ljust, rjust
 
-    head = [printable(heading) for heading in table.head]
-    rows = [[printable(str(cell)) for cell in row] for row in table.rows]
-    widths = _fitted(table, head, rows)
-    pads = [ljust if column in table.words else rjust for column in range(len(head))]
-    lines = [_wrap(table.title)]
-    for row in (head, *rows):
+    lines = []
+    for row in rows:
         # A row takes as many lines as its tallest cell.
-        for pieces in zip_longest(*map(_lines, row, widths), fillvalue=""):
+        for pieces in zip_longest(*(_lines(row[each], widths[each]) for each in columns), fillvalue=""):
             cells = (
-                pad(piece.strip(), width) for pad, piece, width in zip(pads, pieces, widths, strict=True)
+                (ljust if column in table.words else rjust)(piece.strip(), widths[column])
+                for column, piece in zip(columns, pieces, strict=True)
             )
-            lines.append((_INDENT + (" " * _GAP).join(cells)).rstrip())
+            lines.append((_INDENT + _INDENT.join(cells)).rstrip())
     return "\n".join(lines)
 
 
