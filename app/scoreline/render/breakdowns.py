@@ -9,7 +9,6 @@ from scoreline.core.metrics import CATALOG
 from scoreline.progress import tracked
 from scoreline.render import measures, words
 from scoreline.render.document import (
-    MOST_BARS,
     PALETTE_SIZE,
     Colour,
     Curves,
@@ -85,9 +84,7 @@ def _worst_first(report: Report, by: str, slices: Sequence[Slice], name: str) ->
     if (baseline := measures.baseline_of(name)) and baseline in report["metrics"]:
         floor = report["metrics"][baseline]
         guides.append(Guide(f"Always guessing, on all rows: {words.number(floor)}", x=floor, colour="bad"))
-    part = words.selection(len(bars), "worst")
-    title = f"{words.title(name)} by {words.label(by)}{part}"
-    return Intervals(title, words.title(name), bars[:MOST_BARS], guides)
+    return measures.forest_plot(f"{words.title(name)} by {words.label(by)}", words.title(name), bars, *guides)
 
 
 def _times(slices: Sequence[Slice]) -> list[tuple[float, Slice]]:
@@ -145,12 +142,9 @@ def by_class(classes: Sequence[ClassResult], noun: str) -> Section:
         for each in ordered
         if (bar := measures.bar(words.label(each["label"]), each, "recall", colours[each["label"]]))
     ]
-    part = words.selection(len(bars), "worst")
-    caught = Intervals(f"Recall of each {noun}{part}", words.title("recall"), bars[:MOST_BARS])
-    lines = [measures.CurveOf(words.label(c["label"]), c, c["curve"], colours[c["label"]]) for c in classes]
-    return Section(
-        _class_tables(ordered, noun), [*([caught] if bars else []), *measures.ranking_plots(lines)]
-    )
+    caught = [measures.forest_plot(f"Recall of each {noun}", words.title("recall"), bars)] if bars else []
+    curves = measures.ranking_plots({each["label"]: each for each in classes}, colours=[*colours.values()])
+    return Section(_class_tables(ordered, noun), [*caught, *curves])
 
 
 def _class_tables(classes: Sequence[Any], noun: str) -> list[Table]:

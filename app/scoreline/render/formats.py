@@ -11,10 +11,11 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -140,23 +141,17 @@ def _prometheus(records: Records) -> bytes:
     from prometheus_client.core import GaugeMetricFamily
 
     records = records.present or records
-
-    class Gauges:
-        def collect(self) -> Iterator[GaugeMetricFamily]:
-            for column, about in records.gauges.items():
-                gauge = GaugeMetricFamily(f"{records.prefix}_{column}", about)
-                for row in records.dictionaries():
-                    gauge.add_sample(
-                        gauge.name, labels_of(row), math.nan if row[column] is None else row[column]
-                    )
-                yield gauge
-
-    def labels_of(row: dict[str, Any]) -> dict[str, str]:
-        labels = {name: str(cell) for name, cell in row.items() if name not in records.gauges and cell}
+    gauges = {
+        name: GaugeMetricFamily(f"{records.prefix}_{name}", about) for name, about in records.gauges.items()
+    }
+    for row in records.dictionaries():
+        labels = {name: str(cell) for name, cell in row.items() if name not in gauges and cell}
         # Prometheus takes an empty label for an absent one, so the slice of missing values needs its own.
-        return labels | ({"missing": "true"} if row.get("by") and row["value"] is None else {})
-
-    return generate_latest(Gauges())
+        if row.get("by") and row["value"] is None:
+            labels["missing"] = "true"
+        for name, gauge in gauges.items():
+            gauge.add_sample(gauge.name, labels, math.nan if row[name] is None else row[name])
+    return generate_latest(SimpleNamespace(collect=gauges.values))
 
 
 def _junit(document: Document) -> bytes:

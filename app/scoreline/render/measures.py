@@ -1,7 +1,8 @@
 """Metrics with their intervals, as cells, tables, bars and curves."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,19 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.metrics import CATALOG
 from scoreline.render import words
-from scoreline.render.document import Bar, Cell, Colour, Curves, Guide, Series, Span, Table
-from scoreline.schemas.reports import Amount, CalibrationBin, CurvePoint, Measures, Notice
+from scoreline.render.document import (
+    MOST_BARS,
+    Bar,
+    Cell,
+    Colour,
+    Curves,
+    Guide,
+    Intervals,
+    Series,
+    Span,
+    Table,
+)
+from scoreline.schemas.reports import Amount, Measures, Notice
 from scoreline.schemas.requests import ReportOptions
 
 DOUBT_CODE = "interval_may_be_too_narrow"
@@ -75,6 +87,13 @@ def bar(subject: str, measures: Measures, name: str, colour: Colour = 0) -> Bar 
     return None if value is None else Bar(subject, value, interval, colour)
 
 
+def forest_plot(
+    title: str, axis: str, bars: Sequence[Bar], *guides: Guide, first: str = "worst"
+) -> Intervals:
+    """As many of the bars as fit. They are sorted, with the `first` ones on top."""
+    return Intervals(title + words.selection(len(bars), first), axis, bars[:MOST_BARS], guides)
+
+
 def badness(measures: Measures, name: str) -> tuple[bool, float, float]:
     """Sorts the worst first: of equal values the surest, and the undefined last."""
     value, interval = measures["metrics"][name], measures["intervals"].get(name)
@@ -94,11 +113,9 @@ def _explained(measures: Measures, name: str, options: ReportOptions) -> str:
     if name in measures["undefined"]:
         return f"Not defined. {words.reason(measures['undefined'][name])}"
     settings = [
-        f"“{option}” is {words.exact(value)}"
+        f"“{option}” is {words.exact(float(value))}"
         for option, names in _ASKED_BY.items()
-        if name in names
-        and type(value := getattr(options, option, None)) in (int, float)
-        and value is not None
+        if name in names and type(value := getattr(options, option, "")) in (int, float)
     ]
     return words.meaning(name) + (f" Here {words.listed(settings)}." if settings else "")
 
@@ -147,67 +164,56 @@ def baseline_of(metric: str) -> str | None:
     return name if (name := f"baseline_{metric}") in CATALOG else None
 
 
-@dataclass(frozen=True)
-class CurveOf:
-    """The curve of one model or class."""
-
-    name: str
-    measures: Measures
-    curve: Sequence[CurvePoint]
-    colour: Colour = 0
+# The report or the result of each model or class that a plot shows, by its name.
+Subjects = Mapping[str, Any]
 
 
-def ranking_plots(subjects: Sequence[CurveOf], marker: str = "") -> list[Curves]:
+def ranking_plots(subjects: Subjects, marker: str = "", colours: Sequence[Colour] = ()) -> list[Curves]:
     """The ROC and precision-recall curves. `marker` names the dots that mark where each subject stands."""
     recall, plots = words.title("recall"), []
-    if series := _series(subjects, "roc_auc", "AUC", marker):
+    if series := _series(subjects, "roc_auc", marker, colours):
         plots.append(Curves("ROC curve", words.title("fpr"), recall, series, [Guide("Guessing")]))
-    if series := _series(subjects, "average_precision", "average precision", marker):
-        prevalences = {subject.measures["metrics"]["prevalence"] for subject in subjects}
+    if series := _series(subjects, "average_precision", marker, colours):
+        prevalences = {each["metrics"]["prevalence"] for each in subjects.values()}
         guides = [Guide("Guessing", y=prevalences.pop())] if len(prevalences) == 1 else []
         plots.append(Curves("Precision-recall curve", recall, words.title("precision"), series, guides))
     return plots
 
 
-def _series(subjects: Sequence[CurveOf], area: str, area_name: str, marker: str) -> list[Series]:
-    lines: list[Series] = []
-    dots: list[Series] = []
+def _series(subjects: Subjects, area: str, marker: str, colours: Sequence[Colour]) -> list[Series]:
     roc = area == "roc_auc"
-    drawn = [
-        subject for subject in subjects if subject.curve and subject.measures["metrics"][area] is not None
-    ]
-    faint = [subject for subject in drawn if subject.colour == "faint"]
-    for subject in drawn:
-        metrics = subject.measures["metrics"]
-        pairs = [(p["fpr"], p["tpr"]) if roc else (p["tpr"], p["precision"]) for p in subject.curve]
-        points = [(x, y) for x, y in pairs if x is not None and y is not None]
+    lines: list[Series] = []
+    faint: list[Series] = []
+    dots: list[Series] = []
+    for (name, each), colour in zip(subjects.items(), colours or count(), strict=False):
+        metrics = each["metrics"]
+        if not each["curve"] or metrics[area] is None:
+            continue
+        pairs = [(p["fpr"], p["tpr"]) if roc else (p["tpr"], p["precision"]) for p in each["curve"]]
+        points = [point for point in pairs if None not in point]
         if not roc:
             # Flagging nothing has no precision; the first step starts at the height it reaches.
             points.insert(0, (0, points[0][1]))
-        name = f"{subject.name}: {area_name} {words.number(metrics[area])}"
-        if subject.colour == "faint":
-            name = f"The other {len(faint):,}" if subject is faint[-1] else ""
-        lines.append(Series(name, points, subject.colour, "line" if roc else "steps"))
-        x, y = (metrics["fpr"], metrics["recall"]) if roc else (metrics["recall"], metrics["precision"])
-        if marker and x is not None and y is not None:
-            dots.append(Series("" if dots else marker, [(x, y)], subject.colour, "dots"))
-    return [*sorted(lines, key=lambda line: line.colour == "faint"), *dots]
+        legend = f"{words.label(name)}: {'AUC' if roc else 'average precision'} {words.number(metrics[area])}"
+        (faint if colour == "faint" else lines).append(
+            Series(legend, points, colour, "line" if roc else "steps")
+        )
+        place = (metrics["fpr"], metrics["recall"]) if roc else (metrics["recall"], metrics["precision"])
+        if marker and None not in place:
+            dots.append(Series("" if dots else marker, [place], colour, "dots"))
+    # Lines of one name share their entry in the legend.
+    return [*lines, *(replace(line, name=f"The other {len(faint):,}") for line in faint), *dots]
 
 
-def calibration_plots(
-    subjects: Sequence[tuple[str, Sequence[CalibrationBin], Colour]], binary: bool
-) -> list[Curves]:
+def calibration_plots(subjects: Subjects, binary: bool, colours: Sequence[Colour] = ()) -> list[Curves]:
     series = []
-    for name, bins, colour in subjects:
-        filled: list[Any] = [each for each in bins if each["mean_score"] is not None]
-        points = [(each["mean_score"], each["positive_rate"]) for each in filled]
-        bars = [(each["mean_score"], *span) for each in filled if (span := interval_of(each))]
-        if points:
-            series.append(Series(name, points, colour, "joined dots", bars))
-    if not series:
-        return []
+    for (name, report), colour in zip(subjects.items(), colours or count(), strict=False):
+        if filled := [each for each in report["calibration"] if each["mean_score"] is not None]:
+            points = [(each["mean_score"], each["positive_rate"]) for each in filled]
+            bars = [(each["mean_score"], *span) for each in filled if (span := interval_of(each))]
+            series.append(Series(words.label(name), points, colour, "joined dots", bars))
     x, y = ("Predicted probability", "Observed proportion") if binary else ("Confidence", "Accuracy")
-    return [Curves("Calibration plot", x, y, series, [Guide("Perfect calibration")])]
+    return [Curves("Calibration plot", x, y, series, [Guide("Perfect calibration")])] if series else []
 
 
 def row_proportions(grid: Sequence[Sequence[Amount]]) -> Array:

@@ -7,13 +7,11 @@ from typing import Any
 
 from scoreline.render import measures, prose, words
 from scoreline.render.document import (
-    MOST_BARS,
     Bar,
     Cell,
     Curves,
     Guide,
     Heatmap,
-    Intervals,
     Section,
     Series,
     Table,
@@ -79,10 +77,10 @@ def sections(report: BinaryReport, options: ReportOptions, shared: Shared) -> li
         names = [*shared.leading, *_AT_PREVALENCE, *measures.asked_for(options)]
         doubts = measures.at_prevalence(report["warnings"])
         found.append(Section([measures.metric_table(title, shifted, names, doubts, options)]))
-    threshold, model = prose.threshold(report), measures.CurveOf("The model", report, report["curve"])
+    threshold, model = prose.threshold(report), {"The model": report}
     plots = [
-        *measures.ranking_plots([model], f"At the threshold {threshold}" if threshold else "Its predictions"),
-        *measures.calibration_plots([("The model", report["calibration"], 0)], binary=True),
+        *measures.ranking_plots(model, f"At the threshold {threshold}" if threshold else "Its predictions"),
+        *measures.calibration_plots(model, binary=True),
     ]
     found += shared.slices
     if plots:
@@ -91,14 +89,10 @@ def sections(report: BinaryReport, options: ReportOptions, shared: Shared) -> li
 
 
 def side_by_side(reports: Mapping[str, BinaryReport]) -> SideBySide:
-    models = [(words.label(name), report, place) for place, (name, report) in enumerate(reports.items())]
-    ranked = [measures.CurveOf(name, report, report["curve"], place) for name, report, place in models]
     return SideBySide(
         prose.of_matrices({name: report["confusion_matrix"] for name, report in reports.items()}),
-        measures.ranking_plots(ranked, "Each model's predictions"),
-        measures.calibration_plots(
-            [(name, each["calibration"], place) for name, each, place in models], binary=True
-        ),
+        measures.ranking_plots(reports, "Each model's predictions"),
+        measures.calibration_plots(reports, binary=True),
         [section for name, report in reports.items() for section in _extras(report, words.quoted(name))],
     )
 
@@ -126,20 +120,17 @@ def _extras(report: BinaryReport, model: str = "") -> list[Section]:
     if fit := report["calibration_fit"]:
         found.append(Section([_fit_table(f"Calibration fit{of}", fit, report["confidence_level"])]))
         fitted = (each for each in report["slices"] if "calibration_fit" in each)
-        found += (_fits(of, by, list(group), fit) for by, group in groupby(fitted, itemgetter("by")))
+        groups = groupby(fitted, itemgetter("by"))
+        found += (_fits(of, words.label(by), list(group), fit) for by, group in groups)
     if curve := report["decision_curve"]:
-        found.append(
-            Section([_benefit_table(f"Net benefit{of}", curve)], [_plot(f"Decision curve{of}", curve)])
-        )
+        found.append(_decision_curve(of, curve))
     return found
 
 
 def _fit_cell(fitted: Fitted | None) -> Cell:
-    return (
-        Cell(words.number(fitted["value"]), words.span(fitted["ci_low"], fitted["ci_high"]))
-        if fitted
-        else Cell("-")
-    )
+    if fitted is None:
+        return Cell("-")
+    return Cell(words.number(fitted["value"]), words.span(fitted["ci_low"], fitted["ci_high"]))
 
 
 def _fit_table(title: str, fit: Any, level: float) -> Table:
@@ -156,11 +147,8 @@ def _fit_table(title: str, fit: Any, level: float) -> Table:
 
 def _fits(of: str, by: str, slices: Sequence[Any], whole: Any) -> Section:
     """The fit of each slice as a table, and its ratio and its slope as forest plots."""
-    by, fits, plots = (
-        words.label(by),
-        [(words.label(each["value"]), each["calibration_fit"]) for each in slices],
-        [],
-    )
+    fits = [(words.label(each["value"]), each["calibration_fit"]) for each in slices]
+    plots, ideal = [], Guide("Ideal: 1", x=1, colour="good")
     for term in ("observed_to_expected", "slope"):
         bars = [
             Bar(name, fit[term]["value"], measures.interval_of(fit[term])) for name, fit in fits if fit[term]
@@ -168,42 +156,30 @@ def _fits(of: str, by: str, slices: Sequence[Any], whole: Any) -> Section:
         bars.sort(key=lambda bar: -abs(bar.value - 1))
         if bars and whole[term]:
             name, value = _TERMS[term][0], whole[term]["value"]
-            guides = [
-                Guide("Ideal: 1", x=1, colour="good"),
-                Guide(f"All rows: {words.number(value)}", x=value),
-            ]
-            plots.append(
-                Intervals(
-                    f"{name}{of} by {by}{words.selection(len(bars), 'worst')}", name, bars[:MOST_BARS], guides
-                )
-            )
+            overall = Guide(f"All rows: {words.number(value)}", x=value)
+            plots.append(measures.forest_plot(f"{name}{of} by {by}", name, bars, ideal, overall))
+    head = [by, *(name for name, _ in _TERMS.values())]
     rows = [[Cell(name), *(_fit_cell(fit[term]) for term in _TERMS)] for name, fit in fits]
-    return Section(
-        [Table(f"Calibration fit{of} by {by}", [by, *(name for name, _ in _TERMS.values())], rows)], plots
-    )
+    return Section([Table(f"Calibration fit{of} by {by}", head, rows)], plots)
 
 
-def _benefit_table(title: str, curve: Sequence[NetBenefit]) -> Table:
-    rows = [
-        words.cells(
-            words.exact(row["threshold"]), words.number(row["net_benefit"]), words.number(row["treat_all"])
-        )
-        for row in curve
-        if row["threshold"] in _TABULATED
-    ]
-    return Table(title, ["Threshold", "Acting on the model", "Acting on every row"], rows, words=())
-
-
-def _plot(title: str, curve: Sequence[NetBenefit]) -> Curves:
+def _decision_curve(of: str, curve: Sequence[NetBenefit]) -> Section:
+    head = ["Threshold", "Acting on the model", "Acting on every row"]
     model = [(row["threshold"], row["net_benefit"]) for row in curve]
     everyone = [(row["threshold"], row["treat_all"]) for row in curve]
+    rows = [
+        words.cells(words.exact(threshold), words.number(own), words.number(of_all))
+        for (threshold, own), (_, of_all) in zip(model, everyone, strict=True)
+        if threshold in _TABULATED
+    ]
     # Acting on all sinks to about -99, so the axis follows what there is to gain.
     top = max(0.01, *(benefit for _, benefit in (*model, *everyone)))
-    return Curves(
-        title,
+    plot = Curves(
+        f"Decision curve{of}",
         "Threshold probability",
         "Net benefit",
-        [Series("Acting on the model", model), Series("Acting on every row", everyone, "unsure")],
+        [Series(head[1], model), Series(head[2], everyone, "unsure")],
         [Guide("Acting on no row", y=0)],
         y_range=(-0.2 * top, 1.1 * top),
     )
+    return Section([Table(f"Net benefit{of}", head, rows, words=())], [plot])

@@ -52,7 +52,7 @@ def facts(report: MulticlassReport) -> list[str]:
 
 def sections(report: MulticlassReport, options: ReportOptions, shared: Shared) -> list[Section]:
     each = breakdowns.by_class(report["classes"], "class")
-    calibration = measures.calibration_plots([("All classes", report["calibration"], "plain")], binary=False)
+    calibration = measures.calibration_plots({"All classes": report}, binary=False, colours=["plain"])
     return [
         shared.metrics,
         _confusions(report["confusion_matrix"], report["classes"], report["min_confidence"] is not None),
@@ -62,10 +62,7 @@ def sections(report: MulticlassReport, options: ReportOptions, shared: Shared) -
 
 
 def side_by_side(reports: Mapping[str, MulticlassReport]) -> SideBySide:
-    bins = [
-        (words.label(name), each["calibration"], place) for place, (name, each) in enumerate(reports.items())
-    ]
-    return SideBySide(calibration=measures.calibration_plots(bins, binary=False))
+    return SideBySide(calibration=measures.calibration_plots(reports, binary=False))
 
 
 def _commonest(matrix: MulticlassMatrix, most: int, handed_off: bool) -> list[tuple[str, str | None, Amount]]:
