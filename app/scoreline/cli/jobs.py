@@ -14,7 +14,7 @@ from scoreline.data.dataset import locating
 from scoreline.errors import InputError, Place, in_source
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
-from scoreline.operations.summaries import SUMMARIZE
+from scoreline.operations.summaries import SUMMARIZE, refuse_report_options
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize
 from scoreline.readers.chunks import Chunk, join_chunks, other_columns
 from scoreline.readers.inputs import Inputs
@@ -96,6 +96,8 @@ class FileJob:
         for chunk in _large_enough(chunks):
             source = reader.source(chunk)
             request: Any = source.request
+            if self.operation is SUMMARIZE:
+                refuse_report_options(TASKS[self.task], request)
             with in_source(chunk.table), locating(source.origins):
                 dataset = SUMMARIZE.load(TASKS[self.task], source, self.limits)
                 batch = summarize(dataset, request, self.limits)

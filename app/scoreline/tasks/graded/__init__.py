@@ -28,6 +28,12 @@ _GRADES: Mapping[str, int] = {"1": 1, "0": 0, "pass": 1, "fail": 0, "c": 1, "i":
 _SPELLINGS = "true or false, 1 or 0, pass or fail, or C or I"
 
 
+def _refuse_other_metrics(options: ReportOptions) -> None:
+    for name in "beta", "bins", "cost_fn", "cost_fp", "max_fpr":
+        if (default := Truth.model_fields[name].default) != getattr(options, name, default):
+            raise InputError((name,), f"`{name}` has no effect on accuracy, this task's only metric.")
+
+
 class GradedTruth(Truth):
     truth_field = "correct"
     clusters_are_runs = True
@@ -38,9 +44,7 @@ class GradedTruth(Truth):
 
     @model_validator(mode="after")
     def _only_accuracy(self) -> Self:
-        for name in "beta", "bins", "cost_fn", "cost_fp", "max_fpr":
-            if getattr(self, name) != Truth.model_fields[name].default:
-                raise InputError((name,), f"`{name}` has no effect on accuracy, this task's only metric.")
+        _refuse_other_metrics(self)
         return self
 
 
@@ -87,6 +91,10 @@ class Graded(Task[GradedTruth, PlainReport]):
 
     def class_names(self, labels: Sequence[str | None]) -> Mapping[str, int]:
         return _GRADES
+
+    def check_merge(self, request: Any, labels: Mapping[int, Sequence[str | None]]) -> None:
+        super().check_merge(request, labels)
+        _refuse_other_metrics(request)
 
     def sentences(self, report: PlainReport, options: ReportOptions) -> list[str]:
         rows = words.counted(report["n"], "row")
