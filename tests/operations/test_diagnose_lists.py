@@ -210,3 +210,13 @@ def test_narrow_floats_give_the_mistakes_of_their_decimals(task, shape, dtype):
             for each in (scores.astype(dtype), scores)
         )
         assert narrow == wide != []
+
+
+def test_a_column_of_another_length_is_left_out_unless_it_is_named():
+    table = {"notes": ["a", "b", "c"], "y_true": [0, 1] * 20, "y_pred": [0, 1, 1, 1] * 10}
+    table["site"] = ["a"] * 20 + ["b"] * 20
+    answer = scoreline.diagnose(table)
+    assert (answer["report"]["n"], answer["columns_searched"]) == (40, ["site"])
+    assert answer["mistakes"][0]["columns"] == {"notes": None, "site": "a"}
+    with pytest.raises(scoreline.InputError, match='"notes" has 3 rows and "y_true" has 40'):
+        scoreline.diagnose(table, group_by=["notes"])

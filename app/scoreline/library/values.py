@@ -163,7 +163,7 @@ def parts_of_table(data: Any, files: InputFiles, name: str | None = None) -> lis
     if is_table(data):
         return [Frame(data.collect() if _is_lazy(data) else data, name)]
     if isinstance(data, Mapping) and data:
-        return [Frame(_columns(data), name)]
+        return [Frame({str(key): _cells(str(key), column) for key, column in data.items()}, name)]
     if isinstance(data, list | tuple) and data:
         if isinstance(data[0], Mapping):
             return [Frame([_row(row, number) for number, row in enumerate(data)], name)]
@@ -180,19 +180,6 @@ def _row(row: object, number: int) -> dict[str, object]:
     if not isinstance(row, Mapping):
         raise InputError((), f"Row {number} is {quote(row)}. Give a dictionary for each row.", "object_type")
     return {str(key): plain(cell) for key, cell in row.items()}
-
-
-def _columns(data: Mapping[object, object]) -> dict[str, object]:
-    columns = {str(name): _cells(str(name), column) for name, column in data.items()}
-    first, *others = columns
-    for name in others:
-        if len(columns[name]) != len(columns[first]):
-            message = (
-                f"The column {quote(name)} has {len(columns[name])} rows and {quote(first)} has "
-                f"{len(columns[first])}. Give one value for each row."
-            )
-            raise InputError((), message, "length_mismatch")
-    return columns
 
 
 def _cells(name: str, column: Any) -> Any:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from scoreline.data.columns import Column
 from scoreline.data.missing import Missing
 from scoreline.data.values import READERS
-from scoreline.errors import InputError
+from scoreline.errors import InputError, quote
 from scoreline.readers.arrow_types import field_at, from_values, nested_paths, plain
 from scoreline.readers.cells import Converter
 from scoreline.readers.json_files import JsonTable, RowGroup
@@ -107,7 +107,7 @@ class _FrameTable(OpenTable):
     """Only the columns that are read are converted."""
 
     def __init__(self, frame: Any, hints: Hints, limits: Limits) -> None:
-        self._columns, self._limits = _named_columns(frame), limits
+        self._columns, self._hints, self._limits = _named_columns(frame), hints, limits
         # The named levels of a pandas index are often the rows' ids. A column of the same name wins.
         for level, name in enumerate(frame.index.names if hasattr(frame, "iloc") else ()):
             if name is not None and name not in frame.columns:
@@ -123,8 +123,18 @@ class _FrameTable(OpenTable):
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
         cells = {index: arrow_cells(self._columns[index][1], self._limits) for index in chosen}
+        rows = len(cells[chosen[0]])
+        # Only a dictionary can have columns of other lengths. One that is not needed is taken as empty.
+        for index in [index for index in chosen if len(cells[index]) != rows]:
+            if index not in self._hints.optional:
+                message = (
+                    f"The column {quote(self.names[index])} has {len(cells[index])} rows and "
+                    f"{quote(self.names[chosen[0]])} has {rows}. Give one value for each row."
+                )
+                raise InputError((), message, "length_mismatch")
+            cells[index] = pa.nulls(rows)
         # From 0, as Python counts.
-        yield Block(cells, range(len(cells[chosen[0]])))
+        yield Block(cells, range(rows))
 
 
 @dataclass(frozen=True)
