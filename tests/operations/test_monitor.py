@@ -224,6 +224,11 @@ def test_what_is_not_watched_is_named():
     assert codes(scoreline.monitor(scoreline.summarize(**by_site(one=FALL)))) == ["groups_not_watched"]
 
 
+def test_summaries_cannot_be_grouped_again():
+    with pytest.raises(scoreline.InputError, match=r"group_by: .*these are summaries.*Leave it out"):
+        scoreline.monitor([scoreline.summarize(**FALL)], group_by=["site"])
+
+
 def test_summaries_of_other_periods_are_refused():
     days, weeks = (scoreline.summarize(**FALL, period=period) for period in ("day", "week"))
     timeless = scoreline.summarize(y_true=[0, 1], y_pred=[0, 1])

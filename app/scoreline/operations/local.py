@@ -57,6 +57,9 @@ def task_of(summaries: Summaries) -> str:
 def answer_summaries(
     operation: AnyOperation, task: str, summaries: Summaries, fields: Mapping[str, Any], limits: Limits
 ) -> Outcome:
+    if "group_by" in fields:
+        message = "This names columns of rows, and these are summaries, whose groups are fixed. Leave it out."
+        raise InputError(("group_by",), message)
     try:
         request = validate(operation.schemas[task].request, {**fields, "summaries": summaries.values}, limits)
         return operation.answer(Source(task, request), limits)
