@@ -1,7 +1,7 @@
 """Finds when a rate of failures rose, in a series of periods.
 
 `find_episodes` may be asked again after every period. It is a mixture of Shiryaev-Roberts e-detectors, and
-what it says of a period depends on no later one. `find_rise` looks back once, and so can use a stronger test.
+what it says of a period depends on no later one. `find_lasting_rise` looks back once, with a stronger test.
 """
 
 from collections.abc import Iterator
@@ -17,6 +17,8 @@ _ODDS_RATIOS = np.array([[1.25], [1.5], [2], [4]])
 # Rates that wobble have a longer bad tail than their variance implies. A reference's confidence limit leaves
 # room for that, and a fixed limit does not, so there the wobble counts this many times.
 _WITHOUT_MARGIN = 1.5
+# A rise is a lasting one if it has this many periods. One bad period is a weak slice.
+_LASTING = 2
 
 
 class Episode(NamedTuple):
@@ -154,7 +156,7 @@ def _until_recovery(counts: Array, episode: Episode, allowed: float, risks: Arra
     return episode
 
 
-def find_rise(counts: Array) -> tuple[int, float]:
+def _best_split(counts: Array) -> tuple[int, float]:
     """The first period after the best split into before and after, and the p-value that the rate rose there.
 
     It is a one-sided likelihood ratio test, with Bonferroni's correction for the number of splits. The
@@ -167,10 +169,34 @@ def find_rise(counts: Array) -> tuple[int, float]:
         rate = counts[0].sum() / counts[1].sum()
         return _deviance(after, rate) - _deviance(before, rate)
 
-    if counts.shape[1] < 2:
+    if (size := counts.shape[1]) < 2:
         return 0, 1.0
     split = int(deviances(counts).argmax()) + 1
     deviance = deviances(_discounted(counts, _wobble(counts, split)[-1]))[split - 1]
-    return split, min(
-        float(stdtr(max(counts.shape[1] - 2, 1), -np.sqrt(max(deviance, 0)))) * (counts.shape[1] - 1), 1.0
-    )
+    return split, min(float(stdtr(max(size - 2, 1), -np.sqrt(max(deviance, 0)))) * (size - 1), 1.0)
+
+
+def find_lasting_rise(
+    failures: Array, successes: Array, rows: Array, risk: float, tests: int
+) -> tuple[slice, float] | None:
+    """The periods in which the rate was raised, and the p-value of that with a correction for all `tests`.
+
+    `failures` and `successes` are each period's weights, which tell as much as that many independent `rows`.
+    """
+    total = failures + successes
+
+    def rate(start: int, stop: int | None) -> float:
+        return float(failures[start:stop].sum() / total[start:stop].sum())
+
+    if len(rows) < 2 * _LASTING:
+        return None
+    since, p_value = _best_split(np.array([failures * rows / total, rows]))
+    if p_value * tests > risk:
+        return None
+    # The same test, turned round, tells whether the latest periods are back near the first ones.
+    length, p_back = _best_split(np.array([successes * rows / total, rows])[:, since:])
+    until, before = since + length, rate(0, since)
+    if p_back > risk or abs(rate(until, None) - before) > abs(rate(until, None) - rate(since, until)) / 2:
+        until = len(rows)
+    lasts = until - since >= _LASTING and rate(since, until) > before
+    return (slice(since, until), p_value * tests) if lasts else None

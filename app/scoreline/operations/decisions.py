@@ -177,5 +177,7 @@ def refuse_report_options(request: RowOptions, noun: str) -> None:
     if getattr(request, "extras", None):
         raise InputError(("extras",), f"`extras` are parts of a report, and {noun} has none. Omit them.")
     if request.interval_method == "standard":
-        message = f'The "standard" intervals miss too often for {noun}. Leave `interval_method` out.'
+        message = (
+            f'`interval_method` "standard" gives intervals that miss too often for {noun}. Leave it out.'
+        )
         raise InputError(("interval_method",), message)

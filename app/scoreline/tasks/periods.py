@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from scoreline.core.arrays import Array
-from scoreline.core.changes import find_rise
+from scoreline.core.changes import find_lasting_rise
 from scoreline.core.inference.measure import measure
 from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import Metric
@@ -15,8 +15,6 @@ from scoreline.schemas.times import TIME, Period, start_of
 from scoreline.tasks.measures import SliceStats
 from scoreline.tasks.task import AnyTask
 
-# A fall is a lasting one if it has this many periods. One bad period is a weak slice.
-_LASTING = 2
 Periods = dict[str | None, str]
 
 
@@ -25,9 +23,8 @@ def name_period(value: str, period: Period, latest: str) -> str:
     start = start_of(value)
     month = f"{start:%B}" + (f" {start.year}" if start.year != start_of(latest).year else "")
     day = f"{start.day} {month}"
-    return {"hour": f"{start:%H:%M} on {day}", "day": day, "week": f"the week of {day}", "month": month}[
-        period
-    ]
+    names = {"hour": f"{start:%H:%M} on {day}", "day": day, "week": f"the week of {day}", "month": month}
+    return names[period]
 
 
 def period_names(report: Report, options: object) -> Periods:
@@ -48,10 +45,8 @@ def describe(change: Change, metric: Metric, period: Period, latest: str, state:
         None if each is None else words.percent(each) if metric.split else words.number(each)
         for each in (change["before"], change["after"])
     )
-    subject, values = (
-        words.title(metric.name).partition(" (")[0] + place,
-        f"{after}, against {before} before" if before else after,
-    )
+    subject = words.title(metric.name).partition(" (")[0] + place
+    values = f"{after}, against {before} before" if before else after
     if until is None:
         return f"{subject} has been {state} since about {since}: {values}."
     return f"{subject} was {state} from about {since}: {values}. It has recovered since about {until}."
@@ -60,18 +55,16 @@ def describe(change: Change, metric: Metric, period: Period, latest: str, state:
 def watched_metrics(task: AnyTask, options: object) -> Sequence[str]:
     """The request's own, or else those of a diagnosis. A row that is handed off to a person is no mistake."""
     hands_off = getattr(options, "min_confidence", None) is not None
-    return getattr(options, "metrics", None) or (
-        ["selective_accuracy"] if hands_off else task.diagnosed_metrics
-    )
+    usual = ["selective_accuracy"] if hands_off else task.diagnosed_metrics
+    return getattr(options, "metrics", None) or usual
 
 
 class LookBack:
     """Finds the lasting falls in a report's periods, for those of these metrics that are proportions."""
 
     def __init__(self, metrics: Iterable[Metric], period: Period, whole: Sample) -> None:
-        self._metrics = [
-            m for m in metrics if m.split and m.direction != "neutral" and m.can_read(whole.counts)
-        ]
+        directed = (metric for metric in metrics if metric.split and metric.direction != "neutral")
+        self._metrics = [metric for metric in directed if metric.can_read(whole.counts)]
         self._period, self._whole = period, whole
         # For each period and metric: the weight of the hits and of the misses, then any squared weights.
         self._sums: list[Array] = []
@@ -86,43 +79,27 @@ class LookBack:
 
     def falls(self, report: Report) -> Iterator[Fall]:
         periods = [each for each in report["slices"] if each["by"] == TIME and each["value"]]
-        risk = 1 - report["confidence_level"]
+        risk, tests = 1 - report["confidence_level"], len(self._metrics)
         for line, metric in enumerate(self._metrics):
             kept = [index for index, each in enumerate(periods) if each["metrics"][metric.name] is not None]
-            if len(kept) < 2 * _LASTING:
+            if not kept:
                 continue
-            sums = np.array(self._sums, np.float64).reshape(len(periods), len(self._metrics), -1)[kept, line]
-            hits, misses, squares = sums[:, 0], sums[:, 1], sums[:, -2:].sum(1)
+            sums = np.array(self._sums, np.float64).reshape(len(periods), tests, -1)[kept, line]
+            hits, misses, total = sums[:, 0], sums[:, 1], sums[:, :2].sum(1)
             # Kish's effective size allows for weights, and the design effect for clusters.
-            effect = (
-                np.nan_to_num(measure([metric], self._whole).effect, nan=1) if self._whole.clusters else 1
-            )
-            total, rising = hits + misses, metric.direction == "lower"
-            counts = np.array([hits, misses, total] if rising else [misses, hits, total])
-            bad, good, rows = counts * (total / squares / effect)
-            since, p_value = find_rise(np.array([bad, rows]))
-            if (p_value := p_value * len(self._metrics)) > risk:
+            rows, rising = total * total / sums[:, -2:].sum(1), metric.direction == "lower"
+            if self._whole.clusters:
+                rows /= np.nan_to_num(measure([metric], self._whole).effect, nan=1)
+            failures, successes = (hits, misses) if rising else (misses, hits)
+            if (found := find_lasting_rise(failures, successes, rows, risk, tests)) is None:
                 continue
-            # The same test, turned round, tells whether the latest periods are back near the first ones.
-            length, p_back = find_rise(np.array([good, rows])[:, since:])
-            until, before = since + length, _pooled(hits, total, 0, since)
-            latest = _pooled(hits, total, until, None)
-            if p_back > risk or abs(latest - before) > abs(latest - _pooled(hits, total, since, until)) / 2:
-                until = len(kept)
-            after = _pooled(hits, total, since, until)
-            if until - since < _LASTING or (after > before) != rising:
-                continue
-            names = [str(periods[index]["value"]) for index in kept]
+            (during, p_value), names = found, [str(periods[index]["value"]) for index in kept]
             change: Change = {
                 "metric": metric.name,
-                "since": names[since],
-                "until": names[until] if until < len(kept) else None,
-                "before": before,
-                "after": after,
+                "since": names[during.start],
+                "until": names[during.stop] if during.stop < len(kept) else None,
+                "before": float(hits[: during.start].sum() / total[: during.start].sum()),
+                "after": float(hits[during].sum() / total[during].sum()),
             }
             message = describe(change, metric, self._period, names[-1], "higher" if rising else "lower")
             yield {**change, "p_adjusted": p_value, "message": message}
-
-
-def _pooled(hits: Array, total: Array, start: int, stop: int | None) -> float:
-    return float(hits[start:stop].sum() / total[start:stop].sum())

@@ -14,7 +14,7 @@ from scoreline.core.inference.padded import PADDED, Padded
 from scoreline.core.inference.sample import Sample, in_stacks
 from scoreline.core.metrics import Metric
 from scoreline.errors import InputError, Loc
-from scoreline.operations.decisions import bound_of, choose
+from scoreline.operations.decisions import bound_of, choose, refuse_report_options
 from scoreline.operations.monitor.answer import (
     Alarm,
     Monitoring,
@@ -55,150 +55,8 @@ class Watch(NamedTuple):
     limit: float | None = None
 
 
-def _measure_each(metrics: Sequence[Metric], samples: Sequence[Sample], prevalence: float | None) -> Padded:
-    """The metrics are on the first axis, and the samples on the second."""
-    if samples[0].can_stack:
-        indices, stacks = zip(*in_stacks(samples), strict=True)
-        joined = Padded.join([measure(metrics, replace(each, prevalence=prevalence)) for each in stacks])
-        order = np.concatenate(indices).argsort()
-        return Padded(*(field[..., order] for field in joined))
-    parts = (measure(metrics, replace(each, prevalence=prevalence)) for each in samples)
-    return Padded(*(np.stack(field, axis=-1) for field in zip(*parts, strict=True)))
-
-
-def _plain_counts(metric: Metric, samples: Sequence[Sample], rising: bool) -> Array | None:
-    """The failures and the rows of each sample, if the metric is a proportion of equal, independent rows.
-
-    The failures are its hits if it is `rising` that is bad, and otherwise its misses.
-    """
-    first = samples[0]
-    if not metric.split or not metric.can_read(first.counts) or first.weightings.weighted or first.clusters:
-        return None
-    hits, misses = np.array([metric.split(each.counts) for each in samples], np.float64).T
-    return np.array([hits if rising else misses, hits + misses])
-
-
-class Judged:
-    def __init__(
-        self,
-        history: History,
-        request: MonitorRequest,
-        watches: Sequence[Watch],
-        subject: Subject,
-        periods: dict[str, Any],
-        risks: dict[str, float],
-    ) -> None:
-        self._history, self._request, self._subject, self._risks = history, request, subject, risks
-        self._periods, self._prevalence = periods, prevalence_of(request)
-        self._metrics = list(dict.fromkeys(watch.metric for watch in watches))
-        self._samples = [history.sample_of([part]) for part in periods.values()]
-        self._padded = _measure_each(self._metrics, self._samples, self._prevalence)
-        self.looks = request.looks or DEFAULTS[history.period][2]
-        self.alarms: list[Alarm] = []
-        self.watched = [
-            self._judge(metric, [w for w in watches if w.metric is metric]) for metric in self._metrics
-        ]
-
-    def _pooled(self, metric: Metric, names: Sequence[str]) -> Padded:
-        sample = self._history.sample_of([self._periods[name] for name in names])
-        return measure([metric], replace(sample, prevalence=self._prevalence))
-
-    def _judge(self, metric: Metric, watches: Sequence[Watch]) -> Watched:
-        line, has_limit = self._metrics.index(metric), watches[0].limit is not None
-        # A period without a value, or without an interval, is skipped.
-        kept = np.flatnonzero((self._padded.variances[:, line] > 0).any(0))
-        names: list[str] = np.array(list(self._periods))[kept].tolist()
-        first = self._request.reference or DEFAULTS[self._history.period][has_limit]
-        watched: Watched = {
-            **self._subject,
-            "metric": metric.name,
-            "state": "too_early",
-            "reference": None,
-            "reference_until": None,
-            "periods_needed": max(first + (not has_limit) - len(names), 0),
-        }
-        if watched["periods_needed"]:
-            return watched
-        reference = self._pooled(metric, names[:first])
-        if not has_limit:
-            watched |= {"reference": reference.value.item(), "reference_until": names[first - 1]}
-        own = Padded(*(field[..., line, kept] for field in self._padded))
-        risks, alarms = np.array([self._risks[name] for name in names]), list[Alarm]()
-        for watch in watches:
-            good, bad = (reference.floor.item(), reference.ceiling.item())[:: 1 if watch.rising else -1]
-            samples = [self._samples[index] for index in kept]
-            counts = (
-                _plain_counts(metric, samples, watch.rising) if metric.split_at(self._prevalence) else None
-            )
-            normal: Array | float
-            if counts is None:
-                counts, normal = (
-                    as_counts(own, good, bad, favourable=True),
-                    as_counts(reference, good, bad)[:, 0],
-                )
-            else:
-                normal = counts[:, :first].sum(1)
-            if watch.limit is not None:
-                normal = min(max((watch.limit - good) / (bad - good or 1), 0.0), 1.0)
-            alarms += self._alarms(watch, names, find_episodes(counts, first, normal, risks, self.looks))
-        self.alarms += alarms
-        ongoing = any(each["recovered"] is None for each in alarms)
-        watched["state"] = "alarm" if ongoing else "recovered" if alarms else "steady"
-        return watched
-
-    def _alarms(self, watch: Watch, names: list[str], episodes: Iterator[Episode]) -> Iterator[Alarm]:
-        (metric, rising, limit), normal_from, by = watch, 0, self._subject["by"]
-        state = "higher" if rising else "lower"
-        if limit is not None:
-            state = "above " if rising else "below "
-            state += words.percent(limit) if metric.split else words.exact(limit)
-        place = "" if by is None else f" for {words.label(by)} = {words.quoted(self._subject['value'])}"
-        for since, until, raised, recovered in episodes:
-            earlier, normal_from = names[normal_from:since], until
-            change: Change = {
-                "metric": metric.name,
-                "since": names[since],
-                "until": names[until] if recovered else None,
-                "before": self._pooled(metric, earlier).value.item() if earlier else None,
-                "after": self._pooled(metric, names[since:until]).value.item(),
-            }
-            yield {
-                **self._subject,
-                **change,
-                "limit": limit,
-                "raised": names[raised],
-                "recovered": names[recovered] if recovered else None,
-                "message": describe(change, metric, self._history.period, [*self._risks][-1], state, place),
-            }
-
-    def results(self) -> Iterator[PeriodResult]:
-        names = [metric.name for metric in self._metrics]
-        columns = np.array(
-            [self._padded.value, *self._padded.limits(self._request.confidence_level)]
-        ).T.tolist()
-        for period, sample, found in zip(self._periods, self._samples, columns, strict=True):
-            named = list(zip(names, found, strict=True))
-            yield {
-                **self._subject,
-                "period": period,
-                "n": (sample.two_phase or sample.weightings).n,
-                "labelled": sample.two_phase.labelled if sample.two_phase else None,
-                # Only NaN differs from itself.
-                "metrics": {name: value if value == value else None for name, (value, *_) in named},
-                "intervals": {
-                    name: {"ci_low": low, "ci_high": high, "method": PADDED}
-                    for name, (_, low, high) in named
-                    if low <= high
-                },
-            }
-
-
 def monitor(task: AnyTask, history: History, request: MonitorRequest, limits: Limits) -> Monitoring:
-    if request.interval_method == "standard" or getattr(request, "extras", None):
-        name = "interval_method" if request.interval_method == "standard" else "extras"
-        raise InputError(
-            (name,), f"`{name}` is an option of reports, and no alarm depends on it. Leave it out."
-        )
+    refuse_report_options(request, "a monitor")
     if not (series := [each for each in history.series if each[1]]):
         raise InputError(("time",), "No row has a time.", "no_rows")
     watches = _watches(task, history, request)
@@ -207,7 +65,7 @@ def monitor(task: AnyTask, history: History, request: MonitorRequest, limits: Li
     sharing = np.cumsum([starts[name] for name in series[0][1]]) * len(watches)
     risks = dict(zip(series[0][1], (1 - request.confidence_level) / sharing, strict=True))
     judged = [
-        Judged(history, request, watches, *each, risks) for each in tracked(series, "slices", len(series))
+        _Series(history, request, watches, *each, risks) for each in tracked(series, "slices", len(series))
     ]
     watched = [each for one in judged for each in one.watched]
     alarms = [each for one in judged for each in one.alarms]
@@ -265,6 +123,133 @@ def _watches(task: AnyTask, history: History, request: MonitorRequest) -> list[W
             ways = {"higher": [False], "lower": [True], "neutral": [False, True]}[metric.direction]
             watches += [Watch(metric, rising) for rising in ways]
     return list(dict.fromkeys(watches))
+
+
+class _Series:
+    """Measures and judges the periods of all rows, or of one slice."""
+
+    def __init__(
+        self,
+        history: History,
+        request: MonitorRequest,
+        watches: Sequence[Watch],
+        subject: Subject,
+        periods: dict[str, Any],
+        risks: dict[str, float],
+    ) -> None:
+        self._history, self._request, self._subject, self._risks = history, request, subject, risks
+        self._periods, self._prevalence = periods, prevalence_of(request)
+        self._metrics = list(dict.fromkeys(watch.metric for watch in watches))
+        self._samples = [history.sample_of([part]) for part in periods.values()]
+        self._padded = _measure_each(self._metrics, self._samples, self._prevalence)
+        self.looks = request.looks or DEFAULTS[history.period][2]
+        self.alarms: list[Alarm] = []
+        self.watched = [self._judge(m, [w for w in watches if w.metric is m]) for m in self._metrics]
+
+    def _pooled(self, metric: Metric, names: Sequence[str]) -> Padded:
+        sample = self._history.sample_of([self._periods[name] for name in names])
+        return measure([metric], replace(sample, prevalence=self._prevalence))
+
+    def _judge(self, metric: Metric, watches: Sequence[Watch]) -> Watched:
+        line, has_limit = self._metrics.index(metric), watches[0].limit is not None
+        # A period without a value, or without an interval, is skipped.
+        kept = np.flatnonzero((self._padded.variances[:, line] > 0).any(0))
+        names: list[str] = np.array(list(self._periods))[kept].tolist()
+        first = self._request.reference or DEFAULTS[self._history.period][has_limit]
+        watched: Watched = {
+            **self._subject,
+            "metric": metric.name,
+            "state": "too_early",
+            "reference": None,
+            "reference_until": None,
+            "periods_needed": max(first + (not has_limit) - len(names), 0),
+        }
+        if watched["periods_needed"]:
+            return watched
+        reference = self._pooled(metric, names[:first])
+        if not has_limit:
+            watched |= {"reference": reference.value.item(), "reference_until": names[first - 1]}
+        own = Padded(*(field[..., line, kept] for field in self._padded))
+        risks, alarms = np.array([self._risks[name] for name in names]), list[Alarm]()
+        for watch in watches:
+            good, bad = (reference.floor.item(), reference.ceiling.item())[:: 1 if watch.rising else -1]
+            normal: Array | float
+            if (counts := self._plain_counts(watch, kept)) is not None:
+                normal = counts[:, :first].sum(1)
+            else:
+                counts = as_counts(own, good, bad, favourable=True)
+                normal = as_counts(reference, good, bad)[:, 0]
+            if watch.limit is not None:
+                normal = min(max((watch.limit - good) / (bad - good or 1), 0.0), 1.0)
+            alarms += self._alarms(watch, names, find_episodes(counts, first, normal, risks, self.looks))
+        self.alarms += alarms
+        ongoing = any(each["recovered"] is None for each in alarms)
+        watched["state"] = "alarm" if ongoing else "recovered" if alarms else "steady"
+        return watched
+
+    def _plain_counts(self, watch: Watch, kept: Array) -> Array | None:
+        """The failures and the rows of these periods, for a proportion of equal, independent rows."""
+        first, split = self._samples[kept[0]], watch.metric.split_at(self._prevalence)
+        if not split or first.weightings.weighted or first.clusters:
+            return None
+        hits, misses = np.array([split(self._samples[index].counts) for index in kept], np.float64).T
+        return np.array([hits if watch.rising else misses, hits + misses])
+
+    def _alarms(self, watch: Watch, names: list[str], episodes: Iterator[Episode]) -> Iterator[Alarm]:
+        (metric, rising, limit), normal_from, by = watch, 0, self._subject["by"]
+        state = "higher" if rising else "lower"
+        if limit is not None:
+            state = "above " if rising else "below "
+            state += words.percent(limit) if metric.split else words.exact(limit)
+        place = "" if by is None else f" for {words.label(by)} = {words.quoted(self._subject['value'])}"
+        for since, until, raised, recovered in episodes:
+            earlier, normal_from = names[normal_from:since], until
+            change: Change = {
+                "metric": metric.name,
+                "since": names[since],
+                "until": names[until] if recovered else None,
+                "before": self._pooled(metric, earlier).value.item() if earlier else None,
+                "after": self._pooled(metric, names[since:until]).value.item(),
+            }
+            yield {
+                **self._subject,
+                **change,
+                "limit": limit,
+                "raised": names[raised],
+                "recovered": names[recovered] if recovered else None,
+                "message": describe(change, metric, self._history.period, [*self._risks][-1], state, place),
+            }
+
+    def results(self) -> Iterator[PeriodResult]:
+        names = [metric.name for metric in self._metrics]
+        limits = self._padded.limits(self._request.confidence_level)
+        columns = np.array([self._padded.value, *limits]).T.tolist()
+        for period, sample, found in zip(self._periods, self._samples, columns, strict=True):
+            named = list(zip(names, found, strict=True))
+            yield {
+                **self._subject,
+                "period": period,
+                "n": (sample.two_phase or sample.weightings).n,
+                "labelled": sample.two_phase.labelled if sample.two_phase else None,
+                # Only NaN differs from itself.
+                "metrics": {name: value if value == value else None for name, (value, *_) in named},
+                "intervals": {
+                    name: {"ci_low": low, "ci_high": high, "method": PADDED}
+                    for name, (_, low, high) in named
+                    if low <= high
+                },
+            }
+
+
+def _measure_each(metrics: Sequence[Metric], samples: Sequence[Sample], prevalence: float | None) -> Padded:
+    """The metrics are on the first axis, and the samples on the second."""
+    if samples[0].can_stack:
+        indices, stacks = zip(*in_stacks(samples), strict=True)
+        joined = Padded.join([measure(metrics, replace(each, prevalence=prevalence)) for each in stacks])
+        order = np.concatenate(indices).argsort()
+        return Padded(*(field[..., order] for field in joined))
+    parts = (measure(metrics, replace(each, prevalence=prevalence)) for each in samples)
+    return Padded(*(np.stack(field, axis=-1) for field in zip(*parts, strict=True)))
 
 
 def _example(task: AnyTask) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from scoreline.core.accumulators import MetricOptions, Stored, canonical
+from scoreline.core.accumulators import Stored, canonical
 from scoreline.core.arrays import Array
 from scoreline.core.inference.sample import Sample
 from scoreline.core.rows import split_by
@@ -30,7 +30,6 @@ class History:
     series: list[tuple[Subject, dict[str, Any]]]
     # Measures what some periods hold as one sample.
     sample_of: Callable[[Sequence[Any]], Sample]
-    options: MetricOptions
     has_predictions: bool
     extent: Extent
     warnings: list[Notice]
@@ -41,9 +40,7 @@ def load_history(task: AnyTask, source: Source, limits: Limits) -> History:
     if request.summaries is not None:
         return _of_summaries(task, source, request, limits)
     if (TIME,) not in source.columns:
-        message = (
-            "Give `time`, the column of times, beside the rows. Or give summaries that were made with it."
-        )
+        message = "Give `time`, the column of times, beside the rows. Or give summaries made with it."
         raise InputError((TIME,), message, "missing")
     for name, field in task.request.model_fields.items():
         if field.is_required() and (name,) not in source.columns:
@@ -72,7 +69,7 @@ def _of_rows(task: AnyTask, dataset: Dataset, request: MonitorRequest, limits: L
 
     warnings = dataset.warnings + task.about_truth(dataset)
     period, extent = request.chosen_period, extent_of(dataset)
-    return History(period, series, sample_of, dataset.options, rows.has_predictions, extent, warnings)
+    return History(period, series, sample_of, rows.has_predictions, extent, warnings)
 
 
 def _of_summaries(task: AnyTask, source: Source, request: MonitorRequest, limits: Limits) -> History:
@@ -111,4 +108,4 @@ def _of_summaries(task: AnyTask, source: Source, request: MonitorRequest, limits
         len(batch.group_names) > 1,
     )
     whole: Subject = {"by": None, "value": None}
-    return History(period, [(whole, periods)], sample_of, options, batch.has_predictions, extent, warnings)
+    return History(period, [(whole, periods)], sample_of, batch.has_predictions, extent, warnings)
