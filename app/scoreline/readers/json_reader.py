@@ -3,6 +3,9 @@
 A library does all the parsing, but its Python objects take up to 30 times the memory of the text. So a long
 list is handed to it in runs. A run is as many whole elements as fit in a window, such as `0.1, 0.2, 0.3`.
 
+Columns are nearly all of a body, so their runs go straight into NumPy arrays, with no Python object for each
+row. The limits are checked after every run, so an oversized body is refused before the rest is read.
+
 The standard library decides what is valid, so NaN and Infinity are numbers. No key may be given twice.
 """
 
@@ -23,22 +26,37 @@ from scoreline.errors import InputError, Loc, Place, quote
 from scoreline.schemas.columns import Coded, RawArray
 from scoreline.settings import Limits
 
+try:
+    import simdjson
+except ImportError:
+    simdjson = None  # type: ignore[assignment,unused-ignore]
+
 # In bytes. A window of this size stays in the processor's cache.
 WINDOW = 2**18
+# Under this many bytes, parsing a run is faster than setting up NumPy.
+SHORT_RUN = 128
 # Walking or parsing anything much deeper would exhaust Python's stack.
 _DEEPEST = 200
+_LONGEST_TOKEN = 128
 
 _SPACE = re.compile(rb"[ \t\r\n]*+")
-STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_KEY_OR_BRACE = re.compile(rb"(%b)(\s*+:)?|[{}]" % STRING)
+_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_SCALAR = re.compile(rb"%b|[-+.\w]*+" % _STRING, re.DOTALL)
+_PLAIN_KEY = re.compile(rb'[ \t\r\n]*+"(\w++)": ?')
+_KEY_OR_BRACE = re.compile(rb"(%b)(\s*+:)?|[{}]" % _STRING)
 _FIRST_KEY = re.compile(rb'\{\s*+"[^"]*+"')
 _END_OF_LISTS = re.compile(rb"\][ \t\r\n]*+\]")
 _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _NO_VALUE = "expected a number, a string in double quotes, true, false or null"
-_QUOTE, _COMMA, _COLON = b'",:'
+_QUOTE, _COMMA, _COLON, _ZERO = b'",:0'
 # Tables with an entry for each byte: whether it marks structure, and how it changes the depth.
 _IS_MARK = bytes(byte in b'"[]{},' for byte in range(256))
 _DEPTH_STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)])
+_BYTE_MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
+# 2^64 over the golden ratio, the usual multiplier for hashing.
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+# A simdjson parser keeps its buffers between uses, and serves one thread.
+_parsers = threading.local()
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -227,7 +245,9 @@ class JsonReader:
             first_key = _FIRST_KEY.match(text, start, stop)
             return text.rfind(b",", start, text.rfind(first_key[0], start, stop)) if first_key else 0
         if head == b"[":
-            last = _END_OF_LISTS.search(text, start, stop)
+            # The search is slow, and a list of numbers cannot end without a key or the text's end in sight.
+            may_end = stop >= len(text) or text.find(b'"', start, stop) >= 0
+            last = _END_OF_LISTS.search(text, start, stop) if may_end else None
             return last.start() + 1 if last else text.rfind(b"]", start, stop) + 1
         if (end := text.find(b"]", start, stop)) >= 0:
             return end
@@ -247,25 +267,6 @@ class JsonReader:
             if (ends and window[ends[-1]] != _COMMA) or size >= max(self._window, 0 if ends else longest):
                 return ends
             size *= 8
-
-
-try:
-    import simdjson
-except ImportError:
-    simdjson = None  # type: ignore[assignment,unused-ignore]
-
-# Under this many bytes, parsing a run is faster than setting up NumPy.
-SHORT_RUN = 128
-
-_SCALAR = re.compile(rb"%b|[-+.\w]*+" % STRING, re.DOTALL)
-_PLAIN_KEY = re.compile(rb'"(\w++)":')
-_parsers = threading.local()
-_COMMA, _ZERO = b",0"
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
-_LONGEST_TOKEN = 128
-_BYTE_MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
-# 2^64 over the golden ratio, the usual multiplier for hashing.
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def read_json(body: bytes, limits: Limits) -> Any:
@@ -324,11 +325,11 @@ class _BodyReader(JsonReader):
         return self.parse(loc, _SCALAR.match(self.text, self.at).end() - self.at)  # type: ignore[union-attr]
 
     def _key(self, loc: Loc) -> str:
-        if self.peek() != b'"':
-            raise self.invalid(loc, "expected a field name in double quotes")
         if plain := _PLAIN_KEY.match(self.text, self.at):
             self.at = plain.end()
             return plain[1].decode()
+        if self.peek() != b'"':
+            raise self.invalid(loc, "expected a field name in double quotes")
         key: str = self._scalar(loc)
         self.take(loc, b":")
         return key
@@ -367,7 +368,9 @@ class _BodyReader(JsonReader):
             # A run of Python objects is dropped, and parsed again from its text when it is needed.
             parts.append((None if isinstance(run, list) else run, memoryview(self.text)[start : self.at]))
             rows += len(run)
-            cells = self.text.count(b",", start, self.at) + 1 if nested else len(run)
+            cells = run.size if isinstance(run, np.ndarray) else len(run)
+            if nested and isinstance(run, list):
+                cells = self.text.count(b",", start, self.at) + 1
             self._count(loc, cells=cells, rows=rows)
         return RawArray(rows, parts)
 
@@ -376,7 +379,7 @@ def _read_run(run: bytes) -> Array | Coded | list[Any] | None:
     """By the first reader that suits it. Each gives exactly what the standard library would, or None."""
     nested = run.startswith(b"[")
     if len(run) >= SHORT_RUN and (nested or (b"[" not in run and b"{" not in run)):
-        for read in (_read_rows,) if nested else (_read_digits, _read_floats, _read_tokens):
+        for read in (_read_floats,) if nested else (_read_digits, _read_floats, _read_tokens):
             if (piece := read(run)) is not None:
                 return piece
     return parse_elements(run)
@@ -386,17 +389,12 @@ def _read_digits(run: bytes) -> Coded | None:
     """One-digit numbers at even spacing, the usual labels, read straight off the bytes."""
     if run[1:2] != b",":
         return None
-    run = run.rstrip(b" \t\r\n")
-    separator = b", " if run[2:3] == b" " else b","
-    step = len(separator) + 1
-    if len(run) % step != 1:
-        return None
-    data = np.frombuffer(run, np.uint8)
-    if any((data[offset::step] != byte).any() for offset, byte in enumerate(separator, 1)):
+    run, separator = run.rstrip(b" \t\r\n"), b", " if run[2:3] == b" " else b","
+    data, step = np.frombuffer(run, np.uint8), len(separator) + 1
+    if len(run) % step != 1 or any((data[at::step] != byte).any() for at, byte in enumerate(separator, 1)):
         return None
     digits = data[::step] - _ZERO
-    highest = int(digits.max())
-    if highest > 9:
+    if (highest := digits.max()) > 9:
         return None
     if highest == 1 and digits.min() == 0:
         return Coded([0, 1], digits)
@@ -405,27 +403,19 @@ def _read_digits(run: bytes) -> Coded | None:
 
 
 def _read_floats(run: bytes) -> Array | None:
-    """Numbers. The caller has seen to it that the run holds no array, which simdjson would flatten."""
+    """Numbers, or equally long lists of them. The caller has seen to it that the two are not mixed."""
     if simdjson is None or run.startswith(b'"'):
         return None
-    # A parser keeps its buffers between uses, and serves one thread.
     if not hasattr(_parsers, "parser"):
         _parsers.parser = simdjson.Parser()
-    try:
-        return np.frombuffer(_parsers.parser.parse(b"[%b]" % run).as_buffer(of_type="d"))
-    except (ValueError, TypeError, RuntimeError):
-        return None
-
-
-def _read_rows(run: bytes) -> Array | None:
-    """Equally long lists of numbers."""
-    structure = run.translate(None, _NOT_STRUCTURE)
-    width = structure.find(b"]")
-    rows = (len(structure) + 1) // (width + 2)
-    if width < 1 or structure != b",".join([b"[%b]" % (b"," * (width - 1))] * rows):
-        return None
-    values = _read_floats(run)
-    return values.reshape(rows, width) if values is not None and len(values) == rows * width else None
+    with suppress(ValueError, TypeError, RuntimeError):
+        elements = _parsers.parser.parse(b"[%b]" % run)
+        if not run.startswith(b"["):
+            return np.frombuffer(elements.as_buffer(of_type="d"))
+        # simdjson flattens lists of any lengths and depths, so those are checked first.
+        if count(run, b"[") == len(elements) and len(set(map(len, elements))) == 1 and len(elements[0]):
+            return np.frombuffer(elements.as_buffer(of_type="d")).reshape(len(elements), -1)
+    return None
 
 
 def words_in(data: bytes, starts: Array, lengths: Array) -> Iterator[Array]:
