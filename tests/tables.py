@@ -1,6 +1,6 @@
 """Reading a file without scoring it."""
 
-from scoreline.readers.arrow_types import MIXED, mixed_values
+from scoreline.readers.arrow_types import to_values
 from scoreline.readers.inputs import open_bytes
 from scoreline.readers.table import Hints
 from scoreline.settings import Limits
@@ -16,6 +16,6 @@ def columns_of(file, expected=("y_true",), limits=LIMITS, lines=False, **hints):
     for block in table.blocks(chosen) if chosen else ():
         numbers += block.lines
         for index, cells in block.cells.items():
-            found[index] += mixed_values(cells) if cells.type == MIXED else cells.to_pylist()
+            found[index] += to_values(cells)
     columns = {table.names[index]: cells for index, cells in found.items()}
     return (columns, numbers) if lines else columns

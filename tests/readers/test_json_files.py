@@ -9,7 +9,7 @@ import pytest
 import scoreline
 from scoreline.errors import InputError
 from scoreline.readers import json_files
-from scoreline.readers.arrow_types import MIXED, mixed_values
+from scoreline.readers.arrow_types import to_values
 from scoreline.readers.table import Hints
 from tests.commands import command
 from tests.helpers import post, refused
@@ -249,9 +249,7 @@ def first_column(text, draw):
     table = json_files.open_json(next(pieces), pieces, Hints(["a"]), LIMITS)
     place = table.names.index("a")
     parts = (block.cells[place] for block in table.blocks([place]))
-    return [
-        cell for part in parts for cell in (mixed_values(part) if part.type == MIXED else part.to_pylist())
-    ]
+    return [cell for part in parts for cell in (to_values(part))]
 
 
 def test_arrow_columns_hold_the_very_values():

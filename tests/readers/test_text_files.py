@@ -193,3 +193,30 @@ def test_the_command_names_an_assumed_encoding_once_when_it_scores_in_blocks(tmp
         (tmp_path / name).write_bytes("y_true,y_pred,site\n1,1,Orléans\n0,1,Orléans\n".encode("cp1252"))
     report = command("score", tmp_path, "--exact-rows", 1, "--format", "json").json
     assert (report["n"], codes(report).count("encoding_assumed")) == (4, 1)
+
+
+@pytest.mark.slow
+def test_a_plain_file_does_not_wait_for_the_slow_imports(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("y_true,y_score,site\nham,0.2,a\nspam,0.9,b\n")
+    arguments = ["-X", "importtime", "-m", "scoreline", "score", path, "--pos-label=spam", "--group-by=site"]
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, check=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "pyarrow.csv" in imported
+    assert not imported & {"pyarrow._compute_docstrings", "pyarrow.dataset", "pyarrow.parquet", "chardet"}
+
+
+@pytest.mark.parametrize("block_bytes", [40, 41, 64, 2**21])
+def test_a_cell_of_several_lines_may_span_blocks(monkeypatch, block_bytes):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+    note = "one, two, three\n" * 9
+    file = f'y_true,note\n1,a\n0,"{note}"\n1,b\n'
+    assert columns_of(file, lines=True) == ({"y_true": ["1", "0", "1"], "note": ["a", note, "b"]}, [2, 3, 13])
+    with pytest.raises(InputError, match="Line 14: a quote opens"):
+        columns_of(f'{file}0,"{note}')
+
+
+def test_rows_after_a_block_of_white_space_are_not_lost(monkeypatch, tmp_path):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
+    for name, start in ("a", ""), ("b", "\n" * 100):
+        (tmp_path / name).write_text(f"{start}y_true,y_pred\n1,1\n")
+    assert "white space" in command("score", tmp_path).err

@@ -1,16 +1,11 @@
-"""Parquet, and Arrow's own format as a file (Feather) or a stream, a batch of rows at a time.
-
-The folders of a partitioned table add columns to its files, whatever their format.
-"""
+"""Parquet, and Arrow's own format as a file (Feather) or a stream, a batch of rows at a time."""
 
 import io
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
-from pathlib import PurePath
 from typing import IO, Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -24,7 +19,6 @@ from scoreline.readers.table import (
     Hints,
     OpenTable,
     file_error,
-    fold,
     with_nested,
 )
 from scoreline.settings import Limits
@@ -189,7 +183,6 @@ class ParquetTable(_BatchedTable):
         for leaf, path in enumerate(file.reader.column_paths):
             for depth in range(len(path)):
                 self._leaves.setdefault(tuple(path[: depth + 1]), []).append(leaf)
-        # The row groups to read. A cluster gives each task some of them.
         self.groups = range(self._metadata.num_row_groups)
         self.group_rows = [self._metadata.row_group(group).num_rows for group in self.groups]
         # If files were joined, the footer is the last one's. The others fill the bytes that it leaves over.
@@ -245,42 +238,3 @@ class ParquetTable(_BatchedTable):
             for batch in file.reader.iter_batches(rows, [group], leaves, use_threads=False):
                 batch.validate(full=True)
                 yield batch
-
-
-def with_partitions(table: OpenTable, path: str, hints: Hints) -> OpenTable:
-    """Adds the columns that Spark, Hive, pandas and DuckDB save in folders' names, as in site=north.
-
-    Only those count that are asked for and that the file itself lacks.
-    """
-    lacking = hints.wanted - set(map(fold, table.names))
-    named = {unquote(folder.partition("=")[0]) for folder in PurePath(path).parent.parts if "=" in folder}
-    # The values are read as text, since inferring their type would turn the id 007 into 7.
-    schema = pa.schema([(name, pa.string()) for name in sorted(named) if fold(name) in lacking])
-    if not schema or not table.names:
-        return table
-    # Imported here, because it is slow to load and most files have no partitions.
-    from pyarrow import dataset
-
-    try:
-        keys = dataset.HivePartitioning(schema).parse(PurePath(path).as_posix())
-    except (pa.ArrowInvalid, UnicodeError):
-        raise file_error("a folder's name holds a value that is not UTF-8 text. Rename it.") from None
-    return _Partition(table, dataset.get_partition_keys(keys))
-
-
-class _Partition(OpenTable):
-    def __init__(self, table: OpenTable, values: dict[str, str | None]) -> None:
-        self._table = table
-        self._values = dict(enumerate(values.values(), len(table.names)))
-        self.names = [*table.names, *values]
-        self.unit, self.delimiter = table.unit, table.delimiter
-
-    def blocks(self, chosen: list[int]) -> Iterator[Block]:
-        # Some column must be read, to count the rows.
-        stored = [index for index in chosen if index not in self._values] or [0]
-        for block in self._table.blocks(stored):
-            added = {
-                index: pa.repeat(pa.scalar(value, pa.string()), len(block.lines))
-                for index, value in self._values.items()
-            }
-            yield Block(block.cells | added, block.lines)

@@ -5,6 +5,7 @@ Those are numbers, booleans, text, times, dictionaries, lists and `MIXED`.
 
 import datetime
 import decimal
+import importlib
 import json
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from pyarrow import _compute
 
 from scoreline.errors import InputError
 from scoreline.readers.table import FieldPath, Hints
@@ -27,6 +28,25 @@ _WEEK_ENDS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]
 # NumPy's unit for each frequency of pandas, in its present and its earlier spelling.
 _PERIOD_UNITS = {"M": "M", "D": "D", "h": "h", "H": "h", "min": "m", "T": "m", "s": "s", "S": "s"}
 _PERIOD_UNITS |= {"ms": "ms", "L": "ms", "us": "us", "U": "us", "ns": "ns", "N": "ns"}
+
+
+class _Compute:
+    """Stands for pyarrow.compute until one of its functions is used.
+
+    That module wraps hundreds of functions as it loads, which takes longer than scoring a small file. A plain
+    table needs only two of them, so `cast` and `as_dictionary` call those without their wrappers.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module("pyarrow.compute"), name)
+
+
+pc = _Compute()
+
+
+def cast(cells: Any, kind: Any, safe: bool = True) -> Any:
+    options = (_compute.CastOptions.safe if safe else _compute.CastOptions.unsafe)(kind)
+    return _compute.call_function("cast", [cells], options)
 
 
 def is_text(kind: Any) -> bool:
@@ -44,6 +64,8 @@ def is_number(kind: Any) -> bool:
 
 def as_dictionary(cells: Any) -> Any:
     """Most labels are single digits, which are their own indices and so need no hashing."""
+    if pa.types.is_dictionary(cells.type):
+        return cells
     if cells.type == pa.string() and len(cells) and not cells.null_count:
         _, offsets, data = cells.buffers()
         bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
@@ -53,7 +75,7 @@ def as_dictionary(cells: Any) -> Any:
             if ord("0") <= low <= high <= ord("9"):
                 digits = list(map(chr, range(low, high + 1)))
                 return pa.DictionaryArray.from_arrays(characters - low, digits, safe=False)
-    return cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
+    return _compute.call_function("dictionary_encode", [cells])
 
 
 def from_values(values: Sequence[Any]) -> Any:
@@ -101,10 +123,11 @@ def json_value(value: Any) -> Any:
     return sorted(value, key=str) if isinstance(value, set | frozenset) else str(value)
 
 
-def mixed_values(cells: Any) -> list[Any]:
-    """The Python values in a column of the type `MIXED`."""
-    values: list[Any] = json.loads(f"[{','.join(cells.storage.fill_null('null').to_pylist())}]")
-    return values
+def to_values(cells: Any) -> list[Any]:
+    """The cells as Python values. This undoes `from_values`."""
+    if cells.type != MIXED:
+        return list(cells.to_pylist())
+    return list(json.loads(f"[{','.join(cells.storage.fill_null('null').to_pylist())}]"))
 
 
 def field_at(cells: Any, path: FieldPath, limits: Limits, field: Any = None) -> Any:

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array
 from scoreline.data.values import NOT_A_NUMBER
 from scoreline.errors import InputError, quote
+from scoreline.readers.arrow_types import cast, pc
 from scoreline.readers.table import EMPTY_CELL
 
 _MARKS = {"point": ".", "comma": ","}
@@ -71,7 +71,7 @@ class Decimals:
         """The numbers in an Arrow array of text. An error's `loc` is the row."""
         if self._mark == "." or (self._mark is None and not self._doubt_points):
             try:
-                values = _cast(cells)
+                values = _as_floats(cells)
             except pa.ArrowInvalid:
                 pass
             else:
@@ -89,7 +89,7 @@ class Decimals:
             # Dividing by 100 would round twice, and 57% would miss the threshold 0.57.
             text = pc.if_else(percent, pc.binary_join_element_wise(text, "e-2", ""), text)
         try:
-            values = _cast(text)
+            values = _as_floats(text)
         except pa.ArrowInvalid:
             values = np.array([_number(row, cell, written) for row, cell in enumerate(text.to_pylist())])
         if has_percent and (bare := (values > 1) & ~percent.to_numpy(zero_copy_only=False)).any():
@@ -153,8 +153,8 @@ def _in_ascii(text: Any) -> Any:
     )
 
 
-def _cast(text: Any) -> Array:
-    values: Array = pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
+def _as_floats(text: Any) -> Array:
+    values: Array = cast(text, pa.float64()).to_numpy(zero_copy_only=False)
     return values
 
 

@@ -1,6 +1,6 @@
 """The one converter: it makes labels, numbers, lists, times and ids of the Arrow arrays that readers return.
 
-It deals with how tables spell their values, and leaves the checks that all requests share to `data.columns`.
+It deals with how tables spell their values, and leaves the checks that all requests share to `data.values`.
 """
 
 import re
@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array
 from scoreline.core.precision import as_written
@@ -23,12 +23,14 @@ from scoreline.errors import InputError, quote, within
 from scoreline.readers.arrow_types import (
     MIXED,
     as_dictionary,
+    cast,
     dense_lists,
     is_list,
     is_number,
     is_text,
     json_value,
-    mixed_values,
+    pc,
+    to_values,
 )
 from scoreline.readers.cell_text import LIST_START, Decimals, parse_list
 from scoreline.readers.table import EMPTY_CELL
@@ -46,7 +48,6 @@ from scoreline.settings import Limits
 
 # This is 1.0 as a spreadsheet with decimal commas writes it. With three zeros it could be a thousand.
 _WHOLE_WITH_COMMA = re.compile(r"(-?[0-9]+),00?")
-_JSON_TYPES = (str, int, float, list, dict, type(None))
 
 
 @dataclass
@@ -136,7 +137,7 @@ class Converter:
 
     def _numbers(self, cells: Any, missing: Missing) -> object:
         if cells.type == MIXED:
-            values = mixed_values(cells)
+            values = to_values(cells)
             if self.verbatim:
                 return values
             # A cell that holds a number keeps it. Only cells of text are parsed.
@@ -160,7 +161,7 @@ class Converter:
             return True
         if cells.type != MIXED and not is_text(cells.type):
             return is_list(cells.type)
-        values = mixed_values(cells) if cells.type == MIXED else (cell.as_py() for cell in cells)
+        values = to_values(cells) if cells.type == MIXED else (cell.as_py() for cell in cells)
         first = next((value for value in values if not missing.includes(self._label(value))), None)
         # A class may well be named "(none)" or "[1]", so text is a one-hot row only if it reads as one.
         if kind == "classes" and isinstance(first, str):
@@ -207,7 +208,7 @@ def as_label(value: Any) -> Any:
         text = value.strip()
         whole = _WHOLE_WITH_COMMA.fullmatch(text)
         return label_from_text(whole[1] if whole else text) if text else None
-    if not isinstance(value, _JSON_TYPES):
+    if not isinstance(value, int | float | list | dict | None):
         return json_value(value)
     return None if value != value else value
 
@@ -223,14 +224,12 @@ def distinct(cells: Any) -> Coded:
     storage = {MIXED.id: pa.string(), pa.float16().id: pa.uint16()}.get(cells.type.id)
     coded = as_dictionary(cells.view(storage) if storage else cells)
     found = coded.dictionary.view(cells.type) if storage else coded.dictionary
-    if found.type == MIXED:
-        values = mixed_values(found)
-    elif pa.types.is_floating(found.type):
+    if pa.types.is_floating(found.type):
         values = as_written(_floats(found)).tolist()
     else:
-        values = (found.cast(pa.string()) if is_text(found.type) else found).to_pylist()
+        values = to_values(cast(found, pa.string()) if is_text(found.type) else found)
     if not coded.indices.null_count:
-        codes = coded.indices if coded.indices.type == pa.uint8() else coded.indices.cast(pa.int32())
+        codes = coded.indices if coded.indices.type == pa.uint8() else cast(coded.indices, pa.int32())
         return Coded(values, codes.to_numpy())
     return Coded([*values, None], coded.indices.cast(pa.int32()).fill_null(len(values)).to_numpy())
 
@@ -247,7 +246,7 @@ def _number_text(cells: Any, missing: Missing) -> Any:
     if pa.types.is_dictionary(cells.type):
         # Spelling out a long text for each row that repeats it could take any amount of memory.
         cells = pc.utf8_slice_codeunits(cells.dictionary.cast(pa.string()), 0, 64).take(cells.indices)
-    text = cells.cast(pa.string())
+    text = cast(cells, pa.string())
     if not missing.active:
         return text
     marks = pa.array(["", "NaN", *missing.values])
@@ -260,7 +259,7 @@ def _floats(cells: Any) -> Array:
         # Through text, 0.3 becomes the same float as in any other format.
         cells = cells.cast(pa.string())
     if not pa.types.is_floating(cells.type):
-        cells = cells.cast(pa.float64(), safe=False)
+        cells = cast(cells, pa.float64(), safe=False)
     values: Array = cells.to_numpy(zero_copy_only=False)
     return values
 
@@ -279,14 +278,9 @@ def _matrix(cells: Any) -> Array | None:
 
 
 def _python_lists(cells: Any) -> list[Any]:
-    flat = distinct(cells.flatten())
-    values = [flat.values[code] for code in flat.codes.tolist()]
+    items = iter(as_list(distinct(cells.flatten())))
     lengths = pc.list_value_length(cells).to_pylist()
-    ends = np.cumsum([length or 0 for length in lengths]).tolist()
-    return [
-        None if length is None else values[end - length : end]
-        for length, end in zip(lengths, ends, strict=True)
-    ]
+    return [None if length is None else list(islice(items, length)) for length in lengths]
 
 
 def _is_one_hot(text: str) -> bool:
@@ -301,12 +295,9 @@ def _parsed(cells: Coded, separator: str | None) -> list[Any]:
     """Each row's list, from text that is a printed list or has a separator between its labels."""
     parsed = []
     for code, cell in enumerate(cells.values):
+        is_printed = isinstance(cell, str) and (not separator or LIST_START.match(cell))
         try:
-            row = (
-                parse_list(cell)
-                if isinstance(cell, str) and (not separator or LIST_START.match(cell))
-                else cell
-            )
+            row = parse_list(cell) if is_printed else cell
             parsed.append(split_labels(row, separator) if separator else row)
         except InputError as error:
             raise error.at((int((cells.codes == code).argmax()),)) from None
@@ -318,8 +309,7 @@ def exact_ids(cells: Any) -> Any:
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if not pa.types.is_integer(cells.type) and cells.type not in (pa.string(), pa.large_string()):
-        values = mixed_values(cells) if cells.type == MIXED else cells.to_pylist()
-        cells = pa.array([_id_text(value, row) for row, value in enumerate(values)], pa.large_string())
+        cells = pa.array([_id_text(value, row) for row, value in enumerate(to_values(cells))], pa.string())
     ids = pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
     if (row := pc.index(pc.binary_length(ids), 0).as_py()) >= 0:
         raise InputError((row,), "the id is empty. Fill it in or remove the row.", "label_type")
@@ -338,25 +328,12 @@ def _id_text(value: object, row: int) -> str | None:
         return label_name(value) if isinstance(value, str | int | float | list | dict) else str(value)
 
 
-# A table with more, such as the dimensions of an embedding, has only its first ones kept.
-_MOST_COLUMNS = 100
-
-
-def other_places(names: list[str], taken: set[int]) -> dict[str, int]:
-    """Of nested fields, only the innermost count."""
-    outer = {name.rpartition(".")[0] for name in names}
-    places = [place for place, name in enumerate(names) if place not in taken and name not in outer]
-    # A key in JSON may hold half a surrogate pair, which UTF-8 cannot.
-    return {_valid(names[place]): place for place in places[:_MOST_COLUMNS]}
-
-
-def _valid(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
-
-
 @dataclass(frozen=True)
 class OtherCells:
-    """The other columns of one block of rows, as Arrow arrays."""
+    """One block of the columns that hold neither the truth, a model's output nor the ids.
+
+    They stay as the file has them, and are converted only if a diagnosis searches them or shows a row.
+    """
 
     rows: int
     cells: dict[str, Any]
@@ -383,11 +360,14 @@ def texts_at(blocks: list[OtherCells], rows: Array) -> dict[str, list[str | None
 
 
 def _text(value: object) -> str | None:
-    return (
-        None
-        if value is None or value != value or isinstance(value, list | dict)
-        else _valid(str(value)) or None
-    )
+    if value is None or value != value or isinstance(value, list | dict):
+        return None
+    return valid_text(str(value)) or None
+
+
+def valid_text(text: str) -> str:
+    """A string in JSON may hold half a surrogate pair, which UTF-8 cannot."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def read_other(blocks: list[OtherCells], name: str, kind: Kind, missing: Missing) -> Column | None:

@@ -3,8 +3,9 @@
 Each chunk of rows keeps the way back from a row to its line, so that a later error can name it.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from scoreline.data.dataset import Lines, Origin, locating
 from scoreline.data.missing import missing_in
 from scoreline.data.values import READERS, in_column
 from scoreline.errors import InputError, Loc, in_source, listing, quote, within
-from scoreline.readers.cells import Converter, OtherCells, exact_ids, other_places
+from scoreline.readers.cells import Converter, OtherCells, exact_ids, valid_text
 from scoreline.readers.inputs import Input
 from scoreline.readers.table import (
     Block,
@@ -25,9 +26,8 @@ from scoreline.readers.table import (
     OpenTable,
     check_width,
     fold,
-    once_decided,
 )
-from scoreline.readers.times import TimeReader
+from scoreline.readers.times import TimeReader, UndecidedError
 from scoreline.schemas.base import Model, marked
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.reports import Notice
@@ -38,6 +38,10 @@ from scoreline.settings import Limits
 TRUTH: Loc = ("y_true",)
 # Where a chunk keeps the origin of its ids. No field has this name.
 IDS: Loc = ("(id)",)
+# Undecided blocks are held in memory, so a file that never decides is refused after this many.
+_MOST_WAITING = 200
+# A table with more, such as the dimensions of an embedding, has only its first ones kept for a diagnosis.
+_MOST_OTHERS = 100
 
 
 @dataclass(frozen=True)
@@ -168,8 +172,23 @@ class ChunkReader:
         self._listed: set[Loc] = set()
 
     def read(self, parts: Sequence[Input]) -> Iterator[Chunk]:
-        """Gives at least one chunk, even if there are no rows. An empty file among others is skipped."""
-        return once_decided(self._readings(parts))
+        """Gives at least one chunk, even if there are no rows. An empty file among others is skipped.
+
+        A block whose dates are all like 02/03/2026 waits until a later one shows which part is the day.
+        """
+        waiting = deque[Callable[[], Chunk]]()
+        for reading in self._readings(parts):
+            waiting.append(reading)
+            with suppress(UndecidedError):
+                if len(waiting) > 1:
+                    reading()
+                while waiting:
+                    yield waiting[0]()
+                    waiting.popleft()
+            if len(waiting) > _MOST_WAITING:
+                break
+        for reading in waiting:
+            yield reading()
 
     def _readings(self, parts: Sequence[Input]) -> Iterator[Callable[[], Chunk]]:
         expected = [name for wanted in self._selection.values() for name in wanted.names]
@@ -200,7 +219,11 @@ class ChunkReader:
         if not (isinstance(self._spec, Truth) and self._spec.reads_other_columns):
             return {}
         shown = (loc for loc in places if loc in (TRUTH, IDS) or self._selection[loc].model is not None)
-        return other_places(names, {place for loc in shown for place in places[loc]})
+        taken = {place for loc in shown for place in places[loc]}
+        # Of nested fields, only the innermost count.
+        outer = {name.rpartition(".")[0] for name in names}
+        others = [place for place, name in enumerate(names) if place not in taken and name not in outer]
+        return {valid_text(names[place]): place for place in others[:_MOST_OTHERS]}
 
     def _convert(
         self,

@@ -1,54 +1,62 @@
-"""CSV and other delimited text, a block of lines at a time.
+"""CSV and other delimited text: finds the delimiter and the header, and reads a block of lines at a time.
+
+CSV libraries that guess the header drop rows silently when they guess wrong. Here a line above the header is
+skipped only if it does not look like a row.
 
 One call to pyarrow reads a block that has a row on every line. pyarrow cannot say which line a row came
 from, so the standard library reads the other blocks: those with empty lines, cells of several lines
 or faults.
 """
 
+import codecs
 import importlib.util
 import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import islice, pairwise
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
-from scoreline.readers.arrow_types import as_dictionary
+from scoreline.readers.arrow_types import as_dictionary, cast, pc
+from scoreline.readers.json_reader import count
 from scoreline.readers.table import (
     CURL_HINT,
     LONGEST_LINE,
     Block,
     Hints,
     OpenTable,
-    TextLines,
     file_error,
     fold,
     numbered_names,
+    whole_lines,
 )
 from scoreline.settings import Limits
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 SAMPLE_ROWS = 100
 REPEATED_HEADER = "the header is repeated here. Remove it, or score the files side by side."
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 20
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?%?")
+_OPEN_QUOTE = "a quote opens here and is not closed properly."
+ROOM_BYTES = 2**26
+# A backslash before a quote, with any escaped backslashes before that.
+_ESCAPES = re.compile(rb'\\(")|\\\\(?=\\*+")')
+_LINES_TO_TRY = 50
+_WEKA_NAMES = ["inst#", "actual", "predicted", "error"]
+# In aligned text, a right answer has nothing under `error`.
+_WEKA_NO_ERROR = re.compile(rb"^( *+[0-9]++ ++\S++ ++\S++) ++(?!\+ )", re.MULTILINE)
+# The likeliest class has a star.
+_WEKA_STAR = re.compile(rb"(?<=[,\t ])\*(?=[0-9])")
+_WEKA_ALIGNED_SCORES = re.compile(rb"(?<= )[0-9.]++(?:,[0-9.]++)++")
 
 
-def _own_csv() -> ModuleType:
+def _own_csv() -> Any:
     """The limit on a cell's length belongs to the module. A second instance leaves the caller's as it is."""
-    spec = importlib.util.find_spec("_csv")
-    if spec is None or spec.loader is None:
-        raise ImportError("This Python has no _csv module")
+    spec: Any = importlib.util.find_spec("_csv")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     module.field_size_limit(LONGEST_LINE)
@@ -56,27 +64,20 @@ def _own_csv() -> ModuleType:
 
 
 _csv = _own_csv()
-CsvError: type[Exception] = _csv.Error
 
 
-def records(lines: Iterable[str], delimiter: str, strict: bool = False) -> "Reader":
-    reader: Reader = _csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    return reader
+def _records(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
+    return _csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-@dataclass(frozen=True)
-class Header:
+class _Header(NamedTuple):
     delimiter: str
     names: list[str]
     # The lines up to the end of the header.
     lines: int
 
 
-def first_lines(start: bytes) -> list[str]:
-    return [line.decode() for line in start.split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS]]
-
-
-def find_header(lines: list[str], wanted: set[str]) -> Header:
+def _find_header(lines: list[str], wanted: set[str]) -> _Header:
     if len(lines) == 1:
         raise file_error(f"The file has only one line, so no rows. {CURL_HINT}")
     fits = (_best_line(lines, each, wanted) for each in _DELIMITERS)
@@ -94,12 +95,12 @@ def find_header(lines: list[str], wanted: set[str]) -> Header:
         names = [names[0][2:], *names[1:]]
     if header.lines and _names_its_rows(lines[header.lines - 1 :], len(names), header.delimiter):
         names = ["", *names]
-    return replace(header, names=names)
+    return header._replace(names=names)
 
 
-def split_lines(lines: list[str], delimiter: str) -> list[list[str]]:
+def _split_lines(lines: list[str], delimiter: str) -> list[list[str]]:
     """Splits each line by itself, since a stray quote in a title must not swallow the header."""
-    return [[cell.strip() for cell in next(records([line], delimiter), [])] for line in lines]
+    return [[cell.strip() for cell in next(_records([line], delimiter), [])] for line in lines]
 
 
 def _known(names: list[str], wanted: set[str]) -> float:
@@ -174,9 +175,9 @@ def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
     return alike > 0 or (counts_up and row in below)
 
 
-def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[tuple[float, ...], Header]:
+def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[tuple[float, ...], _Header]:
     """The likeliest header under this delimiter, and measures of its fit in order of importance."""
-    rows = split_lines(lines, delimiter)
+    rows = _split_lines(lines, delimiter)
     usual, often = _usual_width(rows)
     # Where another delimiter splits the rows as evenly, the commas are decimal marks.
     evenness = usual > 1, often, delimiter != ",", usual
@@ -188,7 +189,7 @@ def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[tupl
 
     place, has_header = header_among(rows, wanted, [width(*each) for each in enumerate(rows)])
     if not has_header:
-        return (0, *evenness), Header(delimiter, numbered_names(len(rows[place])), place)
+        return (0, *evenness), _Header(delimiter, numbered_names(len(rows[place])), place)
     header, found = _header_from(lines, place, delimiter), _known(rows[place], wanted)
     # A name with a line break in it makes the header start higher up.
     for start in range(max(place - _HEADER_LINES, 0), place):
@@ -200,16 +201,16 @@ def _best_line(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[tupl
     return (found, *evenness), header
 
 
-def _header_from(lines: list[str], start: int, delimiter: str) -> Header:
-    reader = records((f"{line}\n" for line in islice(lines, start, None)), delimiter)
+def _header_from(lines: list[str], start: int, delimiter: str) -> _Header:
+    reader = _records((f"{line}\n" for line in islice(lines, start, None)), delimiter)
     names = [cell.strip() for cell in next(reader, [])]
-    return Header(delimiter, names, start + reader.line_num)
+    return _Header(delimiter, names, start + reader.line_num)
 
 
 def _names_its_rows(lines: list[str], width: int, delimiter: str) -> bool:
     """R's write.table starts each row with a name of its own, which has no cell in the header, `lines[0]`."""
     below = [line for line in lines[1:] if line.strip()]
-    rows = split_lines(below, delimiter)
+    rows = _split_lines(below, delimiter)
     # Rows that merely end in a delimiter are as wide.
     if {len(row) for row in rows} != {width + 1} or not any(row[-1] for row in rows):
         return False
@@ -237,47 +238,41 @@ def refuse_rows_above(
             raise file_error(message, numbers[index], unit)
 
 
-ROOM_BYTES = 2**26
-# A backslash before a quote, with any escaped backslashes before that.
-_ESCAPES = re.compile(rb'\\(")|\\\\(?=\\*+")')
-_LINES_TO_TRY = 50
-_WEKA_NAMES = ["inst#", "actual", "predicted", "error"]
-# In aligned text, a right answer has nothing under `error`.
-_WEKA_NO_ERROR = re.compile(rb"^( *+[0-9]++ ++\S++ ++\S++) ++(?!\+ )", re.MULTILINE)
-# The likeliest class has a star.
-_WEKA_STAR = re.compile(rb"(?<=[,\t ])\*(?=[0-9])")
-_WEKA_ALIGNED_SCORES = re.compile(rb"(?<= )[0-9.]++(?:,[0-9.]++)++")
-
-
 class DelimitedTable(OpenTable):
     unit = "line"
+    delimiter: str
 
-    def __init__(self, text: TextLines, hints: Hints, limits: Limits) -> None:
-        self._text, self._start, self._limits = text, first_lines(text.peek()), limits
-        self._header, self._rewrite = _dialect_of(find_header(self._start, hints.wanted))
+    def __init__(self, pieces: Iterable[bytes], hints: Hints, limits: Limits) -> None:
+        text = whole_lines(pieces)
+        data, lines = next(text)
+        self._start = [line.decode() for line in data.split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS]]
+        self.delimiter, names, self._skipped = _find_header(self._start, hints.wanted)
+        self.names, self._rewrite = _as_weka_means(self.delimiter, names)
+        below_header = b"".join(data.split(b"\n", self._skipped)[self._skipped :])
+        self._text = chain(iter([(below_header, lines[self._skipped :])]), text)
         # Whether a quote inside a cell is written \". None until a line shows it.
-        self._backslashes: bool | None = True if self._header.delimiter == " " else None
-        self._empty_lines = 0
-        # Lines of nothing but white space, delimiters and empty quotes.
-        mark = re.escape(self._header.delimiter)
-        self._empty = re.compile(rf'(?:[\s{mark}]*\n|(?:(?:" *+")?{mark})*+" *+"\n)*+')
-        self.names = self._header.names
+        self._backslashes: bool | None = True if self.delimiter == " " else None
+        self._limits, self._empty_lines = limits, 0
         self._folded = sorted(map(fold, self.names))
-        self._not_cells = pa.array(["", *self._folded, *map(str.lower, self.names)])
-        self.delimiter = self._header.delimiter
         # A delimiter at the end of the header names no column.
-        self._width = max((index + 1 for index, name in enumerate(self.names) if name), default=0)
-        for _ in range(self._header.lines):
-            text.readline()
+        self._width = _filled_width(self.names)
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
-        sample = split_lines(self._start, self._header.delimiter)
-        refuse_rows_above(sample, self._header.lines, chosen[0], range(1, SAMPLE_ROWS + 1), self.unit)
-        while True:
-            first = self._text.line
-            if not (data := self._tidy(self._text.block())):
-                return
-            yield self._regular(data, first, chosen) or self._irregular(data, first, chosen)
+        sample = _split_lines(self._start, self.delimiter)
+        refuse_rows_above(sample, self._skipped, chosen[0], range(1, SAMPLE_ROWS + 1), self.unit)
+        # The lines of a row whose quoted cell runs past the end of its block.
+        unfinished: list[str] = []
+        for data, lines in self._text:
+            data = self._tidy(data)
+            if unfinished or (block := self._regular(data, lines, chosen)) is None:
+                text, first = "".join(unfinished) + data.decode(), lines.start - len(unfinished)
+                block, unfinished = self._irregular(text, first, chosen)
+            if sum(map(len, unfinished)) > LONGEST_LINE:
+                break
+            if block.lines:
+                yield block
+        if unfinished:
+            raise file_error(_OPEN_QUOTE, lines.stop - len(unfinished))
 
     def _tidy(self, data: bytes) -> bytes:
         """The lines as standard CSV, which doubles a quote inside a cell. Spark and R write \\"."""
@@ -296,118 +291,118 @@ class DelimitedTable(OpenTable):
 
     def _is_row(self, line: bytes) -> bool:
         try:
-            row = next(records([line.decode()], self._header.delimiter, strict=True))
-        except CsvError:
+            return self._fits(next(_records([line.decode()], self.delimiter, strict=True)))
+        except _csv.Error:
             return False
-        return len(row) >= self._width and not self._spills(row)
 
-    def _regular(self, data: bytes, first: int, chosen: list[int]) -> Block | None:
+    def _fits(self, row: list[str]) -> bool:
+        """Whether the row has a cell for each name, and none under no name to suggest that it has shifted."""
+        extra = row[self._width :]
+        if len(row) != len(self.names):
+            return len(row) >= self._width and not any(map(str.strip, extra))
+        # A spreadsheet that split 0,9 in two saves the 9 in a column of its own.
+        return self.delimiter != "," or not any(map(str.isdecimal, extra[:1]))
+
+    def _regular(self, data: bytes, lines: range, chosen: list[int]) -> Block | None:
         """None unless the block has one row on each line, and nothing that pyarrow would misread."""
-        delimiter, lines = self._header.delimiter, self._text.line - first
+        # pyarrow does not notice an open quote, and does not see one after padding.
         if b'"' in data:
-            last_line = data.rfind(b"\n", 0, -1) + 1
-            open_quote = data.count(b'"') % 2 or data.count(b'"', last_line) % 2
-            if open_quote:
+            left_open = count(data, b'"') % 2 or data.count(b'"', data.rfind(b"\n", 0, -1) + 1) % 2
+            if left_open or (self.delimiter != " " and b' "' in data):
                 return None
-        # pyarrow neither sees a quote after padding, nor takes several spaces for one delimiter.
-        if delimiter == " ":
-            if data.startswith(b" ") or b"  " in data or b"\n " in data:
-                return None
-        elif b'"' in data and b' "' in data:
-            return None
-        # pyarrow would drop a byte-order mark that is part of a cell.
-        if data.startswith(b"\xef\xbb\xbf"):
+        # It takes each space for a delimiter, and drops a byte-order mark that is part of a cell.
+        padded = self.delimiter == " " and (data.startswith(b" ") or b"  " in data or b"\n " in data)
+        if padded or data.startswith(codecs.BOM_UTF8):
             return None
         names = [str(index) for index in range(len(self.names))]
-        unnamed = names[self._width : self._width + 1]
-        read = [*(names[index] for index in chosen), *unnamed]
+        read = [*(names[index] for index in chosen), *names[self._width : self._width + 1]]
         # For each column of plain text, pyarrow sets aside room for the whole block.
         kind = pa.string() if len(read) * len(data) < ROOM_BYTES else pa.dictionary(pa.int32(), pa.string())
         try:
-            table = pyarrow.csv.read_csv(
+            (batch,) = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-                pyarrow.csv.ParseOptions(delimiter=delimiter),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False, include_columns=read, column_types=dict.fromkeys(read, kind)
                 ),
-            )
-        except pa.ArrowInvalid:
+            ).to_batches()
+        except ValueError:
             return None
-        texts = {name: _one_array(table[name]).cast(pa.string()) for name in read}
-        if len(table) != lines or any(pc.any(pc.not_equal(texts[name], "")).as_py() for name in unnamed):
+        texts = [cast(column, pa.string()) for column in batch.columns]
+        texts, unnamed = texts[: len(chosen)], texts[len(chosen) :]
+        if len(batch) != len(lines) or any(pc.not_equal(each, "").true_count for each in unnamed):
             return None
-        cells = {index: texts[names[index]] for index in chosen}
         # Empty rows and repeated headers show in any column. The first is often the truth, with few values.
-        values = cells[chosen[0]]
-        if len(values[:256].unique()) <= 128:
-            cells[chosen[0]] = as_dictionary(values)
-            values = cells[chosen[0]].dictionary
-        if self._may_hold_other_lines(values, self.names[chosen[0]], data, [texts[names[i]] for i in chosen]):
+        first = as_dictionary(texts[0]) if len(set(texts[0][:256].to_pylist())) <= 128 else texts[0]
+        if self._may_hold_other_lines(
+            getattr(first, "dictionary", first), self.names[chosen[0]], data, texts
+        ):
             return None
-        return Block(cells, range(first, first + lines))
+        return Block(dict(zip(chosen, [first, *texts[1:]], strict=True)), lines)
 
     def _may_hold_other_lines(self, values: Any, name: str, data: bytes, columns: list[Any]) -> bool:
-        values = pc.utf8_lower(pc.utf8_trim_whitespace(values))
-        found = set(map(fold, values.filter(pc.is_in(values, self._not_cells)).unique().to_pylist()))
-        if "" in found and "" not in self._folded:
-            # A row that only lacks its truth is no empty row.
-            blanks = (pc.or_(pc.equal(each, ""), pc.utf8_is_space(each)) for each in columns)
-            if not pc.any(reduce(pc.and_, blanks)).as_py():
-                found.remove("")
-        if found & {"", fold(name)}:
+        """Whether some of these values of the column `name` may be from an empty row or a header."""
+        suspects = {"", *self._folded, *map(str.lower, self.names)}
+        if len(values) > 256:
+            values = pc.utf8_lower(pc.utf8_trim_whitespace(values))
+            values = values.filter(pc.is_in(values, pa.array(suspects))).unique()
+        found = suspects.intersection(map(fold, values.to_pylist()))
+        # A row that only lacks its truth is no empty row.
+        blanks = (pc.or_(pc.equal(each, ""), pc.utf8_is_space(each)) for each in columns)
+        if fold(name) in found or ("" in found and reduce(pc.and_, blanks).true_count):
             return True
+        if "" not in self._folded:
+            found.discard("")
         # Classes often name columns, so a header in another order must show this column's own name too.
         return bool(found and re.search(re.escape(name.encode().lower()) + rb"(?!\w)", data.lower()))
 
-    def _irregular(self, data: bytes, first: int, chosen: list[int]) -> Block:
-        """Reads row by row, keeping each row's line."""
-        text, seen = data.decode(), list[str]()
-        lines = io.StringIO(text, newline="\n")
+    def _irregular(self, text: str, number: int, chosen: list[int]) -> tuple[Block, list[str]]:
+        """Reads row by row, from the line `number`. Also returns the lines of a row that is unfinished."""
+        lines, seen = io.StringIO(text, newline="\n"), list[str]()
+        mark = re.escape(self.delimiter)
+        # Lines of nothing but white space, delimiters and empty quotes.
+        empty = re.compile(rf'(?:[\s{mark}]*\n|(?:(?:" *+")?{mark})*+" *+"\n)*+')
 
         def source() -> Iterator[str]:
-            # A quoted cell may run past the end of the block.
-            while line := lines.readline() or self._tidy(self._text.readline().encode()).decode():
+            for line in lines:
                 seen.append(line)
                 yield line
+            # The reader asks for more without having given a row only while a quote is open.
+            seen.append("")
 
-        reader = records(source(), self._header.delimiter)
         rows, numbers, spanning = [], [], {}
-        number = first
-        while lines.tell() < len(text):
-            seen.clear()
-            try:
-                row = next(reader)
-                # A quote left open would swallow the rows after it without a sign.
-                may_be_open = (row and row[-1].endswith("\n")) or seen[-1][-1] != "\n"
-                if len(seen) > 1 or (may_be_open and seen[0].count('"') % 2):
-                    list(records(seen, self._header.delimiter, strict=True))
-            except CsvError:
-                raise file_error("a quote opens here and is not closed properly.", number) from None
-            if len(seen) > 1:
-                spanning[number] = seen.copy()
-            if any(map(str.strip, row)):
-                self._check_row(row, number)
-                rows.append(row)
-                numbers.append(number)
-            else:
-                # A spreadsheet may save a million empty rows, so all that follow are passed in one step.
-                empty = self._empty.match(text, lines.tell())
-                skipped = lines.read(len(empty[0])).count("\n") if empty else 0
-                self._empty_lines += 1 + skipped
-                number += skipped
-            number += len(seen)
+        try:
+            for row in _records(source(), self.delimiter):
+                if not seen[-1]:
+                    break
+                if len(seen) > 1:
+                    # Read leniently, a stray quote would swallow the rows up to the next without a sign.
+                    list(_records(seen, self.delimiter, strict=True))
+                    spanning[number] = seen.copy()
+                if any(map(str.strip, row)):
+                    self._check_row(row, number)
+                    rows.append(row)
+                    numbers.append(number)
+                else:
+                    # A spreadsheet may save a million empty rows, so all that follow are passed in one step.
+                    skipped = lines.read(len(empty.match(text, lines.tell())[0])).count("\n")  # type: ignore[index]
+                    self._empty_lines += 1 + skipped
+                    number += skipped
+                number += len(seen)
+                seen.clear()
+        except _csv.Error:
+            raise file_error(_OPEN_QUOTE, number) from None
         self._limits.check("max_rows", self._empty_lines, (), "These are empty lines. Remove them.")
         if spanning:
             self._refuse_swallowed_rows(spanning, chosen[0], {row[chosen[0]].strip() for row in rows})
-        return Block(
-            {index: pa.array([row[index] for row in rows], pa.string()) for index in chosen}, numbers
-        )
+        cells = {index: pa.array([row[index] for row in rows], pa.string()) for index in chosen}
+        return Block(cells, numbers), seen[:-1]
 
     def _refuse_swallowed_rows(self, spanning: dict[int, list[str]], truth: int, labels: set[str]) -> None:
         """Where free text is not quoted, two stray quotes make one cell of all the rows between them."""
         for number, lines in spanning.items():
-            split = [line.split(self._header.delimiter) for line in lines if line.strip()]
+            split = [line.split(self.delimiter) for line in lines if line.strip()]
             whole = all(self._width <= len(row) <= len(self.names) + 1 for row in split)
             if whole and any(row[truth].strip() in labels for row in split[1:]):
                 message = (
@@ -417,7 +412,7 @@ class DelimitedTable(OpenTable):
                 raise file_error(message, number)
 
     def _check_row(self, row: list[str], number: int) -> None:
-        if len(row) < self._width or self._spills(row):
+        if not self._fits(row):
             cause = "Is the row cut short?"
             if len(row) >= self._width:
                 cause = "Quote cells that hold the delimiter, decimal commas too, and name every column."
@@ -427,33 +422,20 @@ class DelimitedTable(OpenTable):
         if len(row) > 1 and fold(row[-1]) in self._folded and sorted(map(fold, row)) == self._folded:
             raise file_error(REPEATED_HEADER, number)
 
-    def _spills(self, row: list[str]) -> bool:
-        """Whether cells under no name suggest that the row has shifted."""
-        extra = row[self._width :]
-        if len(row) != len(self.names):
-            return any(map(str.strip, extra))
-        # A spreadsheet that split 0,9 in two saves the 9 in a column of its own.
-        return self.delimiter == "," and any(map(str.isdecimal, extra[:1]))
-
-
-def _one_array(column: Any) -> Any:
-    """`combine_chunks` would copy even a single chunk."""
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
 
 def _doubled_quotes(lines: bytes) -> bytes:
     return _ESCAPES.sub(lambda found: b'""' if found[1] else b"\\", lines)
 
 
-def _dialect_of(header: Header) -> tuple[Header, Callable[[bytes], bytes]]:
-    """Weka's output is nearly delimited text. Returns the header as it is meant, and a repair for lines."""
-    if header.delimiter == " " and header.names[:4] == _WEKA_NAMES:
-        return header, _aligned_weka
-    if header.names[:5] == [*_WEKA_NAMES, "distribution"]:
+def _as_weka_means(delimiter: str, names: list[str]) -> tuple[list[str], Callable[[bytes], bytes]]:
+    """Weka's output is nearly delimited text. Returns the names as they are meant, and a repair for lines."""
+    if delimiter == " " and names[:4] == _WEKA_NAMES:
+        return names, _aligned_weka
+    if names[:5] == [*_WEKA_NAMES, "distribution"]:
         # Only the first class's scores have a name. The others become distribution_2 and so on.
-        others = [name or f"distribution_{number}" for number, name in enumerate(header.names[5:], 2)]
-        return replace(header, names=[*header.names[:5], *others]), _without_stars
-    return header, bytes
+        others = [name or f"distribution_{number}" for number, name in enumerate(names[5:], 2)]
+        return [*names[:5], *others], _without_stars
+    return names, bytes
 
 
 def _without_stars(lines: bytes) -> bytes:

@@ -1,4 +1,8 @@
-"""The tables that a caller names: uploads, local files and folders. Each is opened only when it is read."""
+"""The tables that a caller names: uploads, local files and folders. Each is opened only when it is read.
+
+A file's first bytes tell its compression and its format. Each format's reader is imported on first use, so
+that a plain JSON request does not wait for pyarrow.
+"""
 
 import codecs
 import io
@@ -11,10 +15,19 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path, PurePath
-from typing import IO, Any, Protocol, TextIO, cast
+from typing import IO, Any, Protocol, TextIO
+from urllib.parse import unquote
 
 from scoreline.errors import InputError, Place
-from scoreline.readers.table import BLOCK_BYTES, Hints, OpenTable, TextLines, as_utf8, empty_file, file_error
+from scoreline.readers.table import (
+    Block,
+    Hints,
+    OpenTable,
+    as_utf8,
+    empty_file,
+    file_error,
+    fold,
+)
 from scoreline.settings import Limits
 
 STANDARD_INPUT = "-"
@@ -25,6 +38,27 @@ _VERSIONED_TABLES = (
     ("an Iceberg", "metadata", "[v0-9][0-9]*.metadata.json*", 'spark.table(TABLE).write.parquet("rows")'),
     ("a Hudi", ".hoodie", None, 'spark.read.format("hudi").load(TABLE).write.parquet("rows")'),
 )
+# Enough bytes to recognise any format.
+_MAGIC_BYTES = 10
+# The groups have pyarrow's names. A zstd file may start with a frame that readers skip, as pzstd writes.
+_CODECS = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<lz4>\x04\x22M\x18)"
+    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[P-_]\*M\x18)"
+)
+_ZIP_MAGIC = b"PK\x03\x04"
+# A file, and a stream.
+_ARROW_MAGIC = (b"ARROW1\0\0", b"\xff\xff\xff\xff")
+# After the magic, Parquet goes on with a control byte; a header that starts with PAR1 does not.
+_PARQUET = re.compile(rb"PAR1(?![\t\r\n -\xff])")
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an Excel workbook of the old kind (.xls), or one with a password",
+    b"%PDF": "a PDF",
+    b"\xfd7zXZ": "compressed with xz",
+    b"FEA1\0": "in Feather's first version",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x80\x04\x95": "a Python pickle",
+    b"\x80\x05\x95": "a Python pickle",
+}
 
 
 class Input(Protocol):
@@ -78,17 +112,47 @@ class LocalFile:
 
     @contextmanager
     def open(self, hints: Hints, limits: Limits) -> Iterator[OpenTable]:
-        from scoreline.readers.arrow_files import ParquetTable, with_partitions
-
         with unreadable_as_error(self.name):
             _refuse_versioned_table(Path(self.path))
             piped = self.path == STANDARD_INPUT
             stream: Any = nullcontext(sys.stdin.buffer) if piped else Path(self.path).open("rb")  # noqa: SIM115
             with stream as opened:
                 table = open_stream(opened, hints, limits)
-                if self.row_groups is not None and isinstance(table, ParquetTable):
-                    table.groups = self.row_groups
-                yield with_partitions(table, self.path, hints)
+                table.groups = self.row_groups or table.groups
+                in_folders = _values_in_folders(self.path, hints.wanted - set(map(fold, table.names)))
+                yield _Partition(table, in_folders) if in_folders and table.names else table
+
+
+def _values_in_folders(path: str, lacking: set[str]) -> dict[str, str | None]:
+    """Spark, Hive, pandas and DuckDB save columns in the names of folders, as in site=north."""
+    pairs = (folder.split("=", 1) for folder in PurePath(path).parent.parts if "=" in folder)
+    try:
+        # The values stay text, since inferring their type would turn the id 007 into 7.
+        found = {
+            unquote(name): unquote(value.encode(), errors="strict")
+            for name, value in pairs
+            if fold(unquote(name)) in lacking
+        }
+    except UnicodeError:
+        raise file_error("a folder's name holds a value that is not UTF-8 text. Rename it.") from None
+    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in found.items()}
+
+
+class _Partition(OpenTable):
+    """A table with more columns, each of which has one value throughout."""
+
+    def __init__(self, table: OpenTable, values: dict[str, str | None]) -> None:
+        self._table, self._values = table, dict(enumerate(values.values(), len(table.names)))
+        self.names, self.unit, self.delimiter = [*table.names, *values], table.unit, table.delimiter
+
+    def blocks(self, chosen: list[int]) -> Iterator[Block]:
+        import pyarrow as pa
+
+        # Some column must be read, to count the rows.
+        for block in self._table.blocks([index for index in chosen if index not in self._values] or [0]):
+            for index, value in self._values.items():
+                block.cells[index] = pa.repeat(pa.scalar(value, pa.string()), len(block.lines))
+            yield block
 
 
 @contextmanager
@@ -228,30 +292,7 @@ def model_names(file_names: Sequence[str | None]) -> list[str | None]:
     return [f"{stem(name)} ({number})" if name else None for number, name in enumerate(file_names, 1)]
 
 
-# Enough bytes to recognise any format.
-MAGIC_BYTES = 10
-# The groups have pyarrow's names. A zstd file may start with a frame that readers skip, as pzstd writes.
-_CODECS = re.compile(
-    rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<lz4>\x04\x22M\x18)"
-    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[P-_]\*M\x18)"
-)
-_ZIP_MAGIC = b"PK\x03\x04"
-# A file, and a stream.
-_ARROW_MAGIC = (b"ARROW1\0\0", b"\xff\xff\xff\xff")
-# After the magic, Parquet goes on with a control byte; a header that starts with PAR1 does not.
-_PARQUET = re.compile(rb"PAR1(?![\t\r\n -\xff])")
-_OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an Excel workbook of the old kind (.xls), or one with a password",
-    b"%PDF": "a PDF",
-    b"\xfd7zXZ": "compressed with xz",
-    b"FEA1\0": "in Feather's first version",
-    b"\x93NUMPY": "a NumPy array",
-    b"\x80\x04\x95": "a Python pickle",
-    b"\x80\x05\x95": "a Python pickle",
-}
-
-
-def codec_of(start: bytes) -> str | None:
+def _codec_of(start: bytes) -> str | None:
     found = _CODECS.match(start)
     return found.lastgroup if found else None
 
@@ -278,7 +319,7 @@ class _Unpacked(io.RawIOBase):
 
 def decompress(data: bytes, limits: Limits, codec: str | None = None) -> bytes:
     """Unpacks no further than the limit. Without a `codec`, data that is not compressed stays as it is."""
-    if (codec := codec or codec_of(data)) is None:
+    if (codec := codec or _codec_of(data)) is None:
         return data
     stream, unpacked = io.BufferedReader(_Unpacked(io.BytesIO(data), codec)), io.BytesIO()
     while block := stream.read(2**20):
@@ -294,56 +335,44 @@ def gunzip(data: bytes, limits: Limits) -> bytes:
 
 def open_bytes(data: bytes, hints: Hints, limits: Limits) -> OpenTable:
     data = decompress(data, limits)
-    return _open(data[:MAGIC_BYTES], io.BytesIO(data), hints, limits)
+    return _open(data[:_MAGIC_BYTES], io.BytesIO(data), hints, limits)
 
 
 def open_stream(stream: io.BufferedReader, hints: Hints, limits: Limits) -> OpenTable:
     """For a local file or a pipe, which may be far larger than memory."""
-    codec = codec_of(stream.peek(MAGIC_BYTES))
-    source = io.BufferedReader(_Unpacked(stream, codec)) if codec else stream
-    start = source.peek(MAGIC_BYTES)[:MAGIC_BYTES]
-    if _is_binary_table(start) and (source is not stream or not stream.seekable()):
-        # These are not read from front to back, so they must be all there.
-        return _open(start, io.BytesIO(source.read()), hints, limits)
-    return _open(start, cast(IO[bytes], source), hints, limits)
-
-
-def _is_binary_table(start: bytes) -> bool:
-    """Workbooks, Parquet and Arrow. They compress their own contents."""
-    return bool(_PARQUET.match(start)) or start.startswith((_ZIP_MAGIC, *_ARROW_MAGIC))
+    if codec := _codec_of(stream.peek(_MAGIC_BYTES)):
+        stream = io.BufferedReader(_Unpacked(stream, codec))
+    return _open(stream.peek(_MAGIC_BYTES)[:_MAGIC_BYTES], stream, hints, limits)
 
 
 def _open(start: bytes, stream: IO[bytes], hints: Hints, limits: Limits) -> OpenTable:
-    if start.startswith(_ZIP_MAGIC):
-        from scoreline.readers.workbook import WorkbookTable
-
-        return WorkbookTable(stream, hints, limits)
-    if _PARQUET.match(start):
-        from scoreline.readers.arrow_files import ParquetTable
-
-        return ParquetTable(stream, hints, limits)
-    if start.startswith(_ARROW_MAGIC):
-        from scoreline.readers.arrow_files import ArrowTable
-
-        return ArrowTable(stream, hints, limits)
-    if codec_of(start):
+    if _codec_of(start):
         raise file_error("This file is compressed twice. Unpack it once.")
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise file_error(f"This file is {kind}. Save it as CSV, JSON, Parquet, Arrow or .xlsx.")
-    return _open_text(as_utf8(stream, hints), hints, limits)
+    if not _PARQUET.match(start) and not start.startswith((_ZIP_MAGIC, *_ARROW_MAGIC)):
+        return _open_text(as_utf8(stream, hints), hints, limits)
+    # The other formats are not read from front to back, so they must be all there.
+    stream = stream if stream.seekable() else io.BytesIO(stream.read())
+    if start.startswith(_ZIP_MAGIC):
+        from scoreline.readers.workbook import WorkbookTable
+
+        return WorkbookTable(stream, hints, limits)
+    from scoreline.readers.arrow_files import ArrowTable, ParquetTable
+
+    return (ParquetTable if _PARQUET.match(start) else ArrowTable)(stream, hints, limits)
 
 
 def _open_text(pieces: Iterator[bytes], hints: Hints, limits: Limits) -> OpenTable:
     from scoreline.readers.delimited import DelimitedTable
     from scoreline.readers.json_files import holds_json, open_json
 
-    head = b""
-    while len(head) < BLOCK_BYTES and (piece := next(pieces, None)) is not None:
-        head += piece
-    head = head.removeprefix(codecs.BOM_UTF8)
+    head = next(pieces, b"").removeprefix(codecs.BOM_UTF8)
     if not head.strip():
+        if any(map(bytes.strip, pieces)):
+            raise file_error("The file starts with megabytes of white space. Remove it.")
         raise empty_file("The file is empty.")
     if holds_json(head):
         return open_json(head, pieces, hints, limits)
-    return DelimitedTable(TextLines(chain([head], pieces)), hints, limits)
+    return DelimitedTable(chain([head], pieces), hints, limits)

@@ -1,4 +1,4 @@
-"""Finds the table in a JSON file.
+"""Finds the table in a JSON file. Its columns are the rows' keys, and paths into cells, such as `out.0.p`.
 
 JSON Lines and a list of rows are read as a stream. An object is parsed whole, because only its contents can
 tell whether it holds columns, one of pandas' layouts, or a list of rows among other things.
@@ -27,12 +27,12 @@ from scoreline.readers.table import (
     FieldPath,
     Hints,
     OpenTable,
-    TextLines,
     check_width,
     empty_file,
     file_error,
     fold,
     numbered_names,
+    whole_lines,
     with_nested,
 )
 from scoreline.settings import Limits
@@ -48,6 +48,20 @@ SHORT_RUN = 2**15
 _NUMBERS: dict[type, Any] = {
     kind: Annotated[kind, msgspec.Meta(gt=-(2**53), lt=2**53)] for kind in (int, float)
 }
+# A header or a title in delimited text may start with a bracket too, as in "[draft] results".
+_JSON = re.compile(rb"\s*+(?:\{|\[\s*+(?:[\[{]|\]\s*+$))")
+_JSON_UNDER_COMMENTS = re.compile(
+    rb'(?:\s*+(?://|#|/\*|```)[^\n]*+\n)++\s*+(?:\[\s*+\{\s*+"|(?:\{"[^\n]*\}|[\[{])\r?\n)'
+)
+# The last byte of a line and the first of the next, in JSON Lines, even faulty ones, but not in one document.
+_ROW_AFTER_ROW = re.compile(rb"\}[^,\]}]|[^\[,]\{")
+_ONLY_COLUMNS = (
+    "In a file, an object holds only columns, all of one length. Or name its list of rows with `rows`."
+)
+# Where pandas saves the names of rows, they become this column.
+_INDEX = "index"
+# To tell the layout, an object is searched this deep, and only through so many of its members.
+_DEEPEST_LIST, _WIDEST = 8, 2000
 
 
 class RowGroup(NamedTuple):
@@ -177,40 +191,20 @@ def parse_rows(run: bytes) -> list[Any] | None:
     return parse_elements(run)
 
 
-def rows_in_lines(text: TextLines, limits: Limits) -> Iterator[RowGroup]:
+def _rows_in_lines(pieces: Iterable[bytes], limits: Limits) -> Iterator[RowGroup]:
     """Of JSON Lines, a block at a time."""
     empty_lines = 0
-    while True:
-        first = text.line
-        if not (block := text.block()):
-            return
-        numbers = range(first, text.line)
+    for block, numbers in whole_lines(pieces):
         rows = parse_rows(block.removesuffix(b"\n").replace(b"\n", b","))
         if rows is not None and len(rows) == len(numbers):
             yield RowGroup(rows, numbers)
             continue
-        numbered = enumerate([] if block.isspace() else block.split(b"\n"), first)
+        numbered = enumerate([] if block.isspace() else block.split(b"\n"), numbers.start)
         lines = ((number, line) for number, line in numbered if line.decode().strip())
         found = {number: JsonReader(line, first_line=number).parse((), len(line)) for number, line in lines}
         empty_lines += len(numbers) - len(found)
         limits.check("max_rows", empty_lines, (), "These are empty lines. Remove them.")
         yield RowGroup(list(found.values()), list(found))
-
-
-# A header or a title in delimited text may start with a bracket too, as in "[draft] results".
-_JSON = re.compile(rb"\s*+(?:\{|\[\s*+(?:[\[{]|\]\s*+$))")
-_JSON_UNDER_COMMENTS = re.compile(
-    rb'(?:\s*+(?://|#|/\*|```)[^\n]*+\n)++\s*+(?:\[\s*+\{\s*+"|(?:\{"[^\n]*\}|[\[{])\r?\n)'
-)
-# The last byte of a line and the first of the next, in JSON Lines, even faulty ones, but not in one document.
-_ROW_AFTER_ROW = re.compile(rb"\}[^,\]}]|[^\[,]\{")
-_ONLY_COLUMNS = (
-    "In a file, an object holds only columns, all of one length. Or name its list of rows with `rows`."
-)
-# Where pandas saves the names of rows, they become this column.
-_INDEX = "index"
-# To tell the layout, an object is searched this deep, and only through so many of its members.
-_DEEPEST_LIST, _WIDEST = 8, 2000
 
 
 def holds_json(head: bytes) -> bool:
@@ -228,7 +222,7 @@ def open_json(head: bytes, rest: Iterator[bytes], hints: Hints, limits: Limits) 
             if hints.rows is None and not line_break and _is_one_row(document, hints):
                 return JsonTable([RowGroup([document], [1])], "line", hints)
             return JsonTable(_object_batches(document, hints, limits), "row", hints)
-        table = JsonTable(rows_in_lines(TextLines(pieces), limits), "line", hints)
+        table = JsonTable(_rows_in_lines(pieces, limits), "line", hints)
     # `rows` may be meant for another file of the request, but ignoring it would mislead if it names a field.
     if hints.rows in table.names:
         raise InputError(("rows",), f"{quote(hints.rows)} is a column of this file's rows. Leave `rows` out.")

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array, starts_of_runs
 from scoreline.data.columns import Columns, first_difference
@@ -21,8 +20,8 @@ from scoreline.data.dataset import Source
 from scoreline.data.values import OWN_ID
 from scoreline.errors import InputError, Loc, Place, listing, quote
 from scoreline.progress import tracked
-from scoreline.readers.arrow_types import MIXED, mixed_values
-from scoreline.readers.cells import as_label
+from scoreline.readers.arrow_types import MIXED, pc, to_values
+from scoreline.readers.cells import as_label, valid_text
 from scoreline.readers.chunks import (
     IDS,
     TRUTH,
@@ -184,17 +183,17 @@ def read_cost_table(parts: Sequence[Input], limits: Limits) -> list[dict[str, ob
 
 def list_columns(upload: Input, options: ReadingOptions, limits: Limits) -> FileColumns:
     """A file's columns, each with a few of its values."""
-    hints = Hints(["y_true"], options.encoding, options.sheet, rows=options.rows, listing=True)
+    hints = Hints(["y_true"], options.encoding, options.sheet, rows=options.rows)
     with upload.open(hints, limits) as table:
         limits.check("max_classes", len(table.names) // 4, (), "The file has too many columns to list.")
         first = {name: index for index, name in reversed(list(enumerate(table.names))) if name}
         chosen = sorted(first.values())
+        hints.optional.update(chosen)
         block = next(table.blocks(chosen), None) if chosen else None
     rows = max(_LISTED_VALUES, min(_LISTED_ROWS, _LISTED_CELLS // max(len(chosen), 1)))
     columns: list[FileColumn] = [
         {
-            # A key in JSON Lines may hold half a surrogate pair, which UTF-8 cannot.
-            "name": table.names[index].encode(errors="backslashreplace").decode(),
+            "name": valid_text(table.names[index]),
             "values": _some_values(block.cells[index][:rows], limits) if block else [],
         }
         for index in chosen
@@ -204,7 +203,7 @@ def list_columns(upload: Input, options: ReadingOptions, limits: Limits) -> File
 
 def _some_values(cells: Any, limits: Limits) -> list[str]:
     names: dict[str, None] = {}
-    for cell in mixed_values(cells) if cells.type == MIXED else cells:
+    for cell in to_values(cells) if cells.type == MIXED else cells:
         try:
             value = as_label(cell.as_py() if hasattr(cell, "as_py") else cell)
             name = group_name(value)
@@ -286,7 +285,7 @@ def _partners(model: Chunk, rows: Chunk, by_fingerprint: Array | None) -> Array:
             return order
     found = pc.index_in(rows.ids, value_set=model.ids)
     if len(model.ids) == len(rows.ids) and not found.null_count:
-        order = found.to_numpy()
+        order = np.asarray(found)
         if np.bincount(order, minlength=len(order)).all():
             return order
     for side in rows, model:

@@ -1,13 +1,14 @@
-"""What every file format offers: names, and the cells of chosen columns a block of rows at a time."""
+"""What every file format offers: names, and the cells of chosen columns a block of rows at a time.
+
+The formats that are text also share the step from bytes to whole lines of UTF-8, which is at the end.
+"""
 
 import codecs
-import io
 import unicodedata
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import IO, Any, TypeVar
+from itertools import chain, pairwise
+from typing import IO, Any, NamedTuple
 
 from scoreline.core.arrays import cached_property
 from scoreline.errors import InputError, Place
@@ -21,16 +22,19 @@ CURL_HINT = "`curl -d @file` strips line breaks: use `--data-binary @file` or `-
 TOO_LARGE = "Score it with `scoreline score`, or in pieces."
 # Objects that serve as maps can have any number of keys. Past this many, only fields asked for are listed.
 _NESTED_FIELDS = 1000
-# Undecided blocks are held in memory, so a file that never decides is refused after this many.
-_MOST_WAITING = 200
+BLOCK_BYTES = 2**21
+LONGEST_LINE = 2**24
+# A table has too few words to tell one code page from another. Left to choose among them all, detectors
+# misread half of the Windows-1252 tables in the tests, so any other code page must be named.
+_UNICODE = "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"
+_ENCODINGS = *_UNICODE, "cp1252"
+_NAME_IT = "Save it as UTF-8, or name its `encoding`."
 
-T = TypeVar("T")
 # The keys that lead to a column, or to a field inside one.
 FieldPath = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     # An Arrow array for each chosen column, by the column's place in `OpenTable.names`.
     cells: dict[int, Any]
     # Where each row is in the file, from 1.
@@ -45,6 +49,9 @@ class OpenTable:
     sheet: str | None = None
     # None where each column has a type. A workbook has "": like text, it cannot tell a name from a number.
     delimiter: str | None = None
+    # In Parquet, the size of each row group and the groups to read. A cluster gives each task some of them.
+    group_rows: Sequence[int] = ()
+    groups = range(0)
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
         raise NotImplementedError
@@ -62,9 +69,7 @@ class Hints:
     truth_in_lists: bool = False
     # The path of the list of rows inside a JSON object.
     rows: str | None = None
-    # Whether the columns are only being listed, so that a fault in one of them does not matter yet.
-    listing: bool = False
-    # The places of the columns that are read only to be shown or searched, and so may have faults.
+    # The places of the columns that are read only to be listed, shown or searched, and so may have faults.
     optional: set[int] = field(default_factory=set)
     # Readers add here what the answer should say about the file.
     warnings: list[Notice] = field(default_factory=list)
@@ -84,28 +89,6 @@ class EmptyFileError(InputError):
 
 def empty_file(message: str) -> EmptyFileError:
     return EmptyFileError((), message, "file_invalid", Place())
-
-
-class UndecidedError(InputError):
-    """These rows can be read in two ways, but a later row may show which is meant."""
-
-
-def once_decided(readings: Iterable[Callable[[], T]]) -> Iterator[T]:
-    """The result of each reading, in order. One that is undecided waits until a later one has decided."""
-    waiting = deque[Callable[[], T]]()
-    for reading in readings:
-        waiting.append(reading)
-        try:
-            if len(waiting) > 1:
-                reading()
-            while waiting:
-                yield waiting[0]()
-                waiting.popleft()
-        except UndecidedError:
-            if len(waiting) > _MOST_WAITING:
-                break
-    for reading in waiting:
-        yield reading()
 
 
 def check_width(columns: int, limits: Limits) -> None:
@@ -133,15 +116,6 @@ def with_nested(columns: Sequence[str], nested: Iterable[FieldPath], hints: Hint
         if name not in taken and (len(paths) < len(columns) + _NESTED_FIELDS or name in hints.wanted):
             paths.append(path)
     return paths
-
-
-BLOCK_BYTES = 2**21
-LONGEST_LINE = 2**24
-# A table has too few words to tell one code page from another. Left to choose among them all, detectors
-# misread half of the Windows-1252 tables in the tests, so any other code page must be named.
-_UNICODE = "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"
-_ENCODINGS = *_UNICODE, "cp1252"
-_NAME_IT = "Save it as UTF-8, or name its `encoding`."
 
 
 def _encoding_of(data: bytes, hints: Hints) -> str:
@@ -185,54 +159,25 @@ def as_utf8(stream: IO[bytes], hints: Hints) -> Iterator[bytes]:
         line += count(text, b"\n")
 
 
-class TextLines:
-    def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces = pieces
-        # The number of the next line to be handed out.
-        self.line = 1
-        self._rest = b""
-        self._ready = io.BytesIO()
-
-    def peek(self) -> bytes:
-        """The next block, without using it up."""
-        if not (block := self._ready.read()):
-            block = self._next_block()
-        self._ready = io.BytesIO(block)
-        return block
-
-    def block(self) -> bytes:
-        """Whole lines; empty at the end of the file."""
-        block = self._ready.read() or self._next_block()
-        self.line += count(block, b"\n") + (block[-1:] not in (b"", b"\n"))
-        return block
-
-    def readline(self) -> str:
-        if not (line := self._ready.readline()):
-            self.peek()
-            line = self._ready.readline()
-        self.line += bool(line)
-        return line.decode()
-
-    def _next_block(self) -> bytes:
-        data = self._rest
-        for piece in self._pieces:
-            data += piece
-            # A final \r may be half of \r\n.
-            end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-            if end and len(data) >= BLOCK_BYTES // 2:
-                data, self._rest = data[:end], data[end:]
-                break
-            if len(data) > LONGEST_LINE:
-                raise file_error(f"this line is over {LONGEST_LINE} bytes long. {CURL_HINT}", self.line)
-        else:
-            self._rest = b""
+def whole_lines(pieces: Iterable[bytes]) -> Iterator[tuple[bytes, range]]:
+    """The text in blocks that end where a line does, each with the numbers of its lines."""
+    rest, first = b"", 1
+    for piece, following in pairwise(chain(filter(None, pieces), [b""])):
+        if not following:
             # Old DOS tools close a file with Ctrl-Z.
-            data = data.removesuffix(b"\x1a")
+            data = (rest + piece).removesuffix(b"\x1a")
+        # A final \r may be half of \r\n.
+        elif end := max(piece.rfind(b"\n"), piece.rfind(b"\r", 0, -1)) + 1:
+            data, rest = rest + memoryview(piece)[:end], piece[end:]
+        elif len(rest := rest + piece) > LONGEST_LINE:
+            raise file_error(f"this line is over {LONGEST_LINE} bytes long. {CURL_HINT}", first)
+        else:
+            continue
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if (nul := data.find(b"\0")) >= 0:
-            raise file_error(f"this is not text. {_NAME_IT}", self.line + data.count(b"\n", 0, nul))
-        if data.isascii():
-            return data
-        # Files joined with `cat` each bring their byte-order mark.
-        return data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+            raise file_error(f"this is not text. {_NAME_IT}", first + data.count(b"\n", 0, nul))
+        if not data.isascii():
+            # Files joined with `cat` each bring their byte-order mark.
+            data = data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+        yield data, range(first, first := first + count(data, b"\n") + (data[-1:] not in b"\n"))

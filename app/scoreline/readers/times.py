@@ -7,19 +7,17 @@ offset, and the standard library reads each distinct one of those.
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from typing import Any
+from operator import methodcaller
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from scoreline.core.arrays import Array, rank_rows
 from scoreline.data.columns import Labels
 from scoreline.errors import InputError, quote
-from scoreline.readers.arrow_types import MIXED, is_number, is_text, mixed_values
-from scoreline.readers.table import UndecidedError
+from scoreline.readers.arrow_types import MIXED, is_number, is_text, pc, to_values
 from scoreline.schemas.requests import Truth
 from scoreline.schemas.times import UNIX_UNITS, Period
 from scoreline.settings import Limits
@@ -55,8 +53,11 @@ EPOCH = datetime(1970, 1, 1)
 _UNITS = {"hour": "h", "day": "D", "week": "W", "month": "M"}
 
 
-@dataclass(frozen=True)
-class Seconds:
+class UndecidedError(InputError):
+    """These rows can be read in two ways, but a later row may show which is meant."""
+
+
+class Seconds(NamedTuple):
     """Times as seconds from 1970."""
 
     # NaN where the time is missing or cannot be read.
@@ -165,26 +166,27 @@ class TimeReader:
     def _on_clock(self, times: Array, zoned: Array, rows: Array) -> tuple[Array, Array]:
         """What the zone's clocks showed at each time, and their offset where the period needs it."""
         clock, offsets, zone = times.astype(np.int64), np.zeros(len(rows), np.int64), self._options.zone
-        if zoned.any():
-            offsets[zoned] = _offsets_at(clock[zoned], zone)
-            clock += offsets
-        if self._options.chosen_period == "hour" and not zoned.all():
-            naive = np.flatnonzero(~zoned)
-            offsets[naive], shown = _offsets_on_clock(clock[naive], zone)
-            if (shown != 1).any():
-                first = int((shown != 1).argmax())
-                message = (
-                    f"The clocks of {zone} {'repeat' if shown[first] else 'skip'} "
-                    f"{clock[naive[first]].astype('datetime64[s]')}, so its hour is unknown. "
-                    "Give times with an offset, or choose a longer `period`."
-                )
-                raise InputError((int(rows[naive[first]]),), message, "ambiguous_time")
+        offsets[zoned] = _offsets(clock[zoned], zone, zone.fromutc)
+        clock += offsets
+        if self._options.chosen_period != "hour":
+            return clock, offsets
+        # Where the clocks skip or repeat a time, its two folds have different offsets.
+        before, after = (_offsets(clock[~zoned], zone, methodcaller("replace", fold=fold)) for fold in (0, 1))
+        if (before != after).any():
+            first = int((before != after).argmax())
+            message = (
+                f"The clocks of {zone} {'repeat' if before[first] > after[first] else 'skip'} "
+                f"{clock[~zoned][first].astype('datetime64[s]')}, so its hour is unknown. "
+                "Give times with an offset, or choose a longer `period`."
+            )
+            raise InputError((int(rows[~zoned][first]),), message, "ambiguous_time")
+        offsets[~zoned] = before
         return clock, offsets
 
 
 def _as_text(cells: Any) -> Any:
     if cells.type == MIXED:
-        values = (None if value is None or value != value else str(value) for value in mixed_values(cells))
+        values = (None if value is None or value != value else str(value) for value in to_values(cells))
         cells = pa.array((text and text.encode(errors="backslashreplace") for text in values), pa.binary())
     elif pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
@@ -279,31 +281,26 @@ def _offset(text: str) -> float:
     return (time.fromisoformat(f"00:00{text.split()[0]}").utcoffset() or timedelta()) // _SECOND
 
 
-def _offsets_at(instants: Array, zone: tzinfo) -> Array:
-    """How far the zone's clocks are ahead of UTC at each instant. They change once a day at most."""
-    if zone is UTC:
-        return np.zeros(len(instants), np.int64)
+def _offsets(times: Array, zone: tzinfo, on_clock: Callable[[datetime], datetime]) -> Array:
+    """How far the zone's clocks are ahead of UTC at each time. They change once a day at most.
 
-    def offsets(times: Array) -> Array:
+    `on_clock` gives what the clocks show at such a time.
+    """
+    if zone is UTC or not len(times):
+        return np.zeros(len(times), np.int64)
+
+    def exactly(times: Array) -> Array:
         times, codes = np.unique(times, return_inverse=True)
-        local = ((EPOCH + timedelta(seconds=each)).replace(tzinfo=zone) for each in times.tolist())
-        ahead: Array = np.array([zone.fromutc(each).utcoffset() for each in local], "m8[s]")
+        moments = ((EPOCH + each * _SECOND).replace(tzinfo=zone) for each in times.tolist())
+        ahead: Array = np.array([on_clock(each).utcoffset() for each in moments], "m8[s]")
         return ahead.astype(np.int64).take(codes)
 
-    days, examples = rank_rows([instants // DAY], len(instants))
-    starts = instants[examples] // DAY * DAY
-    found: Array = offsets(starts).take(days)
-    changing = (offsets(starts) != offsets(starts + DAY)).take(days)
-    found[changing] = offsets(instants[changing])
+    days, examples = rank_rows([times // DAY], len(times))
+    starts = times[examples] // DAY * DAY
+    found: Array = exactly(starts).take(days)
+    changing = (exactly(starts) != exactly(starts + DAY)).take(days)
+    found[changing] = exactly(times[changing])
     return found
-
-
-def _offsets_on_clock(clock: Array, zone: tzinfo) -> tuple[Array, Array]:
-    """The offset of each time as the clocks show it, and how often they show it: 0, 1 or 2 times."""
-    earlier, later = _offsets_at(clock - DAY, zone), _offsets_at(clock + DAY, zone)
-    fits_earlier = _offsets_at(clock - earlier, zone) == earlier
-    fits_later = (later != earlier) & (_offsets_at(clock - later, zone) == later)
-    return np.where(fits_earlier, earlier, later), fits_earlier.astype(np.int8) + fits_later
 
 
 def _periods_of(clock: Array, offsets: Array, period: Period) -> tuple[Array, list[str]]:

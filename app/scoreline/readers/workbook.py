@@ -1,17 +1,18 @@
 """An Excel workbook (.xlsx), read from its XML with the standard library. Each cell keeps its type.
 
 The libraries for this either hold a sheet as a full rectangle, so that one stray cell at T1048576 takes
-700 MB, or do not tell which formulas have no value and which rows are hidden or are totals.
+700 MB, or take three times as long and must read it twice to tell which formulas have no value.
 """
 
 import datetime
+import math
 import posixpath
 import re
 import zipfile
 import zlib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import IO, Any
@@ -34,8 +35,6 @@ from scoreline.readers.table import (
 from scoreline.settings import Limits
 
 _DAMAGE = zipfile.BadZipFile, zlib.error, SyntaxError, EOFError, OSError, RuntimeError, LookupError
-# A header is sought among so many cells, to choose between sheets.
-_CELLS_AT_START = 50_000
 _WORKBOOK = "xl/workbook.xml"
 _TRUE = ("1", "true")
 _RANGE = re.compile(r"([A-Z]+)([0-9]+):([A-Z]+)([0-9]+)")
@@ -46,6 +45,8 @@ _BUILT_IN_TIMES = {str(number): "d" for number in (*range(14, 23), *range(27, 37
 _BUILT_IN_TIMES["46"] = "[h]"
 # The parts of a number format that do not show the number: quoted or escaped text, colours and conditions.
 _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]')
+# What a cell holds if its formula has no value.
+_UNCALCULATED = object()
 
 
 @cache
@@ -173,35 +174,38 @@ class _Workbook:
 class _Sheet:
     """The cells that hold something, so that memory follows their number and not their places."""
 
-    def __init__(self, book: _Workbook, name: str, only_start: bool = False) -> None:
+    def __init__(self, book: _Workbook, name: str, most_rows: float = math.inf) -> None:
         # By column, and then by row. Both count from 1.
         self.cells: dict[int, dict[int, Any]] = defaultdict(dict)
-        # For each column, the rows whose formulas have no value.
-        self.uncalculated: dict[int, set[int]] = defaultdict(set)
+        # What each formula gave, as the file spells it.
+        self._results: dict[int, dict[int, str | None]] = defaultdict(dict)
         self.hidden: set[int] = set()
         self.merged: list[tuple[range, range]] = []
-        # XlsxWriter saves 0 for every formula. So zeros are trusted only beside a formula with another value.
-        self._zeros: dict[int, set[int]] = defaultdict(set)
-        self._calculated: set[int] = set()
-        path, row = book.sheets[name], 0
+        path, row, filled = book.sheets[name], 0, 0
         for element in book.elements(path, "}row", "}mergeCell"):
-            if element.tag.endswith("}row"):
-                row = int(element.get("r", row + 1))
-                self._read_row(book, element, row)
-                if only_start and sum(map(len, self.cells.values())) > _CELLS_AT_START:
-                    break
-            else:
+            if element.tag.endswith("}mergeCell"):
                 self.merged.append(_area(element.attrib["ref"]))
-        for column in self._zeros.keys() - self._calculated if book.awaits_calculation else ():
-            self.uncalculated[column] |= self._zeros[column]
+                continue
+            row = int(element.get("r", row + 1))
+            if (filled := filled + self._read_row(book, element, row)) > most_rows:
+                break
+        for column, results in self._results.items():
+            # XlsxWriter saves 0 for every formula, so zeros are trusted only beside another result.
+            doubt_zeros = book.awaits_calculation and set(results.values()) <= {"0", None}
+            lacking = (row for row, result in results.items() if doubt_zeros or result is None)
+            self.cells[column] |= dict.fromkeys(lacking, _UNCALCULATED)
         for table in map(book.tree, book.related(path, "table").values()):
-            self._drop_totals(table)
-        self.rows = sorted(set[int]().union(*self.cells.values(), *self.uncalculated.values()))
+            rows, columns = _area(table.get("ref", ""))
+            if rows and int(table.get("totalsRowCount", 0)):
+                for column in filter(columns.__contains__, self.cells):
+                    self.cells[column].pop(rows[-1], None)
+        self.rows = sorted(set[int]().union(*self.cells.values()))
 
-    def _read_row(self, book: _Workbook, element: Element, row: int) -> None:
+    def _read_row(self, book: _Workbook, element: Element, row: int) -> bool:
+        """Returns whether the row holds anything."""
         if element.get("hidden") in _TRUE:
             self.hidden.add(row)
-        namespace, column = element.tag.removesuffix("row"), 0
+        namespace, column, filled = element.tag.removesuffix("row"), 0, False
         value_tag, formula_tag, text_tag = f"{namespace}v", f"{namespace}f", f"{namespace}is"
         for cell in element:
             reference = cell.get("r")
@@ -211,22 +215,11 @@ class _Sheet:
             else:
                 value = "" if (inline := cell.find(text_tag)) is None else _text_in(inline)
             if type(value) is not str or value.strip():
-                self.cells[column][row] = value
+                self.cells[column][row], filled = value, True
             if cell.find(formula_tag) is not None:
                 # A formula may well give empty text, but then the cell has the type of text.
-                if not text and cell.get("t") != "str":
-                    self.uncalculated[column].add(row)
-                elif text == "0":
-                    self._zeros[column].add(row)
-                else:
-                    self._calculated.add(column)
-
-    def _drop_totals(self, table: Element) -> None:
-        rows, columns = _area(table.get("ref", ""))
-        if rows and int(table.get("totalsRowCount", 0)):
-            for column in filter(columns.__contains__, {*self.cells, *self.uncalculated}):
-                self.cells[column].pop(rows[-1], None)
-                self.uncalculated[column].discard(rows[-1])
+                self._results[column][row] = text or ("" if cell.get("t") == "str" else None)
+        return filled
 
     def rows_in(self, rows: range) -> list[int]:
         return self.rows[bisect_left(self.rows, rows.start) : bisect_left(self.rows, rows.stop)]
@@ -234,8 +227,7 @@ class _Sheet:
     def fill_downwards(self) -> None:
         """A merged cell shows its value in every row that it covers, but only the first row holds it."""
         for rows, columns in self.merged:
-            if columns and rows.start in self.cells.get(columns.start, ()):
-                cells = self.cells[columns.start]
+            if columns and rows.start in (cells := self.cells[columns.start]):
                 cells.update(dict.fromkeys(self.rows_in(rows), cells[rows.start]))
 
     def fill_across(self, named: list[int], header: int) -> None:
@@ -249,14 +241,14 @@ class _Sheet:
                     for cells in covered:
                         cells[row] = first[row]
 
-    def texts(self, row: int, columns: list[int]) -> list[str]:
+    def texts(self, row: int, columns: Iterable[int]) -> list[str]:
         return [_as_text(self.cells[column].get(row, "")) for column in columns]
 
 
 def _as_text(value: Any) -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
-    return str(json_value(value)).strip()
+    return "" if value is _UNCALCULATED else str(json_value(value)).strip()
 
 
 def _choose_sheet(book: _Workbook, hints: Hints) -> str:
@@ -270,9 +262,9 @@ def _choose_sheet(book: _Workbook, hints: Hints) -> str:
         return book.visible[0]
     filled, fitting = [], []
     for name in book.visible:
-        start = _Sheet(book, name, only_start=True)
+        start = _Sheet(book, name, SAMPLE_ROWS)
         filled += [name] * bool(start.rows)
-        rows = (start.texts(row, list(start.cells)) for row in start.rows[:SAMPLE_ROWS])
+        rows = (start.texts(row, start.cells) for row in start.rows[:SAMPLE_ROWS])
         fitting += [name] * any(len(hints.wanted.intersection(map(fold, row))) > 1 for row in rows)
     if not filled:
         raise empty_file("The workbook is empty.")
@@ -308,45 +300,37 @@ class WorkbookTable(OpenTable):
         self._named = [column for column, name in zip(self._columns, self.names, strict=True) if name]
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
-        sheet, columns = self._sheet, {index: self._columns[index] for index in chosen}
+        sheet = self._sheet
         refuse_rows_above(self._sample, self._skipped, chosen[0], sheet.rows, self.unit)
         header = sheet.rows[self._skipped - 1] if self._skipped else 0
         sheet.fill_across(self._named, header)
         # A row with nothing under any of the names is no row of the table.
-        filled = set[int]().union(
-            *(each[c] for c in self._named for each in (sheet.cells, sheet.uncalculated))
-        )
+        filled = set[int]().union(*(sheet.cells[column] for column in self._named))
         rows = [row for row in sheet.rows[self._skipped :] if row in filled]
-        self._refuse_repeated_header(columns[chosen[0]], header)
-        if not self._hints.listing:
-            self._refuse_uncalculated(columns, header)
+        self._refuse_repeated_header(sheet.cells[self._columns[chosen[0]]], header)
         if hidden := len(sheet.hidden.intersection(rows)):
             message = (
                 f"The sheet {quote(self.sheet)} hides {hidden:,} of its {len(rows):,} rows, by a filter or "
                 "by hand. The hidden rows are counted too. To leave them out, copy the others to a new sheet."
             )
             self._hints.warnings.append({"code": "hidden_rows", "message": message})
-        cells = {index: sheet.cells[column] for index, column in columns.items()}
-        yield Block(
-            {index: from_values([by_row.get(row, "") for row in rows]) for index, by_row in cells.items()},
-            rows,
-        )
+        yield Block({index: self._column(index, rows) for index in chosen}, rows)
 
-    def _refuse_repeated_header(self, column: int, header: int) -> None:
-        names, cells = sorted(filter(None, map(fold, self.names))), self._sheet.cells[column]
+    def _refuse_repeated_header(self, cells: dict[int, Any], header: int) -> None:
+        names = sorted(filter(None, map(fold, self.names)))
         suspects = {value for value in set(cells.values()) if isinstance(value, str) and fold(value) in names}
         for row in sorted(row for row, value in cells.items() if value in suspects and row > header):
             if len(names) > 1 and sorted(map(fold, self._sheet.texts(row, self._named))) == names:
                 raise file_error(REPEATED_HEADER, row, self.unit)
 
-    def _refuse_uncalculated(self, columns: dict[int, int], header: int) -> None:
-        for index, column in columns.items():
-            rows = [row for row in self._sheet.uncalculated[column] if row > header]
-            if rows and index not in self._hints.optional:
-                message = (
-                    "this formula was never calculated, so the file holds no value for it. Open the workbook "
-                    "in Excel or LibreOffice, recalculate and save it, or write values in place of formulas."
-                )
-                raise InputError(
-                    (), message, "file_invalid", Place(None, min(rows), self.names[index], self.unit)
-                )
+    def _column(self, index: int, rows: list[int]) -> Any:
+        cells = self._sheet.cells[self._columns[index]]
+        values = [cells.get(row, "") for row in rows]
+        if _UNCALCULATED in values and index not in self._hints.optional:
+            message = (
+                "this formula was never calculated, so the file holds no value for it. Open the workbook "
+                "in Excel or LibreOffice, recalculate and save it, or write values in place of formulas."
+            )
+            place = Place(None, rows[values.index(_UNCALCULATED)], self.names[index], self.unit)
+            raise InputError((), message, "file_invalid", place)
+        return from_values(["" if value is _UNCALCULATED else value for value in values])
