@@ -16,7 +16,6 @@ from scoreline.cli.outputs import say
 from scoreline.errors import InputError, in_source
 from scoreline.operations.operation import Outcome
 from scoreline.progress import tracked
-from scoreline.readers.arrow_files import ParquetTable
 from scoreline.readers.inputs import Inputs, LocalFile
 from scoreline.readers.table import EmptyFileError, Hints
 from scoreline.runtime import keep_freed_memory
@@ -154,7 +153,7 @@ def _shards(job: FileJob, file: LocalFile) -> Iterator[LocalFile]:
     try:
         hints = Hints((), options.encoding, options.sheet, rows=options.rows)
         with in_source(file.name), file.open(hints, job.limits) as table:
-            sizes = table.group_rows if isinstance(table, ParquetTable) else []
+            sizes = table.group_rows
     except EmptyFileError:
         # An empty part file adds no rows.
         return
