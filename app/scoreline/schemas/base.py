@@ -73,25 +73,8 @@ def marked(model: type[BaseModel], marker: type[T]) -> dict[str, T]:
     return _MARKED[model, marker]
 
 
-# Fields that only some tasks take.
-TASKS_OF = {
-    "confidence": ("binary", "multiclass"),
-    "correct": ("graded",),
-    "extras": ("binary",),
-    "label_separator": ("multilabel",),
-    "ordinal": ("multiclass",),
-    "pos_label": ("binary",),
-    "proxy": ("binary", "multiclass", "graded"),
-    "target_prevalence": ("binary",),
-    "threshold": ("binary", "multilabel"),
-    "top_k": ("multiclass",),
-    "unknown_predictions": ("multiclass",),
-    "costs": ("multiclass",),
-    "cost_handoff": ("multiclass",),
-    "min_confidence": ("multiclass",),
-    "row_cost": ("binary", "multiclass"),
-    "row_cost_for": ("binary",),
-} | dict.fromkeys(("labels", "y_pred", "y_score", "y_true"), ("binary", "multiclass", "multilabel"))
+# The fields that only some tasks take, each with the names of those. `tasks/registry.py` fills it.
+TASKS_OF: dict[str, list[str]] = {}
 
 # Names from other libraries, for which the nearest spelling would suggest the wrong field. Of the fields
 # on the right, the first that the request takes is suggested.
@@ -116,12 +99,12 @@ _AS_COLUMNS = "Give a list for each column, such as `y_true`."
 _ALIKE = 0.6
 
 
-def not_taken(name: str) -> str:
+def _not_taken(name: str) -> str:
     elsewhere = name in TASKS_OF or name in _FILES_ONLY
     return f"`{name}` is not taken here." if elsewhere else f"Unknown field {quote(name)}."
 
 
-def advice_on(name: str, known: Collection[str]) -> str:
+def _advice_on(name: str, known: Collection[str]) -> str:
     name = name[:60].lower()
     if not known:
         return "None is taken here."
@@ -158,7 +141,7 @@ class Model(BaseModel):
         known, tidied = _field_names(cls), {}
         for name, value in data.items():
             if name not in known:
-                raise InputError((name,), f"{not_taken(name)} {cls._hint(name)}", "unknown_field")
+                raise InputError((name,), f"{_not_taken(name)} {cls._hint(name)}", "unknown_field")
             if (
                 isinstance(value, RawArray)
                 and name not in cls.columns
@@ -172,7 +155,7 @@ class Model(BaseModel):
 
     @classmethod
     def _hint(cls, unknown: str) -> str:
-        return advice_on(unknown, _field_names(cls))
+        return _advice_on(unknown, _field_names(cls))
 
 
 @cache
