@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -130,9 +130,6 @@ class Model(BaseModel):
     # Each validator is built when it is first used, since a command needs only two of about sixty.
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, frozen=True, defer_build=True)
 
-    # Beside its columns, the fields that take a RawArray as it is. The others get a list.
-    columns: ClassVar[frozenset[str]] = frozenset()
-
     @model_validator(mode="before")
     @classmethod
     def _tidy(cls, data: Any, info: ValidationInfo) -> Any:
@@ -142,11 +139,8 @@ class Model(BaseModel):
         for name, value in data.items():
             if name not in known:
                 raise InputError((name,), f"{_not_taken(name)} {cls._hint(name)}", "unknown_field")
-            if (
-                isinstance(value, RawArray)
-                and name not in cls.columns
-                and name not in marked(cls, ColumnType)
-            ):
+            # A column takes a RawArray as it is. Any other field gets a list.
+            if isinstance(value, RawArray) and name not in marked(cls, ColumnType):
                 limits_of(info).check("max_json_values", value.length, (name,))
                 value = value.to_list()
             if value is not None:

@@ -1,13 +1,14 @@
 """The stored summary, format 1, and the merge request. docs/summaries.md describes the format."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, WithJsonSchema, model_validator
+from pydantic import Field, model_validator
 
 from scoreline.core.accumulators.score_bins import MAX_LEVEL
 from scoreline.errors import InputError, quote
 from scoreline.operations.operation import Schemas, answer_for, request_for
 from scoreline.schemas.base import MAX_COUNT, WHOLE, Model, Name, at_most
+from scoreline.schemas.columns import Matrix
 from scoreline.schemas.reports import Described
 from scoreline.schemas.requests import BinEdges, MetricsOption, OrdinalOption, ReportOptions
 from scoreline.tasks.registry import TASKS
@@ -18,10 +19,7 @@ if TYPE_CHECKING:
     _TaskName = str
 else:
     _TaskName = Literal[tuple(TASKS)]
-# Held as it came, like a column. `operations.summaries.stored` reads it.
-Table = Annotated[
-    object, WithJsonSchema({"type": "array", "items": {"type": "array", "items": {"type": "number"}}})
-]
+_Count = Annotated[int, Field(ge=0, le=MAX_COUNT), WHOLE]
 
 
 class StoredRanking(Model):
@@ -37,13 +35,11 @@ class StoredRanking(Model):
 class StoredScores(Model):
     """One column of scores."""
 
-    columns: ClassVar[frozenset[str]] = frozenset({"losses", "calibration"})
-
     ranking: StoredRanking = Field(description="Its order against the truth.")
-    losses: Table | None = Field(
+    losses: Matrix | None = Field(
         None, description="For negatives, then positives: [log, squared, impossible]."
     )
-    calibration: Table | None = Field(
+    calibration: Matrix | None = Field(
         None, description="Per bin, [rows, weight, sum of scores] of the negatives and then of the positives."
     )
 
@@ -51,17 +47,15 @@ class StoredScores(Model):
 class StoredTally(Model):
     """The sums over some rows. Table rows end in [weight, squared weight, rows]."""
 
-    columns: ClassVar[frozenset[str]] = frozenset({"matrix", "outcomes", "in_top_k", "top_label"})
-
-    n: Annotated[int, Field(ge=0, le=MAX_COUNT), WHOLE] = Field(description="Rows, after `count`.")
-    matrix: Table = Field(
+    n: _Count = Field(description="Rows, after `count`.")
+    matrix: Matrix = Field(
         description="Rows keyed by [actual, predicted]; multilabel: [label, actual, predicted]."
     )
-    outcomes: Table | None = Field(None, description="Multilabel: rows keyed by a sample's [tp, fp, fn].")
+    outcomes: Matrix | None = Field(None, description="Multilabel: rows keyed by a sample's [tp, fp, fn].")
     scores: Annotated[list[StoredScores], at_most("max_classes")] = Field(description="One per score column.")
     pooled: StoredRanking | None = Field(None, description="All score columns as one.")
-    in_top_k: Table | None = Field(None, description="Multiclass: rows outside, then inside, the top k.")
-    top_label: Table | None = Field(
+    in_top_k: Matrix | None = Field(None, description="Multiclass: rows outside, then inside, the top k.")
+    top_label: Matrix | None = Field(
         None, description="Multiclass: calibration of the highest score, or of `confidence`."
     )
 
@@ -77,7 +71,7 @@ class StoredSlice(Model):
 class StoredDropped(Model):
     by: Name = Field(description="The group column.")
     value: Name | None = Field(None, description="The slice's value in it.")
-    rows: Annotated[int, Field(ge=0, le=MAX_COUNT), WHOLE] = Field(description="The rows that were left out.")
+    rows: _Count = Field(description="The rows that were left out.")
 
 
 class StoredWarning(Model):
@@ -101,7 +95,7 @@ class Summary(Model):
     weighted: bool = Field(description="Whether a part had `sample_weight`.")
     total: StoredTally = Field(description="The sums over all rows.")
     slices: Annotated[list[StoredSlice], at_most("max_slices")] = Field(description="The sums of each slice.")
-    dropped: Annotated[int, Field(ge=0, le=MAX_COUNT), WHOLE] | None = Field(
+    dropped: _Count | None = Field(
         None, description="The rows that `missing` left out. Absent if there were none."
     )
     dropped_in: list[StoredDropped] | None = Field(None, description="The same for each slice that had any.")
