@@ -190,13 +190,13 @@ def weakest(classes: list[ClassResult]) -> list[str]:
     return [f"It is weakest on {words.quoted(worst['label'])}, where it misses {missed}."]
 
 
-def of_matrices(matrices: Mapping[str, BinaryMatrix | None]) -> list[str]:
+def of_matrices(reports: Mapping[str, Any]) -> list[str]:
     """A sentence for each of the first few models."""
     return [
         f"{words.quoted(name)} catches {part_of(each['tp'], each['tp'] + each['fn'], 'positives')}, "
         f"and raises a false alarm on {part_of(each['fp'], each['fp'] + each['tn'], 'negatives')}."
-        for name, each in list(matrices.items())[:_TOLD_MODELS]
-        if each
+        for name, report in list(reports.items())[:_TOLD_MODELS]
+        if (each := report["confusion_matrix"])
     ]
 
 

@@ -90,7 +90,7 @@ def sections(report: BinaryReport, options: ReportOptions, shared: Shared) -> li
 
 def side_by_side(reports: Mapping[str, BinaryReport]) -> SideBySide:
     return SideBySide(
-        prose.of_matrices({name: report["confusion_matrix"] for name, report in reports.items()}),
+        prose.of_matrices(reports),
         measures.ranking_plots(reports, "Each model's predictions"),
         measures.calibration_plots(reports, binary=True),
         [section for name, report in reports.items() for section in _extras(report, words.quoted(name))],

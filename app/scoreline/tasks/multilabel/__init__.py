@@ -7,10 +7,12 @@ import numpy as np
 from scoreline.core.accumulators import MultilabelAccumulator
 from scoreline.core.metrics import metrics_of
 from scoreline.data.columns import Columns as Columns
+from scoreline.render import breakdowns, prose, words
+from scoreline.render.document import Section
 from scoreline.schemas.reports import Notice, Result
+from scoreline.schemas.requests import ReportOptions
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.measures import SliceStats
-from scoreline.tasks.multilabel import document
 from scoreline.tasks.multilabel.encoding import encode_multilabel
 from scoreline.tasks.multilabel.schemas import (
     LabelThresholds,
@@ -23,7 +25,7 @@ from scoreline.tasks.multilabel.schemas import (
     MultilabelTruth,
 )
 from scoreline.tasks.results import Setup, as_amounts, binary_matrix, class_results, result_of
-from scoreline.tasks.task import Example, Search, Task
+from scoreline.tasks.task import Example, Search, Shared, SideBySide, Task
 
 
 class Multilabel(Task[MultilabelTruth, MultilabelReport]):
@@ -58,10 +60,6 @@ class Multilabel(Task[MultilabelTruth, MultilabelReport]):
     )
 
     encode = staticmethod(encode_multilabel)
-    sentences = staticmethod(document.sentences)
-    facts = staticmethod(document.facts)
-    sections = staticmethod(document.sections)
-    side_by_side = staticmethod(document.side_by_side)
 
     def results(self, parts: list[SliceStats], setup: Setup) -> list[MultilabelResult]:
         results: list[MultilabelResult] = []
@@ -96,6 +94,26 @@ class Multilabel(Task[MultilabelTruth, MultilabelReport]):
             "thresholds": setup.thresholds,
             "classes": class_results(whole, setup),
         }
+
+    def sentences(self, report: MultilabelReport, options: ReportOptions) -> list[str]:
+        if report["confusion_matrix"] is None:
+            return prose.ranking(report, "roc_auc_macro")
+        commonest_set = report["baseline"]["labels"] if report["baseline"] else []
+        guess = words.listed([words.quoted(label) for label in commonest_set]) or "no label"
+        return [
+            *prose.catches(report["confusion_matrix"], "labels that apply", "labels that do not apply"),
+            *prose.against_guessing(report, "subset_accuracy", guess, options),
+            *prose.weakest(report["classes"]),
+        ]
+
+    def facts(self, report: MultilabelReport) -> list[str]:
+        return [words.counted(len(report["classes"]), "label")]
+
+    def sections(self, report: MultilabelReport, options: ReportOptions, shared: Shared) -> list[Section]:
+        return [shared.metrics, breakdowns.by_class(report["classes"], "label"), *shared.slices]
+
+    def side_by_side(self, reports: Mapping[str, MultilabelReport]) -> SideBySide:
+        return SideBySide(prose.of_matrices(reports))
 
 
 def _about_rows_left_out(counts: MultilabelAccumulator) -> list[Notice]:
