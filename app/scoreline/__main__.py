@@ -15,24 +15,41 @@ class _WithoutPandas:
             raise ModuleNotFoundError("The scoreline command does not load pandas", name=name)
 
 
-def _defer_f2py() -> None:
-    """SciPy touches every name in NumPy, and so would load its Fortran tools: a tenth of a small run."""
-    if (spec := importlib.util.find_spec("numpy.f2py")) and spec.loader:
-        spec.loader = importlib.util.LazyLoader(spec.loader)
-        module = importlib.util.module_from_spec(spec)
-        sys.modules[spec.name] = vars(sys.modules["numpy"])["f2py"] = module
-        spec.loader.exec_module(module)
+def _defer_scipy_special() -> None:
+    """Takes SciPy's special functions from their compiled module, and runs the package only for any other.
+
+    The package wraps the same functions for other array libraries, which takes a fifth of a small run.
+    """
+    spec = importlib.util.find_spec("scipy.special")
+    if spec is None or (loader := spec.loader) is None or spec.name in sys.modules:
+        return
+    package = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        compiled = importlib.import_module("scipy.special._ufuncs")
+    except ImportError:
+        # This release of SciPy is laid out differently, so it is imported in the usual way.
+        del sys.modules[spec.name]
+        return
+
+    def load_the_rest(name: str) -> object:
+        del package.__getattr__
+        loader.exec_module(package)
+        return getattr(package, name)
+
+    vars(package).update(
+        {name: getattr(compiled, name) for name in compiled.__all__}, __getattr__=load_the_rest
+    )
 
 
 def main() -> None:
     arguments = sys.argv[1:]
     configure_libraries()
-    # Nothing here uses pandas, but Dask may.
-    if not any(argument.partition("=")[0] == "--cluster" for argument in arguments):
-        sys.meta_path.insert(0, _WithoutPandas())
     # Imports make many objects and no garbage, so the collector need not walk them, now or on exit.
     gc.disable()
-    _defer_f2py()
+    # Dask may need the whole of both libraries.
+    if not any(argument.partition("=")[0] == "--cluster" for argument in arguments):
+        sys.meta_path.insert(0, _WithoutPandas())
+        _defer_scipy_special()
     from scoreline.cli import run
 
     gc.freeze()

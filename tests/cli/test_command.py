@@ -268,9 +268,18 @@ def test_a_cluster_does_not_pretend_to_check_ids(shards):
 
 
 @pytest.mark.slow
-def test_a_small_run_loads_neither_pandas_nor_numpys_fortran_tools(tmp_path):
+def test_a_small_run_loads_neither_pandas_nor_the_rest_of_scipy(tmp_path):
     (rows := tmp_path / "rows.csv").write_text("y_true,y_score\n1,0.9\n0,0.2\n")
     command = [sys.executable, "-X", "importtime", "-m", "scoreline", "score", rows]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "scipy.special" in imports
+    assert "scipy.special._" in imports and "scipy.special._basic" not in imports
     assert "pandas.core" not in imports and "numpy.f2py." not in imports
+
+
+@pytest.mark.slow
+def test_the_rest_of_scipys_special_functions_load_when_they_are_asked_for():
+    script = (
+        "from scoreline.__main__ import main\ntry: main()\n"
+        "finally: from scipy.special import comb, ndtr; print(comb(5, 2), ndtr(0))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, "--version"]).endswith(b"10.0 0.5\n")
