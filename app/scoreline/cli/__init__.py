@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from scoreline import __version__
 from scoreline.cli.command import Command
-from scoreline.cli.outputs import Parser, say
+from scoreline.cli.outputs import Parser, UsageError, say
 from scoreline.errors import nearest
 from scoreline.operations.registry import OPERATIONS
 from scoreline.settings import PREFIX, Settings, SettingsError, load_settings
@@ -27,10 +27,13 @@ def run(arguments: Sequence[str]) -> int:
         if name in arguments[:1]:
             own.set_defaults(command=Command(own, operation).run)
     options, unknown = parser.parse_known_args(arguments)
+    chosen = commands.choices.get(arguments[0], parser)
     if unknown:
-        _refuse(commands.choices[arguments[0]], unknown[0])
+        _refuse(chosen, unknown[0])
     try:
         code: int = options.command(options)
+    except UsageError as error:
+        chosen.error(str(error))
     except SettingsError as error:
         say(str(error))
         return 2

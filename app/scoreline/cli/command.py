@@ -2,11 +2,13 @@
 
 import argparse
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from scoreline.cli.flags import FieldFlags, LimitFlags, ModelFlags, Once, flag
-from scoreline.cli.outputs import Outputs, ProgressBars, say
+from scoreline.cli.outputs import Outputs, ProgressBars, UsageError, say
 from scoreline.errors import InputError, in_source, path_of, quote, reword
 from scoreline.operations.decisions import Verdict
 from scoreline.operations.local import answer_summaries, local_limits, task_of
@@ -59,7 +61,7 @@ _EXAMPLES = {
 }
 
 
-def epilog(operation: AnyOperation) -> str:
+def _epilog(operation: AnyOperation) -> str:
     lines = [f"  scoreline {operation.name} {example}" for example in _EXAMPLES.get(operation.name, ())]
     if lines:
         lines = ["examples:", *lines, ""]
@@ -76,7 +78,7 @@ def epilog(operation: AnyOperation) -> str:
     return "\n".join(lines)
 
 
-def add_large_job_flags(parser: argparse.ArgumentParser, operation: AnyOperation) -> None:
+def _add_large_job_flags(parser: argparse.ArgumentParser, operation: AnyOperation) -> None:
     group, streams = parser.add_argument_group("large jobs"), operation.from_batch is not None
     past = "before turning to summaries" if streams else "at most"
     about = f"rows to hold {past} (default: {_EXACT_ROWS}; wide rows count more)"
@@ -88,9 +90,7 @@ def add_large_job_flags(parser: argparse.ArgumentParser, operation: AnyOperation
     group.add_argument("--workers", type=int, metavar="N", help=about)
 
 
-def check_usage(
-    parser: argparse.ArgumentParser, operation: AnyOperation, options: argparse.Namespace, models: list[str]
-) -> None:
+def _check_usage(operation: AnyOperation, options: argparse.Namespace, models: list[str]) -> None:
     cluster, workers = getattr(options, "cluster", None), getattr(options, "workers", None)
     paths = [*options.files, *models]
     problems = {
@@ -112,7 +112,7 @@ def check_usage(
     }
     for problem, applies in problems.items():
         if applies:
-            parser.error(problem)
+            raise UsageError(problem)
 
 
 def _read_cost_file(
@@ -128,59 +128,53 @@ def _read_cost_file(
 
 class Command:
     def __init__(self, parser: argparse.ArgumentParser, operation: AnyOperation) -> None:
-        self._parser, self._operation = parser, operation
+        self._operation, self._spec = operation, dict[str, Any]()
         request = next(iter(operation.schemas.values())).request
         self._fields, self._limits = FieldFlags(operation), LimitFlags(request)
-        self._models = ModelFlags(request) if operation.takes_rows else None
+        self._models = ModelFlags(request, operation.takes_rows)
 
-        parser.description, parser.epilog = f"{operation.summary}.", epilog(operation)
+        parser.description, parser.epilog = f"{operation.summary}.", _epilog(operation)
         parser.usage = "%(prog)s [FILE ...] [options]"
         parser.formatter_class = argparse.RawDescriptionHelpFormatter
         holds = "the rows" if operation.takes_rows else "summaries"
-        parser.add_argument(
-            "files", nargs="*", metavar="FILE", help=f"files or folders of {holds}; - for standard input"
-        )
+        about = f"files or folders of {holds}; - for standard input"
+        parser.add_argument("files", nargs="*", metavar="FILE", help=about)
         default = "binary" if operation.takes_rows else "that of the summaries"
         parser.add_argument("--task", choices=list(operation.schemas), help=f"default: {default}")
-        parser.add_argument(
-            "--config", action=Once, metavar="PATH", help="a spec in TOML or JSON; flags win over it"
-        )
+        about = "a spec in TOML or JSON; flags win over it"
+        parser.add_argument("--config", action=Once, metavar="PATH", help=about)
         Outputs.add_to(parser, operation)
         if operation.blocks:
-            parser.add_argument(
-                "--allow-inconclusive",
-                action="store_true",
-                help="exit with 0, not 4, if the rows do not settle it",
-            )
-        if self._models:
-            self._models.add_to(parser)
+            about = "exit with 0, not 4, if the rows do not settle it"
+            parser.add_argument("--allow-inconclusive", action="store_true", help=about)
+        self._models.add_to(parser)
         self._limits.add_to(parser)
         self._fields.add_to(parser)
         if operation.takes_rows:
-            add_large_job_flags(parser, operation)
+            _add_large_job_flags(parser, operation)
 
     def run(self, options: argparse.Namespace) -> int:
         keep_freed_memory()
-        limits = local_limits(load_settings())
-        model_paths = [path for _, path in self._models.paths(options)] if self._models else []
-        outputs = Outputs(self._parser, self._operation, options)
-        check_usage(self._parser, self._operation, options, model_paths)
-        if not options.files and not model_paths:
-            options.files = [STANDARD_INPUT]
-        spec: dict[str, Any] = {}
+        self._options, limits, found = options, local_limits(load_settings()), InputFiles()
+        model_paths = [path for _, path in self._models.paths(options)]
+        outputs = Outputs(self._operation, options)
+        _check_usage(self._operation, options, model_paths)
         TRACKER.set(ProgressBars())
         try:
-            found = InputFiles()
-            spec = self._config(options, found, limits)
-            files = [file for path in options.files for file in found.at(path)]
-            models = self._models.inputs(options, found) if self._models else []
-            _read_cost_file(options, spec, found, limits)
-            outputs.check(found)
-            outcome = self._answer(options, spec, files, models, limits)
+            if options.config is not None:
+                with self._as_usage(), in_source(options.config), unreadable_as_error(options.config):
+                    self._spec = parse_spec(Path(found.file(options.config).path).read_bytes(), limits)
+            paths = options.files or ([] if model_paths else [STANDARD_INPUT])
+            files = [file for path in paths for file in found.at(path)]
+            models = self._models.inputs(options, found)
+            _read_cost_file(options, self._spec, found, limits)
+            with self._as_usage():
+                outputs.check(found)
+            outcome = self._answer(files, models, limits)
             outputs.write(outcome, found)
         except InputError as error:
-            say(self._in_flags(error, options, spec))
-            return 2 if self._limits.describe(error, spec) else 1
+            say(self._in_flags(error))
+            return 2 if self._limits.describe(error, self._spec) else 1
         except OSError as error:
             say(f"{error.filename or 'standard output'}: {error.strerror}.")
             return 1
@@ -191,72 +185,57 @@ class Command:
             return 0
         return _EXIT_CODES[outcome.verdict]
 
-    def _config(self, options: argparse.Namespace, found: InputFiles, limits: Limits) -> dict[str, Any]:
-        if options.config is None:
-            return {}
-        found.file(options.config)
-        try:
-            with in_source(options.config), unreadable_as_error(options.config):
-                return parse_spec(Path(options.config).read_bytes(), limits)
-        except InputError as error:
-            self._parser.error(str(error))
-
-    def _answer(
-        self,
-        options: argparse.Namespace,
-        spec: dict[str, Any],
-        files: list[LocalFile],
-        models: list[ModelInput],
-        limits: Limits,
-    ) -> Outcome:
+    def _answer(self, files: list[LocalFile], models: list[ModelInput], limits: Limits) -> Outcome:
         # Imported late, because the readers of tables take a while to load and --help needs none.
         from scoreline.cli.jobs import FileJob
 
-        if self._operation.reads_summaries(vars(options) | spec):
+        operation, options, spec = self._operation, self._options, self._spec
+        if operation.reads_summaries(vars(options) | spec):
             summaries = gather_summaries(files, limits)
-            task = self._apply_flags(options, spec, task_of(summaries), limits)
-            return answer_summaries(self._operation, task, summaries, spec, limits)
-        task = self._apply_flags(options, spec, "binary", limits)
-        job = FileJob(self._operation.name, task, spec, Inputs(files, models), limits)
-        try:
+            task = self._apply_flags(task_of(summaries), limits)
+            return answer_summaries(operation, task, summaries, spec, limits)
+        job = FileJob(
+            operation.name, self._apply_flags("binary", limits), spec, Inputs(files, models), limits
+        )
+        with self._as_usage():
             job.spec()
-        except InputError as error:
-            self._parser.error(self._in_flags(error, options, spec))
         if options.cluster:
             from scoreline.cli.cluster import run_on_cluster
 
             return run_on_cluster(job, files, options.cluster, options.workers)
         return job.run(options.exact_rows)
 
-    def _apply_flags(
-        self, options: argparse.Namespace, spec: dict[str, Any], default: str, limits: Limits
-    ) -> str:
-        stated = spec.pop("task", default)
-        task: str = options.task or stated
-        if task not in list(self._operation.schemas):
-            self._parser.error(
-                f"the task is {quote(task)}, and this takes {', '.join(self._operation.schemas)}"
-            )
-        try:
-            spec |= self._fields.read(options, task, limits)
-        except InputError as error:
-            self._parser.error(self._in_flags(error, options, spec))
-        self._limits.apply(self._parser, options, spec)
-        if self._models:
-            self._models.apply(self._parser, options, spec)
+    def _apply_flags(self, default: str, limits: Limits) -> str:
+        """Writes the flags into the spec, and returns the task."""
+        stated, tasks = self._spec.pop("task", default), list(self._operation.schemas)
+        task: str = self._options.task or stated
+        if task not in tasks:
+            raise UsageError(f"the task is {quote(task)}, and this takes {', '.join(tasks)}")
+        with self._as_usage():
+            self._spec |= self._fields.read(self._options, task, limits)
+        self._limits.apply(self._options, self._spec)
+        self._models.apply(self._options, self._spec)
         return task
 
-    def _in_flags(self, error: InputError, options: argparse.Namespace, spec: dict[str, Any]) -> str:
+    @contextmanager
+    def _as_usage(self) -> Iterator[None]:
+        """An error raised inside is a fault of the command line or the spec, and not of the rows."""
+        try:
+            yield
+        except InputError as error:
+            raise UsageError(self._in_flags(error)) from None
+
+    def _in_flags(self, error: InputError) -> str:
         """The error in the words of the command line, after the flag or spec entry that it is about."""
-        terms = {"`exact_rows`": "--exact-rows"} | self._limits.terms | self._fields.terms
-        terms |= self._models.terms if self._models else {}
+        options, terms = self._options, self._limits.terms | self._fields.terms | self._models.terms
+        terms["`exact_rows`"] = "--exact-rows"
         message = reword(error.msg, terms)
         if error.place is not None and (error.place.source or error.place.column):
             return error.place.describe(message)
         field = str(error.loc[0]) if error.loc else None
         if field is None or (error.kind == "missing" and f"`{field}`" in error.msg and f"`{field}`" in terms):
             return message
-        if subject := self._limits.describe(error, spec):
+        if subject := self._limits.describe(error, self._spec):
             return f"{subject}: {message}"
         if options.config and getattr(options, field, None) is None:
             return f"{options.config}: {path_of(error.loc)}: {message}"

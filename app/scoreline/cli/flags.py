@@ -4,12 +4,12 @@ There are three kinds: a flag for each plain field, flags for limits on metrics,
 """
 
 import argparse
-from collections import ChainMap
 from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
+from scoreline.cli.outputs import UsageError
 from scoreline.errors import InputError, Place, quote, reword
 from scoreline.operations.decisions import Bounded
 from scoreline.operations.local import may_be_a_column
@@ -46,12 +46,16 @@ class FieldFlags:
     """A flag for each field that holds a plain value, or a list of them."""
 
     def __init__(self, operation: AnyOperation) -> None:
-        # For each task, the schema of the fields that flags can spell.
-        self._models = {
-            task: flat_part(spec_of(schemas.request) if operation.takes_rows else schemas.request)
+        self._specs = {
+            task: spec_of(schemas.request) if operation.takes_rows else schemas.request
             for task, schemas in operation.schemas.items()
         }
-        self._fields = ChainMap(*(model.model_fields for model in self._models.values()))
+        self._fields = {
+            name: field
+            for spec in reversed(self._specs.values())
+            for name, field in spec.model_fields.items()
+            if (nested := nested_model(field)) is None or hasattr(nested, "from_text")
+        }
 
     @property
     def terms(self) -> dict[str, str]:
@@ -60,28 +64,28 @@ class FieldFlags:
         return {f"`{name}`": flag(name) for name in self._fields} | renamed
 
     def add_to(self, parser: argparse.ArgumentParser) -> None:
-        naming = {name for model in self._models.values() for name in marked(model, NamesOf)}
+        naming = {name for spec in self._specs.values() for name in marked(spec, NamesOf)}
         columns = parser.add_argument_group("columns", "Repeat a flag to name several.") if naming else parser
         for name in sorted(naming, key=lambda name: (not name.startswith("y_"), name != "y_true", name)):
             columns.add_argument(flag(name), action="append", metavar="COLUMN", help=self._help(name))
         options = parser.add_argument_group("options", "Repeat a flag for a list.")
         for name in sorted(self._fields.keys() - naming):
-            if bool in parts_of(self._fields[name]):
+            if bool in parts_of(field := self._fields[name]) and not nested_model(field):
                 options.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=self._help(name))
             else:
                 options.add_argument(flag(name), action="append", metavar="VALUE", help=self._help(name))
 
     def _help(self, name: str) -> str:
         field = self._fields[name]
-        tasks = [task for task, model in self._models.items() if name in model.model_fields]
+        tasks = [task for task, spec in self._specs.items() if name in spec.model_fields]
         text = reword(field.description or "", self.terms).replace("%", "%%")
-        if field.default not in (None, False, []):
+        if not field.is_required() and field.default not in (None, False, []):
             text += f" Default: {field.default}."
-        return text if len(tasks) == len(self._models) else f"{text} ({', '.join(tasks)})"
+        return text if len(tasks) == len(self._specs) else f"{text} ({', '.join(tasks)})"
 
     def read(self, options: argparse.Namespace, task: str, limits: Limits) -> dict[str, Any]:
         """The fields that the flags set. They are validated as the parameters of a query are."""
-        fields, pairs = self._models[task].model_fields, []
+        fields, pairs = self._specs[task].model_fields, []
         for name in self._fields:
             if (stated := getattr(options, name)) is None:
                 continue
@@ -91,7 +95,7 @@ class FieldFlags:
             if len(values) > 1 and not is_list(fields[name]):
                 raise InputError((name,), f"It can be given only once for --task {task}.")
             pairs += [(name, value) for value in values]
-        return given(validate_query(self._models[task], pairs, limits), fields)
+        return given(validate_query(flat_part(self._specs[task]), pairs, limits), fields) if pairs else {}
 
 
 _AT, _PAIR = "at", "METRIC=VALUE"
@@ -147,9 +151,7 @@ class LimitFlags:
                     f"--at-{side}", dest=_AT, action=Once, type=read, metavar=_PAIR, help=about
                 )
 
-    def apply(
-        self, parser: argparse.ArgumentParser, options: argparse.Namespace, spec: dict[str, Any]
-    ) -> None:
+    def apply(self, options: argparse.Namespace, spec: dict[str, Any]) -> None:
         """Adds the flags' limits to the spec. One replaces the spec's limit of the same kind and scope."""
         at = getattr(options, _AT, None)
         if self._at_in_request and at:
@@ -161,7 +163,7 @@ class LimitFlags:
         limits = [limit for name in self._limits for limit in getattr(options, name) or ()]
         added = [limit | scope for limit in limits for scope in scopes]
         if scopes != [{}] and not added:
-            parser.error(f"{flag(next(iter(scopes[0])))} goes with a limit such as --min recall=0.9")
+            raise UsageError(f"{flag(next(iter(scopes[0])))} goes with a limit such as --min recall=0.9")
         if self._field and added:
             stated = spec.get(self._field, [])
             kept = [self._without(limit, added) for limit in stated] if isinstance(stated, list) else [stated]
@@ -169,7 +171,7 @@ class LimitFlags:
         if self._field and getattr(options, _SEARCH, False):
             listed = stated if isinstance(stated := spec.get(self._field), list) else []
             if not (margins := [each for each in listed if isinstance(each, dict) and "margin" in each]):
-                parser.error("--search goes with a margin, such as --margin recall=0.02")
+                raise UsageError("--search goes with a margin, such as --margin recall=0.02")
             for check in margins:
                 check[_SEARCH] = True
 
@@ -208,8 +210,8 @@ _MODEL_COLUMNS = {
 class ModelFlags:
     """Flags that say where each model is: in a file of its own, or in columns beside the truth."""
 
-    def __init__(self, request: type[BaseModel]) -> None:
-        self._roles = model_roles(request)
+    def __init__(self, request: type[BaseModel], takes_rows: bool) -> None:
+        self._roles = model_roles(request) if takes_rows else {}
         self._listed = {
             role for role, field in self._roles.items() if field and is_list(request.model_fields[field])
         }
@@ -219,9 +221,8 @@ class ModelFlags:
         return {f"`{field or role}`": f"--{role}" for role, field in self._roles.items()}
 
     def add_to(self, parser: argparse.ArgumentParser) -> None:
-        group = parser.add_argument_group(
-            "models", "A model's own file is read with the same column flags, and joined on --id."
-        )
+        about = "A model's own file is read with the same column flags, and joined on --id."
+        group = parser.add_argument_group("models", about) if self._roles else parser
         for role, field in self._roles.items():
             each = " Repeat it for each model." if role in self._listed else ""
             group.add_argument(
@@ -248,9 +249,7 @@ class ModelFlags:
                 raise InputError((), message, "file_invalid", Place(path))
         return [ModelInput(role, path, files.at(path)) for role, path in self.paths(options)]
 
-    def apply(
-        self, parser: argparse.ArgumentParser, options: argparse.Namespace, spec: dict[str, Any]
-    ) -> None:
+    def apply(self, options: argparse.Namespace, spec: dict[str, Any]) -> None:
         """Adds to the spec the models whose columns the flags name."""
         for role, field in self._roles.items():
             if field is None:
@@ -265,11 +264,11 @@ class ModelFlags:
                 if own:
                     spec[field] = stated | own if isinstance(stated := spec.get(field), dict) else own
             elif not columns and not has_files and field not in spec:
-                parser.error(
+                raise UsageError(
                     f"name each model's file with --{role}, or its column with --{role}-score or -pred"
                 )
             elif len({len(values) for values in columns.values()}) > 1:
-                parser.error(f"give each flag such as --{role}-score once for each model, or not at all")
+                raise UsageError(f"give each flag such as --{role}-score once for each model, or not at all")
             elif columns:
                 # A model is named after its file or, if it has none, after its first column.
                 spec[field] = [

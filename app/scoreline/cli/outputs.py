@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-from scoreline.errors import InputError, printable
+from scoreline.errors import printable
 from scoreline.operations.local import format_of, save_all
 from scoreline.operations.operation import JSON, AnyOperation, Outcome, media_type_of
 from scoreline.readers.inputs import InputFiles
@@ -47,6 +47,10 @@ def say(message: str) -> None:
         print(line, file=sys.stderr)
 
 
+class UsageError(Exception):
+    """The command line or the spec is wrong. The command prints its usage and exits with 2."""
+
+
 class Parser(argparse.ArgumentParser):
     """Its errors quote arguments and specs, so they are made as safe as other messages."""
 
@@ -72,10 +76,7 @@ class Outputs:
         about = "repeat it for several, each in the format of its ending; - or none for standard output"
         parser.add_argument("-o", "--output", action="append", metavar="PATH", help=about)
 
-    def __init__(
-        self, parser: argparse.ArgumentParser, operation: AnyOperation, options: argparse.Namespace
-    ) -> None:
-        self._parser = parser
+    def __init__(self, operation: AnyOperation, options: argparse.Namespace) -> None:
         names = options.output or [_STANDARD_OUTPUT]
         fallback = options.format or ("text" if operation.document else JSON)
         self._printed = fallback if _STANDARD_OUTPUT in names else None
@@ -87,17 +88,14 @@ class Outputs:
             path for path in self._paths if path.suffix and not (options.format or format_of(path))
         ]
         if self._printed in ("png", "zip") and sys.stdout.isatty():
-            parser.error(f"a {self._printed.upper()} is not for the terminal: add --output PATH")
+            raise UsageError(f"a {self._printed.upper()} is not for the terminal: add --output PATH")
         for path, format_name in self._formats.items():
             if format_name not in operation.formats:
-                parser.error(f"{path}: this command does not write {format_name}")
+                raise UsageError(f"{path}: this command does not write {format_name}")
 
     def check(self, inputs: InputFiles) -> None:
         """Refuses outputs that clash with the inputs or with each other, before any work is done."""
-        try:
-            inputs.check_outputs(self._paths, printed=self._printed is not None)
-        except InputError as error:
-            self._parser.error(str(error))
+        inputs.check_outputs(self._paths, printed=self._printed is not None)
         for path in self._guessed:
             say(f"{path}: the ending names no format, so it gets {self._formats[path]}.")
 
