@@ -109,7 +109,7 @@ def outcome(read, value):
     except InputError as error:
         return "refused", error.loc[:1]
     if isinstance(column, LabelLists):
-        return [column.labels.names[code] for code in column.labels.codes], column.rows.tolist(), len(column)
+        return [column.names[code] for code in column.codes], column.rows.tolist(), len(column)
     if isinstance(column, Labels):
         return [column.names[code] for code in column.codes]
     return column.shape, column.tobytes()

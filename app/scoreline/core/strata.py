@@ -52,6 +52,14 @@ class Design:
         return strata, replace(self, required=required)
 
 
+def count_codes(codes: Array, size: int, count: Array | None = None) -> Array:
+    """How many rows have each code from 0 to size - 1, where each row stands for `count` rows."""
+    if count is None and len(codes) > 1000 * size and size * codes.itemsize <= 24:
+        # A few comparisons beat bincount, which first widens every code to 64 bits.
+        return np.array([np.count_nonzero(codes == code) for code in range(size)])
+    return np.bincount(codes, count, size)
+
+
 def crossed(*factors: Array) -> Array:
     """A code for each combination of values that occurs."""
     return rank_rows(factors, len(factors[0]))[0]

@@ -6,16 +6,15 @@ are read by position.
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import takewhile
+from os.path import commonprefix
 
 import numpy as np
 
-from scoreline.data.columns import Columns, LabelLists, Labels
+from scoreline.data.columns import TRUTH, Columns, Named, names_in
 from scoreline.data.spellings import normal_form
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.columns import label_from_text
 
-_TRUTH: Loc = ("y_true",)
 # A prefix or a suffix may end anywhere but inside a word or a number.
 _INSIDE_A_WORD = re.compile(r"[^\W\d_][^\W\d_A-Z]|[A-Z]{2}|\d\d")
 # Tools write a space in a label as a dot or an underscore in a column's name.
@@ -80,12 +79,7 @@ def _readings(names: list[str]) -> list[list[str]]:
     def ends_a_word(name: str, at: int) -> bool:
         return not _INSIDE_A_WORD.fullmatch(name[at - 1 : at + 1])
 
-    def shared(texts: list[str]) -> int:
-        return len(
-            list(takewhile(lambda pair: pair[0] == pair[1], zip(min(texts), max(texts), strict=False)))
-        )
-
-    prefix, suffix = shared(names), shared([name[::-1] for name in names])
+    prefix, suffix = (len(commonprefix([name[::step] for name in names])) for step in (1, -1))  # noqa: RUF071
     starts = [at for at in range(1, prefix + 1) if all(ends_a_word(name, at) for name in names)]
     stops = [at for at in range(1, suffix + 1) if all(ends_a_word(n, len(n) - at) for n in names)]
     readings = (
@@ -108,12 +102,11 @@ def _places(labels: Iterable[str], reading: Sequence[str]) -> list[int] | None:
 
 def _labels_held(readings: Mapping[Loc, list[list[str]]], columns: Columns) -> list[str] | None:
     """Returns the labels of the first matrix whose names hold all the true labels."""
-    truth, outputs = columns[_TRUTH], [own for loc, own in readings.items() if loc != _TRUTH]
-    if isinstance(truth, Labels | LabelLists):
-        present = (truth if isinstance(truth, Labels) else truth.labels).present
-        wanted = [name for name in present if name is not None]
+    truth, outputs = columns[TRUTH], [own for loc, own in readings.items() if loc != TRUTH]
+    if isinstance(truth, Named):
+        wanted = names_in(truth)
     else:
-        wanted = readings[_TRUTH][0] if _TRUTH in readings else [str(n) for n in range(truth.shape[1])]
+        wanted = readings[TRUTH][0] if TRUTH in readings else [str(n) for n in range(truth.shape[1])]
     for reading in (reading for own in outputs for reading in own):
         # A batch with only 0s or only 1s still has both classes.
         needed = ["0", "1"] if len(reading) == 2 and wanted in (["0"], ["1"]) else wanted
@@ -134,7 +127,7 @@ def _numbered_if_needed(labels: list[str], named: Iterable[Loc], columns: Column
 def _names_as_labels(names: Mapping[Loc, list[str]], matched: dict[Loc, list[str]]) -> list[str] | None:
     """Returns the names of the score columns, or else those of the truth's."""
     scored = [loc for loc in names if loc[-1] == "y_score"]
-    if (source := scored[0] if scored else _TRUTH) not in names:
+    if (source := scored[0] if scored else TRUTH) not in names:
         return None
     first = matched.get(source, names[source])
     if other := next((names[loc] for loc in scored[1:] if loc not in matched), None):

@@ -1,13 +1,19 @@
-"""The columns of a request once they are read: arrays of numbers, labels, and lists of labels."""
+"""The columns of a request once they are read: arrays of numbers, labels, and lists of labels.
+
+A missing value is a null label or a NaN. It stays until all columns are side by side, so that a row which
+one model's file lacks is dropped for every model.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from scoreline.core.arrays import Array, cached_property
 from scoreline.core.precision import as_written
+from scoreline.core.strata import count_codes
 from scoreline.errors import InputError, Loc
 from scoreline.schemas.base import MAX_COUNT
 from scoreline.schemas.requests import OUTPUT_COLUMNS
@@ -16,43 +22,55 @@ TRUTH: Loc = ("y_true",)
 
 
 @dataclass(frozen=True)
-class Labels:
-    """A label per row, as an index into `names`. Names are distinct; None stands for null."""
+class Named:
+    """Labels, each as an index into `names`. Names are distinct, and None stands for null."""
 
     names: list[str | None]
     codes: Array
     # Whether a source that has types held the labels as strings, as in "10", and not as numbers.
     from_strings: bool = False
 
-    def __len__(self) -> int:
-        return len(self.codes)
-
     @cached_property
     def present(self) -> list[str | None]:
         """The names that some row has."""
-        if len(self.names) <= 4:
-            # A few comparisons beat bincount, which first widens every code to 64 bits.
-            return [name for code, name in enumerate(self.names) if (self.codes == code).any()]
-        return [self.names[code] for code in np.flatnonzero(np.bincount(self.codes)).tolist()]
-
-    def take(self, index: Array) -> "Labels":
-        return replace(self, codes=self.codes[index])
+        counts = count_codes(self.codes, len(self.names)).tolist()
+        return [name for name, count in zip(self.names, counts, strict=True) if count]
 
     def equals(self, name: str | None) -> Array:
         same: Array = self.codes == (self.names.index(name) if name in self.names else len(self.names))
         return same
 
+    def lookup(self, table: list[int]) -> Array:
+        """Each label's entry in a table that has one for each name."""
+        # Usually the codes are already the right ones, and stay as narrow as they came.
+        return self.codes if table == list(range(len(table))) else np.array(table, np.int32).take(self.codes)
+
     def recode(self, order: Iterable[str | None], missing: int = -1) -> Array:
-        """Each row's index in `order`."""
+        """Each label's index in `order`."""
         index = {name: code for code, name in enumerate(order)}
-        return np.array([index.get(name, missing) for name in self.names], np.intp).take(self.codes)
+        return self.lookup([index.get(name, missing) for name in self.names]).astype(np.intp, copy=False)
+
+    def first_of(self, names: Iterable[str | None]) -> tuple[int, str | None]:
+        """The first row that has one of these names, and the name that it has."""
+        place = int((self.recode(names) >= 0).argmax())
+        return int(self.rows[place]) if isinstance(self, LabelLists) else place, self.names[self.codes[place]]
 
 
 @dataclass(frozen=True)
-class LabelLists:
-    """Any number of labels per row: each label with the row it belongs to."""
+class Labels(Named):
+    """One label in each row."""
 
-    labels: Labels
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, index: Array) -> "Labels":
+        return Labels(self.names, self.codes[index], self.from_strings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelLists(Named):
+    """Any number of labels in each of `length` rows. `rows` has the row that each label belongs to."""
+
     rows: Array
     length: int
 
@@ -63,10 +81,11 @@ class LabelLists:
         moved_to = np.full(self.length, -1)
         moved_to[index] = np.arange(len(index))
         kept = np.flatnonzero(moved_to[self.rows] >= 0)
-        return LabelLists(self.labels.take(kept), moved_to[self.rows[kept]], len(index))
+        return replace(self, codes=self.codes[kept], rows=moved_to[self.rows[kept]], length=len(index))
 
 
 Column = Array | Labels | LabelLists
+SomeNamed = TypeVar("SomeNamed", bound=Named)
 
 
 class Columns(dict[Loc, Column]):
@@ -93,21 +112,78 @@ class Columns(dict[Loc, Column]):
 
     @property
     def cells(self) -> int:
-        return sum(map(_cells, self.values()))
+        return sum(max(len(x), len(x.codes)) if isinstance(x, Named) else x.size for x in self.values())
 
     @property
     def listed_labels(self) -> int:
-        return sum(len(each.labels) for each in self.values() if isinstance(each, LabelLists))
+        return sum(len(each.codes) for each in self.values() if isinstance(each, LabelLists))
 
 
-def _cells(column: Column) -> int:
+def decides_a_row(loc: Loc) -> bool:
+    """The truth or a model's output, and not a group or a feature that has such a name."""
+    field = loc[-1]
+    is_output = field in OUTPUT_COLUMNS and field != "proxy"
+    return (field == "y_true" or is_output) and loc[0] not in ("groups", "features")
+
+
+def label_columns(columns: Columns) -> dict[Loc, Labels | LabelLists]:
+    """The truth and the predictions, where they hold names."""
+    return {loc: each for loc, each in columns.items() if isinstance(each, Named) and decides_a_row(loc)}
+
+
+def names_in(column: Column) -> list[str]:
+    """Returns the labels that some row has."""
+    return [name for name in column.present if name is not None] if isinstance(column, Named) else []
+
+
+def rows_by_name(columns: Iterable[Named], count: Array | None) -> Counter[str]:
+    rows = Counter[str]()
+    for column in columns:
+        weights = count[column.rows] if count is not None and isinstance(column, LabelLists) else count
+        totals = zip(
+            column.names, count_codes(column.codes, len(column.names), weights).tolist(), strict=True
+        )
+        rows.update({name: n for name, n in totals if n and name is not None})
+    return rows
+
+
+def missing_rows(column: Column) -> Array:
+    if isinstance(column, Labels):
+        return column.equals(None)
     if isinstance(column, LabelLists):
-        return max(len(column), len(column.labels))
-    return column.size if isinstance(column, np.ndarray) else len(column)
+        return np.bincount(column.rows[column.equals(None)], minlength=len(column)) > 0
+    # A missing value fills its whole row.
+    return np.asarray(np.isnan(column[:, :1]).any(axis=1) if column.ndim > 1 else np.isnan(column))
+
+
+def with_missing(column: Column, absent: Array) -> Column:
+    """The column's rows, with a missing value put in wherever `absent` is true."""
+    if isinstance(column, np.ndarray):
+        # Flags become float16, to have room for NaN.
+        filled = np.full((len(absent), *column.shape[1:]), np.nan, np.result_type(column, np.float16))
+        filled[~absent] = column
+        return filled
+    gaps, places = np.flatnonzero(absent), np.flatnonzero(~absent)
+    joined = join_labels([replace(column, names=[None], codes=np.zeros_like(gaps)), column])
+    if isinstance(joined, LabelLists):
+        return replace(joined, rows=np.append(gaps, places[joined.rows]), length=len(absent))
+    return joined.take(np.append(gaps, places).argsort())
 
 
 def take(column: Column, index: Array) -> Column:
     return column.take(index, axis=0) if isinstance(column, np.ndarray) else column.take(index)
+
+
+def join_labels(parts: Iterable[SomeNamed]) -> SomeNamed:
+    """The last part, with the labels of all parts. Equal names become one, within a part too."""
+    index: dict[str | None, int] = {}
+    codes, from_strings = [], False
+    for part in parts:
+        table = [index.setdefault(name, len(index)) for name in part.names]
+        codes.append(part.lookup(table))
+        from_strings |= part.from_strings
+    joined = codes[0] if len(codes) == 1 else np.concatenate(codes)
+    return replace(part, names=list(index), codes=joined, from_strings=from_strings)
 
 
 def concatenate(parts: Sequence[Column]) -> Column:
@@ -115,10 +191,16 @@ def concatenate(parts: Sequence[Column]) -> Column:
     parts = [part for part in parts if len(part)] or parts[:1]
     if len(parts) == 1:
         return parts[0]
-    if any(isinstance(part, LabelLists) and len(part.labels) for part in parts):
+    if any(isinstance(part, LabelLists) and len(part.codes) for part in parts):
         parts = list(map(like_lists, parts))
-    if (typical := next((part for part in parts if not all_missing(part)), None)) is not None:
-        parts = [_missing_like(typical, len(part)) if all_missing(part) else part for part in parts]
+    # A part in which every value is missing does not show whether it is of labels, numbers or lists.
+    blank = [isinstance(part, Labels) and None in part.names and part.present == [None] for part in parts]
+    if any(blank) and not all(blank):
+        empty = take(parts[blank.index(False)], np.empty(0, np.intp))
+        parts = [
+            with_missing(empty, np.ones(len(x), np.bool_)) if b else x
+            for x, b in zip(parts, blank, strict=True)
+        ]
     starts = np.cumsum([0, *map(len, parts)]).tolist()
     for start, part in zip(starts, parts, strict=False):
         if _form(part) != _form(parts[0]):
@@ -128,8 +210,19 @@ def concatenate(parts: Sequence[Column]) -> Column:
         return np.concatenate(in_one_type(arrays))
     if lists := [part for part in parts if isinstance(part, LabelLists)]:
         rows = np.concatenate([part.rows + start for start, part in zip(starts, lists, strict=False)])
-        return LabelLists(_concatenate_labels([part.labels for part in lists]), rows, starts[-1])
-    return _concatenate_labels([part for part in parts if isinstance(part, Labels)])
+        return replace(join_labels(lists), rows=rows, length=starts[-1])
+    return join_labels([part for part in parts if isinstance(part, Labels)])
+
+
+def _form(column: Column) -> object:
+    return column.shape[1:] if isinstance(column, np.ndarray) else type(column)
+
+
+def in_one_type(parts: list[Array]) -> list[Array]:
+    """Beside floats of another width, float32's 0.7 becomes 0.7, and not 0.699999988."""
+    if len({part.dtype for part in parts if part.dtype.kind == "f"}) < 2:
+        return parts
+    return [as_written(part) if part.dtype.kind == "f" else part for part in parts]
 
 
 def like_lists(column: Column) -> Column:
@@ -143,24 +236,7 @@ def like_lists(column: Column) -> Column:
     if width > 2 or (width == 2 and (column[:, 0] == column[:, 1]).any()):
         return column
     rows = np.repeat(np.arange(len(column)), width)
-    return LabelLists(Labels(["0", "1"], column.ravel().astype(np.int32)), rows, len(column))
-
-
-def _missing_like(column: Column, rows: int) -> Column:
-    return with_missing(take(column, np.empty(0, np.intp)), np.ones(rows, np.bool_))
-
-
-def _form(column: Column) -> object:
-    return column.shape[1:] if isinstance(column, np.ndarray) else type(column)
-
-
-def _concatenate_labels(parts: Sequence[Labels]) -> Labels:
-    index: dict[str | None, int] = {}
-    codes = []
-    for part in parts:
-        table = np.array([index.setdefault(name, len(index)) for name in part.names], np.int32)
-        codes.append(table.take(part.codes))
-    return Labels(list(index), np.concatenate(codes), any(part.from_strings for part in parts))
+    return LabelLists(["0", "1"], column.ravel().astype(np.int32), rows=rows, length=len(column))
 
 
 def first_difference(a: Column, b: Column) -> int | None:
@@ -168,91 +244,15 @@ def first_difference(a: Column, b: Column) -> int | None:
     if _form(a) != _form(b):
         return 0
     if isinstance(a, LabelLists) and isinstance(b, LabelLists):
-        both = _concatenate_labels([a.labels, b.labels])
+        both = join_labels([a, b])
         cells = np.concatenate([a.rows, b.rows]).astype(np.int64) * len(both.names) + both.codes
-        rows = np.setxor1d(cells[: len(a.labels)], cells[len(a.labels) :]) // max(len(both.names), 1)
+        rows = np.setxor1d(cells[: len(a.codes)], cells[len(a.codes) :]) // max(len(both.names), 1)
     elif isinstance(a, Labels) and isinstance(b, Labels):
         rows = np.flatnonzero(b.recode(a.names) != a.codes)
     else:
         # Two missing values agree.
         rows = np.nonzero(~np.isclose(np.asarray(a), np.asarray(b), 0, 0, equal_nan=True))[0]
     return int(rows[0]) if len(rows) else None
-
-
-Named = Labels | LabelLists
-
-
-def label_columns(columns: Columns) -> dict[Loc, Named]:
-    """The truth and the predictions, where they hold names."""
-    return {
-        loc: column
-        for loc, column in columns.items()
-        if decides_a_row(loc) and isinstance(column, Labels | LabelLists)
-    }
-
-
-def names_in(column: Column) -> list[str]:
-    """Returns the labels that some row has."""
-    labels = column.labels if isinstance(column, LabelLists) else column
-    return [name for name in labels.present if name is not None] if isinstance(labels, Labels) else []
-
-
-def rows_by_name(columns: Iterable[Named], count: Array | None) -> Counter[str]:
-    rows = Counter[str]()
-    for column in columns:
-        labels = column if isinstance(column, Labels) else column.labels
-        weights = count if count is None or isinstance(column, Labels) else count[column.rows]
-        totals = np.bincount(labels.codes, weights).tolist()
-        rows.update(
-            {name: n for name, n in zip(labels.names, totals, strict=False) if n and name is not None}
-        )
-    return rows
-
-
-def decides_a_row(loc: Loc) -> bool:
-    """The truth or a model's output, and not a group or a feature that has such a name."""
-    return (
-        loc[-1] in ("y_true", *OUTPUT_COLUMNS) and loc[-1] != "proxy" and loc[0] not in ("groups", "features")
-    )
-
-
-def with_missing(column: Column, absent: Array) -> Column:
-    """The column's rows, with a missing value wherever `absent` is true."""
-    if isinstance(column, np.ndarray):
-        # Flags become float16, to have room for NaN.
-        filled = np.full((len(absent), *column.shape[1:]), np.nan, np.result_type(column, np.float16))
-        filled[~absent] = column
-        return filled
-    labels = column if isinstance(column, Labels) else column.labels
-    names = labels.names if None in labels.names else [*labels.names, None]
-    if isinstance(column, Labels):
-        codes = np.full(len(absent), names.index(None), np.int32)
-        codes[~absent] = labels.codes
-        return Labels(names, codes, labels.from_strings)
-    rows = np.append(np.flatnonzero(~absent)[column.rows], np.flatnonzero(absent))
-    codes = np.append(labels.codes, np.full(absent.sum(), names.index(None), np.int32))
-    return LabelLists(Labels(names, codes), rows, len(absent))
-
-
-def missing_rows(column: Column) -> Array:
-    if isinstance(column, Labels):
-        return column.equals(None)
-    if isinstance(column, LabelLists):
-        return np.bincount(column.rows[column.labels.equals(None)], minlength=len(column)) > 0
-    # A missing value fills its whole row.
-    return np.asarray(np.isnan(column[:, :1]).any(axis=1) if column.ndim > 1 else np.isnan(column))
-
-
-def all_missing(column: Column) -> bool:
-    """Such a column does not show whether it is of labels, numbers or lists."""
-    return isinstance(column, Labels) and column.names == [None]
-
-
-def in_one_type(parts: list[Array]) -> list[Array]:
-    """Beside floats of another width, float32's 0.7 becomes 0.7, and not 0.699999988."""
-    if len({part.dtype for part in parts if part.dtype.kind == "f"}) < 2:
-        return parts
-    return [as_written(part) if part.dtype.kind == "f" else part for part in parts]
 
 
 def check_total(counts: Array) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from scoreline.core.arrays import Array
 from scoreline.core.precision import as_written, at_least
 from scoreline.core.rows import Rows
-from scoreline.data.columns import TRUTH, Column, Columns, Labels, names_in
+from scoreline.data.columns import TRUTH, Column, Columns, Named, names_in
 from scoreline.data.spellings import spelling_advice
 from scoreline.data.values import refuse_where
 from scoreline.errors import InputError, Loc, listing, quote, within
@@ -56,33 +56,23 @@ def found_labels(columns: dict[Loc, Column], limits: Limits) -> list[str]:
 
 
 def check_widths(matrices: dict[Loc, Array], classes: int, minimum: int) -> None:
-    for loc, scores in matrices.items():
-        if len(scores):
-            _check_width(scores, classes, loc, minimum)
+    for loc, matrix in matrices.items():
+        width = matrix.shape[1]
+        if len(matrix) and width < minimum:
+            raise InputError(loc, f"Each row has {width} values. Give one per class, so at least {minimum}.")
+        if len(matrix) and width != classes:
+            message = (
+                f"Each row has {width} values, and there are {classes} labels. Give one value per label."
+            )
+            raise InputError(loc, message, "length_mismatch")
 
 
-def _check_width(matrix: Array, classes: int, loc: Loc, minimum: int = 1) -> None:
-    width = matrix.shape[1]
-    if width < minimum:
-        raise InputError(loc, f"Each row has {width} values. Give one per class, so at least {minimum}.")
-    if width != classes:
-        message = f"Each row has {width} values, and there are {classes} labels. Give one value per label."
-        raise InputError(loc, message, "length_mismatch")
-
-
-def label_indices(
-    column: Labels, labels: list[str], loc: Loc, advice: str = "", rows: Array | None = None
-) -> Array:
-    indices = column.recode(labels)
-    if (indices < 0).any():
-        place = int(indices.argmin())
-        name = column.names[column.codes[place]]
+def label_indices(column: Named, labels: list[str], loc: Loc, advice: str = "") -> Array:
+    if unknown := set(column.present).difference(labels):
+        row, name = column.first_of(unknown)
         message = (
             f"{quote(name)} is not among the labels ({listing(labels)}). Correct it or add it to `labels`."
+            f"{spelling_advice(name or '', labels)} {advice}"
         )
-        raise InputError(
-            (*loc, place if rows is None else int(rows[place])),
-            f"{message}{spelling_advice(name or '', labels)} {advice}".strip(),
-            "unknown_label",
-        )
-    return indices
+        raise InputError((*loc, row), message.strip(), "unknown_label")
+    return column.recode(labels)

@@ -1,11 +1,7 @@
-"""Missing values. The readers of columns refuse them, so they are taken out first and put back afterwards.
-
-In a column, a missing value is a null label or a NaN. It stays until all columns are side by side, so that a
-row which one model's file lacks is dropped for every model.
-"""
+"""Missing values: which ones a column may have, and the rows that are left out for them."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -42,15 +38,11 @@ class Missing:
     # Whether they are kept as missing values, or are refused.
     allowed: bool = False
     # Beside null and NaN, named as labels are.
-    values: Sequence[str] = ()
+    values: Collection[str] = ()
 
     @property
     def active(self) -> bool:
         return self.allowed or bool(self.values)
-
-    @cached_property
-    def _names(self) -> frozenset[str]:
-        return frozenset(self.values)
 
     @cached_property
     def _numbers(self) -> frozenset[float]:
@@ -63,12 +55,12 @@ class Missing:
     def includes(self, value: object) -> bool:
         """A list lacks its value if any part does."""
         if isinstance(value, str):
-            return value in self._names
+            return value in self.values
         if isinstance(value, list):
             return any(map(self.includes, value))
         if isinstance(value, float):
             return value != value or value in self._numbers
-        return value is None or (isinstance(value, int) and label_name(value) in self._names)
+        return value is None or (isinstance(value, int) and label_name(value) in self.values)
 
     def _found_in(self, piece: Piece) -> Array:
         if isinstance(piece, Coded):
@@ -80,18 +72,21 @@ class Missing:
         found: Array = np.isnan(piece) | np.isin(piece, numbers[np.isfinite(numbers)])
         return np.asarray(found.any(axis=tuple(range(1, piece.ndim))))
 
-    def read(self, value: Any, read: Callable[[Any], Column], floats: bool) -> Column:
-        """`floats` says that the column holds numbers, and not labels."""
+    def check(self, loc: Loc) -> None:
+        """Refuses the missing value at `loc`, unless such values are allowed."""
+        if not self.allowed:
+            raise InputError(loc, f"This value is missing. {FILL_OR_DROP}", "missing_value")
+
+    def read(self, value: Any, read: Callable[[Any], Column]) -> Column:
+        """The readers of numbers and lists refuse missing values, so those are taken out and put back."""
         if not self.active:
             return read(value)
-        pieces = [piece for _, piece in pieces_of(value, floats)]
+        pieces = [piece for _, piece in pieces_of(value, floats=True)]
         found = [self._found_in(piece) for piece in pieces]
         if not any(each.any() for each in found):
             return read(Pieces(pieces))
         absent = np.concatenate(found)
-        if not self.allowed:
-            message = f"This value is missing. {FILL_OR_DROP}"
-            raise InputError((int(absent.argmax()),), message, "missing_value")
+        self.check((int(absent.argmax()),))
         kept = np.flatnonzero(~absent)
         if not len(kept):
             return Labels([None], np.zeros(len(absent), np.uint8))
@@ -102,21 +97,23 @@ class Missing:
         return with_missing(column, absent)
 
 
-_REFUSED = Missing()
+REFUSED = Missing()
 
 
 def missing_in(loc: Loc, request: object) -> Missing:
     """The rule for the column at `loc`."""
-    if loc[0] == "features" and isinstance(request, Truth):
+    if not isinstance(request, Truth):
+        return REFUSED
+    values = frozenset(request.missing_values or ())
+    if loc[0] == "features":
         # The rows that lack a number are a slice of their own.
-        return Missing(True, request.missing_values or ())
-    if not isinstance(request, Truth) or (request.missing == "refuse" and not request.missing_values):
-        return _REFUSED
-    values = request.missing_values or ()
+        return Missing(True, values)
+    if request.missing == "refuse" and not values:
+        return REFUSED
     if loc[0] == "groups" or loc[-1] == "proxy":
         return Missing(True, values)
     if not decides_a_row(loc):
-        return _REFUSED
+        return REFUSED
     allowed = request.missing == "drop" or (request.missing == "estimate" and loc[-1] == request.truth_field)
     # Where no answer counts as a wrong one, a missing value does too.
     return Missing(allowed or (request.no_answer_is_wrong and loc[-1] == "y_pred"), values)
@@ -138,9 +135,8 @@ Dropped = Counter[tuple[str, str | None] | None]
 def rows_that_count(columns: Columns, request: Truth, partial: bool) -> tuple[Columns, Array | None, Dropped]:
     """Those rows; their places, or None if they are all; and how many were dropped for a missing value."""
     present, dropped = _with_weight(columns, partial), Dropped()
-    deciding = [loc for loc in columns if decides_a_row(loc)]
     if request.missing == "drop":
-        lacking = _lacking_rows({loc: missing_rows(columns[loc]) for loc in deciding}, request)
+        lacking = _lacking_rows(columns, request)
         lacking = lacking if present is None else lacking & present
         if lacking.any():
             dropped = _dropped(columns, lacking)
@@ -154,15 +150,16 @@ def rows_that_count(columns: Columns, request: Truth, partial: bool) -> tuple[Co
         return columns, None, dropped
     kept = np.flatnonzero(present)
     columns = columns.take(kept)
-    for loc in deciding:
+    for loc in filter(decides_a_row, columns):
         # A matrix of 0s and 1s was held as floats only to have room for NaN.
         if loc[-1] != "y_score" and (flags := columns.numbers(*loc)) is not None and flags.ndim == 2:
             columns[loc] = flags.astype(np.bool_, copy=False)
     return columns, kept, dropped
 
 
-def _lacking_rows(absent: dict[Loc, Array], request: Truth) -> Array:
+def _lacking_rows(columns: Columns, request: Truth) -> Array:
     """Where no answer counts as a wrong one, dropping it would flatter the model, so its row stays."""
+    absent = {loc: missing_rows(column) for loc, column in columns.items() if decides_a_row(loc)}
     if request.no_answer_is_wrong:
         for loc in [loc for loc in absent if loc[-1] == "y_pred"]:
             unanswered = absent.pop(loc) & ~absent[TRUTH]

@@ -6,14 +6,13 @@ a caller can say that the input is meant as it is.
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from scoreline.core.arrays import Array
 from scoreline.core.rows import Rows
-from scoreline.data.columns import TRUTH, Columns, LabelLists, Labels, label_columns, names_in
+from scoreline.data.columns import TRUTH, Columns, Labels, Named, label_columns, names_in
 from scoreline.data.missing import USUALLY_MISSING
 from scoreline.data.spellings import PLAIN_BINARY
 from scoreline.errors import InputError, Loc, listing, quote
@@ -41,35 +40,39 @@ _FEW_TIMES = 10
 _USE_TIME = "Give timestamps as `time`, with a `period` such as day or week."
 
 
-@dataclass(frozen=True)
-class _Input:
-    columns: Columns
-    # The labels that the caller named, which are never doubted.
-    listed: set[str]
-    # The distinct true labels, and those of each column of predictions.
-    truth: set[str]
-    predicted: dict[Loc, set[str]]
-    # Whether these rows are a piece of a larger batch.
-    partial: bool
+def check_plausible(columns: Columns, listed: set[str], partial: bool) -> list[Notice]:
+    """Raises for input that is implausible, and returns warnings for what is only unusual.
 
-    def first_row(self, loc: Loc, name: str) -> Loc:
-        column = self.columns[loc]
-        if isinstance(column, LabelLists):
-            return (*loc, int(column.rows[column.labels.equals(name)].min()))
-        assert isinstance(column, Labels)
-        return (*loc, int(column.equals(name).argmax()))
-
-    @property
-    def groups(self) -> Iterator[tuple[Loc, Labels]]:
-        for loc, column in self.columns.items():
-            if loc[0] == "groups" and isinstance(column, Labels):
-                yield loc, column
-
-
-def _labels_mean_what_they_say(given: _Input) -> None:
-    count = given.columns.numbers("count")
-    rows = given.columns.rows if count is None else int(count.sum())
-    check_labels(given.truth, given.predicted, given.listed, rows, lambda name: given.first_row(TRUTH, name))
+    The `listed` labels were named by the caller, and are never doubted. A `partial` batch is a piece of one.
+    """
+    named, count = label_columns(columns), columns.numbers("count")
+    groups = {loc: each for loc, each in columns.items() if loc[0] == "groups" and isinstance(each, Labels)}
+    amounts = columns.numbers("sample_weight") if count is None else count
+    for loc, column in (named | groups).items():
+        if isinstance(column, Labels) and (loc == TRUTH or amounts is not None):
+            _refuse_totals(loc, column, amounts, listed)
+    predicted = {loc: set(names_in(column)) for loc, column in named.items()}
+    truth, rows = predicted.pop(TRUTH, set()), columns.rows if count is None else int(count.sum())
+    check_labels(truth, predicted, listed, rows, named.get(TRUTH))
+    warnings = []
+    for loc, names in predicted.items():
+        scores = columns.numbers(*loc[:-1], "y_score")
+        if len(names) == 2 and scores is not None and scores.ndim == 1:
+            _refuse_confidence((*loc[:-1], "y_score"), scores, named[loc].equals(min(names)))
+        warnings += about_predictions(truth, names, listed)
+    for loc, column in groups.items():
+        are_times = _are_raw_times(column.present)
+        # With `count`, or in a piece of a batch, each value may rightly occur once.
+        if not partial and count is None and len(column.present) == len(column) > _ROW_ID_ROWS:
+            message = (
+                f"All {len(column)} rows have a different value here, so these look like row ids. Group by "
+                f"something coarser: past {_ROW_ID_ROWS} rows some value must repeat."
+            )
+            raise InputError(loc, message + f" {_USE_TIME}" * are_times, "limit_exceeded")
+        if are_times:
+            message = f"The group {quote(loc[1])} has {len(column.present)} different times. {_USE_TIME}"
+            warnings.append({"code": "times_as_group", "message": message})
+    return warnings
 
 
 def check_labels(
@@ -77,17 +80,21 @@ def check_labels(
     predicted: Mapping[Loc, set[str]],
     listed: set[str],
     rows: int,
-    first_row: Callable[[str], Loc] = lambda name: TRUTH,
+    column: Named | None = None,
 ) -> None:
-    """Runs the checks that need only the distinct labels, which the pieces of a batch can add up."""
+    """Runs the checks that need only the distinct labels, which the pieces of a batch can add up.
+
+    With the truth's `column`, an error names its row.
+    """
     # NA in the truth would be scored as a class that the model always misses.
-    for name in sorted(markers_of_missing(truth, set[str]().union(*predicted.values())) - listed):
+    for name in sorted(_markers_of_missing(truth, set[str]().union(*predicted.values())) - listed):
         message = (
             f"The actual label {quote(name)} usually means missing. List it in `missing_values`, and set "
             '`missing` to "estimate" for unlabelled rows or "drop" for padding. '
             "If it is a class, list every class in `labels`."
         )
-        raise InputError(first_row(name), message, "missing_value")
+        loc = TRUTH if column is None else (*TRUTH, column.first_of([name])[0])
+        raise InputError(loc, message, "missing_value")
     # A model that answers LABEL_1 where the truth says 1 would get an accuracy of 0.
     for loc, names in predicted.items():
         # A test set whose labels are kept secret has -1 in every row.
@@ -100,7 +107,7 @@ def check_labels(
             raise InputError(loc, message, "unknown_label")
 
 
-def markers_of_missing(truth: set[str], predicted: set[str]) -> set[str]:
+def _markers_of_missing(truth: set[str], predicted: set[str]) -> set[str]:
     """Returns the true labels that most likely stand for no label at all."""
     markers = {name for name in truth if name.strip() in USUALLY_MISSING}
     placeholders, others = set(filter(_PLACEHOLDER.fullmatch, truth)), truth | predicted
@@ -111,88 +118,37 @@ def markers_of_missing(truth: set[str], predicted: set[str]) -> set[str]:
     return markers
 
 
-def _no_row_of_totals(given: _Input) -> None:
+def _refuse_totals(loc: Loc, column: Labels, amounts: Array | None, listed: set[str]) -> None:
     """A row of totals is a table's last row, or it counts as many rows as all the others together."""
-    count = given.columns.numbers("count")
-    amounts = given.columns.numbers("sample_weight") if count is None else count
-
-    for loc, column in [*label_columns(given.columns).items(), *given.groups]:
-        if not isinstance(column, Labels) or (amounts is None and loc != TRUTH):
+    names = [name for name in names_in(column) if name not in listed and not name.isdigit()]
+    # One of two classes may well have half of the rows.
+    for pattern in (_GRAND_TOTAL, _MAYBE_TOTAL) if len(column.present) > 2 else (_GRAND_TOTAL,):
+        if not (totals := [name for name in names if pattern.fullmatch(name.strip())]):
             continue
-        names = [name for name in names_in(column) if name not in given.listed]
-        # One of two classes may well have half of the rows.
-        for pattern in (_GRAND_TOTAL, _MAYBE_TOTAL) if len(column.present) > 2 else (_GRAND_TOTAL,):
-            if not (totals := [name for name in names if pattern.fullmatch(name.strip())]):
-                continue
-            rows = column.recode(totals) >= 0
-            last = loc == TRUTH and pattern is _GRAND_TOTAL and rows[-1] and rows.sum() == 1
-            if last or (amounts is not None and np.isclose(amounts[rows].sum(), amounts[~rows].sum())):
-                real = "rename it" if loc[0] == "groups" else "list all the classes in `labels`"
-                message = (
-                    f"{quote(totals[0])} looks like a row of totals, which would count the other rows twice. "
-                    f"Remove the row. If it is not one, {real}."
-                )
-                raise InputError(given.first_row(loc, totals[0]), message, "totals_row")
-
-
-def _scores_are_not_confidence(given: _Input) -> None:
-    """Some tools give the probability of the predicted label, and not that of the positive one."""
-    for loc, names in given.predicted.items():
-        scores, predicted = given.columns.numbers(*loc[:-1], "y_score"), given.columns.labels(*loc)
-        if scores is None or scores.ndim > 1 or predicted is None or len(names) != 2:
-            continue
-        lowest, highest = float(scores.min()), float(scores.max())
-        if not any(low <= lowest <= highest <= high for low, high in _CONFIDENT):
-            continue
-        if not _a_threshold_separates(scores, predicted.equals(min(names))):
+        rows = column.recode(totals) >= 0
+        last = loc == TRUTH and pattern is _GRAND_TOTAL and rows[-1] and rows.sum() == 1
+        if last or (amounts is not None and np.isclose(amounts[rows].sum(), amounts[~rows].sum())):
+            row, name = column.first_of(totals)
+            real = "rename it" if loc[0] == "groups" else "list all the classes in `labels`"
             message = (
-                "These look like the model's confidence in its own `y_pred`: none is under one half, and no "
-                "threshold gives those predictions. `y_score` is the score of the positive label. "
-                f"Give {'the exponential of ' * (lowest < 0)}this column as `confidence` instead."
+                f"{quote(name)} looks like a row of totals, which would count the other rows twice. "
+                f"Remove the row. If it is not one, {real}."
             )
-            raise InputError((*loc[:-1], "y_score"), message, "confidence_as_score")
+            raise InputError((*loc, row), message, "totals_row")
 
 
-def _a_threshold_separates(scores: Array, chosen: Array) -> bool:
-    return bool(scores[chosen].min() > scores[~chosen].max() or scores[~chosen].min() > scores[chosen].max())
-
-
-def _groups_are_not_row_ids(given: _Input) -> None:
-    """With `count`, or in a piece of a batch, each value may rightly occur once."""
-    if given.partial or ("count",) in given.columns:
+def _refuse_confidence(loc: Loc, scores: Array, chosen: Array) -> None:
+    """Some tools give the probability of the predicted label. `chosen` marks one of the two predictions."""
+    lowest, highest = float(scores.min()), float(scores.max())
+    if not any(low <= lowest <= highest <= high for low, high in _CONFIDENT):
         return
-    for loc, column in given.groups:
-        if len(column.present) == len(column) > _ROW_ID_ROWS:
-            message = (
-                f"All {len(column)} rows have a different value here, so these look like row ids. Group by "
-                f"something coarser: past {_ROW_ID_ROWS} rows some value must repeat."
-            )
-            advice = f" {_USE_TIME}" if _are_raw_times(column.present) else ""
-            raise InputError(loc, message + advice, "limit_exceeded")
-
-
-_CHECKS: tuple[Callable[[_Input], None], ...] = (
-    _no_row_of_totals,
-    _labels_mean_what_they_say,
-    _scores_are_not_confidence,
-    _groups_are_not_row_ids,
-)
-
-
-def check_plausible(columns: Columns, listed: set[str], partial: bool) -> list[Notice]:
-    """Raises for input that is implausible, and returns warnings for what is only unusual."""
-    predicted = {loc: set(names_in(column)) for loc, column in label_columns(columns).items()}
-    given = _Input(columns, listed, predicted.pop(TRUTH, set()), predicted, partial)
-    for check in _CHECKS:
-        check(given)
-    warnings = [
-        each for names in predicted.values() for each in about_predictions(given.truth, names, listed)
-    ]
-    for loc, column in given.groups:
-        if _are_raw_times(column.present):
-            message = f"The group {quote(loc[1])} has {len(column.present)} different times. {_USE_TIME}"
-            warnings.append({"code": "times_as_group", "message": message})
-    return warnings
+    if scores[chosen].min() <= scores[~chosen].max() and scores[~chosen].min() <= scores[chosen].max():
+        message = (
+            "These look like the model's confidence in its own `y_pred`: none is under one half, and no "
+            "threshold gives those predictions. `y_score` is the score of the positive label. "
+            f"Give {'the exponential of ' * (lowest < 0)}this column as `confidence` instead."
+        )
+        raise InputError(loc, message, "confidence_as_score")
 
 
 def check_score_column(loc: Loc, name: str, labels: list[str | None], rows: Rows) -> None:

@@ -7,15 +7,13 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-import numpy as np
-
 from scoreline.core.arrays import cached_property
 from scoreline.data.columns import (
     TRUTH,
     Columns,
     LabelLists,
     Labels,
-    Named,
+    join_labels,
     label_columns,
     names_in,
     rows_by_name,
@@ -189,31 +187,19 @@ def merge_spellings(
     """
     found: dict[Loc, Spellings] = {}
 
-    def merge(place: Loc, named: dict[Loc, Named], listed: set[str], classes: set[str]) -> None:
+    def merge(place: Loc, named: dict[Loc, Labels | LabelLists], listed: set[str], classes: set[str]) -> None:
         names = listed.union(*map(names_in, named.values()))
         plain = names <= PLAIN_BINARY
         if partial or (not plain and lookalikes(names)):
             # A plain number is preferred to any other spelling, so its rows need no counting.
             rows = Counter(names) if plain else rows_by_name(named.values(), columns.numbers("count"))
             found[place] = Spellings(rows, request.normalize_labels, frozenset(listed), frozenset(classes))
-            if renames := found[place].renames:
-                columns.update({loc: _renamed(column, renames) for loc, column in named.items()})
+            for loc, column in named.items() if (renames := found[place].renames) else ():
+                respelt = [None if name is None else renames.get(name, name) for name in column.names]
+                columns[loc] = join_labels([replace(column, names=respelt)])
 
     merge(TRUTH, label_columns(columns), listed, classes)
     for loc, column in list(columns.items()):
         if loc[0] in ("groups", "strata") and isinstance(column, Labels):
             merge(loc, {loc: column}, set(), set())
     return found
-
-
-def _renamed(column: Named, renames: Mapping[str, str]) -> Named:
-    if isinstance(column, LabelLists):
-        labels = _renamed(column.labels, renames)
-        assert isinstance(labels, Labels)
-        return LabelLists(labels, column.rows, len(column))
-    index: dict[str | None, int] = {}
-    codes = [
-        index.setdefault(name if name is None else renames.get(name, name), len(index))
-        for name in column.names
-    ]
-    return replace(column, names=list(index), codes=np.array(codes, np.int32).take(column.codes))

@@ -8,7 +8,9 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
@@ -20,10 +22,11 @@ from scoreline.data.columns import (
     LabelLists,
     Labels,
     check_total,
+    concatenate,
     in_one_type,
-    like_lists,
+    join_labels,
 )
-from scoreline.data.missing import Missing
+from scoreline.data.missing import REFUSED, Missing
 from scoreline.errors import InputError, Loc, quote, within
 from scoreline.schemas.base import MAX_COST
 from scoreline.schemas.columns import (
@@ -31,6 +34,7 @@ from scoreline.schemas.columns import (
     NUMBER_KINDS,
     Coded,
     Kind,
+    Piece,
     as_list,
     group_name,
     label_name,
@@ -44,6 +48,8 @@ MIN_WEIGHT, MAX_WEIGHT = 1e-100, 1e100
 # By the code of a type, whatever its byte order. All others become float64.
 _FLOATS: dict[str, type] = {"f": np.float32, "e": np.float16}
 NUMBERS: frozenset[type] = frozenset({int, float})
+_FLAG_TYPES, _SCALARS = NUMBERS | {bool}, NUMBERS | {bool, str, type(None)}
+OWN_ID = "Each row needs an id of its own. If rows belong together, give the column as `cluster_id`."
 _QUOTED_NUMBER = re.compile(r"\s*[+-]?[0-9.]+(?:[eE][+-]?[0-9]+)?\s*")
 NOT_A_NUMBER = "Correct it or remove the row. If it means missing, list it in `missing_values`."
 
@@ -53,10 +59,6 @@ def _as_floats(values: list[Any], allowed: frozenset[type] = NUMBERS) -> Array |
         return np.array(values, np.float64) if set(map(type, values)) <= allowed else None
     except OverflowError:
         return None
-
-
-def _usable(values: Array | None) -> bool:
-    return values is not None and bool(np.isfinite(values).all())
 
 
 def _refuse_element(value: Any, loc: tuple[int, ...], allowed: frozenset[type], advice: str) -> None:
@@ -86,7 +88,7 @@ def _join(parts: list[Any], empty: tuple[int, ...]) -> Array:
     values: Array = np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(in_one_type(parts))
     # -0.0 becomes 0.0, so that equal scores have equal bits. As an integer it is the lowest of all.
     bits = values.view(f"i{values.itemsize}")
-    values = values + 0.0 if bits.min(initial=0) == np.iinfo(bits.dtype).min else values.view()
+    values = values + 0.0 if bits.min(initial=0) == -(1 << 8 * bits.itemsize - 1) else values.view()
     values.flags.writeable = False
     return values
 
@@ -99,7 +101,7 @@ def read_numbers(value: Any, limits: Limits) -> Array:
             values = None if distinct is None else distinct.take(piece.codes)
         else:
             values = _as_floats(piece) if isinstance(piece, list) else piece if piece.ndim == 1 else None
-        if not _usable(values):
+        if values is None or not np.isfinite(values).all():
             for row, element in enumerate(as_list(piece), start):
                 _refuse_element(element, (row,), NUMBERS, "Give one number per row.")
         parts.append(values)
@@ -130,7 +132,8 @@ def read_matrix(
     parts, width = [], None
     for start, piece in pieces_of(value, floats=True):
         values = piece if isinstance(piece, np.ndarray) else _stack(as_list(piece), allowed)
-        if values is None or values.ndim != 2 or width not in (None, values.shape[1]) or not _usable(values):
+        fits = values is not None and values.ndim == 2 and width in (None, values.shape[1])
+        if values is None or not fits or not np.isfinite(values).all():
             _refuse_row(as_list(piece), start, width, allowed, advice)
         assert values is not None
         width = values.shape[1]
@@ -165,9 +168,7 @@ def _refuse_row(
 def read_counts(value: Any, limits: Limits) -> Array:
     counts = read_numbers(value, limits).astype(np.float64, copy=False)
     refuse_where(counts < 0, counts, "A count cannot be negative, and this is {}.")
-    refuse_where(
-        counts != np.floor(counts), counts, "A count is a whole number, not {}. Use `sample_weight`."
-    )
+    refuse_where(counts != counts.round(), counts, "A count is a whole number, not {}. Use `sample_weight`.")
     check_total(counts)
     return counts.astype(np.int64)
 
@@ -190,15 +191,61 @@ def read_costs(value: Any, limits: Limits) -> Array:
     return costs
 
 
-_Namer = Callable[[object], str | None]
-_SCALARS = frozenset({int, float, bool, str, type(None)})
-_FLAG_TYPES = NUMBERS | {bool}
-_NEEDS_ID = "Drop the row or fill it in."
-OWN_ID = "Each row needs an id of its own. If rows belong together, give the column as `cluster_id`."
+@dataclass(frozen=True)
+class LabelReader:
+    """Reads a column with one label in each row. Each distinct value is named only once."""
+
+    name_of: Callable[[Any], str | None]
+    # The limit on the number of distinct labels, and what to do past it. Their length is then limited too.
+    limit: str = ""
+    advice: str = ""
+
+    def __call__(self, value: Any, limits: Limits, missing: Missing = REFUSED) -> Labels:
+        parts = (
+            self._checked(self._piece(*each, limits, missing), limits) for each in pieces_of(value, False)
+        )
+        if (first := next(parts, None)) is None:
+            return Labels([], np.empty(0, np.int32))
+        return self._checked(join_labels(chain([first], parts)), limits)
+
+    def _checked(self, labels: Labels, limits: Limits) -> Labels:
+        if self.limit:
+            limits.check(self.limit, len(set(labels.names) - {None}), (), self.advice)
+        return labels
+
+    def _piece(self, start: int, piece: Piece, limits: Limits, missing: Missing) -> Labels:
+        """The labels of a piece that begins at the row `start`. Their names may still repeat."""
+
+        def name(value: Any) -> str | None:
+            if missing.active and missing.includes(value):
+                missing.check(())
+                return None
+            if (found := self.name_of(value)) and self.limit:
+                limits.check("max_label_length", len(found), ())
+            return found
+
+        values = piece.values if isinstance(piece, Coded) else as_list(piece)
+        kinds = set(map(type, values))
+        if not self.limit and not missing.active and kinds <= {int, str}:
+            # Ids seldom repeat, so whole numbers and ASCII text are named without a Python call for each.
+            names: list[Any] = list(map(str, values))
+            if all(map(str.isascii, names)) and all(names):
+                codes = piece.codes if isinstance(piece, Coded) else np.arange(len(names))
+                return Labels(names, codes, str in kinds)
+        coded = piece if isinstance(piece, Coded) else _encode(values, kinds)
+        try:
+            names = list(map(name, coded.values))
+        except InputError:
+            # The first faulty row is reported. A file's dictionary may also hold values that no row has.
+            names = [None] * len(coded.values)
+            for row in np.sort(np.unique(coded.codes, return_index=True)[1]).tolist():
+                with within(start + row):
+                    names[coded.codes[row]] = name(coded.values[coded.codes[row]])
+        texts = (found for found, value in zip(names, coded.values, strict=True) if isinstance(value, str))
+        return Labels(names, coded.codes, str in kinds and any(found is not None for found in texts))
 
 
-def _encode(values: list[Any]) -> Coded:
-    kinds = set(map(type, values))
+def _encode(values: list[Any], kinds: set[type]) -> Coded:
     if not kinds <= _SCALARS or {int, float} <= kinds:
         # Lists cannot be keys, and a large float would hide behind the equal int.
         return Coded(values, np.arange(len(values)))
@@ -206,94 +253,52 @@ def _encode(values: list[Any]) -> Coded:
     return Coded(list(codes), np.fromiter(map(codes.__getitem__, values), np.intp, len(values)))
 
 
-def _name_or_null(value: object) -> str | None:
-    return None if value is None else label_name(value)
+def _id_name(value: Any) -> str:
+    if value is None or value == "":
+        message = f"This id is {'null' if value is None else 'empty'}. Drop the row or fill it in."
+        raise InputError((), message, "label_type")
+    return label_name(value)
 
 
-def _labels(
-    value: Any, limits: Limits, limit: str = "", advice: str = "", name_of: _Namer = _name_or_null
-) -> Labels:
-    """`limit` names the limit on the number of distinct labels. With one, their length is limited too."""
-    index: dict[str | None, int] = {}
-    parts, from_strings = [], False
-    for start, piece in pieces_of(value, floats=False):
-        values = piece.values if isinstance(piece, Coded) else as_list(piece)
-        kinds, errors = set(map(type, values)), {}
-        from_strings = from_strings or str in kinds
-        # Ids seldom repeat, so whole numbers and ASCII text are named without a Python call for each.
-        names: list[Any] = list(map(str, values)) if not limit and kinds <= {int, str} else []
-        coded = piece if isinstance(piece, Coded) else Coded(values, np.arange(len(values)))
-        if not names or not all(map(str.isascii, names)):
-            coded = piece if isinstance(piece, Coded) else _encode(values)
-            names = []
-            for code, element in enumerate(coded.values):
-                try:
-                    if (name := name_of(element)) and limit:
-                        limits.check("max_label_length", len(name), ())
-                    names.append(name)
-                except InputError as error:
-                    errors[code] = error
-        # A file's dictionary may hold values that no row has.
-        if errors and (faulty := np.isin(coded.codes, list(errors))).any():
-            row = int(faulty.argmax())
-            raise errors[int(coded.codes[row])].at((start + row,))
-        table = np.full(len(coded.values), -1, np.int32)
-        table[np.delete(np.arange(len(table)), list(errors))] = [
-            index.setdefault(n, len(index)) for n in names
-        ]
-        if limit:
-            limits.check(limit, len(index) - (None in index), (), advice)
-        # Usually the codes are already the right ones, and stay as narrow as they came.
-        parts.append(coded.codes if (table == np.arange(len(table))).all() else table.take(coded.codes))
-    codes = parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0, np.int32)])
-    return Labels(list(index), codes, from_strings)
+def _listed_name(value: Any) -> str:
+    if not isinstance(value, str):
+        raise InputError((), f"In lists of labels, a name is a string, not {quote(value)}.", "label_type")
+    return label_name(value)
 
 
-def refuse_nulls(
-    labels: Labels, loc: Loc = (), message: str = f"This label is null. {FILL_OR_DROP}"
-) -> Labels:
-    if None in labels.names and None in labels.present:
-        raise InputError((*loc, int(labels.equals(None).argmax())), message, "label_type")
-    return labels
+read_labels = LabelReader(
+    label_name,
+    "max_classes",
+    "Are these row ids, scores or free text? Lists of labels need the task multilabel.",
+)
+# Predictions that may be null or free text.
+read_answers = LabelReader(lambda value: None if value is None else label_name(value))
+read_ids = LabelReader(_id_name)
+read_group = LabelReader(
+    group_name, "max_slices", "Are these row ids? Group by something coarser. Timestamps go in `time`."
+)
 
 
-def read_labels(value: Any, limits: Limits) -> Labels:
-    advice = "Are these row ids, scores or free text? Lists of labels need the task multilabel."
-    return refuse_nulls(_labels(value, limits, "max_classes", advice))
-
-
-def read_classes(value: Any, limits: Limits) -> Labels | Array:
+def read_classes(value: Any, limits: Limits, missing: Missing = REFUSED) -> Column:
     """A label in each row, or a one-hot row: a 0 or 1 for each class, which gives a boolean matrix."""
     if not isinstance(value, np.ndarray) or value.ndim != 2:
         try:
-            return read_labels(value, limits)
+            return read_labels(value, limits, missing)
         except InputError:
-            first = next((as_list(piece)[0] for _, piece in pieces_of(value, floats=False)), None)
+            cells = (cell for _, piece in pieces_of(value, floats=False) for cell in as_list(piece))
+            first = next((cell for cell in cells if not (missing.allowed and missing.includes(cell))), None)
             if not isinstance(first, list) or len(first) < 2 or not set(map(type, first)) <= _FLAG_TYPES:
                 raise
+    return missing.read(value, partial(_read_one_hot, limits=limits))
+
+
+def _read_one_hot(value: Any, limits: Limits) -> Array:
     flags = read_flags(value, limits, "Give one label in every row, or a 0 or 1 for each class.")
     if (faulty := flags.sum(axis=1) != 1).any():
         row = int(faulty.argmax())
         message = f"This row marks {flags[row].sum()} classes. Mark exactly one, or use the task multilabel."
         raise InputError((row,), message, "label_type")
     return flags
-
-
-def read_answers(value: Any, limits: Limits) -> Labels:
-    """Predictions that may be null or free text."""
-    return _labels(value, limits)
-
-
-def read_any(value: Any, limits: Limits) -> Labels:
-    """Single values of any type, for a task that judges them itself."""
-    return _labels(value, limits, name_of=group_name)
-
-
-def read_ids(value: Any, limits: Limits) -> Labels:
-    ids = refuse_nulls(_labels(value, limits), message=f"This id is null. {_NEEDS_ID}")
-    if "" in ids.names and "" in ids.present:
-        raise InputError((int(ids.equals("").argmax()),), f"This id is empty. {_NEEDS_ID}", "label_type")
-    return ids
 
 
 def refuse_repeats(ids: Labels) -> Labels:
@@ -306,22 +311,17 @@ def refuse_repeats(ids: Labels) -> Labels:
     return ids
 
 
-def read_group(value: Any, limits: Limits) -> Labels:
-    advice = "Are these row ids? Group by something coarser. Timestamps go in `time`."
-    return _labels(value, limits, "max_slices", advice, group_name)
-
-
-def read_label_sets(value: Any, limits: Limits) -> Array | LabelLists:
+def read_label_sets(value: Any, limits: Limits) -> Column:
     """A 0/1 matrix, or lists of labels. Lists of numbers are labels only if they cannot be such a matrix."""
     if _first_cell_is_a_name(value):
-        return _label_lists(value, limits, from_strings=True)
+        return _label_lists(value, limits, _listed_name)
     try:
         return read_flags(value, limits)
     except InputError:
         rows = [row for _, piece in pieces_of(value, floats=False) for row in as_list(piece)]
         if not all(map(_holds_label_numbers, rows)):
             raise
-    return _label_lists([list(map(label_name, row)) for row in rows], limits, from_strings=False)
+    return _label_lists(rows, limits, label_name)
 
 
 def read_flags(
@@ -357,37 +357,30 @@ def _first_cell_is_a_name(value: Any) -> bool:
     return True
 
 
-def _label_lists(value: Any, limits: Limits, from_strings: bool) -> LabelLists:
-    index: dict[str, int] = {}
-    codes, lengths = [np.empty(0, np.int32)], [np.empty(0, np.intp)]
+def _label_lists(value: Any, limits: Limits, name_of: Callable[[Any], str]) -> Column:
+    parts = [LabelLists([], np.empty(0, np.int32), rows=np.empty(0, np.intp), length=0)]
     for start, piece in pieces_of(value, floats=False):
         rows = as_list(piece)
-        for number, row in enumerate(rows, start):
-            if type(row) is not list:
-                raise InputError((number,), f"Expected a list of label names, not {quote(row)}.", "list_type")
-            for place, name in enumerate(row):
-                if type(name) is not str or name not in index:
-                    _add_name(index, name, (number, place), limits)
-        codes.append(np.fromiter(map(index.__getitem__, chain.from_iterable(rows)), np.int32))
-        lengths.append(np.fromiter(map(len, rows), np.intp))
-    sizes = np.concatenate(lengths)
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    return LabelLists(
-        Labels(list(index), np.concatenate(codes), from_strings and bool(index)), owners, len(sizes)
-    )
+        # The rows before the first that is no list may hold an earlier fault.
+        lists = list(takewhile(lambda row: type(row) is list, rows))
+        owners = np.repeat(np.arange(len(lists)), list(map(len, lists)))
+        try:
+            flat = LabelReader(name_of, "max_classes")(list(chain.from_iterable(lists)), limits)
+        except InputError as error:
+            if not error.loc:
+                raise
+            row, place = int(owners[int(error.loc[0])]), int(error.loc[0])
+            raise error.at((start + row, place - int(owners.searchsorted(row)))) from None
+        if len(lists) < len(rows):
+            message = f"Expected a list of label names, not {quote(rows[len(lists)])}."
+            raise InputError((start + len(lists),), message, "list_type")
+        parts.append(LabelLists(flat.names, flat.codes, flat.from_strings, rows=owners, length=len(rows)))
+    limits.check("max_classes", len(set().union(*(part.names for part in parts))), ())
+    return concatenate(parts)
 
 
-def _add_name(index: dict[str, int], name: Any, loc: Loc, limits: Limits) -> None:
-    if not isinstance(name, str):
-        raise InputError(loc, f"In lists of labels, a name is a string, not {quote(name)}.", "label_type")
-    limits.check("max_label_length", len(name), loc)
-    limits.check("max_classes", len(index) + 1, loc)
-    with within(*loc):
-        index[label_name(name)] = len(index)
-
-
-# Each takes a list, a RawArray, a Coded or an array of numbers. An error's `loc` starts at the row.
-READERS: dict[Kind, Callable[[Any, Limits], Column]] = {
+# Each takes a list, a RawArray, a Coded or an array of numbers.
+READERS: dict[Kind, Callable[..., Column]] = {
     "labels": read_labels,
     "classes": read_classes,
     "answers": read_answers,
@@ -395,7 +388,8 @@ READERS: dict[Kind, Callable[[Any, Limits], Column]] = {
     "group": read_group,
     # Once a `TimeReader` has cut them into periods.
     "times": read_group,
-    "values": read_any,
+    # Single values of any type, for a task that judges them itself.
+    "values": LabelReader(group_name),
     "ids": read_ids,
     "numbers": read_numbers,
     "scores": read_scores,
@@ -420,34 +414,7 @@ def in_column(loc: Loc) -> Iterator[None]:
 
 
 def read_values(kind: Kind, value: object, missing: Missing, limits: Limits) -> Column:
-    floats = kind in NUMBER_KINDS or kind == "label_sets"
-    return missing.read(value, lambda present: READERS[kind](present, limits), floats)
-
-
-def beside_label_numbers(columns: dict[Loc, Column], limits: Limits) -> dict[Loc, Column]:
-    """Short rows of numbers may be a 0/1 matrix or lists of labels. The other multilabel columns tell."""
-    widths = {loc: each.shape[1] for loc, each in columns.items() if isinstance(each, np.ndarray)}
-    for loc, column in list(columns.items()):
-        if not isinstance(column, LabelLists) or column.labels.from_strings:
-            continue
-        if _is_faulty_matrix(column, beside_pairs=2 in widths.values()):
-            numbers = np.array([int(column.labels.names[code] or 0) for code in column.labels.codes])
-            ends = np.bincount(column.rows, minlength=len(column)).cumsum()
-            with within(*loc):
-                read_flags([row.tolist() for row in np.split(numbers, ends[:-1])], limits)
-        if set(column.labels.present) - {"0"}:
-            # Beside a second label, rows such as [0] and [1] cannot be a matrix of one column.
-            columns = columns | {at: like_lists(columns[at]) for at, width in widths.items() if width == 1}
-    return columns
-
-
-def _is_faulty_matrix(lists: LabelLists, beside_pairs: bool) -> bool:
-    """Whether lists of label numbers are more likely a 0/1 matrix of two columns with a faulty row.
-
-    That is so if most of them are pairs, and either another column is such a matrix or some pair is [1, 0].
-    """
-    if not len(lists) or 2 * (np.bincount(lists.rows) == 2).sum() < len(lists):
-        return False
-    ones, zeros = lists.labels.equals("1"), lists.labels.equals("0")
-    falling = ones[:-1] & zeros[1:] & (lists.rows[:-1] == lists.rows[1:])
-    return beside_pairs or bool((ones | zeros).all() and falling.any())
+    """A missing label is named like any other. Missing numbers and lists are taken out and put back."""
+    if kind in NUMBER_KINDS or kind == "label_sets":
+        return missing.read(value, partial(READERS[kind], limits=limits))
+    return READERS[kind](value, limits, missing)

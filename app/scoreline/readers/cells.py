@@ -103,11 +103,10 @@ class Converter:
     def _side(self, kind: Kind, cells: Any, missing: Missing) -> Array:
         """One class's scores or flags, with NaN where they are missing."""
         if kind in NUMBER_KINDS:
-            column = missing.read(self._numbers(cells, missing), lambda v: read_numbers(v, self.limits), True)
+            column = missing.read(self._numbers(cells, missing), lambda v: read_numbers(v, self.limits))
             return column if isinstance(column, np.ndarray) else np.full(len(column), np.nan)
         coded = self._labels(cells)
-        labels = missing.read(coded, lambda values: read_answers(values, self.limits), False)
-        assert isinstance(labels, Labels)
+        labels = read_answers(coded, self.limits, missing)
         flags = labels.recode(["0", "1", None])
         if (flags < 0).any():
             row = int(flags.argmin())

@@ -246,7 +246,7 @@ class ChunkReader:
                 else:
                     values = converter.read(column, parts, missing_in(loc, self._spec))
                     columns[loc] = like_lists(values) if loc in self._listed and len(parts) == 1 else values
-                    if isinstance(values, LabelLists) and len(values.labels):
+                    if isinstance(values, LabelLists) and len(values.codes):
                         self._listed.add(loc)
         cells = {name: block.cells[place] for name, place in others.items()}
         kept = [OtherCells(len(block.lines), cells, converter)] if block.lines else []

@@ -98,14 +98,12 @@ def _third_label(columns: dict[Loc, Labels]) -> InputError:
     """The two most frequent labels are taken to be the right ones, and of equals those seen first."""
     rows = rows_by_name(columns.values(), None)
     seen = (
-        column.names[code]
-        for column in columns.values()
-        for code in column.codes[np.sort(np.unique(column.codes, return_index=True)[1])].tolist()
+        column.names[code] for column in columns.values() for code in dict.fromkeys(column.codes.tolist())
     )
     usual = sorted(dict.fromkeys(seen), key=lambda name: -rows[name or ""])[:2]
     loc, column = next(each for each in columns.items() if not set(each[1].present) <= set(usual))
-    row = int(column.recode(usual).argmin())
-    name = column.names[column.codes[row]] or ""
+    row, third = column.first_of(set(column.present).difference(usual))
+    name = third or ""
     advice = spelling_advice(name, usual)
     if name in USUALLY_MISSING or name.startswith("-"):
         advice = " If it means missing, list it in `missing_values`."

@@ -16,7 +16,6 @@ from scoreline.data.encoding import (
     labels_by_place,
     score_columns,
 )
-from scoreline.data.values import refuse_nulls
 from scoreline.errors import InputError, Loc, listing
 from scoreline.schemas.columns import are_whole_numbers
 from scoreline.settings import Limits
@@ -51,13 +50,10 @@ def encode_multiclass(
             predicted = answers.recode(labels, missing=len(labels))
         else:
             advice = 'To count such answers as misses, set `unknown_predictions` to "wrong".'
-            loc = (*model, "y_pred")
-            predicted = label_indices(
-                refuse_nulls(answers, loc, f"There is no prediction. `missing` can drop such rows. {advice}"),
-                labels,
-                loc,
-                advice,
-            )
+            if None in answers.present:
+                message = f"There is no prediction. `missing` can drop such rows. {advice}"
+                raise InputError((*model, "y_pred", answers.first_of([None])[0]), message, "label_type")
+            predicted = label_indices(answers, labels, (*model, "y_pred"), advice)
         confidence = confidence_of(columns, model)
         own = Rows("multiclass", actual, predicted, scores, classes=len(labels), confidence=confidence)
         rows.append(
