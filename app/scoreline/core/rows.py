@@ -9,7 +9,7 @@ import numpy as np
 from scoreline.core.arrays import Array, as_words, rank_rows, rank_values, sum_by
 from scoreline.core.label_sets import NO_SETS, LabelSets, sets_of_matrices
 from scoreline.core.precision import at_least
-from scoreline.core.strata import Design
+from scoreline.core.strata import Design, crosstab
 
 # The form of the truth, as scikit-learn calls it. It decides which accumulator counts the rows.
 TargetType = Literal["binary", "multiclass", "multilabel"]
@@ -201,30 +201,27 @@ def unique_rows(models: Sequence[Rows]) -> list[Rows]:
     return [replace(model.take(examples), count=count, cluster=cluster) for model in models]
 
 
-def rows_and_labels(codes: Array, size: int, labelled: Array, count: Array | None) -> tuple[Array, Array]:
-    """How many rows have each code, and how many labelled rows."""
-    return sum_by(codes, count, size), sum_by(
-        codes[labelled], None if count is None else count[labelled], size
-    )
-
-
 def weighted_by_strata(models: Sequence[Rows]) -> list[Rows]:
     """The labelled rows, each weighted to stand for its stratum, and all rows of strata that have none."""
     first = models[0]
     design, profile, labelled = first.design, first.strata, first.labelled
     assert design and profile is not None and labelled is not None
-    sums = rows_and_labels(profile, len(design.required), labelled, first.count)
-    strata, design = design.strata(*sums)
-    sizes, labels = (sum_by(strata, each, 0) for each in sums)
-    stratum, mixed = strata.take(profile), np.zeros(len(sizes), np.bool_)
-    for rows in () if design.is_graded else models:
-        usual = np.empty(len(sizes), rows.predicted.dtype)
-        usual[stratum] = rows.predicted
-        mixed[stratum[rows.predicted != usual.take(stratum)]] = True
-    kept = np.flatnonzero(labelled | (labels == 0).take(stratum))
+    outputs = [] if design.is_graded else [rows.predicted for rows in models]
+    cells = crosstab([profile, *outputs], labelled, first.count)
+    (profiles, *predictions), sums = cells.values, (cells.rows, cells.labels)
+    strata, design = design.strata(*(sum_by(profiles, each, len(design.required)) for each in sums))
+    of_cells, size = strata.take(profiles), strata.max() + 1
+    sizes, labels = (sum_by(of_cells, each, size) for each in sums)
+    mixed, filled = np.zeros(size, np.bool_), cells.rows > 0
+    for predicted in predictions:
+        usual = np.empty(size, np.intp)
+        usual[of_cells[filled]] = predicted[filled]
+        mixed[of_cells[filled & (predicted != usual.take(of_cells))]] = True
+    guessed = ((labels == 0) & (sizes > 0)).take(strata)
+    kept = np.flatnonzero(labelled | guessed.take(profile) if guessed.any() else labelled)
     required = design.required.take(np.unique(strata, return_index=True)[1])
     design = replace(design, required=required, rates=labels / sizes.clip(1), mixed=mixed)
-    stratum = stratum.take(kept)
+    stratum = strata.take(profile.take(kept))
     weight = np.where(labels, sizes / labels.clip(1), 1).take(stratum)
     return [replace(rows.take(kept), weight=weight, strata=stratum, design=design) for rows in models]
 

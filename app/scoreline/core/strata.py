@@ -4,8 +4,10 @@ Strata come from what every row has: the caller's `strata`, each model's predict
 Rows that agree on all of these have the same *profile*. Most of the work is on the few profiles.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,8 @@ _FEWEST_EXPECTED = 5
 # Labelled proportions differ clearly if they do so by more than this fraction of their common value, and by
 # this many standard deviations of Pearson's statistic. For two proportions that is a p-value of 0.005.
 _TOLERANCE, _DEVIATIONS = 0.02, 5
+# NumPy's limit on the axes of an array.
+_MOST_AXES = 32
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,36 @@ def count_codes(codes: Array, size: int, count: Array | None = None) -> Array:
         # A few comparisons beat bincount, which first widens every code to 64 bits.
         return np.array([np.count_nonzero(codes == code) for code in range(size)])
     return np.bincount(codes, count, size)
+
+
+class Crosstab(NamedTuple):
+    """The rows in cells, one for each combination of values. Some cells may be empty."""
+
+    # Each row's cell.
+    codes: Array
+    # By cell: its value in each column, its rows, and its labelled rows.
+    values: list[Array]
+    rows: Array
+    labels: Array
+
+
+def crosstab(columns: Sequence[Array], labelled: Array, count: Array | None) -> Crosstab:
+    """Counts the rows by columns of small whole numbers. Most unlabelled rows are read only for this."""
+    ranges = [range(int(column.min()), int(column.max()) + 1) for column in columns]
+    if (size := math.prod(map(len, ranges))) <= max(len(labelled) // 8, 255) and len(columns) <= _MOST_AXES:
+        # A cell's number has a digit for each column, and mostly fits one byte.
+        codes = np.zeros(len(labelled), np.min_scalar_type(size))
+        for column, digits in zip(columns, ranges, strict=True):
+            codes *= len(digits)
+            codes += (column - digits.start if digits.start else column).astype(codes.dtype, copy=False)
+        places = np.unravel_index(np.arange(size), [len(digits) for digits in ranges])
+        values = [place + digits.start for place, digits in zip(places, ranges, strict=True)]
+    else:
+        codes, examples = rank_rows(columns, len(labelled))
+        size, values = len(examples), [column[examples].astype(np.intp) for column in columns]
+    known = np.flatnonzero(labelled)
+    labels = sum_by(codes[known], None if count is None else count[known], size)
+    return Crosstab(codes, values, count_codes(codes, size, count).astype(np.float64), labels)
 
 
 def crossed(*factors: Array) -> Array:

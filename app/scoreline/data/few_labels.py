@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
-from scoreline.core.arrays import Array, rank_rows
+from scoreline.core.arrays import Array
 from scoreline.core.inference.two_phase import TwoPhase
-from scoreline.core.rows import Rows, rows_and_labels, weighted_by_strata
-from scoreline.core.strata import Design, rates_differ
-from scoreline.data.columns import Column, Columns, Labels, decides_a_row, missing_rows
+from scoreline.core.rows import Rows, weighted_by_strata
+from scoreline.core.strata import Design, crosstab, rates_differ
+from scoreline.data.columns import Column, Columns, Labels, decides_a_row, missing_rows, take
 from scoreline.data.spellings import normal_form
 from scoreline.errors import InputError, Loc, quote
 from scoreline.schemas.reports import Notice
@@ -53,21 +54,21 @@ def is_proxy(loc: Loc) -> bool:
 
 def fill_truth(columns: Columns, field: str) -> list[Notice]:
     """Adds the column LABELLED, and fills the gaps in the truth so that it can be encoded as any other."""
-    absent = {loc: missing_rows(columns[loc]) for loc in columns if decides_a_row(loc) and loc[-1] == field}
-    labelled = columns[LABELLED] = ~np.logical_or.reduce(list(absent.values()))
+    has = {loc: ~missing_rows(columns[loc]) for loc in columns if decides_a_row(loc) and loc[-1] == field}
+    labelled = columns[LABELLED] = reduce(np.logical_and, has.values())
     if not labelled.any():
-        message = (
-            f"No row has `{field}`{' for every model' * (len(absent) > 1)}. Label some, drawn at random."
-        )
-        raise InputError(next(iter(absent)), message, "no_labels")
-    for loc, lacking in absent.items():
+        message = f"No row has `{field}`{' for every model' * (len(has) > 1)}. Label some, drawn at random."
+        raise InputError(next(iter(has)), message, "no_labels")
+    for loc, known in has.items():
         if isinstance(column := columns[loc], Labels):
-            rows = np.bincount(column.codes[labelled], minlength=len(column.names))
+            given = np.flatnonzero(known)
+            rows = np.bincount(column.codes[given])
             filler = max(np.flatnonzero(rows).tolist(), key=lambda code: (rows[code], column.names[code]))
-            columns[loc] = replace(column, codes=np.where(lacking, filler, column.codes))
+            columns[loc] = filled = replace(column, codes=np.full_like(column.codes, filler))
+            filled.codes[given] = column.codes[given]
         elif isinstance(column, np.ndarray):
             columns[loc] = column == 1
-    unpaired = np.count_nonzero(~labelled & ~np.logical_and.reduce(list(absent.values())))
+    unpaired = np.count_nonzero(reduce(np.logical_or, has.values()) != labelled)
     message = f"{unpaired:,} of the rows have `{field}` for some models only, and count as unlabelled."
     return [{"code": "labels_unpaired", "message": message}] if unpaired else []
 
@@ -76,7 +77,7 @@ def _judged(column: Labels, classes: Mapping[str, int]) -> Array:
     """Each row's class according to a judge, or -1 where its answer names none."""
     alike = {normal_form(name): index for name, index in classes.items()}
     found = [-1 if x is None else classes.get(x, alike.get(normal_form(x), -1)) for x in column.names]
-    return np.array(found, np.int32).take(column.codes)
+    return column.lookup(found).astype(np.min_scalar_type(-2 * len(classes) - 2))
 
 
 def with_design(
@@ -92,13 +93,18 @@ def with_design(
     judges = list(proxies.values())
     predictions = [] if is_graded else [rows.predicted for rows in models if rows.has_predictions]
     given = np.zeros(len(first), np.uint8) if first.strata is None else first.strata
-    profile, examples = rank_rows([given, *predictions, *(judge + 1 for judge in judges)], len(first))
-    judges, predictions = ([x[examples].astype(np.intp) for x in each] for each in (judges, predictions))
+    cells = crosstab([given, *predictions, *judges], labelled, first.count)
+    # The profiles are the cells that have rows.
+    used, profile = cells.rows > 0, cells.codes
+    if not used.all():
+        profile = (used.cumsum() - 1).astype(profile.dtype).take(profile)
+    given, *values = (each[used] for each in cells.values)
+    predictions, judges = values[: len(predictions)], values[len(predictions) :]
     # With many classes, the most telling thing about a judge's label is whether it agrees with the model.
     agreement = [np.where(judge < 0, 2, judge == own) for judge in judges for own in predictions]
     factors = [*agreement, *predictions, *(judge + 1 for judge in judges)]
-    design = Design(given[examples].astype(np.intp), factors, bool(judges), is_graded)
-    design = design.strata(*rows_and_labels(profile, len(examples), labelled, first.count))[1]
+    design = Design(given, factors, bool(judges), is_graded).strata(cells.rows[used], cells.labels[used])[1]
+    known = np.flatnonzero(labelled)
 
     def with_guesses(rows: Rows) -> Rows:
         """The guess is the judge's label, or else the first model's prediction, or else the first class."""
@@ -108,11 +114,12 @@ def with_design(
             np.copyto(guesses, first.answers, "unsafe", first.answers < max(first.classes, 2))
         if rows.proxy is not None:
             np.copyto(guesses, rows.proxy, "unsafe", rows.proxy >= 0)
-        np.copyto(guesses, rows.unknown, where=labelled)
+        guesses[known] = rows.unknown[known]
         return rows.with_unknown(guesses)
 
     models = [with_guesses(rows) for rows in models]
-    if not design.has_judge and (strata := TwoPhase(weighted_by_strata(models[:1])[0])).is_blind:
+    may_be_blind = not judges and not cells.labels[used].all()
+    if may_be_blind and (strata := TwoPhase(weighted_by_strata(models[:1])[0])).is_blind:
         message = (
             f"For {strata.guessed:,} of the rows, no row with the same prediction and `strata` is labelled. "
             "Nothing tells how the model does there. Label some of them, drawn at random, or leave them out."
@@ -134,9 +141,8 @@ def depends_on(column: Column, labelled: Array, count: Array | None, strata: Arr
         low, high = column.min() / 2, column.max() / 2
         codes = ((column / 2 - low) / (high - low or 1) * _SCORE_BANDS).astype(np.uint8)
     strata = np.zeros(len(codes), np.uint8) if strata is None else strata
-    cells, examples = rank_rows([strata, codes], len(codes))
-    sums = rows_and_labels(cells, len(examples), labelled, count)
-    return rates_differ(strata[examples], np.arange(len(examples)), *sums)
+    cells = crosstab([strata, codes], labelled, count)
+    return rates_differ(cells.values[0], np.arange(len(cells.rows)), cells.rows, cells.labels)
 
 
 def about_selection(rows: Rows, groups: Mapping[str, Labels]) -> list[Notice]:
@@ -163,8 +169,9 @@ def about_dropping(columns: Columns) -> list[Notice]:
     for loc, column in columns.items() if not labelled.all() else ():
         if decides_a_row(loc) and loc[-1] in ("y_pred", "y_score"):
             (has,) = (~missing_rows(column)).nonzero()
-            own = Columns({loc: column}).take(has)[loc]
-            if len(has) and depends_on(own, labelled[has], None if count is None else count[has]):
+            if len(has) and depends_on(
+                take(column, has), labelled[has], None if count is None else count[has]
+            ):
                 message = (
                     f"{ONLY_LABELLED}, and which rows have a label depends on the prediction. "
                     'For figures on all rows, set `missing` to "estimate".'

@@ -14,8 +14,10 @@ from scoreline.core.rows import Rows
 from scoreline.render import measures, words
 from scoreline.schemas.reports import Judge, Report
 
-# Halving the range of the logarithm this often finds the number of labels to within a few percent.
-_STEPS = 8
+# The numbers of labels that may be asked for rise in this many equal ratios, of a few percent each.
+_STEPS = 256
+# A search that has not ended after this many guesses halves its range instead.
+_GUESSES = 5
 
 
 def add_estimation(report: Report, leading: Sequence[str], sample: Sample, rows: Rows) -> None:
@@ -23,8 +25,8 @@ def add_estimation(report: Report, leading: Sequence[str], sample: Sample, rows:
     if rows.proxy is not None:
         report["judge"] = _judge([CATALOG[name] for name in report["metrics"]], sample, rows, rows.proxy)
     if name := next((x for x in (*leading, *report["intervals"]) if x in report["intervals"]), None):
-        wanted = (report["intervals"][name]["ci_high"] - report["intervals"][name]["ci_low"]) / 2
-        more = _labels_for(CATALOG[name], sample, wanted, report["confidence_level"])
+        width = report["intervals"][name]["ci_high"] - report["intervals"][name]["ci_low"]
+        more = _labels_to_halve(CATALOG[name], sample, width, report["confidence_level"])
         report["more_labels"] = {"metric": name, "to_halve": more}
     for each in report["slices"]:
         if "no_labels" in each["undefined"].values():
@@ -36,7 +38,7 @@ def add_estimation(report: Report, leading: Sequence[str], sample: Sample, rows:
 def _judge(metrics: Sequence[Metric], sample: Sample, rows: Rows, proxy: np.ndarray) -> Judge:
     judged = replace(rows.with_unknown(proxy.astype(rows.unknown.dtype)), scores=None, confidence=None)
     judged = replace(judged, design=None, labelled=None, strata=None, proxy=None)
-    if (proxy < 0).any():
+    if len(unparsed := np.flatnonzero(proxy < 0)):
         judged = judged.take(np.flatnonzero(proxy >= 0))
     counts, known = accumulate(canonical(judged), sample.counts.options), sample.counts.rows
     weights = known.weights * (known.labelled & (known.proxy >= 0))
@@ -45,26 +47,31 @@ def _judge(metrics: Sequence[Metric], sample: Sample, rows: Rows, proxy: np.ndar
         "agreement": float(np.average(known.proxy == known.unknown, weights=weights))
         if weights.any()
         else None,
-        "unparsed": int(rows.repeats.sum(where=proxy < 0)),
+        "unparsed": int(rows.take(unparsed).repeats.sum()),
     }
 
 
-def _labels_for(metric: Metric, sample: Sample, width: float, level: float) -> int | None:
-    """How many more labels would give the metric an interval of that width, if they were like these."""
+@np.errstate(all="ignore")
+def _labels_to_halve(metric: Metric, sample: Sample, width: float, level: float) -> int | None:
+    """How many more labels would halve the `width` of the metric's interval, if they were like these."""
     strata = sample.two_phase
     assert strata is not None
-
-    def labels_if_enough(factor: float) -> int | None:
-        rows = strata.with_more_labels(factor)
+    factors = (2.0 * strata.n) ** np.linspace(0, 1, _STEPS + 1)
+    too_few, enough, found, tried = 0, _STEPS + 1, None, [np.array([1, width**2])]
+    guess = 4.0
+    while enough - too_few > 1:
+        step = int(factors.searchsorted(guess)) if len(tried) <= _GUESSES else (too_few + enough) // 2
+        step = min(max(step, too_few + 1), enough - 1)
+        rows = strata.with_more_labels(factors[step])
         low, high = measure([metric], Sample.of(rows, sample.counts.options)).limits(level)[:, 0]
-        return max(math.ceil(rows.repeats.sum()) - strata.labelled, 1) if high - low <= width else None
-
-    too_few, enough = 1.0, 2.0 * strata.n
-    found = labels_if_enough(enough)
-    for _ in range(_STEPS if found else 0):
-        factor = math.sqrt(too_few * enough)
-        labels = labels_if_enough(factor)
-        too_few, enough, found = (too_few, factor, labels) if labels else (factor, enough, found)
+        if high - low <= width / 2:
+            enough, found = step, max(math.ceil(rows.repeats.sum()) - strata.labelled, 1)
+        else:
+            too_few = step
+        # The squared width is nearly linear in 1 / factor, so the last two tries point at the answer.
+        tried.append(np.array([1 / factors[step], (high - low) ** 2]))
+        (x0, y0), (x1, y1) = tried[-2:]
+        guess = 1 / np.maximum(x1 + (width**2 / 4 - y1) * (x1 - x0) / (y1 - y0), 0)
     return found
 
 

@@ -125,7 +125,7 @@ class TwoPhase:
         guessed = sum_by(kinds.take(cells), self.rows.repeats - self._counts, size)
         choices = (one[kinds == kind] * guessed[kind] for kind in np.flatnonzero(guessed))
         guesses = np.array([sum(choice, np.zeros(size)) for choice in product(*choices)])
-        adverse = guesses[furthest((parts.sum(0) + guesses)[None, None])]
+        adverse = guesses[furthest((parts.sum(0) + guesses)[None, None])] if self.guessed else guesses[None]
 
         stratum, cell = possible.nonzero()
         # The added row takes its weight, but for one row's, from the others in its stratum.
