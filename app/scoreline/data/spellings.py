@@ -26,6 +26,8 @@ from scoreline.schemas.requests import Truth
 PLAIN_BINARY = {"0", "1", "-1"}
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:e[+-]?[0-9]{1,2})?")
+# As numbers 3.1 and 3.10 are equal, and as versions they are not. No version has a part such as 00 or 050.
+_VERSION = re.compile(r"[0-9]+\.([1-9][0-9]*)")
 # A zero-width space, a byte-order mark and a soft hyphen show as nothing.
 _UNSEEN = str.maketrans({"\u200b": None, "\ufeff": None, "\xad": None, "\N{MINUS SIGN}": "-"})
 _QUOTES = "''", '""', "``", "\u201c\u201d", "\u2018\u2019", "\xab\xbb", "\u300c\u300d"
@@ -56,8 +58,18 @@ def normal_form(name: str) -> str:
     Spellings differ in case, padding, Unicode form or width, the way a number is written, the way Python
     prints a value, a final full stop, or enclosing brackets or quotes.
     """
-    if name.isascii() and name.isdigit() and name[0] != "0":
+    if name.isascii() and name.isdigit() and (name == "0" or name[0] != "0"):
         return name
+    if not _NUMBER.fullmatch(text := _bare(name)):
+        return label_from_text(text)
+    digits = f"{Decimal(text):f}"
+    return label_from_text(digits.rstrip("0").removesuffix(".") if "." in digits else digits)
+
+
+def _bare(name: str) -> str:
+    """The name in lower case, and without all that was written around it."""
+    if name.isascii() and name.isalnum():
+        return name.lower()
     if not name.isascii():
         name = unicodedata.normalize(
             "NFKC", unicodedata.normalize("NFKD", name.translate(_UNSEEN)).casefold()
@@ -66,10 +78,12 @@ def normal_form(name: str) -> str:
     text = " ".join(name.lower().replace("\0", " ").split())
     while (wrapped := _WRAPPED.fullmatch(text)) and (inside := wrapped[wrapped.lastindex or 0].strip()):
         text = inside
-    if not _NUMBER.fullmatch(text):
-        return label_from_text(text)
-    digits = f"{Decimal(text):f}"
-    return label_from_text(digits.rstrip("0").removesuffix(".") if "." in digits else digits)
+    return text
+
+
+def _may_be_versions(spellings: Iterable[str]) -> bool:
+    """Whether these spellings of one number would differ as versions, like 3.1 and 3.10."""
+    return len({found[1] for name in spellings if (found := _VERSION.fullmatch(_bare(name)))}) > 1
 
 
 def lookalikes(names: Iterable[str]) -> list[list[str]]:
@@ -86,7 +100,7 @@ def spelt_as_in(name: str, labels: Collection[str | None]) -> str | None:
         return name
     form = normal_form(name)
     found = [label for label in labels if label is not None and normal_form(label) == form]
-    return found[0] if len(found) == 1 else None
+    return found[0] if len(found) == 1 and not _may_be_versions([name, *found]) else None
 
 
 def spelling_advice(name: str, labels: Collection[str | None]) -> str:
@@ -141,6 +155,12 @@ class Spellings:
                     "`normalize_labels`. If they are not, list every class in `labels`."
                 )
                 raise InputError(("y_true",), message, "ambiguous_labels")
+            if self.normalize is None and _may_be_versions(names):
+                message = (
+                    f"{listing(names)} are equal as numbers, but differ as versions. Set `normalize_labels` "
+                    "to false to keep them apart, or to true to read them as one."
+                )
+                raise InputError(("normalize_labels",), message, "ambiguous_labels")
             kept = min(names, key=self._preference)
             renames |= {name: kept for name in names if name != kept}
         return renames

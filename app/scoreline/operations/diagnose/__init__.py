@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -181,7 +182,9 @@ def _read(dataset: Dataset, request: SearchRequest, name: str) -> Column | None:
     if len(values) > min(_MOST_VALUES, rows / _ROWS_PER_VALUE) or longest > _LONGEST_VALUE:
         return None
     merged = Columns({("groups", name): column})
-    merge_spellings(merged, request, set(), set(), partial=False)
+    # The caller did not name this column, so values that may be different versions simply stay apart.
+    with suppress(InputError):
+        merge_spellings(merged, request, set(), set(), partial=False)
     return merged["groups", name]
 
 
