@@ -142,3 +142,16 @@ def test_any_number_may_mean_missing(mark):
         scoreline.score(**rows, missing="drop", missing_values=[None, np.nan, mark]),
     ]
     assert [(report["n"], report["dropped"]) for report in reports] == [(2, 2)] * 5
+
+
+@pytest.mark.parametrize("missing", ["refuse", "estimate"])
+@pytest.mark.parametrize(("field", "can_drop"), [("y_score", True), ("y_pred", True), ("count", False)])
+def test_only_a_missing_truth_is_told_to_estimate(field, can_drop, missing):
+    rows = {"y_true": [1, 0], "y_score": [1, 0], field: [1, None]}
+    file = ",".join(rows) + "\n" + ",".join("1" * len(rows)) + "\n" + "0," * (len(rows) - 1) + "\n"
+    for problem in (
+        refused("/v1/binary", rows | {"missing": missing}),
+        refused(f"/v1/binary/file?missing={missing}&{field}={field}", file),
+    ):
+        assert ("estimate" in problem["msg"], '"drop"' in problem["msg"]) == (False, can_drop)
+        assert "Fill it in" in problem["msg"]

@@ -23,6 +23,7 @@ from scoreline.data.columns import (
     Labels,
     check_total,
     concatenate,
+    decides_a_row,
     in_one_type,
     join_labels,
 )
@@ -49,6 +50,7 @@ MIN_WEIGHT, MAX_WEIGHT = 1e-100, 1e100
 _FLOATS: dict[str, type] = {"f": np.float32, "e": np.float16}
 NUMBERS: frozenset[type] = frozenset({int, float})
 _FLAG_TYPES, _SCALARS = NUMBERS | {bool}, NUMBERS | {bool, str, type(None)}
+_FILL_OR_DROP_OUTPUT = 'Fill it in, or set `missing` to "drop" to leave out rows that lack a model\'s output.'
 OWN_ID = "Each row needs an id of its own. If rows belong together, give the column as `cluster_id`."
 _QUOTED_NUMBER = re.compile(r"\s*[+-]?[0-9.]+(?:[eE][+-]?[0-9]+)?\s*")
 NOT_A_NUMBER = "Correct it or remove the row. If it means missing, list it in `missing_values`."
@@ -402,15 +404,19 @@ READERS: dict[Kind, Callable[..., Column]] = {
 
 @contextmanager
 def in_column(loc: Loc) -> Iterator[None]:
-    """Errors raised inside are about this column. Text in a feature is more often a category than a typo."""
+    """Errors raised inside are about this column, and get the advice that suits it."""
     try:
-        with within(*loc):
-            yield
+        yield
     except InputError as error:
-        if loc[0] != "features" or not error.msg.endswith(NOT_A_NUMBER):
-            raise
-        message = f"{error.msg} If the column holds categories, give it as a group, and not in `features`."
-        raise InputError(error.loc, message, error.kind, error.place) from None
+        message = error.msg
+        if loc[0] == "features" and message.endswith(NOT_A_NUMBER):
+            message += " If the column holds categories, give it as a group, and not in `features`."
+        elif not decides_a_row(loc):
+            message = message.replace(FILL_OR_DROP, "Fill it in or remove the row.")
+        elif loc[-1] in ("y_pred", "y_score", "confidence"):
+            # Only a missing truth can be estimated.
+            message = message.replace(FILL_OR_DROP, _FILL_OR_DROP_OUTPUT)
+        raise type(error)((*loc, *error.loc), message, error.kind, error.place, error.others) from None
 
 
 def read_values(kind: Kind, value: object, missing: Missing, limits: Limits) -> Column:
