@@ -376,7 +376,10 @@ def test_labels_that_are_still_arriving_raise_no_alarm():
     watch = {"time": "time", "count": "count"}
     assert scoreline.monitor(rows, **watch, missing="drop")["verdict"] == "alarm"
     answer = scoreline.monitor(rows, **watch, missing="estimate")
-    assert answer["verdict"] == "steady"
+    assert (answer["verdict"], answer["warnings"]) == ("steady", [])
+    # A reference that reaches into the late days pools rows that were labelled unevenly.
+    (warning,) = scoreline.monitor(rows, **watch, missing="estimate", reference=45)["warnings"]
+    assert (warning["code"], "reference" in warning["message"]) == ("labels_not_random", True)
     assert [(each["n"], each["labelled"]) for each in answer["periods"][::45]] == [(700, 700), (700, 286)]
     assert [each["metrics"]["recall"] for each in answer["periods"][-2:]] == [pytest.approx(0.9), None]
     assert answer.rows()[45]["labelled"] == 286
@@ -408,3 +411,12 @@ def test_a_slice_that_stopped_has_no_latest_value():
     rows = {name: going[name] + stopped[name] for name in going}
     flat = scoreline.monitor(**rows, groups={"site": ["a"] * 160 + ["b"] * 80}).flat()
     assert (flat["site/a/recall"], np.isnan(flat["site/b/recall"])) == (0.9, True)
+
+
+def test_labels_that_follow_a_group_within_the_periods_still_get_a_warning():
+    rows = pd.DataFrame(history([50] * 35, 500)).assign(site="a")
+    few = rows.assign(site="b", count=rows["count"] // 10)
+    rows = pd.concat([rows, few, rows.assign(site="b", y_true=np.nan)])
+    answer = scoreline.monitor(rows, time="time", count="count", group_by="site", missing="estimate")
+    (warning,) = answer["warnings"]
+    assert 'differs by "site".' in warning["message"]

@@ -15,9 +15,11 @@ from scoreline.data.spellings import normal_form
 from scoreline.errors import InputError, Loc, quote
 from scoreline.schemas.reports import Notice
 from scoreline.schemas.requests import Truth
+from scoreline.schemas.times import TIME
 
 LABELLED: Loc = ("labelled",)
 ONLY_LABELLED = "These figures describe only the labelled rows"
+NOT_RANDOM = "labels_not_random"
 _SCORE_BANDS = 10
 _CANNOT_BE_ESTIMATED = {
     "cluster_id": "its intervals are for independent rows. Keep one row of each cluster",
@@ -145,20 +147,28 @@ def depends_on(column: Column, labelled: Array, count: Array | None, strata: Arr
     return rates_differ(cells.values[0], np.arange(len(cells.rows)), cells.rows, cells.labels)
 
 
-def about_selection(rows: Rows, groups: Mapping[str, Labels]) -> list[Notice]:
-    """Warns of what went with the labelling but is no part of the strata."""
-    assert rows.labelled is not None
+def about_selection(rows: Rows, groups: Mapping[str, Labels], pooled: Array | None = None) -> list[Notice]:
+    """Warns of what went with the labelling but is no part of the strata.
+
+    A monitor estimates each period by itself, so late labels do no harm. It names the rows that are `pooled`
+    into its reference, and only among those does the period count.
+    """
+    labelled, strata, found = rows.labelled, rows.strata, []
+    assert labelled is not None and strata is not None
     suspects: dict[str, Column] = {quote(by): column for by, column in groups.items()}
     if rows.scores is not None and rows.scores.ndim == 1:
         suspects["the score"] = rows.scores
-    found = [
-        name for name, each in suspects.items() if depends_on(each, rows.labelled, rows.count, rows.strata)
-    ]
+    if pooled is not None:
+        count = None if rows.count is None else rows.count[pooled]
+        if len(pooled) and depends_on(groups[TIME].take(pooled), labelled[pooled], count, strata[pooled]):
+            found.append("the period, among those of the reference")
+        strata = crosstab([strata, groups[TIME].codes], labelled, None).codes
+    found += [name for name, each in suspects.items() if depends_on(each, labelled, rows.count, strata)]
     message = (
         f"Within the strata, the labelled proportion differs by {' and '.join(found)}. The overall figures "
         "lean towards the rows that were labelled most. Give what decided the labelling as `strata`."
     )
-    return [{"code": "labels_not_random", "message": message}] if found else []
+    return [{"code": NOT_RANDOM, "message": message}] if found else []
 
 
 def about_dropping(columns: Columns) -> list[Notice]:

@@ -27,7 +27,7 @@ from scoreline.operations.monitor.answer import (
     records,
     schemas_for,
 )
-from scoreline.operations.monitor.history import History, load_history
+from scoreline.operations.monitor.history import DEFAULTS, History, load_history
 from scoreline.operations.operation import Operation
 from scoreline.progress import tracked
 from scoreline.render import words
@@ -40,10 +40,6 @@ from scoreline.tasks.periods import describe, watched_metrics
 from scoreline.tasks.reporting import prevalence_of
 from scoreline.tasks.task import AnyTask
 from scoreline.tasks.warnings import warning_if
-
-# For each length of period: the default reference, the same for a check, and a year's worth. The first two
-# cover whole days or weeks. They do not depend on the history, so that more of it changes no earlier verdict.
-DEFAULTS = {"hour": (168, 24, 8760), "day": (28, 7, 365), "week": (12, 4, 52), "month": (6, 4, 12)}
 
 
 class Watch(NamedTuple):

@@ -11,6 +11,7 @@ from scoreline.core.arrays import Array
 from scoreline.core.inference.sample import Sample
 from scoreline.core.rows import split_by
 from scoreline.data.dataset import Dataset, Source, metric_options
+from scoreline.data.few_labels import NOT_RANDOM, about_selection
 from scoreline.errors import InputError
 from scoreline.operations.decisions import Extent, extent_of
 from scoreline.operations.monitor.answer import MonitorOptions, MonitorRequest, Subject
@@ -21,6 +22,10 @@ from scoreline.settings import Limits
 from scoreline.tasks.loading import load_dataset
 from scoreline.tasks.task import AnyTask
 from scoreline.tasks.warnings import warning_if
+
+# For each length of period: the default reference, the same for a check, and a year's worth. The first two
+# cover whole days or weeks. They do not depend on the history, so that more of it changes no earlier verdict.
+DEFAULTS = {"hour": (168, 24, 8760), "day": (28, 7, 365), "week": (12, 4, 52), "month": (6, 4, 12)}
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,12 @@ def _of_rows(task: AnyTask, dataset: Dataset, request: MonitorRequest, limits: L
 
     warnings = dataset.warnings + task.about_truth(dataset)
     period, extent = request.chosen_period, extent_of(dataset)
+    if rows.labelled is not None:
+        first = request.reference or DEFAULTS[period][0]
+        has_reference = len(periods) > first and bool(request.metrics or not request.checks)
+        pooled = np.concatenate([*periods.values()][:first]) if has_reference else np.empty(0, np.intp)
+        warnings = [each for each in warnings if each["code"] != NOT_RANDOM]
+        warnings += about_selection(rows, dataset.groups, pooled)
     return History(period, series, sample_of, rows.has_predictions, extent, warnings)
 
 
