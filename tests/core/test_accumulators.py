@@ -76,10 +76,15 @@ def test_marks_are_found_where_a_binary_search_finds_them(shape, kind):
     random = np.random.default_rng(0)
     for size in (1, 2, 3, 30, 500):
         values = np.append(SHAPES[shape](random, 2000), [-0.0, -6e4, 6e4]).astype(kind)
-        marks = np.append(np.unique(values[:size]), kind(np.inf))
-        places, tied = SortedMarks(marks, len(values)).locate(values)
-        assert places.tolist() == marks.searchsorted(values).tolist()
-        assert tied.tolist() == np.flatnonzero(np.isin(values, marks)).tolist()
+        # The marks are dealt out to two lists, and a third has none.
+        lists = (np.arange(len(values)) % 3).astype(np.uint8)
+        chosen = np.flatnonzero(lists[: 3 * size] < 2)[::-1]
+        search = SortedMarks(values[chosen], lists[chosen], 3, len(values))
+        for own in range(3):
+            marks = np.unique(values[chosen][lists[chosen] == own])
+            places, tied = search.locate(values, search.offsets(np.full(len(values), own)))
+            assert (places - search.starts[own]).tolist() == marks.searchsorted(values).tolist()
+            assert tied.tolist() == np.flatnonzero(np.isin(values, marks)).tolist()
 
 
 @pytest.mark.parametrize("distinct", [1, 5, 150, 400, 5000])
@@ -157,7 +162,7 @@ def test_the_sums_over_probabilities_are_those_of_the_rows(shape):
 
 @pytest.mark.parametrize("task", ["multiclass", "multilabel"])
 def test_a_metric_of_the_matrix_does_no_work_on_the_scores(task, monkeypatch):
-    for name in ("pooled_slots", "sum_columns"):
+    for name in ("find_slots", "sum_columns"):
         monkeypatch.delattr(f"scoreline.core.accumulators.classes.{name}")
     rows = random_rows(task, 0)
     found, plain = (accumulate(each, OPTIONS) for each in (rows, replace(rows, scores=None)))

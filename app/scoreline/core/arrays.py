@@ -76,7 +76,9 @@ def sum_from(weights: Array) -> Array:
 
 def dot(weights: Array, values: Array) -> Array:
     """The sum of products over the last axis."""
-    result: Array = np.vecdot(weights, values, dtype=np.float64)
+    # The plain product of two vectors gives the same bits, and is much quicker to call.
+    plain = weights.ndim == 1 == values.ndim and weights.dtype == np.float64
+    result: Array = weights.dot(values) if plain else np.vecdot(weights, values, dtype=np.float64)
     return result
 
 

@@ -18,7 +18,7 @@ from scoreline.core.accumulators.counts import CELL_KEYS, Confusion, Counted, co
 from scoreline.core.accumulators.probabilities import LOSS_SUMS, LOSSES, Calibration, Losses, Scored
 from scoreline.core.accumulators.rankings import Ranking, SortedScores, Steps
 from scoreline.core.accumulators.score_bins import BinnedScores
-from scoreline.core.accumulators.slots import Slots, pooled_slots
+from scoreline.core.accumulators.slots import Slots, find_slots
 from scoreline.core.arrays import Array, cached_property, group_equal, sum_by
 from scoreline.core.rows import Rows
 
@@ -66,7 +66,7 @@ class BinaryAccumulator(Accumulator):
     @shared
     def _slots(self) -> Slots:
         scores = np.ascontiguousarray(self.rows.given_scores)
-        return pooled_slots(scores[:, None], np.flatnonzero(self.rows.truth))
+        return find_slots(scores[:, None], np.flatnonzero(self.rows.truth), pooled=True)
 
     def has(self, needs: Needs) -> bool:
         if needs == "matrix":

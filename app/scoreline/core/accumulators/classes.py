@@ -13,7 +13,7 @@ from scoreline.core.accumulators.counts import ROWS, SQUARES, Confusion
 from scoreline.core.accumulators.probabilities import Scored, sum_columns
 from scoreline.core.accumulators.rankings import SLOTS, Steps, rank
 from scoreline.core.accumulators.score_bins import BinnedScores, bin_rankings
-from scoreline.core.accumulators.slots import Slots, class_slots, pooled_slots
+from scoreline.core.accumulators.slots import Slots, find_slots
 from scoreline.core.arrays import Array, cached_property, group_equal
 
 
@@ -147,11 +147,11 @@ class ScoreMatrix:
 
     @cached_property
     def pooled(self) -> Slots:
-        return pooled_slots(self._scores, self._positives)
+        return find_slots(self._scores, self._positives, pooled=True)
 
     @cached_property
     def _by_class(self) -> Slots:
-        return class_slots(self.pooled, self._positives)
+        return find_slots(self._scores, self._positives, pooled=False)
 
     @cached_property
     def truth(self) -> Array:
