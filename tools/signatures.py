@@ -29,7 +29,7 @@ from typing import Any, Literal, Protocol, TypeAlias, TypedDict, overload
 {imports}
 from scoreline.errors import InputError as InputError
 from scoreline.library.answer import Answer as Answer
-from scoreline.library.functions import scorer as scorer
+from scoreline.library.scorer import scorer as scorer
 
 __all__ = {exports}
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 else:
     # On first use: the command must set up the process before NumPy loads.
     def _exports() -> dict[str, object]:
-        return import_module("scoreline.library.functions").EXPORTS
+        return import_module("scoreline.library").EXPORTS
 
     def __getattr__(name: str) -> object:
         if name == "__all__":

@@ -72,9 +72,8 @@ class Answer(dict[str, Any]):
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:  # noqa: A002
         """Writes it whole or not at all, in the format of the path's ending, and never over an input."""
         if (name := format or format_of(Path(path))) is None:
-            raise InputError(
-                ("path",), "The ending names no format. Use one such as .html or .json, or pass `format`."
-            )
+            message = "The ending names no format. Use one such as .html or .json, or pass `format`."
+            raise InputError(("path",), message)
         save_all({Path(path): self.render(name)}, self._inputs)
 
     def __reduce__(self) -> tuple[type, tuple[object]]:

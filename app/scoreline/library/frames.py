@@ -1,7 +1,7 @@
 """What data frames say beyond their values: which row is which, and the names and order of the classes."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,31 +9,11 @@ from scoreline.data.class_columns import match_classes
 from scoreline.data.columns import Columns, Labels
 from scoreline.data.dataset import Source
 from scoreline.errors import InputError, Loc, path_of
-from scoreline.library.values import is_frame, plain
-from scoreline.schemas.base import Model, marked
+from scoreline.library.values import columns_by_name, is_frame, plain
 from scoreline.schemas.columns import ColumnType, label_from_text, label_name
-from scoreline.schemas.specs import model_fields_of
 
 # A column as the caller passed it, with its place in the request and its type.
 Passed = tuple[Loc, ColumnType, object]
-
-
-def passed_columns(request: type[Model], fields: object, loc: Loc = ()) -> Iterator[Passed]:
-    """Each column among the keywords, including those of models and of `groups`."""
-    if isinstance(fields, list | tuple):
-        for index, each in enumerate(fields):
-            yield from passed_columns(request, each, (*loc, index))
-    if not isinstance(fields, Mapping):
-        return
-    for name, column in marked(request, ColumnType).items():
-        if (value := fields.get(name)) is None:
-            continue
-        if isinstance(value, Mapping):
-            yield from (((*loc, name, str(key)), column, part) for key, part in value.items())
-        else:
-            yield (*loc, name), column, value
-    for name, output in model_fields_of(request).items():
-        yield from passed_columns(output, fields.get(name), (*loc, name))
 
 
 def require_one_row_order(columns: Iterable[tuple[Loc, object]]) -> None:
@@ -89,9 +69,7 @@ def with_classes_of_frames(source: Source, passed: Iterable[Passed]) -> Source:
     for loc, column, frame in passed:
         if not column.wide or not is_frame(frame):
             continue
-        from scoreline.readers.frames import columns_of
-
-        names = [label_from_text(each) for each in columns_of(frame)]
+        names = [label_from_text(each) for each in columns_by_name(frame)]
         if names != [str(number) for number in range(len(names))]:
             if len(set(names)) == len(names) > 1:
                 class_names[loc] = names

@@ -2,37 +2,35 @@
 
 import os
 from collections.abc import Callable, Container, Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from scoreline.data.dataset import Source
-from scoreline.errors import InputError, path_of, quote, reword
+from scoreline.errors import InputError, Loc, path_of, quote, reword
 from scoreline.library.answer import Answer
 from scoreline.library.frames import (
+    Passed,
     column_named,
-    passed_columns,
     require_one_row_order,
     shared_index_name,
     with_classes_of_frames,
     with_order_of_categories,
 )
 from scoreline.library.help import docstring
-from scoreline.library.scorer import Scorer
 from scoreline.library.values import (
+    columns_by_name,
     is_frame,
     is_path,
     is_table,
     parts_of_table,
     plain,
     read_column,
-    with_plain_options,
 )
-from scoreline.operations.local import answer_summaries, current_limits, task_of
+from scoreline.operations.local import answer_summaries, current_limits, may_be_a_column, task_of
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
 from scoreline.readers.inputs import InputFiles, Inputs, ModelInput
 from scoreline.readers.requests import gather_summaries, read_request, validate_spec
-from scoreline.schemas.base import Model, is_list, marked, validate
+from scoreline.schemas.base import Model, is_dict, is_list, marked, validate
 from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.requests import Truth
 from scoreline.schemas.specs import SPEC_NAMES, model_fields_of, model_roles
@@ -73,9 +71,8 @@ def _from_summaries(
 ) -> Outcome:
     items = fields.pop("summaries", None) if data is None else data
     if items is None:
-        raise InputError(
-            ("summaries",), "Give a list of summaries, or of the paths of their files.", "missing"
-        )
+        message = "Give a list of summaries, or of the paths of their files."
+        raise InputError(("summaries",), message, "missing")
     listed = [items] if isinstance(items, Mapping) or is_path(items) else items
     found = (each for item in listed for each in (parts_of_table(item, files) if is_path(item) else [item]))
     summaries = gather_summaries(found, limits)
@@ -100,15 +97,35 @@ def _from_rows(
 
 
 def _read_keywords(request: type[Model], task: str, fields: dict[str, Any], limits: Limits) -> Source:
-    fields = _with_shared_output(request, fields)
-    for name in marked(request, ColumnType).keys() | SPEC_NAMES.values():
-        if isinstance(fields.get(name), str) or (name in SPEC_NAMES.values() and name in fields):
+    fields, passed = _with_shared_output(request, fields), list[Passed]()
+    for name, value in fields.items():
+        if name in SPEC_NAMES.values() or (isinstance(value, str) and name in marked(request, ColumnType)):
             message = "This names columns, so pass their data frame or path as the first argument."
             raise InputError((name,), message)
-    valid = validate(request, with_plain_options(request, fields), limits)
-    passed = list(passed_columns(request, fields))
+    valid = validate(request, _as_request(request, fields, (), passed), limits)
     require_one_row_order((loc, value) for loc, _, value in passed)
     return with_classes_of_frames(read_request(task, valid, limits, read_column), passed)
+
+
+def _as_request(request: type[Model], fields: object, loc: Loc, passed: list[Passed]) -> object:
+    """Makes the options plain. Columns stay as they are, to be read without a copy, and go into `passed`."""
+    if isinstance(fields, list | tuple):
+        return [_as_request(request, each, (*loc, index), passed) for index, each in enumerate(fields)]
+    if not isinstance(fields, Mapping):
+        return fields
+    data, columns, models = {}, marked(request, ColumnType), model_fields_of(request)
+    for name, value in fields.items():
+        if name in models:
+            value = _as_request(models[name], value, (*loc, name), passed)
+        elif name not in columns:
+            value = plain(value)
+        elif isinstance(value, Mapping) or (is_frame(value) and is_dict(request.model_fields[name])):
+            value = columns_by_name(value)
+            passed += [((*loc, name, str(key)), columns[name], part) for key, part in value.items()]
+        else:
+            passed.append(((*loc, name), columns[name], value))
+        data[name] = value
+    return data
 
 
 def _read_tables(
@@ -118,7 +135,8 @@ def _read_tables(
     from scoreline.readers.sources import TableReader
 
     for name in marked(request, ColumnType):
-        if name in fields and not _could_be_names(fields[name]):
+        names = fields.get(name)
+        if names is not None and not (isinstance(names, Iterable) and all(isinstance(x, str) for x in names)):
             message = "Beside a table, give the column's name. Or pass each column itself, and no table."
             raise InputError((name,), message)
     parts = [*inputs.rows, *(part for model in inputs.models for part in model.parts)]
@@ -134,9 +152,9 @@ def _read_tables(
 
 def _with_shared_output(request: type[Model], fields: dict[str, Any]) -> dict[str, Any]:
     """As in a spec, an output beside the truth serves each model that has none of its own."""
-    outputs = request.output_columns() if issubclass(request, Truth) else set()
+    outputs = request.output_columns() if model_fields_of(request) and issubclass(request, Truth) else set()
     shared = {name: fields[name] for name in outputs if fields.get(name) is not None}
-    if not shared or not model_fields_of(request):
+    if not shared:
         return fields
 
     def served(model: object) -> object:
@@ -161,36 +179,19 @@ def _model_tables(
     """Takes out of the keywords each model that is a table of its own."""
     models = []
     for role, field in roles.items():
-        value = fields.get(field or role)
-        tables = value if isinstance(value, list | tuple) and field not in (None, role) else [value]
-        if tables and all(is_table(table) for table in tables):
-            del fields[field or role]
-            for table in tables:
-                if isinstance(table, str) and not Path(table).suffix and not Path(table).exists():
-                    way = f'{{"y_score": {quote(table)}}}' if field else "it as `y_score`"
-                    raise InputError(
-                        (field or role,),
-                        f"There is no file {quote(table)}. For a column, give {way}.",
-                        "file_invalid",
-                    )
-            for number, table in enumerate(tables, 1):
-                frame_name = f"{role} {number}" if len(tables) > 1 else role
-                models.append(
-                    ModelInput(
-                        role,
-                        os.fspath(table) if is_path(table) else None,
-                        parts_of_table(table, files, frame_name),
-                    )
-                )
+        value = fields.get(keyword := field or role)
+        tables = value if isinstance(value, list | tuple) and keyword != role else [value]
+        if not tables or not all(map(is_table, tables)):
+            continue
+        del fields[keyword]
+        for number, table in enumerate(tables, 1):
+            if isinstance(table, str) and may_be_a_column(table):
+                way = f'{{"y_score": {quote(table)}}}' if field else "it as `y_score`"
+                message = f"There is no file {quote(table)}. For a column, give {way}."
+                raise InputError((keyword,), message, "file_invalid")
+            parts = parts_of_table(table, files, f"{role} {number}" if len(tables) > 1 else role)
+            models.append(ModelInput(role, os.fspath(table) if is_path(table) else None, parts))
     return models
-
-
-def _could_be_names(value: object) -> bool:
-    return (
-        value is None
-        or isinstance(value, str)
-        or (isinstance(value, Iterable) and all(isinstance(x, str) for x in value))
-    )
 
 
 def _in_python(error: InputError, named: bool, model_fields: Container[str]) -> InputError:
@@ -205,26 +206,4 @@ def _in_python(error: InputError, named: bool, model_fields: Container[str]) -> 
     return InputError(error.loc, message, error.kind, error.place)
 
 
-def scorer(metrics: str | Iterable[str], **options: Any) -> Scorer:
-    """Makes a callable for scikit-learn's `scoring=`.
-
-    Args:
-        metrics: One metric's name, or a list of names. scikit-learn takes the highest score for the best,
-            so write `neg_` before a loss that a search should minimise.
-        options: Further keywords of `score`, such as `pos_label` or `beta`.
-
-    Returns:
-        A callable of an estimator, X and y. It gives a number for one name, and a dictionary for a list.
-
-    Example:
-        >>> from sklearn.model_selection import cross_val_score
-        >>> from sklearn.tree import DecisionTreeClassifier
-        >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
-        >>> cross_val_score(DecisionTreeClassifier(), X, y, cv=3, scoring=scoreline.scorer("recall")).tolist()
-        [1.0, 1.0, 1.0]
-    """
-    return Scorer.of(_FUNCTIONS["score"], metrics, options)
-
-
-_FUNCTIONS = {name: _function(operation) for name, operation in OPERATIONS.items()}
-EXPORTS: dict[str, object] = {"Answer": Answer, "InputError": InputError, "scorer": scorer, **_FUNCTIONS}
+FUNCTIONS = {name: _function(operation) for name, operation in OPERATIONS.items()}

@@ -1,6 +1,6 @@
 """A scorer for scikit-learn's `scoring=`. It needs only the estimator's methods, and not scikit-learn."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,30 +9,46 @@ import numpy as np
 from scoreline.core.arrays import Array
 from scoreline.core.metrics import CATALOG
 from scoreline.errors import InputError, nearest, quote
-from scoreline.library.answer import Answer
+from scoreline.library.functions import FUNCTIONS
 
 _NEGATED = "neg_"
 
 
+def scorer(metrics: str | Iterable[str], **options: Any) -> "Scorer":
+    """Makes a callable for scikit-learn's `scoring=`.
+
+    Args:
+        metrics: One metric's name, or a list of names. scikit-learn takes the highest score for the best,
+            so write `neg_` before a loss that a search should minimise.
+        options: Further keywords of `score`, such as `pos_label` or `beta`.
+
+    Returns:
+        A callable of an estimator, X and y. It gives a number for one name, and a dictionary for a list.
+
+    Example:
+        >>> from sklearn.model_selection import cross_val_score
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
+        >>> cross_val_score(DecisionTreeClassifier(), X, y, cv=3, scoring=scoreline.scorer("recall")).tolist()
+        [1.0, 1.0, 1.0]
+    """
+    names = [metrics] if isinstance(metrics, str) else list(metrics)
+    for name in names:
+        if (metric := CATALOG.get(name.removeprefix(_NEGATED))) is None:
+            message = f"{quote(name)} is not a metric. The nearest is {nearest(name, CATALOG)}."
+            raise InputError(("metrics",), message, "unknown_metric")
+        if name == metrics and name == metric.name and metric.direction == "lower":
+            message = f"scikit-learn takes the highest score for the best. Ask for {_NEGATED}{name}."
+            raise InputError(("metrics",), message, "unknown_metric")
+    return Scorer(names, options, isinstance(metrics, str))
+
+
 @dataclass(frozen=True)
 class Scorer:
-    score: Callable[..., Answer]
     names: list[str]
     options: dict[str, Any]
     # Whether it returns one number, and not a dictionary.
     single: bool
-
-    @staticmethod
-    def of(score: Callable[..., Answer], metrics: str | Iterable[str], options: dict[str, Any]) -> "Scorer":
-        names = [metrics] if isinstance(metrics, str) else list(metrics)
-        for name in names:
-            if (metric := CATALOG.get(name.removeprefix(_NEGATED))) is None:
-                message = f"{quote(name)} is not a metric. The nearest is {nearest(name, CATALOG)}."
-                raise InputError(("metrics",), message, "unknown_metric")
-            if name == metrics and name == metric.name and metric.direction == "lower":
-                message = f"scikit-learn takes the highest score for the best. Ask for {_NEGATED}{name}."
-                raise InputError(("metrics",), message, "unknown_metric")
-        return Scorer(score, names, options, isinstance(metrics, str))
 
     def __call__(self, estimator: Any, features: Any, y: Any, sample_weight: Any = None) -> Any:
         metrics = [CATALOG[name.removeprefix(_NEGATED)] for name in self.names]
@@ -54,7 +70,7 @@ class Scorer:
         if "threshold" in self.options:
             # The caller's threshold takes the place of the estimator's own predictions.
             del fields["y_pred"]
-        values = self.score(**fields | self.options, y_score=scores, metrics=wanted).flat()
+        values = FUNCTIONS["score"](**fields | self.options, y_score=scores, metrics=wanted).flat()
         if absent := [name for name in wanted if name not in values]:
             message = f"{absent[0]} is a metric of one class. Ask for an average, such as f1_macro."
             raise InputError(("metrics",), message, "unknown_metric")

@@ -18,7 +18,7 @@ import scoreline.tasks.multiclass.schemas
 import scoreline.tasks.multilabel.schemas
 from scoreline.errors import InputError as InputError
 from scoreline.library.answer import Answer as Answer
-from scoreline.library.functions import scorer as scorer
+from scoreline.library.scorer import scorer as scorer
 
 __all__ = ['Answer', 'InputError', 'scorer', 'score', 'threshold', 'compare', 'gate', 'diagnose', 'monitor', 'summarize', 'merge']
 

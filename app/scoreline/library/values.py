@@ -13,9 +13,7 @@ from scoreline.data.missing import Missing
 from scoreline.data.values import read_values
 from scoreline.errors import InputError, quote
 from scoreline.readers.inputs import Input, InputFiles
-from scoreline.schemas.base import Model, is_dict, marked
 from scoreline.schemas.columns import NUMBER_KINDS, Coded, ColumnType
-from scoreline.schemas.specs import model_fields_of
 from scoreline.settings import Limits
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
@@ -75,27 +73,14 @@ def plain(value: Any) -> Any:
     return value.isoformat() if hasattr(value, "isoformat") else value
 
 
-def with_plain_options(request: type[Model], fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords as a request. Columns stay as they are, to be read without a copy."""
+def columns_by_name(table: Any) -> dict[str, Any]:
+    """The columns of a dictionary or a frame."""
+    if isinstance(table, Mapping):
+        return dict(table)
+    # The readers of frames are imported late, so that lists and NumPy do not wait for pyarrow.
+    from scoreline.readers.frames import columns_of
 
-    def model(output: type[Model], value: object) -> object:
-        if isinstance(value, list | tuple):
-            return [model(output, each) for each in value]
-        return with_plain_options(output, value) if isinstance(value, Mapping) else value
-
-    data: dict[str, Any] = {}
-    for name, value in fields.items():
-        if output := model_fields_of(request).get(name):
-            data[name] = model(output, value)
-        elif name not in marked(request, ColumnType):
-            data[name] = plain(value)
-        elif is_dict(request.model_fields[name]) and is_frame(value):
-            from scoreline.readers.frames import columns_of
-
-            data[name] = columns_of(value)
-        else:
-            data[name] = dict(value) if isinstance(value, Mapping) else value
-    return data
+    return columns_of(table)
 
 
 def _as_column(value: Any) -> Any:
@@ -110,10 +95,9 @@ def _as_column(value: Any) -> Any:
 
 def read_column(column: ColumnType, value: Any, missing: Missing, limits: Limits) -> Column:
     if _is_arrow(value := _as_column(value)):
-        # Imported here, so that lists and NumPy do not wait for pyarrow.
-        from scoreline.readers.frames import columns_of, read_series
+        from scoreline.readers.frames import read_series
 
-        parts = list(columns_of(value).values()) if is_frame(value) else [value]
+        parts = list(columns_by_name(value).values()) if is_frame(value) else [value]
         return read_series(column, parts, missing, limits)
     value = _from_array(column, value) if isinstance(value, np.ndarray) else value
     return read_values(column.kind, value, missing, limits)
@@ -157,7 +141,6 @@ def _is_lazy(value: object) -> bool:
 def parts_of_table(data: Any, files: InputFiles, name: str | None = None) -> list[Input]:
     if is_path(data):
         return [*files.at(os.fspath(data))]
-    # Imported here, so that lists and NumPy do not wait for pyarrow.
     from scoreline.readers.frames import Frame
 
     if is_table(data):
