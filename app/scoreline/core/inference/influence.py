@@ -106,7 +106,7 @@ def of_row_mean(metric: Metric, form: forms.RowMean, value: Array, sample: Sampl
         variance = variance_of(centred(form.of_rows), parts[0].rows)
     else:
         return UNKNOWN
-    if (loss := form.loss) is None:
+    if (loss := form.loss) is None or (form.loss_is_binary and not sample.is_binary):
         # One more row could have any value in the metric's range.
         (floor, ceiling), added = metric.range_on(weightings.by_weight), sample.added.max()
         ceiling = form.high(weightings.by_weight) if form.high else ceiling
@@ -186,12 +186,15 @@ def _thinned(scores: Array, *layers: Array) -> tuple[Array, ...]:
 
 
 def _of_columns(rows: Rows, classes: Array) -> tuple[Array, ...]:
-    """The same from columns of a matrix of scores, of whose rows evenly spaced ones are taken."""
-    size = min(len(rows), MOST_SCORES)
-    chosen = np.arange(size) * len(rows) // size
-    weight = 1 if rows.weight is None else rows.weight[chosen]
-    weights = np.tile((np.ones(size) if rows.count is None else rows.count[chosen]) * weight, len(classes))
-    squares = (weights.reshape(-1, size) * weight).ravel()
+    """The same from columns of a matrix of scores. Of many rows, each of those taken stands for a run."""
+    weights, chosen = rows.weigh(rows.repeats), np.arange(len(rows))
+    if len(rows) > MOST_SCORES:
+        # The runs are of equal weight, so that no heavy row is skipped.
+        ends = weights.cumsum()
+        weights = np.full(MOST_SCORES, ends[-1] / MOST_SCORES)
+        chosen = ends.searchsorted(weights.cumsum() - weights / 2)
+    size, squares = len(chosen), weights if rows.weight is None else weights * rows.weight[chosen]
+    weights, squares = np.tile(weights, len(classes)), np.tile(squares, len(classes))
     scores = rows.given_scores[chosen, classes[:, None]].astype(np.float64).ravel()
     if rows.target_type == "multilabel":
         truth = rows.sets.dense(rows.truth[chosen]).T[classes].ravel()

@@ -34,6 +34,8 @@ class RowMean:
     moments: Callable[[Any], Moments | None]
     # For a loss: x from the probability that a row gives its true class, and the accumulator.
     loss: Callable[[Array, Any], Array] | None = None
+    # With many classes, x also depends on the other classes' probabilities, so `loss` does not apply.
+    loss_is_binary: bool = False
     # The x of one more bad row, where the metric's ceiling would be far too high for that.
     high: Callable[[Any], float] | None = None
 

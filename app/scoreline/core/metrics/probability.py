@@ -73,7 +73,7 @@ def log_loss(t: OneLabel) -> Array:
     "Brier score",
     "mean of (probability - outcome)^2",
     high=2.01,
-    form=RowMean(_squared_errors, _squared_moments, _squared_error),
+    form=RowMean(_squared_errors, _squared_moments, lambda p, t: np.square(1 - p), loss_is_binary=True),
     limits=lambda t: (0, 1 if isinstance(t, BinaryAccumulator) else 2),
     **_LOSS,
 )
