@@ -167,8 +167,10 @@ def _shifts_of_classes(form: forms.Ranked, importance: Array, sample: Sample) ->
     shifts = np.zeros((2, len(importance)))
     for classes, stack in sample.classes:
         shifts[:, classes] = on_steps(stack, form).shifts
-    largest: Array = np.sort(np.nan_to_num(shifts * importance))[:, -labels_per_row(sample) :].sum(-1)
-    return largest
+    largest = np.sort(np.nan_to_num(shifts * importance))[:, -labels_per_row(sample) :]
+    # Each label has its own score, which errs in its own way. So the moves add up by their squares.
+    together: Array = np.hypot.reduce(largest, -1)
+    return together
 
 
 def _sum_over_classes(tables: dict[int, Array], sample: Sample) -> Array:
