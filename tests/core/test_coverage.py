@@ -6,10 +6,12 @@ from scipy import special, stats
 from sklearn.metrics import average_precision_score, f1_score, log_loss, roc_auc_score
 
 from scoreline.core.accumulators import MetricOptions
-from scoreline.core.inference.estimates import Estimand, estimate, estimators
+from scoreline.core.inference.estimates import Estimand, Estimator, estimate, estimators
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows
+from scoreline.core.thresholds import Bound
 from tests.helpers import post, span
+from tools.simulate.batches import Population, Setting
 
 BATCHES, POPULATION = 200, 200_000
 
@@ -82,17 +84,16 @@ def test_a_difference_of_aucs_is_about_as_narrow_as_delongs():
     assert 1 < padded / delong < 1.15
 
 
+@pytest.mark.slow
 def test_a_difference_of_aucs_allows_for_a_few_rows_that_one_model_gets_badly_wrong():
     random = np.random.default_rng(0)
     broken, sound = even_classes(POPULATION, random)
     broken.scores[~broken.truth & (random.random(POPULATION) < 0.006)] += 100
     true = roc_auc_score(broken.truth, broken.scores) - roc_auc_score(sound.truth, sound.scores)
-    batches = random.integers(0, POPULATION, (BATCHES, 1000))
+    # The rate is near its limit, so it takes this many batches to tell the two apart.
+    batches = random.integers(0, POPULATION, (15 * BATCHES, 1000))
     lows = [interval("roc_auc", broken.take(rows), sound.take(rows)).low for rows in batches]
-    missed = np.mean(np.array(lows) > true)
-    assert missed <= 0.07
-    if missed > 0.05:
-        pytest.xfail(f"The lower limit is too high in {missed:.1%} of batches, and should be in at most 5%")
+    assert np.mean(np.array(lows) > true) <= 0.05
 
 
 @pytest.mark.parametrize(("recall", "positives"), [(0.99, 100), (0.999, 170)])
@@ -112,3 +113,38 @@ def test_macro_f1_allows_for_a_rare_class_without_errors():
     true = f1_score(truth, predicted, average="macro")
     found = intervals("f1_macro", Rows("multiclass", truth, predicted, classes=3), 4000)
     assert np.mean([each.low <= true <= each.high for each in found]) >= 0.93
+
+
+HARD_SETTINGS = {
+    "tied scores and few heavy negatives": (
+        Setting("binary", "by class", "tied", 2, 0.227, 0.987, 100, 20, 0),
+        "recall",
+        1,
+    ),
+    "a rare label that both models rank well": (
+        Setting("multilabel", "by class", "calibrated", 3, 0.03, 0.986, 10, 5, 0),
+        "average_precision_macro",
+        2,
+    ),
+    "few large clusters whose errors go together": (
+        Setting("multiclass", "clustered", "mixed", 3, 0.33, 0.974, 20, 0.75, 0, 40),
+        "accuracy",
+        2,
+    ),
+    "ten heavy rows of many classes": (
+        Setting("multiclass", "by stratum", "tied", 10, 0.06, 0.735, 30, 100, 0),
+        "brier",
+        1,
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", HARD_SETTINGS)
+def test_batches_that_often_lack_the_rows_that_matter_most_are_covered(case):
+    setting, name, models = HARD_SETTINGS[case]
+    at = Bound(CATALOG["specificity"], 0.9, None) if name == "recall" else None
+    population, estimand = Population(setting), Estimand(CATALOG[name], MetricOptions(), 0.95, at=at)
+    first, *others = (Estimator(estimand, rows).value for rows in population.models[:models])
+    found = [estimate(estimators(estimand, population.batch()[:models])).interval for _ in range(2 * BATCHES)]
+    assert np.mean([each.low <= first - sum(others) <= each.high for each in found]) >= 0.93

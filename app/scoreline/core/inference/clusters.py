@@ -69,15 +69,17 @@ class Clusters:
         pairs = ((own.take(places), other.take(places)) for own, other in zip(slopes, stand_ins, strict=True))
         return np.stack([self._effect(units, *pair) for pair in pairs], axis=1)
 
-    def added_rows(self, effect: Array, variance: Array, shift: Array) -> Array:
+    def added_rows(self, effect: Array, variance: Array, shift: Array, in_full: Array | bool) -> Array:
         """How many rows the added one stands for. `variance` and one row's `shift` are as without clusters.
 
         That is the design effect, but a batch that lacks the worst clusters also lacks their correlation. So
         the independent errors seen, of `effect` rows each, are pooled with one whole clump of wrong rows.
         """
         errors, clump = variance / (shift * shift * effect), self._clump
-        pooled: Array = np.fmax((errors * effect + clump * clump) / (errors + clump), effect)
-        return pooled
+        rows = np.fmax((errors * effect + clump * clump) / (errors + clump), effect)
+        # A clump moves the AUC less, and much of it is wrong for both of two models. Those get a part of it.
+        added: Array = np.where(in_full, rows, np.sqrt(rows * effect))
+        return added
 
     def _effect(self, units: _Units, influence: Array, stand_in: Array | None = None) -> Array:
         influence = np.where(np.isfinite(influence), influence, 0)
@@ -96,15 +98,17 @@ class Clusters:
         weights, squares = self._class_parts
         parts = (of_class * weights).sum(0)
         shared = parts * parts - (of_class * of_class * squares).sum(0)
-        leverage = np.where(parts > 0, shared / parts, 0)
-        concentration = self._by_member(self._owner, shared).clip(0, 1)
+        leverage = np.where((parts > 0) & ~flat.take(self._owner), shared / parts, 0)
+        # Leaving a cluster out makes its part larger, so the largest ones take even more degrees of freedom.
+        total = 1 + self._by_member(self._owner, shared / (1 - leverage))
+        concentration = self._by_member(self._owner, shared / (1 - leverage) ** 2) / total**2
         degrees = np.fmax(1 / np.fmax(concentration, 1e-12) - 1, 1)
 
         # This is the jackknife's variance over that of independent rows.
         sums = np.bincount(units.cluster, units.weights * influence, len(parts)) / (1 - leverage)
         sums[0] = 0
         jackknife = alone.sum(-1) + self._by_member(self._owner, sums * sums)
-        ratio = np.fmax((1 - concentration) * jackknife / variance, 1)
+        ratio = np.fmax(jackknife / variance, 1)
         # When one cluster holds all the rows that matter, they tell no more than one row.
         ratio = np.where(self._by_member(self._owner, parts > 1 - 1e-9), self._counts, ratio)
         effect = np.where(self._several, ratio * np.square(student_factor(degrees)), np.nan)

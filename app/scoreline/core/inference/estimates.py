@@ -7,19 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from scoreline.core.accumulators import AnyAccumulator, MetricOptions, canonical
-from scoreline.core.arrays import Array
+from scoreline.core.arrays import Array, dot
 from scoreline.core.inference import exact, tables
 from scoreline.core.inference.bootstrap import resample
 from scoreline.core.inference.clusters import count_clusters
 from scoreline.core.inference.influence import (
     Influence,
-    typical_shifts,
     variance_of,
 )
 from scoreline.core.inference.measure import (
     DEFAULT_RESAMPLES,
     ONE_CLUSTER,
-    effective_rows,
     from_draws,
     has_formula,
     influence_on,
@@ -216,7 +214,7 @@ def estimate(models: Sequence[Estimator]) -> Estimate:
             return Estimate(value, reason)
         shifts = first.shifts() + sum(model.shifts()[::-1] for model in others)
         influence = from_draws(draws, value, shifts, [model.sample for model in models])
-        padding = pad_all([influence], ranged, sample, bool(others))
+        padding = pad_all([influence._replace(clumps=not others)], ranged, sample)
     elif others:
         padding = _pad_difference(first, others[0], ranged)
     else:
@@ -243,28 +241,40 @@ def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> Padding:
         )
     first, second = (influence_on(metric, np.array(model.value), model.sample) for model in (a, b))
     own = first.of_rows() - second.of_rows()
+    variance = variance_of(own, rows) + 0 * first.variance
+    # How far one more row moves the difference if only one of the models gets it right, down and up.
+    alone = np.maximum(first.shifts, second.shifts[::-1])
     if metric.needs == "matrix":
-        # The added row is one that only one of the models gets right.
         shifts = first.shifts + second.shifts[::-1]
     else:
-        # With many classes a row has no one other label, so the two models trade places on it instead.
-        other = -own
+        moves = [own]
         if first.flipped and second.flipped:
             table = tables.JointTable(rows, b.rows)
-            other = (first.flipped() - second.flipped()) * table.flip_factors.take(table.cell_of_rows)
-        # The pool also has one row on which the models differ fully, since a batch may show no difference.
-        full, weights = min(ranged[2, 0], 1) / (effective_rows(sample) + 1), rows.weigh(rows.repeats)
-        pool = np.concatenate([own, other, [-full, full]])
-        weights, squares = (np.concatenate([each, each, [1, 1]]) for each in (weights, rows.weigh(weights)))
-        shifts = typical_shifts(pool, weights, squares, [0])[:, 0]
-        if sample.two_phase:
-            # A positive that one model misses, and so goes unlabelled, may well be found by the other.
-            alone = np.maximum(first.shifts, second.shifts[::-1])
-            shifts = np.fmax(shifts, sample.two_phase.unevenness * alone)
-    influence = Influence(
-        variance_of(own, rows) + 0 * first.variance, shifts, lambda: own, bias=first.bias - second.bias
+            moves.append((first.flipped() - second.flipped()) * table.flip_factors.take(table.cell_of_rows))
+        shift = _typical_move(moves, rows, min(ranged[2, 0], 1))
+        if first.clumps:
+            # A few rows can dominate this metric. If the batch lacks them, its rows understate how far the
+            # models differ, while one model's own padding overstates it. So their geometric mean is taken.
+            unlike = np.fmin(2 * variance / (first.variance + second.variance), 1) ** 0.5
+            shift = max(shift, np.sqrt(shift * unlike * alone.max()))
+        # A positive that one model misses, and so goes unlabelled, may well be found by the other.
+        shifts = np.fmax(shift, alone * (sample.two_phase.unevenness if sample.two_phase else 0))
+    influence = Influence(variance, shifts, lambda: own, bias=first.bias - second.bias, clumps=False)
+    return pad_all([influence], ranged, sample)
+
+
+def _typical_move(influences: Sequence[Array], rows: Rows, whole: float) -> float:
+    """sum(c^2) / sum(c) over the sizes c of the rows' moves. Either model could be the one that gains.
+
+    A batch may show no difference at all. So they differ by `whole` on one more row of any weight.
+    """
+    weights, size = rows.weigh(rows.repeats), rows.repeats.sum() + 1
+    squares = sum(variance_of(each, rows) for each in influences)
+    sums = sum(dot(weights, np.abs(each)) for each in influences)
+    return float(
+        (squares + variance_of(np.full(len(rows), whole / weights.sum()), rows) / size)
+        / (sums + whole / size)
     )
-    return pad_all([influence], ranged, sample, paired=True)
 
 
 def _exact_test(a: Estimator, b: Estimator) -> PairedTest | None:

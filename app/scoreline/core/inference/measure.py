@@ -123,13 +123,18 @@ def _bounds(metrics: tuple[Metric, ...]) -> Array:
     return np.array([(metric.low, metric.high) * 2 for metric in metrics], np.float64).T
 
 
-def pad_all(influences: Sequence[Influence], ranged: Array, sample: Sample, paired: bool = False) -> Padding:
+def pad_all(influences: Sequence[Influence], ranged: Array, sample: Sample) -> Padding:
     """`ranged` has the values, their floors and their ceilings."""
     value, floor, ceiling = ranged
-    variance, bias, effect, degrees = np.ones((4, *value.shape))
-    shifts, degrees = np.empty((2, *value.shape)), degrees * np.inf
+    variance, effect, degrees = np.ones((3, *value.shape))
+    (shifts, beyond), degrees = np.empty((2, 2, *value.shape)), degrees * np.inf
     for line, each in enumerate(influences):
-        variance[line], bias[line], shifts[:, line] = each.variance, each.bias, each.shifts
+        variance[line], shifts[:, line] = each.variance, each.shifts
+        # An estimate that is biased upwards has its lower limit extended by the bias, and the upper stays.
+        # But resamples that run high may also have found a better threshold, which the batch just missed.
+        beyond[0, line], beyond[1, line] = each.bias, -each.bias
+        if each.from_resamples:
+            beyond[:, line] = np.abs(each.bias)
         if sample.two_phase and np.isfinite(each.variance) and not each.from_resamples:
             variance[line] = max(variance[line] - sample.two_phase.saving(each.of_rows()), 0)
         if sample.clusters is not None:
@@ -140,16 +145,11 @@ def pad_all(influences: Sequence[Influence], ranged: Array, sample: Sample, pair
     # Where no row points towards a limit, as when all scores are equal, one more row still could.
     any_row = np.minimum([value - floor, ceiling - value], 1) / (effective_rows(sample) + 1)
     shifts = np.where(shifts > 1e-9 * any_row, shifts, any_row)
-    rows = effect
-    # A clump of wrong rows would be wrong for both models, so it does not pad their difference.
-    if sample.clusters is not None and not paired:
+    if sample.clusters is not None:
         clumps = np.reshape([each.clumps for each in influences], (-1, *(1 for _ in sample.shape)))
-        rows = sample.clusters.added_rows(effect, variance, shifts)
-        # The AUC needs less, and a whole clump would double its interval. It gets the geometric mean.
-        rows = np.where(clumps, rows, np.sqrt(rows * effect))
-    shifts *= rows
-    # An estimate that is biased upwards has its lower limit extended by the bias. The upper one stays.
-    means = np.array([value - shifts[0] - bias.clip(0), value + shifts[1] - bias.clip(max=0)])
+        shifts *= sample.clusters.added_rows(effect, variance, shifts, clumps)
+    down, up = shifts + np.maximum(beyond, 0)
+    means = np.array([value - down, value + up])
     return means, variance * effect + shifts * shifts, effect, degrees
 
 

@@ -53,7 +53,7 @@ def pad_table(
         effect, degrees = clusters.design_effects(
             cell_of_rows(clusters), *(moves / added[:, 0]).swapaxes(0, 1)
         )
-        rows = effect if paired else clusters.added_rows(effect, variance, shift)
+        rows = clusters.added_rows(effect, variance, shift, not paired)
 
     # The axes are now the cell, the function, the cell of the added row, and the cell of the derivative.
     extra = (rows * added)[:, :, None] * diagonal
