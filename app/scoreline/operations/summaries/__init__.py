@@ -1,7 +1,6 @@
 """The operations summarize and merge: batches of rows in a form that can be stored and added up."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, compress, pairwise
@@ -113,12 +112,8 @@ def _steps(summaries: list[Summary], limits: Limits) -> list[tuple[int, int]]:
 
 
 def report_on_merged(task: AnyTask, merged: Batch, request: MergeRequest, limits: Limits) -> dict[str, Any]:
-    report = _report(task, merged, request, limits)
-    return {
-        "summary": write_summary(merged),
-        "report": report,
-        "roc_auc_error_bound": merged.total.auc_error_bound,
-    }
+    report, bound = _report(task, merged, request, limits), merged.total.auc_error_bound
+    return {"summary": write_summary(merged), "report": report, "roc_auc_error_bound": bound}
 
 
 def with_periods(batch: Batch) -> Batch:
@@ -158,12 +153,10 @@ def _report(task: AnyTask, batch: Batch, request: ReportOptions, limits: Limits)
         bound = stored.auc_error_bound
         return SliceStats(weightings, warnings=warnings + _about_bound(bound), auc_error=bound or 0.0)
 
-    def slices() -> Iterator[tuple[SliceKey, SliceStats]]:
-        return (
-            ({"by": by, "value": value, "dropped": 0}, part(stored, []))
-            for (by, value), stored in batch.slices.items()
-        )
-
+    slices = (
+        (SliceKey(by=by, value=value, dropped=0), part(stored, []))
+        for (by, value), stored in batch.slices.items()
+    )
     warnings = warn.warning_if(
         "mixed_thresholds",
         "The batches used different thresholds. Each row counts as it was decided in its own batch.",
@@ -177,7 +170,7 @@ def _report(task: AnyTask, batch: Batch, request: ReportOptions, limits: Limits)
         "Summarise the rows again with `threshold`.",
         raw and batch.default_threshold and batch.has_predictions and batch.threshold != 0,
     )
-    report = assemble(task, setup, part(batch.total, warnings), slices(), batch.dropped, request, period)
+    report = assemble(task, setup, part(batch.total, warnings), slices, batch.dropped, request, period)
     report["warnings"] = about_input(batch) + report["warnings"] + task.about_labels(request, batch.labels)
     return report if batch.has_predictions else without_threshold(report)
 

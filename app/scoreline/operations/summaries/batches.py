@@ -82,46 +82,38 @@ def summarize(dataset: Dataset, request: Truth, limits: Limits) -> Batch:
     if request.no_answer_is_wrong and not getattr(request, "labels", None):
         message = "Give `labels`: a batch that lacks a class would take predictions of it for unknown ones."
         raise InputError(("labels",), message, "missing")
-    model, options = dataset.models[0], dataset.options
-    if model.rows.row_cost is not None:
-        message = "Summaries do not keep `row_cost`, so they could not give the cost. Score the rows."
-        raise InputError(("row_cost",), message, "not_in_summaries")
-    for name, column, effect in (
-        ("cluster_id", model.rows.cluster, "narrow"),
-        ("strata", model.rows.strata, "wide"),
+    model, rows = dataset.models[0], dataset.models[0].rows
+    for name, column, harm in (
+        ("row_cost", rows.row_cost, "they could not give the cost"),
+        ("cluster_id", rows.cluster, "their intervals would be too narrow"),
+        ("strata", rows.strata, "their intervals would be too wide"),
     ):
         if column is not None:
-            message = (
-                f"Summaries do not keep `{name}`, so their intervals would be too {effect}. Score the rows."
-            )
+            message = f"Summaries do not keep `{name}`, so {harm}. Score the rows."
             raise InputError((name,), message, "not_in_summaries")
 
-    def stored(rows: Rows) -> Stored:
-        return (
-            accumulate(canonical(rows), options).stored()
-            if len(rows)
-            else ACCUMULATORS[rows.target_type].empty()
-        )
+    def stored(part: Rows) -> Stored:
+        return accumulate(canonical(part), dataset.options).stored()
 
+    by_default = model.threshold is not None and getattr(request, "threshold", None) is None
     return Batch(
-        dataset.task,
-        dataset.labels,
-        model.threshold,
-        False,
-        not model.rows.has_predictions
-        or (model.threshold is not None and getattr(request, "threshold", None) is None),
-        options.edges.tolist(),
-        options.top_k,
-        model.rows.weight is not None,
-        stored(model.rows),
-        {
-            (by, value): stored(model.rows.take(index))
+        task=dataset.task,
+        labels=dataset.labels,
+        threshold=model.threshold,
+        mixed_thresholds=False,
+        default_threshold=by_default or not rows.has_predictions,
+        edges=dataset.options.edges.tolist(),
+        top_k=dataset.options.top_k,
+        weighted=rows.weight is not None,
+        total=stored(rows) if len(rows) else ACCUMULATORS[rows.target_type].empty(),
+        slices={
+            (by, value): stored(rows.take(index))
             for by in dataset.groups
             for value, index in tracked(dataset.slices(by), "slices", len(dataset.groups[by].present))
         },
-        dataset.dropped,
-        dataset.spellings,
-        [each for each in dataset.warnings if each["code"] not in _OF_THE_WHOLE],
+        dropped=dataset.dropped,
+        spellings=dataset.spellings,
+        warnings=[each for each in dataset.warnings if each["code"] not in _OF_THE_WHOLE],
     )
 
 
