@@ -80,7 +80,9 @@ class _Header(NamedTuple):
 def _find_header(lines: list[str], wanted: set[str]) -> _Header:
     if len(lines) == 1:
         raise file_error(f"The file has only one line, so no rows. {CURL_HINT}")
-    fits = (_best_line(lines, each, wanted) for each in _DELIMITERS)
+    # The comma and the semicolon are always tried, since one of them must serve a table of one column.
+    likely = (each for each in _DELIMITERS if each in ",;" or any(each in line for line in lines))
+    fits = (_best_line(lines, each, wanted) for each in likely)
     (known, splits, *_), header = max(fits, key=lambda found: found[0])
     # Spaces stand inside cells too, so they are the last resort.
     if not known:
