@@ -10,14 +10,14 @@ from itertools import chain
 from typing import Any
 
 from scoreline.cli.outputs import say
-from scoreline.data.dataset import locating
+from scoreline.data.dataset import Source, locating
 from scoreline.errors import InputError, Place, in_source
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
 from scoreline.operations.summaries import SUMMARIZE, refuse_report_options
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize
-from scoreline.readers.chunks import Chunk, join_chunks, other_columns
 from scoreline.readers.inputs import Inputs
+from scoreline.readers.joins import other_columns, stack
 from scoreline.readers.requests import validate_spec
 from scoreline.readers.sources import TableReader, rows_to_hold
 from scoreline.render.document import Context
@@ -64,10 +64,10 @@ class FileJob:
         reader = self.reader()
         if self.inputs.models or self.operation.from_batch is None:
             return self.operation.answer(reader.read(self.inputs, exact_rows), self.limits)
-        chunks, held, load = reader.chunks(self.inputs.rows), list[Chunk](), 0
+        chunks, held, load = reader.chunks(self.inputs.rows), list[Source](), 0
         while load <= exact_rows:
             if (chunk := next(chunks, None)) is None:
-                source = reader.source(join_chunks(held))
+                source = stack(held)
                 held.clear()
                 return self.operation.answer(source, self.limits)
             held.append(chunk)
@@ -91,17 +91,16 @@ class FileJob:
         if name := self._needing_rows():
             raise InputError((), f"`{name}` needs all rows in memory. Leave it out, or {advice}.")
 
-    def summarize(self, chunks: Iterable[Chunk]) -> Partial:
-        reader, so_far = self.reader(), list[Partial]()
-        for chunk in _large_enough(chunks):
-            source = reader.source(chunk)
+    def summarize(self, chunks: Iterable[Source]) -> Partial:
+        so_far = list[Partial]()
+        for source in _large_enough(chunks):
             request: Any = source.request
             if self.operation is SUMMARIZE:
                 refuse_report_options(TASKS[self.task], request)
-            with in_source(chunk.table), locating(source.origins):
+            with in_source(source.table), locating(source.origins):
                 dataset = SUMMARIZE.load(TASKS[self.task], source, self.limits)
                 batch = summarize(dataset, request, self.limits)
-            part = Partial(batch, chunk.table, dataset.models[0].columns)
+            part = Partial(batch, source.table, dataset.models[0].columns)
             so_far = [self.merge([*so_far, part])]
         return so_far[0]
 
@@ -126,14 +125,14 @@ class FileJob:
         return Outcome(operation, answer, Context[Any](self.task, spec, tables))
 
 
-def _large_enough(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def _large_enough(chunks: Iterable[Source]) -> Iterator[Source]:
     """Chunks of one file, joined until they are worth a summary."""
-    held: list[Chunk] = []
+    held: list[Source] = []
     cells = 0
     for chunk in chunks:
         if held and (cells >= _CELLS_PER_SUMMARY or chunk.table != held[0].table):
-            yield join_chunks(held)
+            yield stack(held)
             held, cells = [], 0
         held.append(chunk)
         cells += chunk.columns.cells
-    yield join_chunks(held)
+    yield stack(held)

@@ -79,6 +79,10 @@ class Source:
         return self._distinct("table")
 
     @property
+    def table(self) -> str | None:
+        return next(iter(self.tables), None)
+
+    @property
     def sheets(self) -> tuple[str, ...]:
         return self._distinct("sheet")
 

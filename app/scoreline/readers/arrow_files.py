@@ -108,7 +108,7 @@ class _BatchedTable(OpenTable):
         """The batches need only have the chosen columns."""
         size = 0
         with _readable(self._kind):
-            for batch in _not_too_small(batches):
+            for batch in _not_too_small(filter(len, batches)):
                 lines, cells = range(first, first := first + len(batch)), {}
                 self._limits.check("max_rows", first - 1, (), TOO_LARGE)
                 for index in chosen:

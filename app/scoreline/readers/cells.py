@@ -69,6 +69,8 @@ class Converter:
 
     def read(self, column: ColumnType, parts: list[Any], missing: Missing) -> Column:
         """One column, from one array or from one for each class. An error's `loc` is (row, part)."""
+        if not parts or not len(parts[0]):
+            return read_values(column.kind, [], Missing(), self.limits)
         if len(parts) == 1:
             with _in_part(0):
                 if (found := self._single(column, parts[0], missing)) is not None:

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from scoreline.data.columns import Column
 from scoreline.data.missing import Missing
-from scoreline.data.values import READERS
 from scoreline.errors import InputError, quote
 from scoreline.readers.arrow_types import field_at, from_values, nested_paths, plain
 from scoreline.readers.cells import Converter
@@ -91,14 +90,11 @@ def _time_cells(value: Any, limits: Limits) -> Any:
 
 
 def read_series(column: ColumnType, parts: list[Any], missing: Missing, limits: Limits) -> Column:
-    if not parts or not len(parts[0]):
-        return READERS[column.kind]([], limits)
     if len(parts) > 1 and not column.wide:
         raise InputError((), f"This frame has {len(parts)} columns. Give one of them.", "list_type")
     try:
-        return Converter(limits, verbatim=True).read(
-            column, [arrow_cells(part, limits) for part in parts], missing
-        )
+        cells = [arrow_cells(part, limits) for part in parts]
+        return Converter(limits, verbatim=True).read(column, cells, missing)
     except InputError as error:
         raise error.at(error.loc if len(parts) > 1 else error.loc[:1]) from None
 

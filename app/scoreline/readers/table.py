@@ -54,6 +54,7 @@ class OpenTable:
     groups = range(0)
 
     def blocks(self, chosen: list[int]) -> Iterator[Block]:
+        """The rows in order, with the columns at these places. Only a table's sole block may be empty."""
         raise NotImplementedError
 
 
