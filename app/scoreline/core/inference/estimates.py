@@ -7,34 +7,24 @@ from typing import NamedTuple
 import numpy as np
 
 from scoreline.core.accumulators import AnyAccumulator, MetricOptions, canonical
-from scoreline.core.arrays import Array, dot
-from scoreline.core.inference import exact, tables
+from scoreline.core.arrays import Array
+from scoreline.core.inference import exact
 from scoreline.core.inference.bootstrap import resample
 from scoreline.core.inference.clusters import count_clusters
-from scoreline.core.inference.influence import (
-    Influence,
-    variance_of,
-)
+from scoreline.core.inference.differences import pad_difference
 from scoreline.core.inference.measure import (
     DEFAULT_RESAMPLES,
     ONE_CLUSTER,
     from_draws,
     has_formula,
     influence_on,
-    is_of_binary_matrix,
     measure,
     pad_all,
     shifts_in_range,
     why_unusable,
 )
-from scoreline.core.inference.padded import (
-    PADDED,
-    PADDED_BOOTSTRAP,
-    ConfidenceInterval,
-    Padded,
-)
+from scoreline.core.inference.padded import PADDED, PADDED_BOOTSTRAP, ConfidenceInterval, Padded
 from scoreline.core.inference.sample import Sample
-from scoreline.core.inference.two_phase import Padding
 from scoreline.core.metrics import Metric
 from scoreline.core.metrics.costs import cost, typical_row_costs
 from scoreline.core.metrics.reasons import NO_LABELS, NO_THRESHOLD
@@ -199,13 +189,14 @@ def estimate(models: Sequence[Estimator]) -> Estimate:
     estimand, sample = first.estimand, first.sample
     if reason := next((model.undefined for model in models if model.undefined), None):
         return Estimate(None, reason)
-    value = (first.value or 0.0) - sum(model.value or 0.0 for model in others)
+    values = [model.value or 0.0 for model in models]
+    value = values[0] - sum(values[1:])
     if count_clusters(first.rows) == 1:
         return Estimate(value, ONE_CLUSTER)
     floor, ceiling = estimand.metric.range_on(sample.counts)
     if others:
         # Ratios have no range, and one this wide makes the Beta distribution a normal one.
-        ceiling = min(ceiling - floor, 1e4 * (1 + sum(model.value or 0.0 for model in models)))
+        ceiling = min(ceiling - floor, 1e4 * (1 + sum(values)))
         floor = -ceiling
     ranged = np.array([[value], [floor], [ceiling]], np.float64)
 
@@ -216,7 +207,7 @@ def estimate(models: Sequence[Estimator]) -> Estimate:
         influence = from_draws(draws, value, shifts, [model.sample for model in models])
         padding = pad_all([influence._replace(clumps=not others)], ranged, sample)
     elif others:
-        padding = _pad_difference(first, others[0], ranged)
+        padding = pad_difference(estimand.metric, sample, others[0].sample, values, ranged)
     else:
         padded = measure([estimand.metric], sample)
         padding = padded.means, padded.variances, padded.effect, padded.degrees
@@ -229,52 +220,6 @@ def estimate(models: Sequence[Estimator]) -> Estimate:
     if others:
         test = _exact_test(*models) or PairedTest(method, min(2 * float(padded.tails(0).min()), 1.0))
     return Estimate(value, None, ConfidenceInterval(low, high, method), padded, test)
-
-
-def _pad_difference(a: Estimator, b: Estimator, ranged: Array) -> Padding:
-    metric, sample, rows = a.estimand.metric, a.sample, a.sample.counts.rows
-    if is_of_binary_matrix(metric, sample):
-        return tables.pad_matrix_difference(metric, sample, rows, b.rows)
-    if metric.hits and not sample.is_binary:
-        return tables.pad_hits_difference(
-            sample, rows, metric.hits(sample.counts), metric.hits(b.sample.counts)
-        )
-    first, second = (influence_on(metric, np.array(model.value), model.sample) for model in (a, b))
-    own = first.of_rows() - second.of_rows()
-    variance = variance_of(own, rows) + 0 * first.variance
-    # How far one more row moves the difference if only one of the models gets it right, down and up.
-    alone = np.maximum(first.shifts, second.shifts[::-1])
-    if metric.needs == "matrix":
-        shifts = first.shifts + second.shifts[::-1]
-    else:
-        moves = [own]
-        if first.flipped and second.flipped:
-            table = tables.JointTable(rows, b.rows)
-            moves.append((first.flipped() - second.flipped()) * table.flip_factors.take(table.cell_of_rows))
-        shift = _typical_move(moves, rows, min(ranged[2, 0], 1))
-        if first.clumps:
-            # A few rows can dominate this metric. If the batch lacks them, its rows understate how far the
-            # models differ, while one model's own padding overstates it. So their geometric mean is taken.
-            unlike = np.fmin(2 * variance / (first.variance + second.variance), 1) ** 0.5
-            shift = max(shift, np.sqrt(shift * unlike * alone.max()))
-        # A positive that one model misses, and so goes unlabelled, may well be found by the other.
-        shifts = np.fmax(shift, alone * (sample.two_phase.unevenness if sample.two_phase else 0))
-    influence = Influence(variance, shifts, lambda: own, bias=first.bias - second.bias, clumps=False)
-    return pad_all([influence], ranged, sample)
-
-
-def _typical_move(influences: Sequence[Array], rows: Rows, whole: float) -> float:
-    """sum(c^2) / sum(c) over the sizes c of the rows' moves. Either model could be the one that gains.
-
-    A batch may show no difference at all. So they differ by `whole` on one more row of any weight.
-    """
-    weights, size = rows.weigh(rows.repeats), rows.repeats.sum() + 1
-    squares = sum(variance_of(each, rows) for each in influences)
-    sums = sum(dot(weights, np.abs(each)) for each in influences)
-    return float(
-        (squares + variance_of(np.full(len(rows), whole / weights.sum()), rows) / size)
-        / (sums + whole / size)
-    )
 
 
 def _exact_test(a: Estimator, b: Estimator) -> PairedTest | None:

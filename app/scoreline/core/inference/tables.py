@@ -12,11 +12,11 @@ import numpy as np
 
 from scoreline.core.accumulators import BinaryAccumulator
 from scoreline.core.accumulators.counts import Confusion
-from scoreline.core.arrays import Array, sum_by
+from scoreline.core.arrays import Array
 from scoreline.core.inference.clusters import Clusters
 from scoreline.core.inference.padded import Padded, clopper_pearson
-from scoreline.core.inference.sample import Sample, added_weights, heaviest_strata
-from scoreline.core.inference.two_phase import STEP, Evaluate, Padding, TwoPhase
+from scoreline.core.inference.sample import Sample, added_weights
+from scoreline.core.inference.two_phase import STEP, Evaluate, Padding
 from scoreline.core.metrics import Metric
 from scoreline.core.precision import round_down
 from scoreline.core.rows import Rows, split_by
@@ -74,7 +74,7 @@ def pad_table(
     return means, np.fmax.reduce(chosen, 2), effect, degrees
 
 
-def _of_binary(metrics: Sequence[Metric], sample: Sample) -> Evaluate:
+def of_binary(metrics: Sequence[Metric], sample: Sample) -> Evaluate:
     def evaluate(tables: Array) -> Array:
         matrices = [
             BinaryAccumulator(sample.counts.options, Confusion(tp, fp, fn, tn)).at_prevalence(
@@ -90,10 +90,10 @@ def _of_binary(metrics: Sequence[Metric], sample: Sample) -> Evaluate:
 def pad_matrix(metrics: Sequence[Metric], sample: Sample) -> Padding:
     """For metrics of a binary confusion matrix."""
     if strata := sample.two_phase:
-        return strata.pad(_of_binary(metrics, sample), 2 * strata.rows.truth + strata.rows.predicted, 4)
+        return strata.pad(of_binary(metrics, sample), 2 * strata.rows.truth + strata.rows.predicted, 4)
     shape = (4, *sample.shape)
     return pad_table(
-        _of_binary(metrics, sample),
+        of_binary(metrics, sample),
         sample.cells.reshape(3, *shape),
         sample.added.reshape(shape),
         sample.clusters,
@@ -125,60 +125,6 @@ def _excess_weights(metrics: Sequence[Metric], sample: Sample) -> Array | None:
     return removed.reshape(4, len(metrics), *sample.shape)
 
 
-class JointTable:
-    """Two binary models' rows in eight cells: by truth, by the first prediction and by the second."""
-
-    def __init__(self, first: Rows, second: Rows) -> None:
-        predictions = 2 * first.predicted + second.predicted
-        self.cell_of_rows = 4 * first.truth + predictions
-        self.sums = _sums_by(self.cell_of_rows, first, 8)
-        usual = added = added_weights(self.sums.reshape(3, 2, 4))
-        if first.design:
-            added = np.ones_like(usual).clip(TwoPhase(first).added(predictions, 4))
-        elif first.strata is not None:
-            added = usual.clip(heaviest_strata(first, predictions, 4))
-        # The weight of one more row, and the factor by which a row's would change with the other label.
-        self.added, self.flip_factors = added.ravel(), (added[::-1] / usual).ravel()
-
-
-def _sums_by(cells: Array, rows: Rows, size: int) -> Array:
-    sums = [sum_by(cells, layer, size) for layer in rows.layers]
-    return np.array(sums * (3 // len(sums)))
-
-
-def pad_matrix_difference(metric: Metric, sample: Sample, first: Rows, second: Rows) -> Padding:
-    """For the first binary model's metric minus the second's."""
-    table = JointTable(first, second)
-    of_one = _of_binary([metric], sample)
-
-    def evaluate(tables: Array) -> Array:
-        joint, shape = tables.reshape(2, 2, 2, *tables.shape[1:]), (4, *tables.shape[1:])
-        difference: Array = of_one(joint.sum(2).reshape(shape)) - of_one(joint.sum(1).reshape(shape))
-        return difference
-
-    if sample.two_phase:
-        return sample.two_phase.pad(evaluate, table.cell_of_rows, 8)
-    return pad_table(
-        evaluate, table.sums, table.added, sample.clusters, lambda _: table.cell_of_rows, paired=True
-    )
-
-
-def pad_hits_difference(sample: Sample, rows: Rows, first: Array, second: Array) -> Padding:
-    """For the difference of two proportions of the same rows, from whether each model has a hit on each."""
-    cells = 2 * first + second
-    if sample.two_phase:
-        return sample.two_phase.pad_kinds(_of_discordant, cells, np.zeros(4, np.intp))
-    added = np.full(4, sample.added.max())
-    return pad_table(
-        _of_discordant,
-        _sums_by(cells, rows, 4),
-        added,
-        sample.clusters,
-        lambda _: cells,
-        paired=True,
-    )
-
-
 def pad_proportion(metric: Metric, sample: Sample) -> Padding:
     """For a proportion of rows with many classes. The added row is of the heaviest kind."""
     split, hits = metric.split, metric.hits
@@ -188,11 +134,6 @@ def pad_proportion(metric: Metric, sample: Sample) -> Padding:
     sums = np.array([split(each)[::-1] for each in (sample.counts, sample.weightings.squares)])
     added = np.full(2, sample.added.max())
     return pad_table(_of_hits, sums, added, sample.clusters, lambda _: hits(sample.counts))
-
-
-def _of_discordant(tables: Array) -> Array:
-    value: Array = (tables[2] - tables[1]) / tables.sum(0)
-    return value
 
 
 def _of_hits(tables: Array) -> Array:
