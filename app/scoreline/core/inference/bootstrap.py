@@ -1,7 +1,6 @@
 """Resampling. It redraws how often each unique row occurs, and sorts nothing."""
 
 from collections.abc import Callable, Hashable, Iterator
-from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -21,17 +20,23 @@ _ROWS_PER_UNIQUE_ROW = 12
 
 def redraw(unique: Rows, resamples: int, seed: int) -> Iterator[Array]:
     """Yields the unique rows' counts in each resample, some resamples at a time. Clusters stay whole."""
-    size = len(unique)
-    random = np.random.default_rng(seed)
-    one_class_each = unique.target_type == "multiclass" and unique.scores is None
-    cells = size + unique.classes if one_class_each else size * unique.classes
-    chunk = max(1, _CHUNK_CELLS // cells)
+    random, chunk = np.random.default_rng(seed), _chunk_size(unique)
     if unique.cluster is None:
-        yield from _redraw(unique.repeats, resamples, chunk, random)
-        return
-    clusters = np.ones(unique.cluster.max() + 1, np.int64)
-    for drawn in _redraw(clusters, resamples, chunk, random):
-        yield drawn.take(unique.cluster, axis=1) * unique.repeats
+        return _redraw(unique.repeats, resamples, chunk, random)
+    of_clusters = _redraw(np.ones(unique.cluster.max() + 1, np.int64), resamples, chunk, random)
+    return (drawn.take(unique.cluster, axis=1) * unique.repeats for drawn in of_clusters)
+
+
+def _chunk_size(unique: Rows) -> int:
+    """How many resamples are measured at once."""
+    # A resample holds something for each row, each class and each positive or flagged cell.
+    columns = (unique.truth, unique.predicted) if unique.target_type == "multilabel" else ()
+    cells = len(unique) + unique.classes + sum(int(unique.sets.lengths(each).sum()) for each in columns)
+    if unique.scores is None and unique.target_type == "multiclass":
+        return max(_CHUNK_CELLS // cells, 1)
+    # However large a matrix of scores is, several resamples can share one pass over it.
+    sharing = 1 if unique.scores is None else min(_SHARING_A_PASS, _CHUNK_CELLS // cells)
+    return max(_CHUNK_CELLS // (len(unique) * unique.classes), sharing, 1)
 
 
 def _redraw(count: Array, resamples: int, chunk: int, random: np.random.Generator) -> Iterator[Array]:
@@ -67,29 +72,13 @@ def resample(
     """Applies `measure` to redrawn counts, and joins its results along the resamples."""
     results: dict[K, Array] = {}
     done = 0
-    for counts in _gathered(redraw(unique, resamples, seed), unique):
+    for counts in redraw(unique, resamples, seed):
         for key, values in measure(counts).items():
             if not done:
                 results[key] = np.empty((resamples, *values.shape[1:]))
             results[key][done : done + len(counts)] = values
         done += len(counts)
     return results
-
-
-def _gathered(chunks: Iterator[Array], unique: Rows) -> Iterator[Array]:
-    """A matrix of scores is drawn a resample or two at a time, but several can share one pass over it.
-
-    The chunks themselves must stay as they are, since the draws depend on them.
-    """
-    wanted = 1
-    if unique.scores is not None and unique.scores.ndim > 1:
-        # A resample then holds something for each row, each class and each positive or flagged cell.
-        columns = (unique.truth, unique.predicted) if unique.target_type == "multilabel" else ()
-        marks = sum(int(unique.sets.lengths(column).sum()) for column in columns)
-        wanted = min(_SHARING_A_PASS, _CHUNK_CELLS // (len(unique) + unique.classes + marks))
-    for first in chunks:
-        more = list(islice(chunks, max(wanted // len(first) - 1, 0)))
-        yield np.concatenate([first, *more]) if more else first
 
 
 def left_out(unique: Rows, drawn: Array) -> Array:
