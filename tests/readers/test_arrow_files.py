@@ -222,3 +222,12 @@ def test_a_number_in_a_path_picks_an_item_of_a_list(write):
     file = write({"a": [[{"b": 1}, {"b": 2}], [{"b": 3}], None, []]})
     found = columns_of(file, ["a.0.b", "a.1.b"])
     assert (found["a.0.b"], found["a.1.b"]) == ([1, 3, None, None], [2, None, None, None])
+
+
+def test_a_long_number_in_text_keeps_its_exponent():
+    exact = str(Decimal(2.0**-100))
+    assert exact.startswith("7.8886") and exact.endswith("E-31") and len(exact) > 70
+    report = post("/v1/binary/file", parquet({"y_true": [0, 1], "y_score": [exact, "0.9".ljust(100)]}))
+    assert report["metrics"]["roc_auc"] == 1
+    file = parquet({"y_true": [1], "y_score": ["0.5".ljust(100) + "or so"]})
+    assert "not a number" in refused("/v1/binary/file", file)["msg"]

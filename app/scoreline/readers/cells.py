@@ -48,6 +48,7 @@ from scoreline.settings import Limits
 
 # This is 1.0 as a spreadsheet with decimal commas writes it. With three zeros it could be a thousand.
 _WHOLE_WITH_COMMA = re.compile(r"(-?[0-9]+),00?")
+_LONGEST_NUMBER = 64
 
 
 @dataclass
@@ -246,12 +247,24 @@ def _number_text(cells: Any, missing: Missing) -> Any:
     """With "nan" in place of each missing value."""
     if pa.types.is_dictionary(cells.type):
         # Spelling out a long text for each row that repeats it could take any amount of memory.
-        cells = pc.utf8_slice_codeunits(cells.dictionary.cast(pa.string()), 0, 64).take(cells.indices)
+        values = cells.dictionary.cast(pa.string())
+        if pc.greater(pc.binary_length(values), _LONGEST_NUMBER).true_count:
+            values = pa.array(map(_shortened, values.to_pylist()), pa.string())
+        cells = values.take(cells.indices)
     text = cast(cells, pa.string())
     if not missing.active:
         return text
     marks = pa.array(["", "NaN", *missing.values])
     return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(text.fill_null("")), marks), "nan", text)
+
+
+def _shortened(text: str | None) -> str | None:
+    """A long number is rounded, since its exponent is at the end. Other long text stays no number."""
+    if text is None or len(text := text.strip()) <= _LONGEST_NUMBER:
+        return text
+    with suppress(ValueError):
+        return repr(float(text))
+    return f"{text[:_LONGEST_NUMBER]}..."
 
 
 def _floats(cells: Any) -> Array:
