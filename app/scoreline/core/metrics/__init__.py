@@ -2,18 +2,7 @@
 
 # isort: off
 from scoreline.core.metrics.catalog import CATALOG, Metric, metrics_of
-from scoreline.core.metrics import matrix, costs, ranking, probability, multiclass, multilabel, averages
+from scoreline.core.metrics import matrix, costs, ranking, probability, classes
 # isort: on
 
-__all__ = [
-    "CATALOG",
-    "Metric",
-    "averages",
-    "costs",
-    "matrix",
-    "metrics_of",
-    "multiclass",
-    "multilabel",
-    "probability",
-    "ranking",
-]
+__all__ = ["CATALOG", "Metric", "classes", "costs", "matrix", "metrics_of", "probability", "ranking"]
