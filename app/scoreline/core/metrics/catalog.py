@@ -74,11 +74,9 @@ class Metric:
         return np.where(np.isfinite(values), np.minimum(np.maximum(values, self.low), self.high), np.nan)
 
     def value(self, counts: AnyAccumulator) -> float | None:
-        """The same without leading axes. The caller silences NumPy's warnings."""
-        if not self.can_read(counts):
-            return None
-        value = float(self.compute(counts))
-        return float(min(max(value, self.low), self.high)) if math.isfinite(value) else None
+        """The same without leading axes."""
+        value = float(self.values(counts))
+        return None if math.isnan(value) else value
 
     @cached_property
     def needs_predictions(self) -> bool:

@@ -14,10 +14,9 @@ from scoreline.core.accumulators import (
     given,
 )
 from scoreline.core.accumulators.counts import Confusion
-from scoreline.core.arrays import Array, dot, sum_from
+from scoreline.core.arrays import Array, dot
 from scoreline.core.metrics.catalog import Metric, metric, proportion, register
 from scoreline.core.metrics.forms import (
-    Form,
     Moments,
     OfPairs,
     Ranked,
@@ -106,20 +105,33 @@ NOT_ORDINAL = Reason("not_ordinal", "`ordinal` was not set.", lambda t: not t.op
 _ON_A_SCALE = {"target_types": ("multiclass",), "low": -1, "undefined": (NOT_ORDINAL, CONSTANT_TRUTH)}
 
 
+def _distances(classes: int, power: int) -> Array:
+    """By actual by predicted class. The last column is for rows with no usable prediction."""
+    steps = np.abs(np.arange(classes)[:, None] - np.arange(classes + 1.0))
+    steps[:, -1] = classes - 1
+    return np.asarray(steps**power)
+
+
+def _weighted_kappa(t: MulticlassAccumulator, power: int) -> Array:
+    """Kappa is 1 - O / E, where O sums the rows' distances and E is the same by chance."""
+    if not t.options.ordinal:
+        return np.full(np.shape(t.total), np.nan)
+    distances = _distances(t.size, power)
+    predicted = np.concatenate([t.classes.predicted_positives, t.unassigned[..., None]], -1)
+    expected = dot(t.classes.positives @ distances, predicted) / t.total
+    value = 1 - dot(t.pairs.weights, distances[*t.pairs.keys.T]) / expected
+    return np.where(np.count_nonzero(t.classes.positives, axis=-1) > 1, value, np.nan)
+
+
 def _kappa_with_row(
     power: int, t: MulticlassAccumulator, actual: Array, predicted: Array, weight: Array
 ) -> Array:
-    """Kappa is 1 - O / E, where O sums the rows' distances and E is the same by chance."""
-    distances = np.abs(np.arange(t.size)[:, None] - np.arange(t.size + 1.0))
-    distances[:, -1] = t.size - 1
-    distances **= power
+    distances = _distances(t.size, power)
     of_actual = distances @ np.append(t.classes.predicted_positives, t.unassigned)
     of_predicted, own = t.classes.positives @ distances, weight * distances[actual, predicted]
     observed = dot(t.pairs.weights, distances[*t.pairs.keys.T]) + own
-    pairings = dot(t.classes.positives, of_actual) + weight * (
-        of_actual[actual] + of_predicted[predicted] + own
-    )
-    value: Array = 1 - observed * (t.total + weight) / pairings
+    added = weight * (of_actual[actual] + of_predicted[predicted] + own)
+    value: Array = 1 - observed * (t.total + weight) / (dot(t.classes.positives, of_actual) + added)
     return value
 
 
@@ -131,16 +143,7 @@ def _kappa_with_row(
 )
 def kappa_linear(t: MulticlassAccumulator) -> Array:
     """Kappa for `ordinal` classes, where a mistake weighs as many steps as it is off."""
-    if not t.options.ordinal:
-        return np.full(np.shape(t.total), np.nan)
-    actual, predicted = t.classes.positives, t.classes.predicted_positives
-
-    def crossings(lower: Array, upper: Array) -> Array:
-        # Two classes are as far apart as there are boundaries between them.
-        pairs: Array = (lower.cumsum(-1) * sum_from(upper)[..., 1:]).sum(-1)
-        return pairs
-
-    return _weighted_kappa(t, 1, crossings(actual, predicted) + crossings(predicted, actual))
+    return _weighted_kappa(t, 1)
 
 
 @metric(
@@ -151,21 +154,7 @@ def kappa_linear(t: MulticlassAccumulator) -> Array:
 )
 def kappa_quadratic(t: MulticlassAccumulator) -> Array:
     """Kappa for `ordinal` classes, where a mistake weighs the square of the steps that it is off."""
-    if not t.options.ordinal:
-        return np.full(np.shape(t.total), np.nan)
-    actual, predicted = t.classes.positives, t.classes.predicted_positives
-    # From the mean actual class, so that the cross term of the square is 0.
-    squares = (np.arange(t.size) - (dot(actual, np.arange(t.size)) / t.total)[..., None]) ** 2
-    return _weighted_kappa(t, 2, dot(actual, squares) * predicted.sum(-1) + dot(predicted, squares) * t.total)
-
-
-def _weighted_kappa(t: MulticlassAccumulator, power: int, by_chance: Array) -> Array:
-    """`by_chance` sums the distance over every pairing of an actual class with a predicted one."""
-    actual, predicted = t.pairs.keys.astype(np.float64).T
-    steps = np.where(predicted == t.size, t.size - 1, np.abs(actual - predicted))
-    expected = by_chance / t.total + t.unassigned * float(t.size - 1) ** power
-    value: Array = 1 - dot(t.pairs.weights, steps**power) / expected
-    return np.where(np.count_nonzero(t.classes.positives, axis=-1) > 1, value, np.nan)
+    return _weighted_kappa(t, 2)
 
 
 # Metrics of whole rows of labels.
@@ -265,19 +254,8 @@ def _average(base: Metric, counts: ClassesAccumulator, importance: Array) -> Arr
     return mean
 
 
-def _forms(base: Metric) -> tuple[Form, Form, Form]:
-    """Of the macro, the weighted and the micro average."""
-    if isinstance(form := base.form, Ranked):
-        return (
-            RankedMean(form, base.per_class, False),
-            RankedMean(form, base.per_class, True),
-            RankedPooled(form),
-        )
-    return class_mean(base.compute, False), class_mean(base.compute, True), pooled(base.compute)
-
-
 def _declare_averages(base: Metric) -> None:
-    name, forms = base.name, _forms(base)
+    name, ranked = base.name, base.form if isinstance(base.form, Ranked) else None
     reasons = (NO_ACTUAL_POSITIVES.of_pooled(), *([_NO_CLASS_HAS_BOTH] if base is roc_auc else []))
     macro = Metric(
         f"{name}_macro",
@@ -289,7 +267,7 @@ def _declare_averages(base: Metric) -> None:
         needs=base.needs,
         undefined=reasons,
         macro=True,
-        form=forms[0],
+        form=RankedMean(ranked, base.per_class, False) if ranked else class_mean(base.compute, False),
     )
     weighted = replace(
         macro,
@@ -299,7 +277,7 @@ def _declare_averages(base: Metric) -> None:
         compute=lambda t: _average(base, t, t.classes.positives),
         formula=f"mean of the classes' {name}, weighted by support",
         macro=False,
-        form=forms[1],
+        form=RankedMean(ranked, base.per_class, True) if ranked else class_mean(base.compute, True),
     )
     micro = replace(
         weighted,
@@ -309,7 +287,7 @@ def _declare_averages(base: Metric) -> None:
         compute=lambda t: base.compute(t.pooled),
         formula=f"{name} of the pooled decisions",
         undefined=tuple(reason.of_pooled() for reason in base.undefined),
-        form=forms[2],
+        form=RankedPooled(ranked) if ranked else pooled(base.compute),
     )
     for average in (macro, weighted, micro):
         register(average)

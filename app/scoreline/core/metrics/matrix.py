@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,9 @@ from scoreline.core.metrics.reasons import (
 OneLabel = BinaryAccumulator | MulticlassAccumulator
 ONE_LABEL = ("binary", "multiclass")
 Split = tuple[Array, Array]
+# The traits of a proportion of the positive rows, and of the negative ones.
+_OF_POSITIVES: dict[str, Any] = {"undefined": (NO_ACTUAL_POSITIVES,), "paired": True, "prevalence_free": True}
+_OF_NEGATIVES = _OF_POSITIVES | {"undefined": (NO_ACTUAL_NEGATIVES,)}
 
 CONSTANT_PREDICTION = Reason(
     "constant_prediction", "All rows get the same prediction.", lambda t: _prediction_spread(t) == 0
@@ -111,25 +115,13 @@ def precision(t: BinaryAccumulator) -> Split:
     return t.cells.tp, t.cells.fp
 
 
-@proportion(
-    "Recall (sensitivity)",
-    "tp / (tp + fn)",
-    undefined=(NO_ACTUAL_POSITIVES,),
-    paired=True,
-    prevalence_free=True,
-)
+@proportion("Recall (sensitivity)", "tp / (tp + fn)", **_OF_POSITIVES)
 def recall(t: BinaryAccumulator) -> Split:
     """Of the positive rows, the proportion that is flagged. Also called the true positive rate."""
     return t.cells.tp, t.cells.fn
 
 
-@proportion(
-    "Specificity",
-    "tn / (tn + fp)",
-    undefined=(NO_ACTUAL_NEGATIVES,),
-    paired=True,
-    prevalence_free=True,
-)
+@proportion("Specificity", "tn / (tn + fp)", **_OF_NEGATIVES)
 def specificity(t: BinaryAccumulator) -> Split:
     """Of the negative rows, the proportion that is left alone."""
     return t.cells.tn, t.cells.fp
@@ -141,27 +133,13 @@ def npv(t: BinaryAccumulator) -> Split:
     return t.cells.tn, t.cells.fn
 
 
-@proportion(
-    "False positive rate",
-    "fp / (fp + tn)",
-    direction="lower",
-    undefined=(NO_ACTUAL_NEGATIVES,),
-    paired=True,
-    prevalence_free=True,
-)
+@proportion("False positive rate", "fp / (fp + tn)", direction="lower", **_OF_NEGATIVES)
 def fpr(t: BinaryAccumulator) -> Split:
     """Of the negative rows, the proportion that is flagged."""
     return t.cells.fp, t.cells.tn
 
 
-@proportion(
-    "False negative rate",
-    "fn / (fn + tp)",
-    direction="lower",
-    undefined=(NO_ACTUAL_POSITIVES,),
-    paired=True,
-    prevalence_free=True,
-)
+@proportion("False negative rate", "fn / (fn + tp)", direction="lower", **_OF_POSITIVES)
 def fnr(t: BinaryAccumulator) -> Split:
     """Of the positive rows, the proportion that is missed."""
     return t.cells.fn, t.cells.tp
