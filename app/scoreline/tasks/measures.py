@@ -78,6 +78,13 @@ class Measured:
     doubtful: list[str] = field(default_factory=list)
     # The index of the most common truth and the p-value against always answering with it, if asked for.
     baseline: tuple[int, float] | None = None
+    # The metrics of the matrix again, with the classes reweighted to a target prevalence.
+    at_prevalence: Measures | None = None
+
+    def widen_auc(self, error: float) -> None:
+        if error and (interval := self.measures["intervals"].get("roc_auc")):
+            interval["ci_low"] = max(interval["ci_low"] - error, 0.0)
+            interval["ci_high"] = min(interval["ci_high"] + error, 1.0)
 
 
 def draw(
@@ -110,10 +117,25 @@ def draw(
 
 
 def measure_parts(
-    metrics: Sequence[Metric],
-    parts: Sequence[SliceStats],
-    confidence: Confidence,
-    prevalence: float | None = None,
+    metrics: Sequence[Metric], parts: Sequence[SliceStats], confidence: Confidence, prevalence: float | None
+) -> list[Measured]:
+    measured = _measure_parts(metrics, parts, confidence, None)
+    for part, found in zip(parts, measured, strict=True):
+        found.widen_auc(part.auc_error)
+    if prevalence is not None:
+        of_matrix = [metric for metric in metrics if metric.needs == "matrix"]
+        for found, shifted in zip(
+            measured, _measure_parts(of_matrix, parts, confidence, prevalence), strict=True
+        ):
+            # The prevalence is given here, not estimated.
+            shifted.measures["intervals"].pop("prevalence", None)
+            found.doubtful += [f"at_prevalence.{name}" for name in shifted.doubtful if name != "prevalence"]
+            found.at_prevalence = shifted.measures
+    return measured
+
+
+def _measure_parts(
+    metrics: Sequence[Metric], parts: Sequence[SliceStats], confidence: Confidence, prevalence: float | None
 ) -> list[Measured]:
     samples = [
         part.sample if prevalence is None else replace(part.sample, prevalence=prevalence) for part in parts

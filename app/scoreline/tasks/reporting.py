@@ -21,7 +21,7 @@ from scoreline.schemas.times import TIME, Period
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.estimation import add_estimation
-from scoreline.tasks.measures import Confidence, Draws, SliceStats, draw
+from scoreline.tasks.measures import Confidence, Draws, SliceStats, draw, measure_parts
 from scoreline.tasks.periods import LookBack, watched_metrics
 from scoreline.tasks.results import Setup
 from scoreline.tasks.task import AnyTask
@@ -137,7 +137,7 @@ def assemble(
         slices = past.noting(slices)
     if setup.confidence.standard:
         refuse_standard_intervals(whole.weightings.weights_differ, whole.sample.clusters is not None)
-    (result,) = task.results([whole], setup)
+    (result,) = _results(task, [whole], setup)
     report: Any = {
         **task.complete(result, whole, setup),
         "confidence_level": setup.confidence.level,
@@ -152,6 +152,11 @@ def assemble(
     if dropped[None]:
         _count_dropped(report["slices"], dropped)
     return cast(Report, report)
+
+
+def _results(task: AnyTask, parts: list[SliceStats], setup: Setup) -> list[Result]:
+    measured = measure_parts(setup.metrics, parts, setup.confidence, setup.prevalence)
+    return [task.result(part, found, setup) for part, found in zip(parts, measured, strict=True)]
 
 
 def _count_dropped(slices: Sequence[SliceKey], dropped: Dropped) -> None:
@@ -178,10 +183,10 @@ def _in_batches(
         scores += len(part.sample.rows) if part.sample.rows else part.weightings.n
         # Only binary slices stack.
         if scores > _SCORES_AT_ONCE or not part.sample.is_binary or setup.confidence.resamples:
-            yield from zip(keys, task.results(parts, setup), strict=True)
+            yield from zip(keys, _results(task, parts, setup), strict=True)
             keys, parts, scores = [], [], 0
     if parts:
-        yield from zip(keys, task.results(parts, setup), strict=True)
+        yield from zip(keys, _results(task, parts, setup), strict=True)
 
 
 def without_threshold(report: Report) -> Report:

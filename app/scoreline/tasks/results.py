@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.accumulators import BinaryAccumulator, Weightings
+from scoreline.core.accumulators.counts import Confusion
 from scoreline.core.accumulators.rankings import curve_points
 from scoreline.core.arrays import Array
 from scoreline.core.inference.clusters import count_clusters
@@ -21,7 +22,6 @@ from scoreline.schemas.reports import (
     CalibrationBin,
     ClassResult,
     CurvePoint,
-    Measures,
     Notice,
     Result,
 )
@@ -124,38 +124,25 @@ def calibration_rows(sample: Sample, setup: Setup) -> list[CalibrationBin]:
 
 
 def result_of(part: SliceStats, found: Measured, warnings: list[Notice]) -> Result:
+    """What every task says of the whole batch, or of a slice."""
     clusters = count_clusters(part.sample.rows) if part.sample.rows else None
-    if part.weightings.by_weight.options.has_costs:
-        # A cheap model may well be less accurate than guessing, so that is no fault here.
-        warnings = [each for each in warnings if each["code"] != "accuracy_not_above_baseline"]
-    warnings = (
-        warnings
-        + part.warnings
-        + warn.about_clusters(clusters)
-        + warn.about_doubtful_intervals(found.doubtful)
-    )
+    warnings += part.warnings + warn.about_clusters(clusters) + warn.about_doubtful_intervals(found.doubtful)
     n, labelled = part.weightings.n, None
     if strata := part.sample.two_phase:
         n, labelled, warnings = strata.n, strata.labelled, warnings + warn.about_guesses(strata.guessed)
     return {"n": n, "labelled": labelled, "clusters": clusters, **found.measures, "warnings": warnings}
 
 
-def widen_auc(measures: Measures, error: float) -> None:
-    if error and (interval := measures["intervals"].get("roc_auc")):
-        interval["ci_low"] = max(interval["ci_low"] - error, 0.0)
-        interval["ci_high"] = min(interval["ci_high"] + error, 1.0)
+def baseline_of(part: SliceStats, found: Measured, labels: list[str | None]) -> Baseline | None:
+    if "accuracy" not in found.measures["metrics"]:
+        return None
+    if found.baseline is None or not part.weightings.n:
+        return {"label": None, "p_value": 1.0}
+    return {"label": labels[found.baseline[0]], "p_value": found.baseline[1]}
 
 
-def baseline_result(
-    found: Measured, rows: int, labels: list[str | None]
-) -> tuple[Baseline | None, list[Notice]]:
-    test, metrics = found.baseline, found.measures["metrics"]
-    if "accuracy" not in metrics:
-        return None, []
-    if test is None or not rows:
-        return {"label": None, "p_value": 1.0}, []
-    warnings = warn.about_baseline(test[1], metrics["accuracy"], metrics["baseline_accuracy"])
-    return {"label": labels[test[0]], "p_value": test[1]}, warnings
+def matrix_of(cells: Confusion, labels: list[str | None], weighted: bool) -> BinaryMatrix:
+    return binary_matrix(as_amounts(np.array(cells.in_order), weighted), labels)
 
 
 def class_results(part: SliceStats, setup: Setup) -> list[ClassResult]:
@@ -164,7 +151,7 @@ def class_results(part: SliceStats, setup: Setup) -> list[ClassResult]:
     support = as_amounts(classes.positives, weightings.weighted)
     rows: list[ClassResult] = []
     for index, found in enumerate(measure_classes(setup.class_metrics, part, setup.confidence)):
-        widen_auc(found.measures, part.auc_error)
+        found.widen_auc(part.auc_error)
         rows.append(
             {
                 "label": names[index],

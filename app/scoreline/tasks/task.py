@@ -1,7 +1,7 @@
 """What a task declares. Every operation, interface and format works from this alone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -23,7 +23,7 @@ from scoreline.schemas.columns import ColumnType
 from scoreline.schemas.reports import Notice, PlainReport, Report, Result
 from scoreline.schemas.requests import DecisionOption, Named, Output, ReportOptions, Truth
 from scoreline.settings import Limits
-from scoreline.tasks.measures import Measured, SliceStats, measure_parts
+from scoreline.tasks.measures import Measured, SliceStats
 from scoreline.tasks.results import Setup, result_of
 
 Request = TypeVar("Request", bound=Truth)
@@ -182,12 +182,9 @@ class Task(ABC, Generic[Request, OwnReport]):
 
     # These methods turn accumulators into a report. `reporting.py` calls them.
 
-    def measure(self, parts: Sequence[SliceStats], setup: Setup) -> Iterator[tuple[SliceStats, Measured]]:
-        return zip(parts, measure_parts(setup.metrics, parts, setup.confidence), strict=True)
-
-    def results(self, parts: list[SliceStats], setup: Setup) -> Sequence[Result]:
-        """What the report says of the whole batch, or of each of some slices."""
-        return [result_of(part, found, []) for part, found in self.measure(parts, setup)]
+    def result(self, part: SliceStats, found: Measured, setup: Setup) -> Result:
+        """What the report says of the whole batch, or of one slice."""
+        return result_of(part, found, [])
 
     def complete(self, result: Result, whole: SliceStats, setup: Setup) -> Mapping[str, object]:
         """Adds to the whole batch's result what slices do not have, such as a curve."""

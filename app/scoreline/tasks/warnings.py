@@ -9,7 +9,8 @@ from scoreline.core.arrays import Array
 from scoreline.core.inference.exact import SIGNIFICANT
 from scoreline.core.inference.measure import ONE_CLUSTER
 from scoreline.errors import listing, quote
-from scoreline.schemas.reports import Measures, Notice
+from scoreline.schemas.reports import Notice
+from scoreline.tasks.measures import Measured, SliceStats
 
 _FEW_CLUSTERS = 10
 
@@ -18,8 +19,12 @@ def warning_if(code: str, message: str, applies: object = True) -> list[Notice]:
     return [{"code": code, "message": message}] if applies else []
 
 
-def about_baseline(p_value: float, accuracy: float | None, baseline: float | None) -> list[Notice]:
-    if p_value <= SIGNIFICANT or accuracy is None or baseline is None:
+def about_baseline(part: SliceStats, found: Measured, name: str = "accuracy") -> list[Notice]:
+    accuracy, baseline = map(found.measures["metrics"].get, (name, f"baseline_{name}"))
+    # A cheap model may well be less accurate than guessing, so with costs that is no fault.
+    if not found.baseline or accuracy is None or baseline is None or part.sample.counts.options.has_costs:
+        return []
+    if (p_value := found.baseline[1]) <= SIGNIFICANT:
         return []
     return warning_if(
         "accuracy_not_above_baseline",
@@ -71,9 +76,9 @@ def about_slicing_by_cluster(by: str, applies: bool) -> list[Notice]:
     return warning_if("slices_are_clusters", message, applies)
 
 
-def about_direction(measures: Measures) -> list[Notice]:
-    binary = "roc_auc" in measures["metrics"]
-    auc = measures["metrics"].get("roc_auc" if binary else "roc_auc_macro")
+def about_direction(found: Measured) -> list[Notice]:
+    binary = "roc_auc" in found.measures["metrics"]
+    auc = found.measures["metrics"].get("roc_auc" if binary else "roc_auc_macro")
     if auc is None or auc >= 0.5 - 1e-12:
         return []
     check = (

@@ -147,6 +147,6 @@ class SortedMarks:
         for _ in range(int((high - low).max(initial=0)).bit_length()):
             middle = (low + high) >> 1
             beyond = marks.take(middle) < sought
-            low, high = low + beyond * (middle + 1 - low), middle + beyond * (high - middle)
+            low, high = np.where(beyond, middle + 1, low), np.where(beyond, high, middle)
         places[near] = low
         return places, near.compress(marks.take(low) == sought)

@@ -27,7 +27,7 @@ ONE_LABEL = ("binary", "multiclass")
 Split = tuple[Array, Array]
 # The traits of a proportion of the positive rows, and of the negative ones.
 _OF_POSITIVES: dict[str, Any] = {"undefined": (NO_ACTUAL_POSITIVES,), "paired": True, "prevalence_free": True}
-_OF_NEGATIVES = _OF_POSITIVES | {"undefined": (NO_ACTUAL_NEGATIVES,)}
+_OF_NEGATIVES: dict[str, Any] = _OF_POSITIVES | {"undefined": (NO_ACTUAL_NEGATIVES,)}
 
 CONSTANT_PREDICTION = Reason(
     "constant_prediction", "All rows get the same prediction.", lambda t: _prediction_spread(t) == 0

@@ -1,6 +1,6 @@
 """The binary task: each row is positive or negative."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -28,8 +28,8 @@ from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.binary import document
 from scoreline.tasks.binary.extras import add_extras
+from scoreline.tasks.binary.schemas import AtPrevalence as AtPrevalence
 from scoreline.tasks.binary.schemas import (
-    AtPrevalence,
     BinaryOutput,
     BinaryReport,
     BinaryRequest,
@@ -37,17 +37,8 @@ from scoreline.tasks.binary.schemas import (
     BinaryScores,
     BinaryTruth,
 )
-from scoreline.tasks.measures import SliceStats, measure_parts
-from scoreline.tasks.results import (
-    Setup,
-    as_amounts,
-    baseline_result,
-    binary_matrix,
-    calibration_rows,
-    curve_rows,
-    result_of,
-    widen_auc,
-)
+from scoreline.tasks.measures import Measured, SliceStats
+from scoreline.tasks.results import Setup, baseline_of, calibration_rows, curve_rows, matrix_of, result_of
 from scoreline.tasks.task import Example, Search, Task
 
 # Two probabilities that were each rounded to two decimals may miss a sum of 1 by 0.01.
@@ -199,26 +190,16 @@ class Binary(Task[BinaryTruth, BinaryReport]):
         alone = len(classes) == 2 and not names & PLAIN_BINARY and lookalikes(names) == [sorted(names)]
         return classes if alone else set()
 
-    def results(self, parts: list[SliceStats], setup: Setup) -> list[BinaryResult]:
+    def result(self, part: SliceStats, found: Measured, setup: Setup) -> BinaryResult:
         negative, positive = setup.labels
         labels = [{"1": "0", "0": "1"}.get(positive or "") if negative is None else negative, positive]
-        results: list[BinaryResult] = []
-        for (part, found), (shifted, doubtful) in zip(
-            self.measure(parts, setup), _at_prevalence(parts, setup), strict=True
-        ):
-            widen_auc(found.measures, part.auc_error)
-            found.doubtful += doubtful
-            baseline, warnings = baseline_result(found, part.weightings.n, labels)
-            cells = as_amounts(np.array(part.weightings.by_weight.cells.in_order), part.weightings.weighted)
-            results.append(
-                {
-                    **result_of(part, found, warnings + warn.about_direction(found.measures)),
-                    "confusion_matrix": binary_matrix(cells, labels),
-                    "baseline": baseline,
-                    "at_prevalence": shifted,
-                }
-            )
-        return results
+        shifted, prevalence = found.at_prevalence, setup.prevalence
+        return {
+            **result_of(part, found, warn.about_baseline(part, found) + warn.about_direction(found)),
+            "confusion_matrix": matrix_of(part.sample.counts.cells, labels, part.weightings.weighted),
+            "baseline": baseline_of(part, found, labels),
+            "at_prevalence": {"prevalence": prevalence, **shifted} if prevalence and shifted else None,
+        }
 
     def complete(self, result: Result, whole: SliceStats, setup: Setup) -> Mapping[str, object]:
         counts = whole.weightings.by_weight
@@ -237,19 +218,6 @@ class Binary(Task[BinaryTruth, BinaryReport]):
 
     def about_truth(self, dataset: Dataset) -> list[Notice]:
         return _about_positive_label(dataset.labels, not dataset.models[0].rows.truth.any())
-
-
-def _at_prevalence(parts: list[SliceStats], setup: Setup) -> Iterator[tuple[AtPrevalence | None, list[str]]]:
-    """Also the names of its doubtful intervals."""
-    if setup.prevalence is None:
-        yield from ((None, []) for _ in parts)
-        return
-    metrics = [metric for metric in setup.metrics if metric.needs == "matrix"]
-    for found in measure_parts(metrics, parts, setup.confidence, setup.prevalence):
-        # The prevalence is given here, not estimated.
-        found.measures["intervals"].pop("prevalence", None)
-        names = [f"at_prevalence.{name}" for name in found.doubtful if name != "prevalence"]
-        yield {"prevalence": setup.prevalence, **found.measures}, names
 
 
 def _about_scores(counts: BinaryAccumulator) -> list[Notice]:

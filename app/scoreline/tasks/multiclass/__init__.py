@@ -27,7 +27,7 @@ from scoreline.schemas.columns import are_whole_numbers
 from scoreline.schemas.reports import Notice, Result
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
-from scoreline.tasks.measures import SliceStats
+from scoreline.tasks.measures import Measured, SliceStats
 from scoreline.tasks.multiclass import costs, document
 from scoreline.tasks.multiclass.costs import handed_off
 from scoreline.tasks.multiclass.schemas import (
@@ -41,14 +41,7 @@ from scoreline.tasks.multiclass.schemas import (
     MulticlassTruth,
     refuse_binary_costs,
 )
-from scoreline.tasks.results import (
-    Setup,
-    as_amounts,
-    baseline_result,
-    calibration_rows,
-    class_results,
-    result_of,
-)
+from scoreline.tasks.results import Setup, as_amounts, baseline_of, calibration_rows, class_results, result_of
 from scoreline.tasks.task import Example, Search, Task
 
 
@@ -178,24 +171,16 @@ class Multiclass(Task[MulticlassTruth, MulticlassReport]):
         confident = (*model, "y_score") in columns or (*model, "confidence") in columns
         return confident and request.cost_handoff is not None
 
-    def results(self, parts: list[SliceStats], setup: Setup) -> list[MulticlassResult]:
-        results: list[MulticlassResult] = []
-        for part, found in self.measure(parts, setup):
-            counts = part.weightings.by_weight
-            baseline, warnings = baseline_result(found, part.weightings.n, setup.labels)
-            # Accuracy counts no row that is handed off as right, so it is then no match for guessing.
-            warnings = warnings if setup.threshold is None else []
-            warnings += warn.about_direction(found.measures) + warn.about_classes_left_out(
-                counts, setup.names
-            )
-            results.append(
-                {
-                    **result_of(part, found, warnings),
-                    "confusion_matrix": _matrix(counts, setup.names, part.weightings.weighted),
-                    "baseline": baseline,
-                }
-            )
-        return results
+    def result(self, part: SliceStats, found: Measured, setup: Setup) -> MulticlassResult:
+        counts = part.sample.counts
+        # Accuracy counts no row that is handed off as right, so it is then no match for guessing.
+        warnings = warn.about_baseline(part, found) if setup.threshold is None else []
+        warnings += warn.about_direction(found) + warn.about_classes_left_out(counts, setup.names)
+        return {
+            **result_of(part, found, warnings),
+            "confusion_matrix": _matrix(counts, setup.names, part.weightings.weighted),
+            "baseline": baseline_of(part, found, setup.labels),
+        }
 
     def complete(self, result: Result, whole: SliceStats, setup: Setup) -> Mapping[str, object]:
         calibration = calibration_rows(whole.sample, setup)

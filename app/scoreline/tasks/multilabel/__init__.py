@@ -29,7 +29,7 @@ from scoreline.schemas.reports import Notice, Result
 from scoreline.schemas.requests import ReportOptions
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
-from scoreline.tasks.measures import SliceStats
+from scoreline.tasks.measures import Measured, SliceStats
 from scoreline.tasks.multilabel.schemas import (
     LabelThresholds,
     MultilabelBaseline,
@@ -41,7 +41,7 @@ from scoreline.tasks.multilabel.schemas import (
     MultilabelScores,
     MultilabelTruth,
 )
-from scoreline.tasks.results import Setup, as_amounts, binary_matrix, class_results, result_of
+from scoreline.tasks.results import Setup, class_results, matrix_of, result_of
 from scoreline.tasks.task import Example, Search, Shared, SideBySide, Task
 
 
@@ -183,29 +183,19 @@ class Multilabel(Task[MultilabelTruth, MultilabelReport]):
 
     encode = staticmethod(encode_multilabel)
 
-    def results(self, parts: list[SliceStats], setup: Setup) -> list[MultilabelResult]:
-        results: list[MultilabelResult] = []
-        for part, found in self.measure(parts, setup):
-            counts, measures, test = part.weightings.by_weight, found.measures, found.baseline
-            warnings = warn.about_direction(measures) + warn.about_classes_left_out(counts, setup.names)
-            warnings += _about_rows_left_out(counts)
-            baseline: MultilabelBaseline | None = None
-            if test and counts.label_set_members is not None:
-                members = zip(setup.names, counts.label_set_members[test[0]], strict=True)
-                baseline = {"labels": [name for name, member in members if member], "p_value": test[1]}
-                values = (
-                    measures["metrics"][name] for name in ("subset_accuracy", "baseline_subset_accuracy")
-                )
-                warnings += warn.about_baseline(test[1], *values)
-            cells = as_amounts(np.array(counts.pooled.cells.in_order), part.weightings.weighted)
-            results.append(
-                {
-                    **result_of(part, found, warnings),
-                    "confusion_matrix": binary_matrix(cells, ["0", "1"]),
-                    "baseline": baseline,
-                }
-            )
-        return results
+    def result(self, part: SliceStats, found: Measured, setup: Setup) -> MultilabelResult:
+        counts = part.sample.counts
+        warnings = warn.about_direction(found) + warn.about_classes_left_out(counts, setup.names)
+        warnings += _about_rows_left_out(counts) + warn.about_baseline(part, found, "subset_accuracy")
+        baseline: MultilabelBaseline | None = None
+        if found.baseline and counts.label_set_members is not None:
+            members = zip(setup.names, counts.label_set_members[found.baseline[0]], strict=True)
+            baseline = {"labels": [name for name, member in members if member], "p_value": found.baseline[1]}
+        return {
+            **result_of(part, found, warnings),
+            "confusion_matrix": matrix_of(counts.pooled.cells, ["0", "1"], part.weightings.weighted),
+            "baseline": baseline,
+        }
 
     def complete(self, result: Result, whole: SliceStats, setup: Setup) -> Mapping[str, object]:
         return {
