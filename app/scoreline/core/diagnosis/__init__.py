@@ -319,10 +319,20 @@ class _Sieve:
         if not self._open[index]:
             return None
         self._open[index], inside, among = False, self._inside(index), self._part_of == part
+        if self._fails_by_own_clusters(index, part, inside & among):
+            return None
         if self._trials.log_p(inside & among, ~inside & among, self._z, part > 0) > self._cutoffs[index]:
             return None
         log_p = self._trials.log_p(inside, ~inside, self._z)
         return log_p if log_p <= self._cutoffs[index] else None
+
+    def _fails_by_own_clusters(self, index: int, part: int, inside: Array) -> bool:
+        """Most candidates pass only as independent rows. This finds them without the other rows' clusters."""
+        if self._trials.rows.cluster is None or self._trials.margin is not None:
+            return False
+        table = self._trials.tables(self._sums[part][..., [index, -1]])
+        table[0] /= design_effect(self._trials.events(inside), self._z)
+        return bool(log_fisher(table, self._cutoffs[index])[0] > self._cutoffs[index])
 
     def _parents_that_explain(self, index: int, part: int, evidence: Array) -> Iterator[int]:
         """A second condition must mark out rows that are worse than the first one's others, beyond chance."""
