@@ -10,6 +10,7 @@ from scoreline.core.accumulators import MetricOptions
 from scoreline.core.arrays import Array
 from scoreline.core.inference.estimates import Estimand, Estimator, estimate, estimators
 from scoreline.core.inference.gaps import Gap
+from scoreline.core.inference.padded import Padded
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows
 from scoreline.core.thresholds import Bound
@@ -47,14 +48,13 @@ def _gap_errors(population: Population, trials: int) -> list[str]:
     """Four sites, of which the last has the second model's errors; and four that are alike."""
     estimand = Estimand(CATALOG["recall"], MetricOptions(), 0.95)
     truth = abs(np.subtract(*(Estimator(estimand, rows).value for rows in population.models)))
+
+    def limits(models: tuple[int, ...]) -> tuple[float, float]:
+        sites = [estimate(estimators(estimand, [population.batch()[model]])).padded for model in models]
+        return Gap(estimand, Padded.join(sites)).interval[:2]
+
     unequal, equal = (
-        np.array(
-            [
-                Gap(estimand, [population.batch()[model] for model in models]).interval[:2]
-                for _ in range(trials)
-            ]
-        )
-        for models in ((0, 0, 0, 1), (0, 0, 0, 0))
+        np.array([limits(models) for _ in range(trials)]) for models in ((0, 0, 0, 1), (0, 0, 0, 0))
     )
     rates = unequal[:, 1] <= truth, unequal[:, 0] > truth, equal[:, 0] > 0
     return [f"{np.mean(rate):.1%}" for rate in rates]

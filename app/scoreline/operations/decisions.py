@@ -1,13 +1,18 @@
 """What the decisions share: limits on metrics, the choice of metrics, and the size of the evidence."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from scoreline.core.inference.clusters import count_clusters
-from scoreline.core.inference.estimates import Estimand, Estimate
+from scoreline.core.inference.estimates import Estimand
+from scoreline.core.inference.measure import measure
+from scoreline.core.inference.padded import Padded
+from scoreline.core.inference.sample import Sample, in_stacks
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
 from scoreline.core.rows import Rows
 from scoreline.core.thresholds import Bound
@@ -133,11 +138,21 @@ def require_scores(models: Iterable[Predictions], loc: Loc) -> None:
         raise InputError(loc, "`at` chooses a threshold, so each model needs `y_score`.", "missing")
 
 
-def extremes(slices: Mapping[str | None, Estimate]) -> tuple[SliceValue, SliceValue]:
+def measure_each(metrics: Sequence[Metric], samples: Sequence[Sample], prevalence: float | None) -> Padded:
+    """Measures slices or periods. The metrics are on the first axis, and the samples on the second."""
+    if samples[0].can_stack:
+        indices, stacks = zip(*in_stacks(samples), strict=True)
+        joined = Padded.join([measure(metrics, replace(each, prevalence=prevalence)) for each in stacks])
+        order = np.concatenate(indices).argsort()
+        return Padded(*(field[..., order] for field in joined))
+    parts = (measure(metrics, replace(each, prevalence=prevalence)) for each in samples)
+    return Padded(*(np.stack(field, axis=-1) for field in zip(*parts, strict=True)))
+
+
+def extremes(groups: Iterable[str | None], slices: Padded) -> tuple[SliceValue, SliceValue]:
     """The lowest and the highest of two or more slices that have a value."""
-    known: list[SliceValue] = [
-        {"group": group, "value": each.value} for group, each in slices.items() if each.value is not None
-    ]
+    values = zip(groups, slices.value.tolist(), strict=True)
+    known: list[SliceValue] = [{"group": group, "value": x} for group, x in values if not math.isnan(x)]
     lowest, *_, highest = sorted(known, key=lambda each: each["value"])
     return lowest, highest
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from scoreline.core.accumulators import MetricOptions, accumulate, canonical
+from scoreline.core.accumulators import MetricOptions, accumulate
 from scoreline.core.accumulators.multiclass import Guesses
 from scoreline.core.arrays import Array, rank_rows, row_blocks, sum_by
 from scoreline.core.inference.clusters import Clusters
@@ -218,4 +218,4 @@ def _hits(estimand: Estimand, rows: Rows) -> Rows:
     outcomes, examples = outcomes_of([rows], estimand.options)
     hits, misses = hits_and_misses(estimand.metric, rows.take(examples), estimand.options)
     members = np.flatnonzero((hits | misses).take(outcomes))
-    return canonical(trials_of(rows, hits.take(outcomes)).take(members))
+    return trials_of(rows, hits.take(outcomes)).take(members)

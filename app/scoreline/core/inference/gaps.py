@@ -6,16 +6,14 @@ pair is. The lower limit is the highest too, so its risk is divided among the pa
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scoreline.core.arrays import Array, row_blocks
-from scoreline.core.inference.estimates import Estimand, estimate, estimators
+from scoreline.core.inference.estimates import Estimand
 from scoreline.core.inference.exact import shared_level
 from scoreline.core.inference.padded import ConfidenceInterval, Padded
-from scoreline.core.rows import Rows
 
 
 class _Pairs(NamedTuple):
@@ -29,44 +27,34 @@ class _Pairs(NamedTuple):
 class Gap:
     """Among the slices that have a value. One without an interval may lie anywhere in the metric's range."""
 
-    def __init__(self, estimand: Estimand, slices: Sequence[Rows]) -> None:
-        self._metric = estimand.metric
-        self.models = [estimators(estimand, [rows])[0] for rows in slices]
-        self.slices = [estimate([model]) for model in self.models]
-        self._known = [index for index, each in enumerate(self.slices) if each.value is not None]
-        self._values = np.array([self.slices[index].value for index in self._known], np.float64)
-        padded = [each.padded for each in self.slices if each.padded is not None]
-        self._padded = Padded.join(padded) if padded else None
+    def __init__(self, estimand: Estimand, slices: Padded) -> None:
+        """`slices` has the metric on each slice, with NaN where it is undefined."""
+        known = np.flatnonzero(~np.isnan(slices.value))
+        self._metric, self._pairs = estimand.metric, math.comb(len(slices.value), 2)
+        self._padded = Padded(*(field[..., known] for field in slices))
         self.value: float | None = None
         self.interval: ConfidenceInterval | None = None
-        self.undefined = "one_slice" if len(self._known) < 2 else None
+        self.undefined = "one_slice" if len(known) < 2 else None
         if not self.undefined:
             low, high, (higher, lower), self.clearance = self._over_pairs(estimand.level, 1.0)
-            self.value, self.interval = float(np.ptp(self._values)), ConfidenceInterval(low, high, "mover")
-            self.clearest = self._known[higher], self._known[lower]
-
-    def require_all(self) -> None:
-        """Makes the gap undefined unless every slice has an interval."""
-        reason = next((each.undefined for each in self.slices if each.undefined), None)
-        if reason and len(self.slices) > 1:
-            self.value, self.interval, self.undefined = None, None, reason
+            self.value = float(np.ptp(self._padded.value))
+            self.interval = ConfidenceInterval(low, high, "mover")
+            self.clearest = int(known[higher]), int(known[lower])
 
     def limits(self, level: float, factor: float = 1.0) -> Array:
         """The confidence limits at another level, on `factor` times as many rows."""
         return np.array(self._over_pairs(level, factor)[:2])
 
     def _margins(self, level: float, factor: float) -> Array:
-        limits = np.array([[self._metric.low], [self._metric.high]]) + 0 * self._values
-        if self._padded is not None:
-            padded = self._padded if factor == 1 else self._padded.on_more_rows(factor)
-            limits[:, [self.slices[index].padded is not None for index in self._known]] = padded.limits(level)
-        margins: Array = np.abs(limits - self._values)
+        limits = (self._padded if factor == 1 else self._padded.on_more_rows(factor)).limits(level)
+        limits = np.where(limits[0] <= limits[1], limits, [[self._metric.low], [self._metric.high]])
+        margins: Array = np.abs(limits - self._padded.value)
         return margins
 
     def _over_pairs(self, level: float, factor: float) -> _Pairs:
-        values, size = self._values, len(self._values)
+        values, size = self._padded.value, len(self._padded.value)
         plain = self._margins(level, factor)
-        strict = self._margins(shared_level(level, math.comb(len(self.slices), 2)), factor)
+        strict = self._margins(shared_level(level, self._pairs), factor)
         low = high = clearance = 0.0
         clearest = 0, 1
         for block in row_blocks(np.broadcast_to(values, (size, size))):

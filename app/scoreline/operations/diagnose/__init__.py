@@ -6,19 +6,22 @@ from contextlib import suppress
 
 import numpy as np
 
+from scoreline.core.accumulators import canonical
 from scoreline.core.arrays import Array, rank_values
 from scoreline.core.diagnosis import Finding
 from scoreline.core.diagnosis.candidates import BINS, Axis, count_candidates
 from scoreline.core.diagnosis.proportions import gap_p_value
 from scoreline.core.inference.estimates import Estimand
 from scoreline.core.inference.gaps import Gap
+from scoreline.core.inference.padded import Padded
+from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import CATALOG, Metric
 from scoreline.data.columns import Column, Columns, Labels, names_in
 from scoreline.data.dataset import Dataset
 from scoreline.data.missing import Missing
 from scoreline.data.spellings import merge_spellings
 from scoreline.errors import InputError
-from scoreline.operations.decisions import choose, extremes, usable
+from scoreline.operations.decisions import choose, extremes, measure_each, usable
 from scoreline.operations.diagnose.answer import (
     DiagnoseRequest,
     Diagnosis,
@@ -121,13 +124,15 @@ def _gaps(
 ) -> Iterator[GroupGap]:
     slices = dict(dataset.slices(by))
     rows, _ = dataset.models[0].rows.for_slices(slices.values())
-    groups = [rows.take(index) for index in slices.values()]
-    for metric in metrics:
+    groups = [canonical(rows.take(index)) for index in slices.values()]
+    measured = measure_each(metrics, [Sample.of(each, dataset.options) for each in groups], None)
+    for line, metric in enumerate(metrics):
         estimand = Estimand(metric, dataset.options, level)
-        gap = Gap(estimand, groups)
+        padded = Padded(*(field[..., line, :] for field in measured))
+        gap = Gap(estimand, padded)
         if gap.interval is None:
             continue
-        lowest, highest = extremes(dict(zip(slices, gap.slices, strict=True)))
+        lowest, highest = extremes(slices, padded)
         p_value = gap_p_value(gap, estimand, groups)
         row: GroupGap = {
             "by": by,

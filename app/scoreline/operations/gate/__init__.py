@@ -12,7 +12,7 @@ from scoreline.core.inference.clusters import count_clusters
 from scoreline.core.inference.estimates import Estimand, Estimate, Estimator, estimate, estimators
 from scoreline.core.inference.exact import shared_level
 from scoreline.core.inference.gaps import Gap
-from scoreline.core.inference.padded import ConfidenceInterval, z_for
+from scoreline.core.inference.padded import ConfidenceInterval, Padded, z_for
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
 from scoreline.core.metrics.reasons import NO_THRESHOLD
 from scoreline.core.precision import shortest_threshold
@@ -212,15 +212,20 @@ class _Judge:
         return row | {"message": _explain(row, plan, self._checks, models[0])}
 
     def _judge_gap(self, plan: Plan, slices: dict[str | None, Rows]) -> CheckResult:
-        gap = Gap(plan.estimand, list(slices.values()))
-        gap.require_all()
-        row, estimates = self._row(plan, gap, plan.models[0]), dict(zip(slices, gap.slices, strict=True))
-        if gap.value is None:
-            row["group"] = next((group for group, each in estimates.items() if each.undefined), None)
+        models = [estimators(plan.estimand, [rows])[0] for rows in slices.values()]
+        found = dict(zip(slices, (estimate([model]) for model in models), strict=True))
+        # Every slice needs an interval, or it could hide the widest gap.
+        lacking = [group for group, each in found.items() if each.undefined]
+        if lacking or len(found) < 2:
+            reason = "one_slice" if len(found) < 2 else found[lacking[0]].undefined
+            row = self._row(plan, Estimate(None, reason), plan.models[0])
+            row["group"] = lacking[0] if lacking else None
         else:
-            lowest, highest = decisions.extremes(estimates)
+            padded = Padded.join([each.padded for each in found.values() if each.padded])
+            gap, (lowest, highest) = Gap(plan.estimand, padded), decisions.extremes(slices, padded)
+            row = self._row(plan, gap, plan.models[0])
             row |= {"candidate": gap.value, "lowest": lowest, "highest": highest}
-        for group, model in zip(slices, gap.models, strict=True):
+        for group, model in zip(slices, models, strict=True):
             self._warn_of_classes(plan, group, model)
         return row | {"message": _explain(row, plan, self._checks, next(iter(slices.values())))}
 

@@ -11,10 +11,9 @@ from scoreline.core.arrays import Array
 from scoreline.core.changes import Episode, as_counts, find_episodes
 from scoreline.core.inference.measure import has_formula, measure
 from scoreline.core.inference.padded import PADDED, Padded
-from scoreline.core.inference.sample import Sample, in_stacks
 from scoreline.core.metrics import Metric
 from scoreline.errors import InputError, Loc
-from scoreline.operations.decisions import bound_of, choose, refuse_report_options
+from scoreline.operations.decisions import bound_of, choose, measure_each, refuse_report_options
 from scoreline.operations.monitor.answer import (
     Alarm,
     Monitoring,
@@ -137,7 +136,7 @@ class _Series:
         self._periods, self._prevalence = periods, prevalence_of(request)
         self._metrics = list(dict.fromkeys(watch.metric for watch in watches))
         self._samples = [history.sample_of([part]) for part in periods.values()]
-        self._padded = _measure_each(self._metrics, self._samples, self._prevalence)
+        self._padded = measure_each(self._metrics, self._samples, self._prevalence)
         self.looks = request.looks or DEFAULTS[history.period][2]
         self.alarms: list[Alarm] = []
         self.watched = [self._judge(m, [w for w in watches if w.metric is m]) for m in self._metrics]
@@ -235,17 +234,6 @@ class _Series:
                     if low <= high
                 },
             }
-
-
-def _measure_each(metrics: Sequence[Metric], samples: Sequence[Sample], prevalence: float | None) -> Padded:
-    """The metrics are on the first axis, and the samples on the second."""
-    if samples[0].can_stack:
-        indices, stacks = zip(*in_stacks(samples), strict=True)
-        joined = Padded.join([measure(metrics, replace(each, prevalence=prevalence)) for each in stacks])
-        order = np.concatenate(indices).argsort()
-        return Padded(*(field[..., order] for field in joined))
-    parts = (measure(metrics, replace(each, prevalence=prevalence)) for each in samples)
-    return Padded(*(np.stack(field, axis=-1) for field in zip(*parts, strict=True)))
 
 
 def _example(task: AnyTask) -> dict[str, Any]:
