@@ -258,7 +258,7 @@ def test_a_small_report_loads_no_library_that_it_does_not_need():
     done = subprocess.run(
         [sys.executable, "-c", script, "score"], input=FILE, capture_output=True, check=True
     )
-    heavy = {"distributed", "fastapi", "jinja2", "matplotlib", "pandas", "tqdm", "uvicorn"}
+    heavy = {"distributed", "fastapi", "jinja2", "matplotlib", "pandas", "tqdm", "uvicorn", "wcwidth"}
     assert heavy & set(done.stderr.decode().split()) == set()
 
 

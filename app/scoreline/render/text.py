@@ -2,6 +2,7 @@
 
 import html
 import re
+import textwrap
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
@@ -44,12 +45,15 @@ def without_ci_commands(text: str, escape: str = "\\x{:02x}") -> str:
 
 
 def _lines(text: str, width: int) -> list[str]:
-    from wcwidth import wrap
-
     if "\n" in text:
         return [line for part in text.split("\n") for line in _lines(part, width)]
     if text.isascii() and len(text) <= width:
         return [text]
+    if text.isascii() and all(len(word) <= width for word in text.split()):
+        return textwrap.wrap(text, max(width, 1), break_on_hyphens=False)
+    # Its tables take a while to load, so it is only for other scripts, and for words that must be broken.
+    from wcwidth import wrap
+
     return wrap(text, max(width, 1), break_on_hyphens=False)
 
 
@@ -57,13 +61,17 @@ def _wrap(text: str, bullet: str = "") -> str:
     return bullet + f"\n{' ' * len(bullet)}".join(_lines(printable(text), _WIDTH - len(bullet)))
 
 
-def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+def _width(line: str) -> int:
+    if line.isascii():
+        return len(line)
     from wcwidth import wcswidth
 
-    return [
-        max(len(line) if line.isascii() else wcswidth(line) for cell in column for line in cell.split("\n"))
-        for column in zip(*rows, strict=True)
-    ]
+    return wcswidth(line)
+
+
+def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    columns = zip(*rows, strict=True)
+    return [max(_width(line) for cell in column for line in cell.split("\n")) for column in columns]
 
 
 def _widths_of_columns(table: Table, rows: list[list[str]]) -> list[int]:
@@ -100,15 +108,18 @@ def _text_table(table: Table) -> str:
     return f"{_wrap(table.title)}\n{body}"
 
 
-def _block(table: Table, rows: list[list[str]], widths: list[int], columns: list[int]) -> str:
-    from wcwidth import ljust, rjust
+def _padded(text: str, width: int, left: bool) -> str:
+    spaces = " " * (width - _width(text))
+    return text + spaces if left else spaces + text
 
+
+def _block(table: Table, rows: list[list[str]], widths: list[int], columns: list[int]) -> str:
     lines = []
     for row in rows:
         # A row takes as many lines as its tallest cell.
         for pieces in zip_longest(*(_lines(row[each], widths[each]) for each in columns), fillvalue=""):
             cells = (
-                (ljust if column in table.words else rjust)(piece.strip(), widths[column])
+                _padded(piece.strip(), widths[column], left=column in table.words)
                 for column, piece in zip(columns, pieces, strict=True)
             )
             lines.append((_INDENT + _INDENT.join(cells)).rstrip())
