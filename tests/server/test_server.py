@@ -72,6 +72,22 @@ def test_cors_is_opt_in():
     assert "SCORELINE_CORS_ORIGINS" in problem_of(refusal, 400)["msg"]
 
 
+@pytest.mark.parametrize(
+    ("origins", "allowed"),
+    [("https://a.example", "https://a.example"), ("*", "*"), ("https://b.example", None)],
+)
+@pytest.mark.parametrize("body", [BODY, b"{"])
+def test_only_a_listed_origin_may_read_an_answer_or_an_error(origins, allowed, body):
+    response = client(cors_origins=origins).post(
+        "/v1/binary", content=body, headers={"Origin": "https://a.example"}
+    )
+    assert (response.headers.get("access-control-allow-origin"), response.headers["vary"]) == (
+        allowed,
+        "Origin",
+    )
+    assert ("X-Request-ID" in response.headers.get("access-control-expose-headers", "")) == bool(allowed)
+
+
 @pytest.mark.parametrize("prefix", ["", "/tools/scoreline"])
 def test_a_path_prefix_works_whether_or_not_a_proxy_strips_it(prefix):
     behind = client(root_path="/tools/scoreline/")

@@ -103,6 +103,14 @@ def test_a_worker_that_dies_costs_one_request(single, number):
 
 
 @pytest.mark.slow
+@linux_only
+def test_only_the_server_holds_the_port_and_the_connections(single):
+    with start_endless_work(single)[0]:
+        helpers = psutil.Process(single.process.pid).children(recursive=True)
+        assert [each.net_connections("tcp") for each in helpers] == [[]] * len(helpers)
+
+
+@pytest.mark.slow
 def test_an_idle_worker_that_dies_costs_no_request(single):
     assert serves_large_requests(single)
     (worker,) = workers_of(single)

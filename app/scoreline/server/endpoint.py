@@ -12,7 +12,7 @@ from scoreline.server.admission import SMALL_BODY, Admission
 from scoreline.server.exchange import Exchange
 from scoreline.server.responses import HttpError, Response
 from scoreline.server.routes import Job, OperationRoute, Route, answer
-from scoreline.settings import MIB, Settings
+from scoreline.settings import Settings
 
 # A request is small if its operation is listed here, its JSON body has at most this many bytes and none of
 # these fields, and it keeps within the limits below. Most small requests take a few milliseconds, and the
@@ -61,7 +61,6 @@ class Endpoint:
         self._small_limits = settings.model_copy(
             update={name: min(limit, getattr(settings, name)) for name, limit in limits.items()}
         )
-        self._refused_bytes = 0
 
     async def __call__(self, exchange: Exchange) -> Response:
         job, body = self._read_head(exchange), list[bytes]()
@@ -122,10 +121,7 @@ class Endpoint:
         if not response.kinds:
             return response
         # An error's frames form cycles that hold the body, and the collector counts objects, not bytes.
-        self._refused_bytes += size
-        if self._refused_bytes > 4 * MIB:
-            self._refused_bytes = 0
-            gc.collect(1)
+        gc.collect(0)
         return None if "limit_exceeded" in response.kinds else response
 
 
