@@ -175,10 +175,9 @@ def _against_textbook(setting: Setting, trials: int) -> list[dict]:
     population, task, results = Population(setting), setting.task, []
     batches = [unique_rows(population.batch()) for _ in range(trials)]
     metrics = [metric for metric in metrics_of(task) if metric.interval and has_formula(metric, task)]
-    widths = np.zeros((2, len(metrics)))
+    widths, random = np.zeros((2, len(metrics))), np.random.default_rng(setting.seed)
     for first, _ in batches:
-        sample, random = Sample.of(first, OPTIONS), np.random.default_rng(setting.seed)
-        rows = first.repeats.sum()
+        sample, rows = Sample.of(first, OPTIONS), first.repeats.sum()
         resampled = sample.counts.reweighted(random.multinomial(rows, first.repeats / rows, 1000))
         draws, padded = (
             {metric.name: metric.values(resampled) for metric in metrics},
@@ -217,7 +216,7 @@ def run_width(scale: float, seed: int) -> str:
         for auc in (0.6, 0.75, 0.9)
     ]
     widths = pd.DataFrame(
-        [each for setting in even for each in _against_textbook(setting, max(int(8 * scale), 1))]
+        [each for setting in even for each in _against_textbook(setting, max(int(20 * scale), 1))]
     )
     lines = [
         [line, f"{own.ratio.mean():.2f}", f"{own.ratio.max():.2f} (`{own.metric[own.ratio.idxmax()]}`)"]
@@ -234,7 +233,7 @@ def run_width(scale: float, seed: int) -> str:
         designs[f"{size} clusters of 25"] = Setting(
             "binary", "clustered", "calibrated", 2, 0.3, 0, size, 0.3, seed, 25
         )
-    trials = max(int(400 * scale), 2)
+    trials = max(int(1000 * scale), 2)
     scatter = [
         [name, *(f"{_against_scatter(replace(setting, auc=auc), trials):.2f}" for auc in (0.8, 0.9, 0.97))]
         for name, setting in designs.items()
