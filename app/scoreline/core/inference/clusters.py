@@ -10,7 +10,9 @@ from scoreline.core.inference.padded import student_factor
 from scoreline.core.rows import Rows
 
 # A variance this small is the rounding error of one that is 0.
-NO_VARIANCE = 1e-24
+_NO_VARIANCE = 1e-24
+# A part this large is the whole, but for rounding.
+_ALL = 1 - 1e-9
 
 
 def count_clusters(rows: Rows) -> int | None:
@@ -21,7 +23,7 @@ class _Units(NamedTuple):
     """Rows, or sums of rows that have the same cluster and the same influence."""
 
     member: Array
-    # The index of the member's class among those of all members.
+    # The index of the class and the member together. The member varies fastest.
     kind: Array
     # The index of the cluster, from 1. Rows that are alone in their cluster are independent, and all have 0.
     cluster: Array
@@ -51,7 +53,7 @@ class Clusters:
 
         # Only binary rows are told apart by class: with many classes, none decides a metric alone.
         self._classes = 2 if self.truth.dtype == np.bool_ else 1
-        kind = self.member * self._classes + self.truth * (self._classes > 1)
+        kind = self.member + self._size * self.truth if self._classes > 1 else self.member
         self._rows = _Units(self.member, kind, cluster, self.weights, self.weights**2 / repeats)
         self._class_weights = np.bincount(kind, self.weights, self._size * self._classes)
 
@@ -83,22 +85,22 @@ class Clusters:
 
     def _effect(self, units: _Units, influence: Array, stand_in: Array | None = None) -> Array:
         influence = np.where(np.isfinite(influence), influence, 0)
-        alone, together = self._variances(units, influence)
-        if (flat := (alone + together).sum(-1) <= NO_VARIANCE).any():
+        by_class, alone = self._variances(units, influence)
+        if (flat := by_class.sum(0) <= _NO_VARIANCE).any():
             # A batch without errors shows nothing of whether errors come alone or fill whole clusters. The
             # stand-in assumes whole clusters, and by default that every class counts the same.
             stand_in = 1 / self._class_weights.take(units.kind) if stand_in is None else stand_in
             influence = np.where(flat.take(units.member), np.nan_to_num(stand_in), influence)
-            alone, together = self._variances(units, influence)
-        variance = (alone + together).sum(-1)
+            by_class, alone = self._variances(units, influence)
+        variance = by_class.sum(0)
 
         # A cluster's leverage is its expected part of the variance. So where the positives decide a metric,
         # only the clusters that hold positives count. The padding covers what a row has alone.
-        of_class = ((alone + together) / variance[:, None]).take(self._owner, 0).T
+        of_class = (by_class / variance).take(self._owner, 1)
         weights, squares = self._class_parts
         parts = (of_class * weights).sum(0)
         shared = parts * parts - (of_class * of_class * squares).sum(0)
-        leverage = np.where((parts > 0) & ~flat.take(self._owner), shared / parts, 0)
+        leverage = np.where((parts > 0) & ~flat.take(self._owner), shared / parts, 0).clip(max=_ALL)
         # Leaving a cluster out makes its part larger, so the largest ones take even more degrees of freedom.
         total = 1 + self._by_member(self._owner, shared / (1 - leverage))
         concentration = self._by_member(self._owner, shared / (1 - leverage) ** 2) / total**2
@@ -107,25 +109,26 @@ class Clusters:
         # This is the jackknife's variance over that of independent rows.
         sums = np.bincount(units.cluster, units.weights * influence, len(parts)) / (1 - leverage)
         sums[0] = 0
-        jackknife = alone.sum(-1) + self._by_member(self._owner, sums * sums)
+        jackknife = alone + self._by_member(self._owner, sums * sums)
         ratio = np.fmax(jackknife / variance, 1)
         # When one cluster holds all the rows that matter, they tell no more than one row.
-        ratio = np.where(self._by_member(self._owner, parts > 1 - 1e-9), self._counts, ratio)
+        ratio = np.where(self._by_member(self._owner, parts > _ALL), self._counts, ratio)
         effect = np.where(self._several, ratio * np.square(student_factor(degrees)), np.nan)
         return np.array([effect, degrees]).reshape(2, *self._shape)
 
-    def _variances(self, units: _Units, influence: Array) -> Array:
-        """By member and class: that of the rows that are alone in their cluster, and that of the others."""
+    def _variances(self, units: _Units, influence: Array) -> tuple[Array, Array]:
+        """By class and member; and by member, that of the rows that are alone in their cluster."""
         size = len(self._class_weights)
-        places = units.kind + size * (units.cluster > 0)
-        return np.bincount(places, units.squares * influence**2, 2 * size).reshape(2, -1, self._classes)
+        sums = np.bincount(units.kind + size * (units.cluster > 0), units.squares * influence**2, 2 * size)
+        alone, together = sums.reshape(2, self._classes, -1)
+        return alone + together, alone.sum(0)
 
     @cached_property
     def _class_parts(self) -> Array:
         """By class and cluster: the sum of its rows' parts of the class's weight, and of their squares."""
         rows, size = self._rows, len(self._owner)
         scale = (rows.cluster > 0) / self._class_weights.take(rows.kind)
-        places = rows.kind % self._classes * size + rows.cluster
+        places = rows.kind // self._size * size + rows.cluster
         layers = rows.weights * scale, rows.squares * scale * scale
         return np.reshape([np.bincount(places, each, self._classes * size) for each in layers], (2, -1, size))
 
@@ -142,13 +145,13 @@ class Clusters:
         apart = squares * (1 + rest)
         together = weights * (weights + np.bincount(cluster, weights).take(cluster) * rest)
         ratio = self._by_member(member, np.where(cluster, together, apart)) / self._by_member(member, apart)
-        return np.where(alike < 1 - 1e-9, ratio, 1).reshape(self._shape)
+        return np.where(alike < _ALL, ratio, 1).reshape(self._shape)
 
     def _folded(self, cells: Array) -> tuple[_Units, Array]:
         """The sums of the rows that share their cluster, their class and their cell; and each sum's cell."""
         rows = self._rows
         place = np.where(rows.cluster, rows.cluster + self._size, rows.member)
-        unit, size = rank_values((place * (int(cells.max()) + 1) + cells) * 2 + rows.kind % self._classes)
+        unit, size = rank_values((place * (int(cells.max()) + 1) + cells) * 2 + rows.kind // self._size)
         example = np.empty(size, np.intp)
         example[unit] = np.arange(len(unit))
         sums = (np.bincount(unit, each) for each in rows[3:])
