@@ -9,6 +9,8 @@ metrics are in `ranked.py`.
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,9 +24,11 @@ from scoreline.core.rows import Rows
 
 # The shift of one more row is a small correction that changes slowly with the scores. So it is worked out
 # from at most this many of them, while the variance uses all. More sorted scores are gathered into runs.
-MOST_SCORES, RUNS = 512, 128
+MOST_SCORES, RUNS, _FEW_COLUMNS = 512, 128, 8
 # The cells of a class's matrix, in their order on an axis.
 _TN, _FP, _FN, _TP = range(4)
+# Some scores of each member in turn, their labels, weights and squared weights, and how many each member has.
+_Scores = tuple[Array, Array, Array, Array, list[int]]
 
 
 class Influence(NamedTuple):
@@ -117,90 +121,90 @@ def of_row_mean(metric: Metric, form: forms.RowMean, value: Array, sample: Sampl
         scores = each.rows.given_scores.astype(np.float64)
         return loss(_above_zero(np.where(each.rows.truth, 1 - scores, scores)), weightings.by_weight)
 
-    probabilities, factors, weights, squared, member, starts = _labelled_scores(sample)
-    moves = (loss(probabilities, weightings.by_weight) - np.ravel(value).take(member)) * factors
-    shifts = typical_shifts(moves, weights, squared, starts).reshape(2, *sample.shape) / total
+    pool = _labelled_scores(sample)
+    moves = loss(pool.probabilities, weightings.by_weight) - value.repeat(pool.sizes)
+    moves = moves if pool.factors is None else moves * pool.factors
+    shifts = typical_shifts(moves, pool.weights, pool.squares, pool.starts).reshape(2, *sample.shape) / total
     flipped = partial(centred, with_other_label) if sample.is_binary else None
     return Influence(variance, shifts, partial(centred, form.of_rows), flipped)
 
 
 def _above_zero(probabilities: Array) -> Array:
     """A score of 1 only says that the other label's probability is below the rounding error."""
-    return probabilities.clip(sys.float_info.epsilon)
+    return np.asarray(np.maximum(probabilities, sys.float_info.epsilon))
+
+
+class _Pool:
+    """Rows with their own label and with another, member after member."""
+
+    def __init__(self, probabilities: Array, weights: Array, squares: Array, sizes: list[int]) -> None:
+        # Each entry has the probability that the model gave that label, its weight and its squared weight.
+        self.probabilities, self.weights, self.squares = _above_zero(probabilities), weights, squares
+        self.sizes, self.starts = np.array(sizes), np.array([0, *accumulate(sizes[:-1])])
+        # With weights, the factor by which an entry's weight differs from that of its row.
+        self.factors: Array | None = None
 
 
 @memoized
-def _labelled_scores(sample: Sample) -> tuple[Array | float, ...]:
-    """Rows with their own label and with another, member after member.
-
-    Each entry has the probability that the model gave that label, the factor on its weight, its weight and
-    squared weight, and its member. Last comes where each member starts.
-    """
+def _labelled_scores(sample: Sample) -> _Pool:
     if not sample.is_binary:
         rows, classes = sample.rows, np.arange(sample.counts.size)
         parts = [_of_columns(rows, classes)] if rows else [_of_rankings(stack) for _, stack in sample.classes]
-        scores, truth, weights, squares, _ = map(np.concatenate, zip(*parts, strict=True))
+        scores, truth, weights, squares = map(np.concatenate, zip(*(part[:4] for part in parts), strict=True))
         # A row's other labels count as one together.
         part = np.where(truth, 1, 1 / max(len(classes) - 1, 1))
-        return (
-            _above_zero(scores),
-            1.0,
-            weights * part,
-            squares * part,
-            np.zeros(1, np.intp),
-            np.zeros(1, np.intp),
-        )
-    found = _of_columns(*sample.columns) if sample.columns else _of_rankings(sample)
-    scores, truth, weights, squares, member = found
+        return _Pool(scores, weights * part, squares * part, [len(scores)])
+    scores, truth, weights, squares, sizes = (
+        _of_columns(*sample.columns) if sample.columns else _of_rankings(sample)
+    )
     # Each row is now two entries: as a negative, and as a positive.
-    probabilities = _above_zero(np.column_stack([1 - scores, scores]).ravel())
-    factors: Array | float = 1.0
+    both, weights = scores.repeat(2), weights.repeat(2)
+    np.subtract(1, scores, out=both[::2])
+    pool = _Pool(both, weights, weights, [2 * size for size in sizes])
     if sample.weightings.weighted:
-        flipped = sample.flip_factors.reshape(2, -1)[truth.astype(np.intp), member]
-        factors = np.where(truth[:, None] == [False, True], 1, flipped[:, None]).ravel()
-    starts = 2 * member.searchsorted(np.arange(member[-1] + 1))
-    weights = weights.repeat(2)
-    squares = squares.repeat(2) if sample.weightings.weighted else weights
-    return probabilities, factors, weights, squares, member.repeat(2), starts
+        flipped = np.where(truth, *sample.flip_factors.reshape(2, -1).repeat(sizes, -1)[::-1])
+        pool.squares = squares.repeat(2)
+        pool.factors = np.where(truth[:, None] == [False, True], 1, flipped[:, None]).ravel()
+    return pool
 
 
-def _of_rankings(sample: Sample) -> tuple[Array, ...]:
-    """The scores of each member, with their labels, weights, squared weights and members."""
+def _of_rankings(sample: Sample) -> _Scores:
     sides = []
     for part in sample.members or [sample]:
-        plain = part.weightings.by_weight.ranking
-        squares = part.weightings.squares.ranking if part.weightings.weighted else plain
+        plain, squares = part.counts.ranking, part.weightings.squares.ranking
         sides.append(_thinned(plain.scale.negative, plain.negatives, squares.negatives))
         sides.append(_thinned(plain.scale.positive, plain.positives, squares.positives))
-    scores, weights, squared = (np.concatenate(each, dtype=np.float64) for each in zip(*sides, strict=True))
-    side = np.arange(len(sides)).repeat([len(each[0]) for each in sides])
-    return scores, side & 1 == 1, weights, squared, side >> 1
+    scores, weights, squared = np.concatenate(sides, axis=1)
+    sizes = [side.shape[1] for side in sides]
+    truth = np.array([False, True] * (len(sides) // 2)).repeat(sizes)
+    return scores, truth, weights, squared, list(map(add, sizes[::2], sizes[1::2]))
 
 
-def _thinned(scores: Array, *layers: Array) -> tuple[Array, ...]:
+def _thinned(scores: Array, *layers: Array) -> Array:
     """Of many rising scores, each run of neighbours is given its middle one."""
-    if len(scores) <= MOST_SCORES:
-        return scores, *layers
-    bounds = np.arange(RUNS + 1) * len(scores) // RUNS
-    return scores[(bounds[:-1] + bounds[1:]) // 2], *(np.add.reduceat(each, bounds[:-1]) for each in layers)
+    if len(scores) > MOST_SCORES:
+        bounds = np.arange(RUNS + 1) * len(scores) // RUNS
+        scores = scores[(bounds[:-1] + bounds[1:]) // 2]
+        layers = tuple(np.add.reduceat(each, bounds[:-1]) for each in layers)
+    return np.array([scores, *layers])
 
 
-def _of_columns(rows: Rows, classes: Array) -> tuple[Array, ...]:
+def _of_columns(rows: Rows, classes: Array) -> _Scores:
     """The same from columns of a matrix of scores. Of many rows, each of those taken stands for a run."""
     weights, chosen = rows.weigh(rows.repeats), np.arange(len(rows))
     if len(rows) > MOST_SCORES:
-        # The runs are of equal weight, so that no heavy row is skipped.
-        ends = weights.cumsum()
-        weights = np.full(MOST_SCORES, ends[-1] / MOST_SCORES)
+        # The runs are of equal weight, so that no heavy row is skipped. Many columns get fewer each.
+        ends, runs = weights.cumsum(), MOST_SCORES if len(classes) <= _FEW_COLUMNS else RUNS
+        weights = np.full(runs, ends[-1] / runs)
         chosen = ends.searchsorted(weights.cumsum() - weights / 2)
     size, squares = len(chosen), weights if rows.weight is None else weights * rows.weight[chosen]
     weights, squares = np.tile(weights, len(classes)), np.tile(squares, len(classes))
-    scores = rows.given_scores[chosen, classes[:, None]].astype(np.float64).ravel()
+    scores = rows.given_scores.take(chosen, 0).T.take(classes, 0).astype(np.float64, copy=False).ravel()
     if rows.target_type == "multilabel":
         truth = rows.sets.dense(rows.truth[chosen]).T[classes].ravel()
     else:
         truth = (rows.truth[chosen] == classes[:, None]).ravel()
-    return scores, truth, weights, squares, np.arange(len(classes)).repeat(size)
+    return scores, truth, weights, squares, [size] * len(classes)
 
 
 # Metrics of a matrix with many classes.
