@@ -174,7 +174,7 @@ class MulticlassAccumulator(ClassesAccumulator):
 
 def _of_whole_rows(table: Array) -> Losses:
     """A row's log loss is that of its true class, where it is a positive. Its squared error counts all."""
-    log, squared, impossible, *squares = table[LOSS_SUMS].sum((-3, -2))
+    log, squared, impossible, *squares = table[LOSS_SUMS].sum(-3).sum(-2)
     return Losses(log[..., 1], squared.sum(-1), impossible[..., 1], squares[0][1] if squares else None)
 
 
