@@ -186,10 +186,9 @@ def in_slice_order(values: Sequence[str | None], periods: bool = False) -> list[
 
 
 def metric_options(request: ReportOptions, edges: list[float] | None = None, top_k: int = 2) -> MetricOptions:
-    options = MetricOptions(request.beta, request.cost_fp, request.cost_fn, request.max_fpr, top_k)
-    options = replace(options, has_costs=request.has_costs)
-    if isinstance(request, OrdinalOption):
-        options = replace(options, ordinal=request.ordinal)
+    numbers = request.beta, request.cost_fp, request.cost_fn, request.max_fpr
+    ordinal = isinstance(request, OrdinalOption) and request.ordinal
+    options = MetricOptions(*numbers, top_k, ordinal=ordinal, has_costs=request.has_costs)
     return options if edges is None else replace(options, edges=np.array(edges))
 
 

@@ -39,7 +39,7 @@ def confidence_of(columns: Columns, model: Loc) -> Array | None:
     return as_written(confidence)
 
 
-def apply_threshold(scores: Array, threshold: float | None) -> tuple[Array, float | None]:
+def apply_threshold(scores: Array, threshold: Any) -> tuple[Array, Any]:
     """Returns which scores reach the threshold, and that threshold. Only probabilities have a default one."""
     if threshold is None and scores.min(initial=0) >= 0 and scores.max(initial=0) <= 1:
         threshold = DEFAULT_THRESHOLD

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, takewhile
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -56,9 +56,19 @@ _QUOTED_NUMBER = re.compile(r"\s*[+-]?[0-9.]+(?:[eE][+-]?[0-9]+)?\s*")
 NOT_A_NUMBER = "Correct it or remove the row. If it means missing, list it in `missing_values`."
 
 
-def _as_floats(values: list[Any], allowed: frozenset[type] = NUMBERS) -> Array | None:
+def _as_floats(piece: Piece, allowed: frozenset[type]) -> Array | None:
+    """None unless the piece holds only numbers, or only equally long lists of them."""
+    if isinstance(piece, np.ndarray):
+        return piece
+    if isinstance(piece, Coded):
+        distinct = _as_floats(piece.values, allowed)
+        return None if distinct is None else distinct.take(piece.codes, axis=0)
+    kinds, shape = set(map(type, piece)), [len(piece)]
+    if kinds == {list} and len(set(map(len, piece))) == 1:
+        shape, piece = [len(piece), len(piece[0])], list(chain.from_iterable(piece))
+        kinds = set(map(type, piece))
     try:
-        return np.array(values, np.float64) if set(map(type, values)) <= allowed else None
+        return np.array(piece, np.float64).reshape(shape) if kinds <= allowed else None
     except OverflowError:
         return None
 
@@ -82,32 +92,53 @@ def refuse_where(bad: Array, values: Array, message: str) -> None:
         raise InputError(where, message.format(shown))
 
 
-def _join(parts: list[Any], empty: tuple[int, ...]) -> Array:
-    """Floats keep their width. One piece is not copied, and so is never written to."""
-    parts = [
-        part.astype(_FLOATS.get(part.dtype.char, float), copy=False) for part in parts or [np.empty(empty)]
-    ]
-    values: Array = np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(in_one_type(parts))
-    # -0.0 becomes 0.0, so that equal scores have equal bits. As an integer it is the lowest of all.
-    bits = values.view(f"i{values.itemsize}")
-    values = values + 0.0 if bits.min(initial=0) == -(1 << 8 * bits.itemsize - 1) else values.view()
-    values.flags.writeable = False
-    return values
-
-
-def read_numbers(value: Any, limits: Limits) -> Array:
-    parts = []
+def _read_floats(
+    value: Any, limits: Limits, axes: int, advice: str, allowed: frozenset[type] = NUMBERS
+) -> Array:
+    """A number in each row, or with two axes a list of them. Floats keep their width."""
+    parts: list[Array] = []
     for start, piece in pieces_of(value, floats=True):
-        if isinstance(piece, Coded):
-            distinct = _as_floats(piece.values)
-            values = None if distinct is None else distinct.take(piece.codes)
-        else:
-            values = _as_floats(piece) if isinstance(piece, list) else piece if piece.ndim == 1 else None
-        if values is None or not np.isfinite(values).all():
-            for row, element in enumerate(as_list(piece), start):
-                _refuse_element(element, (row,), NUMBERS, "Give one number per row.")
-        parts.append(values)
-    return _join(parts, (0,))
+        values = _as_floats(piece, allowed)
+        fits = (
+            values is not None and values.ndim == axes and (not parts or values[0].size == parts[0][0].size)
+        )
+        if values is None or not fits or not np.isfinite(values).all():
+            _refuse_row(as_list(piece), start, parts[0][0].size if parts else None, axes, allowed, advice)
+        limits.check("max_classes", values[0].size, (0,))
+        parts.append(values.astype(_FLOATS.get(values.dtype.char, float), copy=False))
+    if not parts:
+        return np.empty((0,) * axes)
+    # One piece is not copied, and so is never written to.
+    joined: Array = np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(in_one_type(parts))
+    # -0.0 becomes 0.0, so that equal scores have equal bits. As an integer it is the lowest of all.
+    bits = joined.view(f"i{joined.itemsize}")
+    joined = joined + 0.0 if bits.min(initial=0) == -(1 << 8 * bits.itemsize - 1) else joined.view()
+    joined.flags.writeable = False
+    return joined
+
+
+def _refuse_row(
+    rows: list[Any], start: int, width: int | None, axes: int, allowed: frozenset[type], advice: str
+) -> NoReturn:
+    for index, row in enumerate(rows, start):
+        if axes == 1:
+            _refuse_element(row, (index,), allowed, advice)
+            continue
+        if not isinstance(row, list):
+            hint = " Labels in one text need `label_separator`." * (isinstance(row, str) and bool in allowed)
+            message = f"Expected a list with a value per class, not {quote(row)}.{hint}"
+            raise InputError((index,), message, "list_type")
+        width = len(row) if width is None else width
+        if len(row) != width:
+            message = f"This row has {len(row)} values and the first has {width}. {advice}"
+            raise InputError((index,), message, "ragged_matrix")
+        for column, element in enumerate(row):
+            _refuse_element(element, (index, column), allowed, advice)
+    raise AssertionError("No row is faulty")
+
+
+read_numbers = partial(_read_floats, axes=1, advice="Give one number per row.")
+read_matrix = partial(_read_floats, axes=2, advice="Give one number per class in every row.")
 
 
 def read_scores(value: Any, limits: Limits) -> Array:
@@ -123,48 +154,6 @@ def read_scores(value: Any, limits: Limits) -> Array:
         raise InputError((0,), message, "number_type")
     scores = read_matrix(value, limits, advice=advice)
     return scores if scores.shape[1] == 2 else scores[:, 0]
-
-
-def read_matrix(
-    value: Any,
-    limits: Limits,
-    allowed: frozenset[type] = NUMBERS,
-    advice: str = "Give one number per class in every row.",
-) -> Array:
-    parts, width = [], None
-    for start, piece in pieces_of(value, floats=True):
-        values = piece if isinstance(piece, np.ndarray) else _stack(as_list(piece), allowed)
-        fits = values is not None and values.ndim == 2 and width in (None, values.shape[1])
-        if values is None or not fits or not np.isfinite(values).all():
-            _refuse_row(as_list(piece), start, width, allowed, advice)
-        assert values is not None
-        width = values.shape[1]
-        limits.check("max_classes", width, (0,))
-        parts.append(values)
-    return _join(parts, (0, 0))
-
-
-def _stack(rows: list[Any], allowed: frozenset[type]) -> Array | None:
-    if set(map(type, rows)) != {list} or len(set(map(len, rows))) != 1:
-        return None
-    values = _as_floats(list(chain.from_iterable(rows)), allowed)
-    return None if values is None else values.reshape(len(rows), len(rows[0]))
-
-
-def _refuse_row(
-    rows: list[Any], start: int, width: int | None, allowed: frozenset[type], advice: str
-) -> None:
-    for index, row in enumerate(rows, start):
-        if not isinstance(row, list):
-            hint = " Labels in one text need `label_separator`." * (isinstance(row, str) and bool in allowed)
-            message = f"Expected a list with a value per class, not {quote(row)}.{hint}"
-            raise InputError((index,), message, "list_type")
-        width = len(row) if width is None else width
-        if len(row) != width:
-            message = f"This row has {len(row)} values and the first has {width}. {advice}"
-            raise InputError((index,), message, "ragged_matrix")
-        for column, element in enumerate(row):
-            _refuse_element(element, (index, column), allowed, advice)
 
 
 def read_counts(value: Any, limits: Limits) -> Array:
@@ -305,11 +294,9 @@ def _read_one_hot(value: Any, limits: Limits) -> Array:
 
 def refuse_repeats(ids: Labels) -> Labels:
     if len(ids.present) < len(ids):
-        _, firsts = np.unique(ids.codes, return_index=True)
-        row = int(np.setdiff1d(np.arange(len(ids)), firsts)[0])
-        earlier = int((ids.codes == ids.codes[row]).argmax())
-        message = f"The id {quote(ids.names[ids.codes[row]])} is also in row {earlier}. {OWN_ID}"
-        raise InputError((row,), message, "duplicate_id")
+        row = int(np.setdiff1d(np.arange(len(ids)), np.unique(ids.codes, return_index=True)[1])[0])
+        earlier, name = ids.first_of([ids.names[ids.codes[row]]])
+        raise InputError((row,), f"The id {quote(name)} is also in row {earlier}. {OWN_ID}", "duplicate_id")
     return ids
 
 
@@ -329,7 +316,7 @@ def read_label_sets(value: Any, limits: Limits) -> Column:
 def read_flags(
     value: Any, limits: Limits, advice: str = "Give a 0 or 1 per label in every row, or lists of labels."
 ) -> Array:
-    matrix = read_matrix(value, limits, _FLAG_TYPES, advice)
+    matrix = read_matrix(value, limits, advice=advice, allowed=_FLAG_TYPES)
     refuse_where((matrix != 0) & (matrix != 1), matrix, f"Expected 0 or 1, not {{}}. {advice}")
     return matrix.astype(np.bool_)
 

@@ -1,6 +1,7 @@
 """The multilabel task: each row has any number of labels."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -54,32 +55,23 @@ def encode_multilabel(
     check_widths(matrices, len(labels), minimum=1)
     shape = len(truth), len(labels)
     scores = {loc[:-1]: matrix.reshape(shape) for loc, matrix in matrices.items()}
-    marks, used = {TRUTH: truth}, dict.fromkeys(thresholds)
+    marks, used = {TRUTH: truth}, dict(thresholds)
     for model, threshold in thresholds.items():
+        if isinstance(threshold, list) and len(threshold) != len(labels):
+            message = f"There are {len(threshold)} thresholds for {len(labels)} labels. Give one each."
+            raise InputError(("threshold",), message, "length_mismatch")
         if (loc := (*model, "y_pred")) in labelled:
-            marks[loc] = labelled[loc]
-        elif isinstance(threshold, list):
-            if len(threshold) != len(labels):
-                message = f"There are {len(threshold)} thresholds for {len(labels)} labels. Give one each."
-                raise InputError(("threshold",), message, "length_mismatch")
-            marks[loc] = at_least(scores[model], threshold)
+            marks[loc], used[model] = labelled[loc], None
         else:
             marks[loc], used[model] = apply_threshold(scores[model], threshold)
     sets, (actual, *predictions) = _label_sets(marks, labels, len(truth), limits)
-    rows = []
+    make = partial(Rows, "multilabel", actual, classes=len(labels), sets=sets)
+    encoded = []
     for (model, threshold), predicted in zip(used.items(), predictions, strict=True):
-        known = threshold is not None or thresholds[model] is not None or (*model, "y_pred") in labelled
-        each = Rows(
-            "multilabel",
-            actual,
-            predicted,
-            scores.get(model),
-            classes=len(labels),
-            sets=sets,
-            has_predictions=known,
-        )
-        rows.append((each, threshold))
-    return list(labels), rows
+        known = threshold is not None or (*model, "y_pred") in labelled
+        rows = make(predicted, scores.get(model), has_predictions=known)
+        encoded.append((rows, None if isinstance(threshold, list) else threshold))
+    return list(labels), encoded
 
 
 def _label_sets(
@@ -95,16 +87,12 @@ def _label_sets(
         return sets_of_lists(list(lists.values()), rows, len(labels))
     if lists:
         limits.check("max_cells", rows * len(labels) * len(lists), TRUTH, "Rows times labels count.")
-
-    def to_matrix(column: Column, loc: Loc) -> Array:
-        if isinstance(column, np.ndarray):
-            check_widths({loc: column}, len(labels), minimum=1)
-            return column
-        matrix = np.zeros((rows, len(labels)), np.bool_)
-        matrix[lists[loc]] = True
-        return matrix
-
-    return sets_of_matrices([to_matrix(column, loc) for loc, column in columns.items()])
+    matrices = {loc: column for loc, column in columns.items() if isinstance(column, np.ndarray)}
+    check_widths(matrices, len(labels), minimum=1)
+    for loc, cells in lists.items():
+        matrices[loc] = np.zeros((rows, len(labels)), np.bool_)
+        matrices[loc][cells] = True
+    return sets_of_matrices([matrices[loc] for loc in columns])
 
 
 def _multilabel_names(columns: dict[Loc, Column], limits: Limits) -> list[str]:
