@@ -5,6 +5,7 @@ import pytest
 from scipy.special import log_softmax
 from sklearn.metrics import accuracy_score, roc_auc_score
 
+import scoreline
 from tests.helpers import post, send
 
 MARGINS = {"y_true": [1, 1, 0, 0], "y_score": [3.5, 0.2, 0.4, -2], "groups": {"site": list("abab")}}
@@ -66,3 +67,11 @@ def test_two_scores_that_are_not_probabilities_give_their_difference(seed, trans
 def test_two_rounded_probabilities_are_still_probabilities():
     report = post("/v1/binary", {"y_true": [1, 0], "y_score": [[0.13, 0.88], [0.62, 0.37]]})
     assert (report["threshold"], report["metrics"]["brier"]) == (0.5, pytest.approx((0.12**2 + 0.37**2) / 2))
+
+
+@pytest.mark.parametrize("classes", [3, 16, 17])
+def test_of_equal_scores_the_first_class_is_predicted_in_every_block_of_rows(classes):
+    scores = np.random.default_rng(0).integers(-2, 2, (25_000, classes))
+    first = [row.index(max(row)) for row in scores.tolist()]
+    report = scoreline.score(task="multiclass", y_true=first, y_score=scores, metrics=["accuracy"])
+    assert report["metrics"]["accuracy"] == 1

@@ -20,6 +20,8 @@ BLOCK_CELLS = 2**16
 TINY = np.finfo(np.float64).tiny
 # Under this many values, starting a thread takes about as long as it saves.
 MANY_VALUES = 100_000
+# NumPy works slowly along rows of up to this many cells.
+_SHORT_ROW = 16
 
 
 def row_blocks(matrix: Array) -> Iterator[slice]:
@@ -29,11 +31,35 @@ def row_blocks(matrix: Array) -> Iterator[slice]:
         yield slice(start, start + rows)
 
 
+def highest_scoring(scores: Array) -> Array:
+    """Each row's first class with the highest score.
+
+    It goes by blocks, because NumPy's argmax copies all of a matrix that cannot be written to.
+    """
+    classes, found = scores.shape[1], np.empty(len(scores), np.intp)
+    for block in row_blocks(scores):
+        if classes > _SHORT_ROW:
+            found[block] = scores[block].argmax(1)
+        else:
+            # argmax is slow on short rows, so whole columns are compared with the highest scores.
+            columns, falling = scores[block].T.copy(), np.arange(classes, 0, -1, dtype=np.uint8)[:, None]
+            found[block] = classes - ((columns == columns.max(0)) * falling).max(0)
+    return found
+
+
 def cells_in(block: slice, cells: Array, columns: int) -> Array:
     """Of rising indices into a flat matrix, those in a block of rows, counted from its start."""
     first, last = cells.searchsorted([block.start * columns, block.stop * columns])
     inside: Array = cells[first:last] - block.start * columns
     return inside
+
+
+def count_codes(codes: Array, size: int, count: Array | None = None) -> Array:
+    """How many rows have each code from 0 to size - 1, where each row stands for `count` rows."""
+    if count is None and len(codes) > 1000 * size and size * codes.itemsize <= 24:
+        # A few comparisons beat bincount, which first widens every code to 64 bits.
+        return np.array([np.count_nonzero(codes == code) for code in range(size)])
+    return np.bincount(codes, count, size)
 
 
 def sum_by(codes: Array, weights: Array | None, size: int) -> Array:

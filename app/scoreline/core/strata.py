@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoreline.core.arrays import Array, rank_rows, sum_by
+from scoreline.core.arrays import Array, count_codes, rank_rows, sum_by
 
 # Labels that fall at random seldom miss a stratum in which this many are expected.
 _FEWEST_EXPECTED = 5
@@ -54,14 +54,6 @@ class Design:
                 expected = sum_by(finer, _expected(strata, rows, labels), 0)
                 strata = crossed(strata, np.where(expected.take(finer) >= _FEWEST_EXPECTED, factor + 1, 0))
         return strata, replace(self, required=required)
-
-
-def count_codes(codes: Array, size: int, count: Array | None = None) -> Array:
-    """How many rows have each code from 0 to size - 1, where each row stands for `count` rows."""
-    if count is None and len(codes) > 1000 * size and size * codes.itemsize <= 24:
-        # A few comparisons beat bincount, which first widens every code to 64 bits.
-        return np.array([np.count_nonzero(codes == code) for code in range(size)])
-    return np.bincount(codes, count, size)
 
 
 class Crosstab(NamedTuple):

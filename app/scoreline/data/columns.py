@@ -11,9 +11,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from scoreline.core.arrays import Array, cached_property
+from scoreline.core.arrays import Array, cached_property, count_codes
 from scoreline.core.precision import as_written
-from scoreline.core.strata import count_codes
 from scoreline.errors import InputError, Loc
 from scoreline.schemas.base import MAX_COUNT
 from scoreline.schemas.requests import OUTPUT_COLUMNS
@@ -43,7 +42,8 @@ class Named:
     def lookup(self, table: list[int]) -> Array:
         """Each label's entry in a table that has one for each name."""
         # Usually the codes are already the right ones, and stay as narrow as they came.
-        return self.codes if table == list(range(len(table))) else np.array(table, np.int32).take(self.codes)
+        same = len(table) <= 256 and table == list(range(len(table)))
+        return self.codes if same else np.array(table, np.int32).take(self.codes)
 
     def recode(self, order: Iterable[str | None], missing: int = -1) -> Array:
         """Each label's index in `order`."""
@@ -182,6 +182,8 @@ def join_labels(parts: Iterable[SomeNamed]) -> SomeNamed:
         table = [index.setdefault(name, len(index)) for name in part.names]
         codes.append(part.lookup(table))
         from_strings |= part.from_strings
+    if len(codes) == 1 and len(index) == len(part.names):
+        return part
     joined = codes[0] if len(codes) == 1 else np.concatenate(codes)
     return replace(part, names=list(index), codes=joined, from_strings=from_strings)
 

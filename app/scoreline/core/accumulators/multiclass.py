@@ -12,7 +12,7 @@ from scoreline.core.accumulators.counts import Confusion, Counted, Counter
 from scoreline.core.accumulators.probabilities import LOSS_SUMS, Calibration, Losses, Scored
 from scoreline.core.accumulators.rankings import SortedScores, Steps
 from scoreline.core.accumulators.score_bins import calibration_of, stored_sums
-from scoreline.core.arrays import Array, cached_property, dot, row_blocks, sum_by
+from scoreline.core.arrays import Array, cached_property, dot, highest_scoring, row_blocks, sum_by
 from scoreline.core.rows import Rows
 
 # In a summary, the predicted class of a row with no usable prediction.
@@ -75,7 +75,7 @@ class MulticlassAccumulator(ClassesAccumulator):
         rows = self.rows
         if rows.confidence is not None:
             return rows.answers == rows.truth, rows.confidence
-        top = rows.given_scores.argmax(axis=1)
+        top = highest_scoring(rows.given_scores)
         return top == rows.truth, np.take_along_axis(rows.given_scores, top[:, None], axis=1).ravel()
 
     @shared

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from scoreline.core.accumulators import MulticlassAccumulator
-from scoreline.core.arrays import Array
+from scoreline.core.arrays import Array, highest_scoring
 from scoreline.core.rows import Rows
 from scoreline.core.thresholds import HANDOFF_METRICS
 from scoreline.data.columns import TRUTH, Columns, Labels, names_in
@@ -67,7 +67,7 @@ def encode_multiclass(
         scores, answers = columns.numbers(*model, "y_score"), columns.labels(*model, "y_pred")
         scores = None if scores is None else scores.reshape(len(truth), len(labels))
         if answers is None:
-            predicted = scores.argmax(axis=1) if scores is not None and len(scores) else actual
+            predicted = highest_scoring(scores) if scores is not None and len(scores) else actual
         elif lenient:
             predicted = answers.recode(labels, missing=len(labels))
         else:

@@ -9,7 +9,6 @@ from scoreline.core.accumulators import MultilabelAccumulator
 from scoreline.core.arrays import Array
 from scoreline.core.label_sets import LabelSets, sets_of_lists, sets_of_matrices
 from scoreline.core.metrics import metrics_of
-from scoreline.core.precision import at_least
 from scoreline.core.rows import Rows
 from scoreline.data.columns import TRUTH, Column, Columns, LabelLists, like_lists
 from scoreline.data.encoding import (
