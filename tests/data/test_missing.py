@@ -155,3 +155,13 @@ def test_only_a_missing_truth_is_told_to_estimate(field, can_drop, missing):
     ):
         assert ("estimate" in problem["msg"], '"drop"' in problem["msg"]) == (False, can_drop)
         assert "Fill it in" in problem["msg"]
+
+
+def test_a_truth_of_digits_and_empty_cells_is_read_row_by_row():
+    file = "y_true,y_pred\n,9\n7,7\n,8\n9,7\n , \n8,8\n"
+    for body in file, file.replace(" , \n", ""):
+        report = post("/v1/multiclass/file?missing=drop", body)
+        assert (report["dropped"], report["confusion_matrix"]["matrix"]) == (
+            2,
+            [[1, 0, 0], [0, 1, 0], [1, 0, 0]],
+        )

@@ -69,12 +69,17 @@ def as_dictionary(cells: Any) -> Any:
     if cells.type == pa.string() and len(cells) and not cells.null_count:
         _, offsets, data = cells.buffers()
         bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
-        if bounds[-1] - bounds[0] == len(cells) and (bounds[1:] != bounds[:-1]).all():
-            characters = np.frombuffer(data, np.uint8, len(cells), bounds[0])
+        size = bounds[-1] - bounds[0]
+        if 0 < size <= len(cells) and size == np.count_nonzero(filled := bounds[1:] != bounds[:-1]):
+            characters = np.frombuffer(data, np.uint8, size, bounds[0])
             low, high = int(characters.min()), int(characters.max())
             if ord("0") <= low <= high <= ord("9"):
-                digits = list(map(chr, range(low, high + 1)))
-                return pa.DictionaryArray.from_arrays(characters - low, digits, safe=False)
+                digits, codes = list(map(chr, range(low, high + 1))), characters - low
+                if size < len(cells):
+                    # The other cells are empty, as in a truth that few rows have.
+                    digits, codes = [*digits, ""], np.full(len(cells), len(digits), np.uint8)
+                    codes[filled] = characters - low
+                return pa.DictionaryArray.from_arrays(codes, digits, safe=False)
     return _compute.call_function("dictionary_encode", [cells])
 
 

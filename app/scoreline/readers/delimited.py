@@ -14,8 +14,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
-from itertools import chain, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -350,9 +349,9 @@ class DelimitedTable(OpenTable):
             values = pc.utf8_lower(pc.utf8_trim_whitespace(values))
             values = values.filter(pc.is_in(values, pa.array(suspects))).unique()
         found = suspects.intersection(map(fold, values.to_pylist()))
-        # A row that only lacks its truth is no empty row.
-        blanks = (pc.or_(pc.equal(each, ""), pc.utf8_is_space(each)) for each in columns)
-        if fold(name) in found or ("" in found and reduce(pc.and_, blanks).true_count):
+        # A row that only lacks its truth is no empty row. The last column mostly shows that by itself.
+        blanks = (pc.or_(pc.equal(each, ""), pc.utf8_is_space(each)) for each in columns[::-1])
+        if fold(name) in found or ("" in found and all(x.true_count for x in accumulate(blanks, pc.and_))):
             return True
         if "" not in self._folded:
             found.discard("")
