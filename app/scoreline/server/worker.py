@@ -169,7 +169,8 @@ def _take_orders(orders: socket.socket) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while (order := socket.recv_fds(orders, MIB, 2))[0]:
         channel, leash = (socket.socket(fileno=number) for number in order[1])
-        with channel, leash:
+        # If there is no room for another process, the server sees the sockets close.
+        with channel, leash, suppress(OSError):
             _fork([orders], _be_the_parent, "fork", channel, leash, pickle.loads(order[0]))
 
 
