@@ -7,16 +7,10 @@ from typing import Any
 from scoreline.data.dataset import Source
 from scoreline.errors import InputError, Loc, path_of, quote, reword
 from scoreline.library.answer import Answer
-from scoreline.library.frames import (
-    Passed,
-    column_named,
-    require_one_row_order,
-    shared_index_name,
-    with_classes_of_frames,
-    with_order_of_categories,
-)
 from scoreline.library.help import docstring
 from scoreline.library.values import (
+    Passed,
+    column_named,
     columns_by_name,
     is_frame,
     is_path,
@@ -24,6 +18,10 @@ from scoreline.library.values import (
     parts_of_table,
     plain,
     read_column,
+    require_one_row_order,
+    shared_index_name,
+    with_classes_of_frames,
+    with_order_of_categories,
 )
 from scoreline.operations.local import answer_summaries, current_limits, may_be_a_column, task_of
 from scoreline.operations.operation import AnyOperation, Outcome
