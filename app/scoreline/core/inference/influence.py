@@ -162,7 +162,8 @@ def _labelled_scores(sample: Sample) -> _Pool:
     np.subtract(1, scores, out=both[::2])
     pool = _Pool(both, weights, weights, [2 * size for size in sizes])
     if sample.weightings.weighted:
-        flipped = np.where(truth, *sample.flip_factors.reshape(2, -1).repeat(sizes, -1)[::-1])
+        of_negatives, of_positives = sample.flip_factors.reshape(2, -1).repeat(sizes, -1)
+        flipped = np.where(truth, of_positives, of_negatives)
         pool.squares = squares.repeat(2)
         pool.factors = np.where(truth[:, None] == [False, True], 1, flipped[:, None]).ravel()
     return pool
