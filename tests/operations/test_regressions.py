@@ -170,3 +170,25 @@ def test_a_search_that_fails_a_check_on_slices_is_shown_for_all_rows():
     comment = answer.render("markdown").decode()
     assert 'where device is "tablet"' in comment
     assert "is missing" not in comment
+
+
+@pytest.mark.parametrize("kind", ["plain", "tied", "counted", "multiclass"])
+def test_each_slice_of_a_comparison_is_that_of_its_rows_alone(kind):
+    random = np.random.default_rng(3)
+    # Some slices lack a class, or have one row of it.
+    site = np.repeat(np.arange(12), [1, 2, 2, 3, 3, 4, 4, 5, 8, 30, 100, 238])
+    frame = pd.DataFrame({"site": random.permutation(site), "y_true": random.integers(0, 2, 400)})
+    for name in "new", "old":
+        frame[name] = (0.3 * frame.y_true + 0.7 * random.random(400)).round(1 if kind == "tied" else 9)
+    frame["n"] = random.integers(1, 4, 400) if kind == "counted" else 1
+    output, options = "y_score", {"metrics": ["accuracy", "recall", "fpr", "roc_auc"]}
+    if kind == "multiclass":
+        frame[["new", "old"]] = random.integers(0, 3, (400, 2))
+        output, options = "y_pred", {"task": "multiclass", "labels": [0, 1, 2]}
+    options |= {"models": [{output: "new"}, {output: "old"}], "count": "n"}
+    slices = scoreline.compare(frame, group_by=["site"], **options)["changes"][0]["slices"]
+    alone = [
+        pair for _, rows in frame.groupby("site") for pair in scoreline.compare(rows, **options)["pairs"]
+    ]
+    found, expected = (pd.DataFrame(each)[["difference", "ci_low", "ci_high"]] for each in (slices, alone))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-9, atol=1e-12)

@@ -7,10 +7,12 @@ from itertools import combinations, product
 import numpy as np
 
 from scoreline.core.accumulators import canonical
+from scoreline.core.arrays import Array
 from scoreline.core.inference import standard
 from scoreline.core.inference.estimates import Estimand, Estimate, Estimator, estimate, estimators
 from scoreline.core.inference.exact import holm
 from scoreline.core.rows import Rows
+from scoreline.core.slice_differences import in_all_slices
 from scoreline.core.thresholds import Bound, cheapest_thresholds
 from scoreline.data.dataset import Dataset, Predictions
 from scoreline.errors import InputError, quote
@@ -90,22 +92,29 @@ def compare(task: AnyTask, dataset: Dataset, request: CompareRequest, limits: Li
 def _slice_differences(
     dataset: Dataset, estimands: list[Estimand], models: list[Rows]
 ) -> Iterator[SliceDifference]:
-    for by in dataset.groups:
+    estimands = [replace(estimand, at=None, cheapest=False) for estimand in estimands]
+    for by, column in dataset.groups.items():
         slices = dict(dataset.slices(by))
         sliced = [rows.for_slices(slices.values())[0] for rows in models]
-        for value, members in tracked(slices.items(), "slices", len(slices)):
-            own = [rows.take(members) for rows in sliced]
-            for estimand in estimands:
-                found = estimate(estimators(replace(estimand, at=None, cheapest=False), own))
-                low, high, _ = found.interval or (None, None, None)
+        codes = column.recode(list(slices)).astype(np.min_scalar_type(len(slices)))
+        together = [in_all_slices(estimand, sliced, codes, len(slices)) for estimand in estimands]
+        for place, (value, members) in enumerate(tracked(slices.items(), "slices", len(slices))):
+            for estimand, found in zip(estimands, together, strict=True):
+                numbers = _in_one_slice(estimand, sliced, members) if found is None else found[:, place]
+                difference, low, high = (None if np.isnan(each) else float(each) for each in numbers)
                 yield {
                     "by": by,
                     "value": value,
                     "metric": estimand.metric.name,
-                    "difference": found.value,
+                    "difference": difference,
                     "ci_low": low,
                     "ci_high": high,
                 }
+
+
+def _in_one_slice(estimand: Estimand, models: list[Rows], members: Array) -> Array:
+    found = estimate(estimators(estimand, [rows.take(members) for rows in models]))
+    return np.array([found.value, *(found.interval or (None, None))[:2]], np.float64)
 
 
 def _at_cheapest(model: Predictions, dataset: Dataset, request: CompareRequest) -> Predictions:
