@@ -1,10 +1,10 @@
-"""An option of `summarize` or `merge` has its effect, or is refused."""
+"""The options of a report have their effect in a merge, or are refused there."""
 
 import pytest
 
 from tests.commands import command
 from tests.helpers import random_request, refused
-from tests.summaries.test_merging import ROWS, merge, summarize
+from tests.summaries.test_merging import merge, summarize
 
 
 @pytest.mark.parametrize(
@@ -20,24 +20,16 @@ from tests.summaries.test_merging import ROWS, merge, summarize
         ("multilabel", "max_points", 0),
     ],
 )
-def test_options_that_come_too_early_are_sent_to_the_merge(task, field, value):
+def test_one_set_of_options_may_go_to_both_summarize_and_merge(task, field, value):
     request = random_request(task, 0)
-    problem = refused(f"/v1/{task}/summarize", request | {field: value})
-    assert (problem["loc"], "merge" in problem["msg"]) == (["body", field], True)
-    merge([summarize(request, task)], task, **{field: value})
-
-
-def test_summarize_takes_the_defaults_of_a_generated_client_but_no_resamples():
-    defaults = {"cost_fn": 1, "beta": 1, "confidence_level": 0.95, "bootstrap": 0, "seed": 0}
-    assert summarize(ROWS | defaults) == summarize(ROWS)
-    assert refused("/v1/binary/summarize", ROWS | {"bootstrap": 100})["loc"] == ["body", "bootstrap"]
+    summary = summarize(request | {field: value}, task)
+    assert summary == summarize(request, task)
+    merge([summary], task, **{field: value})
 
 
 @pytest.mark.parametrize("rows", [0, 100])
-def test_the_command_refuses_a_cost_in_a_summary_but_not_in_a_streamed_report(rows):
+def test_a_streamed_report_keeps_the_costs(rows):
     flags, table = ["--cost-fn", 6, "--exact-rows", rows], b"y_true,y_pred\n1,0\n0,0\n1,1\n"
-    done = command("summarize", *flags, piped=table)
-    assert (done.code, "--cost-fn" in done.err) == (1, True)
     assert command("score", *flags, "--format", "json", piped=table).json["metrics"]["cost"] == 2
 
 

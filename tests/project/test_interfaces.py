@@ -40,9 +40,7 @@ def request_for(name, task, seed):
     truth = random_request(registry.TASKS[task].target_type, seed, rows=rows, weighted=seed % 2)
     good = np.array(truth.pop("y_score"))
     poor = good + random.normal(0, 0.3, good.shape)
-    truth |= {"groups": {"site": random.choice(["north", "south"], rows).tolist()}}
-    if name != "summarize":
-        truth["bootstrap"] = 40
+    truth |= {"groups": {"site": random.choice(["north", "south"], rows).tolist()}, "bootstrap": 40}
     if seed % 3 == 0:
         truth["count"] = random.integers(0, 4, rows).tolist()
     if name in ("diagnose", "monitor") and task in ("binary", "multilabel"):

@@ -14,7 +14,7 @@ from scoreline.data.dataset import Source, locating
 from scoreline.errors import InputError, Place, in_source
 from scoreline.operations.operation import AnyOperation, Outcome
 from scoreline.operations.registry import OPERATIONS
-from scoreline.operations.summaries import SUMMARIZE, refuse_report_options
+from scoreline.operations.summaries import SUMMARIZE
 from scoreline.operations.summaries.batches import Batch, MismatchError, merge, summarize
 from scoreline.readers.inputs import Inputs
 from scoreline.readers.joins import other_columns, stack
@@ -95,8 +95,6 @@ class FileJob:
         so_far = list[Partial]()
         for source in _large_enough(chunks):
             request: Any = source.request
-            if self.operation is SUMMARIZE:
-                refuse_report_options(TASKS[self.task], request)
             with in_source(source.table), locating(source.origins):
                 dataset = SUMMARIZE.load(TASKS[self.task], source, self.limits)
                 batch = summarize(dataset, request, self.limits)

@@ -25,7 +25,7 @@ from scoreline.progress import tracked
 from scoreline.readers.requests import read_request
 from scoreline.schemas.base import validate
 from scoreline.schemas.reports import Notice, Report, SliceKey
-from scoreline.schemas.requests import ReportOptions, Truth
+from scoreline.schemas.requests import ReportOptions, Truth, chosen_metrics
 from scoreline.schemas.times import TIME, is_stored_time, stored_period
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
@@ -50,29 +50,16 @@ _PER_SLICE = 400
 # An error bound of the AUC above this gets a warning of its own.
 _LOOSE_BOUND = 0.001
 _EXAMPLES = 3
-# The options of a merge that also decide how the labels of rows are read.
-_ALSO_ON_ROWS = ("normalize_labels", "ordinal")
 
 
 def summarize_rows(task: AnyTask, dataset: Dataset, request: Truth, limits: Limits) -> dict[str, Any]:
-    refuse_report_options(task, request)
+    if getattr(request, "extras", None):
+        raise InputError(("extras",), "`extras` need the rows, which summaries do not keep. Leave them out.")
+    if chosen_metrics(request):
+        raise InputError(
+            ("metrics",), "A summary serves every metric. Send `metrics` with the merge instead."
+        )
     return write_summary(summarize(dataset, request, limits))
-
-
-def refuse_report_options(task: AnyTask, request: Truth) -> None:
-    """Defaults pass, since generated clients send them without being asked."""
-    for name in "bootstrap", "extras":
-        if getattr(request, name, None):
-            message = (
-                f"`{name}` needs the rows, which summaries do not keep. Leave it out, or score the rows."
-            )
-            raise InputError((name,), message, "not_in_summaries")
-    for name, field in MERGE.schemas[task.name].request.model_fields.items():
-        if name not in _ALSO_ON_ROWS and getattr(request, name, field.default) != field.default:
-            message = (
-                "This is an option of the report, which a summary does not keep. Send it with the merge."
-            )
-            raise InputError((name,), message, "not_in_summaries")
 
 
 def load_summaries(task: AnyTask, source: Source, limits: Limits) -> Batch:
