@@ -1,7 +1,8 @@
 """The padding of the first model's metric minus the second's, on the same rows.
 
 A difference is one more metric. Where each model has a table, it is a function of their joint table.
-Otherwise a row's influence on it is the difference of the row's two influences.
+Otherwise a row's influence on it is the difference of the row's two influences. `core/slice_differences.py`
+does the same for many slices at once, and must change with this file.
 """
 
 from collections.abc import Sequence
