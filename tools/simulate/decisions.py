@@ -8,8 +8,7 @@ from scipy.stats import binom
 import scoreline
 from scoreline.core.accumulators import MetricOptions
 from scoreline.core.arrays import Array
-from scoreline.core.inference.estimates import Estimand, Estimator, estimate, estimators
-from scoreline.core.inference.gaps import Gap
+from scoreline.core.inference.estimates import Estimand, Estimator, Gap, estimate, estimators
 from scoreline.core.inference.padded import Padded
 from scoreline.core.metrics import CATALOG
 from scoreline.core.rows import Rows

@@ -14,9 +14,8 @@ from scoreline.core.accumulators import MetricOptions, accumulate
 from scoreline.core.accumulators.multiclass import Guesses
 from scoreline.core.arrays import Array, rank_rows, row_blocks, sum_by
 from scoreline.core.inference.clusters import Clusters
-from scoreline.core.inference.estimates import Estimand
+from scoreline.core.inference.estimates import Estimand, Gap
 from scoreline.core.inference.exact import shared_level
-from scoreline.core.inference.gaps import Gap
 from scoreline.core.inference.padded import Padded, student_factor, z_for
 from scoreline.core.inference.tables import proportion
 from scoreline.core.metrics import Metric

@@ -11,8 +11,7 @@ from scoreline.core.arrays import Array, rank_values
 from scoreline.core.diagnosis import Finding
 from scoreline.core.diagnosis.candidates import BINS, Axis, count_candidates
 from scoreline.core.diagnosis.proportions import gap_p_value
-from scoreline.core.inference.estimates import Estimand
-from scoreline.core.inference.gaps import Gap
+from scoreline.core.inference.estimates import Estimand, Gap
 from scoreline.core.inference.padded import Padded
 from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import CATALOG, Metric

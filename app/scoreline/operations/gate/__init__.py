@@ -9,9 +9,8 @@ import numpy as np
 from scoreline.core.accumulators import ClassesAccumulator
 from scoreline.core.arrays import cached_property
 from scoreline.core.inference.clusters import count_clusters
-from scoreline.core.inference.estimates import Estimand, Estimate, Estimator, estimate, estimators
+from scoreline.core.inference.estimates import Estimand, Estimate, Estimator, Gap, estimate, estimators
 from scoreline.core.inference.exact import shared_level
-from scoreline.core.inference.gaps import Gap
 from scoreline.core.inference.padded import ConfidenceInterval, Padded, z_for
 from scoreline.core.metrics import CATALOG, Metric, metrics_of
 from scoreline.core.metrics.reasons import NO_THRESHOLD
