@@ -224,19 +224,22 @@ def test_a_checks_label_is_normalized_too(route, more):
 )
 def test_slices_of_fractions_come_in_numeric_order(values, order):
     rows = {"y_true": [1] * len(values), "y_pred": [1] * len(values), "groups": {"dose": values}}
-    rows["normalize_labels"] = True
     merged = post("/v1/binary/merge", {"summaries": [post("/v1/binary/summarize", rows)]})
     for report in post("/v1/binary", rows), merged["report"]:
         assert [part["value"] for part in report["slices"]] == order
 
 
-# The version 3.1 gets all of its 900 rows right, and the version 3.10 only half of its 40.
-VERSIONS = {"y_true": [1, 1, 1], "count": [900, 20, 20], "groups": {"python": ["3.1", "3.10", "3.10"]}}
+# The versions 3.1 and 3.9 get all of their 450 rows right, and the version 3.10 only half of its 40.
+VERSIONS = {
+    "y_true": [1] * 4,
+    "count": [450, 20, 20, 450],
+    "groups": {"python": ["3.1", "3.10", "3.10", "3.9"]},
+}
 
 
 def test_versions_that_are_equal_as_numbers_cannot_pass_a_gate_as_one_slice():
     check = {"metric": "accuracy", "min": 0.9, "by": "python"}
-    gate = VERSIONS | {"candidate": {"y_pred": [1, 1, 0]}, "checks": [check]}
+    gate = VERSIONS | {"candidate": {"y_pred": [1, 1, 0, 1]}, "checks": [check]}
     problem = refused("/v1/binary/gate", gate)
     assert problem["type"] == "ambiguous_labels"
     assert '"3.1", "3.10"' in problem["msg"] and "`normalize_labels`" in problem["msg"]
@@ -245,11 +248,13 @@ def test_versions_that_are_equal_as_numbers_cannot_pass_a_gate_as_one_slice():
 
 
 def test_versions_are_not_merged_in_files_summaries_or_predictions():
-    file = "y_true,y_pred,v\n1,1,3.1\n1,0,3.10\n"
+    file = "y_true,y_pred,v\n1,1,3.1\n1,0,3.10\n1,1,3.11\n"
     assert "versions" in refused("/v1/binary/file?group_by=v", file)["msg"]
     apart = post("/v1/binary/file?group_by=v&normalize_labels=false", file)["slices"]
-    assert [(each["value"], each["metrics"]["recall"]) for each in apart] == [("3.1", 1), ("3.10", 0)]
-    parts = [{"y_true": [1], "y_pred": [1], "groups": {"v": [version]}} for version in ("3.1", "(3.10)")]
+    assert {each["value"]: each["metrics"]["recall"] for each in apart} == {"3.1": 1, "3.10": 0, "3.11": 1}
+    parts = [
+        {"y_true": [1], "y_pred": [1], "groups": {"v": [version]}} for version in ("3.1", "(3.10)", "3.9")
+    ]
     summaries = [post("/v1/binary/summarize", part) for part in parts]
     assert "versions" in refused("/v1/binary/merge", {"summaries": summaries})["msg"]
     rows = {"y_true": ["3.1", "3.9"], "y_pred": ["3.10", "3.9"]}
@@ -257,13 +262,19 @@ def test_versions_are_not_merged_in_files_summaries_or_predictions():
     assert post("/v1/multiclass", rows | {"labels": ["3.1", "3.9", "3.10"]})["metrics"]["accuracy"] == 0.5
 
 
-@pytest.mark.parametrize("values", [["3", "3.0", "3.00"], ["3.05", "3.050"], ["3.10", " 3.10", "03.10"]])
-def test_spellings_of_a_number_that_cannot_be_two_versions_are_one_slice(values):
+@pytest.mark.parametrize(
+    "values", [["3", "3.0", "3.00"], ["2.5", "2.50"], ["3.05", "3.050"], ["3.10", " 3.10", "03.10"]]
+)
+def test_spellings_of_a_number_that_do_not_seem_to_be_versions_are_one_slice(values):
     rows = {"y_true": [1] * len(values), "y_pred": [1] * len(values), "groups": {"v": values}}
     assert len(post("/v1/binary", rows)["slices"]) == 1
 
 
 def test_a_diagnosis_keeps_versions_apart_in_a_column_that_it_chose_itself():
-    file = "y_true,y_pred,python\n" + "1,1,3.1\n0,0,3.1\n" * 200 + "1,0,3.10\n1,1,3.10\n0,0,3.10\n" * 40
+    file = (
+        "y_true,y_pred,python\n"
+        + "1,1,3.1\n0,0,3.1\n1,1,3.9\n0,0,3.9\n" * 100
+        + "1,0,3.10\n1,1,3.10\n0,0,3.10\n" * 40
+    )
     weak = post("/v1/binary/diagnose/file", file)["weak_slices"]
     assert weak[0]["where"] == [{"by": "python", "value": "3.10"}]

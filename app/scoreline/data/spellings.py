@@ -27,7 +27,7 @@ PLAIN_BINARY = {"0", "1", "-1"}
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:e[+-]?[0-9]{1,2})?")
 # As numbers 3.1 and 3.10 are equal, and as versions they are not. No version has a part such as 00 or 050.
-_VERSION = re.compile(r"[0-9]+\.([1-9][0-9]*)")
+_VERSION = re.compile(r"([0-9]+)\.([1-9][0-9]*)")
 # A zero-width space, a byte-order mark and a soft hyphen show as nothing.
 _UNSEEN = str.maketrans({"\u200b": None, "\ufeff": None, "\xad": None, "\N{MINUS SIGN}": "-"})
 _QUOTES = "''", '""', "``", "\u201c\u201d", "\u2018\u2019", "\xab\xbb", "\u300c\u300d"
@@ -81,9 +81,16 @@ def _bare(name: str) -> str:
     return text
 
 
-def _may_be_versions(spellings: Iterable[str]) -> bool:
-    """Whether these spellings of one number would differ as versions, like 3.1 and 3.10."""
-    return len({found[1] for name in spellings if (found := _VERSION.fullmatch(_bare(name)))}) > 1
+def _may_be_versions(spellings: Iterable[str], values: Iterable[str | None]) -> bool:
+    """Whether these spellings of one number differ as versions, like 3.1 and 3.10, and seem to be versions.
+
+    They seem so if the version just before or after the later one, here 3.9 or 3.11, is among the values.
+    """
+    versions = {(found[1], int(found[2])) for name in spellings if (found := _VERSION.fullmatch(_bare(name)))}
+    if len(versions) < 2:
+        return False
+    major, minor = max(versions)
+    return any(name and _bare(name) in (f"{major}.{minor - 1}", f"{major}.{minor + 1}") for name in values)
 
 
 def lookalikes(names: Iterable[str]) -> list[list[str]]:
@@ -100,7 +107,7 @@ def spelt_as_in(name: str, labels: Collection[str | None]) -> str | None:
         return name
     form = normal_form(name)
     found = [label for label in labels if label is not None and normal_form(label) == form]
-    return found[0] if len(found) == 1 and not _may_be_versions([name, *found]) else None
+    return found[0] if len(found) == 1 and not _may_be_versions([name, *found], labels) else None
 
 
 def spelling_advice(name: str, labels: Collection[str | None]) -> str:
@@ -155,7 +162,7 @@ class Spellings:
                     "`normalize_labels`. If they are not, list every class in `labels`."
                 )
                 raise InputError(("y_true",), message, "ambiguous_labels")
-            if self.normalize is None and _may_be_versions(names):
+            if self.normalize is None and _may_be_versions(names, [*self.rows, *self.listed]):
                 message = (
                     f"{listing(names)} are equal as numbers, but differ as versions. Set `normalize_labels` "
                     "to false to keep them apart, or to true to read them as one."
