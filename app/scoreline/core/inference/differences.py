@@ -11,7 +11,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array, dot, sum_by
 from scoreline.core.inference.influence import Influence, variance_of
-from scoreline.core.inference.measure import influence_on, is_of_binary_matrix, pad_all
+from scoreline.core.inference.measure import deciding_rows, influence_on, is_of_binary_matrix, pad_all
 from scoreline.core.inference.sample import Sample, added_weights, heaviest_strata
 from scoreline.core.inference.tables import of_binary, pad_table
 from scoreline.core.inference.two_phase import Padding
@@ -39,7 +39,8 @@ def pad_difference(metric: Metric, a: Sample, b: Sample, values: Sequence[float]
         if first.flipped and second.flipped:
             table = _JointTable(a, b)
             influences.append((first.flipped() - second.flipped()) * table.flip_factors.take(table.cells))
-        shift = _typical_move(influences, rows, min(ranged[2, 0], 1))
+        # An influence has a row as one of n. The added one is one of n + 1, which matters if it is heavy.
+        shift = _typical_move(influences, rows, min(ranged[2, 0], 1)) / (1 + 1 / deciding_rows(metric, a))
         alone = np.maximum(first.shifts, second.shifts[::-1])
         if first.clumps:
             # A few rows can dominate this metric. If the batch lacks them, its rows understate how far the

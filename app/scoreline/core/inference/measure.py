@@ -158,12 +158,17 @@ def effective_rows(sample: Sample) -> Array:
     return rows
 
 
+def deciding_rows(metric: Metric, sample: Sample) -> Array:
+    """How many rows like the added one the metric rests on: for the AUC, those of the smaller class."""
+    if sample.is_binary and metric.prevalence_free:
+        rows: Array = (sample.cells[0].sum(1) / sample.added.max(1)).min(0)
+        return rows
+    return effective_rows(sample)
+
+
 def shifts_in_range(metric: Metric, value: Array | float, sample: Sample) -> Array:
     """Where nothing tells which row is the worst, one row's part of the whole range stands in."""
-    (floor, ceiling), rows = metric.range_on(sample.counts), effective_rows(sample)
-    if sample.is_binary and metric.prevalence_free:
-        # The smaller class decides.
-        rows = (sample.cells[0].sum(1) / sample.added.max(1)).min(0)
+    (floor, ceiling), rows = metric.range_on(sample.counts), deciding_rows(metric, sample)
     shifts: Array = np.array([value - floor, np.minimum(ceiling - value, 1 + np.abs(value))]) / (rows + 1)
     return shifts
 
