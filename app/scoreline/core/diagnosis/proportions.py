@@ -120,7 +120,8 @@ def design_effect(trials: Rows, z: float) -> float:
 
     (others, events), rows = sums_of(trials)[0], float(trials.repeats.sum())
     clusters = Clusters([replace(trials, truth=np.zeros(len(trials), np.bool_))], ())
-    effect, degrees = clusters.design_effect((trials.truth - events / (others + events)) / (others + events))
+    influence = (trials.truth - events / (others + events)) / (others + events)
+    effect, degrees = clusters.of_rows([influence])[:, 0]
     # The effect allows for few clusters at 95%, and they cost more further into the tail.
     further = stdtrit(degrees, math.erfc(z / math.sqrt(2)) / 2) / z / student_factor(degrees)
     return float(np.fmin(effect * further * further, rows))

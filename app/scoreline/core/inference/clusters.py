@@ -1,6 +1,7 @@
 """How much wider an interval must be because rows of one cluster are alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from scoreline.core.rows import Rows
 _NO_VARIANCE = 1e-24
 # A part this large is the whole, but for rounding.
 _ALL = 1 - 1e-9
+# Metrics times clusters in one pass. Metrics share the cost of each call while their sums fit the cache.
+_SUMS_AT_ONCE = 2**14
 
 
 def count_clusters(rows: Rows) -> int | None:
@@ -27,6 +30,8 @@ class _Units(NamedTuple):
     kind: Array
     # The index of the cluster, from 1. Rows that are alone in their cluster are independent, and all have 0.
     cluster: Array
+    # The same as `kind`, but past all of those where the cluster is not 0.
+    group: Array
     weights: Array
     squares: Array
 
@@ -54,22 +59,24 @@ class Clusters:
         # Only binary rows are told apart by class: with many classes, none decides a metric alone.
         self._classes = 2 if self.truth.dtype == np.bool_ else 1
         kind = self.member + self._size * self.truth if self._classes > 1 else self.member
-        self._rows = _Units(self.member, kind, cluster, self.weights, self.weights**2 / repeats)
+        group = kind + self._size * self._classes * (cluster > 0)
+        self._rows = _Units(self.member, kind, cluster, group, self.weights, self.weights**2 / repeats)
         self._class_weights = np.bincount(kind, self.weights, self._size * self._classes)
 
-    def design_effect(self, influence: Array) -> Array:
-        """The design effect and its degrees of freedom, from each row's influence per unit of its weight.
+    def of_rows(self, influences: Iterable[Array]) -> Array:
+        """The design effects and their degrees of freedom, from each row's influence per unit of its weight.
 
-        Each has the shape of the stack. The effect is NaN where there is only one cluster.
+        Each is by metric and member. An effect is NaN where there is only one cluster.
         """
-        return self._effect(self._rows, influence)
+        return self._effects(self._summed(self._rows, each) for each in influences)
 
-    def design_effects(self, cells: Array, slopes: Array, stand_ins: Array) -> Array:
-        """The same for many functions of a table, whose slopes are by function, cell and member."""
+    def of_cells(self, cells: Array, slopes: Array, stand_ins: Array) -> Array:
+        """The same for functions of a table, whose slopes are by function, cell and member."""
         units, cells = self._folded(cells)
-        places = cells * self._size + units.member
-        pairs = ((own.take(places), other.take(places)) for own, other in zip(slopes, stand_ins, strict=True))
-        return np.stack([self._effect(units, *pair) for pair in pairs], axis=1)
+        places, pairs = cells * self._size + units.member, zip(slopes, stand_ins, strict=True)
+        return self._effects(
+            self._summed(units, own.take(places), other.take(places)) for own, other in pairs
+        )
 
     def added_rows(self, effect: Array, variance: Array, shift: Array, in_full: Array | bool) -> Array:
         """How many rows the added one stands for. `variance` and one row's `shift` are as without clusters.
@@ -83,45 +90,54 @@ class Clusters:
         added: Array = np.where(in_full, rows, np.sqrt(rows * effect))
         return added
 
-    def _effect(self, units: _Units, influence: Array, stand_in: Array | None = None) -> Array:
-        influence = np.where(np.isfinite(influence), influence, 0)
-        by_class, alone = self._variances(units, influence)
-        if (flat := by_class.sum(0) <= _NO_VARIANCE).any():
+    def _summed(self, units: _Units, influence: Array, stand_in: Array | None = None) -> tuple[Array, ...]:
+        """One metric's variances, which members had none, and its summed influence in each cluster."""
+        if not np.isfinite(influence).all():
+            influence = np.where(np.isfinite(influence), influence, 0)
+        variances = self._variances(units, influence)
+        if (flat := variances.sum((0, 1)) <= _NO_VARIANCE).any():
             # A batch without errors shows nothing of whether errors come alone or fill whole clusters. The
             # stand-in assumes whole clusters, and by default that every class counts the same.
             stand_in = 1 / self._class_weights.take(units.kind) if stand_in is None else stand_in
             influence = np.where(flat.take(units.member), np.nan_to_num(stand_in), influence)
-            by_class, alone = self._variances(units, influence)
-        variance = by_class.sum(0)
+            variances = self._variances(units, influence)
+        return variances, flat, np.bincount(units.cluster, units.weights * influence, len(self._owner))
+
+    def _variances(self, units: _Units, influence: Array) -> Array:
+        """Of the rows that are alone in their cluster, and of the others; each by class and member."""
+        sums = np.bincount(units.group, units.squares * influence**2, 2 * len(self._class_weights))
+        return sums.reshape(2, self._classes, -1)
+
+    def _effects(self, metrics: Iterator[tuple[Array, ...]]) -> Array:
+        found = []
+        while some := list(islice(metrics, _SUMS_AT_ONCE // len(self._owner) + 1)):
+            found.append(self._jackknife(*map(np.array, zip(*some, strict=True))))
+        return np.concatenate(found, axis=1).reshape(2, -1, *self._shape)
+
+    def _jackknife(self, variances: Array, flat: Array, sums: Array) -> Array:
+        """From the results of `_summed`, with the metrics on a new first axis."""
+
+        def by_member(values: Array) -> Array:
+            return np.array([self._by_member(self._owner, each) for each in values])
 
         # A cluster's leverage is its expected part of the variance. So where the positives decide a metric,
         # only the clusters that hold positives count. The padding covers what a row has alone.
-        of_class = (by_class / variance).take(self._owner, 1)
-        weights, squares = self._class_parts
-        parts = (of_class * weights).sum(0)
-        shared = parts * parts - (of_class * of_class * squares).sum(0)
-        leverage = np.where((parts > 0) & ~flat.take(self._owner), shared / parts, 0).clip(max=_ALL)
+        variance, (weights, squares) = variances.sum((1, 2)), self._class_parts
+        of_class = (variances.sum(1) / variance[:, None]).take(self._owner, -1)
+        parts = (of_class * weights).sum(1)
+        shared = parts * parts - (of_class * of_class * squares).sum(1)
+        leverage = np.where((parts > 0) & ~flat.take(self._owner, -1), shared / parts, 0)
         # Leaving a cluster out makes its part larger, so the largest ones take even more degrees of freedom.
-        total = 1 + self._by_member(self._owner, shared / (1 - leverage))
-        concentration = self._by_member(self._owner, shared / (1 - leverage) ** 2) / total**2
+        growth = 1 / (1 - np.minimum(leverage, _ALL))
+        concentration = by_member(shared * growth**2) / (1 + by_member(shared * growth)) ** 2
         degrees = np.fmax(1 / np.fmax(concentration, 1e-12) - 1, 1)
 
         # This is the jackknife's variance over that of independent rows.
-        sums = np.bincount(units.cluster, units.weights * influence, len(parts)) / (1 - leverage)
-        sums[0] = 0
-        jackknife = alone + self._by_member(self._owner, sums * sums)
-        ratio = np.fmax(jackknife / variance, 1)
+        sums[:, 0] = 0
+        ratio = np.fmax((variances[:, 0].sum(1) + by_member(np.square(sums * growth))) / variance, 1)
         # When one cluster holds all the rows that matter, they tell no more than one row.
-        ratio = np.where(self._by_member(self._owner, parts > _ALL), self._counts, ratio)
-        effect = np.where(self._several, ratio * np.square(student_factor(degrees)), np.nan)
-        return np.array([effect, degrees]).reshape(2, *self._shape)
-
-    def _variances(self, units: _Units, influence: Array) -> tuple[Array, Array]:
-        """By class and member; and by member, that of the rows that are alone in their cluster."""
-        size = len(self._class_weights)
-        sums = np.bincount(units.kind + size * (units.cluster > 0), units.squares * influence**2, 2 * size)
-        alone, together = sums.reshape(2, self._classes, -1)
-        return alone + together, alone.sum(0)
+        ratio = np.where(by_member(parts > _ALL), self._counts, ratio)
+        return np.array([np.where(self._several, ratio * student_factor(degrees) ** 2, np.nan), degrees])
 
     @cached_property
     def _class_parts(self) -> Array:
@@ -135,7 +151,7 @@ class Clusters:
     @cached_property
     def _clump(self) -> Array:
         """How many rows of one class come together: the design effect of the class proportions."""
-        (member, _, cluster, weights, squares), truth = self._folded(self.truth)
+        (member, _, cluster, _, weights, squares), truth = self._folded(self.truth)
         kind, _ = rank_values(truth.astype(np.int64) * self._size + member)
         totals = self._by_member(member, weights)
         part = np.bincount(kind, weights).take(kind) / totals.take(member)
@@ -154,8 +170,8 @@ class Clusters:
         unit, size = rank_values((place * (int(cells.max()) + 1) + cells) * 2 + rows.kind // self._size)
         example = np.empty(size, np.intp)
         example[unit] = np.arange(len(unit))
-        sums = (np.bincount(unit, each) for each in rows[3:])
-        return _Units(*(each.take(example) for each in rows[:3]), *sums), cells.take(example)
+        sums = (np.bincount(unit, each) for each in rows[4:])
+        return _Units(*(each.take(example) for each in rows[:4]), *sums), cells.take(example)
 
     def _by_member(self, member: Array, values: Array) -> Array:
         return np.bincount(member, values, self._size)

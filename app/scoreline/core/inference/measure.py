@@ -137,15 +137,14 @@ def pad_all(influences: Sequence[Influence], ranged: Array, sample: Sample) -> P
             beyond[:, line] = np.abs(each.bias)
         if sample.two_phase and np.isfinite(each.variance) and not each.from_resamples:
             variance[line] = max(variance[line] - sample.two_phase.saving(each.of_rows()), 0)
-        if sample.clusters is not None:
-            effect[line], degrees[line] = sample.clusters.design_effect(each.of_rows())
-            if each.from_resamples:
-                # Resamples draw whole clusters, so their variance lacks only the allowance for few clusters.
-                variance[line] *= (1 + 1 / degrees[line]) * student_factor(degrees[line]) ** 2 / effect[line]
     # Where no row points towards a limit, as when all scores are equal, one more row still could.
     any_row = np.minimum([value - floor, ceiling - value], 1) / (effective_rows(sample) + 1)
     shifts = np.where(shifts > 1e-9 * any_row, shifts, any_row)
     if sample.clusters is not None:
+        effect, degrees = sample.clusters.of_rows(each.of_rows() for each in influences)
+        for line in np.flatnonzero([each.from_resamples for each in influences]).tolist():
+            # Resamples draw whole clusters, so their variance lacks only the allowance for few clusters.
+            variance[line] *= (1 + 1 / degrees[line]) * student_factor(degrees[line]) ** 2 / effect[line]
         clumps = np.reshape([each.clumps for each in influences], (-1, *(1 for _ in sample.shape)))
         shifts *= sample.clusters.added_rows(effect, variance, shifts, clumps)
     down, up = shifts + np.maximum(beyond, 0)

@@ -50,9 +50,7 @@ def pad_table(
             (np.square(moves[:, 0] / added[:, 0]) * squares[:, 0]).sum(1),
             np.abs(moves[:, 1]).max(1),
         )
-        effect, degrees = clusters.design_effects(
-            cell_of_rows(clusters), *(moves / added[:, 0]).swapaxes(0, 1)
-        )
+        effect, degrees = clusters.of_cells(cell_of_rows(clusters), *(moves / added[:, 0]).swapaxes(0, 1))
         rows = clusters.added_rows(effect, variance, shift, not paired)
 
     # The axes are now the cell, the function, the cell of the added row, and the cell of the derivative.
