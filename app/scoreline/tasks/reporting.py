@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
 from typing import Any, cast
 
 from scoreline.core.accumulators import accumulate, canonical
@@ -96,18 +98,8 @@ def setup_for(
     """A merge has no rows, and so no options for resamples or bins."""
     standard, resamples = options.interval_method == "standard", getattr(options, "bootstrap", 0) or 0
     confidence = Confidence(options.confidence_level, standard, resamples, getattr(options, "seed", 0))
-    metrics, of_classes = task.metrics, metrics_of("binary") if task.accumulator.HAS_CLASSES else []
-    if chosen := chosen_metrics(options):
-        known = dict.fromkeys(metric.name for metric in (*metrics, *of_classes))
-        for index, name in enumerate(chosen):
-            if name not in known:
-                message = f"{quote(name)} is not a {task.name} metric. Use one of: {', '.join(known)}."
-                raise InputError(("metrics", index), message, "unknown_metric")
-        # A metric and its baseline always come together.
-        wanted = {name.removeprefix("baseline_") for name in chosen}
-        metrics, of_classes = (
-            [m for m in each if m.name.removeprefix("baseline_") in wanted] for each in (metrics, of_classes)
-        )
+    chosen = tuple(chosen_metrics(options) or ())
+    metrics, of_classes = _metrics_named(task, chosen)
     with_calibration = not chosen or getattr(options, "bins", None) is not None
     return Setup(
         labels,
@@ -120,6 +112,21 @@ def setup_for(
         of_classes,
         with_calibration,
     )
+
+
+@lru_cache(256)
+def _metrics_named(task: AnyTask, chosen: tuple[str, ...]) -> tuple[Sequence[Metric], Sequence[Metric]]:
+    """The metrics of the whole and those of each class. If none is chosen, they all are."""
+    both = task.metrics, metrics_of("binary") if task.accumulator.HAS_CLASSES else []
+    known = dict.fromkeys(metric.name for metric in chain(*both))
+    for index, name in enumerate(chosen):
+        if name not in known:
+            message = f"{quote(name)} is not a {task.name} metric. Use one of: {', '.join(known)}."
+            raise InputError(("metrics", index), message, "unknown_metric")
+    # A metric and its baseline always come together.
+    wanted = {name.removeprefix("baseline_") for name in chosen or known}
+    metrics, of_classes = ([m for m in each if m.name.removeprefix("baseline_") in wanted] for each in both)
+    return metrics, of_classes
 
 
 def assemble(
