@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from starlette.routing import Router
 from starlette.testclient import TestClient
 
 from scoreline.server.application import Application
@@ -49,8 +48,7 @@ class InProcessWorker:
 
 
 def new_client(settings, make_worker=InProcessWorker):
-    # The router answers the test client's start-up message, which uvicorn is told not to send.
-    return TestClient(Router(default=Application(settings, Meters(), make_worker)))
+    return TestClient(Application(settings, Meters(), make_worker))
 
 
 @cache

@@ -52,8 +52,9 @@ def test_every_field_is_described():
 
 
 def test_every_route_of_the_api_is_documented():
-    routes = client().app.default.routes
-    served = {(method.lower(), path) for path, methods in routes.items() for method in methods}
+    served = {
+        (method.lower(), route.path) for route in client().app.routes for method in route.methods - {"HEAD"}
+    }
     pages = {("get", path) for path in ("/", "/docs", "/docs/", "/openapi.json", "/static/{name}")}
     assert served - pages == {(method, path) for method, path, _ in OPERATIONS.values()}
 

@@ -275,7 +275,7 @@ def test_the_log_line_of_a_refused_request_has_the_type_of_its_error(caplog):
 
 def test_every_route_is_counted_under_its_own_pattern():
     http = new_client(Settings())
-    paths = list(http.app.default.routes)
+    paths = [route.path for route in http.app.routes]
     for path in paths:
         http.put(path)
     exposition = http.get("/metrics").text

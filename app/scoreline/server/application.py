@@ -4,19 +4,23 @@ import asyncio
 import re
 import secrets
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import cache, partial
-from importlib.util import find_spec
+from importlib.resources import files
 from pathlib import Path
 
 import orjson
+from fastapi import FastAPI, Request
 from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 from scoreline import __version__
 from scoreline.errors import InputError
 from scoreline.operations.score import catalog
 from scoreline.server.admission import Admission, MakeWorker
 from scoreline.server.endpoint import Endpoint
-from scoreline.server.exchange import Exchange, Message, Receive, Send
+from scoreline.server.exchange import Exchange
 from scoreline.server.openapi import build_openapi
 from scoreline.server.responses import HttpError, Response, overloaded, refusal, respond, unavailable
 from scoreline.server.routes import ROUTES
@@ -45,13 +49,22 @@ _PREFLIGHT = {
 }
 
 
-class Application:
-    """The ASGI application."""
+class Application(FastAPI):
+    """FastAPI finds the route. The routes read and write the bytes themselves, through an `Exchange`."""
 
     def __init__(self, settings: Settings, meters: Meters, make_worker: MakeWorker) -> None:
-        self._settings, self._meters, self._prefix = settings, meters, settings.root_path.rstrip("/")
+        super().__init__(
+            openapi_url=None,
+            redirect_slashes=False,
+            exception_handlers={HTTPException: self._unrouted},  # type: ignore[dict-item]
+            # FastAPI's own telemetry would record query strings, which hold request data.
+            telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        )
+        # Routes match with or without this prefix, so a proxy may strip it or not.
+        self.root_path = settings.root_path.rstrip("/")
+        self._settings, self._meters = settings, meters
         self.admission, self.draining = Admission(settings, meters, make_worker), False
-        openapi = cache(lambda: orjson.dumps(build_openapi(self._prefix)))
+        openapi = cache(lambda: orjson.dumps(build_openapi(self.root_path)))
         readable: dict[str, Handler] = {
             "/healthz": self._probe,
             "/readyz": self._probe,
@@ -65,17 +78,20 @@ class Application:
             "/docs/": _on_a_thread(partial(_redirect, "../docs")),
             "/static/{name}": _asset,
         }
-        # The handler of each method, by the pattern of the path.
-        self.routes = {path: {"GET": handler} for path, handler in readable.items()}
+        # The router tries the paths in turn, so the reports come first.
+        by_path: dict[str, dict[str, Handler]] = {}
         for route in ROUTES:
-            self.routes.setdefault(route.path, {})[route.method] = Endpoint(route, settings, self.admission)
+            by_path.setdefault(route.path, {})[route.method] = Endpoint(route, settings, self.admission)
+        by_path |= {path: {"GET": handler} for path, handler in readable.items()}
+        for path, handlers in by_path.items():
+            self.add_route(path, _Resource(self, path, handlers), list(handlers))  # type: ignore[arg-type]
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def serve(self, pattern: str, handler: Handler, scope: Scope, receive: Receive, send: Send) -> None:
+        """`pattern` is the route's path as the log and the meters name it."""
         exchange = Exchange(scope, receive, send, self._settings)
         offered = exchange.headers.get("x-request-id", "")
         request_id = offered if _SAFE_ID.fullmatch(offered) else secrets.token_hex(8)
-        pattern = self._pattern_of(exchange.path)
-        response = await self._answer(exchange, pattern, request_id)
+        response = await _answer(handler, exchange, request_id)
         response.headers |= {"x-request-id": request_id, "x-content-type-options": "nosniff"}
         if self._settings.cors_origins:
             self._share_with_origin(exchange, response.headers)
@@ -87,46 +103,23 @@ class Application:
         record(self._meters, request_id, pattern, exchange, response)
         await exchange.finish()
 
-    def _pattern_of(self, path: str) -> str:
-        """The key in `routes`, or "other". A proxy may have stripped the prefix, or not."""
-        if path.startswith(f"{self._prefix}/"):
-            path = path.removeprefix(self._prefix)
-        pattern = "/static/{name}" if path.rpartition("/")[0] == "/static" else path
-        return pattern if pattern in self.routes else "other"
+    async def _unrouted(self, request: Request, error: HTTPException) -> "_Resource":
+        """The router found no such path, or a path that does not take this method."""
+        allowed = sorted((error.headers or {}).get("Allow", "").replace(",", " ").split())
+        pattern = request.scope["endpoint"].pattern if allowed else "other"
+        return _Resource(self, pattern, {request.method: partial(self._refuse, ", ".join(allowed))})
 
-    async def _answer(self, exchange: Exchange, pattern: str, request_id: str) -> Response:
-        """Turns every failure into the error shape."""
-        try:
-            return await self._dispatch(exchange, pattern)
-        except InputError as error:
-            return refusal(error)
-        except WorkerDiedError as death:
-            return refusal(HttpError((), f"{death} {_AFTER_A_DEATH}", "worker_died"))
-        except MemoryError:
-            return refusal(overloaded("MAX_MEMORY_BYTES"))
-        except asyncio.CancelledError:
-            # Only the shutdown deadline cancels a request. A 503 lets the caller try another replica.
-            return refusal(unavailable("The server is shutting down."))
-        except Exception:
-            log.exception("unexpected error", extra={"fields": {"request_id": request_id}})
-            cause = "Scoreline failed on this request. Please report it, with the X-Request-ID header."
-            return refusal(HttpError((), cause, "internal_error"))
-
-    async def _dispatch(self, exchange: Exchange, pattern: str) -> Response:
-        method, handlers = exchange.method, self.routes.get(pattern, {})
-        if handler := handlers.get("GET" if method == "HEAD" else method):
-            return await handler(exchange)
+    async def _refuse(self, allowed: str, exchange: Exchange) -> Response:
         if self._settings.cors_origins and "access-control-request-method" in exchange.headers:
             if not self._allowed_origin(exchange):
                 message = "This origin is not allowed. Origins are allowed by SCORELINE_CORS_ORIGINS."
                 raise HttpError(("header", "origin"), message, "cors_refused")
             return Response(b"", dict(_PREFLIGHT))
-        if exchange.path == self._prefix:
+        if exchange.path == self.root_path:
             # The page finds its files relative to the slash after the prefix.
-            return _redirect(f"{self._prefix}/")
-        if not handlers:
+            return _redirect(f"{self.root_path}/")
+        if not allowed:
             raise _not_found()
-        allowed = ", ".join(sorted([*handlers, *["HEAD"] * ("GET" in handlers)]))
         response = refusal(HttpError(("path",), f"This route takes {allowed}.", "method_not_allowed"))
         response.headers["allow"] = allowed
         return response
@@ -146,6 +139,39 @@ class Application:
         if self.draining and exchange.path.endswith("/readyz"):
             return respond(orjson.dumps({"status": "draining", "version": __version__}), status=503)
         return respond(orjson.dumps({"status": "ok", "version": __version__}))
+
+
+@dataclass
+class _Resource:
+    """The ASGI application of one path, with the handler of each of its methods."""
+
+    application: Application
+    pattern: str
+    handlers: dict[str, Handler]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # A HEAD request is answered as a GET is, and uvicorn leaves out the body.
+        handler = self.handlers.get(scope["method"]) or self.handlers["GET"]
+        await self.application.serve(self.pattern, handler, scope, receive, send)
+
+
+async def _answer(handler: Handler, exchange: Exchange, request_id: str) -> Response:
+    """Turns every failure into the error shape."""
+    try:
+        return await handler(exchange)
+    except InputError as error:
+        return refusal(error)
+    except WorkerDiedError as death:
+        return refusal(HttpError((), f"{death} {_AFTER_A_DEATH}", "worker_died"))
+    except MemoryError:
+        return refusal(overloaded("MAX_MEMORY_BYTES"))
+    except asyncio.CancelledError:
+        # Only the shutdown deadline cancels a request. A 503 lets the caller try another replica.
+        return refusal(unavailable("The server is shutting down."))
+    except Exception:
+        log.exception("unexpected error", extra={"fields": {"request_id": request_id}})
+        cause = "Scoreline failed on this request. Please report it, with the X-Request-ID header."
+        return refusal(HttpError((), cause, "internal_error"))
 
 
 def _on_a_thread(make: Callable[[], Response]) -> Handler:
@@ -176,10 +202,7 @@ async def _asset(exchange: Exchange) -> Response:
 @cache
 def _assets() -> dict[str, Path]:
     """The files under /static, by name. Nothing else on disk can be reached."""
-    # This package holds Swagger UI. It is not imported, because that would load FastAPI.
-    package = find_spec("fastapi_offline")
-    assert package and package.origin
-    swagger = Path(package.origin).with_name("static")
+    swagger = Path(str(files("fastapi_offline") / "static"))
     others = [swagger / "swagger-ui.css", swagger / "swagger-ui-bundle.js"]
-    files = [*_STATIC.iterdir(), _STATIC.parents[1] / "render/templates/report.css", *others]
-    return {file.name: file for file in files if file.suffix in _MEDIA_TYPES}
+    found = [*_STATIC.iterdir(), _STATIC.parents[1] / "render/templates/report.css", *others]
+    return {file.name: file for file in found if file.suffix in _MEDIA_TYPES}

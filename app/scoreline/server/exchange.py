@@ -1,18 +1,15 @@
-"""One request and its response. This is the only file that speaks ASGI, the protocol of uvicorn."""
+"""One request and its response, as the messages of ASGI, which is the protocol of uvicorn."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
+
+from starlette.types import Receive, Scope, Send
 
 from scoreline.errors import InputError
 from scoreline.server.responses import Response
 from scoreline.settings import Settings
-
-Message = dict[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
 
 # A long answer is sent in pieces of this size. Sent whole, it would be copied into the connection's buffer.
 _PIECE = 2**18
@@ -21,7 +18,7 @@ _PATIENCE_SECONDS = 5
 
 
 class Exchange:
-    def __init__(self, scope: Message, receive: Receive, send: Send, settings: Settings) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send, settings: Settings) -> None:
         self._receive, self._send, self._settings = receive, send, settings
         self.method: str = scope["method"]
         self.path: str = scope["path"]
