@@ -385,6 +385,80 @@ def test_a_fall_over_time_raises_an_alarm(page):
     expect(page.locator("#report")).to_contain_text("lower since about 5 February: 60%, against 95% before")
 
 
+def test_a_floor_raises_an_alarm_on_a_recall_that_was_always_low(page):
+    days = pd.date_range("2026-01-01", periods=40).strftime("%Y-%m-%d")
+    rows = "".join(f"{day},1,1\n" * 30 + f"{day},1,0\n" * 20 + f"{day},0,0\n" * 50 for day in days)
+    page.set_input_files("#file", upload("a.csv", "day,y_true,y_pred\n" + rows))
+    settled(page)
+    ask(page, "monitor")
+    page.select_option("#time", "day")
+    submit(page)
+    expect(page.locator("#report .headline")).to_contain_text("No alarm")
+    page.select_option("#floor", "recall")
+    page.click("#score")
+    expect(page.get_by_role("alert")).to_contain_text("Type “Lowest acceptable (%)”")
+    page.fill("#floor_percent", "90")
+    submit(page)
+    expect(page.locator("#report .headline")).to_contain_text(re.compile("below 90%.*60%"))
+
+
+# "y_score" ranks a good payment above the small fraud, and "old" ranks two above the large one.
+PAYMENTS = "y_true,y_score,old,amount\n" + "1,.9,.1,100\n0,.6,.6,50\n1,.3,.9,2\n0,.1,.5,50\n" * 25
+
+
+def test_each_rows_own_cost_goes_from_the_threshold_into_the_report(page):
+    page.set_input_files("#file", upload("a.csv", PAYMENTS))
+    settled(page)
+    ask(page, "threshold")
+    for name, value in {"goal": "cost", "row_cost": "amount", "row_cost_for": "fn"}.items():
+        page.select_option(f"#{name}", value)
+    page.fill("#cost_fp", "5")
+    submit(page)
+    page.click("#next")
+    settled(page)
+    # Missing the fraud of 2 is cheaper than a false alarm.
+    assert (counts(page), float(figures(page, "cost")[0])) == ([50, 0, 25, 25], 2 / 4)
+
+
+def test_models_are_compared_by_cost(page):
+    page.set_input_files("#file", upload("a.csv", PAYMENTS))
+    settled(page)
+    ask(page, "compare")
+    page.click("#more summary")
+    for name, value in {"other_y_score": "old", "row_cost": "amount", "row_cost_for": "fn"}.items():
+        page.select_option(f"#{name}", value)
+    page.fill("#cost_fp", "5")
+    submit(page)
+    # In four rows, one model misses a fraud of 2, and the other needs two false alarms.
+    expect(page.locator("#report")).to_contain_text('0.500 for "y_score" and 2.500 for "old"')
+
+
+def test_two_prompts_are_compared_by_a_judge_and_a_few_grades(page):
+    rows = ("1,1,1,1\n" * 2 + "1,0,1,0\n" + "0,0,0,0\n") * 10 + (",,1,1\n" * 2 + ",,1,0\n" + ",,0,0\n") * 90
+    page.set_input_files("#file", upload("a.csv", "b,a,judge_b,judge_a\n" + rows))
+    page.select_option("#task", "graded")
+    ask(page, "compare")
+    page.click("#more summary")
+    page.select_option("#missing", "estimate")
+    for name, value in {
+        "correct": "b",
+        "other_correct": "a",
+        "proxy": "judge_b",
+        "other_proxy": "judge_a",
+    }.items():
+        page.select_option(f"#{name}", value)
+    submit(page)
+    expect(page.locator("#report")).to_contain_text('judge alone says 0.750 for "b" and 0.500 for "a"')
+
+
+def test_a_report_can_have_the_calibration_fit_and_the_decision_curve(page):
+    try_the_example(page)
+    page.click("#more summary")
+    page.select_option("#extras", "both")
+    submit(page)
+    expect(page.locator("#report")).to_contain_text(re.compile("Calibration fit by inbox.*Net benefit", re.S))
+
+
 def test_a_title_heads_the_answer_as_text(page):
     drop(page, {"a.csv": HIT})
     settled(page)
@@ -805,6 +879,7 @@ def test_after_any_changes_the_query_holds_what_the_screen_shows(page):
             # The boxes under the score columns give it.
             query.pop("labels", None)
         in_spec = {"y_pred", "y_score", "confidence", "correct"} if "compare" in route else set()
+        in_spec |= {"extras", "proxy"} if "other_proxy" in shown else {"extras"}
         assert query == {
             name: values for name, values in shown.items() if values and name in parameters - in_spec
         }

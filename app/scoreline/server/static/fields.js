@@ -53,6 +53,24 @@ const cost = (label, ofTask) =>
     initial: (now) => (now.goal ? "1" : ""),
   });
 
+const judged = (now) => now.missing === "estimate" && !multilabel(now);
+// A graded model has a judge's grades of its own. In other tasks one judge's label serves every model.
+const judgedApart = (now) => judged(now) && graded(now) && comparesColumns(now);
+
+const FLOORS = {
+  recall: "recall (sensitivity)",
+  specificity: "specificity",
+  precision: "precision (PPV)",
+  accuracy: "accuracy",
+  selective_accuracy: "accuracy on answered rows",
+  f1_micro: "F1",
+};
+function floorMetrics(now) {
+  if (binary(now)) return ["recall", "specificity", "precision"];
+  if (multilabel(now)) return ["f1_micro"];
+  return [now.min_confidence === undefined ? "accuracy" : "selective_accuracy"];
+}
+
 const CHEAPEST = ["cost", "Keep the cost of mistakes lowest"];
 const BINARY_GOALS = [
   ["recall", "Reach a recall (sensitivity)"],
@@ -169,6 +187,10 @@ export const FIELDS = {
     note: "A costs file has the columns actual, predicted and cost. A mistake that it does not list costs 1.",
   },
   cost_handoff: cost("Cost of a hand-off", multiclass),
+  row_cost: columns("Multiply a mistake's cost by", { when: takesCosts((now) => binary(now) || multiclass(now)) }),
+  row_cost_for: option("Multiply for", [["", "every mistake"], ["fn", "misses only"], ["fp", "false alarms only"]], {
+    when: (now) => binary(now) && now.row_cost,
+  }),
   min_confidence: number("Hand off under a confidence of", 0.8, {
     when: (now) => multiclass(now) && (now.y_score || now.confidence),
     placeholder: "such as 0.8",
@@ -186,6 +208,14 @@ export const FIELDS = {
 
   time: columns("Time"),
   period: option("Period", ["hour", "day", "week", "month"], { when: timed, initial: (now) => (now.question === "monitor" ? "day" : "week") }),
+  floor: option("Alarm on", (now) => [["", "a fall from the first periods"], ...floorMetrics(now).map((name) => [name, `low ${FLOORS[name]}`])], {
+    parameter: null,
+    standsFor: ["checks"],
+  }),
+  floor_percent: {
+    ...percentFor("floor", Object.fromEntries(Object.keys(FLOORS).map((name) => [name, { label: "Lowest acceptable (%)", initial: "" }]))),
+    note: (now) => fractionNote(now.floor_percent),
+  },
   reference: number("First periods that are normal", 28, { when: timed }),
   time_format: text("Time format", "%Y-%m-%d", { when: timed }),
   timezone: text("Time zone", "UTC", { when: timed }),
@@ -194,14 +224,17 @@ export const FIELDS = {
   strata: columns("Strata", { when: (now) => now.sample_weight || now.missing === "estimate" }),
   cluster_id: columns("Rows that belong together"),
   missing: option("Rows with a missing value", [["", "refuse"], "estimate", "drop"]),
-  proxy: columns("A judge's label", {
-    when: (now) => now.missing === "estimate" && !multilabel(now) && !(graded(now) && comparesColumns(now)),
-  }),
+  proxy: columns("A judge's label", { when: judged, parameter: (now) => (judgedApart(now) ? null : "proxy") }),
+  other_proxy: columns("A judge's label for the other model", { when: judgedApart, parameter: null }),
   missing_values: list("Also means missing", "such as n/a, #DIV/0!"),
   normalize_labels: option("Merge spellings of a label", [["", "where certain"], ["true", "always"], ["false", "never"]]),
   labels: list("Classes", "such as cat, dog, fox", { when: (now) => labelled(now) && !severalScores(now) }),
   unknown_predictions: option("Unknown predictions", [["", "refuse"], "wrong"], { when: multiclass }),
   same_order: option("Join by position", [["", "no"], ["true", "yes"]], { when: (now) => now.modelFiles }),
+  extras: option("Also show", [["", "nothing more"], ["calibration_fit", "calibration slope"], ["decision_curve", "decision curve"], ["both", "both"]], {
+    when: (now) => binary(now) && (now.y_score || now.confidence),
+    parameter: null,
+  }),
   interval_method: option("Intervals", [["", "default"], "padded", "standard"]),
   title: text("Title of the answer", ""),
 };

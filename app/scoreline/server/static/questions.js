@@ -16,10 +16,10 @@
 const TRUTH = ["task", "y_true"];
 const OUTPUT = ["y_pred", "y_score", "confidence", "correct"];
 const MODEL = [...TRUTH, ...OUTPUT, "label_separator", "pos_label", "threshold", "id"];
-const COSTS = ["cost_fn", "cost_fp", "costs", "cost_handoff"];
+const COSTS = ["cost_fn", "cost_fp", "costs", "cost_handoff", "row_cost", "row_cost_for"];
 const TIME = ["time", "period", "time_format", "timezone"];
 const WEIGHTS = ["count", "sample_weight", "strata", "cluster_id"];
-const UNTIDY = ["missing", "proxy", "missing_values", "normalize_labels", "labels", "unknown_predictions", "same_order"];
+const UNTIDY = ["missing", "proxy", "other_proxy", "missing_values", "normalize_labels", "labels", "unknown_predictions", "same_order"];
 const COMMON = [...WEIGHTS, ...UNTIDY, "interval_method", "title"];
 
 // Dividing by 100 alone would turn 99.9 into 0.9990000000000001.
@@ -42,7 +42,8 @@ export const QUESTIONS = {
     action: "Score",
     route: "",
     rows: [MODEL, ["classes"], ["group_by"]],
-    more: [...COSTS, "min_confidence", ...TIME, ...COMMON],
+    more: [...COSTS, "min_confidence", ...TIME, ...COMMON, "extras"],
+    spec: ({ extras }) => extras && { extras: extras === "both" ? ["calibration_fit", "decision_curve"] : [extras] },
     objection: oneModel,
     slider: (now) => now.task === "binary" && now.applies("threshold"),
     saveAs: (now) => ["report", ...outputNames(now), now.threshold !== undefined && `at ${now.threshold}`],
@@ -76,7 +77,7 @@ export const QUESTIONS = {
     action: "Compare",
     route: "/compare",
     rows: [MODEL, ["classes"], OUTPUT.map((name) => `other_${name}`), ["at", "at_percent"], ["group_by", "features"]],
-    more: COMMON,
+    more: [...COSTS, ...COMMON],
     spec: (now) => ({
       ...(!now.modelFiles && { models: [model(now, ""), model(now, "other_")].filter(({ name }) => name) }),
       ...(now.at && { at: atLeast(now.at, now.at_percent) }),
@@ -99,12 +100,13 @@ export const QUESTIONS = {
     title: "Has it got worse?",
     action: "Check",
     route: "/monitor",
-    rows: [MODEL, ["classes"], ["time", "period", "group_by"]],
+    rows: [MODEL, ["classes"], ["time", "period", "group_by"], ["floor", "floor_percent"]],
     more: ["reference", "time_format", "timezone", "min_confidence", ...COMMON],
+    spec: (now) => now.floor && { checks: [atLeast(now.floor, now.floor_percent)] },
     // An alarm is an answer like any other here, and not a failed request.
     query: [["fail_status", "200"]],
     objection: (now) => oneModel(now) ?? (now.time ? null : "Choose the column that says when each row happened as “Time”."),
-    saveAs: (now) => ["monitor", ...outputNames(now), now.period],
+    saveAs: (now) => ["monitor", ...outputNames(now), now.period, now.floor, now.floor_percent],
   },
 };
 
@@ -113,7 +115,8 @@ const outputNames = (now, prefix = "") => (now[`${prefix}y_score`] ?? now[`${pre
 
 // A model whose output is in columns beside the actual labels.
 function model(now, prefix) {
-  const chosen = OUTPUT.map((field) => [field, now[prefix + field]]).filter(([, names]) => names);
+  const own = now.applies("other_proxy") ? [...OUTPUT, "proxy"] : OUTPUT;
+  const chosen = own.map((field) => [field, now[prefix + field]]).filter(([, names]) => names);
   const columns = chosen.map(([field, names]) => [field, names.length > 1 ? names : names[0]]);
   return { name: outputNames(now, prefix)[0], ...Object.fromEntries(columns) };
 }
