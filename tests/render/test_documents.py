@@ -373,3 +373,16 @@ def test_an_option_whose_metric_the_task_lacks_is_passed_over(task, option):
     compared = document_of(request | option | {"models": [model, model]}, "compare", task)
     assert "Each model" in [table.title for table in compared.tables]
     assert document_of(request | option | model, task=task).tables
+
+
+@pytest.mark.parametrize("options", [{}, {"metrics": ["recall"]}])
+def test_a_fall_heads_an_estimate_too(options):
+    body = {
+        "time": [f"2026-03-{day:02}" for day in range(1, 11) for _ in range(4)],
+        "y_true": [1, 1, 0, None] * 10,
+        "y_pred": [1, 0, 0, 0] * 10,
+        "count": [90, 10, 100, 10] * 5 + [30, 70, 100, 10] * 5,
+    }
+    document = document_of(body | options | {"missing": "estimate"})
+    assert document.headline.startswith("Recall has been lower since about 6 March")
+    assert opening(document).count("Recall (sensitivity) is") == 1

@@ -26,14 +26,12 @@ def report_document(task: AnyTask, report: Report, context: Context, leading: Se
     options = context.options
     build = _of_chosen_metrics if chosen_metrics(options) else _of_all_metrics
     sentences, sections = build(task, report, options, leading)
+    if report["more_labels"]:
+        # If only the estimated metric was asked for, the first sentence would give it a second time.
+        repeats = report["metrics"].keys() == {report["more_labels"]["metric"]}
+        sentences = [*estimation_sentences(report), *(sentences[1:] if repeats else sentences)]
     # After a lasting fall, the figures for all rows describe neither the past nor the present.
     headline, *sentences = [*(each["message"] for each in report.get("falls", ())), *sentences]
-    if report["more_labels"]:
-        headline, *sentences = (
-            *estimation_sentences(report),
-            *[headline] * (report["metrics"].keys() != {report["more_labels"]["metric"]}),
-            *sentences,
-        )
     parts = [
         (f"{words.label(each['by'])} = {words.label(each['value'])}", each["warnings"])
         for each in report["slices"]
