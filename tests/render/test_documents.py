@@ -386,3 +386,13 @@ def test_a_fall_heads_an_estimate_too(options):
     document = document_of(body | options | {"missing": "estimate"})
     assert document.headline.startswith("Recall has been lower since about 6 March")
     assert opening(document).count("Recall (sensitivity) is") == 1
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_an_estimate_does_not_speak_of_weights_that_nobody_gave(task):
+    body = {"y_true": [1, 1, 0, None], "y_pred": [1, 0, 0, 0], "count": [30, 5, 45, 50]}
+    document = document_of(body | {"missing": "estimate"}, task=task)
+    titles = [text for table in document.tables for text in (table.title, *table.head)]
+    assert "By this estimate, the model" in opening(document)
+    assert "Confusion matrix, estimated" in titles
+    assert "weight" not in " ".join(titles).lower()

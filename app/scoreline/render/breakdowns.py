@@ -7,7 +7,7 @@ from typing import Any
 
 from scoreline.core.metrics import CATALOG
 from scoreline.progress import tracked
-from scoreline.render import measures, words
+from scoreline.render import measures, prose, words
 from scoreline.render.document import (
     PALETTE_SIZE,
     Colour,
@@ -131,8 +131,9 @@ def _over_time(report: Report, by: str, times: Sequence[tuple[float, Slice]], na
 _COLOURED_OF_MANY = 4
 
 
-def by_class(classes: Sequence[ClassResult], noun: str) -> Section:
+def by_class(report: Any, noun: str) -> Section:
     """`noun` is what the task calls a class."""
+    classes: list[ClassResult] = report["classes"]
     ordered = sorted(classes, key=lambda result: measures.badness(result, "recall"))
     coloured = classes if len(classes) <= PALETTE_SIZE else ordered[:_COLOURED_OF_MANY]
     colours: dict[str, Colour] = dict.fromkeys((each["label"] for each in classes), "faint")
@@ -144,12 +145,12 @@ def by_class(classes: Sequence[ClassResult], noun: str) -> Section:
     ]
     caught = [measures.forest_plot(f"Recall of each {noun}", words.title("recall"), bars)] if bars else []
     curves = measures.ranking_plots({each["label"]: each for each in classes}, colours=[*colours.values()])
-    return Section(_class_tables(ordered, noun), [*caught, *curves])
+    return Section(_class_tables(report, ordered, noun), [*caught, *curves])
 
 
-def _class_tables(classes: Sequence[Any], noun: str) -> list[Table]:
-    weighted = any(isinstance(each["support"], float) for each in classes)
-    head = [noun.capitalize(), "Weight" if weighted else "Rows"]
+def _class_tables(report: Report, classes: Sequence[Any], noun: str) -> list[Table]:
+    basis = prose.not_counted(report, sum(each["support"] for each in classes))
+    head = [noun.capitalize(), "Weight" if basis and report["labelled"] is None else "Rows"]
     sizes = [([words.label(each["label"]), words.amount(each["support"])], each) for each in classes]
     if any(each["confusion_matrix"] is None for each in classes):
         return [measures.grid(f"Each {noun}", head, sizes, ["roc_auc", "average_precision"])]
@@ -157,7 +158,7 @@ def _class_tables(classes: Sequence[Any], noun: str) -> list[Table]:
         ([name, *(words.amount(each["confusion_matrix"][cell]) for cell in ("tp", "fn", "fp"))], each)
         for (name, _), each in sizes
     ]
-    title, more = f"Each {noun}{' by weight' * weighted}, worst first", ["specificity", "f1", "roc_auc"]
+    title, more = f"Each {noun}{basis}, worst first", ["specificity", "f1", "roc_auc"]
     return [
         measures.grid(title, [head[0], "Caught", "Missed", "False alarms"], counts, ["recall", "precision"]),
         replace(

@@ -104,16 +104,23 @@ def part_of(part: Amount, whole: Amount, noun: str) -> str:
     return f"{part:,} of {whole:,} {noun} ({size})" if isinstance(whole, int) else f"{size} of the {noun}"
 
 
-def the_model(rows: Amount) -> str:
-    return "The model" if isinstance(rows, int) else "Counting by weight, the model"
+def the_model(report: Report, rows: Amount) -> str:
+    if isinstance(rows, int):
+        return "The model"
+    return "Counting by weight, the model" if report["labelled"] is None else "By this estimate, the model"
 
 
-def catches(matrix: BinaryMatrix, positives: str, negatives: str) -> list[str]:
+def not_counted(report: Report, rows: Amount) -> str:
+    """For the title of a table whose amounts are not counts of rows."""
+    return "" if isinstance(rows, int) else ", by weight" if report["labelled"] is None else ", estimated"
+
+
+def catches(report: Report, matrix: BinaryMatrix, positives: str, negatives: str) -> list[str]:
     tp, fp, fn, tn = matrix["tp"], matrix["fp"], matrix["fn"], matrix["tn"]
     caught = f"The true labels show no {positives} to catch."
     if tp + fn:
         missed = "none" if not fn else f"{fn:,}" if isinstance(fn, int) else percent(fn / (tp + fn))
-        caught = f"{the_model(tp)} catches {part_of(tp, tp + fn, positives)}, and misses {missed}."
+        caught = f"{the_model(report, tp)} catches {part_of(tp, tp + fn, positives)}, and misses {missed}."
     if not fp + tn:
         return [caught, f"There are no {negatives}, so false alarms cannot be counted."]
     right = f" When it raises a flag, it is right {percent(tp / (tp + fp))} of the time." if fp else ""

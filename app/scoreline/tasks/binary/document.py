@@ -52,7 +52,7 @@ def sentences(report: BinaryReport, options: ReportOptions) -> list[str]:
     subject = "positive rows" if positive in ("1", "true") else f"{words.quoted(positive)} rows"
     guess = words.quoted(report["baseline"]["label"], "the other label")
     found = [
-        *prose.catches(report["confusion_matrix"], subject, "other rows"),
+        *prose.catches(report, report["confusion_matrix"], subject, "other rows"),
         *prose.against_guessing(report, "accuracy", guess, options),
     ]
     shifted = report["at_prevalence"]
@@ -71,7 +71,7 @@ def facts(report: BinaryReport) -> list[str]:
 def sections(report: BinaryReport, options: ReportOptions, shared: Shared) -> list[Section]:
     matrix, found = report["confusion_matrix"], [shared.metrics]
     if matrix:
-        found.insert(0, Section([_matrix(matrix)]))
+        found.insert(0, Section([_matrix(report, matrix)]))
     if matrix and (shifted := report["at_prevalence"]):
         title = f"If {percent(shifted['prevalence'])} of rows were positive"
         names = [*shared.leading, *_AT_PREVALENCE, *measures.asked_for(options)]
@@ -97,14 +97,14 @@ def side_by_side(reports: Mapping[str, BinaryReport]) -> SideBySide:
     )
 
 
-def _matrix(matrix: BinaryMatrix) -> Table:
+def _matrix(report: BinaryReport, matrix: BinaryMatrix) -> Table:
     labels, grid = [words.label(name, "other") for name in matrix["labels"]], matrix["matrix"]
     (tn, fp), (fn, tp) = ([words.amount(cell) for cell in row] for row in grid)
     rows = [
         [Cell(tn, "cleared", tone="good"), Cell(fp, "false alarm", tone="bad")],
         [Cell(fn, "missed", tone="bad"), Cell(tp, "caught", tone="good")],
     ]
-    title = "Confusion matrix" + ", by weight" * isinstance(matrix["tp"], float)
+    title = "Confusion matrix" + prose.not_counted(report, matrix["tp"])
     texts = [[[cell.text, cell.detail] for cell in row] for row in rows]
     return Table(
         title,

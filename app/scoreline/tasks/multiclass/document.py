@@ -7,7 +7,7 @@ from itertools import compress
 
 from scoreline.render import breakdowns, measures, prose, words
 from scoreline.render.document import Cell, Heatmap, Section, Table
-from scoreline.schemas.reports import Amount, ClassResult
+from scoreline.schemas.reports import Amount
 from scoreline.schemas.requests import ReportOptions
 from scoreline.tasks.multiclass.schemas import MulticlassMatrix, MulticlassReport
 from scoreline.tasks.task import Shared, SideBySide
@@ -29,13 +29,13 @@ def sentences(report: MulticlassReport, options: ReportOptions) -> list[str]:
     total, handed_off = sum(support.values()), report["min_confidence"] is not None
     if handed_off:
         answered = prose.part_of(max(total - sum(matrix["unassigned"]), 0), total, "rows")
-        found = [f"{prose.the_model(total)} answers {answered}, and hands off the rest to a person."]
+        found = [f"{prose.the_model(report, total)} answers {answered}, and hands off the rest to a person."]
         if (accuracy := report["metrics"]["selective_accuracy"]) is not None:
             found.append(f"It is right on {words.percent(accuracy)} of the rows that it answers.")
     else:
         guess = words.quoted(baseline and baseline["label"])
         found = [
-            f"{prose.the_model(total)} is right on {prose.part_of(right, total, 'rows')}.",
+            f"{prose.the_model(report, total)} is right on {prose.part_of(right, total, 'rows')}.",
             *prose.against_guessing(report, "accuracy", guess, options),
             *prose.weakest(report["classes"]),
         ]
@@ -51,11 +51,11 @@ def facts(report: MulticlassReport) -> list[str]:
 
 
 def sections(report: MulticlassReport, options: ReportOptions, shared: Shared) -> list[Section]:
-    each = breakdowns.by_class(report["classes"], "class")
+    each = breakdowns.by_class(report, "class")
     calibration = measures.calibration_plots({"All classes": report}, binary=False, colours=["plain"])
     return [
         shared.metrics,
-        _confusions(report["confusion_matrix"], report["classes"], report["min_confidence"] is not None),
+        _confusions(report),
         replace(each, plots=[*each.plots, *calibration]),
         *shared.slices,
     ]
@@ -80,7 +80,8 @@ def _commonest(matrix: MulticlassMatrix, most: int, handed_off: bool) -> list[tu
     return heapq.nlargest(most, mistakes(), key=lambda mistake: mistake[2])
 
 
-def _confusions(matrix: MulticlassMatrix, classes: Sequence[ClassResult], handed_off: bool) -> Section:
+def _confusions(report: MulticlassReport) -> Section:
+    matrix, handed_off = report["confusion_matrix"], report["min_confidence"] is not None
     labels = [words.label(name) for name in matrix["labels"]]
     columns, grid = labels, matrix["matrix"]
     if any(matrix["unassigned"]):
@@ -90,10 +91,10 @@ def _confusions(matrix: MulticlassMatrix, classes: Sequence[ClassResult], handed
     texts = []
     if len(labels) <= _LARGEST_COUNTED:
         texts = [[[_brief(cell, len(columns))] if cell or small else [] for cell in row] for row in grid]
-    weighted = any(isinstance(result["support"], float) for result in classes)
-    title, axis = "Confusion matrix" + ", by weight" * weighted, "Predicted (darker: more of the class)"
+    support = {result["label"]: result["support"] for result in report["classes"]}
+    basis = prose.not_counted(report, sum(support.values()))
+    title, axis = f"Confusion matrix{basis}", "Predicted (darker: more of the class)"
     picture = Heatmap(title, axis, "Actual", labels, columns, measures.row_proportions(grid), texts)
-    support = {result["label"]: result["support"] for result in classes}
     rows = [
         words.cells(
             words.label(actual),
@@ -103,7 +104,12 @@ def _confusions(matrix: MulticlassMatrix, classes: Sequence[ClassResult], handed
         )
         for actual, predicted, count in _commonest(matrix, _MISTAKES, handed_off)
     ]
-    head = ["Actual", "Predicted", "Weight" if weighted else "Rows", "Of the actual class"]
+    head = [
+        "Actual",
+        "Predicted",
+        "Weight" if basis and report["labelled"] is None else "Rows",
+        "Of the actual class",
+    ]
     tables = [_grid(picture, grid)] if small else []
     if rows:
         tables.append(Table("Most common mistakes", head, rows, words=(0, 1), folded=small, open_rows=5))

@@ -200,7 +200,9 @@ class Multilabel(Task[MultilabelTruth, MultilabelReport]):
         commonest_set = report["baseline"]["labels"] if report["baseline"] else []
         guess = words.listed([words.quoted(label) for label in commonest_set]) or "no label"
         return [
-            *prose.catches(report["confusion_matrix"], "labels that apply", "labels that do not apply"),
+            *prose.catches(
+                report, report["confusion_matrix"], "labels that apply", "labels that do not apply"
+            ),
             *prose.against_guessing(report, "subset_accuracy", guess, options),
             *prose.weakest(report["classes"]),
         ]
@@ -209,7 +211,7 @@ class Multilabel(Task[MultilabelTruth, MultilabelReport]):
         return [words.counted(len(report["classes"]), "label")]
 
     def sections(self, report: MultilabelReport, options: ReportOptions, shared: Shared) -> list[Section]:
-        return [shared.metrics, breakdowns.by_class(report["classes"], "label"), *shared.slices]
+        return [shared.metrics, breakdowns.by_class(report, "label"), *shared.slices]
 
     def side_by_side(self, reports: Mapping[str, MultilabelReport]) -> SideBySide:
         return SideBySide(prose.of_matrices(reports))
