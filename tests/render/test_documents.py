@@ -1,6 +1,7 @@
 """What the documents say. Expected figures are worked out by hand."""
 
 import io
+import json
 import math
 
 import numpy as np
@@ -91,10 +92,13 @@ def test_a_warning_names_the_models_that_share_it():
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_a_title_heads_the_report_and_the_usual_one_moves_to_the_notes(task):
+def test_a_title_heads_the_report_and_the_usual_one_stands_under_it(task):
     body = random_request(task, 0)
     usual, titled = document_of(body, task=task), document_of(body | {"title": "Q3 audit"}, task=task)
-    assert (titled.title, titled.notes[0]) == ("Q3 audit", f"{usual.title}.")
+    assert (titled.title, titled.subtitle, usual.subtitle) == ("Q3 audit", usual.title, "")
+    for name in "text", "markdown", "html":
+        written = send(f"/v1/{task}?format={name}", json.dumps(body | {"title": "Q3 audit"})).text
+        assert written.index("Q3 audit") < written.index(usual.title) < written.index("The model")
 
 
 def test_a_report_names_the_sheet_that_was_read():

@@ -185,6 +185,7 @@ class Document:
     # Where the rows came from, and how to read the numbers.
     notes: Sequence[str] = ()
     cases: Sequence[Case] = ()
+    subtitle: str = ""
 
     @property
     def tables(self) -> list[Table]:

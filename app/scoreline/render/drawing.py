@@ -90,7 +90,7 @@ def overview(document: Document, kind: Kind) -> bytes:
     if len(plots) > _MOST_PLOTS:
         notes.append(f"These are {_MOST_PLOTS} of {len(plots)} plots. The HTML format has them all.")
     with _new_sheet(kind) as sheet:
-        top = sheet.write(document.title, _PADDING, 10, "plain")
+        top = sheet.write(". ".join(filter(None, [document.title, document.subtitle])), _PADDING, 10, "plain")
         top = sheet.write(document.headline, top, 13, None if document.tone == "plain" else document.tone)
         for sentence in document.sentences:
             top = sheet.write(sentence, top, 11)

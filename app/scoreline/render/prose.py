@@ -37,11 +37,11 @@ def _named(noun: str, names: Sequence[str]) -> list[str]:
 
 
 def finished(document: Document, context: Context) -> Document:
-    """Adds where the rows came from. If the caller gave a title, the usual one moves to the notes."""
+    """Adds where the rows came from. If the caller gave a title, the usual one becomes the subtitle."""
     title, sheets = context.options.title, [words.quoted(name) for name in context.sheets]
     origin = [*_named("File", context.sources), *_named("Sheet", sheets)]
-    moved = [f"{document.title}."] if title else []
-    return replace(document, title=title or document.title, notes=[*moved, *document.notes, *origin])
+    document = replace(document, notes=[*document.notes, *origin])
+    return replace(document, title=title, subtitle=document.title) if title else document
 
 
 def threshold(report: Mapping[str, Any]) -> str | None:

@@ -24,7 +24,8 @@ _CI_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|##(?=\w*\[)", re.MULTILINE)
 
 def as_text(document: Document) -> bytes:
     shown = [table for table in document.tables if not table.folded]
-    parts = [_wrap(document.title), "\n".join(map(_wrap, [document.headline, *document.sentences]))]
+    opening = [document.title, document.subtitle], [document.headline, *document.sentences]
+    parts = ["\n".join(_wrap(line) for line in lines if line) for lines in opening]
     if document.warnings:
         parts.append("\n".join(["Warnings", *(_wrap(line, f"{_INDENT}- ") for line in document.warnings)]))
     parts += map(_text_table, shown)
@@ -145,6 +146,7 @@ _LIST_MARK = re.compile(r"^\s*(\d*)([-+.)])(?=\s|$|-)")
 def as_markdown(document: Document) -> bytes:
     opening = [
         f"### {_escaped(document.title)}",
+        _paragraph(document.subtitle),
         f"{_SIGNS.get(document.tone, '')}**{_escaped(document.headline)}**",
         "\n".join(f"- {_paragraph(sentence)}" for sentence in document.sentences),
         *(f"> **Warning:** {_escaped(warning)}" for warning in document.warnings),
