@@ -400,3 +400,17 @@ def test_an_estimate_does_not_speak_of_weights_that_nobody_gave(task):
     assert "By this estimate, the model" in opening(document)
     assert "Confusion matrix, estimated" in titles
     assert "weight" not in " ".join(titles).lower()
+
+
+def test_a_validation_opens_with_its_calibration():
+    """Each site expects 50 positives. One has 50, and the other 25."""
+    body = {
+        "y_true": [1, 0] * 4,
+        "y_score": [0.25, 0.25, 0.75, 0.75] * 2,
+        "count": [10, 40, 40, 10, 5, 45, 20, 30],
+        "groups": {"site": ["north"] * 4 + ["south"] * 4},
+        "extras": ["calibration_fit"],
+    }
+    said = opening(document_of(body))
+    assert "observed to expected positives is 0.750 (" in said
+    assert said.endswith('By site, the ratio ranges from 0.500 for "south" to 1.000 for "north".')

@@ -61,6 +61,27 @@ def sentences(report: BinaryReport, options: ReportOptions) -> list[str]:
             f"If {percent(shifted['prevalence'])} of rows were positive, "
             f"{percent(precision)} of its flags would be right."
         )
+    return found + _about_fit(report)
+
+
+def _about_fit(report: Any) -> list[str]:
+    """Whoever asks for the fit is validating risks, and looks for these figures first."""
+    if not (fit := report["calibration_fit"]) or not fit["slope"]:
+        return []
+    found = [
+        f"The ROC AUC is {measures.cell(report, 'roc_auc', [])}. The ratio of observed to expected positives "
+        f"is {_fit_cell(fit['observed_to_expected'])}, and the calibration slope is "
+        f"{_fit_cell(fit['slope'])}. For those two, 1 is ideal."
+    ]
+    for by, group in groupby(report["slices"], itemgetter("by")):
+        ratios = sorted(
+            (ratio["value"], words.quoted(each["value"]))
+            for each in group
+            if (ratio := each["calibration_fit"]["observed_to_expected"])
+        )
+        if len(ratios) > 1:
+            low, high = (f"{words.number(value)} for {name}" for value, name in (ratios[0], ratios[-1]))
+            found.append(f"By {words.label(by)}, the ratio ranges from {low} to {high}.")
     return found
 
 
