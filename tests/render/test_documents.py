@@ -8,6 +8,7 @@ import numpy as np
 import openpyxl
 import pytest
 
+from scoreline.cli import run
 from scoreline.operations.registry import OPERATIONS
 from scoreline.readers.requests import read_request
 from scoreline.render import words
@@ -101,7 +102,7 @@ def test_a_title_heads_the_report_and_the_usual_one_stands_under_it(task):
         assert written.index("Q3 audit") < written.index(usual.title) < written.index("The model")
 
 
-def test_a_report_names_the_sheet_that_was_read():
+def test_a_report_names_the_sheet_that_was_read(tmp_path):
     book, file = openpyxl.Workbook(), io.BytesIO()
     sheet = book.create_sheet("March")
     for row in ["y_true", "y_pred"], [1, 1], [0, 1]:
@@ -110,6 +111,9 @@ def test_a_report_names_the_sheet_that_was_read():
     text = send("/v1/binary/file?format=text&title=Audit", file.getvalue()).text
     assert text.startswith("Audit\n")
     assert 'Sheet: "March".' in " ".join(text.split())
+    book.save(tmp_path / "a.xlsx")
+    run(["score", str(tmp_path / "a.xlsx"), "--exact-rows", "1", "-o", str(tmp_path / "a.md")])
+    assert 'Sheet: "March".' in (tmp_path / "a.md").read_text()
 
 
 @pytest.mark.parametrize(("scale", "columns"), [(1, 6), (10, 3)])

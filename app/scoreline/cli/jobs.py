@@ -37,6 +37,7 @@ class Partial:
     batch: Batch
     table: str | None
     columns: list[str]
+    sheets: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class FileJob:
             with in_source(source.table), locating(source.origins):
                 dataset = SUMMARIZE.load(TASKS[self.task], source, self.limits)
                 batch = summarize(dataset, request, self.limits)
-            part = Partial(batch, source.table, dataset.models[0].columns)
+            part = Partial(batch, source.table, dataset.models[0].columns, source.sheets)
             so_far = [self.merge([*so_far, part])]
         return so_far[0]
 
@@ -113,14 +114,15 @@ class FileJob:
             batch = merge([part.batch for part in parts], self.limits)
         except MismatchError as error:
             raise InputError((), error.msg, error.kind, Place(parts[error.index].table)) from None
-        return Partial(batch, first.table, first.columns)
+        sheets = tuple(dict.fromkeys(sheet for part in parts for sheet in part.sheets))
+        return Partial(batch, first.table, first.columns, sheets)
 
     def finish(self, total: Partial) -> Outcome:
         operation, spec = self.operation, self.spec()
         assert operation.from_batch is not None
         tables = tuple(part.name for part in self.inputs.rows if part.name)
         answer = operation.from_batch(TASKS[self.task], total.batch, spec, total.columns, self.limits)
-        return Outcome(operation, answer, Context[Any](self.task, spec, tables))
+        return Outcome(operation, answer, Context[Any](self.task, spec, tables, sheets=total.sheets))
 
 
 def _large_enough(chunks: Iterable[Source]) -> Iterator[Source]:
