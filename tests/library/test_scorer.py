@@ -44,6 +44,16 @@ def test_text_labels_and_a_loss():
     assert_agrees(TREE, features, y, same("f1_macro"))
 
 
+@pytest.mark.parametrize("labels", [["fraud", "legit"], [1, 2]])
+def test_the_positive_class_is_never_guessed(labels):
+    """The model catches one of the two rows of the first class, and both of the second."""
+    model, (first, second) = DecisionTreeClassifier().fit([[0], [1]], labels), labels
+    rows = [[0], [1], [1], [1]], [first, first, second, second]
+    with pytest.raises(scoreline.InputError, match="pos_label"):
+        scoreline.scorer("recall")(model, *rows)
+    assert scoreline.scorer("recall", pos_label=first)(model, *rows) == 0.5
+
+
 def test_several_classes():
     assert_agrees(TREE, *data(4), same("accuracy", "f1_macro") | {"roc_auc_macro": "roc_auc_ovr"})
 
@@ -68,7 +78,10 @@ def test_one_name_serves_a_search_in_other_processes():
     assert (ours.best_params_, ours.best_score_) == (theirs.best_params_, pytest.approx(theirs.best_score_))
 
 
-@pytest.mark.parametrize(("metrics", "words"), [(["recal"], "nearest is recall"), ("brier", "neg_brier")])
+@pytest.mark.parametrize(
+    ("metrics", "words"),
+    [(["recal"], "nearest is recall"), ("sensitivity", "nearest is recall"), ("brier", "neg_brier")],
+)
 def test_a_name_that_would_mislead_is_refused_at_once(metrics, words):
     with pytest.raises(scoreline.InputError, match=words):
         scoreline.scorer(metrics)

@@ -12,6 +12,8 @@ from scoreline.errors import InputError, nearest, quote
 from scoreline.library.functions import FUNCTIONS
 
 _NEGATED = "neg_"
+# These come out the same whichever of two classes is the positive one.
+_SYMMETRIC = ("accuracy", "balanced_accuracy", "mcc", "kappa", "youden_j", "roc_auc", "log_loss", "brier")
 
 
 def scorer(metrics: str | Iterable[str], **options: Any) -> "Scorer":
@@ -35,7 +37,9 @@ def scorer(metrics: str | Iterable[str], **options: Any) -> "Scorer":
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     for name in names:
         if (metric := CATALOG.get(name.removeprefix(_NEGATED))) is None:
-            message = f"{quote(name)} is not a metric. The nearest is {nearest(name, CATALOG)}."
+            # By its spelling alone, "sensitivity" would be nearest to specificity.
+            titled = (each.name for each in CATALOG.values() if f"({name.lower()})" in each.title.lower())
+            message = f"{quote(name)} is not a metric. The nearest is {next(titled, nearest(name, CATALOG))}."
             raise InputError(("metrics",), message, "unknown_metric")
         if name == metrics and name == metric.name and metric.direction == "lower":
             message = f"scikit-learn takes the highest score for the best. Ask for {_NEGATED}{name}."
@@ -65,7 +69,9 @@ class Scorer:
                 unseen = (0, 0), (0, len(classes) - scores.shape[1])
                 scores = np.pad(scores, unseen, constant_values=scores.min(initial=0))
             if len(classes) == 2 and all("binary" in metric.target_types for metric in metrics):
-                fields |= {"task": "binary", "pos_label": classes[1]}
+                fields["task"] = "binary"
+                if "threshold" not in self.options and all(each.name in _SYMMETRIC for each in metrics):
+                    fields["pos_label"] = classes[1]
         wanted = list(dict.fromkeys(metric.name for metric in metrics))
         if "threshold" in self.options:
             # The caller's threshold takes the place of the estimator's own predictions.
