@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from scoreline.cli import run
@@ -418,3 +419,21 @@ def test_a_validation_opens_with_its_calibration():
     said = opening(document_of(body))
     assert "observed to expected positives is 0.750 (" in said
     assert said.endswith('By site, the ratio ranges from 0.500 for "south" to 1.000 for "north".')
+
+
+def test_a_monitor_shows_its_floor_and_leads_with_all_rows():
+    """The small site falls on day 11, which leaves all rows above the floor. The other falls on day 21."""
+    days = pd.date_range("2026-01-01", periods=30).strftime("%Y-%m-%d")
+    caught = [(95 if day < 10 else 50, 950 if day < 20 else 500) for day in range(30)]
+    body = {
+        "time": [day for day in days for _ in range(4)],
+        "y_true": [1] * 120,
+        "y_pred": [1, 0] * 60,
+        "count": [n for small, large in caught for n in (small, 100 - small, large, 1000 - large)],
+        "groups": {"site": ["small", "small", "large", "large"] * 30},
+        "checks": [{"metric": "recall", "min": 0.8}],
+    }
+    document = document_of(body, "monitor")
+    assert document.headline.startswith("Recall has been below 80% since about 21 January")
+    assert [each.split('"')[1] for each in document.sentences] == ["small", "large"]
+    assert {row[2] for row in table_of(document, "What is watched")} == {"at least 0.8"}

@@ -165,7 +165,8 @@ _GAUGES = {
 
 def headline(answer: Monitoring) -> str:
     if answer["alarms"]:
-        return answer["alarms"][0]["message"]
+        # A slice's alarm may come a day sooner, but a fall on all rows is the larger news.
+        return min(answer["alarms"], key=lambda a: (bool(a["recovered"]), a["by"] is not None))["message"]
     if needed := answer["periods_needed"]:
         more = words.counted(needed, f"more {answer['period']}")
         return f"It is too early to tell. That takes {more} with a value of the metric."
@@ -178,14 +179,18 @@ def headline(answer: Monitoring) -> str:
 def document(task: AnyTask, answer: Monitoring, context: Context[MonitorRequest]) -> Document:
     period, alarms, periods = answer["period"], answer["alarms"], _by_subject(answer["periods"])
     watched = sorted(answer["watched"], key=lambda each: _URGENT_FIRST.index(each["state"]))
-    sentences = [each["message"] for each in alarms[1:_MOST_SENTENCES]]
+    sentences = [a["message"] for a in alarms[:_MOST_SENTENCES] if a["message"] != answer["message"]]
     if answer["verdict"] != "too_early" and (waiting := [_name(w) for w in watched if w["periods_needed"]]):
         sentences.append(f"It is too early to judge these: {words.listed(waiting)}.")
+    limits = [(check.metric, words.limits(check.min, check.max)) for check in context.options.checks]
     states = [
         [
             Cell(_name(each)),
             Cell(each["state"].replace("_", " "), tone=_TONES[each["state"]]),
-            Cell(words.number(each["reference"])),
+            Cell(
+                ", ".join(text for name, text in limits if name == each["metric"])
+                or words.number(each["reference"])
+            ),
             _cell(now, each["metric"]) if (now := _latest(periods, _subject(each))) else Cell("-"),
         ]
         for each in watched
