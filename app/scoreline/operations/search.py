@@ -232,7 +232,7 @@ def in_words(where: Sequence[Condition], periods: Mapping[Any, str] | None = Non
 
 
 def beyond_chance(found: FoundSlice, tried: int) -> str:
-    return f"{words.chance(found['p_adjusted'])}, corrected for the {words.counted(tried, 'slice')} tried"
+    return f"{words.chance(found['p_adjusted'])}, corrected for making {words.counted(tried, 'test')}"
 
 
 def slices_section(title: str, slices: Sequence[Any], reference: str, own: str, other: str) -> list[Section]:
@@ -318,10 +318,12 @@ def about_changes(changes: Changes, new: str, old: str, labelled: int | None) ->
         sentences[0] = f"{words.capitalized(new)} is worse than {old} in some slices. {sentences[0]}"
     elif changes["slices_tried"]:
         sentences.append(f"There is no slice in which {new} is clearly worse than {old}.")
-    names = [
-        words.quoted(each) if isinstance(each, str) else f"row {each}" for each in flips["examples"][:_NAMED]
-    ]
-    examples = f", such as {words.listed(names, _NAMED)}" if names else ""
+    shown, examples = flips["examples"][:_NAMED], ""
+    if shown and isinstance(shown[0], str):
+        examples = f", such as {words.listed([words.quoted(str(each)) for each in shown], _NAMED)}"
+    elif shown:
+        numbers = words.listed([str(each) for each in shown], _NAMED)
+        examples = f", such as row{'s' * (len(shown) > 1)} {numbers} (counted from 0)"
     noun = "row" if labelled is None else "labelled row"
     counts = f"fixes {words.counted(flips['fixed'], noun)} and breaks {flips['broken']:,}"
     return [*sentences, f"Compared with {old}, {new} {counts}{examples}."]

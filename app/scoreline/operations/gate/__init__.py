@@ -369,7 +369,7 @@ def _failing_slice(
             return where, (
                 f"Where {in_words(where)}, the {check.measure} is {new.value:.4g} against the incumbent's "
                 f"{old.value:.4g}, but it must be {check.requirement}. That is unlikely to be chance, "
-                f"even with {search.tests:,} slices tried."
+                f"even after {words.counted(search.tests, 'test')}."
             )
     return None
 

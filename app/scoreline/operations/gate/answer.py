@@ -291,14 +291,14 @@ def _models(options: GateRequest) -> list[str]:
 
 def _headline(verdict: Verdict, counts: Counter[Verdict]) -> str:
     total, unsettled = counts.total(), counts["inconclusive"]
-    checks = words.counted(total, "check")
+    every = {1: "its check", 2: "both checks"}.get(total, f"all {total:,} checks")
+    checks = "the check" if total == 1 else f"{counts[verdict]:,} of {total:,} checks"
     if verdict == "pass":
-        every = {1: "its check", 2: "both checks"}.get(total, f"all {checks}")
         return f"Pass: the model meets {every}."
     if verdict == "inconclusive":
-        return f"Inconclusive: these rows do not settle {unsettled:,} of {checks}."
+        return f"Inconclusive: these rows do not settle {checks}."
     more = f", and these rows do not settle {unsettled:,} more" if unsettled else ""
-    return f"Fail: the model fails {counts['fail']:,} of {checks}{more}."
+    return f"Fail: the model fails {checks}{more}."
 
 
 def _plots(results: Sequence[Judged]) -> list[Intervals]:
