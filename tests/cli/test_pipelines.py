@@ -230,6 +230,7 @@ def test_merging_a_report_says_that_it_is_no_summary():
     [
         ("compare rows.csv --y-score new --y-score old", "its column with --model-score"),
         ("gate rows.csv --model-score new --min recall=0.5", "The nearest is --candidate-score"),
+        ("gate rows.csv --baseline-score old --min recall=0.5", "The nearest is --incumbent-score"),
     ],
 )
 def test_another_commands_flag_for_a_model_leads_to_the_right_one(line, words):

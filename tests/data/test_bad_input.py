@@ -26,6 +26,7 @@ CASES = [
     ("binary", OK | {"y_score": 0.4}, ["y_score"], "list"),
     ("binary", OK | {"y_pred": [1, 0.7, 0]}, ["y_pred", 1], "give them as `y_score`"),
     ("binary", OK | {"y_true": [1, 0, 2]}, ["y_true", 2], "third label"),
+    ("binary", OK | {"y_true": [1, 0, "lost"]}, ["y_true", 2], "If it means missing"),
     (
         "binary",
         {"y_true": [9, 1, 0, 2], "y_pred": [1] * 4, "count": [0, 1, 1, 1]},

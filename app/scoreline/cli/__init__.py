@@ -67,6 +67,7 @@ def _refuse(parser: argparse.ArgumentParser, argument: str) -> None:
     if not argument.startswith("-"):
         parser.error(f"{argument} follows no flag. Put files first, and repeat a flag for each value")
     flags = [word.rstrip(",") for word in parser.format_help().split() if word.startswith("--")]
-    # A gate calls its model the candidate.
-    meant = argument.replace("--model", "--candidate") if "--candidate" in flags else argument
+    # A gate calls its model the candidate, and its baseline the incumbent.
+    in_a_gate = argument.replace("--model", "--candidate").replace("--baseline", "--incumbent")
+    meant = in_a_gate if "--candidate" in flags else argument
     parser.error(f"{argument} is not a flag here. The nearest is {nearest(meant, flags)}")

@@ -142,7 +142,7 @@ def as_list(piece: Piece) -> list[Any]:
 
 FILL_OR_DROP = (
     'If only some rows are labelled, set `missing` to "estimate", which estimates the metrics of all '
-    'rows. If the row does not belong to the job, as with padding, use "drop".'
+    'rows. If such rows should not count at all, use "drop".'
 )
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,4000}")
 _DECIMAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:e[+-][0-9]{2,3})?|inf)")

@@ -126,7 +126,8 @@ def _third_label(columns: dict[Loc, Labels]) -> InputError:
     row, third = column.first_of(set(column.present).difference(usual))
     name = third or ""
     advice = spelling_advice(name, usual)
-    if name in USUALLY_MISSING or name.startswith("-"):
+    never_predicted = all(at[-1] == "y_true" or name not in each.present for at, each in columns.items())
+    if name in USUALLY_MISSING or name.startswith("-") or (never_predicted and not advice):
         advice = " If it means missing, list it in `missing_values`."
     elif loc[-1] == "y_pred" and name.replace(".", "", 1).isdigit():
         advice = " If this column holds scores, give it as `y_score`."
