@@ -39,14 +39,16 @@ def pad_difference(metric: Metric, a: Sample, b: Sample, values: Sequence[float]
         if first.flipped and second.flipped:
             table = _JointTable(a, b)
             influences.append((first.flipped() - second.flipped()) * table.flip_factors.take(table.cells))
-        # An influence has a row as one of n. The added one is one of n + 1, which matters if it is heavy.
-        shift = _typical_move(influences, rows, min(ranged[2, 0], 1)) / (1 + 1 / deciding_rows(metric, a))
+        shift = _typical_move(influences, rows, min(ranged[2, 0], 1))
         alone = np.maximum(first.shifts, second.shifts[::-1])
         if first.clumps:
             # A few rows can dominate this metric. If the batch lacks them, its rows understate how far the
             # models differ, while one model's own padding overstates it. So their geometric mean is taken.
             unlike = np.fmin(2 * variance / (first.variance + second.variance), 1) ** 0.5
             shift = max(shift, np.sqrt(shift * unlike * alone.max()))
+        else:
+            # An influence has a row as one of n. The added one is one of n + 1, which matters if it is heavy.
+            shift = float(shift / (1 + 1 / deciding_rows(metric, a)))
         # A positive that one model misses, and so goes unlabelled, may well be found by the other.
         shifts = np.fmax(shift, alone * (a.two_phase.unevenness if a.two_phase else 0))
     influence = Influence(variance, shifts, lambda: own, bias=first.bias - second.bias, clumps=False)
