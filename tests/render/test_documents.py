@@ -437,3 +437,8 @@ def test_a_monitor_shows_its_floor_and_leads_with_all_rows():
     assert document.headline.startswith("Recall has been below 80% since about 21 January")
     assert [each.split('"')[1] for each in document.sentences] == ["small", "large"]
     assert {row[2] for row in table_of(document, "What is watched")} == {"at least 0.8"}
+
+
+def test_extras_are_shown_beside_chosen_metrics():
+    document = document_of(SCORES | {"metrics": ["roc_auc"], "extras": ["calibration_fit", "decision_curve"]})
+    assert [table.title for table in document.tables] == ["Metrics", "Calibration fit", "Net benefit"]

@@ -84,7 +84,7 @@ def _of_chosen_metrics(
         rows = (([words.label(each["label"])], each) for each in classes)
         tables.append(measures.grid("Each class", ["Class"], rows, own))
     metrics = Section([table for table in tables if table.rows])
-    return sentences, [metrics, *breakdowns.by_slice(report, (names, ()))]
+    return sentences, [metrics, *breakdowns.by_slice(report, (names, ())), *task.extra_sections(report)]
 
 
 def report_records(report: Any) -> Records:

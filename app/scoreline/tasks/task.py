@@ -219,6 +219,10 @@ class Task(ABC, Generic[Request, OwnReport]):
     def sections(self, report: OwnReport, options: ReportOptions, shared: Shared) -> list[Section]:
         return [shared.metrics, *shared.slices]
 
+    def extra_sections(self, report: OwnReport) -> list[Section]:
+        """What the caller asked for beside the metrics. It is shown even if only some metrics are."""
+        return []
+
     def side_by_side(self, reports: Mapping[str, OwnReport]) -> SideBySide:
         return SideBySide()
 

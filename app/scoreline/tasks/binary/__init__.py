@@ -172,6 +172,7 @@ class Binary(Task[BinaryTruth, BinaryReport]):
     sentences = staticmethod(document.sentences)
     facts = staticmethod(document.facts)
     sections = staticmethod(document.sections)
+    extra_sections = staticmethod(document.extras)
     side_by_side = staticmethod(document.side_by_side)
 
     def prepare(self, request: BinaryTruth, columns: Columns) -> BinaryTruth:

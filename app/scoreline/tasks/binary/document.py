@@ -77,7 +77,7 @@ def _about_fit(report: Any) -> list[str]:
         ratios = sorted(
             (ratio["value"], words.quoted(each["value"]))
             for each in group
-            if (ratio := each["calibration_fit"]["observed_to_expected"])
+            if (ratio := each.get("calibration_fit", {}).get("observed_to_expected"))
         )
         if len(ratios) > 1:
             low, high = (f"{words.number(value)} for {name}" for value, name in (ratios[0], ratios[-1]))
@@ -106,7 +106,7 @@ def sections(report: BinaryReport, options: ReportOptions, shared: Shared) -> li
     found += shared.slices
     if plots:
         found.append(Section(plots=plots, title="The scores"))
-    return found + _extras(report)
+    return found + extras(report)
 
 
 def side_by_side(reports: Mapping[str, BinaryReport]) -> SideBySide:
@@ -114,7 +114,7 @@ def side_by_side(reports: Mapping[str, BinaryReport]) -> SideBySide:
         prose.of_matrices(reports),
         measures.ranking_plots(reports, "Each model's predictions"),
         measures.calibration_plots(reports, binary=True),
-        [section for name, report in reports.items() for section in _extras(report, words.quoted(name))],
+        [section for name, report in reports.items() for section in extras(report, words.quoted(name))],
     )
 
 
@@ -135,7 +135,7 @@ def _matrix(report: BinaryReport, matrix: BinaryMatrix) -> Table:
     )
 
 
-def _extras(report: BinaryReport, model: str = "") -> list[Section]:
+def extras(report: BinaryReport, model: str = "") -> list[Section]:
     """`model` names the model where there are several."""
     of, found = f" of {model}" if model else "", []
     if fit := report["calibration_fit"]:
