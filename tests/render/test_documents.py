@@ -442,3 +442,18 @@ def test_a_monitor_shows_its_floor_and_leads_with_all_rows():
 def test_extras_are_shown_beside_chosen_metrics():
     document = document_of(SCORES | {"metrics": ["roc_auc"], "extras": ["calibration_fit", "decision_curve"]})
     assert [table.title for table in document.tables] == ["Metrics", "Calibration fit", "Net benefit"]
+
+
+def test_a_fall_that_stays_above_the_floor_is_not_denied():
+    body = {
+        "time": pd.date_range("2026-01-01", periods=40).strftime("%Y-%m-%d").repeat(3).tolist(),
+        "y_true": [1, 1, 0] * 40,
+        "y_pred": [1, 0, 0] * 40,
+        "count": [99, 1, 100] * 30 + [80, 20, 100] * 10,
+        "metrics": ["specificity"],
+        "checks": [{"metric": "recall", "min": 0.5}],
+    }
+    headline = document_of(body, "monitor").headline
+    assert headline.startswith("No alarm: there is no clear sign that")
+    assert "recall (sensitivity) has crossed its limit" in headline
+    assert "specificity has got worse" in headline

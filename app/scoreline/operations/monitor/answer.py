@@ -170,10 +170,14 @@ def headline(answer: Monitoring) -> str:
     if needed := answer["periods_needed"]:
         more = words.counted(needed, f"more {answer['period']}")
         return f"It is too early to tell. That takes {more} with a value of the metric."
+    # A metric that has a limit is judged by that alone, so it may well have got worse.
     judged = dict.fromkeys(
-        words.term(each["metric"]) for each in answer["watched"] if not each["periods_needed"]
+        words.term(each["metric"])
+        + (" has crossed its limit" if each["reference"] is None else " has got worse")
+        for each in answer["watched"]
+        if not each["periods_needed"]
     )
-    return f"No alarm: {words.listed([*judged])} cannot be shown to have got worse."
+    return f"No alarm: there is no clear sign that {', or that '.join(judged)}."
 
 
 def document(task: AnyTask, answer: Monitoring, context: Context[MonitorRequest]) -> Document:
