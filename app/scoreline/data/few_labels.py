@@ -165,8 +165,9 @@ def about_selection(rows: Rows, groups: Mapping[str, Labels], pooled: Array | No
         strata = crosstab([strata, groups[TIME].codes], labelled, None).codes
     found += [name for name, each in suspects.items() if depends_on(each, labelled, rows.count, strata)]
     message = (
-        f"Within the strata, the labelled proportion differs by {' and '.join(found)}. The overall figures "
-        "lean towards the rows that were labelled most. Give what decided the labelling as `strata`."
+        f"The proportion of rows that have a label differs by {' and '.join(found)}. So the overall figures "
+        "lean towards the rows that were labelled most. To correct that, give the column that decided "
+        "which rows were labelled as `strata`."
     )
     return [{"code": NOT_RANDOM, "message": message}] if found else []
 
