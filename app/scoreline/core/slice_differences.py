@@ -81,6 +81,7 @@ def _of_aucs(models: Sequence[Rows], codes: Array, size: int) -> tuple[Array, ..
     variance, rows = total(own * own), sizes.sum(0)
     squares = variance + total(flipped * flipped) + 1 / rows / (rows + 1)
     shift = squares / (total(np.abs(own) + np.abs(flipped)) + 1 / (rows + 1))
+    shift /= 1 + 1 / sizes.min(0)
     # One row of a class says nothing of how that class's scores vary.
     variance = np.where(sizes.min(0) > 1, variance + shift * shift, np.nan)
     return value, np.array([value - shift, value + shift]), np.array([variance, variance])
