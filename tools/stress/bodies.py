@@ -36,7 +36,8 @@ def request_for(shape: Shape, ask: Callable[[Request], bytes | None]) -> Request
         if not (summary := ask(first)):
             return first
         copies = max(1, min(shape.summaries, Limits().max_body_bytes // 2 // len(summary)))
-        body = b'{"summaries":[%b]}' % b",".join([summary] * copies)
+        points = orjson.dumps(shape.max_points or None)
+        body = b'{"max_points":%b,"summaries":[%b]}' % (points, b",".join([summary] * copies))
     elif shape.body == "json":
         body = orjson.dumps(_fields(shape, lambda name, column: column), option=orjson.OPT_SERIALIZE_NUMPY)
     else:
@@ -100,7 +101,8 @@ def _fields(shape: Shape, place: Callable[[str, Column], Any]) -> dict[str, Any]
     options = {
         "groups": groups,
         "bootstrap": shape.bootstrap,
-        "max_points": shape.max_points,
+        # A summary does not take this option of the report. Its merge does.
+        "max_points": shape.operation != "summarize" and shape.max_points,
         "bins": shape.bins,
         "period": shape.timed and "day",
         "extras": shape.extras and ["calibration_fit", "decision_curve"],
