@@ -26,7 +26,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="scripts/simulate")
     parser.add_argument("part", choices=list(PARTS))
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of batches")
-    # The method was developed on the lower seeds. The figures in the docs come from this one.
+    # The figures in the docs come from this seed, unless their command names another.
     parser.add_argument("--seed", type=int, default=10, help="draws other settings and batches")
     options = parser.parse_args()
     keep_freed_memory()
