@@ -1,5 +1,7 @@
 """The padded interval against exact quantiles, published values and resampled rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,8 @@ from statsmodels.stats.proportion import proportion_confint
 
 import scoreline
 from scoreline.core.accumulators import MetricOptions, accumulate
-from scoreline.core.inference.measure import influence_on
-from scoreline.core.inference.sample import Sample
+from scoreline.core.inference.measure import influence_on, measure
+from scoreline.core.inference.sample import Sample, in_stacks
 from scoreline.core.label_sets import sets_of_matrices
 from scoreline.core.metrics import CATALOG, metrics_of
 from scoreline.core.rows import Rows
@@ -360,3 +362,18 @@ def test_a_few_rows_of_any_design_give_finite_limits_around_the_value(task):
         for value, interval in found:
             assert -np.inf < interval["ci_low"] <= value <= interval["ci_high"] < np.inf, (seed, interval)
             assert 0 <= interval.get("p_value", 0) <= 1, (seed, interval)
+
+
+def test_a_mean_over_rows_without_moments_works_on_stacks():
+    brier = CATALOG["brier"]
+    plain = replace(brier, form=replace(brier.form, moments=lambda t: None))
+    truth, scores = np.array([True, False, False]), np.array([0.9, 0.3, 0.5])
+    slices = [Rows("binary", truth[:n], scores[:n] >= 0.5, scores[:n]) for n in (2, 3)]
+    ((_, stack),) = in_stacks([Sample.of(rows, MetricOptions()) for rows in slices])
+    errors = np.array([0.01, 0.09, 0.25])
+    variance = influence_on(plain, plain.values(stack.counts), stack).variance
+    assert variance == pytest.approx([errors[:2].var() / 2, errors.var() / 3])
+    # A stack of classes has no rows, so the metric has its value there but no interval.
+    found = measure([plain], Sample(stack.weightings))
+    assert found.value[0] == pytest.approx([0.05, 0.35 / 3])
+    assert np.isnan(found.limits(0.95)).all()

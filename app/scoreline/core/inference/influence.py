@@ -107,9 +107,11 @@ def of_row_mean(metric: Metric, form: forms.RowMean, value: Array, sample: Sampl
         deviations = squares.second - value * (2 * squares.first - value * squares.weight)
         variance = np.maximum(deviations, 0) / total / total
     elif parts:
-        variance = variance_of(centred(form.of_rows), parts[0].rows)
+        by_member = np.split(centred(form.of_rows), list(accumulate(len(each.rows) for each in parts[:-1])))
+        variances = [variance_of(own, each.rows) for own, each in zip(by_member, parts, strict=True)]
+        variance = np.reshape(variances, sample.shape)
     else:
-        return UNKNOWN
+        return UNKNOWN._replace(shifts=np.full((2, *sample.shape), np.nan))
     if (loss := form.loss) is None or (form.loss_is_binary and not sample.is_binary):
         # One more row could have any value in the metric's range.
         (floor, ceiling), added = metric.range_on(weightings.by_weight), sample.added.max()
