@@ -72,6 +72,16 @@ def test_cors_is_opt_in():
     assert "SCORELINE_CORS_ORIGINS" in problem_of(refusal, 400)["msg"]
 
 
+def test_only_a_preflight_is_answered_as_one():
+    server, asking = client(cors_origins="https://a.example"), {"Access-Control-Request-Method": "POST"}
+    preflight = asking | {"Origin": "https://a.example"}
+    allowed = server.options("/v1/binary", headers=preflight).headers["access-control-allow-headers"]
+    assert {"Accept", "Content-Type", "X-API-Key"} <= set(allowed.split(", "))
+    assert server.put("/v1/binary", headers=preflight).status_code == 405
+    assert server.get("/nowhere", headers=preflight).status_code == 404
+    assert server.options("/v1/binary", headers=asking).status_code == 405
+
+
 @pytest.mark.parametrize(
     ("origins", "allowed"),
     [("https://a.example", "https://a.example"), ("*", "*"), ("https://b.example", None)],

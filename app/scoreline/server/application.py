@@ -44,7 +44,10 @@ _AFTER_A_DEATH = (
 )
 _PREFLIGHT = {
     "access-control-allow-methods": "GET, HEAD, POST",
-    "access-control-allow-headers": "Authorization, Content-Encoding, Content-Type, X-API-Key, X-Request-ID",
+    "access-control-allow-headers": (
+        "Accept, Accept-Language, Authorization, Content-Encoding, Content-Language, Content-Type, "
+        "X-API-Key, X-Request-ID"
+    ),
     "access-control-max-age": "600",
 }
 
@@ -110,7 +113,8 @@ class Application(FastAPI):
         return _Resource(self, pattern, {request.method: partial(self._refuse, ", ".join(allowed))})
 
     async def _refuse(self, allowed: str, exchange: Exchange) -> Response:
-        if self._settings.cors_origins and "access-control-request-method" in exchange.headers:
+        asks_ahead = exchange.headers.keys() >= {"origin", "access-control-request-method"}
+        if self._settings.cors_origins and exchange.method == "OPTIONS" and asks_ahead:
             if not self._allowed_origin(exchange):
                 message = "This origin is not allowed. Origins are allowed by SCORELINE_CORS_ORIGINS."
                 raise HttpError(("header", "origin"), message, "cors_refused")
