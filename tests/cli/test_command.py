@@ -250,6 +250,14 @@ def test_a_local_cluster_keeps_to_a_containers_processor_limit(shards, monkeypat
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("names", ["recall,precision", "recall, precision"])
+def test_metrics_may_have_commas_between_them_but_labels_keep_theirs(names):
+    table = b'y_true,y_pred\n"a,b","a,b"\n"a,b",c\nc,c\n'
+    flags = "--metrics", names, "--metrics", "npv", "--pos-label", "a,b", "--format", "json"
+    found = command("score", "-", *flags, piped=table).json
+    assert found["metrics"] == {"precision": 1, "recall": 0.5, "npv": 0.5}
+
+
 def test_a_small_report_loads_no_library_that_it_does_not_need():
     script = (
         "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr)); "

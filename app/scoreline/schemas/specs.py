@@ -197,7 +197,9 @@ def validate_query(model: type[M], pairs: Iterable[tuple[str, str]], limits: Lim
     data: dict[str, Any] = {}
     for name, text in pairs:
         if name in model.model_fields and is_list(model.model_fields[name]):
-            data.setdefault(name, []).append(_number(text) if name in _ONE_OR_SEVERAL else text)
+            # A label or a column may have a comma in its name, but no metric does.
+            parts = map(str.strip, text.split(",")) if name == "metrics" else [text]
+            data.setdefault(name, []).extend(map(_number, parts) if name in _ONE_OR_SEVERAL else parts)
         elif name in data:
             raise InputError((name,), "This parameter is given twice. Give it once.", "duplicate")
         else:
