@@ -337,6 +337,22 @@ def test_a_diagnosis_gives_gaps_in_cost_and_takes_no_handoff_for_a_mistake():
     assert sorted(each["row"] for each in found["mistakes"]) == wrong.tolist()
 
 
+@pytest.mark.parametrize(
+    ("dearer", "opening"), [(1, "does not clearly differ by site."), (5, "differs by site.")]
+)
+def test_a_diagnosis_of_the_cost_alone_opens_with_its_gap_and_claims_no_search(dearer, opening):
+    # Both sites make the same mistakes, but the second ranks its rows far worse.
+    truth, site = np.tile([0, 0, 1, 1], 200), np.repeat(["a", "b"], 400)
+    scores = np.concatenate([np.tile([0.1, 0.6, 0.4, 0.9], 100), np.tile([0.4, 0.9, 0.1, 0.6], 100)])
+    rows = {"y_true": truth, "y_score": scores, "row_cost": np.repeat([1.0, dearer], 400)}
+    found = scoreline.diagnose(**rows, groups={"site": site}, cost_fn=4, metrics=["cost"])
+    text = " ".join(found.render("text").decode().split())
+    assert (found["columns_searched"], found["slices_tried"]) == ([], 0)
+    assert f"ost per row {opening}" in text
+    assert text.index("cost per row ranges") < text.index("AUC ranges")
+    assert "searched" not in text
+
+
 def test_a_label_without_positives_is_never_flagged():
     rows = {"y_true": [[1, 0], [0, 0], [1, 0]], "y_score": [[0.9, 0.1], [0.1, 0.2], [0.8, 0.3]]}
     first, second = post("/v1/multilabel/threshold", rows | {"objective": "f1"})["thresholds"]

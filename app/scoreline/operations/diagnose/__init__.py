@@ -28,6 +28,7 @@ from scoreline.operations.diagnose.answer import (
     WeakSlice,
     about_gap,
     about_weakness,
+    can_be_weak,
     document,
     schemas_for,
 )
@@ -71,7 +72,7 @@ def diagnose(task: AnyTask, dataset: Dataset, request: DiagnoseRequest, limits: 
     space, level = SliceSpace(dataset), request.confidence_level
     if dataset.source.others and getattr(request, "group_by", None) is None and request.features is None:
         space.axes += _suitable_columns(dataset, request)
-    directed = [metric for metric in metrics if metric.split and metric.direction != "neutral"]
+    directed = [metric for metric in metrics if can_be_weak(metric)]
     search = space.search([model.rows], directed, level)
     report = report_on(task, request, dataset, model)
     falls, periods = report.get("falls", []), period_names(report, request)
@@ -90,7 +91,7 @@ def diagnose(task: AnyTask, dataset: Dataset, request: DiagnoseRequest, limits: 
     return {
         "weak_slices": [weak_slice(each) for each in proven],
         "most_suspect": suspect and weak_slice(suspect),
-        "columns_searched": [axis.name for axis in space.axes],
+        "columns_searched": [axis.name for axis in space.axes] if directed else [],
         "slices_tried": tried,
         "gaps": [gap for by in dataset.groups for gap in _gaps(dataset, by, compared, level, periods)],
         "confusions": list_confusions(labelled, request.limit),

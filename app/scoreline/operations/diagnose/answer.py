@@ -6,6 +6,7 @@ from typing import Annotated, cast
 
 from pydantic import AfterValidator, Field
 
+from scoreline.core.metrics import CATALOG, Metric
 from scoreline.operations.operation import Schemas, answer_for, request_for
 from scoreline.operations.search import FoundSlice, SearchRequest, beyond_chance, in_words, slices_section
 from scoreline.render import prose, words
@@ -149,6 +150,11 @@ _TOLD = 2
 _SHOWN_COLUMNS, _SHOWN_TEXT = 3, 40
 
 
+def can_be_weak(metric: Metric) -> bool:
+    """Whether slices are searched on it. Any other metric only has gaps."""
+    return bool(metric.split) and metric.direction != "neutral"
+
+
 def about_weakness(weak: WeakSlice, tried: int, proven: bool, periods: Periods, place: str = "") -> str:
     place = place or f"Where {in_words(weak['where'], periods)} ({words.counted(weak['n'], 'row')})"
     return (
@@ -178,7 +184,12 @@ def document(task: AnyTask, answer: Diagnosis, context: Context) -> Document:
     # A lasting fall says more than the gap between the best period and the worst.
     explained = [(TIME, each["metric"]) for each in falls]
     gaps = sorted(answer["gaps"], key=lambda gap: gap["p_value"])
-    clear = next((g for g in gaps if _is_clear(g, whole) and (g["by"], g["metric"]) not in explained), None)
+    unexplained = [gap for gap in gaps if (gap["by"], gap["metric"]) not in explained]
+    asked = getattr(context.options, "metrics", None) or []
+    # Metrics such as the cost have gaps and no weak slices. If only those were asked for, their gap leads.
+    only_gaps = bool(asked) and not any(can_be_weak(CATALOG[name]) for name in asked)
+    clear = next((gap for gap in unexplained if _is_clear(gap, whole)), None)
+    own = next((gap for gap in unexplained if only_gaps and gap["metric"] in asked), None)
     told = weak[:_TOLD] or [*filter(None, [answer["most_suspect"]])]
     sentences = []
     for each in told:
@@ -187,17 +198,21 @@ def document(task: AnyTask, answer: Diagnosis, context: Context) -> Document:
         sentences.append(
             about_weakness(each, tried, bool(weak), periods, place * (each["where"] == told[0]["where"]))
         )
-    sentences += [clear["message"]] if clear else []
-    if searched := [words.label(name) for name in answer["columns_searched"]]:
+    sentences += dict.fromkeys(gap["message"] for gap in (own, clear) if gap)
+    if only_gaps:
+        names = words.listed([words.term(name) for name in asked], 20)
+        sentences.append(f"For {names}, a diagnosis compares groups and looks for no weak slices.")
+    elif searched := [words.label(name) for name in answer["columns_searched"]]:
         sentences.append(f"Columns searched for weak slices: {words.listed(searched, 20)}.")
     else:
         sentences.append("Name columns as “groups” or “features” to look for weak spots.")
     overall = f"Over all rows, {words.uncapitalized(scored.headline)}"
     found = slices_section("Weak slices", weak, "rest", "There", "Elsewhere")
     notes = ["The intervals of weak slices are not corrected for the number of slices tried."] if weak else []
+    finding = _gap_headline(own, whole) if only_gaps else _headline(answer, clear, periods)
     headline, *opening = [
         *(each["message"] for each in falls),
-        *([_headline(answer, clear, periods)] if told or clear or not falls else []),
+        *([finding] if told or (own if only_gaps else clear) or not falls else []),
     ]
     return replace(
         scored,
@@ -216,11 +231,18 @@ def _headline(answer: Diagnosis, clear: GroupGap | None, periods: Periods) -> st
     # A gap's test allows for fewer comparisons than the search, so it may show what the search cannot.
     opening = "No slice is clearly weak." if answer["slices_tried"] else "There were no slices to search."
     if clear:
-        opening = f"{words.title(clear['metric'])} differs by {words.label(clear['by'])}."
+        opening = _gap_headline(clear, answer["report"])
     if (suspect := answer["most_suspect"]) is None:
         return opening
     place = in_words(suspect["where"], periods)
     return f"{opening} The slice where {place} looks weakest, but that could be chance."
+
+
+def _gap_headline(gap: GroupGap | None, whole: Report) -> str:
+    if gap is None:
+        return "There were no groups to compare."
+    verb = "differs" if _is_clear(gap, whole) else "does not clearly differ"
+    return f"{words.title(gap['metric'])} {verb} by {words.label(gap['by'])}."
 
 
 def _is_clear(gap: GroupGap, whole: Report) -> bool:
