@@ -98,7 +98,7 @@ class FileJob:
             request: Any = source.request
             with in_source(source.table), locating(source.origins):
                 dataset = SUMMARIZE.load(TASKS[self.task], source, self.limits)
-                batch = summarize(dataset, request, self.limits)
+                batch = summarize(dataset, request)
             part = Partial(batch, source.table, dataset.models[0].columns, source.sheets)
             so_far = [self.merge([*so_far, part])]
         return so_far[0]

@@ -41,12 +41,6 @@ def _squared_errors(t: BinaryAccumulator | MulticlassAccumulator) -> Array:
     return errors
 
 
-def _squared_error(probability: Array, t: OneLabel) -> Array:
-    """For multiclass, this is the error if one other class has all the rest of the probability."""
-    error: Array = np.square(1 - probability)
-    return error if isinstance(t, BinaryAccumulator) else 2 * error
-
-
 def _squared_moments(t: OneLabel) -> Moments | None:
     """A multiclass row's error is a sum over columns, whose square no accumulator holds."""
     if not isinstance(t, BinaryAccumulator):

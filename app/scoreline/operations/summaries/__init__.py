@@ -59,7 +59,7 @@ def summarize_rows(task: AnyTask, dataset: Dataset, request: Truth, limits: Limi
         raise InputError(
             ("metrics",), "A summary serves every metric. Send `metrics` with the merge instead."
         )
-    return write_summary(summarize(dataset, request, limits))
+    return write_summary(summarize(dataset, request))
 
 
 def load_summaries(task: AnyTask, source: Source, limits: Limits) -> Batch:

@@ -78,7 +78,7 @@ class MismatchError(InputError):
         self.index = index
 
 
-def summarize(dataset: Dataset, request: Truth, limits: Limits) -> Batch:
+def summarize(dataset: Dataset, request: Truth) -> Batch:
     if request.no_answer_is_wrong and not getattr(request, "labels", None):
         message = "Give `labels`: a batch that lacks a class would take predictions of it for unknown ones."
         raise InputError(("labels",), message, "missing")

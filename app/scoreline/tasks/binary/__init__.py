@@ -28,7 +28,6 @@ from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.binary import document
 from scoreline.tasks.binary.extras import add_extras
-from scoreline.tasks.binary.schemas import AtPrevalence as AtPrevalence
 from scoreline.tasks.binary.schemas import (
     BinaryOutput,
     BinaryReport,
