@@ -136,6 +136,11 @@ HARD_SETTINGS = {
         "brier",
         1,
     ),
+    "ten heavy rows, on which two models' losses seldom differ much": (
+        Setting("multiclass", "by stratum", "tied", 3, 0.168, 0.941, 30, 100, 0),
+        "log_loss",
+        2,
+    ),
 }
 
 

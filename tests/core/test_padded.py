@@ -81,6 +81,17 @@ def test_weights_that_follow_the_class_cost_recall_nothing():
     assert span(weighted["intervals"]["recall"]) == pytest.approx(span(plain["intervals"]["recall"]))
 
 
+def test_a_difference_in_log_loss_of_two_classes_has_the_interval_of_the_binary_task():
+    random = np.random.default_rng(0)
+    truth, metrics = random.integers(0, 2, 60), ["log_loss"]
+    scores = [1 / (1 + np.exp(3 - 6 * truth - random.normal(size=60))) for _ in range(2)]
+    binary, multiclass = (
+        scoreline.compare(task=task, y_true=truth, models=[{"y_score": x} for x in given], metrics=metrics)
+        for task, given in (("binary", scores), ("multiclass", [np.stack([1 - x, x], 1) for x in scores]))
+    )
+    assert span(multiclass["pairs"][0]) == pytest.approx(span(binary["pairs"][0]), rel=1e-6)
+
+
 def test_strata_give_the_added_row_the_weight_of_the_heaviest_one():
     rows = {"y_true": [1, 0, 0, 1], "y_pred": [1, 0, 0, 0], "count": [200, 30, 300, 9]}
     rows["sample_weight"] = [1, 1, 50, 50]

@@ -37,8 +37,8 @@ def pad_difference(metric: Metric, a: Sample, b: Sample, values: Sequence[float]
     else:
         influences = [own]
         if first.flipped and second.flipped:
-            table = _JointTable(a, b)
-            influences.append((first.flipped() - second.flipped()) * table.flip_factors.take(table.cells))
+            flipped = first.flipped() - second.flipped()
+            influences.append(flipped * _JointTable(a, b).flip_factors if a.is_binary else flipped)
         shift = _typical_move(influences, rows, min(ranged[2, 0], 1))
         alone = np.maximum(first.shifts, second.shifts[::-1])
         if first.clumps:
@@ -82,8 +82,8 @@ class _JointTable:
             added = np.ones_like(usual).clip(a.two_phase.added(predictions, 4))
         elif rows.strata is not None:
             added = usual.clip(heaviest_strata(rows, predictions, 4))
-        # The weight of one more row, and the factor by which a row's would change with the other label.
-        self.added, self.flip_factors = added.ravel(), (added[::-1] / usual).ravel()
+        # The weight of one more row by cell, and the factor by which each row's would change with its label.
+        self.added, self.flip_factors = added.ravel(), (added[::-1] / usual).take(self.cells)
 
 
 def _of_matrices(metric: Metric, a: Sample, b: Sample) -> Padding:

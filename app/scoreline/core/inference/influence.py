@@ -17,7 +17,7 @@ import numpy as np
 
 from scoreline.core.accumulators import BinaryAccumulator
 from scoreline.core.accumulators.counts import Confusion
-from scoreline.core.arrays import Array, dot
+from scoreline.core.arrays import Array, dot, row_blocks
 from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import Metric, forms
 from scoreline.core.rows import Rows
@@ -40,7 +40,7 @@ class Influence(NamedTuple):
     shifts: Array
     # Each row's influence per unit of its weight, for clusters and differences.
     of_rows: Callable[[], Array]
-    # For binary scores, the same if each row had the other label.
+    # The same if each row had the other label. Of several other labels, it is the mean.
     flipped: Callable[[], Array] | None = None
     bias: Array | float = 0.0
     from_resamples: bool = False
@@ -120,15 +120,22 @@ def of_row_mean(metric: Metric, form: forms.RowMean, value: Array, sample: Sampl
         return Influence(variance, shifts, partial(centred, form.of_rows))
 
     def with_other_label(each: Any) -> Array:
-        scores = each.rows.given_scores.astype(np.float64)
-        return loss(_above_zero(np.where(each.rows.truth, 1 - scores, scores)), weightings.by_weight)
+        scores, truth = each.rows.given_scores, each.rows.truth
+
+        def of(probabilities: Array) -> Array:
+            return loss(_above_zero(probabilities.astype(np.float64)), weightings.by_weight)
+
+        if sample.is_binary:
+            return of(np.where(truth, 1 - scores.astype(np.float64), scores))
+        with_any_label = np.concatenate([of(scores[block]).sum(1) for block in row_blocks(scores)])
+        mean: Array = (with_any_label - of(scores[np.arange(len(truth)), truth])) / (scores.shape[1] - 1)
+        return mean
 
     pool = _labelled_scores(sample)
     moves = loss(pool.probabilities, weightings.by_weight) - value.repeat(pool.sizes)
     moves = moves if pool.factors is None else moves * pool.factors
     shifts = typical_shifts(moves, pool.weights, pool.squares, pool.starts).reshape(2, *sample.shape) / total
-    flipped = partial(centred, with_other_label) if sample.is_binary else None
-    return Influence(variance, shifts, partial(centred, form.of_rows), flipped)
+    return Influence(variance, shifts, partial(centred, form.of_rows), partial(centred, with_other_label))
 
 
 def _above_zero(probabilities: Array) -> Array:
