@@ -81,6 +81,16 @@ def test_weights_that_follow_the_class_cost_recall_nothing():
     assert span(weighted["intervals"]["recall"]) == pytest.approx(span(plain["intervals"]["recall"]))
 
 
+@pytest.mark.parametrize("metric", ["precision_micro", "recall_micro", "f1_micro"])
+def test_a_pooled_metric_allows_for_a_heavy_row_being_wrong_as_accuracy_does(metric):
+    # The third class is heavy and has no error. The light classes are often taken for it.
+    rows = {"y_true": [0, 0, 1, 1, 2], "y_pred": [0, 2, 1, 2, 2], "count": [400, 20, 400, 20, 10]}
+    rows["sample_weight"] = [1, 1, 1, 1, 20]
+    intervals = scoreline.score(task="multiclass", **rows)["intervals"]
+    # With one label in each row, these metrics are the accuracy.
+    assert span(intervals[metric]) == pytest.approx(span(intervals["accuracy"]), abs=0.01)
+
+
 def test_a_difference_in_log_loss_of_two_classes_has_the_interval_of_the_binary_task():
     random = np.random.default_rng(0)
     truth, metrics = random.integers(0, 2, 60), ["log_loss"]

@@ -221,13 +221,16 @@ def _of_columns(rows: Rows, classes: Array) -> _Scores:
 
 
 @memoized
-def _changed_classes(sample: Sample, of_ratios: bool) -> tuple[BinaryAccumulator, Array]:
+def _changed_classes(
+    sample: Sample, of_ratios: bool, heaviest: bool
+) -> tuple[BinaryAccumulator, Array, Array]:
     """Nine matrices for each class: as it is, with one more row in each cell, and with a step in each cell.
 
     A derivative sees no doubt in a class of one row, and no bias. Leaving a row out (the jackknife) does, so
-    that is the step for ratios. The second result is the size of the steps.
+    that is the step for ratios. The other results are the sizes of the steps, and the added rows' weights.
     """
     (cells, squares, rows), added = sample.cells.reshape(3, 4, -1), sample.added.reshape(4, -1)
+    added = np.full_like(added, added.max()) if heaviest else added
     # Either step is large enough that rounding leaves it eight digits.
     one_row = np.where(rows > 1, np.clip(squares / cells, 1e-8 * cells, cells), cells)
     steps = -one_row if of_ratios else 1e-4 * np.maximum(np.sqrt(squares), added)
@@ -236,11 +239,13 @@ def _changed_classes(sample: Sample, of_ratios: bool) -> tuple[BinaryAccumulator
         + np.eye(4, 9, 1)[..., None] * added[:, None]
         + (np.eye(4, 9, 5)[..., None] * steps[:, None])
     )
-    return BinaryAccumulator(sample.counts.options, Confusion(tp, fp, fn, tn)), steps
+    return BinaryAccumulator(sample.counts.options, Confusion(tp, fp, fn, tn)), steps, added
 
 
 def of_class_sum(metric: Metric, form: forms.ClassSum, value: Array, sample: Sample) -> Influence:
-    tables, steps = _changed_classes(sample, form.of_ratios)
+    # A missed row of a heavy class is also a false positive of a light class. Pooled, the two count alike.
+    heaviest = form.pooled and sample.weightings.weighted
+    tables, steps, added = _changed_classes(sample, form.of_ratios, heaviest)
     # A change to one class's cells changes one term of each sum.
     values = form.combine(tables.options, [term[0].sum() + (term - term[0]) for term in form.terms(tables)])
     changes = values[1:] - values[0]
@@ -275,13 +280,12 @@ def of_class_sum(metric: Metric, form: forms.ClassSum, value: Array, sample: Sam
     else:
         return UNKNOWN
     bias = -(slopes * sample.cells[0].reshape(4, -1)).sum() * form.of_ratios
-    return Influence(variance, _furthest_row(moves, sample), of_rows, bias=bias)
+    return Influence(variance, _furthest_row(moves, added, sample), of_rows, bias=bias)
 
 
-def _furthest_row(moves: Array, sample: Sample) -> Array:
+def _furthest_row(moves: Array, added: Array, sample: Sample) -> Array:
     """How far down and up one row can move a metric, from what a row in each cell of each class does."""
-    added, labels = sample.added.reshape(4, -1), labels_per_row(sample)
-    present = sample.cells[2, 1].any(0)
+    labels, present = labels_per_row(sample), sample.cells[2, 1].any(0)
     # Where no row has a label, the next row may have any.
     present |= ~present.any()
     per_weight = moves[_TN] / added[_TN]
