@@ -61,6 +61,13 @@ def test_matrices(container):
     assert scoreline.score(task="multilabel", **held) == post("/v1/multilabel", body)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float16, np.float64])
+def test_labels_of_0_and_1_are_the_same_in_any_type(dtype):
+    truth, predicted = (np.array(each).astype(dtype) for each in ([1, -0.0, 0, 1, 1], [1, 1, 0, 0, 1]))
+    matrix = scoreline.score(y_true=truth, y_pred=predicted)["confusion_matrix"]
+    assert (matrix["labels"], matrix["matrix"]) == (["0", "1"], [[1, 1], [1, 2]])
+
+
 def test_options_groups_and_label_sets_as_python_holds_them():
     held = {
         "y_true": [{"b", "a"}, set()],

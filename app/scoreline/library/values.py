@@ -127,9 +127,9 @@ def _from_array(column: ColumnType, array: Array) -> object:
         all_codes = np.full(len(array), len(distinct), np.min_scalar_type(len(distinct) + 1))
         all_codes[~absent] = codes
         return Coded([*plain(distinct), None], all_codes)
-    if array.dtype.kind in "biu" and array.max() <= 1 and array.min() >= 0:
+    if array.dtype.kind != "U" and ((ones := array == 1) | (array == 0)).all():
         # The usual labels, 0 and 1, are their own codes.
-        return Coded([0, 1], array.astype(np.uint8))
+        return Coded([0, 1], ones.view(np.uint8))
     codes, examples = rank_rows([array], len(array))
     return Coded(plain(array[examples]) if array.dtype.kind == "f" else array[examples].tolist(), codes)
 
