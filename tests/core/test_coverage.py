@@ -115,6 +115,20 @@ def test_macro_f1_allows_for_a_rare_class_without_errors():
     assert np.mean([each.low <= true <= each.high for each in found]) >= 0.93
 
 
+@pytest.mark.parametrize("name", ["roc_auc_macro", "roc_auc_weighted"])
+def test_a_mean_auc_allows_for_a_rare_row_that_ranks_first_in_the_wrong_class(name):
+    truth, scores = (
+        np.repeat([0, 1], [200, 10]),
+        np.r_[np.linspace(0.01, 0.4, 200), np.linspace(0.6, 0.99, 10)],
+    )
+    found = interval(name, Rows("multiclass", truth, truth, np.stack([1 - scores, scores], 1), classes=2))
+    # If 15% of the rare rows rank last, the AUC is 0.85, and one batch in five is as perfect as this one.
+    assert found.low < 0.85
+    assert found.low == pytest.approx(
+        interval("roc_auc", Rows("binary", truth > 0, truth > 0, scores)).low, abs=0.01
+    )
+
+
 HARD_SETTINGS = {
     "tied scores and few heavy negatives": (
         Setting("binary", "by class", "tied", 2, 0.227, 0.987, 100, 20, 0),

@@ -4,6 +4,8 @@ The metric gives its influence for each slot of each step of the ROC curve, so n
 clusters, a second model or a sum over classes make that necessary.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +60,8 @@ class _OnSteps(NamedTuple):
     # Of the negatives and of the positives.
     variances: tuple[Array, Array]
     shifts: Array
+    # The same for a negative row and for a positive one, on a last axis.
+    shifts_by_label: Callable[[], Array]
 
 
 @memoized
@@ -77,11 +81,12 @@ def on_steps(sample: Sample, form: forms.Ranked) -> _OnSteps:
         negative, positive = sample.flip_factors[..., None]
         as_negatives, as_positives = tied * positive, [each * negative for each in as_positives]
     pool = np.concatenate([few.below, tied, as_negatives, few.positive, *as_positives], axis=-1)
-    shifts = typical_shifts(pool, weights, squares, [0, 3 * steps.size + 1][: 1 + form.by_label])
+    by_label = partial(typical_shifts, pool, weights, squares, [0, 3 * steps.size + 1])
+    shifts = by_label() if form.by_label else typical_shifts(pool, weights, squares, [0])
     shifts = np.fmax(shifts[..., 0], shifts[..., -1])
     if form.least_rise:
         shifts[1] = np.fmax(shifts[1], form.least_rise(steps, counts.options, sample.added))
-    return _OnSteps(slots, (of_negatives, of_positives), shifts)
+    return _OnSteps(slots, (of_negatives, of_positives), shifts, by_label)
 
 
 def _in_slots(slots: forms.StepInfluence) -> Array:
@@ -113,7 +118,7 @@ def _slots_of_rows(sample: Sample) -> Array:
 
 
 def of_ranked(metric: Metric, form: forms.Ranked, value: Array, sample: Sample) -> Influence:
-    slots, variances, shifts = on_steps(sample, form)
+    slots, variances, shifts, _ = on_steps(sample, form)
     floor, ceiling = metric.range_on(sample.counts)
     span = ceiling - floor
 
@@ -152,7 +157,7 @@ def _bessel(rows: Array) -> Array:
 def of_ranked_pooled(metric: Metric, form: forms.RankedPooled, value: Array, sample: Sample) -> Influence:
     if sample.rows is None:
         return UNKNOWN
-    slots, _, shifts = on_steps(_pooled(sample), form.base)
+    slots, _, shifts, _ = on_steps(_pooled(sample), form.base)
     rows = sample.counts.sum_over_pooled(_in_slots(slots))
     return Influence(variance_of(rows, sample.rows), shifts * labels_per_row(sample), lambda: rows)
 
@@ -170,6 +175,18 @@ def _shifts_of_classes(form: forms.Ranked, importance: Array, sample: Sample) ->
     largest = np.sort(np.nan_to_num(shifts * importance))[:, -labels_per_row(sample) :]
     # Each label has its own score, which errs in its own way. So the moves add up by their squares.
     together: Array = np.hypot.reduce(largest, -1)
+    return together
+
+
+def _shifts_of_one_label(form: forms.Ranked, importance: Array, sample: Sample) -> Array:
+    """A multiclass row that is badly wrong ranks last in its own class, and also first in another one."""
+    shifts = np.zeros((2, len(importance), 2))
+    for classes, stack in sample.classes:
+        shifts[:, classes] = on_steps(stack, form).shifts_by_label()
+    as_negative, as_positive = np.nan_to_num(np.moveaxis(shifts, -1, 0) * importance)
+    largest = np.sort(as_negative)[:, -2:]
+    of_another = np.where(as_negative == largest[:, -1:], largest[:, :1], largest[:, -1:])
+    together: Array = (as_positive + of_another).max(-1)
     return together
 
 
@@ -200,7 +217,8 @@ def of_ranked_mean(metric: Metric, form: forms.RankedMean, value: Array, sample:
         table[..., POSITIVE] = table[..., POSITIVE] * corrections[classes, None] + for_class[classes, None]
         if form.base.bias:
             bias[classes] = form.base.bias(stack.weightings.by_weight.steps, stack.added[1, 1])
-    rows, shifts = _sum_over_classes(tables, sample), _shifts_of_classes(form.base, importance, sample)
+    find_shifts = _shifts_of_one_label if sample.rows.target_type == "multiclass" else _shifts_of_classes
+    rows, shifts = _sum_over_classes(tables, sample), find_shifts(form.base, importance, sample)
     variance = variance_of(rows, sample.rows)
     return Influence(variance, shifts, lambda: rows, bias=np.nansum(importance * bias))
 
