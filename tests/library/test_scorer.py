@@ -3,8 +3,10 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import make_classification, make_multilabel_classification
+from sklearn.metrics import cohen_kappa_score, confusion_matrix, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
@@ -69,6 +71,63 @@ def test_a_class_that_the_estimator_never_saw_is_missed():
     assert scores == pytest.approx({"accuracy": 2 / 3, "brier": 2 / 3})
 
 
+def test_labels_in_another_order_keep_each_class_with_its_scores():
+    features, y = data(3)
+    scale = np.array(["low", "medium", "high"])
+    model = TREE.fit(features, scale[y])
+    scoring = scoreline.scorer(["roc_auc_macro", "kappa_linear"], labels=scale, ordinal=True)
+    assert scoring(model, features, scale[y]) == pytest.approx(
+        {
+            "roc_auc_macro": roc_auc_score(scale[y], model.predict_proba(features), multi_class="ovr"),
+            "kappa_linear": cohen_kappa_score(
+                scale[y], model.predict(features), labels=scale, weights="linear"
+            ),
+        }
+    )
+    with pytest.raises(scoreline.InputError, match='has the class "high"'):
+        scoreline.scorer("neg_brier", labels=scale[:2])(model, features, scale[y])
+
+
+@pytest.mark.parametrize("model", [TREE, LinearSVC()])
+@pytest.mark.parametrize("options", [{"labels": ["b", "a"]}, {"pos_label": "a"}])
+def test_the_auc_is_the_same_for_either_positive_class(model, options):
+    features, y = data(2)
+    y = np.array(["a", "b"])[y]
+    ours, theirs = (
+        cross_validate(model, features, y, scoring=each, error_score="raise")["test_score"]
+        for each in (scoreline.scorer("roc_auc", **options), "roc_auc")
+    )
+    np.testing.assert_allclose(ours, theirs)
+
+
+def test_the_alphabet_is_never_taken_for_a_scale():
+    features, y = data(3)
+    scale, scoring = np.array(["low", "medium", "high"]), scoreline.scorer("kappa_linear", ordinal=True)
+    model = TREE.fit(features, scale[y])
+    with pytest.raises(scoreline.InputError, match="needs the order"):
+        scoring(model, features, scale[y])
+    expected = cohen_kappa_score(scale[y], model.predict(features), labels=scale, weights="linear")
+    assert scoring(model, features, pd.Series(pd.Categorical(scale[y], scale, True))) == pytest.approx(
+        expected
+    )
+
+
+def test_a_grade_that_the_estimator_never_saw_keeps_its_place_on_the_scale():
+    model, rows, y = DecisionTreeClassifier().fit([[0], [1]], [1, 3]), [[0], [0], [1], [1]], [1, 2, 3, 1]
+    expected = cohen_kappa_score(y, model.predict(rows), weights="quadratic")
+    assert scoreline.scorer("kappa_quadratic", ordinal=True)(model, rows, y) == pytest.approx(expected)
+
+
+def test_a_target_prevalence_reweights_the_metric_or_is_refused():
+    features, y = data(2)
+    model = TREE.fit(features, y)
+    (_, fpr), (_, recall) = confusion_matrix(y, model.predict(features), normalize="true")
+    found = scoreline.scorer("precision", target_prevalence=0.01)(model, features, y)
+    assert found == pytest.approx(0.01 * recall / (0.01 * recall + 0.99 * fpr))
+    with pytest.raises(scoreline.InputError, match="average_precision is not one"):
+        scoreline.scorer("average_precision", target_prevalence=0.01)
+
+
 def test_one_name_serves_a_search_in_other_processes():
     scoring = pickle.loads(pickle.dumps(scoreline.scorer("neg_brier")))
     ours, theirs = (
@@ -80,7 +139,12 @@ def test_one_name_serves_a_search_in_other_processes():
 
 @pytest.mark.parametrize(
     ("metrics", "words"),
-    [(["recal"], "nearest is recall"), ("sensitivity", "nearest is recall"), ("brier", "neg_brier")],
+    [
+        (["recal"], "nearest is recall"),
+        ("sensitivity", "nearest is recall"),
+        ("brier", "neg_brier"),
+        ("neg_accuracy", "Leave out neg_"),
+    ],
 )
 def test_a_name_that_would_mislead_is_refused_at_once(metrics, words):
     with pytest.raises(scoreline.InputError, match=words):

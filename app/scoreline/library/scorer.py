@@ -10,6 +10,8 @@ from scoreline.core.arrays import Array
 from scoreline.core.metrics import CATALOG
 from scoreline.errors import InputError, nearest, quote
 from scoreline.library.functions import FUNCTIONS
+from scoreline.library.values import ordered_categories, plain
+from scoreline.schemas.columns import label_name
 
 _NEGATED = "neg_"
 # These come out the same whichever of two classes is the positive one.
@@ -44,6 +46,12 @@ def scorer(metrics: str | Iterable[str], **options: Any) -> "Scorer":
         if name == metrics and name == metric.name and metric.direction == "lower":
             message = f"scikit-learn takes the highest score for the best. Ask for {_NEGATED}{name}."
             raise InputError(("metrics",), message, "unknown_metric")
+        if name != metric.name and metric.direction == "higher":
+            message = f"A higher {metric.name} is better, as scikit-learn expects. Leave out {_NEGATED}."
+            raise InputError(("metrics",), message, "unknown_metric")
+        if options.get("target_prevalence") and metric.needs != "matrix" and not metric.prevalence_free:
+            message = f"It applies to metrics of the confusion matrix, and {metric.name} is not one."
+            raise InputError(("target_prevalence",), message)
     return Scorer(names, options, isinstance(metrics, str))
 
 
@@ -62,12 +70,9 @@ class Scorer:
         scored = "threshold" in self.options or any(metric.needs != "matrix" for metric in metrics)
         scores = _scores(estimator, features) if scored else None
         if predicted.ndim == 1:
-            # A fold may hold a class that the estimator never saw. Its probability is 0.
-            classes = [*estimator.classes_, *np.setdiff1d(y, estimator.classes_)]
+            classes = self._classes(estimator, y)
             fields |= {"task": "multiclass", "labels": classes}
-            if scores is not None:
-                unseen = (0, 0), (0, len(classes) - scores.shape[1])
-                scores = np.pad(scores, unseen, constant_values=scores.min(initial=0))
+            scores = None if scores is None else _in_order(scores, estimator.classes_, classes)
             if len(classes) == 2 and all("binary" in metric.target_types for metric in metrics):
                 fields["task"] = "binary"
                 if "threshold" not in self.options and all(each.name in _SYMMETRIC for each in metrics):
@@ -80,9 +85,33 @@ class Scorer:
         if absent := [name for name in wanted if name not in values]:
             message = f"{absent[0]} is a metric of one class. Ask for an average, such as f1_macro."
             raise InputError(("metrics",), message, "unknown_metric")
-        found = {name: values[name.removeprefix(_NEGATED)] for name in self.names}
+        shifted = {name: values.get(f"{name}_at_prevalence", values[name]) for name in wanted}
+        found = {name: shifted[name.removeprefix(_NEGATED)] for name in self.names}
         found = {name: -value if name.startswith(_NEGATED) else value for name, value in found.items()}
         return found[self.names[0]] if self.single else found
+
+    def _classes(self, estimator: Any, y: Any) -> list[Any]:
+        """The classes in the order that counts. A fold may hold one that the estimator never saw."""
+        if (stated := self.options.get("labels")) is not None:
+            return list(stated)
+        found: list[Any] = np.union1d(estimator.classes_, y).tolist()
+        if not self.options.get("ordinal"):
+            return found
+        if (scale := ordered_categories(y)) is None and isinstance(found[0], str):
+            message = "`ordinal` needs the order of the classes. Give `labels`, from the lowest up."
+            raise InputError(("labels",), message)
+        return scale or found
+
+
+def _in_order(scores: Array, seen: Iterable[Any], classes: list[Any]) -> Array:
+    """The estimator's columns in the order of `classes`. One that it never saw gets a probability of 0."""
+    places = {label_name(label): place for place, label in enumerate(plain(classes))}
+    ordered = np.full((len(scores), len(classes)), scores.min(initial=0))
+    for column, name in zip(scores.T, map(label_name, plain(seen)), strict=True):
+        if name not in places:
+            raise InputError(("labels",), f"The estimator has the class {quote(name)}. List it too.")
+        ordered[:, places[name]] = column
+    return ordered
 
 
 def _scores(estimator: Any, features: Any) -> Array:

@@ -270,7 +270,7 @@ def _require_one_reading(loc: Loc, numbers: list[str], labels: list[str] | None)
 
 def with_order_of_categories(source: Source, truth: object) -> Source:
     """An ordered categorical truth gives the order of `labels`, for a caller who gave none."""
-    if source.task != "multiclass" or (categories := _ordered_categories(truth)) is None:
+    if source.task != "multiclass" or (categories := ordered_categories(truth)) is None:
         return source
     request: Any = source.request
     order = [name for name in categories if name not in (request.missing_values or ())]
@@ -293,7 +293,7 @@ def _named_classes(source: Source, loc: Loc) -> set[str]:
     return set(match_classes({loc: names}, Columns(source.columns), None, names_are_labels=False) or ())
 
 
-def _ordered_categories(column: Any) -> list[str] | None:
+def ordered_categories(column: Any) -> list[str] | None:
     """The categories of pandas' ordered Categorical, polars' Enum or Arrow's ordered dictionary."""
     dtype = getattr(column, "dtype", None)
     if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":
