@@ -89,6 +89,12 @@ def test_a_document_shows_only_the_chosen_metrics(task, name):
         assert (written.status_code, "specificity" in written.text.lower()) == (200, False)
 
 
+def test_a_document_on_chosen_metrics_gives_them_at_the_target_prevalence_too():
+    text = send("/v1/binary?format=text", SCANS | {"metrics": ["precision"], "target_prevalence": 0.05}).text
+    # 0.05 * 100 / 105 over that plus 0.95 * 10 / 60.
+    assert "Where 5% of rows are positive, precision (PPV) is 0.231" in text
+
+
 SITES = ["=1+1", '-"a\\\nb', None, "-1"]
 SLICED = SCANS | {"groups": {"@site": SITES}, "metrics": ["recall"]}
 

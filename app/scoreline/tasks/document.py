@@ -5,7 +5,7 @@ from typing import Any
 
 from scoreline.render import breakdowns, measures, prose, words
 from scoreline.render.document import Context, Document, Records, Section
-from scoreline.schemas.reports import Report
+from scoreline.schemas.reports import Measures, Report
 from scoreline.schemas.requests import ReportOptions, chosen_metrics
 from scoreline.tasks.estimation import estimation_sentences
 from scoreline.tasks.task import AnyTask, Shared
@@ -69,12 +69,11 @@ def _of_chosen_metrics(
 ) -> tuple[list[str], list[Section]]:
     """A task's own sentences and plots need metrics that the caller did not ask for, so these are plainer."""
     names, classes = tuple(report["metrics"]), report.get("classes")
-    found = [
-        f"{words.term(name)} is {measures.cell(report, name, [])}"
-        for name in names
-        if name not in report["undefined"]
+    sentences = [
+        f"{words.capitalized(found)}." if (found := _values(report)) else "The tables have the metrics."
     ]
-    sentences = [f"{words.capitalized(words.listed(found, 6))}." if found else "The tables have the metrics."]
+    if (shifted := report.get("at_prevalence")) and (found := _values(shifted)):
+        sentences.append(f"Where {words.percent(shifted['prevalence'])} of rows are positive, {found}.")
     sentences += (
         f"{words.title(name)} is not defined. {words.reason(code)}"
         for name, code in report["undefined"].items()
@@ -85,6 +84,12 @@ def _of_chosen_metrics(
         tables.append(measures.grid("Each class", ["Class"], rows, own))
     metrics = Section([table for table in tables if table.rows])
     return sentences, [metrics, *breakdowns.by_slice(report, (names, ())), *task.extra_sections(report)]
+
+
+def _values(result: Measures) -> str:
+    defined = [name for name in result["metrics"] if name not in result["undefined"]]
+    found = [f"{words.term(name)} is {measures.cell(result, name, [])}" for name in defined]
+    return words.listed(found, 6) if found else ""
 
 
 def report_records(report: Any) -> Records:
