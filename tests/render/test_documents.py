@@ -9,6 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import scoreline
 from scoreline.cli import run
 from scoreline.operations.registry import OPERATIONS
 from scoreline.readers.requests import read_request
@@ -457,3 +458,11 @@ def test_a_fall_that_stays_above_the_floor_is_not_denied():
     assert headline.startswith("No alarm: there is no clear sign that")
     assert "recall (sensitivity) has crossed its limit" in headline
     assert "specificity has got worse" in headline
+
+
+@pytest.mark.parametrize(("metric", "worst"), [("fpr", "highest"), ("specificity", "lowest")])
+def test_the_heading_of_slices_says_which_way_they_are_sorted(metric, worst):
+    rows = {"y_true": [0, 0, 1], "y_pred": [0, 1, 1], "groups": {"site": ["good", "bad", "good"]}}
+    text = str(scoreline.score(**rows, metrics=[metric]))
+    assert f"By site, {worst} " in text
+    assert text.index("  bad ") < text.index("  good ")

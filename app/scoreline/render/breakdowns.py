@@ -49,7 +49,8 @@ def _section(report: Report, shown: Columns, by: str, slices: list[Slice], plott
     title = f"By {words.label(by)}"
     if first and not times:
         slices = sorted(slices, key=lambda each: measures.badness(each, first[0]))
-        title += f", lowest {words.term(first[0])} first"
+        worst = "highest" if CATALOG[first[0]].direction == "lower" else "lowest"
+        title += f", {worst} {words.term(first[0])} first"
     elif len(times) > _OPEN_PERIODS:
         slices = [*(each for _, each in reversed(times)), *(each for each in slices if each["value"] is None)]
         title += ", latest first"
