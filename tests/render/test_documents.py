@@ -466,3 +466,16 @@ def test_the_heading_of_slices_says_which_way_they_are_sorted(metric, worst):
     text = str(scoreline.score(**rows, metrics=[metric]))
     assert f"By site, {worst} " in text
     assert text.index("  bad ") < text.index("  good ")
+
+
+@pytest.mark.parametrize(
+    ("task", "costs", "stated"),
+    [
+        ("binary", {"cost_fn": 3}, True),
+        ("binary", {"row_cost": [7, 8, 9]}, False),
+        ("multiclass", {"costs": [{"actual": 1, "predicted": 0, "cost": 20}]}, False),
+    ],
+)
+def test_the_cost_of_a_false_alarm_is_stated_only_where_all_cost_the_same(task, costs, stated):
+    report = scoreline.score(task=task, y_true=[0, 1, 1], y_pred=[1, 0, 1], **costs)
+    assert ("“cost_fp” is 1" in report.render("html").decode()) == stated

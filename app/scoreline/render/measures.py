@@ -112,6 +112,9 @@ def measured(results: Sequence[Measures], names: Iterable[str]) -> list[str]:
 def _explained(measures: Measures, name: str, options: ReportOptions) -> str:
     if name in measures["undefined"]:
         return f"Not defined. {words.reason(measures['undefined'][name])}"
+    if name == "cost" and (hasattr(options, "costs") or "row_cost" in options.model_fields_set):
+        # These costs differ by class or by row, so a few numbers cannot state them.
+        return words.meaning(name)
     settings = [
         f"“{option}” is {words.exact(float(value))}"
         for option, names in _ASKED_BY.items()
