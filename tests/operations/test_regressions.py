@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
+from sklearn import metrics
 from statsmodels.stats.multitest import multipletests
 
 import scoreline
@@ -95,6 +96,57 @@ def test_any_check_with_a_margin_can_search(check):
     assert (answer["checks"][0]["verdict"], answer["checks"][0]["where"]) == ("fail", FAULT)
 
 
+def payments():
+    """Both models miss half of the frauds. In one place the new one misses the large ones instead."""
+    frame = release(12_000).assign(large=lambda f: f.index % 2 == 0)
+    fault, frame["amount"] = inside(frame, FAULT), np.where(frame.large, 100, 10)
+    # On the other devices of that country, and in the other countries on that device, it makes up for that.
+    beside = (frame.country == "br") ^ (frame.device == "tablet")
+    old = frame.y_true & (frame.large ^ beside)
+    return frame.assign(old=old, new=frame.y_true & (old ^ (fault | beside)))
+
+
+def test_a_search_on_cost_finds_a_slice_with_the_same_recall_and_shows_its_figures():
+    frame = payments()
+    answer = gate(frame, row_cost="amount", check={"metric": "cost", "margin": 0.5})
+    (check,), rows = answer["checks"], frame[inside(frame, FAULT)]
+    new, old = ((rows.amount * (rows[name] != rows.y_true)).mean() for name in ("new", "old"))
+    assert (check["verdict"], check["where"], answer["regressions"]) == ("fail", FAULT, [])
+    assert (check["candidate"], check["incumbent"]) == pytest.approx((new, old))
+    assert 0.5 < check["ci_low"] < new - old < check["ci_high"]
+    (line,) = (each for each in answer.render("markdown").decode().splitlines() if "| at most 0.5" in each)
+    assert 'where country is "br" and device is "tablet"' in line
+    assert f"{new - old:+.2f}"[:-1] in line
+
+
+@pytest.mark.parametrize(
+    ("metric", "peer", "scale"),
+    [
+        ("roc_auc", metrics.roc_auc_score, special.expit),
+        ("roc_auc", metrics.roc_auc_score, np.asarray),
+        ("average_precision", metrics.average_precision_score, special.expit),
+        ("log_loss", metrics.log_loss, special.expit),
+    ],
+)
+def test_a_search_on_scores_finds_a_slice_in_which_no_row_flips(metric, peer, scale):
+    frame, random = release(12_000), np.random.default_rng(1)
+    fault, old = inside(frame, FAULT), 2 * frame.y_true - 1 + random.normal(size=12_000)
+    # There, the surest answers become the least sure, on the same side of the threshold.
+    frame = frame.assign(old=scale(old), new=scale(np.where(fault, np.sign(old) * 5 - old, old)))
+    models = {"candidate": {"y_score": "new"}, "incumbent": {"y_score": "old"}}
+    (check,), rows = gate(frame, **models, check={"metric": metric, "margin": 0.1})["checks"], frame[fault]
+    assert (check["verdict"], check["where"]) == ("fail", FAULT)
+    assert check["difference"] == pytest.approx(peer(rows.y_true, rows.new) - peer(rows.y_true, rows.old))
+
+
+@pytest.mark.parametrize("metric", ["recall", "f1", "cost"])
+def test_a_search_that_passes_claims_only_that_nothing_was_shown(metric):
+    answer = gate(release(2000, broken=0.01), features=["age"], check={"metric": metric})
+    assert answer["verdict"] == "pass"
+    assert "did not show any slice to be worse" in answer["checks"][0]["message"]
+    assert "every slice" not in answer.render("markdown").decode()
+
+
 @pytest.mark.parametrize("details", [{}, {"sample_weight": "age"}, {"cluster_id": "user"}], ids=str)
 def test_row_order_and_count_change_nothing(details):
     frame = release(5000, broken=0.5).assign(n=lambda f: 1 + f.age // 60, user=lambda f: f.index // 2)
@@ -165,7 +217,7 @@ def test_a_search_that_could_find_nothing_is_refused(fields, field):
     assert refused("/v1/binary/gate", rows | fields)["loc"][-1] == field
 
 
-def test_a_search_that_fails_a_check_on_slices_is_shown_for_all_rows():
+def test_a_search_that_fails_a_check_on_slices_is_shown_beside_them():
     answer = gate(release(12_000, broken=0.5), check={"by": "device"})
     comment = answer.render("markdown").decode()
     assert 'where device is "tablet"' in comment

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 import scoreline
 from scoreline.core.arrays import Array
@@ -18,6 +19,8 @@ USUAL, WEAK = 1.2816, 0.5244
 PLANTED_ROWS = 100
 PLANTED_SLICE = [{"by": "device", "value": "0"}, {"by": "site", "value": "0"}]
 MARGIN = 0.03
+# Metrics that the sign test cannot take. A missed positive costs its row's amount.
+SEARCHED = ["cost", "f1", "roc_auc", "log_loss"]
 # The share of a score's noise that the rows of a cluster have in common.
 CORRELATION = 0.6
 
@@ -105,7 +108,7 @@ def run(scale: float, seed: int) -> str:
     return f"{invented}\n\n{markdown(head, (_finds(setting, scale, seed) for setting in PLANTED))}"
 
 
-def _gate(setting: Scenario, random: np.random.Generator, planted: bool) -> dict:
+def _release(setting: Scenario, random: np.random.Generator, planted: bool) -> dict:
     """Two models that share half of their noise, and are equally good but for the planted slice."""
     batch = _batch(setting, random, planted=False)
     del batch["y_score"]
@@ -117,24 +120,42 @@ def _gate(setting: Scenario, random: np.random.Generator, planted: bool) -> dict
     ) * 0.5**0.5
     margins = np.where(_plant(batch["groups"]), WEAK, USUAL) if planted else USUAL, USUAL
     new, old = (
-        {"y_score": np.where(truth, margin, -margin) + common + noise}
+        {"y_score": expit(np.where(truth, margin, -margin) + common + noise)}
         for margin, noise in zip(margins, own, strict=True)
     )
-    checks = [{"metric": "accuracy", "margin": MARGIN, "search": True}]
-    return scoreline.gate(**batch, candidate=new, incumbent=old, checks=checks)
+    return batch | {"candidate": new, "incumbent": old, "threshold": 0.5}
 
 
 def _gates(setting: Scenario, scale: float, seed: int, planted: bool = False) -> list[str]:
     random, outcomes = np.random.default_rng([seed, SETTINGS.index(setting), planted]), []
     for _ in range(max(int(TRIALS * scale), 1)):
-        answer = _gate(setting, random, planted)
-        (check,), listed = answer["checks"], [each["where"] for each in answer["regressions"]]
+        checks = [{"metric": "accuracy", "margin": MARGIN, "search": each} for each in (False, True)]
+        answer = scoreline.gate(**_release(setting, random, planted), checks=checks)
+        (alone, check), listed = answer["checks"], [each["where"] for each in answer["regressions"]]
         found = listed[:1] == [PLANTED_SLICE] if planted else bool(listed)
-        outcomes.append([found, check["ci_low"] >= -MARGIN, check["verdict"] == "pass"])
+        outcomes.append([found, alone["verdict"] == "pass", check["verdict"] == "pass"])
+    return [setting.title + ", one slice worse" * planted, *(f"{rate:.1%}" for rate in np.mean(outcomes, 0))]
+
+
+def _searches(setting: Scenario, scale: float, seed: int, planted: bool = False) -> list[str]:
+    """How often a search with no margin names a slice, for each metric in a gate of its own."""
+    random, outcomes = np.random.default_rng([seed, SETTINGS.index(setting), planted]), []
+    for _ in range(max(int(TRIALS * scale), 1)):
+        release = _release(setting, random, planted)
+        release |= {"row_cost": random.lognormal(size=len(release["y_true"])), "row_cost_for": "fn"}
+        checks = [{"metric": metric, "margin": 0, "search": True} for metric in SEARCHED]
+        answers = (scoreline.gate(**release, checks=[check]) for check in checks)
+        outcomes.append([bool(answer["checks"][0]["where"]) for answer in answers])
     return [setting.title + ", one slice worse" * planted, *(f"{rate:.1%}" for rate in np.mean(outcomes, 0))]
 
 
 def run_regressions(scale: float, seed: int) -> str:
-    head = ["Batch", "A regression is listed", "Passes without `search`", "Passes with it"]
-    equal = [_gates(setting, scale, seed) for setting in SETTINGS]
-    return markdown(head, [*equal, _gates(PLANTED[0], scale, seed, planted=True)])
+    heads = {
+        _gates: ["Batch", "A regression is listed", "Passes without `search`", "Passes with it"],
+        _searches: ["A slice fails the check", *(f"`{name}`" for name in SEARCHED)],
+    }
+    lines = [*((setting, False) for setting in SETTINGS), (PLANTED[0], True)]
+    return "\n\n".join(
+        markdown(head, (measure(setting, scale, seed, planted) for setting, planted in lines))
+        for measure, head in heads.items()
+    )

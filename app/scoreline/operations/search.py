@@ -9,7 +9,7 @@ from pydantic import Field
 
 from scoreline.core.arrays import Array
 from scoreline.core.diagnosis import Finding, Search
-from scoreline.core.diagnosis.candidates import Axis, Candidates, count_candidates, rows_in
+from scoreline.core.diagnosis.candidates import Axis, Candidates, Span, count_candidates
 from scoreline.core.metrics import CATALOG, Metric
 from scoreline.core.rows import Rows
 from scoreline.data.columns import Column, Labels
@@ -134,43 +134,39 @@ class SliceSpace:
             outputs,
         )
 
-    def search(
-        self,
-        models: Sequence[Rows],
-        metrics: list[Metric],
-        level: float,
-        searches: int = 1,
-        margin: float = 0,
-    ) -> Search | None:
+    def candidates(self, metrics: int, models: int) -> Candidates | None:
         """None if there is no slice to try."""
-        if not (size := count_candidates(self.axes) * len(metrics)):
+        if not (size := count_candidates(self.axes) * metrics):
             return None
         features = self._dataset.columns.under("features")
         # Groups also serve to slice a comparison, so too many of their values only stop the crossing there.
-        if size > MOST_CANDIDATES and (features or len(models) == 1):
+        if size > MOST_CANDIDATES and (features or models == 1):
             message = (
                 f"These columns and metrics make {size:,} candidate slices, and at most {MOST_CANDIDATES:,} "
                 "can be tried. Give fewer `features` or `metrics`, or fewer or coarser `groups`."
             )
             raise InputError(("features" if features else "groups",), message, "limit_exceeded")
-        candidates = Candidates(self.axes, crossed=size <= MOST_CANDIDATES)
-        return Search(models, metrics, candidates, self._dataset.options, level, searches, margin)
+        return Candidates(self.axes, crossed=size <= MOST_CANDIDATES)
 
-    def rows_of(self, found: Finding) -> Array:
-        return np.flatnonzero(rows_in(found.where, [axis.codes for axis in self.axes]))
+    def search(
+        self, models: Sequence[Rows], metrics: list[Metric], level: float, searches: int = 1
+    ) -> Search | None:
+        if (candidates := self.candidates(len(metrics), len(models))) is None:
+            return None
+        return Search(models, metrics, candidates, self._dataset.options, level, searches)
 
-    def conditions(self, found: Finding) -> list[Condition]:
+    def conditions(self, where: Sequence[Span]) -> list[Condition]:
         def condition(axis: Axis, first: int, last: int) -> Condition:
             if axis.values or first == len(axis.edges) - 1:
                 return {"by": axis.name, "value": axis.values[first] if axis.values else None}
             return {"by": axis.name, "low": axis.edges[first], "high": axis.edges[last + 1]}
 
-        return [condition(self.axes[column], first, last) for column, first, last in found.where]
+        return [condition(self.axes[column], first, last) for column, first, last in where]
 
     def describe(self, found: Finding) -> FoundSlice:
         assert found.interval is not None
         return {
-            "where": self.conditions(found),
+            "where": self.conditions(found.where),
             "metric": found.metric.name,
             "n": found.n,
             "support": found.support,

@@ -105,6 +105,11 @@ class Candidates:
     def where(self, number: int) -> list[Span]:
         return [Span(column, *self._axes[column].spans[place]) for column, place in self._places(number)]
 
+    def narrowest(self) -> list[int]:
+        """Those that are one value of a group, or one bin of a feature."""
+        spans = (span for axis in self._axes for span in axis.spans)
+        return [number for number, (first, last) in enumerate(spans) if first == last]
+
     def parents(self, number: int) -> list[int]:
         """For a crossed slice, each of its conditions alone."""
         if number < self.singles:

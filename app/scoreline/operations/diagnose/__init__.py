@@ -114,7 +114,7 @@ def _metrics(task: AnyTask, dataset: Dataset, request: DiagnoseRequest) -> list[
 
 
 def _is_part_of_a_fall(found: Finding, space: SliceSpace, falls: list[Fall]) -> bool:
-    period = next((each.get("value") for each in space.conditions(found) if each["by"] == TIME), None)
+    period = next((each.get("value") for each in space.conditions(found.where) if each["by"] == TIME), None)
     own = (each for each in falls if each["metric"] == found.metric.name)
     return isinstance(period, str) and any(is_during(period, each["since"], each["until"]) for each in own)
 

@@ -8,6 +8,9 @@ import numpy as np
 
 from scoreline.core.accumulators import ClassesAccumulator
 from scoreline.core.arrays import cached_property
+from scoreline.core.diagnosis import Search
+from scoreline.core.diagnosis.candidates import rows_in
+from scoreline.core.diagnosis.suspects import suspects
 from scoreline.core.inference.clusters import count_clusters
 from scoreline.core.inference.estimates import Estimand, Estimate, Estimator, Gap, estimate, estimators
 from scoreline.core.inference.exact import shared_level
@@ -32,7 +35,7 @@ from scoreline.operations.gate.answer import (
     schemas_for,
 )
 from scoreline.operations.operation import Operation
-from scoreline.operations.search import Condition, SliceSpace, find_changes, in_words, paired_metrics
+from scoreline.operations.search import Condition, SliceSpace, find_changes, in_words
 from scoreline.progress import tracked
 from scoreline.render import words
 from scoreline.render.measures import interval_of
@@ -56,8 +59,6 @@ _NO_INTERVAL = {
 }
 # `rows_needed` is the size at which this proportion of batches would settle the check.
 _POWER = 0.8
-# The most regressed slices on which a search judges a metric that is no proportion of rows.
-_SLICES_JUDGED = 20
 # No check is followed beyond this many times the rows. There, only the sampling error is left of a margin.
 _LARGEST_FACTOR = 2.0**40
 _IDENTICAL = ConfidenceInterval(0.0, 0.0, "identical")
@@ -86,11 +87,10 @@ def gate(task: AnyTask, dataset: Dataset, request: GateRequest, limits: Limits) 
     judge, space, results = _Judge(task, dataset, request.checks), SliceSpace(dataset), []
     for plan in tracked(plans, "checks", len(plans)):
         own = list(judge.results(plan))
-        if plan.check.search and (failure := _failing_slice(task, request, plan, space)):
-            if plan.check.is_sliced:
-                # The failure needs a result that is about all rows.
-                own[:0] = judge.results(replace(plan, check=plan.check.model_copy(update={"by": None})))
-            own[0] |= {"verdict": "fail", "rows_needed": None, "where": failure[0], "message": failure[1]}
+        if plan.check.search and (failure := judge.failing_slice(plan, space)):
+            own = [failure, *own] if plan.check.is_sliced else [failure]
+        elif plan.check.search and all(row["verdict"] == "pass" for row in own):
+            own[0]["message"] += " The search did not show any slice to be worse by more than that."
         results += own
     models, extent = [model.rows for model in dataset.models], decisions.extent_of(dataset)
     searched = [*task.diagnosed_metrics, *(check.metric for check in request.checks if check.label is None)]
@@ -120,7 +120,11 @@ def _plan(task: AnyTask, request: GateRequest, dataset: Dataset, index: int) -> 
         message = f"`{metric.name}` never differs by this much. Write 2 points as 0.02."
         raise InputError((*loc, check.kind), message)
     bound = Bound(metric, *check.limits) if check.kind else decisions.bound_of(check, metric, loc)
-    return Plan(index, check, estimand, bound, models)
+    plan = Plan(index, check, estimand, bound, models)
+    if check.search and plan.reads_predictions and not all(rows.has_predictions for rows in models):
+        message = "`search` needs predictions, and the scores are not all between 0 and 1. Give `threshold`."
+        raise InputError((*loc, "search"), message, "missing")
+    return plan
 
 
 def _metric(task: AnyTask, check: Check, loc: Loc) -> Metric:
@@ -143,9 +147,6 @@ def _check_references(task: AnyTask, dataset: Dataset, check: Check, loc: Loc) -
         raise InputError((*loc, str(check.kind)), message, "missing")
     if check.search and not (dataset.groups or dataset.columns.under("features")):
         raise InputError((*loc, "search"), "`search` has no columns. Give `groups` or `features`.", "missing")
-    if check.search and check.at is None and not all(model.rows.has_predictions for model in dataset.models):
-        message = "`search` needs predictions, and the scores are not all between 0 and 1. Give `threshold`."
-        raise InputError((*loc, "search"), message, "missing")
     if check.by is not None and check.by not in dataset.groups:
         message = f"{quote(check.by)} is not among the `groups`, which are: {listing(dataset.groups)}."
         raise InputError((*loc, "by"), message)
@@ -169,6 +170,7 @@ class _Judge:
 
     def __init__(self, task: AnyTask, dataset: Dataset, checks: list[Check]) -> None:
         self._task, self._dataset = task, dataset
+        self._searches = sum(check.search for check in checks)
         # Each slice of a check counts as one.
         self._checks = sum(
             len(dataset.groups[c.by].present) if c.by is not None and c.is_sliced else 1 for c in checks
@@ -209,6 +211,37 @@ class _Judge:
             row["shortest_threshold"] = shortest_threshold(threshold, models[0].given_scores)
         self._warn_of_classes(plan, group, candidate)
         return row | {"message": _explain(row, plan, self._checks, models[0])}
+
+    def failing_slice(self, plan: Plan, space: SliceSpace) -> CheckResult | None:
+        """The result of the first suspect that is shown to be worse by more than the margin, if any is."""
+        check, estimand, models = plan.check, plan.estimand, plan.models
+        if (candidates := space.candidates(1, len(models))) is None:
+            return None
+        metric, level, margin = estimand.metric, estimand.level, check.margin or 0
+        if metric.paired and metric.split_at(estimand.prevalence) and not estimand.at:
+            search = Search(models, [metric], candidates, estimand.options, level, self._searches, margin)
+            # The sign test has already allowed for the number of slices.
+            places, tests = [found.where for found in search.proven(1)], search.tests
+        else:
+            places, tried = suspects(estimand, models, candidates, margin)
+            tests = max(tried, 1) * self._searches
+            level = max(shared_level(2 * level - 1, tests), level)
+        for where in tracked(places, "slices", len(places)):
+            members = np.flatnonzero(rows_in(where, candidates.codes))
+            if _fails(plan, sliced := [rows.take(members) for rows in models], level):
+                return self._failure(plan, space.conditions(where), sliced, tests)
+        return None
+
+    def _failure(self, plan: Plan, where: list[Condition], models: list[Rows], tests: int) -> CheckResult:
+        check = plan.check.model_copy(update={"by": None})
+        row = self._judge(replace(plan, check=check), None, models)
+        new, old = (words.number(estimators(plan.estimand, [rows])[0].value) for rows in plan.models)
+        message = (
+            f"Over all rows, the {check.measure} is {new} against the incumbent's {old}. "
+            f"Where {in_words(where)}, it is {_finding(row, plan)}, but it must be {check.requirement}. "
+            f"That is unlikely to be chance, even after {words.counted(tests, 'test')}."
+        )
+        return row | {"verdict": "fail", "rows_needed": None, "where": where, "message": message}
 
     def _judge_gap(self, plan: Plan, slices: dict[str | None, Rows]) -> CheckResult:
         models = [estimators(plan.estimand, [rows])[0] for rows in slices.values()]
@@ -310,6 +343,15 @@ def _verdict_on(judged: Estimate | Gap, bound: Bound, fail_level: float) -> Verd
     return "inconclusive"
 
 
+def _fails(plan: Plan, models: list[Rows], level: float) -> bool:
+    """Whether the difference on these rows is beyond the margin at this level."""
+    new, old = (estimators(plan.estimand, [rows])[0].value for rows in models)
+    # The values alone clear most slices, at a fraction of the cost.
+    if new is None or old is None or plan.bound.holds(np.array(new - old)):
+        return False
+    return _verdict_on(estimate(estimators(plan.estimand, models)), plan.bound, level) == "fail"
+
+
 def _is_beyond(bound: Bound, low: float, high: float) -> bool:
     return (bound.low is not None and high < bound.low) or (bound.high is not None and low > bound.high)
 
@@ -340,38 +382,6 @@ def _factor_to_settle(judged: Estimate | Gap, bound: Bound, level: float, fail_l
         middle = math.sqrt(too_few * enough)
         too_few, enough = (too_few, middle) if settles(middle) else (middle, enough)
     return enough
-
-
-def _failing_slice(
-    task: AnyTask, request: GateRequest, plan: Plan, space: SliceSpace
-) -> tuple[list[Condition], str] | None:
-    """The slice that is most surely worse by more than the margin, and the sentence that says so."""
-    check, estimand, models = plan.check, plan.estimand, plan.models
-    if estimand.at is not None:
-        thresholds = [estimators(estimand, [rows])[0].threshold for rows in models]
-        models = [rows if x is None else rows.cut_at(x) for rows, x in zip(models, thresholds, strict=True)]
-    # Any other metric is no sum over rows. It is judged on the slices in which the usual metrics regressed.
-    direct = [] if estimand.at else paired_metrics([check.metric], request)
-    usual = task.diagnosed_metrics if check.label is None else ("recall", "specificity")
-    metrics, margin = (direct, check.margin or 0) if direct else (paired_metrics(usual, request), 0)
-    search = space.search(
-        models, metrics, estimand.level, sum(each.search for each in request.checks), margin
-    )
-    if search is None:
-        return None
-    for found in search.proven(1 if direct else _SLICES_JUDGED):
-        new, old = both = estimators(estimand, [rows.take(space.rows_of(found)) for rows in plan.models])
-        if (
-            direct
-            or _verdict_on(estimate(both), plan.bound, max(search.strict_level, estimand.level)) == "fail"
-        ):
-            where = space.conditions(found)
-            return where, (
-                f"Where {in_words(where)}, the {check.measure} is {new.value:.4g} against the incumbent's "
-                f"{old.value:.4g}, but it must be {check.requirement}. That is unlikely to be chance, "
-                f"even after {words.counted(search.tests, 'test')}."
-            )
-    return None
 
 
 def _explain(row: CheckResult, plan: Plan, checks: int, rows: Rows) -> str:

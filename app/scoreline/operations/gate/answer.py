@@ -120,9 +120,7 @@ class Check(Bounded):
             return f"at least {words.exact(self.min_gain)} better than the incumbent"
         if self.margin is None:
             return words.limits(*self.limits)
-        return (
-            f"at most {words.exact(self.margin)} worse than the incumbent" + " in every slice" * self.search
-        )
+        return f"at most {words.exact(self.margin)} worse than the incumbent"
 
     def subject(self, group: str | None) -> str:
         """What one of its results is about."""
@@ -159,7 +157,7 @@ class CheckResult(Difference):
     group: str | None
     """The slice's value."""
     where: list[Condition] | None
-    """With `search`: the slice that fails the check, if any. The other fields still describe all rows."""
+    """With `search`: the slice that fails the check, if any. The other fields then describe that slice."""
     label: str | None
     """The class, for a check on one."""
     threshold: float | None
@@ -211,7 +209,7 @@ Judged = tuple[Check, CheckResult]
 
 def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -> Document:
     options = context.options
-    # A search that fails a check on slices adds a result for all rows, which has no `by`.
+    # A search that fails a check on slices adds a result, which has no `by`.
     results = [(options.checks[r["check"]].model_copy(update={"by": r["by"]}), r) for r in answer["checks"]]
     ordered = sorted(results, key=_urgency)
     reasons = [row for _, row in ordered if row["verdict"] != "pass"] or [row for _, row in ordered]
@@ -259,13 +257,16 @@ def _case(check: Check, row: CheckResult) -> Case:
     return Case(f"check {row['check'] + 1}", name, row["verdict"], _sentence(row))
 
 
+def _name(check: Check, row: CheckResult) -> str:
+    place = f" where {in_words(row['where'])}" if row["where"] else ""
+    return words.capitalized(check.subject(row["group"])) + place
+
+
 def _cells(check: Check, row: CheckResult) -> list[Cell]:
     # What else it takes to read the value.
     facts = [f"candidate {words.number(row['candidate'])}"] if check.compares else []
     if row["incumbent"] is not None:
         facts.append(f"incumbent {words.number(row['incumbent'])}")
-    if row["where"]:
-        facts.append(f"fails where {in_words(row['where'])}")
     if row["baseline"] is not None:
         facts.append(f"always guessing {words.number(row['baseline'])}")
     for end in filter(None, (row["lowest"], row["highest"])):
@@ -275,7 +276,7 @@ def _cells(check: Check, row: CheckResult) -> list[Cell]:
     value = words.signed(row["difference"]) if check.compares else words.number(row["candidate"])
     interval = words.span(row["ci_low"], row["ci_high"])
     return [
-        Cell(words.capitalized(check.subject(row["group"])), ", ".join(facts)),
+        Cell(_name(check, row), ", ".join(facts)),
         Cell(row["verdict"], tone=_TONES[row["verdict"]]),
         Cell(check.requirement),
         Cell("unchanged") if row["method"] == "identical" else Cell(value, interval),
@@ -307,7 +308,7 @@ def _plots(results: Sequence[Judged]) -> list[Intervals]:
     for check, row in results:
         if (value := _value(check, row)) is None:
             continue
-        index, title, name = None, "Checks against their limits", words.capitalized(check.subject(None))
+        index, title, name = None, "Checks against their limits", _name(check, row)
         if check.is_sliced:
             index, name = row["check"], words.label(row["group"])
             title = f"{words.capitalized(check.measure)} by {words.label(check.by)}"
