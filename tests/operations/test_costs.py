@@ -357,12 +357,3 @@ def test_a_label_without_positives_is_never_flagged():
     rows = {"y_true": [[1, 0], [0, 0], [1, 0]], "y_score": [[0.9, 0.1], [0.1, 0.2], [0.8, 0.3]]}
     first, second = post("/v1/multilabel/threshold", rows | {"objective": "f1"})["thresholds"]
     assert (first, second > 0.3) == (0.8, True)
-
-
-def test_a_row_that_is_handed_off_is_not_broken():
-    old = {"y_pred": [0, 1, 1, 0] * 50}
-    new = old | {"confidence": [0.9, 0.9, 0.4, 0.4] * 50, "min_confidence": 0.5}
-    rows = {"y_true": [0, 1, 2, 0] * 50, "groups": {"g": [0] * 100 + [1] * 100}, "cost_handoff": 0.1}
-    checks = [{"metric": "cost", "margin": 0.01}]
-    gate = post("/v1/multiclass/gate", rows | {"candidate": new, "incumbent": old, "checks": checks})
-    assert (gate["flips"]["fixed"], gate["flips"]["broken"], gate["regressions"]) == (50, 0, [])

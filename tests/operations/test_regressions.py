@@ -244,3 +244,16 @@ def test_each_slice_of_a_comparison_is_that_of_its_rows_alone(kind):
     ]
     found, expected = (pd.DataFrame(each)[["difference", "ci_low", "ci_high"]] for each in (slices, alone))
     pd.testing.assert_frame_equal(found, expected, rtol=1e-9, atol=1e-12)
+
+
+def test_with_a_hand_off_flips_and_regressions_agree_with_accuracy():
+    # Each language has 80 right answers and 20 wrong ones. The old model answers 50 of the right ones. The
+    # new one answers every row in English, and none in Spanish.
+    rows = {"task": "multiclass", "y_true": [0, 0, 1] * 2, "count": [50, 30, 20] * 2, "min_confidence": 0.6}
+    new, old = ({"y_pred": [0] * 6, "confidence": each} for each in ([1] * 3 + [0.5] * 3, [1, 0.5, 0.5] * 2))
+    rows |= {"groups": {"lang": ["en"] * 3 + ["es"] * 3}, "candidate": new, "incumbent": old}
+    answer = scoreline.gate(**rows, checks=[{"metric": "accuracy", "margin": 0.02}])
+    (found,) = answer["regressions"]
+    assert (found["where"][0]["value"], found["incumbent"], found["value"]) == ("es", 0.5, 0)
+    assert (answer["flips"]["fixed"], answer["flips"]["broken"]) == (30, 50)
+    assert answer["checks"][0]["difference"] == pytest.approx((30 - 50) / 200)

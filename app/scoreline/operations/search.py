@@ -1,7 +1,6 @@
 """The search for slices that diagnose, compare and gate share: its columns, findings and words."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -273,12 +272,6 @@ def find_changes(
     if len(models) < 2 or not all(rows.has_predictions for rows in models):
         return {"flips": None, "regressions": [], "slices_tried": 0}
     hands_off = any(rows.proposed is not None for rows in models)
-    if hands_off:
-        # A row that is handed off to a person is no mistake.
-        models = [
-            replace(rows, predicted=np.where(rows.answers != rows.predicted, rows.truth, rows.predicted))
-            for rows in models
-        ]
     flips = _flips(dataset, *models, limit=request.limit)
     search = space.search(models, paired_metrics(metrics, request), request.confidence_level, searches)
     if search is None:
@@ -290,7 +283,7 @@ def find_changes(
             f"Where {in_words(row['where'])} ({words.counted(found.n, 'row')}), {words.term(row['metric'])} "
             f"went from {words.percent(found.reference)} to {words.percent(found.value)}. "
             f"That is unlikely to be chance ({beyond_chance(row, search.tests)})."
-        ) + " A row that is handed off counts as right." * hands_off
+        ) + " A row that is handed off counts as a miss." * hands_off
         regressions.append({**row, "incumbent": found.reference})
     return {"flips": flips, "regressions": regressions, "slices_tried": search.tried}
 
