@@ -257,3 +257,20 @@ def test_with_a_hand_off_flips_and_regressions_agree_with_accuracy():
     assert (found["where"][0]["value"], found["incumbent"], found["value"]) == ("es", 0.5, 0)
     assert (answer["flips"]["fixed"], answer["flips"]["broken"]) == (30, 50)
     assert answer["checks"][0]["difference"] == pytest.approx((30 - 50) / 200)
+
+
+def test_finding_no_regression_names_the_metrics_that_were_searched():
+    models = [{"name": name, "y_pred": name} for name in ("new", "old")]
+    answer = scoreline.compare(payments(), models=models, group_by=MODELS["group_by"], row_cost="amount")
+    assert answer["changes"][0]["metrics_searched"] == ["recall", "specificity"]
+    assert "A search of recall (sensitivity) and specificity found no" in answer.render("markdown").decode()
+
+
+def test_a_gate_does_not_deny_what_its_check_has_shown():
+    # With 7 rows broken and none fixed, p is 1 / 128. That is under 0.05 for 4 tests, but not for 8.
+    rows = {"y_true": [1, 1, 0] * 4, "count": [7, 3, 1] * 4, "groups": {"g": np.arange(12) // 3}}
+    new, old = [0, 1, 0] + [1, 1, 0] * 3, [1, 1, 1] + [1, 0, 1] * 3
+    rows |= {"candidate": {"y_pred": new}, "incumbent": {"y_pred": old}}
+    answer = scoreline.gate(**rows, checks=[{"metric": "recall", "margin": 0, "search": True}])
+    assert (answer["verdict"], answer["regressions"]) == ("fail", [])
+    assert "A search of specificity found no slice" in answer.render("markdown").decode()

@@ -103,6 +103,8 @@ class Changes(Described):
     """The slices in which the new model is worse than the old beyond chance, the strongest evidence first."""
     slices_tried: int
     """How many slices had a row that flipped, each counted once for each metric."""
+    metrics_searched: list[str]
+    """The metrics in which `regressions` were looked for. It says nothing of any other."""
 
 
 def axis_of(by: str, column: Column, dataset: Dataset) -> Axis:
@@ -269,14 +271,13 @@ def find_changes(
     searches: int = 1,
 ) -> Changes:
     """What changed from an old model to a new one. `models` has the new one first."""
+    changes: Changes = {"flips": None, "regressions": [], "slices_tried": 0, "metrics_searched": []}
     if len(models) < 2 or not all(rows.has_predictions for rows in models):
-        return {"flips": None, "regressions": [], "slices_tried": 0}
+        return changes
     hands_off = any(rows.proposed is not None for rows in models)
-    flips = _flips(dataset, *models, limit=request.limit)
-    search = space.search(models, paired_metrics(metrics, request), request.confidence_level, searches)
-    if search is None:
-        return {"flips": flips, "regressions": [], "slices_tried": 0}
-    regressions: list[Regression] = []
+    changes["flips"], paired = _flips(dataset, *models, limit=request.limit), paired_metrics(metrics, request)
+    if (search := space.search(models, paired, request.confidence_level, searches)) is None:
+        return changes
     for found in search.proven(request.limit):
         row = space.describe(found)
         row["message"] = (
@@ -284,8 +285,8 @@ def find_changes(
             f"went from {words.percent(found.reference)} to {words.percent(found.value)}. "
             f"That is unlikely to be chance ({beyond_chance(row, search.tests)})."
         ) + " A row that is handed off counts as a miss." * hands_off
-        regressions.append({**row, "incumbent": found.reference})
-    return {"flips": flips, "regressions": regressions, "slices_tried": search.tried}
+        changes["regressions"].append({**row, "incumbent": found.reference})
+    return changes | {"slices_tried": search.tried, "metrics_searched": [each.name for each in paired]}
 
 
 def _flips(dataset: Dataset, new: Rows, old: Rows, *, limit: int) -> Flips:
@@ -305,8 +306,8 @@ def about_changes(changes: Changes, new: str, old: str, labelled: int | None) ->
     sentences = [each["message"] for each in changes["regressions"][:_TOLD]]
     if sentences:
         sentences[0] = f"{words.capitalized(new)} is worse than {old} in some slices. {sentences[0]}"
-    elif changes["slices_tried"]:
-        sentences.append(f"There is no slice in which {new} is clearly worse than {old}.")
+    elif changes["slices_tried"] and (terms := [words.term(name) for name in changes["metrics_searched"]]):
+        sentences.append(f"A search of {words.listed(terms, 9)} found no slice where {new} is clearly worse.")
     shown, examples = flips["examples"][:_NAMED], ""
     if shown and isinstance(shown[0], str):
         examples = f", such as {words.listed([words.quoted(str(each)) for each in shown], _NAMED)}"

@@ -213,7 +213,12 @@ def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -
     results = [(options.checks[r["check"]].model_copy(update={"by": r["by"]}), r) for r in answer["checks"]]
     ordered = sorted(results, key=_urgency)
     reasons = [row for _, row in ordered if row["verdict"] != "pass"] or [row for _, row in ordered]
-    sentences = about_changes(answer, "the candidate", "the incumbent", answer["labelled"])
+    # A check allows for fewer tests than the search for regressions, so it may show what that could not.
+    failed = {row["metric"] for row in reasons if row["verdict"] == "fail"}
+    changes = answer | {
+        "metrics_searched": [name for name in answer["metrics_searched"] if name not in failed]
+    }
+    sentences = about_changes(changes, "the candidate", "the incumbent", answer["labelled"])
     sentences += map(_sentence, reasons[:_REASONS])
     if len(reasons) > _REASONS:
         sentences.append(f"The table of checks has the other {len(reasons) - _REASONS:,}.")
