@@ -274,3 +274,15 @@ def test_a_gate_does_not_deny_what_its_check_has_shown():
     answer = scoreline.gate(**rows, checks=[{"metric": "recall", "margin": 0, "search": True}])
     assert (answer["verdict"], answer["regressions"]) == ("fail", [])
     assert "A search of specificity found no slice" in answer.render("markdown").decode()
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_sentence_does_not_count_the_flips_of_a_sample(is_weighted):
+    # The new model's 40 false alarms were all checked, but only 10 of the old one's 1,000.
+    rows = {"y_true": [0, 0, None, 1], "count": [40, 10, 990, 50], "missing": "estimate"}
+    rows |= {"missing": "drop", "sample_weight": [1, 100, 1, 1]} if is_weighted else {}
+    models = [{"name": "new", "y_pred": [1, 0, 0, 1]}, {"name": "old", "y_pred": [0, 1, 1, 1]}]
+    text = scoreline.compare(**rows, models=models).render("text").decode()
+    assert '"new" is better than "old"' in text
+    assert 'Only "old" is right on some rows, such as row 0' in text
+    assert "breaks" not in text

@@ -541,6 +541,8 @@ class _GateAnswer(Answer):
     @overload
     def __getitem__(self, key: Literal['flips'], /) -> scoreline.operations.search.Flips | None: ...
     @overload
+    def __getitem__(self, key: Literal['flips_are_sampled'], /) -> bool: ...
+    @overload
     def __getitem__(self, key: Literal['regressions'], /) -> list[scoreline.operations.search.Regression]: ...
     @overload
     def __getitem__(self, key: Literal['slices_tried'], /) -> int: ...
@@ -1831,7 +1833,8 @@ def monitor(
             them.
         time: Each row's time, in ISO 8601. Cut into periods, it becomes the group named time.
         period: What `time` is cut into: hour, day (the default), week (from Monday) or month.
-        metrics: What to watch against the reference. Default, without `checks`: as in diagnose.
+        metrics: What to watch against the reference. Default: `cost` if any cost is given; or else,
+            without `checks`, as in diagnose.
         checks: Floors and ceilings. A metric that has one is watched against that alone.
         reference: How many of the first periods show normal behaviour. Default: 168 hours, 28 days, 12
             weeks or 6 months. A check needs them only to learn how much the metric wobbles, and takes

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from scoreline.core.arrays import Array
-from scoreline.core.diagnosis import Finding, Search
+from scoreline.core.diagnosis import Finding, Search, is_sampled
 from scoreline.core.diagnosis.candidates import Axis, Candidates, Span, count_candidates
 from scoreline.core.metrics import CATALOG, Metric
 from scoreline.core.rows import Rows
@@ -99,6 +99,8 @@ class Regression(FoundSlice):
 class Changes(Described):
     flips: Flips | None
     """Null without an old model, or if a model has no predictions."""
+    flips_are_sampled: bool
+    """True with unequal weights or few labels. Then `flips` does not tell which model is better."""
     regressions: list[Regression]
     """The slices in which the new model is worse than the old beyond chance, the strongest evidence first."""
     slices_tried: int
@@ -271,7 +273,13 @@ def find_changes(
     searches: int = 1,
 ) -> Changes:
     """What changed from an old model to a new one. `models` has the new one first."""
-    changes: Changes = {"flips": None, "regressions": [], "slices_tried": 0, "metrics_searched": []}
+    changes: Changes = {
+        "flips": None,
+        "flips_are_sampled": is_sampled(models[0]),
+        "regressions": [],
+        "slices_tried": 0,
+        "metrics_searched": [],
+    }
     if len(models) < 2 or not all(rows.has_predictions for rows in models):
         return changes
     hands_off = any(rows.proposed is not None for rows in models)
@@ -299,7 +307,7 @@ def _flips(dataset: Dataset, new: Rows, old: Rows, *, limit: int) -> Flips:
     return {"fixed": int(count[fixed].sum()), "broken": int(count[broken].sum()), "examples": examples}
 
 
-def about_changes(changes: Changes, new: str, old: str, labelled: int | None) -> list[str]:
+def about_changes(changes: Changes, new: str, old: str) -> list[str]:
     """Where the new model got worse, and then how many rows it fixed and broke."""
     if (flips := changes["flips"]) is None:
         return []
@@ -310,10 +318,11 @@ def about_changes(changes: Changes, new: str, old: str, labelled: int | None) ->
         sentences.append(f"A search of {words.listed(terms, 9)} found no slice where {new} is clearly worse.")
     shown, examples = flips["examples"][:_NAMED], ""
     if shown and isinstance(shown[0], str):
-        examples = f", such as {words.listed([words.quoted(str(each)) for each in shown], _NAMED)}"
+        examples = words.listed([words.quoted(str(each)) for each in shown], _NAMED)
     elif shown:
         numbers = words.listed([str(each) for each in shown], _NAMED)
-        examples = f", such as row{'s' * (len(shown) > 1)} {numbers} (counted from 0)"
-    noun = "row" if labelled is None else "labelled row"
-    counts = f"fixes {words.counted(flips['fixed'], noun)} and breaks {flips['broken']:,}"
-    return [*sentences, f"Compared with {old}, {new} {counts}{examples}."]
+        examples = f"row{'s' * (len(shown) > 1)} {numbers} (counted from 0)"
+    if changes["flips_are_sampled"]:
+        return sentences + [f"Only {old} is right on some rows, such as {examples}."] * bool(shown)
+    counts = f"fixes {words.counted(flips['fixed'], 'row')} and breaks {flips['broken']:,}"
+    return [*sentences, f"Compared with {old}, {new} {counts}{examples and ', such as '}{examples}."]

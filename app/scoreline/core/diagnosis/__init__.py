@@ -105,6 +105,11 @@ class Finding(NamedTuple):
     p_adjusted: float
 
 
+def is_sampled(rows: Rows) -> bool:
+    """With uneven weights or few labels, the rows are a sample that may lack what matters most."""
+    return bool(rows.design or (rows.weight is not None and np.ptp(rows.weight)))
+
+
 class Search:
     """Searches one model's rows for `metrics`, or a new model's and an old one's.
 
@@ -125,8 +130,7 @@ class Search:
         self._models, self._metrics, self._candidates, self._options = models, metrics, candidates, options
         self._level, self._risk, self._margin = level, 1 - level, margin
         first, codes = models[0], candidates.codes
-        # With uneven weights or few labels, the rows are a sample that may lack what matters most.
-        self._is_sampled = bool(first.design or (first.weight is not None and np.ptp(first.weight)))
+        self._is_sampled = is_sampled(first)
         if first.labelled is not None:
             models, codes = only_labelled(models), [column[first.labelled] for column in codes]
         outcomes, examples = outcomes_of(models, options)

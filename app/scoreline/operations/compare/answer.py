@@ -161,7 +161,7 @@ def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]
         sentences[:0] = _savings(_leading_pair("cost", pairs, models), models, answer["n"])
     # Of more models, only the first two get these sentences, and the tables have every pair.
     changes = answer["changes"][0]
-    said = about_changes(changes, words.quoted(changes["a"]), words.quoted(changes["b"]), answer["labelled"])
+    said = about_changes(changes, words.quoted(changes["a"]), words.quoted(changes["b"]))
     sentences = [*said, *sentences] if changes["regressions"] else [*sentences, *said]
     sentences = [*sentences[:1], *about_judges(models, answer["pairs"][0]["metric"]), *sentences[1:]]
     sentences += [*own.sentences, *([] if has_costs else prose.of_weak_models(models, task.accuracy))]

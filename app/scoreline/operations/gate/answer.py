@@ -218,7 +218,7 @@ def document(task: AnyTask, answer: GateAnswer, context: Context[GateRequest]) -
     changes = answer | {
         "metrics_searched": [name for name in answer["metrics_searched"] if name not in failed]
     }
-    sentences = about_changes(changes, "the candidate", "the incumbent", answer["labelled"])
+    sentences = about_changes(changes, "the candidate", "the incumbent")
     sentences += map(_sentence, reasons[:_REASONS])
     if len(reasons) > _REASONS:
         sentences.append(f"The table of checks has the other {len(reasons) - _REASONS:,}.")
