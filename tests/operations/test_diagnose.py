@@ -340,3 +340,14 @@ def test_two_heavy_misses_in_one_slice_do_not_make_it_weak():
     rows |= {"sample_weight": [1, 100, 100, 1, 100], "count": [300, 2, 300, 600, 600]}
     assert scoreline.diagnose(**rows)["weak_slices"] == []
     assert scoreline.diagnose(**rows | {"count": [6000, 40, 6000, 12000, 12000]})["weak_slices"]
+
+
+@pytest.mark.parametrize("seed", [5, 11, 27, 29])
+def test_the_slice_that_looks_weakest_is_estimated_below_the_rest(seed):
+    # With these seeds, a topic's labelled rows look worse, but its estimate for all rows is better.
+    random = np.random.default_rng(seed)
+    correct = random.random(600) < 0.65
+    rows = {"correct": [*correct[:90].tolist(), *[None] * 510], "proxy": correct ^ (random.random(600) < 0.2)}
+    rows |= {"groups": {"topic": random.integers(0, 2, 600)}}
+    suspect = scoreline.diagnose(**rows, task="graded", missing="estimate")["most_suspect"]
+    assert suspect is None or suspect["value"] < suspect["rest"]

@@ -36,6 +36,8 @@ from scoreline.core.rows import Rows, only_labelled, unique_rows
 
 # The part of the rows that lie in several listed slices, and are no evidence for another.
 _SPENT = -1
+# With few labels, a slice that looks worse may not be once it is estimated. So many are tried in turn.
+_SUSPECTS = 10
 
 
 @dataclass(frozen=True)
@@ -182,15 +184,19 @@ class Search:
     def most_suspect(self) -> Finding | None:
         """The slice that is nearest to being proven worse, by Yates's chi-squared statistic."""
         tables = np.concatenate(self._tables, axis=-1)
-        if not (worse := first_is_higher(tables)).any():
-            return None
+        worse = first_is_higher(tables)
         (b, a), (d, c), total = *tables, tables.sum((0, 1))
         chi = (a * d - b * c - total / 2) / np.sqrt(tables.sum(0).prod(0) * tables.sum(1).prod(0) / total)
-        line, number = divmod(int(np.where(worse, chi, -np.inf).argmax()), len(self._candidates))
-        inside = rows_in(self._candidates.where(number), self._trials[line].codes)
-        log_p = self._trials[line].log_p(inside, ~inside, self._z)
-        found = self._finding(line, number, min(log_p + math.log(self.tests), 0))
-        return found if found.interval else None
+        ranked = np.flatnonzero(worse)[np.argsort(-chi[worse], kind="stable")]
+        for index in ranked[:_SUSPECTS].tolist():
+            line, number = divmod(index, len(self._candidates))
+            inside = rows_in(self._candidates.where(number), self._trials[line].codes)
+            log_p = self._trials[line].log_p(inside, ~inside, self._z)
+            found = self._finding(line, number, min(log_p + math.log(self.tests), 0))
+            sign = 1 if found.metric.direction == "higher" else -1
+            if found.interval and sign * found.value < sign * found.reference:
+                return found
+        return None
 
     def _finding(self, line: int, number: int, log_adjusted: float) -> Finding:
         """Measures a slice. In a sample, it is also tested again by its padded limits.
