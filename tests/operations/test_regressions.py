@@ -286,3 +286,11 @@ def test_a_sentence_does_not_count_the_flips_of_a_sample(is_weighted):
     assert '"new" is better than "old"' in text
     assert 'Only "old" is right on some rows, such as row 0' in text
     assert "breaks" not in text
+
+
+def test_of_three_models_the_flips_are_told_of_the_two_best():
+    # Each is right on the first so many of 100 rows.
+    right = {"rules": 50, "logit": 70, "xgb": 90}
+    models = [{"name": name, "correct": np.arange(100) < rows} for name, rows in right.items()]
+    text = scoreline.compare(task="graded", models=models).render("text").decode()
+    assert 'Compared with "xgb", "logit" fixes 0 rows and breaks 20' in text

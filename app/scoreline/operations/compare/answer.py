@@ -138,6 +138,7 @@ def schemas_for(task: AnyTask) -> Schemas:
 
 Models = dict[str, Report]
 
+_NAMES = itemgetter("a", "b")
 _REASONS = 3
 _PLOTTED_METRICS = 4
 # Models side by side in one table.
@@ -159,8 +160,8 @@ def document(task: AnyTask, answer: Comparison, context: Context[CompareRequest]
     own, has_costs = task.side_by_side(models), context.options.has_costs
     if has_costs and "cost" in tested:
         sentences[:0] = _savings(_leading_pair("cost", pairs, models), models, answer["n"])
-    # Of more models, only the first two get these sentences, and the tables have every pair.
-    changes = answer["changes"][0]
+    # Of more models, only the leading two get these sentences, and the tables have every pair.
+    changes = next(each for each in answer["changes"] if _NAMES(each) == _NAMES(leading[0]))
     said = about_changes(changes, words.quoted(changes["a"]), words.quoted(changes["b"]))
     sentences = [*said, *sentences] if changes["regressions"] else [*sentences, *said]
     sentences = [*sentences[:1], *about_judges(models, answer["pairs"][0]["metric"]), *sentences[1:]]
