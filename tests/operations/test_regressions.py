@@ -1,6 +1,7 @@
 """Flips, regressions and the gate's search, against SciPy, statsmodels and pandas."""
 
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
@@ -294,3 +295,12 @@ def test_of_three_models_the_flips_are_told_of_the_two_best():
     models = [{"name": name, "correct": np.arange(100) < rows} for name, rows in right.items()]
     text = scoreline.compare(task="graded", models=models).render("text").decode()
     assert 'Compared with "xgb", "logit" fixes 0 rows and breaks 20' in text
+
+
+def test_a_comparison_with_a_hand_off_shows_coverage_and_the_accuracy_of_the_answers():
+    model = {"y_pred": [0, 0, 0], "confidence": [0.9, 0.9, 0.5]}
+    rows = {"task": "multiclass", "y_true": [0, 1, 2], "count": [60, 20, 20]}
+    answer = scoreline.compare(**rows, models=[model | {"min_confidence": 0.6}, model])
+    text = answer.render("markdown").decode()
+    assert re.search(r"\| Coverage \| 0\.800 .*\| 1\.000 ", text)
+    assert re.search(r"\| [^|]*ccuracy[^|]* \| 0\.750 .*\| 0\.600 ", text)

@@ -299,6 +299,8 @@ def _difference_plots(pairs: Sequence[Pair], metric: str) -> list[Plot]:
 
 def _side_by_side(task: AnyTask, models: Models, tested: Sequence[str], context: Context) -> list[Table]:
     wanted = [*tested, *task.main_metrics, task.accuracy, *measures.asked_for(context.options)]
+    if any(report.get("min_confidence") is not None for report in models.values()):
+        wanted += ["coverage", "selective_accuracy"]
     shown_first = measures.measured(list(models.values()), wanted)
     metrics = measures.measured(list(models.values()), measures.with_baselines(shown_first))
     tables, names = [], list(models)
