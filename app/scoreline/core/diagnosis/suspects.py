@@ -60,8 +60,8 @@ def _influence(model: Estimator) -> Array:
     rows = sample.counts.rows
     if is_of_binary_matrix(metric, sample):
         tables = sample.cells[0].reshape(4, 1, 1) + 1j * STEP * np.eye(4)[:, None]
-        slopes: Array = of_binary([metric], sample)(tables)[0].imag / STEP
-        return slopes.take(2 * rows.truth + rows.predicted)
+        slopes = of_binary([metric], sample)(tables)[0].imag / STEP
+        return np.asarray(slopes.take(2 * rows.truth + rows.predicted))
     if metric.form is None and metric.hits:
         centred: Array = (metric.hits(sample.counts) - model.value) / sample.counts.total
         return centred
