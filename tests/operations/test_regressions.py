@@ -285,8 +285,8 @@ def test_a_sentence_does_not_count_the_flips_of_a_sample(is_weighted):
     models = [{"name": "new", "y_pred": [1, 0, 0, 1]}, {"name": "old", "y_pred": [0, 1, 1, 1]}]
     text = scoreline.compare(**rows, models=models).render("text").decode()
     assert '"new" is better than "old"' in text
-    assert 'Only "old" is right on some rows, such as row 0' in text
-    assert "breaks" not in text
+    assert 'To see what "new" breaks, look at row 0' in text
+    assert "and breaks" not in text
 
 
 def test_of_three_models_the_flips_are_told_of_the_two_best():

@@ -323,6 +323,6 @@ def about_changes(changes: Changes, new: str, old: str) -> list[str]:
         numbers = words.listed([str(each) for each in shown], _NAMED)
         examples = f"row{'s' * (len(shown) > 1)} {numbers} (counted from 0)"
     if changes["flips_are_sampled"]:
-        return sentences + [f"Only {old} is right on some rows, such as {examples}."] * bool(shown)
+        return sentences + [f"To see what {new} breaks, look at {examples}."] * bool(shown)
     counts = f"fixes {words.counted(flips['fixed'], 'row')} and breaks {flips['broken']:,}"
     return [*sentences, f"Compared with {old}, {new} {counts}{examples and ', such as '}{examples}."]
