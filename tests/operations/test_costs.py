@@ -207,6 +207,7 @@ def test_a_label_without_a_threshold_is_named():
     answer = scoreline.threshold(task="multilabel", **rows)
     assert (answer["feasible"], answer["thresholds"], answer["report"]) == (False, [0.8, None], None)
     assert answer["warnings"][0]["message"].startswith('For "y": No threshold')
+    assert "Label Threshold x 0.8 y none" in " ".join(repr(answer).split())
 
 
 def test_summaries_give_the_cost_or_refuse_by_name():

@@ -19,6 +19,8 @@ from scoreline.schemas.requests import Truth
 from scoreline.tasks.document import report_document, title_facts
 from scoreline.tasks.task import AnyTask
 
+_BY_LABEL = "Each label's threshold", ("Label", "Threshold")
+
 
 class ThresholdRequest(Truth):
     """What the request has for every task. `schemas_for` adds the task's columns."""
@@ -140,13 +142,18 @@ def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> 
         headline, advice = why_none(answer, options, " for every label" if labels else "")
         # Where each label has a threshold, the warnings name those that have none.
         warnings = [each for each in answer["warnings"] if labels or each["code"] != "no_feasible_threshold"]
+        found = [
+            words.cells(words.label(label), "none" if x is None else words.exact(x))
+            for label, x in zip(labels or (), (each["shortest_threshold"] for each in choices), strict=False)
+        ]
         return Document(
             prose.title("Threshold", context.sources, [prose.rows(answer)]),
             headline,
             "bad" if answer["rows_needed"] is None else "unsure",
             [words.plain(advice)],
             prose.warnings_of(warnings),
-            notes=prose.notes(context.columns),
+            [Section([Table(*_BY_LABEL, found)])] if labels else [],
+            prose.notes(context.columns),
         )
     assert task.search is not None
     thresholds = [words.exact(choice["shortest_threshold"]) for choice in choices]
@@ -166,7 +173,9 @@ def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> 
         dict.fromkeys((objective, *(each.metric for each in options.constraints), *task.search.plotted))
     )
     if labels:
-        named = [f"{each} for {words.quoted(label)}" for each, label in zip(thresholds, labels, strict=True)]
+        named = [
+            f"{words.quoted(label)} at {each} or more" for each, label in zip(thresholds, labels, strict=True)
+        ]
         headline = task.search.advice.format(words.listed(named))
         own = Section([_by_label(report, thresholds, leading)], _cost_plots(choices, labels))
     else:
@@ -184,7 +193,7 @@ def document(task: AnyTask, answer: Any, context: Context[ThresholdRequest]) -> 
         scored,
         title=prose.title("Threshold", context.sources, title_facts(task, report, with_threshold=False)),
         headline=f"{headline}, for the lowest cost." if objective == "cost" else f"{headline}.",
-        sentences=sentences + ([] if labels else [*_cheaper(answer, values["cost"]), *_stability(answer)]),
+        sentences=sentences + ([] if labels else [*_cheaper(answer), *_stability(answer)]),
         warnings=list(dict.fromkeys([*prose.warnings_of(answer["warnings"]), *scored.warnings])),
         sections=[own, first, *rest] if labels else [first, own, *rest],
     )
@@ -195,7 +204,7 @@ def _by_label(report: Any, thresholds: Sequence[str], leading: Sequence[str]) ->
     rows = (
         ([words.label(each["label"]), x], each) for each, x in zip(report["classes"], thresholds, strict=True)
     )
-    return measures.grid("Each label's threshold", ["Label", "Threshold"], rows, names)
+    return measures.grid(*_BY_LABEL, rows, names)
 
 
 def _cost_plots(choices: Sequence[Choice], names: Sequence[str]) -> list[Curves]:
@@ -236,10 +245,13 @@ def _limits(options: ThresholdRequest, names: Sequence[str]) -> list[Guide]:
     ]
 
 
-def _cheaper(answer: Choice, cost: float | None) -> list[str]:
+def _cheaper(answer: Choice) -> list[str]:
     """What the caller pays for another objective than the cost, or for a limit."""
     priced = [point for point in answer["curve"] if point["metrics"].get("cost") is not None]
     cheapest = min(priced, key=lambda point: point["metrics"]["cost"] or 0, default=None)
+    cost = next(
+        (each["metrics"]["cost"] for each in priced if each["threshold"] == answer["threshold"]), None
+    )
     if cheapest is None or (cheapest["metrics"]["cost"] or 0) >= (cost or 0) * (1 - 1e-9):
         return []
     threshold = words.exact(cheapest["threshold"])

@@ -155,7 +155,7 @@ class Multilabel(Task[MultilabelTruth, MultilabelReport]):
         MultilabelScores,
         metrics_of("binary", "matrix"),
         "youden_j",
-        "Give each label from its own threshold up: {}",
+        "Give a row each label whose score is high enough: {}",
         {"objective": "f1"},
         per_label=True,
     )
