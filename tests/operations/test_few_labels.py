@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 import scoreline
 from tests.commands import command
 from tests.helpers import ROOT, assert_close, codes, post, refused, send, span
-from tools.simulate.few_labels import measure_case
+from tools.simulate.few_labels import SELECTIONS, measure_case, measure_selection
 
 ESTIMATE = {"missing": "estimate"}
 # All 2,191 flagged payments were reviewed, and 1% of the 200,000 others.
@@ -133,14 +133,17 @@ def test_each_slice_is_estimated_from_its_own_labels():
     assert [old["metrics"]["recall"], recent["metrics"]["recall"]] == pytest.approx([0.8, 0.8])
     assert (today["undefined"]["recall"], today["metrics"]["precision"]) == ("no_labels", 0.8)
     assert today["confusion_matrix"] is None
-    assert "labels_not_random" in codes(report)
+    # The rows of today stand with those of the recent days: 2 misses in 90 labels, for 1,800 rows.
+    assert report["metrics"]["recall"] == pytest.approx(240 / (240 + 20 + 40))
+    (warning,) = report["warnings"]
+    assert (warning["code"], '"age" is "c today"' in warning["message"]) == ("unlabelled_groups", True)
     assert "1,000 (190 labelled)" in send("/v1/binary?format=markdown", request | ESTIMATE).text
     assert post("/v1/binary/diagnose", request | ESTIMATE)["weak_slices"] == []
 
 
 def test_a_multiclass_slice_without_labels_has_no_metrics():
     request = {"y_true": [0, 1, 2, 0, None], "y_pred": [0, 1, 2, 1, 1], "count": [30, 30, 30, 5, 9]}
-    request |= {"groups": {"site": list("aaaab")}, "row_cost": [1, 2, 3, 4, 5]}
+    request |= {"groups": {"site": list("aaaab")}, "row_cost": [1, 2, 3, 4, 2]}
     unlabelled = post("/v1/multiclass", request | ESTIMATE)["slices"][1]
     assert (unlabelled["n"], unlabelled["labelled"]) == (9, 0)
     assert unlabelled["undefined"]["accuracy"] == unlabelled["undefined"]["cost"] == "no_labels"
@@ -151,14 +154,37 @@ def test_strata_undo_a_choice_of_rows_that_the_predictions_do_not_show():
     assert post("/v1/graded", request)["metrics"]["accuracy"] == pytest.approx(0.1 * 7 / 8 + 0.9 * 0.1)
 
 
-def test_labels_that_follow_the_score_get_a_warning_until_strata_name_the_rule():
-    request, truth = batch(1)
-    reviewed = [score > 0.3 for score in request["y_score"]]
-    request["y_true"] = [
-        int(y) if r else x for x, y, r in zip(request["y_true"], truth, reviewed, strict=True)
-    ]
-    assert "labels_not_random" in codes(post("/v1/binary", request))
-    assert "labels_not_random" not in codes(post("/v1/binary", request | {"strata": reviewed}))
+@pytest.mark.parametrize("column", ["y_score", "groups", "row_cost"])
+def test_what_decided_the_labelling_is_found_without_being_named(column):
+    """Of the unflagged rows, 1,000 are all reviewed and hold 200 misses. Of 50,000 others 1% are, with 1."""
+    request = {
+        "y_true": [1, 0, 1, 0, 1, 0, None],
+        "y_score": [0.9, 0.9] + [0.1] * 5,
+        "count": [700, 300, 200, 800, 1, 499, 49_500],
+    }
+    values = [0.9, 0.9, 0.4, 0.4, 0.1, 0.1, 0.1]
+    request[column] = {"queue": list("bbbbaaa")} if column == "groups" else values
+    report = post("/v1/binary", request | ESTIMATE)
+    assert (report["metrics"]["recall"], codes(report)) == (pytest.approx(700 / (700 + 200 + 100)), [])
+
+
+def test_a_range_of_scores_without_any_label_is_refused_by_name():
+    request = {"y_true": [1, 0, 1, 0, None, None], "y_score": [0.9, 0.9, 0.4, 0.4, 0.2, 0.1]}
+    request |= {"count": [700, 300, 200, 800, 9000, 9000], "groups": {"queue": list("bbbbaa")}}
+    assert "the score is from 0.1 to 0.2" in refused("/v1/binary", request | ESTIMATE)["msg"]
+
+
+def test_a_group_without_any_label_leaves_the_weights_even():
+    request = {"correct": [1, 0, None, None, 1, 0, None], "count": [90, 10, 900, 1000, 50, 50, 900]}
+    report = post("/v1/graded", request | {"groups": {"site": list("aaabccc")}} | ESTIMATE)
+    assert (report["metrics"]["accuracy"], codes(report)) == (pytest.approx(0.7), ["unlabelled_groups"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", list(SELECTIONS)[1::3])
+def test_intervals_cover_where_nobody_says_how_the_rows_were_chosen(name):
+    *coverage, unanswered = measure_selection(name, 60, 0)
+    assert min(coverage) >= 0.88 and unanswered <= 0.1
 
 
 @pytest.mark.parametrize("task, classes", [("binary", 2), ("multiclass", 4)])
@@ -172,9 +198,11 @@ def test_with_every_label_it_is_the_ordinary_report(task, classes):
 
 
 def test_the_values_are_scikit_learns_on_rows_weighted_by_their_strata():
-    request, truth = batch(3)
-    scores, known = np.array(request["y_score"]), np.array([x is not None for x in request["y_true"]])
-    strata = 2 * np.array(request["proxy"]) + (scores >= 0.5)
+    """There are three scores, so that each is a band."""
+    request, truth = batch(3, 30_000)
+    bands = np.digitize(request["y_score"], [0.5, 0.88])
+    scores, known = np.array([0.2, 0.6, 0.9])[bands], np.array([x is not None for x in request["y_true"]])
+    request["y_score"], strata = scores.tolist(), 3 * np.array(request["proxy"]) + bands
     weights = {"sample_weight": (np.bincount(strata) / np.bincount(strata[known]))[strata[known]]}
     metrics = post("/v1/binary", request)["metrics"]
     assert metrics["roc_auc"] == pytest.approx(roc_auc_score(truth[known], scores[known], **weights))
@@ -238,6 +266,17 @@ def test_a_threshold_is_chosen_for_all_rows():
     request |= {"objective": "precision", "constraints": [{"metric": "recall", "min": 0.9}]}
     assert post("/v1/binary/threshold", request | {"missing": "drop"})["threshold"] == 0.9
     assert post("/v1/binary/threshold", request | ESTIMATE)["threshold"] == 0.2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_chosen_threshold_gives_the_same_report_when_it_is_sent_back(seed):
+    request, _ = batch(seed)
+    limit = {"objective": "precision", "constraints": [{"metric": "recall", "min": 0.9}]}
+    answer = post("/v1/binary/threshold", request | limit)
+    assert answer["report"]["metrics"]["recall"] >= 0.9
+    for name in "threshold", "shortest_threshold":
+        again = post("/v1/binary", request | {"threshold": answer[name]})
+        assert_close(again["metrics"], answer["report"]["metrics"])
 
 
 @pytest.mark.parametrize("task, classes", [("binary", 2), ("multiclass", 3)])

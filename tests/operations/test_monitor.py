@@ -377,9 +377,9 @@ def test_labels_that_are_still_arriving_raise_no_alarm():
     assert scoreline.monitor(rows, **watch, missing="drop")["verdict"] == "alarm"
     answer = scoreline.monitor(rows, **watch, missing="estimate")
     assert (answer["verdict"], answer["warnings"]) == ("steady", [])
-    # A reference that reaches into the late days pools rows that were labelled unevenly.
-    (warning,) = scoreline.monitor(rows, **watch, missing="estimate", reference=45)["warnings"]
-    assert (warning["code"], "reference" in warning["message"]) == ("labels_not_random", True)
+    # A reference that reaches into the late days weights each of them by all its rows.
+    recall, _ = scoreline.monitor(rows, **watch, missing="estimate", reference=45)["watched"]
+    assert recall["reference"] == pytest.approx(0.9)
     assert [(each["n"], each["labelled"]) for each in answer["periods"][::45]] == [(700, 700), (700, 286)]
     assert [each["metrics"]["recall"] for each in answer["periods"][-2:]] == [pytest.approx(0.9), None]
     assert answer.rows()[45]["labelled"] == 286
@@ -413,10 +413,17 @@ def test_a_slice_that_stopped_has_no_latest_value():
     assert (flat["site/a/recall"], np.isnan(flat["site/b/recall"])) == (0.9, True)
 
 
-def test_labels_that_follow_a_group_within_the_periods_still_get_a_warning():
-    rows = pd.DataFrame(history([50] * 35, 500)).assign(site="a")
-    few = rows.assign(site="b", count=rows["count"] // 10)
-    rows = pd.concat([rows, few, rows.assign(site="b", y_true=np.nan)])
+def test_labels_that_follow_a_group_within_the_periods_are_weighted_by_it():
+    """Both sites have 500 positives a day. One misses 50, and the other, with a tenth labelled, 150."""
+    poor = pd.DataFrame(history([150] * 35, 500)).assign(site="b")
+    parts = poor.assign(count=poor["count"] // 10), poor.assign(y_true=np.nan, count=poor["count"] * 9 // 10)
+    rows = pd.concat([pd.DataFrame(history([50] * 35, 500)).assign(site="a"), *parts])
     answer = scoreline.monitor(rows, time="time", count="count", group_by="site", missing="estimate")
-    (warning,) = answer["warnings"]
-    assert 'differs by "site".' in warning["message"]
+    assert (answer.flat()["recall"], answer["warnings"]) == (pytest.approx(0.8), [])
+
+
+def test_costs_are_watched_once_they_are_given():
+    rows = history([5] * 30 + [30] * 10) | {"cost_fp": 1, "cost_fn": 10}
+    assert [(x["metric"], x["since"]) for x in scoreline.monitor(**rows)["alarms"]] == [("cost", day(30))]
+    with pytest.raises(scoreline.InputError, match="none of these metrics uses them"):
+        scoreline.monitor(**rows, metrics=["recall"])

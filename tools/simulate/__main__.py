@@ -17,6 +17,7 @@ PARTS = {
     "diagnose": diagnose.run,
     "few_labels": few_labels.run,
     "audit": few_labels.run_audit,
+    "selection": few_labels.run_selection,
     "ppi": few_labels.run_against_ppi,
     "regressions": diagnose.run_regressions,
     "monitor": monitor.run,

@@ -1,6 +1,7 @@
 """The coverage of intervals from few true labels, and their width against the labelled rows alone."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import product
 from typing import Any
@@ -186,6 +187,59 @@ def run_audit(scale: float, seed: int) -> str:
             [judge, f"{part:.0%}", *(f"{100 * x:.1f}" for x in ((low <= true) & (true <= high)).mean(0))]
         )
     return markdown(["Judge", "Labelled", *(f"`{name}`" for name in names)], rows)
+
+
+# Each row's chance of a label, from the first model's score, the second's, and the row's site out of 20.
+SELECTIONS: dict[str, Callable[[Array, Array, Array], Array | float]] = {
+    "3% at random": lambda score, other, site: 0.03,
+    "All from a score of 0.7, and 3% of the rest": lambda score, other, site: np.where(score >= 0.7, 1, 0.03),
+    "All from 0.7 in either model": lambda score, other, site: np.where(
+        np.fmax(score, other) >= 0.7, 1, 0.03
+    ),
+    "80% between 0.4 and 0.6": lambda score, other, site: np.where(abs(score - 0.5) < 0.1, 0.8, 0.03),
+    "Rising with the score, from 1% to 50%": lambda score, other, site: 0.01 + 0.49 * score**2,
+    "Rising with the score, from 6% to 10%": lambda score, other, site: 0.06 + 0.04 * score,
+    "30% at five sites, and 3% at the others": lambda score, other, site: np.where(site % 4, 0.03, 0.3),
+    "All from 0.3 or 0.8, by the site": lambda score, other, site: np.where(
+        score >= np.where(site % 4, 0.8, 0.3), 1, 0.03
+    ),
+}
+_SELECTED_METRICS = ["prevalence", "recall", "precision", "roc_auc", "brier"]
+
+
+def measure_selection(name: str, batches: int, seed: int) -> list[float]:
+    """The coverage of each metric and of a difference in accuracy, and then the proportion with no answer."""
+    random, found = np.random.default_rng(seed), []
+
+    def answer(size: int, hidden: bool) -> list[list[float]]:
+        (truth,), models, _ = _binary(0.3)("good", size, random)
+        # Every fourth site has more positives, which the models miss.
+        site, scores = random.integers(0, 20, size), [each["y_score"] for each in models]
+        truth = truth | ((site % 4 == 0) & (random.random(size) < 0.3))
+        known = np.where(random.random(size) < SELECTIONS[name](*scores, site), truth, np.nan)
+        rows: dict[str, Any] = {"y_true": known, "missing": "estimate"} if hidden else {"y_true": truth}
+        rows["groups"] = {"site": site} if "site" in name else None
+        both: Any = scoreline.compare(**rows, models=models, metrics=["accuracy"])
+        report, (pair,) = both["models"][0]["report"], both["pairs"]
+        if "either" not in name:
+            report = scoreline.score(**rows, **models[0], metrics=_SELECTED_METRICS)
+        own = [(report["metrics"][x], report["intervals"][x]) for x in _SELECTED_METRICS]
+        return [[value, x["ci_low"], x["ci_high"]] for value, x in [*own, (pair["difference"], pair)]]
+
+    true = np.array(answer(_POPULATION, False))[:, 0]
+    for _ in range(batches):
+        with suppress(scoreline.InputError):
+            found.append(answer(_ROWS, True))
+    found = [each for each in found if not any(None in limits for limits in each)]
+    _, low, high = np.transpose(found, (2, 0, 1))
+    return [*((low <= true) & (true <= high)).mean(0), 1 - len(found) / batches]
+
+
+def run_selection(scale: float, seed: int) -> str:
+    """The coverage where nothing in the request says how the rows were chosen for labelling."""
+    found = {name: measure_selection(name, round(_BATCHES * scale), seed) for name in SELECTIONS}
+    rows = [[name, *(f"{100 * x:.1f}" for x in each)] for name, each in found.items()]
+    return markdown(["Labelled", *(f"`{x}`" for x in (*_SELECTED_METRICS, "-accuracy")), "No answer"], rows)
 
 
 def run_against_ppi(scale: float, seed: int) -> str:

@@ -151,6 +151,12 @@ class Rows:
         return np.where(usable, confidence, -np.inf)
 
     @property
+    def cut_scores(self) -> Array | None:
+        """What a threshold applies to, if these rows have it."""
+        has_any = self.scores is not None or self.confidence is not None
+        return self.confidence_in_answers if has_any and self.target_type == "multiclass" else self.scores
+
+    @property
     def given_scores(self) -> Array:
         """For work that is only asked of rows with scores."""
         if self.scores is None:

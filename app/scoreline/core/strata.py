@@ -1,7 +1,8 @@
 """The strata of rows of which only some have the truth. Within a stratum, those stand for the others.
 
-Strata come from what every row has: the caller's `strata`, each model's prediction and each judge's label.
-Rows that agree on all of these have the same *profile*. Most of the work is on the few profiles.
+Strata come from what every row has: the caller's `strata`, each model's prediction, each judge's label, and
+what `selection.py` finds. Rows that agree on all of these have the same *profile*. Most of the work is on the
+few profiles.
 """
 
 import math
@@ -15,6 +16,10 @@ from scoreline.core.arrays import Array, count_codes, rank_rows, sum_by
 
 # Labels that fall at random seldom miss a stratum in which this many are expected.
 _FEWEST_EXPECTED = 5
+# A band of scores needs more, since it may tell little, and uneven weights would then widen the intervals.
+FEWEST_IN_BAND = 16
+# Chance leaves rows without a label about once in 1,000 batches if this many labels are expected among them.
+MISSED_LABELS = 7
 # Labelled proportions differ clearly if they do so by more than this fraction of their common value, and by
 # this many standard deviations of Pearson's statistic. For two proportions that is a p-value of 0.005.
 _TOLERANCE, _DEVIATIONS = 0.02, 5
@@ -30,6 +35,8 @@ class Design:
     required: Array
     # What only makes the estimate more precise, and so divides them where there are labels enough.
     optional: Sequence[Array]
+    # Bands of scores, which undo a lean of the labelling that is too slight to be found.
+    bands: Sequence[Array]
     has_judge: bool
     # Whether the unknown part of a row is its `predicted`, as for graded rows, and not its `truth`.
     is_graded: bool
@@ -53,6 +60,12 @@ class Design:
                 # The labels fell at random, so strata that are too small can stay together without bias.
                 expected = sum_by(finer, _expected(strata, rows, labels), 0)
                 strata = crossed(strata, np.where(expected.take(finer) >= _FEWEST_EXPECTED, factor + 1, 0))
+        for band in self.bands:
+            expected = sum_by(finer := crossed(strata, band), _expected(strata, rows, labels), 0)
+            # A band that is too small joins the highest one that is not.
+            large, highest = expected.take(finer) >= FEWEST_IN_BAND, np.zeros(len(strata), np.intp)
+            np.maximum.at(highest, strata, band * large)
+            strata = crossed(strata, np.where(large, band, highest.take(strata)))
         return strata, replace(self, required=required)
 
 
@@ -97,7 +110,13 @@ def _expected(strata: Array, rows: Array, labels: Array) -> Array:
     return expected
 
 
-def rates_differ(strata: Array, finer: Array, rows: Array, labels: Array) -> bool:
+def passed_over(strata: Array, rows: Array, labels: Array) -> Array:
+    """Which entries have no label, although chance would hardly have left them without one."""
+    found: Array = (labels == 0) & (_expected(strata, rows, labels) > MISSED_LABELS)
+    return found
+
+
+def rates_differ(strata: Array, finer: Array, rows: Array, labels: Array, bar: float = _DEVIATIONS) -> bool:
     """Whether, within the strata, the labelled proportion differs clearly between the finer ones."""
     sizes, found, expected = (sum_by(finer, x, 0) for x in (rows, labels, _expected(strata, rows, labels)))
     variances = expected * (1 - expected / sizes.clip(1))
@@ -106,4 +125,4 @@ def rates_differ(strata: Array, finer: Array, rows: Array, labels: Array) -> boo
     degrees = np.count_nonzero(varies) - len(np.unique(strata[varies.take(finer)]))
     # Cells that expect few labels make the statistic vary more than chi-square does.
     deviation = np.sqrt(2 * degrees + (1 / variances[varies]).sum())
-    return bool((gaps * gaps / variances[varies]).sum() > degrees + _DEVIATIONS * deviation)
+    return bool((gaps * gaps / variances[varies]).sum() > degrees + bar * deviation)

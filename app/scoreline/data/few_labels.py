@@ -1,26 +1,30 @@
 """Rows that lack the truth: how they are kept for `missing: "estimate"`, and what a reader must know."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import islice
 
 import numpy as np
 
-from scoreline.core.arrays import Array
+from scoreline.core.arrays import Array, sum_by
 from scoreline.core.inference.two_phase import TwoPhase
 from scoreline.core.rows import Rows, weighted_by_strata
-from scoreline.core.strata import Design, crosstab, rates_differ
-from scoreline.data.columns import Column, Columns, Labels, decides_a_row, missing_rows, take
+from scoreline.core.selection import divide
+from scoreline.core.strata import Design, crosstab, passed_over, rates_differ
+from scoreline.data.columns import TRUTH, Column, Columns, Labels, decides_a_row, missing_rows, take
+from scoreline.data.dataset import Dataset, in_order, in_slice_order
 from scoreline.data.spellings import normal_form
-from scoreline.errors import InputError, Loc, quote
+from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.reports import Notice
 from scoreline.schemas.requests import Truth
 from scoreline.schemas.times import TIME
 
 LABELLED: Loc = ("labelled",)
 ONLY_LABELLED = "These figures describe only the labelled rows"
-NOT_RANDOM = "labels_not_random"
 _SCORE_BANDS = 10
+# Of a matrix of scores, the columns that are searched for what decided the labelling.
+_SEARCHED_CLASSES = 5
 _CANNOT_BE_ESTIMATED = {
     "cluster_id": "its intervals are for independent rows. Keep one row of each cluster",
     "sample_weight": "it finds the weights itself, from all the rows. Leave the weights out",
@@ -83,29 +87,39 @@ def _judged(column: Labels, classes: Mapping[str, int]) -> Array:
 
 
 def with_design(
-    by_place: Mapping[Loc, Rows], columns: Columns, classes: Mapping[str, int], is_graded: bool
+    by_place: Mapping[Loc, Rows], columns: Columns, classes: Mapping[str, int], groups: Mapping[str, Labels]
 ) -> list[Rows]:
     """Gives the models' rows their profiles, and each unlabelled row a guess at its label."""
     proxies = {
         loc[:-1]: _judged(x, classes) for loc, x in columns.items() if is_proxy(loc) and isinstance(x, Labels)
     }
     models = [replace(rows, proxy=proxies.get(loc, proxies.get(()))) for loc, rows in by_place.items()]
-    first, labelled = models[0], columns.numbers(*LABELLED)
+    first, labelled, is_graded = models[0], columns.numbers(*LABELLED), TRUTH not in columns
     assert labelled is not None
-    judges = list(proxies.values())
     predictions = [] if is_graded else [rows.predicted for rows in models if rows.has_predictions]
-    given = np.zeros(len(first), np.uint8) if first.strata is None else first.strata
-    cells = crosstab([given, *predictions, *judges], labelled, first.count)
-    # The profiles are the cells that have rows.
-    used, profile = cells.rows > 0, cells.codes
-    if not used.all():
-        profile = (used.cumsum() - 1).astype(profile.dtype).take(profile)
-    given, *values = (each[used] for each in cells.values)
-    predictions, judges = values[: len(predictions)], values[len(predictions) :]
-    # With many classes, the most telling thing about a judge's label is whether it agrees with the model.
-    agreement = [np.where(judge < 0, 2, judge == own) for judge in judges for own in predictions]
-    factors = [*agreement, *predictions, *(judge + 1 for judge in judges)]
-    design = Design(given, factors, bool(judges), is_graded).strata(cells.rows[used], cells.labels[used])[1]
+
+    def profiles(given: Array, hinted: Sequence[Array], bands: Sequence[Array]) -> tuple[Array, Design]:
+        cells = crosstab([given, *predictions, *proxies.values(), *hinted, *bands], labelled, first.count)
+        # The profiles are the cells that have rows.
+        used, profile = cells.rows > 0, cells.codes
+        if not used.all():
+            profile = (used.cumsum() - 1).astype(profile.dtype).take(profile)
+        values = (each[used] for each in cells.values)
+        given = next(values)
+        answers, judges, hinted = ([*islice(values, len(x))] for x in (predictions, proxies, hinted))
+        # With many classes, the most telling thing about a judge's label is whether it agrees with the model.
+        agreement = [np.where(judge < 0, 2, judge == own) for judge in judges for own in answers]
+        factors = [*agreement, *answers, *(judge + 1 for judge in judges), *hinted]
+        design = Design(given, factors, [*values], bool(judges), is_graded)
+        return profile, design.strata(cells.rows[used], cells.labels[used])[1]
+
+    given = columns.labels("strata")
+    profile, design = profiles(np.zeros(len(first), np.uint8) if given is None else in_order(given), [], [])
+    suspects = [x for rows in models for x in _scores(rows, profile, labelled).values()]
+    suspects += [in_order(column, by == TIME and (TIME,) in columns) for by, column in groups.items()]
+    if suspects:
+        required = design.required.astype(np.min_scalar_type(design.required.max())).take(profile)
+        profile, design = profiles(*divide(required, suspects, labelled, first.count))
     known = np.flatnonzero(labelled)
 
     def with_guesses(rows: Rows) -> Rows:
@@ -119,19 +133,79 @@ def with_design(
         guesses[known] = rows.unknown[known]
         return rows.with_unknown(guesses)
 
-    models = [with_guesses(rows) for rows in models]
-    may_be_blind = not judges and not cells.labels[used].all()
-    if may_be_blind and (strata := TwoPhase(weighted_by_strata(models[:1])[0])).is_blind:
-        message = (
-            f"For {strata.guessed:,} of the rows, no row with the same prediction and `strata` is labelled. "
-            "Nothing tells how the model does there. Label some of them, drawn at random, or leave them out."
-        )
-        raise InputError(("missing",), message, "no_labels")
-    return models
+    return [with_guesses(rows) for rows in models]
 
 
-def depends_on(column: Column, labelled: Array, count: Array | None, strata: Array | None = None) -> bool:
-    """Whether the labelled proportion differs clearly by a column of labels or scores, within the strata."""
+def _scores(rows: Rows, profile: Array, labelled: Array) -> dict[str, Array]:
+    """The numbers by which rows may have been picked for labelling, by what a message calls them."""
+    found = {
+        "the confidence" if rows.classes > 1 else "the score": rows.cut_scores,
+        "`row_cost`": rows.row_cost,
+    }
+    if rows.scores is not None and rows.scores.ndim > 1:
+        rates = sum_by(profile, rows.repeats * labelled, 0) / sum_by(profile, rows.count, 0)
+        leaning = np.einsum("i,ij->j", rows.repeats * (labelled - rates.take(profile)), rows.scores)
+        for index in np.sort(np.abs(leaning).argsort()[-_SEARCHED_CLASSES:]):
+            found[f"the score in column {index + 1}"] = rows.scores[:, index]
+    return {name: values for name, values in found.items() if values is not None}
+
+
+def refuse_blind(dataset: Dataset) -> None:
+    """Refuses an estimate that would be a guess, and describes the largest stratum that has no label."""
+    rows = dataset.models[0].rows
+    design, profile, labelled = rows.design, rows.strata, rows.labelled
+    assert design and profile is not None and labelled is not None
+    known = np.flatnonzero(labelled)
+    labels = sum_by(profile[known], None if rows.count is None else rows.count[known], len(design.required))
+    if design.has_judge or labels.all() or not (found := TwoPhase(weighted_by_strata([rows])[0])).is_blind:
+        return
+    sizes = sum_by(profile, rows.count, 0)
+    strata = design.strata(sizes, labels)[0]
+    largest = (sum_by(strata, sizes, 0) * (sum_by(strata, labels, 0) == 0)).argmax()
+    where = " and ".join(_what_sets_apart(np.flatnonzero(strata.take(profile) == largest), dataset))
+    message = (
+        f"For {found.guessed:,} of the rows, no row like them is labelled, such as those where {where}. "
+        "Nothing tells how the model does there. Label some of them, drawn at random, or leave them out."
+    )
+    raise InputError(("missing",), message, "no_labels")
+
+
+def about_unlabelled_groups(rows: Rows, groups: Mapping[str, Labels]) -> list[Notice]:
+    """Names the groups for which the overall figures must rely on the labels of other groups."""
+    assert rows.design and rows.strata is not None and rows.labelled is not None
+    found = []
+    for by, column in groups.items():
+        cells = crosstab([rows.design.required.take(rows.strata), column.codes], rows.labelled, rows.count)
+        if (empty := passed_over(cells.values[0], cells.rows, cells.labels)).any():
+            values = in_slice_order(column.take(np.flatnonzero(empty.take(cells.codes))).present)
+            found.append(f"{quote(by)} is {listing(values, 3)}")
+    message = (
+        f"Many rows where {' or '.join(found)} have no labelled row like them in their own group. "
+        "The overall figures take them to be like the rows of the other groups."
+    )
+    return [{"code": "unlabelled_groups", "message": message}] if found else []
+
+
+def _what_sets_apart(index: Array, dataset: Dataset) -> Iterator[str]:
+    named = {"`strata`": dataset.columns.labels("strata")} | {
+        quote(by): x for by, x in dataset.groups.items()
+    }
+    for name, column in named.items():
+        if column is not None and len(own := column.take(index).present) < len(column.present):
+            yield f"{name} is {'one of ' * (len(own) > 1)}{listing(in_slice_order(own), 3)}"
+    for number, rows in enumerate((model.rows for model in dataset.models), 1):
+        assert rows.strata is not None and rows.labelled is not None
+        whose, answers = f" of model {number}" * (len(dataset.models) > 1), np.unique(rows.predicted[index])
+        if TRUTH in dataset.columns and rows.has_predictions and len(answers) == 1:
+            yield f"the prediction{whose} is {quote([*dataset.labels, None][int(answers[0])])}"
+        for name, values in _scores(rows, rows.strata, rows.labelled).items():
+            low, high, known = values[index].min(), values[index].max(), values[rows.labelled]
+            if not ((low <= known) & (known <= high)).any():
+                yield f"{name}{whose} is from {low:g} to {high:g}"
+
+
+def _depends_on(column: Column, labelled: Array, count: Array | None) -> bool:
+    """Whether the labelled proportion differs clearly by a column of labels or scores."""
     if isinstance(column, Labels):
         codes = column.codes
     elif not isinstance(column, np.ndarray):
@@ -142,34 +216,8 @@ def depends_on(column: Column, labelled: Array, count: Array | None, strata: Arr
         # Halving keeps the difference of the most extreme scores finite.
         low, high = column.min() / 2, column.max() / 2
         codes = ((column / 2 - low) / (high - low or 1) * _SCORE_BANDS).astype(np.uint8)
-    strata = np.zeros(len(codes), np.uint8) if strata is None else strata
-    cells = crosstab([strata, codes], labelled, count)
-    return rates_differ(cells.values[0], np.arange(len(cells.rows)), cells.rows, cells.labels)
-
-
-def about_selection(rows: Rows, groups: Mapping[str, Labels], pooled: Array | None = None) -> list[Notice]:
-    """Warns of what went with the labelling but is no part of the strata.
-
-    A monitor estimates each period by itself, so late labels do no harm. It names the rows that are `pooled`
-    into its reference, and only among those does the period count.
-    """
-    labelled, strata, found = rows.labelled, rows.strata, []
-    assert labelled is not None and strata is not None
-    suspects: dict[str, Column] = {quote(by): column for by, column in groups.items()}
-    if rows.scores is not None and rows.scores.ndim == 1:
-        suspects["the score"] = rows.scores
-    if pooled is not None:
-        count = None if rows.count is None else rows.count[pooled]
-        if len(pooled) and depends_on(groups[TIME].take(pooled), labelled[pooled], count, strata[pooled]):
-            found.append("the period, among those of the reference")
-        strata = crosstab([strata, groups[TIME].codes], labelled, None).codes
-    found += [name for name, each in suspects.items() if depends_on(each, labelled, rows.count, strata)]
-    message = (
-        f"The proportion of rows that have a label differs by {' and '.join(found)}. So the overall figures "
-        "lean towards the rows that were labelled most. To correct that, give the column that decided "
-        "which rows were labelled as `strata`."
-    )
-    return [{"code": NOT_RANDOM, "message": message}] if found else []
+    cells = crosstab([codes], labelled, count)
+    return rates_differ(np.zeros_like(cells.values[0]), np.arange(len(cells.rows)), cells.rows, cells.labels)
 
 
 def about_dropping(columns: Columns) -> list[Notice]:
@@ -180,7 +228,7 @@ def about_dropping(columns: Columns) -> list[Notice]:
     for loc, column in columns.items() if not labelled.all() else ():
         if decides_a_row(loc) and loc[-1] in ("y_pred", "y_score"):
             (has,) = (~missing_rows(column)).nonzero()
-            if len(has) and depends_on(
+            if len(has) and _depends_on(
                 take(column, has), labelled[has], None if count is None else count[has]
             ):
                 message = (

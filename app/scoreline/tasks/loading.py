@@ -8,7 +8,7 @@ from scoreline.core.arrays import Array
 from scoreline.data import few_labels
 from scoreline.data.class_columns import match_classes
 from scoreline.data.columns import TRUTH, Columns, Labels, check_total, decides_a_row
-from scoreline.data.dataset import Dataset, Predictions, Source, about_dropped, in_slice_order, metric_options
+from scoreline.data.dataset import Dataset, Predictions, Source, about_dropped, in_order, metric_options
 from scoreline.data.encoding import DEFAULT_THRESHOLD, Thresholds
 from scoreline.data.missing import rows_that_count
 from scoreline.data.plausibility import check_plausible, check_score_column
@@ -22,8 +22,13 @@ from scoreline.settings import Limits
 from scoreline.tasks.task import AnyTask
 
 
-def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = False) -> Dataset:
-    """A `partial` batch is a piece of a larger one, and may have no rows."""
+def load_dataset(
+    task: AnyTask, source: Source, limits: Limits, partial: bool = False, by_period: bool = False
+) -> Dataset:
+    """A `partial` batch is a piece of a larger one, and may have no rows.
+
+    One that is judged `by_period` needs no estimate for all its rows together.
+    """
     request, columns = source.request, source.columns
     assert isinstance(request, Truth)
     models = models_in(request)
@@ -69,8 +74,7 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
             'Give `sample_weight`, or set `missing` to "estimate".'
         )
         raise InputError(("sample_weight",), message, "missing")
-    # Codes follow the names and not the order of the rows, so that row order changes no result.
-    stratum = None if strata is None else strata.recode(in_slice_order(strata.present))
+    stratum = None if strata is None else in_order(strata)
     options = metric_options(request, request.bins, getattr(request, "top_k", 2))
     # A summary keeps no costs, and one piece of a batch may lack the labels that they name.
     options = options if partial else task.with_costs(options, request, labels)
@@ -87,9 +91,19 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
         )
         for rows, _ in encoded
     ]
+    groups = {
+        by: column for by in columns.under("groups") if (column := columns.labels("groups", by)) is not None
+    }
+    _check_groups(groups, limits)
+    if (periods := columns.labels(TIME)) is not None:
+        groups[stored_name(request) if partial else TIME] = periods
+        groups = dict(sorted(groups.items()))
+        slices = sum(len(column.present) for column in groups.values())
+        limits.check("max_slices", slices, (TIME,), "Choose a longer `period`.")
     if estimating:
         by_place = dict(zip(models, all_rows, strict=True))
-        all_rows = few_labels.with_design(by_place, columns, task.class_names(labels), TRUTH not in columns)
+        all_rows = few_labels.with_design(by_place, columns, task.class_names(labels), groups)
+        warnings += [] if by_period else few_labels.about_unlabelled_groups(all_rows[0], groups)
     predictions = [
         Predictions(
             rows,
@@ -101,20 +115,22 @@ def load_dataset(task: AnyTask, source: Source, limits: Limits, partial: bool = 
         )
         for loc, rows, (_, threshold) in zip(models, all_rows, encoded, strict=True)
     ]
-    groups = {
-        by: column for by in columns.under("groups") if (column := columns.labels("groups", by)) is not None
-    }
-    _check_groups(groups, limits)
-    if (periods := columns.labels(TIME)) is not None:
-        groups[stored_name(request) if partial else TIME] = periods
-        groups = dict(sorted(groups.items()))
-        slices = sum(len(column.present) for column in groups.values())
-        limits.check("max_slices", slices, (TIME,), "Choose a longer `period`.")
-    if estimating:
-        warnings += few_labels.about_selection(all_rows[0], groups)
-    return Dataset(
+    dataset = Dataset(
         source.task, labels, predictions, groups, options, columns, kept, dropped, warnings, spellings, source
     )
+    if estimating and not by_period:
+        few_labels.refuse_blind(dataset)
+    return dataset
+
+
+def cut_at(task: AnyTask, dataset: Dataset, thresholds: Sequence[float]) -> Predictions:
+    """The only model, as if the request had given these thresholds. An estimate's strata depend on them."""
+    model = dataset.models[0].cut_at(*thresholds)
+    if not model.rows.design:
+        return model
+    classes = task.class_names(dataset.labels)
+    (rows,) = few_labels.with_design({(): model.rows}, dataset.columns, classes, dataset.groups)
+    return replace(model, rows=rows)
 
 
 def _with_named_labels(task: AnyTask, source: Source, request: Truth, columns: Columns) -> Truth:

@@ -13,6 +13,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array, sum_by
 from scoreline.core.rows import Rows
+from scoreline.core.strata import MISSED_LABELS
 
 # From tables (cells first, then one table for all functions or one for each) to the value of each function.
 Evaluate = Callable[[Array], Array]
@@ -21,8 +22,8 @@ Padding = tuple[Array, Array, Array, Array]
 
 # Derivatives are taken by the complex step: Im f(x + ih) / h is exact, since nothing is subtracted.
 STEP = 1e-20
-# Chance leaves rows without a label about once in 1,000 batches if this many labels are expected among them.
-_MISSED_LABELS = 7
+# Guesses may stand in for this part of all rows; or, where chance is not the cause, of a prediction's rows.
+_GUESSED_OF_ALL, _GUESSED_OF_PREDICTION = 1 / 4, 1 / 10
 
 
 class TwoPhase:
@@ -49,8 +50,12 @@ class TwoPhase:
     @property
     def is_blind(self) -> bool:
         """Whether many rows have neither a judge's label nor any labelled row like them."""
-        many = self.guessed * self.labelled > _MISSED_LABELS * self.n or 4 * self.guessed > self.n
-        return many and not self.design.has_judge
+        if not self.guessed or self.design.has_judge:
+            return False
+        rows, by_design = self.rows, self.guessed * self.labelled > MISSED_LABELS * self.n
+        guessed, sizes = (sum_by(rows.predicted, x, 0) for x in (rows.repeats - self._counts, rows.weights))
+        many = by_design and bool((guessed > _GUESSED_OF_PREDICTION * sizes).any())
+        return many or self.guessed > _GUESSED_OF_ALL * self.n
 
     def guessed_otherwise(self) -> Rows:
         rows, unknown = self.rows, self.rows.unknown

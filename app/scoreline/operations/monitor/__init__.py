@@ -16,7 +16,7 @@ from scoreline.core.inference.sample import Sample
 from scoreline.core.metrics import Metric
 from scoreline.core.rows import split_by
 from scoreline.data.dataset import Dataset, Source, metric_options
-from scoreline.data.few_labels import NOT_RANDOM, about_selection
+from scoreline.data.few_labels import refuse_blind
 from scoreline.errors import InputError, Loc
 from scoreline.operations.decisions import (
     Extent,
@@ -126,7 +126,7 @@ def _load_history(task: AnyTask, source: Source, limits: Limits) -> History:
     for name, field in task.request.model_fields.items():
         if field.is_required() and (name,) not in source.columns:
             raise InputError((name,), f"`{name}` is required. Add it.", "missing")
-    return _of_rows(task, load_dataset(task, source, limits), request, limits)
+    return _of_rows(task, load_dataset(task, source, limits, by_period=True), request, limits)
 
 
 def _of_rows(task: AnyTask, dataset: Dataset, request: MonitorRequest, limits: Limits) -> History:
@@ -148,15 +148,13 @@ def _of_rows(task: AnyTask, dataset: Dataset, request: MonitorRequest, limits: L
     def sample_of(parts: Sequence[Array]) -> Sample:
         return Sample.of(canonical(rows.take(np.concatenate(parts))), dataset.options)
 
+    # Late labels leave the newest periods without an estimate. Only if all are, something else is amiss.
+    if all((each := sample_of([part]).two_phase) and each.is_blind for part in periods.values()) and periods:
+        refuse_blind(dataset)
     warnings = dataset.warnings + task.about_truth(dataset)
-    period, extent = request.chosen_period, extent_of(dataset)
-    if rows.labelled is not None:
-        first = request.reference or DEFAULTS[period][0]
-        has_reference = len(periods) > first and bool(request.metrics or not request.checks)
-        pooled = np.concatenate([*periods.values()][:first]) if has_reference else np.empty(0, np.intp)
-        warnings = [each for each in warnings if each["code"] != NOT_RANDOM]
-        warnings += about_selection(rows, dataset.groups, pooled)
-    return History(period, series, sample_of, rows.has_predictions, extent, warnings)
+    return History(
+        request.chosen_period, series, sample_of, rows.has_predictions, extent_of(dataset), warnings
+    )
 
 
 def _of_summaries(task: AnyTask, source: Source, request: MonitorRequest, limits: Limits) -> History:
@@ -225,12 +223,16 @@ def _watches(task: AnyTask, history: History, request: MonitorRequest) -> list[W
         bound = bound_of(check, chosen(check.metric, ("checks", index, "metric")), ("checks", index))
         sides = (False, bound.low), (True, bound.high)
         watches += [Watch(bound.metric, rising, limit) for rising, limit in sides if limit is not None]
-    for index, name in enumerate(watched_metrics(task, request) if request.metrics or not watches else ()):
+    usual = ["cost"] if request.has_costs else [] if watches else watched_metrics(task, request)
+    for index, name in enumerate(request.metrics or usual):
         if all(check.metric != name for check in request.checks):
             metric = chosen(name, ("metrics", index))
             # A metric that is neither good nor bad, such as the prevalence, is watched both ways.
             ways = {"higher": [False], "lower": [True], "neutral": [False, True]}[metric.direction]
             watches += [Watch(metric, rising) for rising in ways]
+    if request.has_costs and all(watch.metric.name != "cost" for watch in watches):
+        message = "Costs are given, but none of these metrics uses them. Add `cost`, or leave the costs out."
+        raise InputError(("metrics",), message)
     return list(dict.fromkeys(watches))
 
 
@@ -257,6 +259,12 @@ class _Series:
 
     def _pooled(self, metric: Metric, names: Sequence[str]) -> Padded:
         sample = self._history.sample_of([self._periods[name] for name in names])
+        if sample.lacks_labels(metric):
+            message = (
+                f"From {names[0]} to {names[-1]}, too many rows are like no labelled row to watch "
+                f"`{metric.name}`. Score those rows to learn which, and label some of them."
+            )
+            raise InputError(("missing",), message, "no_labels")
         return measure([metric], replace(sample, prevalence=self._prevalence))
 
     def _judge(self, metric: Metric, watches: Sequence[Watch]) -> Watched:

@@ -43,7 +43,8 @@ class MonitorOptions(Model):
     metrics: Annotated[list[str], Field(min_length=1, max_length=20), AfterValidator(distinct)] | None = (
         Field(
             None,
-            description="What to watch against the reference. Default, without `checks`: as in diagnose.",
+            description="What to watch against the reference. Default: `cost` if any cost is given; or else, "
+            "without `checks`, as in diagnose.",
         )
     )
     checks: Annotated[list[Limit], at_most("max_checks")] = Field(

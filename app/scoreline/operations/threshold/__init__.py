@@ -1,6 +1,8 @@
 """From which score should the model flag a row, give a label, or answer without a person?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -32,7 +34,7 @@ from scoreline.operations.threshold.answer import (
 from scoreline.render import words
 from scoreline.schemas.reports import Notice, Range
 from scoreline.settings import Limits
-from scoreline.tasks.loading import load_dataset
+from scoreline.tasks.loading import cut_at, load_dataset
 from scoreline.tasks.reporting import check_report_size, curve_length, prevalence_of, report_on
 from scoreline.tasks.task import AnyTask
 from scoreline.tasks.warnings import about_clusters, warning_if
@@ -43,7 +45,7 @@ def choose_threshold(
 ) -> dict[str, Any]:
     search, model, costs = task.search, dataset.models[0], ("cost",) * dataset.options.has_costs
     assert search is not None
-    if model.rows.scores is None and model.rows.confidence is None:
+    if model.rows.cut_scores is None:
         message = (
             "A threshold goes by the model's confidence. Give `y_score`, or `confidence` beside `y_pred`."
         )
@@ -57,12 +59,21 @@ def choose_threshold(
     plotted = [metric for metric in search.metrics if metric.name in (*search.plotted, *costs)]
     check_report_size(request, dataset, limits)
 
-    sweeps = (
-        Sweep(canonical(rows, resampled=bool(request.bootstrap)), options, prevalence_of(request))
-        for rows, options in binary_problems(model.rows, dataset.options)
-    )
-    choices = [_choose(dataset, request, sweep, objective, bounds, plotted) for sweep in sweeps]
-    thresholds = [choice["threshold"] for choice in choices if choice["threshold"] is not None]
+    aims = bounds
+    for attempt in count():
+        sweeps = (
+            Sweep(canonical(rows, resampled=bool(request.bootstrap)), options, prevalence_of(request))
+            for rows, options in binary_problems(model.rows, dataset.options)
+        )
+        choices = [_choose(dataset, request, sweep, objective, aims, plotted) for sweep in sweeps]
+        thresholds = [choice["threshold"] for choice in choices if choice["threshold"] is not None]
+        report: Any = None
+        if len(thresholds) == len(choices):
+            report = report_on(task, request, dataset, cut_at(task, dataset, thresholds))
+        # From few labels, the report has the strata of its own threshold, and so may just miss a limit.
+        if not report or not model.rows.design or not any(gaps := [_gap(each, report) for each in bounds]):
+            break
+        aims = [_moved(aim, gap * 2**attempt) for aim, gap in zip(aims, gaps, strict=True)]
     answer: dict[str, Any] = {**choices[0]}
     if search.per_label:
         answer = {
@@ -72,7 +83,6 @@ def choose_threshold(
             "rows_needed": max(filter(None, (choice["rows_needed"] for choice in choices)), default=None),
             "choices": choices,
         }
-    report: Any = report_on(task, request, dataset, model.cut_at(*thresholds)) if answer["feasible"] else None
     answer |= {
         "objective": objective.name,
         "assurance": request.assurance,
@@ -93,6 +103,17 @@ def choose_threshold(
     if not report and request.assurance is not None:
         warnings += about_clusters(answer["clusters"])
     return answer
+
+
+def _gap(bound: Bound, report: Any) -> float:
+    """How far the report's value would have to rise to keep the limit."""
+    value = (report.get("at_prevalence") or report)["metrics"][bound.metric.name]
+    return 0 if value is None or bound.holds(value) else float(np.clip(value, bound.low, bound.high) - value)
+
+
+def _moved(bound: Bound, step: float) -> Bound:
+    low, high = (None if limit is None else limit + step for limit in (bound.low, bound.high))
+    return replace(bound, low=low, high=high)
 
 
 def _choose(
@@ -120,6 +141,9 @@ def _choose(
         else best
     )
     threshold = sweep.threshold(best) if best >= 0 else None
+    # From few labels, the sweep has only the labelled rows.
+    rows = dataset.models[0].rows
+    scores = np.asarray(rows.cut_scores if rows.design else sweep.rows.scores)
     resampled = best >= 0 and request.bootstrap
     interval, out_of_bag = (
         _hold_out(request, sweep, objective, bounds, stricter) if resampled else (None, None)
@@ -127,13 +151,11 @@ def _choose(
     return {
         "feasible": best >= 0,
         "threshold": threshold,
-        "shortest_threshold": threshold and shortest_threshold(threshold, sweep.rows.given_scores),
+        "shortest_threshold": threshold and shortest_threshold(threshold, scores),
         "rows_needed": rows_for(factor, dataset),
         "threshold_interval": interval,
         "out_of_bag": out_of_bag,
-        "curve": _curve(
-            sweep, judged, plotted, best, cheapest, curve_length(request, dataset.models[0].rows.classes)
-        ),
+        "curve": _curve(sweep, judged, plotted, best, cheapest, curve_length(request, rows.classes)),
     }
 
 

@@ -1,0 +1,134 @@
+"""Finds what decided which rows were labelled, among columns that nobody named as the cause.
+
+A stratum is cut in two where its labelled proportion changes most, and so are its parts, until no change is
+clear. The truth plays no part in this. Columns of floats are scores, and columns of integers are groups.
+
+A range of scores with no label becomes a stratum, since its rows are known to differ from the others. A group
+with no label, such as the latest day, stays with its neighbours, so that slicing never costs the estimate.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr
+
+from scoreline.core.arrays import Array, sum_by
+from scoreline.core.rows import split_by
+from scoreline.core.strata import FEWEST_IN_BAND, crosstab, passed_over, rates_differ
+
+# Where labels fell at random, the best cut of one column has such a G statistic about once in 200 batches.
+_CLEAR = 16
+# Each cut of a cut reads the rows again, so this bounds the time.
+_DEEPEST = 24
+# A part in which no change is clear has up to this many bands of each score, with equally many labels.
+_BANDS = 4
+# The standard deviations of Pearson's statistic that chance exceeds in about one batch in 20.
+_HINT = 2
+
+
+class _Cut(NamedTuple):
+    statistic: float
+    # The rows on one side.
+    side: Array
+    # The highest score of each band but the last.
+    edges: Iterable[float] = ()
+
+
+def divide(
+    strata: Array, columns: Sequence[Array], labelled: Array, count: Array | None
+) -> tuple[Array, list[Array], list[Array]]:
+    """The strata after all cuts, the groups by which the labelling may still vary, and each score's bands."""
+    size = int(strata.max()) + 1
+    clear = _CLEAR + 2 * np.log(size * len(columns))
+    # Most batches are one stratum, which a slice reads without a copy.
+    parts: list[tuple[Array | slice, int]] = [(slice(None), 0)]
+    if size > 1:
+        parts = [(part, 0) for part in split_by(strata, size)]
+    bands = np.zeros((len(columns), len(strata)), np.uint8)
+    while parts:
+        part, depth = parts.pop()
+        known, repeats = labelled[part], None if count is None else count[part]
+        if known.all() or not known.any():
+            continue
+        values = [column[part] for column in columns]
+        cuts = [
+            _cut_of_scores(x, known, repeats)
+            if x.dtype.kind == "f"
+            else _cut_of_groups(x, known, repeats, clear)
+            for x in values
+        ]
+        best = max(cuts, key=lambda cut: cut.statistic)
+        if best.statistic >= clear and depth < _DEEPEST:
+            rows = np.arange(len(strata)) if isinstance(part, slice) else part
+            sides = rows.compress(best.side), rows.compress(~best.side)
+            strata = strata.astype(np.min_scalar_type(size), copy=False)
+            strata[sides[0]], size = size, size + 1
+            parts += [(side, depth + 1) for side in sides]
+            continue
+        for band, each, cut in zip(bands, values, cuts, strict=True):
+            band[part] = sum((each > edge).view(np.uint8) for edge in cut.edges)
+    groups = [x for x in columns if x.dtype.kind != "f" and _is_hinted(strata, x, labelled, count)]
+    return strata, groups, [band for band in bands if band.any()]
+
+
+def _is_hinted(strata: Array, factor: Array, labelled: Array, count: Array | None) -> bool:
+    cells = crosstab([strata, factor], labelled, count)
+    if passed_over(cells.values[0], cells.rows, cells.labels).any():
+        return False
+    return rates_differ(cells.values[0], np.arange(len(cells.rows)), cells.rows, cells.labels, _HINT)
+
+
+def _cut_of_scores(values: Array, known: Array, count: Array | None) -> _Cut:
+    places = np.flatnonzero(known)
+    # Between two labelled scores, the best cut is next to one of them.
+    points = np.unique(values[places])
+    rows, all_rows = _up_to(points, values, count)
+    labels, all_labels = _up_to(points, values[places], None if count is None else count[places])
+    statistics = _g_statistic(rows, labels, all_rows, all_labels)
+    inclusive, place = np.unravel_index(statistics.argmax(), statistics.shape)
+    side = values <= points[place] if inclusive else values < points[place]
+    # Bands of just the least size would often fall short of it.
+    bands = min(_BANDS, int(all_labels // (1.25 * FEWEST_IN_BAND)))
+    edges = points[labels[1].searchsorted(np.arange(1, bands) * all_labels / bands)]
+    return _Cut(statistics.max(), side, edges)
+
+
+def _cut_of_groups(values: Array, known: Array, count: Array | None, clear: float) -> _Cut:
+    rows = sum_by(values, count, 0)
+    labels = sum_by(values[known], None if count is None else count[known], len(rows))
+    rows = np.where(passed_over(np.zeros(len(rows), np.intp), rows, labels), 0, rows)
+    all_rows, all_labels = rows.sum(), labels.sum()
+
+    def statistics(n: Array, k: Array) -> Array:
+        return np.where((k > 0) & (k < all_labels), _g_statistic(n, k, all_rows, all_labels), 0)
+
+    in_order = statistics(rows.cumsum(), labels.cumsum())
+    # Groups may have no order, so each is also tried against the rest. All that stand out alike go together.
+    alone, is_high = statistics(rows, labels) - 2 * np.log(len(rows)), labels * all_rows > rows * all_labels
+    together = (alone >= clear) & (is_high == is_high[alone.argmax()])
+    if alone.max() > in_order.max() and labels[~together].any():
+        return _Cut(alone.max(), together.take(values))
+    return _Cut(in_order.max(), values <= in_order.argmax())
+
+
+def _up_to(points: Array, values: Array, count: Array | None) -> tuple[Array, float]:
+    """The rows below each point, and on a second line those at or below it. Then the number of all rows."""
+    ordered = np.sort(values)
+    places = np.array([ordered.searchsorted(points), ordered.searchsorted(points, "right")])
+    if count is None:
+        return places.astype(np.float64), len(values)
+    sums = np.append(0.0, count[values.argsort()].cumsum())
+    return sums[places], sums[-1]
+
+
+def _g_statistic(rows: Array, labels: Array, all_rows: float, all_labels: float) -> Array:
+    """Twice the log likelihood ratio for these rows having another labelled proportion than the rest."""
+
+    def entropy(n: Array | float, k: Array | float) -> Array:
+        found: Array = entr(k) + entr(n - k) - entr(n)
+        return found
+
+    apart = entropy(rows, labels) + entropy(all_rows - rows, all_labels - labels)
+    statistic: Array = 2 * (entropy(all_rows, all_labels) - apart)
+    return statistic
