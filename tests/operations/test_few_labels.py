@@ -168,6 +168,15 @@ def test_what_decided_the_labelling_is_found_without_being_named(column):
     assert (report["metrics"]["recall"], codes(report)) == (pytest.approx(700 / (700 + 200 + 100)), [])
 
 
+def test_an_audit_allows_for_a_heavy_positive_that_ranks_low():
+    """No labelled row under the threshold is positive, but each of those 100 stands for 50 rows."""
+    request = {"y_true": [1, 0, 1, 0, None, 0, None], "y_score": [0.9, 0.9, 0.6, 0.6, 0.6, 0.1, 0.1]}
+    request |= {"count": [900, 20, 2, 8, 490, 100, 4900]}
+    report = post("/v1/binary", request | ESTIMATE)
+    # One miss in 100 labels would be 50 of 1,050 positives, each ranked below half of the negatives.
+    assert report["intervals"]["roc_auc"]["ci_low"] < report["metrics"]["roc_auc"] - 2 * 0.5 * 50 / 1050
+
+
 def test_a_range_of_scores_without_any_label_is_refused_by_name():
     request = {"y_true": [1, 0, 1, 0, None, None], "y_score": [0.9, 0.9, 0.4, 0.4, 0.2, 0.1]}
     request |= {"count": [700, 300, 200, 800, 9000, 9000], "groups": {"queue": list("bbbbaa")}}

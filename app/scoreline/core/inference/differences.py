@@ -83,7 +83,8 @@ class _JointTable:
         elif rows.strata is not None:
             added = usual.clip(heaviest_strata(rows, predictions, 4))
         # The weight of one more row by cell, and the factor by which each row's would change with its label.
-        self.added, self.flip_factors = added.ravel(), (added[::-1] / usual).take(self.cells)
+        factors = (added[::-1] / usual).clip(1 if a.two_phase else 0)
+        self.added, self.flip_factors = added.ravel(), factors.take(self.cells)
 
 
 def _of_matrices(metric: Metric, a: Sample, b: Sample) -> Padding:

@@ -98,7 +98,8 @@ class Sample:
     def flip_factors(self) -> Array:
         """The factors by which a negative's and a positive's weight would change with the other label."""
         factors: Array = self.added[[1, 0], [0, 1]] / self._usual[[0, 1], [0, 1]]
-        return factors
+        # With few labels, a row's weight is that of its stratum, which another label would not lower.
+        return factors.clip(1) if self.two_phase else factors
 
     @cached_property
     def two_phase(self) -> TwoPhase | None:
