@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 import scoreline
+from scoreline.runtime import keep_freed_memory
 from tools.bench.harness import binary_rows, random
 from tools.tables import markdown
 
@@ -15,19 +16,21 @@ _ROWS, _TURNS = 1_000_000, 5
 
 
 def _ratios(full: dict, few: dict, judged: dict) -> list[str]:
-    """Milliseconds of CPU time with every label, and the others' times over that."""
+    """Milliseconds with every label, and the others' times over that."""
     times = np.empty((_TURNS, 3))
     for turn, index in np.ndindex(times.shape):
         options = dict((full, few, judged)[index])
         data = [options.pop("file")] if "file" in options else []
-        started = time.process_time()
+        started = time.perf_counter()
         scoreline.score(*data, **options)
-        times[turn, index] = time.process_time() - started
+        times[turn, index] = time.perf_counter() - started
     plain, *others = np.median(times, 0)
     return [f"{1000 * plain:.0f}", *(f"{each / plain:.2f}" for each in others)]
 
 
 def run() -> str:
+    # The command and the server do this too. Without it, page faults make the times erratic.
+    keep_freed_memory()
     truth, scores = binary_rows(_ROWS).values()
     judge, unlabelled = truth ^ (random.random(_ROWS) < 0.05), random.random(_ROWS) >= 0.01
     estimate, lines = {"missing": "estimate"}, []
