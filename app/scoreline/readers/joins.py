@@ -14,15 +14,14 @@ import numpy as np
 import pyarrow as pa
 
 from scoreline.core.arrays import Array, starts_of_runs
-from scoreline.data.columns import Columns, concatenate, first_difference
+from scoreline.data.columns import TRUTH, Columns, concatenate, first_difference
 from scoreline.data.dataset import Origin, Source, locating
 from scoreline.data.values import OWN_ID
 from scoreline.errors import InputError, Loc, Place, listing, quote, within
 from scoreline.readers.arrow_types import pc
 from scoreline.readers.json_reader import hashed, words_in
-from scoreline.schemas.reports import Notice
+from scoreline.schemas.reports import Notice, without_repeats
 
-TRUTH: Loc = ("y_true",)
 # Where a source keeps the origin of its ids until they are checked. No field has this name.
 IDS: Loc = ("(id)",)
 _EXAMPLES = 5
@@ -56,7 +55,7 @@ def other_columns(table: str | None, first: str | None) -> InputError:
 
 
 def _warnings(sources: Iterable[Source]) -> list[Notice]:
-    return list({each["message"]: each for source in sources for each in source.warnings}.values())
+    return without_repeats(each for source in sources for each in source.warnings)
 
 
 def with_distinct_ids(chunks: Iterable[Source]) -> Iterator[Source]:

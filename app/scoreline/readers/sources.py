@@ -15,7 +15,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from scoreline.data.columns import Columns, LabelLists, like_lists
+from scoreline.data.columns import TRUTH, Columns, LabelLists, like_lists
 from scoreline.data.dataset import Lines, Origin, Source, locating
 from scoreline.data.missing import missing_in
 from scoreline.data.values import in_column
@@ -24,7 +24,7 @@ from scoreline.progress import tracked
 from scoreline.readers.arrow_types import MIXED, to_values
 from scoreline.readers.cells import Converter, OtherCells, as_label, exact_ids, valid_text
 from scoreline.readers.inputs import Input, Inputs
-from scoreline.readers.joins import IDS, TRUTH, by_id, by_position, join, stack, with_distinct_ids
+from scoreline.readers.joins import IDS, by_id, by_position, join, stack, with_distinct_ids
 from scoreline.readers.table import (
     TOO_LARGE,
     Block,

@@ -3,7 +3,7 @@
 They are typed dictionaries: mypy checks them, and answering builds no model per curve point.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NotRequired
 
 from pydantic import ConfigDict, with_config
@@ -25,6 +25,10 @@ class Notice(Described):
     """The same for a reader."""
     metrics: NotRequired[list[str]]
     """The metrics it concerns, where it is about some."""
+
+
+def without_repeats(warnings: Iterable[Notice]) -> list[Notice]:
+    return list({each["message"]: each for each in warnings}.values())
 
 
 class Range(Described):

@@ -39,7 +39,7 @@ from scoreline.operations.search import Condition, SliceSpace, find_changes, in_
 from scoreline.progress import tracked
 from scoreline.render import words
 from scoreline.render.measures import interval_of
-from scoreline.schemas.reports import Notice
+from scoreline.schemas.reports import Notice, without_repeats
 from scoreline.settings import Limits
 from scoreline.tasks import warnings as warn
 from scoreline.tasks.loading import load_dataset
@@ -101,7 +101,7 @@ def gate(task: AnyTask, dataset: Dataset, request: GateRequest, limits: Limits) 
         "checks": results,
         **find_changes(dataset, request, space, models, searched),
         **extent,
-        "warnings": list({warning["message"]: warning for warning in warnings}.values()),
+        "warnings": without_repeats(warnings),
     }
 
 

@@ -18,7 +18,7 @@ from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.progress import tracked
 from scoreline.schemas.base import MAX_COUNT
 from scoreline.schemas.columns import in_label_order
-from scoreline.schemas.reports import Notice
+from scoreline.schemas.reports import Notice, without_repeats
 from scoreline.schemas.requests import Truth
 from scoreline.settings import Limits
 from scoreline.tasks.registry import TASKS
@@ -176,7 +176,7 @@ def merge(batches: Sequence[Batch], limits: Limits) -> Batch:
         weighted=weighted,
         dropped=dropped,
         spellings=spellings,
-        warnings=list({each["message"]: each for batch in batches for each in batch.warnings}.values()),
+        warnings=without_repeats(each for batch in batches for each in batch.warnings),
         total=first.kind.merge(totals, weighted),
         slices={
             (by, value): first.kind.merge(slices[by][value], weighted)
