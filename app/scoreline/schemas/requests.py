@@ -95,10 +95,11 @@ class ReportOptions(Model):
         return self.cost_fp != 1 or self.cost_fn != 1 or "row_cost" in self.model_fields_set
 
 
+MetricNames = Annotated[list[str], Field(min_length=1), AfterValidator(distinct), at_most("max_checks")]
+
+
 class MetricsOption(Model):
-    metrics: (
-        Annotated[list[str], Field(min_length=1), AfterValidator(distinct), at_most("max_checks")] | None
-    ) = Field(
+    metrics: MetricNames | None = Field(
         None,
         description="The only metrics to compute, in slices and classes too. Accuracy brings its baseline. "
         "The curve and the calibration bins are then empty, unless `max_points` or `bins` is sent.",

@@ -63,8 +63,7 @@ class LookBack:
     """Finds the lasting falls in a report's periods, for those of these metrics that are proportions."""
 
     def __init__(self, metrics: Iterable[Metric], period: Period, whole: Sample) -> None:
-        directed = (metric for metric in metrics if metric.split and metric.direction != "neutral")
-        self._metrics = [metric for metric in directed if metric.can_read(whole.counts)]
+        self._metrics = [each for each in metrics if each.has_failures and each.can_read(whole.counts)]
         self._period, self._whole = period, whole
         # For each period and metric: the weight of the hits and of the misses, then any squared weights.
         self._sums: list[Array] = []

@@ -90,6 +90,11 @@ class Metric:
         of_tables = kinds | {"multiclass", "multilabel"} if self.hits else kinds
         return {kind for kind in self.target_types if self.is_maximum or not (self.form or kind in of_tables)}
 
+    @property
+    def has_failures(self) -> bool:
+        """Whether it is a proportion of rows with a better side, so that each row succeeds or fails."""
+        return bool(self.split) and self.direction != "neutral"
+
     def split_at(self, prevalence: float | None) -> Splitter | None:
         """Its hits and misses, unless it is no proportion of rows when reweighted to that prevalence."""
         return self.split if prevalence is None or self.prevalence_free else None

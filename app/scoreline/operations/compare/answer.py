@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from scoreline.core.metrics import CATALOG
 from scoreline.operations.decisions import Constraint, Difference, Extent, bases_for_models
@@ -25,9 +25,9 @@ from scoreline.render.document import (
     Table,
     Tone,
 )
-from scoreline.schemas.base import at_most, distinct
+from scoreline.schemas.base import at_most
 from scoreline.schemas.reports import Described, Report, Warned
-from scoreline.schemas.requests import Named
+from scoreline.schemas.requests import MetricNames, Named
 from scoreline.tasks.estimation import about_judges
 from scoreline.tasks.task import AnyTask
 
@@ -36,9 +36,7 @@ class CompareRequest(SearchRequest):
     """What the request has for every task. `schemas_for` adds the task's columns."""
 
     models: Sequence[Named]
-    metrics: (
-        Annotated[list[str], Field(min_length=1), AfterValidator(distinct), at_most("max_checks")] | None
-    ) = Field(
+    metrics: MetricNames | None = Field(
         None,
         description="The metrics to test. Default: `cost` if any cost is given; or else accuracy, and "
         "`roc_auc` if all are binary scores.",

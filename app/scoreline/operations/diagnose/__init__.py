@@ -28,7 +28,6 @@ from scoreline.operations.diagnose.answer import (
     WeakSlice,
     about_gap,
     about_weakness,
-    can_be_weak,
     document,
     schemas_for,
 )
@@ -72,7 +71,7 @@ def diagnose(task: AnyTask, dataset: Dataset, request: DiagnoseRequest, limits: 
     space, level = SliceSpace(dataset), request.confidence_level
     if dataset.source.others and getattr(request, "group_by", None) is None and request.features is None:
         space.axes += _suitable_columns(dataset, request)
-    directed = [metric for metric in metrics if can_be_weak(metric)]
+    directed = [metric for metric in metrics if metric.has_failures]
     search = space.search([model.rows], directed, level)
     report = report_on(task, request, dataset, model)
     falls, periods = report.get("falls", []), period_names(report, request)

@@ -6,7 +6,7 @@ from typing import Annotated, cast
 
 from pydantic import AfterValidator, Field
 
-from scoreline.core.metrics import CATALOG, Metric
+from scoreline.core.metrics import CATALOG
 from scoreline.operations.operation import Schemas, answer_for, request_for
 from scoreline.operations.search import FoundSlice, SearchRequest, beyond_chance, in_words, slices_section
 from scoreline.render import prose, words
@@ -150,11 +150,6 @@ _TOLD = 2
 _SHOWN_COLUMNS, _SHOWN_TEXT = 3, 40
 
 
-def can_be_weak(metric: Metric) -> bool:
-    """Whether slices are searched on it. Any other metric only has gaps."""
-    return bool(metric.split) and metric.direction != "neutral"
-
-
 def about_weakness(weak: WeakSlice, tried: int, proven: bool, periods: Periods, place: str = "") -> str:
     place = place or f"Where {in_words(weak['where'], periods)} ({words.counted(weak['n'], 'row')})"
     return (
@@ -187,7 +182,7 @@ def document(task: AnyTask, answer: Diagnosis, context: Context) -> Document:
     unexplained = [gap for gap in gaps if (gap["by"], gap["metric"]) not in explained]
     asked = getattr(context.options, "metrics", None) or []
     # Metrics such as the cost have gaps and no weak slices. If only those were asked for, their gap leads.
-    only_gaps = bool(asked) and not any(can_be_weak(CATALOG[name]) for name in asked)
+    only_gaps = bool(asked) and not any(CATALOG[name].has_failures for name in asked)
     clear = next((gap for gap in unexplained if _is_clear(gap, whole)), None)
     own = next((gap for gap in unexplained if only_gaps and gap["metric"] in asked), None)
     told = weak[:_TOLD] or [*filter(None, [answer["most_suspect"]])]
