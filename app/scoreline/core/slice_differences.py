@@ -11,6 +11,7 @@ import numpy as np
 
 from scoreline.core.arrays import Array, starts_of_runs, sum_by
 from scoreline.core.diagnosis.proportions import hits_and_misses, outcomes_of
+from scoreline.core.inference.differences import difference_of_hits
 from scoreline.core.inference.estimates import Estimand
 from scoreline.core.inference.padded import Padded
 from scoreline.core.inference.tables import pad_table
@@ -47,15 +48,10 @@ def _of_proportions(estimand: Estimand, models: Sequence[Rows], codes: Array, si
     # A cell is 2 for a hit of the first model, plus 1 for one of the second. A fifth has the other rows.
     cells = np.where(first | missed, 2 * first + second, 4).take(outcomes)
     sums = sum_by(cells * size + codes, models[0].count, 5 * size).reshape(5, size)[:4]
-
-    def difference(tables: Array) -> Array:
-        found: Array = (tables[2] - tables[1]) / tables.sum(0)
-        return found
-
     means, variances, *_ = pad_table(
-        difference, np.array([sums, sums]), np.ones((4, size)), None, lambda _: cells
+        difference_of_hits, np.array([sums, sums]), np.ones((4, size)), None, lambda _: cells
     )
-    return difference(sums), means[:, 0], variances[:, 0]
+    return difference_of_hits(sums), means[:, 0], variances[:, 0]
 
 
 def _of_aucs(models: Sequence[Rows], codes: Array, size: int) -> tuple[Array, ...]:

@@ -100,17 +100,17 @@ def _of_matrices(metric: Metric, a: Sample, b: Sample) -> Padding:
     return pad_table(evaluate, table.sums, table.added, a.clusters, lambda _: table.cells, paired=True)
 
 
+def difference_of_hits(tables: Array) -> Array:
+    """Of two proportions. A row's cell is 2 for a hit of the first model, plus 1 for one of the second."""
+    difference: Array = (tables[2] - tables[1]) / tables.sum(0)
+    return difference
+
+
 def _of_hits(sample: Sample, cells: Array) -> Padding:
-    """For two proportions. A row's cell is 2 for a hit of the first model, plus 1 for one of the second."""
-
-    def evaluate(tables: Array) -> Array:
-        difference: Array = (tables[2] - tables[1]) / tables.sum(0)
-        return difference
-
     if sample.two_phase:
-        return sample.two_phase.pad_kinds(evaluate, cells, np.zeros(4, np.intp))
+        return sample.two_phase.pad_kinds(difference_of_hits, cells, np.zeros(4, np.intp))
     sums, added = _sums_by(cells, sample.counts.rows, 4), np.full(4, sample.added.max())
-    return pad_table(evaluate, sums, added, sample.clusters, lambda _: cells, paired=True)
+    return pad_table(difference_of_hits, sums, added, sample.clusters, lambda _: cells, paired=True)
 
 
 def _sums_by(cells: Array, rows: Rows, size: int) -> Array:
