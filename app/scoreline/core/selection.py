@@ -4,7 +4,8 @@ A stratum is cut in two where its labelled proportion changes most, and so are i
 clear. The truth plays no part in this. Columns of floats are scores, and columns of integers are groups.
 
 A range of scores with no label becomes a stratum, since its rows are known to differ from the others. A group
-with no label, such as the latest day, stays with its neighbours, so that slicing never costs the estimate.
+with no label, such as the latest day, stays with its neighbours, so that asking for slices does not get the
+request refused.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,7 +16,7 @@ from scipy.special import entr
 
 from scoreline.core.arrays import Array, sum_by
 from scoreline.core.rows import split_by
-from scoreline.core.strata import FEWEST_IN_BAND, crosstab, passed_over, rates_differ
+from scoreline.core.strata import FEWEST_IN_BAND, count_labels, crosstab, passed_over
 
 # Where labels fell at random, the best cut of one column has such a G statistic about once in 200 batches.
 _CLEAR = 16
@@ -24,7 +25,7 @@ _DEEPEST = 24
 # A part in which no change is clear has up to this many bands of each score, with equally many labels.
 _BANDS = 4
 # The standard deviations of Pearson's statistic that chance exceeds in about one batch in 20.
-_HINT = 2
+_WEAK_EVIDENCE = 2
 
 
 class _Cut(NamedTuple):
@@ -41,7 +42,7 @@ def divide(
     """The strata after all cuts, the groups by which the labelling may still vary, and each score's bands."""
     size = int(strata.max()) + 1
     clear = _CLEAR + 2 * np.log(size * len(columns))
-    # Most batches are one stratum, which a slice reads without a copy.
+    # Most batches are one stratum, and indexing that with `slice(None)` copies nothing.
     parts: list[tuple[Array | slice, int]] = [(slice(None), 0)]
     if size > 1:
         parts = [(part, 0) for part in split_by(strata, size)]
@@ -68,15 +69,14 @@ def divide(
             continue
         for band, each, cut in zip(bands, values, cuts, strict=True):
             band[part] = sum((each > edge).view(np.uint8) for edge in cut.edges)
-    groups = [x for x in columns if x.dtype.kind != "f" and _is_hinted(strata, x, labelled, count)]
+    groups = [x for x in columns if x.dtype.kind != "f" and _may_differ_by(x, strata, labelled, count)]
     return strata, groups, [band for band in bands if band.any()]
 
 
-def _is_hinted(strata: Array, factor: Array, labelled: Array, count: Array | None) -> bool:
-    cells = crosstab([strata, factor], labelled, count)
-    if passed_over(cells.values[0], cells.rows, cells.labels).any():
-        return False
-    return rates_differ(cells.values[0], np.arange(len(cells.rows)), cells.rows, cells.labels, _HINT)
+def _may_differ_by(group: Array, strata: Array, labelled: Array, count: Array | None) -> bool:
+    """Whether the labelled proportion seems to differ by the group, although no one cut was clear."""
+    cells = crosstab([strata, group], labelled, count)
+    return not cells.passed_over().any() and cells.rates_differ(_WEAK_EVIDENCE)
 
 
 def _cut_of_scores(values: Array, known: Array, count: Array | None) -> _Cut:
@@ -88,7 +88,7 @@ def _cut_of_scores(values: Array, known: Array, count: Array | None) -> _Cut:
     statistics = _g_statistic(rows, labels, all_rows, all_labels)
     inclusive, place = np.unravel_index(statistics.argmax(), statistics.shape)
     side = values <= points[place] if inclusive else values < points[place]
-    # Bands of just the least size would often fall short of it.
+    # A band is made a quarter larger than the least size, since its expected labels may fall short.
     bands = min(_BANDS, int(all_labels // (1.25 * FEWEST_IN_BAND)))
     edges = points[labels[1].searchsorted(np.arange(1, bands) * all_labels / bands)]
     return _Cut(statistics.max(), side, edges)
@@ -96,7 +96,7 @@ def _cut_of_scores(values: Array, known: Array, count: Array | None) -> _Cut:
 
 def _cut_of_groups(values: Array, known: Array, count: Array | None, clear: float) -> _Cut:
     rows = sum_by(values, count, 0)
-    labels = sum_by(values[known], None if count is None else count[known], len(rows))
+    labels = count_labels(values, known, count, len(rows))
     rows = np.where(passed_over(np.zeros(len(rows), np.intp), rows, labels), 0, rows)
     all_rows, all_labels = rows.sum(), labels.sum()
 

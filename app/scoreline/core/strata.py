@@ -35,7 +35,7 @@ class Design:
     required: Array
     # What only makes the estimate more precise, and so divides them where there are labels enough.
     optional: Sequence[Array]
-    # Bands of scores, which undo a lean of the labelling that is too slight to be found.
+    # Bands of scores. They correct for a labelled proportion that changes with a score too slowly to detect.
     bands: Sequence[Array]
     has_judge: bool
     # Whether the unknown part of a row is its `predicted`, as for graded rows, and not its `truth`.
@@ -54,7 +54,7 @@ class Design:
         strata = required = self.required
         for factor in self.optional:
             finer = crossed(strata, factor)
-            if rates_differ(strata, finer, rows, labels):
+            if _rates_differ(strata, finer, rows, labels):
                 strata, required = finer, crossed(required, factor)
             else:
                 # The labels fell at random, so strata that are too small can stay together without bias.
@@ -79,6 +79,14 @@ class Crosstab(NamedTuple):
     rows: Array
     labels: Array
 
+    def rates_differ(self, bar: float = _DEVIATIONS) -> bool:
+        """Whether the labelled proportion differs clearly between cells that share their first value."""
+        return _rates_differ(self.values[0], np.arange(len(self.rows)), self.rows, self.labels, bar)
+
+    def passed_over(self) -> Array:
+        """The cells with no label, although those that share their first value make several likely."""
+        return passed_over(self.values[0], self.rows, self.labels)
+
 
 def crosstab(columns: Sequence[Array], labelled: Array, count: Array | None) -> Crosstab:
     """Counts the rows by columns of small whole numbers. Most unlabelled rows are read only for this."""
@@ -94,9 +102,14 @@ def crosstab(columns: Sequence[Array], labelled: Array, count: Array | None) -> 
     else:
         codes, examples = rank_rows(columns, len(labelled))
         size, values = len(examples), [column[examples].astype(np.intp) for column in columns]
+    rows = count_codes(codes, size, count).astype(np.float64)
+    return Crosstab(codes, values, rows, count_labels(codes, labelled, count, size))
+
+
+def count_labels(codes: Array, labelled: Array, count: Array | None, size: int) -> Array:
+    """How many labelled rows have each code."""
     known = np.flatnonzero(labelled)
-    labels = sum_by(codes[known], None if count is None else count[known], size)
-    return Crosstab(codes, values, count_codes(codes, size, count).astype(np.float64), labels)
+    return sum_by(codes[known], None if count is None else count[known], size)
 
 
 def crossed(*factors: Array) -> Array:
@@ -116,7 +129,7 @@ def passed_over(strata: Array, rows: Array, labels: Array) -> Array:
     return found
 
 
-def rates_differ(strata: Array, finer: Array, rows: Array, labels: Array, bar: float = _DEVIATIONS) -> bool:
+def _rates_differ(strata: Array, finer: Array, rows: Array, labels: Array, bar: float = _DEVIATIONS) -> bool:
     """Whether, within the strata, the labelled proportion differs clearly between the finer ones."""
     sizes, found, expected = (sum_by(finer, x, 0) for x in (rows, labels, _expected(strata, rows, labels)))
     variances = expected * (1 - expected / sizes.clip(1))

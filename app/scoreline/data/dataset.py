@@ -185,7 +185,7 @@ def in_slice_order(values: Sequence[str | None], periods: bool = False) -> list[
     return [*(in_time_order(names) if periods else in_group_order(names)), *([None] * (None in values))]
 
 
-def in_order(column: Labels, periods: bool = False) -> Array:
+def ordered_codes(column: Labels, periods: bool = False) -> Array:
     """Codes that follow the names and not the order of the rows, so that row order changes no result."""
     return column.recode(in_slice_order(column.present, periods))
 

@@ -11,9 +11,9 @@ from scoreline.core.arrays import Array, sum_by
 from scoreline.core.inference.two_phase import TwoPhase
 from scoreline.core.rows import Rows, weighted_by_strata
 from scoreline.core.selection import divide
-from scoreline.core.strata import Design, crosstab, passed_over, rates_differ
+from scoreline.core.strata import Design, count_labels, crosstab
 from scoreline.data.columns import TRUTH, Column, Columns, Labels, decides_a_row, missing_rows, take
-from scoreline.data.dataset import Dataset, in_order, in_slice_order
+from scoreline.data.dataset import Dataset, in_slice_order, ordered_codes
 from scoreline.data.spellings import normal_form
 from scoreline.errors import InputError, Loc, listing, quote
 from scoreline.schemas.reports import Notice
@@ -23,7 +23,7 @@ from scoreline.schemas.times import TIME
 LABELLED: Loc = ("labelled",)
 ONLY_LABELLED = "These figures describe only the labelled rows"
 _SCORE_BANDS = 10
-# Of a matrix of scores, the columns that are searched for what decided the labelling.
+# Of a matrix of scores, only this many columns are searched: those that go most with having a label.
 _SEARCHED_CLASSES = 5
 _CANNOT_BE_ESTIMATED = {
     "cluster_id": "its intervals are for independent rows. Keep one row of each cluster",
@@ -98,25 +98,27 @@ def with_design(
     assert labelled is not None
     predictions = [] if is_graded else [rows.predicted for rows in models if rows.has_predictions]
 
-    def profiles(given: Array, hinted: Sequence[Array], bands: Sequence[Array]) -> tuple[Array, Design]:
-        cells = crosstab([given, *predictions, *proxies.values(), *hinted, *bands], labelled, first.count)
+    def profiles(given: Array, by_group: Sequence[Array], bands: Sequence[Array]) -> tuple[Array, Design]:
+        cells = crosstab([given, *predictions, *proxies.values(), *by_group, *bands], labelled, first.count)
         # The profiles are the cells that have rows.
         used, profile = cells.rows > 0, cells.codes
         if not used.all():
             profile = (used.cumsum() - 1).astype(profile.dtype).take(profile)
         values = (each[used] for each in cells.values)
         given = next(values)
-        answers, judges, hinted = ([*islice(values, len(x))] for x in (predictions, proxies, hinted))
+        answers, judges, by_group = ([*islice(values, len(x))] for x in (predictions, proxies, by_group))
         # With many classes, the most telling thing about a judge's label is whether it agrees with the model.
         agreement = [np.where(judge < 0, 2, judge == own) for judge in judges for own in answers]
-        factors = [*agreement, *answers, *(judge + 1 for judge in judges), *hinted]
+        factors = [*agreement, *answers, *(judge + 1 for judge in judges), *by_group]
         design = Design(given, factors, [*values], bool(judges), is_graded)
         return profile, design.strata(cells.rows[used], cells.labels[used])[1]
 
     given = columns.labels("strata")
-    profile, design = profiles(np.zeros(len(first), np.uint8) if given is None else in_order(given), [], [])
+    profile, design = profiles(
+        np.zeros(len(first), np.uint8) if given is None else ordered_codes(given), [], []
+    )
     suspects = [x for rows in models for x in _scores(rows, profile, labelled).values()]
-    suspects += [in_order(column, by == TIME and (TIME,) in columns) for by, column in groups.items()]
+    suspects += [ordered_codes(column, by == TIME and (TIME,) in columns) for by, column in groups.items()]
     if suspects:
         required = design.required.astype(np.min_scalar_type(design.required.max())).take(profile)
         profile, design = profiles(*divide(required, suspects, labelled, first.count))
@@ -155,8 +157,7 @@ def refuse_blind(dataset: Dataset) -> None:
     rows = dataset.models[0].rows
     design, profile, labelled = rows.design, rows.strata, rows.labelled
     assert design and profile is not None and labelled is not None
-    known = np.flatnonzero(labelled)
-    labels = sum_by(profile[known], None if rows.count is None else rows.count[known], len(design.required))
+    labels = count_labels(profile, labelled, rows.count, len(design.required))
     if design.has_judge or labels.all() or not (found := TwoPhase(weighted_by_strata([rows])[0])).is_blind:
         return
     sizes = sum_by(profile, rows.count, 0)
@@ -176,7 +177,7 @@ def about_unlabelled_groups(rows: Rows, groups: Mapping[str, Labels]) -> list[No
     found = []
     for by, column in groups.items():
         cells = crosstab([rows.design.required.take(rows.strata), column.codes], rows.labelled, rows.count)
-        if (empty := passed_over(cells.values[0], cells.rows, cells.labels)).any():
+        if (empty := cells.passed_over()).any():
             values = in_slice_order(column.take(np.flatnonzero(empty.take(cells.codes))).present)
             found.append(f"{quote(by)} is {listing(values, 3)}")
     message = (
@@ -216,8 +217,7 @@ def _depends_on(column: Column, labelled: Array, count: Array | None) -> bool:
         # Halving keeps the difference of the most extreme scores finite.
         low, high = column.min() / 2, column.max() / 2
         codes = ((column / 2 - low) / (high - low or 1) * _SCORE_BANDS).astype(np.uint8)
-    cells = crosstab([codes], labelled, count)
-    return rates_differ(np.zeros_like(cells.values[0]), np.arange(len(cells.rows)), cells.rows, cells.labels)
+    return crosstab([np.zeros(len(codes), np.uint8), codes], labelled, count).rates_differ()
 
 
 def about_dropping(columns: Columns) -> list[Notice]:

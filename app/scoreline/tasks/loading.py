@@ -8,7 +8,7 @@ from scoreline.core.arrays import Array
 from scoreline.data import few_labels
 from scoreline.data.class_columns import match_classes
 from scoreline.data.columns import TRUTH, Columns, Labels, check_total, decides_a_row
-from scoreline.data.dataset import Dataset, Predictions, Source, about_dropped, in_order, metric_options
+from scoreline.data.dataset import Dataset, Predictions, Source, about_dropped, metric_options, ordered_codes
 from scoreline.data.encoding import DEFAULT_THRESHOLD, Thresholds
 from scoreline.data.missing import rows_that_count
 from scoreline.data.plausibility import check_plausible, check_score_column
@@ -74,7 +74,7 @@ def load_dataset(
             'Give `sample_weight`, or set `missing` to "estimate".'
         )
         raise InputError(("sample_weight",), message, "missing")
-    stratum = None if strata is None else in_order(strata)
+    stratum = None if strata is None else ordered_codes(strata)
     options = metric_options(request, request.bins, getattr(request, "top_k", 2))
     # A summary keeps no costs, and one piece of a batch may lack the labels that they name.
     options = options if partial else task.with_costs(options, request, labels)
