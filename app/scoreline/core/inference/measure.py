@@ -126,8 +126,9 @@ def _bounds(metrics: tuple[Metric, ...]) -> Array:
 def pad_all(influences: Sequence[Influence], ranged: Array, sample: Sample) -> Padding:
     """`ranged` has the values, their floors and their ceilings."""
     value, floor, ceiling = ranged
-    variance, effect, degrees = np.ones((3, *value.shape))
-    (shifts, beyond), degrees = np.empty((2, 2, *value.shape)), degrees * np.inf
+    variance, effect = np.ones((2, *value.shape))
+    degrees = np.full(value.shape, np.inf)
+    shifts, beyond = np.empty((2, 2, *value.shape))
     for line, each in enumerate(influences):
         variance[line], shifts[:, line] = each.variance, each.shifts
         # An estimate that is biased upwards has its lower limit extended by the bias, and the upper stays.

@@ -22,7 +22,8 @@ Padding = tuple[Array, Array, Array, Array]
 
 # Derivatives are taken by the complex step: Im f(x + ih) / h is exact, since nothing is subtracted.
 STEP = 1e-20
-# Guesses may stand in for this part of all rows; or, where chance is not the cause, of a prediction's rows.
+# Guesses may stand in for at most a quarter of all rows. Unless chance explains why those rows have no label,
+# they may also be at most a tenth of the rows with any one prediction.
 _GUESSED_OF_ALL, _GUESSED_OF_PREDICTION = 1 / 4, 1 / 10
 
 

@@ -148,8 +148,8 @@ def _of_rows(task: AnyTask, dataset: Dataset, request: MonitorRequest, limits: L
     def sample_of(parts: Sequence[Array]) -> Sample:
         return Sample.of(canonical(rows.take(np.concatenate(parts))), dataset.options)
 
-    # Late labels leave the newest periods without an estimate. Only if all are, something else is amiss.
-    if all((each := sample_of([part]).two_phase) and each.is_blind for part in periods.values()) and periods:
+    # Late labels may leave the newest periods without an estimate, so refuse only if no period has one.
+    if periods and all((each := sample_of([part]).two_phase) and each.is_blind for part in periods.values()):
         refuse_blind(dataset)
     warnings = dataset.warnings + task.about_truth(dataset)
     return History(
@@ -223,7 +223,9 @@ def _watches(task: AnyTask, history: History, request: MonitorRequest) -> list[W
         bound = bound_of(check, chosen(check.metric, ("checks", index, "metric")), ("checks", index))
         sides = (False, bound.low), (True, bound.high)
         watches += [Watch(bound.metric, rising, limit) for rising, limit in sides if limit is not None]
-    usual = ["cost"] if request.has_costs else [] if watches else watched_metrics(task, request)
+    usual = [] if watches else watched_metrics(task, request)
+    if request.has_costs:
+        usual = ["cost"]
     for index, name in enumerate(request.metrics or usual):
         if all(check.metric != name for check in request.checks):
             metric = chosen(name, ("metrics", index))

@@ -71,7 +71,12 @@ def choose_threshold(
         if len(thresholds) == len(choices):
             report = report_on(task, request, dataset, cut_at(task, dataset, thresholds))
         # From few labels, the report has the strata of its own threshold, and so may just miss a limit.
-        if not report or not model.rows.design or not any(gaps := [_gap(each, report) for each in bounds]):
+        # The search is then repeated with that limit made stricter, by a step that doubles each time.
+        if (
+            not report
+            or not model.rows.design
+            or not any(gaps := [_shortfall(each, report) for each in bounds])
+        ):
             break
         aims = [_moved(aim, gap * 2**attempt) for aim, gap in zip(aims, gaps, strict=True)]
     answer: dict[str, Any] = {**choices[0]}
@@ -105,7 +110,7 @@ def choose_threshold(
     return answer
 
 
-def _gap(bound: Bound, report: Any) -> float:
+def _shortfall(bound: Bound, report: Any) -> float:
     """How far the report's value would have to rise to keep the limit."""
     value = (report.get("at_prevalence") or report)["metrics"][bound.metric.name]
     return 0 if value is None or bound.holds(value) else float(np.clip(value, bound.low, bound.high) - value)
