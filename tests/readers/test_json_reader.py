@@ -149,6 +149,32 @@ def test_long_columns_make_no_python_object_per_row(element):
     assert fast > 199_000
 
 
+@pytest.mark.parametrize("separator", [",", ", "])
+def test_mostly_null_columns_are_read_as_the_standard_library_reads_them(separator):
+    rng, refused = np.random.default_rng(0), 0
+    for trial in range(1500):
+        cells = np.where(rng.random(60) < 0.15, rng.integers(0, 10, 60).astype(str), "null")
+        text = separator.join(cells)
+        if trial % 3:
+            # One or two bytes are put in, taken out or changed.
+            at = rng.integers(len(text))
+            text = (
+                text[:at]
+                + rng.choice(["", "7", "7,", ",", " ", "n", "l", "-"])
+                + text[at + rng.integers(3) :]
+            )
+        try:
+            expected = json.loads(f"[{text}]")
+        except ValueError:
+            refused += 1
+            with pytest.raises(InputError):
+                read_json(f"[{text}]".encode(), LIMITS)
+        else:
+            assert read_json(f"[{text}]".encode(), LIMITS).to_list() == expected, text
+    assert 500 < refused < 1000
+    assert json_reader._read_nulls(separator.join(["null"] * 40 + ["3"]).encode()).values == [3, None]
+
+
 def test_tokens_whose_hashes_meet_are_left_to_the_plain_reader(monkeypatch):
     monkeypatch.setattr(json_reader, "_MIXER", np.uint64(0))
     assert json_reader._read_tokens(b'"the same a","the same b"') is None

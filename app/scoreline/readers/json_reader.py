@@ -379,7 +379,7 @@ def _read_run(run: bytes) -> Array | Coded | list[Any] | None:
     """By the first reader that suits it. Each gives exactly what the standard library would, or None."""
     nested = run.startswith(b"[")
     if len(run) >= SHORT_RUN and (nested or (b"[" not in run and b"{" not in run)):
-        for read in (_read_floats,) if nested else (_read_digits, _read_floats, _read_tokens):
+        for read in (_read_floats,) if nested else (_read_digits, _read_nulls, _read_floats, _read_tokens):
             if (piece := read(run)) is not None:
                 return piece
     return parse_elements(run)
@@ -400,6 +400,26 @@ def _read_digits(run: bytes) -> Coded | None:
         return Coded([0, 1], digits)
     codes, examples = rank_rows([digits], len(digits))
     return Coded(digits[examples].tolist(), codes.astype(np.uint8))
+
+
+def _read_nulls(run: bytes) -> Coded | None:
+    """Nulls with a few one-digit numbers among them, as where most rows have no label."""
+    if run.count(b"null", 0, SHORT_RUN) < SHORT_RUN // 8:
+        return None
+    separator = b", " if b", " in run[:SHORT_RUN] else b","
+    null, data = b"null" + separator, np.frombuffer(run.rstrip(b" \t\r\n") + separator, np.uint8)
+    places = np.flatnonzero(data - _ZERO <= 9)
+    # Each digit before this one is three bytes shorter than a null.
+    rows, misplaced = np.divmod(places + 3 * np.arange(len(places)), len(null))
+    if misplaced.any() or any((data[places + at] != byte).any() for at, byte in enumerate(separator, 1)):
+        return None
+    rest = np.delete(data, places[:, None] + np.arange(1 + len(separator))).tobytes()
+    if rest != null * (nulls := len(rest) // len(null)):
+        return None
+    digits, ranks = np.unique(data[places] - _ZERO, return_inverse=True)
+    codes = np.full(nulls + len(rows), len(digits), np.uint8)
+    codes[rows] = ranks
+    return Coded([*digits.tolist(), None], codes)
 
 
 def _read_floats(run: bytes) -> Array | None:
