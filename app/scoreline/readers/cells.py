@@ -217,7 +217,14 @@ def as_label(value: Any) -> Any:
 
 def distinct(cells: Any) -> Coded:
     """Each distinct cell becomes a Python value only once."""
-    if pa.types.is_integer(cells.type) and len(cells) and not cells.null_count:
+    if cells.null_count:
+        # Most of a truth may be null, so only the other cells are looked at.
+        given = pc.indices_nonzero(cells.is_valid())
+        coded = distinct(cells.take(given))
+        codes = np.full(len(cells), len(coded.values), np.min_scalar_type(len(coded.values) + 1))
+        codes[given.to_numpy()] = coded.codes
+        return Coded([*coded.values, None], codes)
+    if pa.types.is_integer(cells.type) and len(cells):
         # The usual labels, 0 and 1, need no hashing. Without a sign, negative numbers are the largest.
         flags = cells.to_numpy()
         if flags.view(f"u{flags.itemsize}").max() <= 1:
@@ -230,10 +237,8 @@ def distinct(cells: Any) -> Coded:
         values = as_written(_floats(found)).tolist()
     else:
         values = to_values(cast(found, pa.string()) if is_text(found.type) else found)
-    if not coded.indices.null_count:
-        codes = coded.indices if coded.indices.type == pa.uint8() else cast(coded.indices, pa.int32())
-        return Coded(values, codes.to_numpy())
-    return Coded([*values, None], coded.indices.cast(pa.int32()).fill_null(len(values)).to_numpy())
+    codes = coded.indices if coded.indices.type == pa.uint8() else cast(coded.indices, pa.int32())
+    return Coded(values, codes.to_numpy())
 
 
 def _refuse_empty(labels: Coded) -> None:

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, islice, pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -350,7 +351,7 @@ class DelimitedTable(OpenTable):
             values = values.filter(pc.is_in(values, pa.array(suspects))).unique()
         found = suspects.intersection(map(fold, values.to_pylist()))
         # A row that only lacks its truth is no empty row. The last column mostly shows that by itself.
-        blanks = (pc.or_(pc.equal(each, ""), pc.utf8_is_space(each)) for each in columns[::-1])
+        blanks = map(_blanks, columns[::-1])
         if fold(name) in found or ("" in found and all(x.true_count for x in accumulate(blanks, pc.and_))):
             return True
         if "" not in self._folded:
@@ -422,6 +423,14 @@ class DelimitedTable(OpenTable):
             )
         if len(row) > 1 and fold(row[-1]) in self._folded and sorted(map(fold, row)) == self._folded:
             raise file_error(REPEATED_HEADER, number)
+
+
+def _blanks(cells: Any) -> Any:
+    """Which cells are empty or all white space. Asking each cell about white space is slow."""
+    # As signed bytes, white space is at most 32, whether it is ASCII or not.
+    may_have_space = np.frombuffer(cells.buffers()[2] or b"", np.int8).min(initial=127) <= ord(" ")
+    empty = pc.equal(pc.binary_length(cells), 0)
+    return pc.or_(empty, pc.utf8_is_space(cells)) if may_have_space else empty
 
 
 def _doubled_quotes(lines: bytes) -> bytes:
