@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from scoreline.core.arrays import Array, sum_by
+from scoreline.core.arrays import Array, side_by_side, sum_by
 from scoreline.core.rows import split_by
 from scoreline.core.strata import FEWEST_IN_BAND, count_labels, crosstab, passed_over
 
@@ -114,12 +114,14 @@ def _cut_of_groups(values: Array, known: Array, count: Array | None, clear: floa
 
 def _up_to(points: Array, values: Array, count: Array | None) -> tuple[Array, float]:
     """The rows below each point, and on a second line those at or below it. Then the number of all rows."""
-    ordered = np.sort(values)
-    places = np.array([ordered.searchsorted(points), ordered.searchsorted(points, "right")])
-    if count is None:
-        return places.astype(np.float64), len(values)
-    sums = np.append(0.0, count[values.argsort()].cumsum())
-    return sums[places], sums[-1]
+
+    def of_half(half: int) -> Array:
+        ordered = np.sort(own := values[half::2])
+        places = np.array([ordered.searchsorted(points), ordered.searchsorted(points, "right")])
+        return places if count is None else np.append(0, count[half::2][own.argsort()].cumsum())[places]
+
+    found = np.add(*side_by_side(of_half, len(values)), dtype=np.float64)
+    return found, len(values) if count is None else float(count.sum())
 
 
 def _g_statistic(rows: Array, labels: Array, all_rows: float, all_labels: float) -> Array:

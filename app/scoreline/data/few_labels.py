@@ -127,11 +127,12 @@ def with_design(
     def with_guesses(rows: Rows) -> Rows:
         """The guess is the judge's label, or else the first model's prediction, or else the first class."""
         rows = replace(rows, strata=profile, labelled=labelled, design=design)
-        guesses = np.zeros_like(rows.unknown)
-        if not is_graded:
-            np.copyto(guesses, first.answers, "unsafe", first.answers < max(first.classes, 2))
+        guesses = np.zeros_like(rows.unknown) if is_graded else first.answers.astype(rows.unknown.dtype)
+        if first.target_type == "multiclass":
+            guesses[guesses == first.classes] = 0
         if rows.proxy is not None:
-            np.copyto(guesses, rows.proxy, "unsafe", rows.proxy >= 0)
+            unparsed, by_model, guesses = rows.proxy < 0, guesses, rows.proxy.astype(guesses.dtype)
+            guesses[unparsed] = by_model[unparsed]
         guesses[known] = rows.unknown[known]
         return rows.with_unknown(guesses)
 
