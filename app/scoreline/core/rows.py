@@ -213,7 +213,7 @@ def weighted_by_strata(models: Sequence[Rows]) -> list[Rows]:
     design, profile, labelled = first.design, first.strata, first.labelled
     assert design and profile is not None and labelled is not None
     outputs = [] if design.is_graded else [rows.predicted for rows in models]
-    cells = crosstab([profile, *outputs], labelled, first.count)
+    cells = crosstab([profile, *outputs], known := np.flatnonzero(labelled), first.count)
     (profiles, *predictions), sums = cells.values, (cells.rows, cells.labels)
     strata, design = design.strata(*(sum_by(profiles, each, len(design.required)) for each in sums))
     of_cells, size = strata.take(profiles), strata.max() + 1
@@ -224,7 +224,7 @@ def weighted_by_strata(models: Sequence[Rows]) -> list[Rows]:
         usual[of_cells[filled]] = predicted[filled]
         mixed[of_cells[filled & (predicted != usual.take(of_cells))]] = True
     guessed = ((labels == 0) & (sizes > 0)).take(strata)
-    kept = np.flatnonzero(labelled | guessed.take(profile) if guessed.any() else labelled)
+    kept = np.flatnonzero(labelled | guessed.take(profile)) if guessed.any() else known
     required = design.required.take(np.unique(strata, return_index=True)[1])
     design = replace(design, required=required, rates=labels / sizes.clip(1), mixed=mixed)
     stratum = strata.take(profile.take(kept))

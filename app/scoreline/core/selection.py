@@ -49,10 +49,10 @@ def divide(
     bands = np.zeros((len(columns), len(strata)), np.uint8)
     while parts:
         part, depth = parts.pop()
-        known, repeats = labelled[part], None if count is None else count[part]
-        if known.all() or not known.any():
-            continue
+        known, repeats = np.flatnonzero(labelled[part]), None if count is None else count[part]
         values = [column[part] for column in columns]
+        if len(known) in (0, len(values[0])):
+            continue
         cuts = [
             _cut_of_scores(x, known, repeats)
             if x.dtype.kind == "f"
@@ -75,16 +75,15 @@ def divide(
 
 def _may_differ_by(group: Array, strata: Array, labelled: Array, count: Array | None) -> bool:
     """Whether the labelled proportion seems to differ by the group, although no one cut was clear."""
-    cells = crosstab([strata, group], labelled, count)
+    cells = crosstab([strata, group], np.flatnonzero(labelled), count)
     return not cells.passed_over().any() and cells.rates_differ(_WEAK_EVIDENCE)
 
 
 def _cut_of_scores(values: Array, known: Array, count: Array | None) -> _Cut:
-    places = np.flatnonzero(known)
     # Between two labelled scores, the best cut is next to one of them.
-    points = np.unique(values[places])
+    points = np.unique(values[known])
     rows, all_rows = _up_to(points, values, count)
-    labels, all_labels = _up_to(points, values[places], None if count is None else count[places])
+    labels, all_labels = _up_to(points, values[known], None if count is None else count[known])
     statistics = _g_statistic(rows, labels, all_rows, all_labels)
     inclusive, place = np.unravel_index(statistics.argmax(), statistics.shape)
     side = values <= points[place] if inclusive else values < points[place]

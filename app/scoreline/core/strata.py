@@ -88,27 +88,26 @@ class Crosstab(NamedTuple):
         return passed_over(self.values[0], self.rows, self.labels)
 
 
-def crosstab(columns: Sequence[Array], labelled: Array, count: Array | None) -> Crosstab:
-    """Counts the rows by columns of small whole numbers. Most unlabelled rows are read only for this."""
-    ranges = [range(int(column.min()), int(column.max()) + 1) for column in columns]
-    if (size := math.prod(map(len, ranges))) <= max(len(labelled) // 8, 255) and len(columns) <= _MOST_AXES:
+def crosstab(columns: Sequence[Array], known: Array, count: Array | None) -> Crosstab:
+    """Counts the rows by columns of small whole numbers. `known` has the indices of the labelled rows."""
+    ranges, length = [range(int(column.min()), int(column.max()) + 1) for column in columns], len(columns[0])
+    if (size := math.prod(map(len, ranges))) <= max(length // 8, 255) and len(columns) <= _MOST_AXES:
         # A cell's number has a digit for each column, and mostly fits one byte.
-        codes = np.zeros(len(labelled), np.min_scalar_type(size))
+        codes = np.zeros(length, np.min_scalar_type(size))
         for column, digits in zip(columns, ranges, strict=True):
             codes *= len(digits)
             codes += (column - digits.start if digits.start else column).astype(codes.dtype, copy=False)
         places = np.unravel_index(np.arange(size), [len(digits) for digits in ranges])
         values = [place + digits.start for place, digits in zip(places, ranges, strict=True)]
     else:
-        codes, examples = rank_rows(columns, len(labelled))
+        codes, examples = rank_rows(columns, length)
         size, values = len(examples), [column[examples].astype(np.intp) for column in columns]
     rows = count_codes(codes, size, count).astype(np.float64)
-    return Crosstab(codes, values, rows, count_labels(codes, labelled, count, size))
+    return Crosstab(codes, values, rows, count_labels(codes, known, count, size))
 
 
-def count_labels(codes: Array, labelled: Array, count: Array | None, size: int) -> Array:
-    """How many labelled rows have each code."""
-    known = np.flatnonzero(labelled)
+def count_labels(codes: Array, known: Array, count: Array | None, size: int) -> Array:
+    """How many of the rows with the indices `known` have each code."""
     return sum_by(codes[known], None if count is None else count[known], size)
 
 

@@ -96,10 +96,11 @@ def with_design(
     models = [replace(rows, proxy=proxies.get(loc, proxies.get(()))) for loc, rows in by_place.items()]
     first, labelled, is_graded = models[0], columns.numbers(*LABELLED), TRUTH not in columns
     assert labelled is not None
+    known = np.flatnonzero(labelled)
     predictions = [] if is_graded else [rows.predicted for rows in models if rows.has_predictions]
 
     def profiles(given: Array, by_group: Sequence[Array], bands: Sequence[Array]) -> tuple[Array, Design]:
-        cells = crosstab([given, *predictions, *proxies.values(), *by_group, *bands], labelled, first.count)
+        cells = crosstab([given, *predictions, *proxies.values(), *by_group, *bands], known, first.count)
         # The profiles are the cells that have rows.
         used, profile = cells.rows > 0, cells.codes
         if not used.all():
@@ -120,9 +121,9 @@ def with_design(
     suspects = [x for rows in models for x in _scores(rows, profile, labelled).values()]
     suspects += [ordered_codes(column, by == TIME and (TIME,) in columns) for by, column in groups.items()]
     if suspects:
-        required = design.required.astype(np.min_scalar_type(design.required.max())).take(profile)
+        required = design.required.astype(np.min_scalar_type(design.required.max()))
+        required = required.take(profile) if required.any() else np.zeros_like(profile)
         profile, design = profiles(*divide(required, suspects, labelled, first.count))
-    known = np.flatnonzero(labelled)
 
     def with_guesses(rows: Rows) -> Rows:
         """The guess is the judge's label, or else the first model's prediction, or else the first class."""
@@ -158,8 +159,10 @@ def refuse_blind(dataset: Dataset) -> None:
     rows = dataset.models[0].rows
     design, profile, labelled = rows.design, rows.strata, rows.labelled
     assert design and profile is not None and labelled is not None
-    labels = count_labels(profile, labelled, rows.count, len(design.required))
-    if design.has_judge or labels.all() or not (found := TwoPhase(weighted_by_strata([rows])[0])).is_blind:
+    if design.has_judge:
+        return
+    labels = count_labels(profile, np.flatnonzero(labelled), rows.count, len(design.required))
+    if labels.all() or not (found := TwoPhase(weighted_by_strata([rows])[0])).is_blind:
         return
     sizes = sum_by(profile, rows.count, 0)
     strata = design.strata(sizes, labels)[0]
@@ -177,7 +180,8 @@ def about_unlabelled_groups(rows: Rows, groups: Mapping[str, Labels]) -> list[No
     assert rows.design and rows.strata is not None and rows.labelled is not None
     found = []
     for by, column in groups.items():
-        cells = crosstab([rows.design.required.take(rows.strata), column.codes], rows.labelled, rows.count)
+        required = rows.design.required.take(rows.strata)
+        cells = crosstab([required, column.codes], np.flatnonzero(rows.labelled), rows.count)
         if (empty := cells.passed_over()).any():
             values = in_slice_order(column.take(np.flatnonzero(empty.take(cells.codes))).present)
             found.append(f"{quote(by)} is {listing(values, 3)}")
@@ -218,7 +222,7 @@ def _depends_on(column: Column, labelled: Array, count: Array | None) -> bool:
         # Halving keeps the difference of the most extreme scores finite.
         low, high = column.min() / 2, column.max() / 2
         codes = ((column / 2 - low) / (high - low or 1) * _SCORE_BANDS).astype(np.uint8)
-    return crosstab([np.zeros(len(codes), np.uint8), codes], labelled, count).rates_differ()
+    return crosstab([np.zeros(len(codes), np.uint8), codes], np.flatnonzero(labelled), count).rates_differ()
 
 
 def about_dropping(columns: Columns) -> list[Notice]:

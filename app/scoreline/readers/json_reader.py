@@ -413,8 +413,9 @@ def _read_nulls(run: bytes) -> Coded | None:
     rows, misplaced = np.divmod(places + 3 * np.arange(len(places)), len(null))
     if misplaced.any() or any((data[places + at] != byte).any() for at, byte in enumerate(separator, 1)):
         return None
-    rest = np.delete(data, places[:, None] + np.arange(1 + len(separator))).tobytes()
-    if rest != null * (nulls := len(rest) // len(null)):
+    rest = np.delete(data, places[:, None] + np.arange(1 + len(separator)))
+    # `startswith` compares the array's bytes without a copy.
+    if not (null * (nulls := len(rest) // len(null))).startswith(rest.data):
         return None
     digits, ranks = np.unique(data[places] - _ZERO, return_inverse=True)
     codes = np.full(nulls + len(rows), len(digits), np.uint8)
