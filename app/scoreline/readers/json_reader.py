@@ -404,7 +404,7 @@ def _read_digits(run: bytes) -> Coded | None:
 
 def _read_nulls(run: bytes) -> Coded | None:
     """Nulls with a few one-digit numbers among them, as where most rows have no label."""
-    if run.count(b"null", 0, SHORT_RUN) < SHORT_RUN // 8:
+    if run.count(b"null", 0, SHORT_RUN) <= SHORT_RUN // 8:
         return None
     separator = b", " if b", " in run[:SHORT_RUN] else b","
     null, data = b"null" + separator, np.frombuffer(run.rstrip(b" \t\r\n") + separator, np.uint8)
