@@ -111,7 +111,7 @@ class Population:
         # A batch is large enough to expect that many rows of the rarest class, and ten heavy rows.
         is_heavy = self._weights >= self._weights.mean() - 1e-9
         rare, heavy = (chances[rows].sum() / chances.sum() for rows in (member[:, 0], is_heavy))
-        self._size = min(round(max(setting.size / rare, 10 / heavy)), _MOST_ROWS)
+        self._size = round(max(min(setting.size / rare, _MOST_ROWS), 10 / heavy))
 
     def _draw_weights(self, member: Array) -> Array:
         setting, first = self.setting, self.models[0]
