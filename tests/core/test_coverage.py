@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 from sklearn.metrics import average_precision_score, f1_score, log_loss, roc_auc_score
 
+import scoreline
 from scoreline.core.accumulators import MetricOptions
 from scoreline.core.inference.estimates import Estimand, Estimator, estimate, estimators
 from scoreline.core.metrics import CATALOG
@@ -127,6 +128,15 @@ def test_a_mean_auc_allows_for_a_rare_row_that_ranks_first_in_the_wrong_class(na
     assert found.low == pytest.approx(
         interval("roc_auc", Rows("binary", truth > 0, truth > 0, scores)).low, abs=0.01
     )
+
+
+@pytest.mark.parametrize("name", ["roc_auc_macro", "average_precision_macro", "roc_auc_micro", "f1_macro"])
+def test_a_multilabel_average_allows_for_a_row_that_is_wrong_on_every_label(name):
+    truth = np.random.default_rng(0).random((100, 10)) < 0.5
+    scores = special.expit(np.random.default_rng(1).normal(size=truth.shape) + 8 * (truth - 0.5))
+    found = scoreline.score(task="multilabel", y_true=truth, y_score=scores)["intervals"][name]
+    # If 2% of all rows are such, each metric is at most 0.98, and one batch in eight has none of them.
+    assert found["ci_low"] < 0.98
 
 
 HARD_SETTINGS = {

@@ -148,18 +148,14 @@ def of_ranked(metric: Metric, form: forms.Ranked, value: Array, sample: Sample) 
     return Influence(variance, shifts * span, of_rows, flipped, clumps=not form.even)
 
 
-def _bessel(rows: Array) -> Array:
-    """With this factor, a class's influence has the variance that leaving out each of its rows would show."""
-    factor: Array = np.sqrt(rows / np.maximum(rows - 1, 1))
-    return factor
-
-
 def of_ranked_pooled(metric: Metric, form: forms.RankedPooled, value: Array, sample: Sample) -> Influence:
     if sample.rows is None:
         return UNKNOWN
-    slots, _, shifts, _ = on_steps(_pooled(sample), form.base)
+    slots, _, of_any_label, by_label = on_steps(_pooled(sample), form.base)
+    # As for a mean over classes, the added row errs on each of its labels and on one other class.
+    shifts = np.fmax(of_any_label, np.nan_to_num(by_label()) @ [1, labels_per_row(sample)])
     rows = sample.counts.sum_over_pooled(_in_slots(slots))
-    return Influence(variance_of(rows, sample.rows), shifts * labels_per_row(sample), lambda: rows)
+    return Influence(variance_of(rows, sample.rows), shifts, lambda: rows)
 
 
 @memoized
@@ -168,25 +164,19 @@ def _pooled(sample: Sample) -> Sample:
 
 
 def _shifts_of_classes(form: forms.Ranked, importance: Array, sample: Sample) -> Array:
-    """The added row is of the class, or has the labels, where it moves the average most."""
-    shifts = np.zeros((2, len(importance)))
-    for classes, stack in sample.classes:
-        shifts[:, classes] = on_steps(stack, form).shifts
-    largest = np.sort(np.nan_to_num(shifts * importance))[:, -labels_per_row(sample) :]
-    # Each label has its own score, which errs in its own way. So the moves add up by their squares.
-    together: Array = np.hypot.reduce(largest, -1)
-    return together
-
-
-def _shifts_of_one_label(form: forms.Ranked, importance: Array, sample: Sample) -> Array:
-    """A multiclass row that is badly wrong ranks last in its own class, and also first in another one."""
+    """How far one more row would move the mean: as a negative and as a positive, by limit and by class."""
     shifts = np.zeros((2, len(importance), 2))
     for classes, stack in sample.classes:
         shifts[:, classes] = on_steps(stack, form).shifts_by_label()
-    as_negative, as_positive = np.nan_to_num(np.moveaxis(shifts, -1, 0) * importance)
-    largest = np.sort(as_negative)[:, -2:]
-    of_another = np.where(as_negative == largest[:, -1:], largest[:, :1], largest[:, -1:])
-    together: Array = (as_positive + of_another).max(-1)
+    return np.nan_to_num(np.moveaxis(shifts, -1, 0) * importance)
+
+
+def _furthest_row(as_negative: Array, as_positive: Array, labels: int) -> Array:
+    """A row that is badly wrong ranks last for each of its own labels, and first for another class."""
+    largest = np.sort(np.pad(as_positive, [(0, 0), (1, 0)]))[:, -labels - 1 :]
+    # If that other class is among the labels that would move it most, the next label takes its place.
+    gains = as_negative - (as_positive - largest[:, :1]).clip(0)
+    together: Array = largest[:, 1:].sum(-1) + gains.max(-1, initial=0)
     return together
 
 
@@ -210,15 +200,16 @@ def of_ranked_mean(metric: Metric, form: forms.RankedMean, value: Array, sample:
     importance, counts = importance / importance.sum(), weightings.rows.classes.positives
     # A positive also adds to its class's importance: always in a weighted mean, else if it is the only one.
     for_class = importance * (values - value) / support * (form.weighted | (counts == 1))
-    tables, bias, corrections = {}, np.zeros(len(values)), _bessel(counts)
+    tables, bias = {}, np.zeros(len(values))
     for classes, stack in sample.classes:
         table = tables[classes[0]] = _in_slots(on_steps(stack, form.base).slots)
         table *= importance[classes, None, None]
-        table[..., POSITIVE] = table[..., POSITIVE] * corrections[classes, None] + for_class[classes, None]
+        table[..., POSITIVE] += for_class[classes, None]
         if form.base.bias:
             bias[classes] = form.base.bias(stack.weightings.by_weight.steps, stack.added[1, 1])
-    find_shifts = _shifts_of_one_label if sample.rows.target_type == "multiclass" else _shifts_of_classes
-    rows, shifts = _sum_over_classes(tables, sample), find_shifts(form.base, importance, sample)
+    as_negative, as_positive = _shifts_of_classes(form.base, importance, sample)
+    shifts = _furthest_row(as_negative, as_positive, labels_per_row(sample))
+    rows = _sum_over_classes(tables, sample)
     variance = variance_of(rows, sample.rows)
     return Influence(variance, shifts, lambda: rows, bias=np.nansum(importance * bias))
 
@@ -235,7 +226,7 @@ def of_ranked_balanced(metric: Metric, form: forms.RankedBalanced, value: Array,
     # A class's weight is fixed, so a row counts by how it differs from its class; if alone, from all classes.
     means = sum_by(rows.truth, rows.weigh(rows.repeats) * summed, counts.size) / support
     means -= np.where(sizes == 1, (values - value) / present, 0)
-    influence = (summed - means[rows.truth]) * (_bessel(sizes) / support)[rows.truth]
+    influence = (summed - means[rows.truth]) / support[rows.truth]
     # The added row counts twice: as a positive of its own class, and as a negative of the others.
-    shifts = _shifts_of_classes(form.base, 2 * np.sign(support) / present, sample)
+    shifts = _shifts_of_classes(form.base, 2 * np.sign(support) / present, sample)[1].max(-1)
     return Influence(variance_of(influence, rows), shifts, lambda: influence)
