@@ -68,6 +68,23 @@ def test_an_audit_sample_judged_at_a_higher_threshold_is_not_taken_for_weights_b
     assert report["intervals"]["recall"]["ci_low"] < 96 / (112 + 20)
 
 
+def test_an_audit_sample_judged_at_a_lower_threshold_adds_no_row_heavier_than_its_own():
+    # A few of the flagged rows were below the threshold that drew the sample, and so are heavy too.
+    rows = {"y_true": [1, 0, 0, 0], "y_pred": [1, 1, 1, 0], "count": [400, 400, 20, 100]}
+    low = scoreline.score(**rows, sample_weight=[1, 1, 50, 50])["intervals"]["recall"]["ci_low"]
+    mean = 400 / 450
+    size = mean * (1 - mean) * 450**2 / (400 * (1 - mean) ** 2 + 50**2 * mean**2)
+    assert low == pytest.approx(stats.beta.ppf(0.025, mean * size, (1 - mean) * size))
+
+
+def test_a_missed_row_of_one_class_may_get_the_prediction_whose_rows_are_heavy():
+    # Only 1% of the rows that are predicted as the third class were checked.
+    rows = {"y_true": [0, 1, 1, 2], "y_pred": [0, 1, 2, 2], "count": [100, 50_000, 1, 10]}
+    report = scoreline.score(task="multiclass", **rows, sample_weight=[1, 1, 100, 100])
+    # One such row of the first class would halve its recall.
+    assert report["intervals"]["recall_macro"]["ci_low"] < (0.5 + 1 + 1) / 3
+
+
 def test_a_patient_whose_scans_all_fail_is_allowed_for():
     patients = np.arange(40).repeat(25)
     rows = {"y_true": patients < 20, "y_pred": (patients < 20) & (np.arange(1000) % 250 > 0)}
@@ -79,6 +96,16 @@ def test_a_patient_whose_scans_all_fail_is_allowed_for():
 def test_weights_that_follow_the_class_cost_recall_nothing():
     weighted, plain = (post("/v1/binary", SCANS | {"sample_weight": each}) for each in ([1, 20, 20, 1], None))
     assert span(weighted["intervals"]["recall"]) == pytest.approx(span(plain["intervals"]["recall"]))
+
+
+def test_two_classes_that_were_thinned_out_cost_the_mean_recall_nothing():
+    rows = {"y_true": [0, 0, 0, 1, 1, 1, 2, 2, 2], "y_pred": [0, 1, 2] * 3}
+    rows["count"] = [200, 20, 20, 20, 200, 20, 20, 20, 200]
+    weighted, plain = (
+        scoreline.score(task="multiclass", **rows, sample_weight=each)["intervals"]["recall_macro"]
+        for each in ([100] * 6 + [1] * 3, None)
+    )
+    assert span(weighted) == pytest.approx(span(plain), abs=0.002)
 
 
 @pytest.mark.parametrize("metric", ["precision_micro", "recall_micro", "f1_micro"])

@@ -10,6 +10,7 @@ from scoreline.core.accumulators import (
     AnyAccumulator,
     BinaryAccumulator,
     MetricOptions,
+    MulticlassAccumulator,
     Needs,
     Weightings,
     accumulate,
@@ -77,7 +78,13 @@ class Sample:
 
     @cached_property
     def _usual(self) -> Array:
-        return added_weights(self.cells) if self.weightings.weighted else np.ones(self.cells.shape[1:])
+        if not self.weightings.weighted:
+            return np.ones(self.cells.shape[1:])
+        added = added_weights(self.cells)
+        if isinstance(self.counts, MulticlassAccumulator) and not _follow_class(self.cells):
+            # A missed row gets the prediction of another class, and with it the weight of those rows.
+            added[1, 0] = added[1, 0].clip(added[:, 1].min(0).max())
+        return added
 
     @cached_property
     def added(self) -> Array:
@@ -182,15 +189,17 @@ def added_weights(cells: Array) -> Array:
     the class explains more of the variance of log w. On a tie, the larger weight is taken.
     """
     weights, squares, rows = cells
-    typical = squares.sum((0, 1)) / weights.sum((0, 1))
+    typical, heaviest = squares.sum((0, 1)) / weights.sum((0, 1)), np.fmax.reduce(squares / weights, (0, 1))
     # Summaries keep no logarithms, so each row counts with the mean weight of its cell.
     sums = np.array([weights, squares, rows, np.where(rows > 0, rows * np.log(weights / rows / typical), 0)])
 
     def grouped(axis: int) -> tuple[Array, Array]:
         weights, squares, rows, logs = sums.sum(axis, keepdims=True)
         # A few rows seldom include a heavy one, so their weights vary at least as those of all groups do.
-        variation = np.nansum(squares * rows / weights * rows / weights, (0, 1)) / rows.sum((0, 1))
-        own = np.maximum(squares / weights, weights / rows * variation)
+        own, variation = squares / weights, squares * rows / weights / weights
+        pooled = weights / rows * np.nansum(variation * rows, (0, 1)) / rows.sum((0, 1))
+        # But only a group's own variation can take it past the heaviest cell: an audit's weights are fixed.
+        own = np.maximum(own, np.minimum(pooled, np.maximum(own * variation, heaviest)))
         return np.where(rows > 0, own, typical), np.nansum(logs * logs / rows, (0, 1))
 
     (by_prediction, of_prediction), (by_class, of_class) = grouped(1), grouped(2)
@@ -202,6 +211,13 @@ def added_weights(cells: Array) -> Array:
     in_doubt = unexplained > 3 * np.maximum((rows > 0).sum((0, 1)) - 2, 0) * noise + 1e-12 * rows.sum((0, 1))
     added: Array = np.maximum(by_prediction * ((lead < 1e-12) | in_doubt), by_class * (lead > -1e-12))
     return added
+
+
+def _follow_class(cells: Array) -> bool:
+    """Whether the weights of a multiclass sample vary less within each class than within each prediction."""
+    weights, squares, rows = np.stack([cells[:, 1].sum(1), cells[:, :, 1].sum(1)], 1)
+    of_class, of_prediction = np.nansum(rows * np.log(rows * squares / weights / weights), -1) / rows.sum()
+    return bool(of_class < of_prediction - 1e-12)
 
 
 def _weights_of_strata(rows: Rows) -> Array:
