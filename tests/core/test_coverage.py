@@ -139,6 +139,15 @@ def test_a_multilabel_average_allows_for_a_row_that_is_wrong_on_every_label(name
     assert found["ci_low"] < 0.98
 
 
+def test_small_clusters_of_one_class_warn_of_a_large_one_that_the_batch_lacks():
+    # Twelve large clusters have 5% positives. Of eight small ones, four are all positive.
+    cluster = np.arange(20).repeat([100] * 12 + [4] * 8)
+    truth = np.where(cluster < 12, np.arange(len(cluster)) % 20 == 0, cluster < 16)
+    found = interval("prevalence", Rows("binary", truth, truth, cluster=cluster))
+    # If one cluster in five is all positive, whatever its size, 7% of batches have no large one that is.
+    assert found.high > 0.2 + 0.8 * 0.05
+
+
 HARD_SETTINGS = {
     "tied scores and few heavy negatives": (
         Setting("binary", "by class", "tied", 2, 0.227, 0.987, 100, 20, 0),

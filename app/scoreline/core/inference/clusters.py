@@ -159,8 +159,16 @@ class Clusters:
         # Each term is a unit's weight times its cluster's excess of its class, summed over all classes.
         rest = alike.take(member) - 2 * part
         apart = squares * (1 + rest)
-        together = weights * (weights + np.bincount(cluster, weights).take(cluster) * rest)
-        ratio = self._by_member(member, np.where(cluster, together, apart)) / self._by_member(member, apart)
+        size = np.bincount(cluster, weights).take(cluster)
+        terms = np.array([weights * (weights + size * rest) - apart, weights * size - squares]) * (
+            cluster > 0
+        )
+        excess, pairs, even_excess, even_pairs = (
+            self._by_member(member, x) for x in (*terms, *terms / size**2)
+        )
+        # A few large clusters decide the excess, and the small ones may show a correlation that those lack.
+        # So the excess for each pair of rows is also found with every cluster counting the same.
+        ratio = 1 + np.fmax(excess, pairs * even_excess / even_pairs) / self._by_member(member, apart)
         return np.where(alike < _ALL, ratio, 1).reshape(self._shape)
 
     def _folded(self, cells: Array) -> tuple[_Units, Array]:
