@@ -85,6 +85,13 @@ def test_a_missed_row_of_one_class_may_get_the_prediction_whose_rows_are_heavy()
     assert report["intervals"]["recall_macro"]["ci_low"] < (0.5 + 1 + 1) / 3
 
 
+def test_a_false_positive_of_one_class_may_be_a_row_of_the_heavy_class():
+    rows = {"y_true": [0, 1, 1, 2], "y_pred": [0, 1, 2, 2], "count": [100, 50_000, 1, 10]}
+    report = scoreline.score(task="multiclass", **rows, sample_weight=[1, 1, 1, 100])
+    # One row of the third class that is taken for the first would halve that one's precision.
+    assert report["intervals"]["precision_macro"]["ci_low"] < (0.5 + 1 + 1) / 3
+
+
 def test_a_patient_whose_scans_all_fail_is_allowed_for():
     patients = np.arange(40).repeat(25)
     rows = {"y_true": patients < 20, "y_pred": (patients < 20) & (np.arange(1000) % 250 > 0)}

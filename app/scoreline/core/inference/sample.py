@@ -81,9 +81,12 @@ class Sample:
         if not self.weightings.weighted:
             return np.ones(self.cells.shape[1:])
         added = added_weights(self.cells)
-        if isinstance(self.counts, MulticlassAccumulator) and not _follow_class(self.cells):
-            # A missed row gets the prediction of another class, and with it the weight of those rows.
-            added[1, 0] = added[1, 0].clip(added[:, 1].min(0).max())
+        if isinstance(self.counts, MulticlassAccumulator):
+            # A false positive is a row of another class, and may be of the heaviest one. Where the weights
+            # follow the prediction, the same holds for a missed row and the heaviest other prediction.
+            view = added if _follow_class(self.cells) else added.swapaxes(0, 1)
+            second, first = np.sort(np.append(own := view[1].min(0), 0))[-2:]
+            view[0, 1] = view[0, 1].clip(np.where(own == first, second, first))
         return added
 
     @cached_property
