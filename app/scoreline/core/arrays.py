@@ -136,7 +136,7 @@ def as_words(matrix: Array) -> Array:
     return np.ascontiguousarray(matrix).view(f"V{matrix.itemsize * matrix.shape[1]}").ravel()
 
 
-def _break_ties(ranks: Array, column: Array) -> tuple[Array, int]:
+def rank_pairs(ranks: Array, column: Array) -> tuple[Array, int]:
     """As `rank_values`, of the pairs of a rank and a value."""
     column_ranks, column_size = rank_values(column)
     return rank_values(ranks * column_size + column_ranks)
@@ -146,7 +146,7 @@ def _break_few_ties(ranks: Array, column: Array) -> tuple[Array, int]:
     """The same, but it sorts only the rows that share their rank."""
     shared = np.bincount(ranks) > 1
     tied = np.flatnonzero(shared.take(ranks))
-    among_tied, size = _break_ties(ranks.take(tied), column.take(tied))
+    among_tied, size = rank_pairs(ranks.take(tied), column.take(tied))
     old_ranks = np.empty(size, np.intp)
     old_ranks[among_tied] = ranks.take(tied)
     # A rank gives way to as many as it has distinct values.
@@ -168,7 +168,7 @@ def rank_rows(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
         elif 2 * size > rows:
             ranks, size = _break_few_ties(ranks, column)
         else:
-            ranks, size = _break_ties(ranks, column)
+            ranks, size = rank_pairs(ranks, column)
     examples = np.empty(size, np.intp)
     examples[ranks] = np.arange(rows)
     return ranks, examples

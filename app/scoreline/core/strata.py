@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoreline.core.arrays import Array, count_codes, rank_rows, rank_values, sum_by
+from scoreline.core.arrays import Array, count_codes, rank_pairs, rank_rows, sum_by
 
 # Labels that fall at random seldom miss a stratum in which this many are expected.
 _FEWEST_EXPECTED = 5
@@ -112,8 +112,8 @@ def count_labels(codes: Array, known: Array, count: Array | None, size: int) -> 
 
 
 def crossed(strata: Array, factor: Array) -> Array:
-    """A code for each pair of values that occurs. No value is negative."""
-    return rank_values(strata.astype(np.intp) * (int(factor.max()) + 1) + factor)[0]
+    """A code for each pair of values that occurs."""
+    return rank_pairs(strata, factor)[0]
 
 
 def _expected(strata: Array, rows: Array, labels: Array) -> Array:
