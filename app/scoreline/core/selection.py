@@ -49,10 +49,11 @@ def divide(
     bands = np.zeros((len(columns), len(strata)), np.uint8)
     while parts:
         part, depth = parts.pop()
-        known, repeats = np.flatnonzero(labelled[part]), None if count is None else count[part]
-        values = [column[part] for column in columns]
-        if len(known) in (0, len(values[0])):
+        has_label = labelled[part]
+        if has_label.all() or not has_label.any():
             continue
+        known, repeats = np.flatnonzero(has_label), None if count is None else count[part]
+        values = [column[part] for column in columns]
         cuts = [
             _cut_of_scores(x, known, repeats)
             if x.dtype.kind == "f"
@@ -115,7 +116,9 @@ def _up_to(points: Array, values: Array, count: Array | None) -> tuple[Array, fl
     """The rows below each point, and on a second line those at or below it. Then the number of all rows."""
 
     def of_half(half: int) -> Array:
-        ordered = np.sort(own := values[half::2])
+        """Counts add up, so the even rows and the odd rows are sorted on a core each."""
+        own = values[half::2]
+        ordered = np.sort(own)
         places = np.array([ordered.searchsorted(points), ordered.searchsorted(points, "right")])
         return places if count is None else np.append(0, count[half::2][own.argsort()].cumsum())[places]
 
