@@ -82,11 +82,7 @@ class Sample:
             return np.ones(self.cells.shape[1:])
         added = added_weights(self.cells)
         if isinstance(self.counts, MulticlassAccumulator):
-            # A false positive is a row of another class, and may be of the heaviest one. Where the weights
-            # follow the prediction, the same holds for a missed row and the heaviest other prediction.
-            view = added if _follow_class(self.cells) else added.swapaxes(0, 1)
-            second, first = np.sort(np.append(own := view[1].min(0), 0))[-2:]
-            view[0, 1] = view[0, 1].clip(np.where(own == first, second, first))
+            _raise_weights_of_mistakes(added, self.cells)
         return added
 
     @cached_property
@@ -201,7 +197,7 @@ def added_weights(cells: Array) -> Array:
         # A few rows seldom include a heavy one, so their weights vary at least as those of all groups do.
         own, variation = squares / weights, squares * rows / weights / weights
         pooled = weights / rows * np.nansum(variation * rows, (0, 1)) / rows.sum((0, 1))
-        # But only a group's own variation can take it past the heaviest cell: an audit's weights are fixed.
+        # An audit's weights are fixed. So a group goes past the heaviest cell only if its own weights vary.
         own = np.maximum(own, np.minimum(pooled, np.maximum(own * variation, heaviest)))
         return np.where(rows > 0, own, typical), np.nansum(logs * logs / rows, (0, 1))
 
@@ -210,17 +206,33 @@ def added_weights(cells: Array) -> Array:
     # The weights may follow another threshold's prediction, which can look much like the class. So the class
     # alone is believed only if its cells differ by no more than chance: 3 per degree of freedom is about 95%.
     unexplained = np.nansum(np.square(sums[3]) / rows, (0, 1)) - of_class
-    noise = np.nansum(rows * np.log(rows * squares / weights / weights), (0, 1)) / rows.sum((0, 1))
+    noise = _variation_within(cells, (0, 1)) / rows.sum((0, 1))
     in_doubt = unexplained > 3 * np.maximum((rows > 0).sum((0, 1)) - 2, 0) * noise + 1e-12 * rows.sum((0, 1))
     added: Array = np.maximum(by_prediction * ((lead < 1e-12) | in_doubt), by_class * (lead > -1e-12))
     return added
 
 
-def _follow_class(cells: Array) -> bool:
-    """Whether the weights of a multiclass sample vary less within each class than within each prediction."""
-    weights, squares, rows = np.stack([cells[:, 1].sum(1), cells[:, :, 1].sum(1)], 1)
-    of_class, of_prediction = np.nansum(rows * np.log(rows * squares / weights / weights), -1) / rows.sum()
-    return bool(of_class < of_prediction - 1e-12)
+def _variation_within(groups: Array, axis: int | tuple[int, ...]) -> Array:
+    """Roughly the sum of squares of log w within groups, from each one's weight, squared weight and rows."""
+    weights, squares, rows = groups
+    variation: Array = np.nansum(rows * np.log(rows * squares / weights / weights), axis)
+    return variation
+
+
+def _raise_weights_of_mistakes(added: Array, cells: Array) -> None:
+    """A multiclass mistake involves two classes, so it may be as heavy as the rows of the other one.
+
+    Where the weights follow the class, a false positive may be a row of the heaviest other class. Where they
+    follow the prediction, a missed row may get the heaviest other prediction.
+    """
+    by_class, by_prediction = cells[:, 1].sum(1), cells[:, :, 1].sum(1)
+    rounding = 1e-12 * (by_class[2] + by_prediction[2]).sum()
+    if _variation_within(by_class, -1) < _variation_within(by_prediction, -1) - rounding:
+        mistakes, own = added[0, 1], added[1].min(0)
+    else:
+        mistakes, own = added[1, 0], added[:, 1].min(0)
+    second, heaviest = np.sort(np.append(own, 0))[-2:]
+    np.maximum(mistakes, np.where(own == heaviest, second, heaviest), out=mistakes)
 
 
 def _weights_of_strata(rows: Rows) -> Array:
