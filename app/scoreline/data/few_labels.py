@@ -122,6 +122,7 @@ def with_design(
     suspects += [ordered_codes(column, by == TIME and (TIME,) in columns) for by, column in groups.items()]
     if suspects:
         required = design.required.astype(np.min_scalar_type(design.required.max()))
+        # Most batches have one required stratum, which needs no lookup for each row.
         required = required.take(profile) if required.any() else np.zeros_like(profile)
         profile, design = profiles(*divide(required, suspects, labelled, first.count))
 
@@ -132,8 +133,9 @@ def with_design(
         if first.target_type == "multiclass":
             guesses[guesses == first.classes] = 0
         if rows.proxy is not None:
-            unparsed, by_model, guesses = rows.proxy < 0, guesses, rows.proxy.astype(guesses.dtype)
-            guesses[unparsed] = by_model[unparsed]
+            by_judge, unparsed = rows.proxy.astype(guesses.dtype), rows.proxy < 0
+            by_judge[unparsed] = guesses[unparsed]
+            guesses = by_judge
         guesses[known] = rows.unknown[known]
         return rows.with_unknown(guesses)
 

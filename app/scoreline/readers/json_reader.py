@@ -404,12 +404,13 @@ def _read_digits(run: bytes) -> Coded | None:
 
 def _read_nulls(run: bytes) -> Coded | None:
     """Nulls with a few one-digit numbers among them, as where most rows have no label."""
+    # The start of the run must be over half nulls, each of which has four bytes.
     if run.count(b"null", 0, SHORT_RUN) <= SHORT_RUN // 8:
         return None
     separator = b", " if b", " in run[:SHORT_RUN] else b","
     null, data = b"null" + separator, np.frombuffer(run.rstrip(b" \t\r\n") + separator, np.uint8)
     places = np.flatnonzero(data - _ZERO <= 9)
-    # Each digit before this one is three bytes shorter than a null.
+    # A digit is three bytes shorter than a null. With those added back, every row has the same width.
     rows, misplaced = np.divmod(places + 3 * np.arange(len(places)), len(null))
     if misplaced.any() or any((data[places + at] != byte).any() for at, byte in enumerate(separator, 1)):
         return None

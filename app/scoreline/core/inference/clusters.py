@@ -1,6 +1,7 @@
 """How much wider an interval must be because rows of one cluster are alike."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -160,15 +161,14 @@ class Clusters:
         rest = alike.take(member) - 2 * part
         apart = squares * (1 + rest)
         size = np.bincount(cluster, weights).take(cluster)
-        terms = np.array([weights * (weights + size * rest) - apart, weights * size - squares]) * (
-            cluster > 0
-        )
-        excess, pairs, even_excess, even_pairs = (
-            self._by_member(member, x) for x in (*terms, *terms / size**2)
-        )
-        # A few large clusters decide the excess, and the small ones may show a correlation that those lack.
-        # So the excess for each pair of rows is also found with every cluster counting the same.
-        ratio = 1 + np.fmax(excess, pairs * even_excess / even_pairs) / self._by_member(member, apart)
+        # These sum over the pairs of rows that share a cluster: their covariance, and their weight.
+        covariance = (weights * (weights + size * rest) - apart) * (cluster > 0)
+        pairs = (weights * size - squares) * (cluster > 0)
+        total = partial(self._by_member, member)
+        # A few large clusters hold most pairs, and the small ones may show a correlation that those lack.
+        # So the covariance is also estimated with every cluster counting the same.
+        of_equal_clusters = total(pairs) * total(covariance / size**2) / total(pairs / size**2)
+        ratio = 1 + np.fmax(total(covariance), of_equal_clusters) / total(apart)
         return np.where(alike < _ALL, ratio, 1).reshape(self._shape)
 
     def _folded(self, cells: Array) -> tuple[_Units, Array]:

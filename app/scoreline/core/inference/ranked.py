@@ -171,7 +171,7 @@ def _shifts_of_classes(form: forms.Ranked, importance: Array, sample: Sample) ->
     return np.nan_to_num(np.moveaxis(shifts, -1, 0) * importance)
 
 
-def _furthest_row(as_negative: Array, as_positive: Array, labels: int) -> Array:
+def _shifts_of_worst_row(as_negative: Array, as_positive: Array, labels: int) -> Array:
     """A row that is badly wrong ranks last for each of its own labels, and first for another class."""
     largest = np.sort(np.pad(as_positive, [(0, 0), (1, 0)]))[:, -labels - 1 :]
     # If that other class is among the labels that would move it most, the next label takes its place.
@@ -208,7 +208,7 @@ def of_ranked_mean(metric: Metric, form: forms.RankedMean, value: Array, sample:
         if form.base.bias:
             bias[classes] = form.base.bias(stack.weightings.by_weight.steps, stack.added[1, 1])
     as_negative, as_positive = _shifts_of_classes(form.base, importance, sample)
-    shifts = _furthest_row(as_negative, as_positive, labels_per_row(sample))
+    shifts = _shifts_of_worst_row(as_negative, as_positive, labels_per_row(sample))
     rows = _sum_over_classes(tables, sample)
     variance = variance_of(rows, sample.rows)
     return Influence(variance, shifts, lambda: rows, bias=np.nansum(importance * bias))
@@ -228,5 +228,5 @@ def of_ranked_balanced(metric: Metric, form: forms.RankedBalanced, value: Array,
     means -= np.where(sizes == 1, (values - value) / present, 0)
     influence = (summed - means[rows.truth]) / support[rows.truth]
     # The added row counts twice: as a positive of its own class, and as a negative of the others.
-    shifts = _shifts_of_classes(form.base, 2 * np.sign(support) / present, sample)[1].max(-1)
-    return Influence(variance_of(influence, rows), shifts, lambda: influence)
+    _, as_positive = _shifts_of_classes(form.base, 2 * np.sign(support) / present, sample)
+    return Influence(variance_of(influence, rows), as_positive.max(-1), lambda: influence)
